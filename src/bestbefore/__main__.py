@@ -1,0 +1,3 @@
+from bestbefore.cli import main
+
+main()
