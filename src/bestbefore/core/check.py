@@ -1,0 +1,62 @@
+"""One seed's entry in the health report."""
+
+from typing import Literal, get_args
+
+from msgspec import UNSET, Struct, UnsetType
+
+from bestbefore.core.records import Outcome
+
+Status = Literal[
+    "REDIS_PARTIAL",
+    "SEED_ERROR",
+    "OK_CASCADE",
+    "EMPTY_ON_DEMAND",
+    "EMPTY",
+    "EMPTY_DATA",
+    "STALE_SEED",
+    "COVERAGE_PARTIAL",
+    "STALE_CONTENT",
+    "OK",
+]
+Severity = Literal["ok", "degraded", "critical"]
+Cause = Literal["publisher", "fetch", "job", "store"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+SEVERITY: dict[Status, Severity] = {
+    "REDIS_PARTIAL": "degraded",
+    "SEED_ERROR": "critical",
+    "OK_CASCADE": "ok",
+    "EMPTY_ON_DEMAND": "ok",
+    "EMPTY": "critical",
+    "EMPTY_DATA": "critical",
+    "STALE_SEED": "critical",
+    "COVERAGE_PARTIAL": "degraded",
+    "STALE_CONTENT": "degraded",
+    "OK": "ok",
+}
+RANK: dict[Severity, int] = {"ok": 0, "degraded": 1, "critical": 2}
+
+
+class LastRun(Struct, omit_defaults=True, gc=False):
+    at: str
+    outcome: Outcome
+    error: str | None = None
+
+
+class Check(Struct, rename="camel", gc=False):
+    """UNSET fields do not apply and are left out; None means that the figure is unknown."""
+
+    status: Status = "OK"
+    severity: Severity = "ok"
+    cause: Cause | None = None
+    reason: str = ""
+    records: int | None = None
+    seed_age_min: int | None = None
+    max_stale_min: int = 0
+    content_age_min: int | UnsetType | None = UNSET
+    max_content_age_min: int | UnsetType = UNSET
+    newest_item_at: int | UnsetType | None = UNSET
+    oldest_item_at: int | UnsetType | None = UNSET
+    warnings: list[str] | UnsetType = UNSET
+    best_before: str | None = None
+    last_run: LastRun | UnsetType = UNSET

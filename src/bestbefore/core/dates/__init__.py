@@ -1,0 +1,1 @@
+"""Reading the dates that publishers give, and working out how recent they make the content."""

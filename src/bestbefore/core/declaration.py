@@ -1,0 +1,85 @@
+"""The checks that a seed's arguments pass. Each failure names the seed, the setting and the fix."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from bestbefore.core.budget import Budget
+from bestbefore.core.errors import ConfigError
+from bestbefore.core.moments import MINUTE
+
+T = TypeVar("T")
+
+_NAME = re.compile(r"\w[\w.:-]{0,199}")
+_OUR_PREFIXES = ("bestbefore:", "seed-lock:")
+
+
+class Declaration:
+    """The arguments given for one seed."""
+
+    def __init__(self, name: object, given: dict[str, Any]) -> None:
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise ConfigError(
+                f"{name!r} cannot name a seed; use up to 200 letters, digits and _ . : -"
+            )
+        self.name = name
+        self.given = given
+
+    def get(self, setting: str, convert: Callable[[Any], T]) -> T | None:
+        value = self.given.get(setting)
+        try:
+            return None if value is None else convert(value)
+        except ConfigError as error:
+            raise error.of(self.name, setting) from None
+
+    def error(self, setting: str, problem: str) -> ConfigError:
+        return ConfigError(problem, seed=self.name, setting=setting)
+
+
+def function(value: Any) -> Any:
+    if not callable(value):
+        raise ConfigError(f"{value!r} is not a function; pass the function itself")
+    return value
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ConfigError(f"{value!r} must be true or false, without quotes")
+    return value
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ConfigError(f"{value!r} must be some text, in quotes")
+    return value
+
+
+def texts(value: object) -> tuple[str, ...]:
+    if isinstance(value, Iterable) and not isinstance(value, str | dict):
+        return tuple(map(text, value))
+    return (text(value),)
+
+
+def whole_number(value: object) -> int:
+    if type(value) is not int or value < 0:
+        raise ConfigError(f"{value!r} must be a whole number, such as 10, without quotes")
+    return value
+
+
+def store_key(value: object) -> str:
+    key = text(value)
+    if key.startswith(_OUR_PREFIXES) or not key.isprintable():
+        raise ConfigError(f"{key!r} is reserved or unprintable; choose a key such as 'app:name:v1'")
+    return key
+
+
+def in_minutes(budget: Budget) -> Budget:
+    """Run ages are whole minutes, so their budget is rounded up to them."""
+    return Budget(budget.minutes(0) * MINUTE) if budget.ms % MINUTE else budget
+
+
+def content_budget(value: Any) -> Budget:
+    budget = Budget.parse(value)
+    if budget.ms % MINUTE:
+        raise ConfigError(f'{value!r} is not whole minutes; write "{in_minutes(budget)}"')
+    return budget

@@ -1,0 +1,153 @@
+"""The stored format: `{"_seed": {...}, "data": ...}` under a seed's key, and its meta mirror.
+
+Other programs read and write these keys too, so we write one exact form and accept several.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from bestbefore.core.moments import DAY, YEAR
+
+NO_DATA = (b'"__WM_NEG__"', b"__WM_NEG__")
+"""What a negative cache stores to say that there is no data."""
+
+_LEAST_META_TTL = 7 * DAY
+_LARGEST_INSTANT = 7000 * YEAR
+_MIRRORED = frozenset(
+    ("fetchedAt", "recordCount", "count", "sourceVersion", "status", "sourceState"),
+) | {"newestItemAt", "oldestItemAt", "maxContentAgeMin"}
+
+
+class Meta(Struct, rename="camel", omit_defaults=True, gc=False):
+    """What is known of a stored copy without reading it."""
+
+    fetched_at: int | None = None
+    record_count: int | None = None
+    source_version: str = ""
+    newest_item_at: int | None = None
+    oldest_item_at: int | None = None
+    max_content_age_min: int | None = None
+    error: str | None = None
+
+
+class Envelope(NamedTuple):
+    """A stored value. A legacy bare payload has no header."""
+
+    header: dict[str, Any] | None
+    payload: bytes
+
+    @property
+    def is_kept(self) -> bool:
+        """False for a seed that is judged without keeping its data."""
+        return self.payload != b"null"
+
+    def data(self) -> Any:
+        return msgspec.json.decode(self.payload)
+
+
+class _Outer(Struct):
+    header: Any = msgspec.field(name="_seed", default=None)
+    data: Raw = Raw(b"null")
+
+
+def wrap(header: dict[str, Any], payload: bytes) -> bytes:
+    return msgspec.json.encode({"_seed": header, "data": Raw(payload)})
+
+
+def unwrap(value: bytes) -> Envelope | None:
+    """None if the value says that there is no data. Raises ValueError if it is not JSON."""
+    if not value or value in NO_DATA:
+        return None
+    try:
+        outer = msgspec.json.decode(value, type=_Outer | list[Raw] | str | float | bool | None)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"it is not JSON ({error})") from None
+    if isinstance(outer, _Outer) and _is_header(outer.header):
+        return Envelope(outer.header, bytes(outer.data))
+    return Envelope(None, value)
+
+
+def _is_header(header: object) -> bool:
+    return isinstance(header, dict) and type(header.get("fetchedAt")) in (int, float)
+
+
+def header_of(meta: Meta, schema_version: int) -> dict[str, Any]:
+    """The `_seed` block. The three content fields are there together, or not at all."""
+    header: dict[str, Any] = {
+        "fetchedAt": meta.fetched_at,
+        "recordCount": meta.record_count,
+        "sourceVersion": meta.source_version,
+        "schemaVersion": schema_version,
+        "state": "OK" if meta.record_count else "OK_ZERO",
+    }
+    if meta.max_content_age_min is not None:
+        header["newestItemAt"] = meta.newest_item_at
+        header["oldestItemAt"] = meta.oldest_item_at
+        header["maxContentAgeMin"] = meta.max_content_age_min
+    return header
+
+
+def mirror_of(header: dict[str, Any], replacing: bytes | None = None) -> bytes:
+    """The meta that describes an envelope. Free diagnostics in the one it replaces are kept."""
+    fields = {name: v for name, v in header.items() if name not in ("schemaVersion", "state")}
+    for name, value in (_fields(replacing) or {}).items():
+        if name not in _MIRRORED and name not in ("_seed", "data"):
+            fields.setdefault(name, value)
+    return msgspec.json.encode(fields)
+
+
+def meta_ttl(ttl: int | None) -> int | None:
+    """The meta outlives the data, so that health can say when vanished data was last written."""
+    return None if ttl is None else max(ttl, _LEAST_META_TTL)
+
+
+def read_meta(value: bytes) -> Meta | None:
+    """None if the value is not a JSON object."""
+    fields = _fields(value)
+    if fields is None:
+        return None
+    if _is_header(fields.get("_seed")):
+        inner = fields.get("data")
+        fields = fields["_seed"] | (inner if isinstance(inner, dict) else {})
+    return meta_from(fields)
+
+
+def meta_from(fields: dict[str, Any]) -> Meta:
+    """Read a meta or a `_seed` block, as any of the known writers spells it."""
+    counts = (_number(fields.get(name), text_too=True) for name in ("count", "recordCount"))
+    return Meta(
+        fetched_at=_number(fields.get("fetchedAt"), text_too=True) or None,
+        record_count=next((count for count in counts if count is not None), None),
+        source_version=str(fields.get("sourceVersion", "")),
+        newest_item_at=_number(fields.get("newestItemAt")) or None,
+        oldest_item_at=_number(fields.get("oldestItemAt")) or None,
+        max_content_age_min=_number(fields.get("maxContentAgeMin")),
+        error=_error(fields),
+    )
+
+
+def _fields(value: bytes | None) -> dict[str, Any] | None:
+    try:
+        return msgspec.json.decode(value or b"", type=dict[str, Any])
+    except (ValueError, RecursionError):
+        return None
+
+
+def _number(value: Any, *, text_too: bool = False) -> int | None:
+    if text_too and isinstance(value, str) and re.fullmatch(r"\s*\d{1,18}(\.\d*)?\s*", value):
+        value = float(value)
+    if type(value) not in (int, float) or not 0 <= value < _LARGEST_INSTANT:
+        return None
+    return int(value)
+
+
+def _error(fields: dict[str, Any]) -> str | None:
+    state = fields.get("sourceState") or "ok"
+    failed = fields.get("status") == "error" or fields.get("state") == "ERROR"
+    if not failed and state in ("ok", "unavailable"):
+        return None
+    reason = fields.get("errorReason") or fields.get("errorCode")
+    return str(reason or ("no reason given" if failed else f"its source is {state}"))[:300]

@@ -1,0 +1,49 @@
+"""JSON as we accept it from sources and write it to the store, within the stated limits."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from bestbefore.core.errors import FetchError
+
+DEEPEST = 200
+MIB = 1024 * 1024
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_STRING = re.compile(rb'"[^"]*"')
+_BRACKETS = bytes.maketrans(b"{}", b"[]")
+
+
+def encode(data: object) -> bytes:
+    try:
+        encoded = msgspec.json.encode(data)
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"the data cannot be stored as JSON: {error}") from None
+    check_nesting(encoded)
+    return encoded
+
+
+def decode(encoded: bytes) -> Any:
+    return msgspec.json.decode(encoded)
+
+
+def check_nesting(encoded: bytes) -> None:
+    """Refuse JSON that is nested too deeply, without parsing it."""
+    if encoded.count(b"[") + encoded.count(b"{") <= DEEPEST:
+        return
+    unescaped = encoded.replace(b"\\\\", b"").replace(b'\\"', b"")
+    skeleton = unescaped.translate(_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = _STRING.sub(b"", skeleton)
+    for _ in range(DEEPEST):  # each pass peels off the innermost level
+        brackets, before = brackets.replace(b"[]", b""), brackets
+        if len(brackets) == len(before):
+            break
+    if b"[]" in brackets or b"[" * (DEEPEST + 1) in brackets:
+        raise _too_deep()
+
+
+def _too_deep() -> FetchError:
+    return FetchError(f"the JSON is nested more than {DEEPEST} levels deep, which is the limit")

@@ -1,0 +1,57 @@
+"""What we keep about a seed apart from its data, under `bestbefore:` keys."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bestbefore.core.dates.column import Reading
+from bestbefore.core.dates.stamp import Stamp
+
+HISTORY_LIMIT = 1000
+
+Outcome = Literal["published", "kept", "failed", "busy"]
+
+
+class _Stored(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Attempt(_Stored):
+    """One run, with the clocks as it left them."""
+
+    id: str
+    at: int
+    outcome: Outcome
+    duration_ms: int = 0
+    error: str | None = None
+    records: int | None = None
+    fetched_at: int | None = None
+    newest_item_at: int | None = None
+
+
+class RunRecord(_Stored):
+    """The little that health needs beside the meta. Every sweep reads it, so it stays small."""
+
+    last: Attempt
+    failures: int = 0  # in a row
+    totals: dict[str, int] = {}  # of runs, by outcome
+    warnings: list[str] = []  # about the copy that is being served
+
+    def followed_by(self, attempt: Attempt) -> "RunRecord":
+        return replace(
+            self,
+            last=attempt,
+            failures=0 if attempt.outcome == "published" else self.failures + 1,
+            totals=self.totals | {attempt.outcome: self.totals.get(attempt.outcome, 0) + 1},
+        )
+
+
+class Memory(_Stored):
+    """What one publish leaves for the next."""
+
+    source: str = ""  # the fingerprint of the declaration under which the rest was learnt
+    readings: dict[str, Reading] = {}
+    first_dates: dict[str, Stamp] = {}
+    day_first: bool | None = None
+    extra_keys: list[str] = []

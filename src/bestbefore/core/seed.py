@@ -1,0 +1,165 @@
+"""A seed: one data set that we fetch, store, serve and judge."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, timedelta
+from typing import Any, NamedTuple
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.budget import Budget
+from bestbefore.core.dates.column import digest
+from bestbefore.core.dates.spelling import Spelling, checked_format
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.errors import nearest
+from bestbefore.core.moments import zone
+from bestbefore.core.schedule import Cron, Every
+
+Length = str | timedelta | Budget
+Hook = Callable[[Any], Any]
+
+_HOURLY = Every(Budget.parse("1h"))
+_TIMEOUT = Budget.parse("150s")
+FUNCTIONS = ("fetch", "count", "validate", "transform", "content_dates", "extra_keys")
+
+
+class Origin(NamedTuple):
+    """What a configuration file says of a seed beyond its arguments."""
+
+    identity: str = ""  # changes with the source and with how it is read
+    mirror: str | None = None
+    keep_data: bool = True
+
+
+class Seed:
+    """One data set. Without `fetch` it is *watched*: another program writes it.
+
+    The manual's reference describes each argument. A wrong one raises ConfigError here, not
+    when the seed first runs. Treat a seed as immutable: `replace` makes a changed copy.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        fetch: Hook | None = None,
+        count: Callable[[Any], int] | None = None,
+        validate: Hook | None = None,
+        transform: Hook | None = None,
+        content_dates: Hook | None = None,
+        extra_keys: Callable[[Any], Mapping[str, Any]] | None = None,
+        max_stale: Length | None = None,
+        max_content_age: Length | None = None,
+        every: Length | None = None,
+        cron: str | None = None,
+        timezone: str | None = None,
+        timeout: Length | None = None,
+        date_format: str | None = None,
+        key: str | None = None,
+        meta_key: str | None = None,
+        ttl: Length | None = None,
+        allow_empty: bool | None = None,
+        min_records: int | None = None,
+        on_demand: bool | None = None,
+        cascade: str | None = None,
+        source_version: str | None = None,
+        schema_version: int | None = None,
+        tags: Iterable[str] | None = None,
+        **unknown: object,
+    ) -> None:
+        arguments = locals()
+        given = {a: arguments[a] for a in ARGUMENTS if arguments[a] is not None}
+        declared = Declaration(name, given)
+        for argument in unknown:
+            raise declared.error(
+                argument, f"there is no such setting; {nearest(argument, ARGUMENTS)}"
+            )
+        get = declared.get
+        self._given = given
+        self.origin = Origin()
+        self.name = name
+
+        self.fetch: Hook | None = get("fetch", valid.function)
+        self.watched = self.fetch is None
+        self.count: Callable[[Any], int] = get("count", valid.function) or len
+        self.validate: Hook | None = get("validate", valid.function)
+        self.transform: Hook | None = get("transform", valid.function)
+        self.content_dates: Hook | None = get("content_dates", valid.function)
+        self.extra_keys: Hook | None = get("extra_keys", valid.function)
+
+        self.zone = get("timezone", lambda name: zone(valid.text(name))) or UTC
+        self.spelling = Spelling(
+            self.zone, get("date_format", lambda f: checked_format(valid.text(f)))
+        )
+        self.schedule: Every | Cron = (
+            get("cron", lambda line: Cron(valid.text(line), self.zone))
+            or get("every", lambda length: Every(Budget.parse(length)))
+            or _HOURLY
+        )
+        self.max_stale = valid.in_minutes(
+            get("max_stale", Budget.parse) or self.schedule.two_runs()
+        )
+        self.max_content_age = get("max_content_age", valid.content_budget)
+        self.timeout = get("timeout", Budget.parse) or _TIMEOUT
+        self.ttl = get("ttl", Budget.parse)
+
+        self.key = get("key", valid.store_key) or f"seed:{name}"
+        self.meta_key = get("meta_key", valid.store_key) or "seed-meta:" + (
+            re.sub(r":v\d+$", "", key) if key else name
+        )
+        self.allow_empty = bool(get("allow_empty", valid.flag))
+        self.min_records = get("min_records", valid.whole_number)
+        self.on_demand = bool(get("on_demand", valid.flag))
+        self.cascade = get("cascade", valid.text)
+        self.source_version = get("source_version", lambda v: v if v == "" else valid.text(v)) or ""
+        version = get("schema_version", valid.whole_number)
+        self.schema_version = 1 if version is None else version
+        self.tags = get("tags", valid.texts) or ()
+        self._check_together(declared)
+
+    def _check_together(self, declared: Declaration) -> None:
+        given, error = declared.given, declared.error
+        if "every" in given and "cron" in given:
+            raise error("cron", "a seed has one schedule; remove `every` or `cron`")
+        if self.ttl and self.ttl.ms <= self.max_stale.ms:
+            raise error(
+                "ttl",
+                f"{self.ttl} must exceed max_stale ({self.max_stale}), or the data would vanish"
+                " before anyone is warned; raise it or leave it out",
+            )
+        if self.watched:
+            for hook in FUNCTIONS:
+                if hook in given:
+                    raise error(hook, "a watched seed runs no code; add `fetch`, or remove this")
+            return
+        if self.on_demand:
+            raise error("on_demand", "only a watched seed can be on demand; try allow_empty")
+        if self.key == self.meta_key:
+            raise error("meta_key", "it must differ from `key`; leave it out for the default")
+        if self.content_dates and not self.max_content_age:
+            raise error("content_dates", 'dates need a budget; add max_content_age="9d", say')
+        if self.max_content_age and not self.content_dates:
+            raise error("max_content_age", "it needs content_dates, to say where the dates are")
+
+    def replace(self, name: str | None = None, **changes: Any) -> "Seed":
+        """A copy with other arguments. None puts one back to its default."""
+        given = self._given | changes
+        for one, other in (("every", "cron"), ("cron", "every")):
+            if changes.get(one) is not None and other not in changes:
+                given.pop(other, None)
+        copy = Seed(name or self.name, **given)
+        copy.origin = self.origin
+        return copy
+
+    def own_key(self, kind: str) -> str:
+        return f"bestbefore:{kind}:{self.key}"
+
+    def fingerprint(self) -> str:
+        """Changes when what earlier runs learnt of the content no longer holds."""
+        dated = self.content_dates is not None
+        return digest(repr((self.origin.identity, self.source_version, self.spelling, dated)))
+
+    def __repr__(self) -> str:
+        return f"<Seed {self.name}>"
+
+
+ARGUMENTS = tuple(Seed.__init__.__kwdefaults__ or ())

@@ -1,0 +1,61 @@
+"""Lengths of time and counts, as a person would say them."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from bestbefore.core.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR
+
+_UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"), (1, "millisecond"))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """`a, b and c`; a long list ends in `and 3 more`."""
+    if len(names) > most:
+        return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+@lru_cache(maxsize=4096)
+def exactly(ms: int) -> str:
+    """`9 days`, `1 day 12 hours`, `13 months`: nothing is rounded away."""
+    if ms >= YEAR:
+        for size, unit in ((YEAR, "year"), (MONTH, "month")):
+            if ms % size == 0:
+                return counted(ms // size, unit)
+    words = []
+    for size, unit in _UNITS:
+        number, ms = divmod(ms, size)
+        if number:
+            words.append(counted(number, unit))
+    return " ".join(words) or "0 minutes"
+
+
+@lru_cache(maxsize=16384)
+def roughly(age_min: int) -> str:
+    """An age in the one unit that suits it, rounded down."""
+    ms = age_min * MINUTE
+    if ms < MINUTE:
+        return "under a minute"
+    if ms < 2 * HOUR:
+        return counted(age_min, "minute")
+    if ms < 2 * DAY:
+        return counted(ms // HOUR, "hour")
+    if ms < YEAR:
+        return counted(ms // DAY, "day")
+    if ms < 4 * YEAR:
+        return counted(ms // MONTH, "month")
+    return counted(ms // YEAR, "year")
+
+
+def ago(age_min: int) -> str:
+    return f"{roughly(age_min)} ago" if age_min else "just now"
+
+
+def beyond(age_min: int, budget_min: int) -> str:
+    """An age that is over its budget, never rounded down so far that it seems to be within it."""
+    words = roughly(age_min)
+    return f"over {words}" if words == roughly(budget_min) else words

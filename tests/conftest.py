@@ -1,0 +1,100 @@
+import os
+import textwrap
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from bestbefore import health, load_config, logs, open_store, run_seed
+from bestbefore.cli import invoke
+from tests.support import Clock, Publisher
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    """In CI, only a test whose recorded data is absent may skip."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and "shared/" not in str(report.longrepr):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_from_other_tests(monkeypatch):
+    monkeypatch.setattr(logs, "_secrets", {})
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def store():
+    with open_store("sqlite:///:memory:") as store:
+        yield store
+
+
+@pytest.fixture
+def publisher():
+    with Publisher().serving() as publisher:
+        yield publisher
+
+
+@pytest.fixture
+def run(store, clock):
+    return lambda seed, **options: run_seed(seed, store=store, clock=clock, **options)
+
+
+@pytest.fixture
+def check(store, clock):
+    return lambda seed: health([seed], store=store, at=clock()).to_dict()["checks"][seed.name]
+
+
+@pytest.fixture
+def configure(tmp_path, monkeypatch):
+    """Write bestbefore.toml in the working folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(text):
+        path = tmp_path / "bestbefore.toml"
+        path.write_text(textwrap.dedent(text), "utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def declare(configure):
+    """A seed from the lines of its table."""
+    return lambda *lines: load_config(configure("\n".join(["[seeds.it]", *lines]))).seeds[0]
+
+
+@pytest.fixture
+def built_in(configure, publisher):
+    """A built-in seed whose requests all go to `publisher`."""
+
+    def use(name, *settings):
+        lines = [f'mirror = "{publisher.url}"', "[seeds.it]", f'use = "{name}"', *settings]
+        return load_config(configure("\n".join(lines))).seeds[0]
+
+    return use
+
+
+class Exit(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, configure):
+    def command(*arguments):
+        capsys.readouterr()
+        return Exit(invoke([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    yield command
+    logs.log.handlers = []
