@@ -1,0 +1,162 @@
+"""Reading the store: one batch for the facts of all seeds, then the core's verdict on each."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from bestbefore.core.check import RANK, STATUSES, Check, Severity
+from bestbefore.core.envelope import NO_DATA, Envelope, meta_from, read_meta, unwrap
+from bestbefore.core.errors import ConfigError
+from bestbefore.core.moments import iso, to_ms
+from bestbefore.core.records import RunRecord
+from bestbefore.core.seed import Seed
+from bestbefore.core.verdict import Facts, judge
+from bestbefore.logs import one_line
+from bestbefore.stores.protocol import Size, Unreadable, Value
+from bestbefore.stores.store import Store, decoded, envelope_in
+
+_NO_DATA_SIZES = frozenset(map(len, NO_DATA))
+
+
+class Report:
+    """The health of some seeds at one moment. `to_dict` is its public form."""
+
+    def __init__(self, at: int, checks: dict[str, Check], facts: dict[str, Facts]) -> None:
+        self.at = at
+        self.checks = checks
+        self.facts = facts
+
+    @property
+    def overall(self) -> Severity:
+        severities: set[Severity] = {check.severity for check in self.checks.values()}
+        return max(severities, key=RANK.__getitem__, default="ok")
+
+    @property
+    def blind(self) -> bool:
+        """The store answered, but not one seed could be assessed."""
+        return bool(self.checks) and all(c.status == "REDIS_PARTIAL" for c in self.checks.values())
+
+    def worst_first(self) -> list[tuple[str, Check]]:
+        def order(entry: tuple[str, Check]) -> tuple[int, int, str]:
+            name, check = entry
+            return -RANK[check.severity], STATUSES.index(check.status), name.lower()
+
+        return sorted(self.checks.items(), key=order)
+
+    def to_dict(self, *, compact: bool = False) -> dict[str, Any]:
+        """The compact form has `problems`, the entries that are not ok, in place of `checks`."""
+        document: dict[str, Any] = msgspec.to_builtins(self._document(compact))
+        return document
+
+    def to_json(self, *, compact: bool = False) -> bytes:
+        return msgspec.json.encode(self._document(compact))
+
+    def _document(self, compact: bool) -> dict[str, Any]:
+        statuses = Counter([check.status for check in self.checks.values()])
+        problems = {name: check for name, check in self.checks.items() if check.severity != "ok"}
+        severities = Counter([check.severity for check in problems.values()])
+        return {
+            "overall": max(severities, key=RANK.__getitem__, default="ok"),
+            "checkedAt": iso(self.at),
+            "summary": {
+                "total": len(self.checks),
+                "ok": len(self.checks) - len(problems),
+                "degraded": severities["degraded"],
+                "critical": severities["critical"],
+            },
+            "statusCounts": {status: statuses[status] for status in STATUSES},
+            "problemKeys": list(problems),
+            **({"problems": problems} if compact else {"checks": self.checks}),
+        }
+
+
+def health(seeds: Iterable[Seed], *, store: Store, at: datetime | None = None) -> Report:
+    """Judge the seeds now, or as they would stand `at` another moment if nothing more were written.
+
+    Raises StoreError if the store cannot be read at all.
+    """
+    seeds = list(seeds)
+    return assess(seeds, seeds, store, at)
+
+
+def assess(
+    seeds: Sequence[Seed], among: Sequence[Seed], store: Store, at: datetime | None
+) -> Report:
+    """Judge `seeds`, for whom any seed of `among` may stand in."""
+    named = {seed.name: seed for seed in seeds}
+    if len(named) < len(seeds):
+        twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
+        raise ConfigError("two seeds have this name; rename one", seed=twice)
+    groups = {seed.cascade for seed in seeds} - {None}
+    grouped = [seed for seed in among if seed.cascade in groups] if groups else []
+    facts = _gather([*seeds, *(seed for seed in grouped if seed.name not in named)], store)
+    stand_ins = {seed.cascade: seed.name for seed in grouped if facts[seed.name].has_data}
+    now = to_ms(at or datetime.now(UTC))
+    checks = {
+        seed.name: judge(seed, facts[seed.name], now, stand_ins.get(seed.cascade)) for seed in seeds
+    }
+    return Report(now, checks, facts)
+
+
+def _gather(seeds: Sequence[Seed], store: Store) -> dict[str, Facts]:
+    keys = [key for seed in seeds for key in (seed.meta_key, seed.own_key("run"))]
+    values, sizes = store.read(keys, [seed.key for seed in seeds])
+    facts: dict[str, Facts] = {}
+    doubtful = []
+    for seed, meta, record, size in zip(seeds, values[::2], values[1::2], sizes, strict=True):
+        found = facts[seed.name] = _facts(seed, meta, record, size)
+        if found.has_data and (meta is None or size in _NO_DATA_SIZES):
+            doubtful.append(seed)
+    if doubtful:
+        values, _ = store.read([seed.key for seed in doubtful])
+        for seed, value in zip(doubtful, values, strict=True):
+            _consult_envelope(facts[seed.name], value)
+    return facts
+
+
+def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
+    if isinstance(meta, Unreadable):
+        return Facts(unreadable=meta.reason)
+    if isinstance(size, Unreadable):
+        return Facts(unreadable=size.reason)
+    facts = Facts(has_data=size > 0)
+    if meta is not None:
+        facts.meta = read_meta(meta)
+        if facts.meta is None:
+            facts.garbled = f"its meta, {seed.meta_key}, is not a JSON object"
+        elif facts.meta.error:
+            facts.meta.error = one_line(facts.meta.error)
+    if record is not None:
+        facts.record = decoded(record, RunRecord, seed.own_key("run"))
+        if facts.record is None:
+            facts.warning = "The record of its last run is unreadable."
+    return facts
+
+
+def _consult_envelope(facts: Facts, value: Value) -> None:
+    """The only payloads that a sweep reads: a possible "no data" mark, or one without a meta."""
+    if isinstance(value, Unreadable):
+        facts.unreadable = value.reason
+        return
+    try:
+        envelope = unwrap(value or b"")
+    except ValueError as error:
+        facts.garbled = f"its data is unreadable: {error}"
+        return
+    facts.has_data = envelope is not None
+    if envelope and envelope.header and facts.meta is None:
+        facts.meta = meta_from(envelope.header)
+
+
+def read(seed: Seed, *, store: Store) -> Any:
+    """The stored data without its envelope, or None if there is none. A failed read raises."""
+    envelope = read_envelope(seed, store)
+    return envelope.data() if envelope else None
+
+
+def read_envelope(seed: Seed, store: Store) -> Envelope | None:
+    (value,), _ = store.read([seed.key])
+    return envelope_in(value, seed.key)

@@ -1,0 +1,1 @@
+"""One run of a seed: take the lease, fetch, check, publish."""

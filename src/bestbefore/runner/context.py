@@ -1,0 +1,111 @@
+"""`run`, the one argument of a fetch function."""
+
+import asyncio
+import inspect
+import logging
+from concurrent.futures import Future
+from datetime import datetime
+from typing import Any
+
+from bestbefore.core.seed import Hook
+from bestbefore.logs import log
+from bestbefore.runner.http import Http
+from bestbefore.runner.previous import Previous
+from bestbefore.runner.secrets import Secrets
+from bestbefore.runner.threads import in_thread
+from bestbefore.runner.transfer import Response
+
+
+class SeedLog(logging.LoggerAdapter[logging.Logger]):
+    """The log, with each line under a seed's name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(log, {"seed": name})
+        self._name = name
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        name = self._name.replace("%", "%%") if args else self._name
+        super().log(level, f"{name}: {msg}", *args, **kwargs)
+
+
+class _RunBase:
+    def __init__(self, now: datetime, log: SeedLog, secrets: Secrets, previous: Previous) -> None:
+        self.now = now
+        self.log = log
+        self.secrets = secrets
+        self._previous = previous
+
+    def secret(self, name: str) -> str:
+        """An environment variable, redacted everywhere from now on. ConfigError if it is unset."""
+        return self.secrets.get(name)
+
+
+class Run(_RunBase):
+    """What an `async def` fetch is given: `http`, `now`, `log`, `secret` and `previous`."""
+
+    def __init__(
+        self, http: Http, now: datetime, log: SeedLog, secrets: Secrets, previous: Previous
+    ) -> None:
+        super().__init__(now, log, secrets, previous)
+        self.http = http
+
+    async def previous(self) -> Any:
+        """The stored data, or None if there is none."""
+        return self._previous.data()
+
+
+class BlockingRun(_RunBase):
+    """What a plain `def` fetch is given: the same, without `await`."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.now, run.log, run.secrets, run._previous)
+        self.http = BlockingHttp(run.http)
+
+    def previous(self) -> Any:
+        return self._previous.data()
+
+
+class BlockingHttp:
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self._loop = asyncio.get_running_loop()
+        self._requests: set[Future[Response]] = set()
+        self._abandoned = False
+
+    def get(self, url: str, **options: Any) -> Response:
+        return self.request("GET", url, **options)
+
+    def post(self, url: str, **options: Any) -> Response:
+        return self.request("POST", url, **options)
+
+    def request(self, method: str, url: str, **options: Any) -> Response:
+        if self._abandoned:
+            raise SystemExit  # ends the thread, even inside a loop that catches Exception
+        request = self._http.request(method, url, **options)
+        future = asyncio.run_coroutine_threadsafe(request, self._loop)
+        self._requests.add(future)
+        try:
+            return future.result()
+        finally:
+            self._requests.discard(future)
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        for future in list(self._requests):
+            future.cancel()
+
+
+async def call(fetch: Hook, run: Run) -> Any:
+    """Call a fetch function of either kind; a plain one gets a thread."""
+    if inspect.iscoroutinefunction(fetch) or inspect.iscoroutinefunction(type(fetch).__call__):
+        return await fetch(run)
+    blocking = BlockingRun(run)
+    try:
+        data = await in_thread(fetch, blocking)
+    finally:
+        blocking.http.abandon()
+    if not inspect.isawaitable(data):
+        return data
+    # `lambda run: fetch_topic(run, "cyber")` looked plain, but what it returned will await `run`.
+    vars(blocking).update(http=run.http, previous=run.previous)
+    return await data

@@ -1,0 +1,57 @@
+"""The lease, which alone puts the runs of a seed in order."""
+
+import asyncio
+import random
+import string
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bestbefore.core.errors import StoreError
+from bestbefore.core.moments import SECOND
+from bestbefore.core.seed import Seed
+from bestbefore.logs import log
+from bestbefore.runner.threads import in_thread
+from bestbefore.stores.protocol import Lease
+from bestbefore.stores.store import Store
+
+_SHORTEST, _LONGEST = 10 * SECOND, 60 * SECOND
+_RANDOM = random.SystemRandom()
+
+
+def new_lease(key: str, now: int, ms: int = _LONGEST) -> Lease:
+    suffix = "".join(_RANDOM.choices(string.digits + string.ascii_lowercase, k=6))
+    return Lease(f"seed-lock:{key}", f"{now}-{suffix}", ms)
+
+
+def lease_on(seed: Seed, now: int) -> Lease:
+    """Short for a frequent seed, so that a killed run costs it few of its turns."""
+    ms = min(max(seed.schedule.two_runs().ms // 4, _SHORTEST), _LONGEST)
+    return new_lease(seed.meta_key.removeprefix("seed-meta:"), now, ms)
+
+
+@contextmanager
+def renewed(lease: Lease, store: Store) -> Iterator[None]:
+    """Keep the lease alive for as long as the block runs."""
+    task = asyncio.create_task(_renew(lease, store))
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+async def _renew(lease: Lease, store: Store) -> None:
+    while True:
+        await asyncio.sleep(lease.ms / SECOND / 3)
+        try:
+            if not await in_thread(store.renew, lease):
+                log.warning("%s has lapsed, so its run will write nothing", lease.key)
+                return
+        except StoreError as error:
+            log.warning("%s could not be renewed: %s", lease.key, error)
+
+
+def release(lease: Lease, store: Store) -> None:
+    try:
+        store.commit(lease)
+    except StoreError as error:
+        log.warning("%s could not be released, and will lapse: %s", lease.key, error)

@@ -1,0 +1,100 @@
+"""From fetched data to the values that one publish writes; or a rejection."""
+
+from collections.abc import Sized
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from bestbefore.core.declaration import store_key
+from bestbefore.core.envelope import Meta, header_of, meta_ttl, mirror_of, wrap
+from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.core.records import Memory
+from bestbefore.core.seed import Seed
+from bestbefore.core.words import counted
+from bestbefore.runner.dating import read_dates
+from bestbefore.runner.previous import Previous
+from bestbefore.runner.secrets import Secrets
+from bestbefore.stores.protocol import Keep, Put, Write
+
+
+class Publication(NamedTuple):
+    data: Any
+    meta: Meta
+    warnings: list[str]
+    writes: list[Write]
+
+
+def prepare(seed: Seed, raw: Any, previous: Previous, secrets: Secrets, now: int) -> Publication:
+    source = seed.fingerprint()
+    memory = previous.memory if previous.memory.source == source else Memory(source)
+    memory, warning = read_dates(seed, raw, memory, now)
+    # Encoded before `transform` runs, which may change the raw data in place.
+    extras = _extra_envelopes(seed, raw, secrets, now)
+    data = seed.transform(raw) if seed.transform else raw
+    meta = Meta(now, _accepted_count(seed, data), seed.source_version)
+    if seed.max_content_age:
+        dated = [reading for reading in memory.readings.values() if reading.newest]
+        meta.newest_item_at = max((r.newest or 0 for r in dated), default=None)
+        meta.oldest_item_at = min((r.oldest or 0 for r in dated), default=None)
+        meta.max_content_age_min = seed.max_content_age.minutes(meta.newest_item_at or now)
+
+    header = header_of(meta, seed.schema_version)
+    data = data if seed.origin.keep_data else None
+    ttl = seed.ttl.ms if seed.ttl else None
+    absent = [key for key in previous.memory.extra_keys if key not in extras]
+    memory = replace(memory, extra_keys=[*extras, *absent][: max(len(extras), 1000)])
+    writes: list[Write] = [
+        Put(seed.key, wrap(header, secrets.encode(data)), ttl),
+        Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
+        *(Put(key, value, ttl) for key, value in extras.items()),
+        *(Keep(key, ttl) for key in absent),
+        Put(seed.own_key("memory"), msgspec.json.encode(memory)),
+    ]
+    return Publication(data, meta, [warning] if warning else [], writes)
+
+
+def _accepted_count(seed: Seed, data: Any) -> int:
+    if data is None:
+        raise FetchError("rejected: the data is None; does the function return its result?")
+    records = seed.count(data)
+    if not isinstance(records, int) or isinstance(records, bool) or records < 0:
+        raise ConfigError(f"it returned {records!r}; return a whole number", setting="count")
+    if not records and not seed.allow_empty:
+        raise FetchError("rejected: the answer is empty, with zero records (see allow_empty)")
+    if seed.validate and not seed.validate(data):
+        raise FetchError(f"rejected: validate refused the data, with {counted(records, 'record')}")
+    return records
+
+
+def _extra_envelopes(seed: Seed, raw: Any, secrets: Secrets, now: int) -> dict[str, bytes]:
+    envelopes = {}
+    for key, value in (seed.extra_keys(raw) if seed.extra_keys else {}).items():
+        if store_key(key) in (seed.key, seed.meta_key):
+            raise ConfigError(
+                f"{key!r} is the seed's own key; choose another", setting="extra_keys"
+            )
+        meta = Meta(now, _extra_count(value), seed.source_version)
+        envelopes[key] = wrap(header_of(meta, seed.schema_version), secrets.encode(value))
+    return envelopes
+
+
+def _extra_count(value: Any) -> int:
+    """A mapping that holds one list, such as `{"items": [...]}`, counts as that list."""
+    if isinstance(value, dict):
+        lists = [inner for inner in value.values() if isinstance(inner, list)]
+        value = lists[0] if len(lists) == 1 else value
+    return len(value) if isinstance(value, Sized) and not isinstance(value, str) else 1
+
+
+def upkeep(seed: Seed, previous: Previous) -> list[Write]:
+    """What a failed run does for the last good copy: keep it alive, and its meta true to it."""
+    if previous.envelope is None:
+        return []
+    ttl = seed.ttl.ms if seed.ttl else None
+    writes: list[Write] = [Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)]
+    if header := previous.envelope.header:
+        mirror = mirror_of(header, replacing=previous.raw_meta)
+        if mirror != previous.raw_meta:
+            return [*writes, Put(seed.meta_key, mirror, meta_ttl(ttl))]
+    return [*writes, Keep(seed.meta_key, meta_ttl(ttl))]

@@ -1,0 +1,196 @@
+"""The steps of one run, in order."""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx2
+import msgspec
+
+from bestbefore.core.envelope import Meta
+from bestbefore.core.errors import ConfigError, FetchError, StoreError
+from bestbefore.core.moments import SECOND, Clock, to_ms
+from bestbefore.core.payload import MIB
+from bestbefore.core.records import HISTORY_LIMIT, Attempt, Outcome, RunRecord
+from bestbefore.core.seed import Seed
+from bestbefore.logs import describe
+from bestbefore.runner.context import SeedLog
+from bestbefore.runner.fetching import Fetch
+from bestbefore.runner.lease import lease_on, release, renewed
+from bestbefore.runner.previous import Previous
+from bestbefore.runner.publication import Publication, prepare, upkeep
+from bestbefore.runner.secrets import Secrets
+from bestbefore.runner.threads import Overdue, in_thread, run_blocking, within
+from bestbefore.stores.protocol import Append, Put, Write
+from bestbefore.stores.store import Store
+
+_LEAST_TIME_FOR_HOOKS = 30
+_RECENT_RUNS = 20
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """`outcome` is `published`; `kept` (the run failed, and a last good copy stands); `failed`
+    (there is none); or `busy` (another run holds the lease). `data` is what is now being served.
+    """
+
+    outcome: Outcome
+    data: Any = field(default=None, repr=False)
+    error: str | None = None
+    records: int | None = None
+    misconfigured: bool = False
+
+
+def run_seed(
+    seed: Seed,
+    *,
+    store: Store,
+    clock: Clock | None = None,
+    transport: httpx2.AsyncBaseTransport | None = None,
+    env: Mapping[str, str] | None = None,
+) -> RunResult:
+    """Fetch a seed and publish it, or keep its last good copy.
+
+    A failing source or seed gives a result; only an unusable store raises (StoreError).
+    `clock`, `transport` and `env` stand in for the time, the network and the environment.
+    """
+    return run_blocking(arun_seed(seed, store=store, clock=clock, transport=transport, env=env))
+
+
+async def arun_seed(
+    seed: Seed,
+    *,
+    store: Store,
+    clock: Clock | None = None,
+    transport: httpx2.AsyncBaseTransport | None = None,
+    env: Mapping[str, str] | None = None,
+) -> RunResult:
+    """The awaitable twin of `run_seed`."""
+    return await OneRun(seed, store, clock, transport, env).result()
+
+
+class OneRun:
+    def __init__(
+        self,
+        seed: Seed,
+        store: Store,
+        clock: Clock | None = None,
+        transport: httpx2.AsyncBaseTransport | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        if seed.watched:
+            raise ConfigError("it is only watched; give it a source to run it", seed=seed.name)
+        self._seed = seed
+        self._store = store
+        self._transport = transport
+        self._secrets = Secrets(os.environ if env is None else env)
+        self._log = SeedLog(seed.name)
+        self._now = to_ms(clock() if clock else datetime.now(UTC))  # read once, for all it writes
+        self._started = time.monotonic()
+        self._lease = lease_on(seed, self._now)
+
+    async def result(self) -> RunResult:
+        try:
+            keys = Previous.keys(self._seed)
+            found = await in_thread(self._store.acquire, self._lease, keys)
+            if found is None:
+                self._log.info("another run holds the lease")
+                return RunResult("busy")
+            previous = Previous(self._seed, found)
+            with renewed(self._lease, self._store):
+                return await self._under_lease(previous)
+        except asyncio.CancelledError:
+            await in_thread(release, self._lease, self._store)
+            raise
+
+    async def _under_lease(self, previous: Previous) -> RunResult:
+        fetch = Fetch(self._seed, previous, self._secrets, self._now, self._transport)
+        try:
+            raw = await fetch.within(self._time_left())
+            publication = await self._prepare(raw, previous)
+        except Exception as error:
+            return await in_thread(self._keep, previous, error)
+        return await in_thread(self._publish, previous, publication)
+
+    def _time_left(self) -> float:
+        """A slow store takes its time out of the fetch's, but never more than half of it."""
+        timeout = self._seed.timeout.ms / SECOND
+        return max(timeout - (time.monotonic() - self._started), timeout / 2)
+
+    async def _prepare(self, raw: Any, previous: Previous) -> Publication:
+        seconds = max(self._seed.timeout.ms / SECOND, _LEAST_TIME_FOR_HOOKS)
+        work = in_thread(prepare, self._seed, raw, previous, self._secrets, self._now)
+        try:
+            publication = await within(seconds, work)
+        except Overdue:
+            raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
+        largest = self._store.backend.largest_value
+        for write in publication.writes:
+            if isinstance(write, Put) and len(write.value) > largest:
+                raise FetchError(
+                    f"{write.key} would be {len(write.value) / MIB:.1f} MiB, over the store's limit"
+                    f" of {largest // MIB} MiB; store less, or set keep_data = false"
+                )
+        return publication
+
+    def _publish(self, previous: Previous, publication: Publication) -> RunResult:
+        record = self._record(previous, "published", publication.meta)
+        record.warnings = publication.warnings
+        try:
+            if not self._commit(publication.writes, record):
+                return self._overtaken()
+        except StoreError:
+            release(self._lease, self._store)
+            raise
+        return RunResult("published", publication.data, records=publication.meta.record_count)
+
+    def _keep(self, previous: Previous, error: Exception) -> RunResult:
+        outcome: Outcome = "kept" if previous.envelope else "failed"
+        problem = describe(error)
+        sequel = "the last good copy stands" if previous.envelope else "there is no earlier copy"
+        self._log.warning("%s; %s", problem, sequel)
+        self._log.debug("it was raised here:", exc_info=error)
+        record = self._record(previous, outcome, previous.meta, problem)
+        try:
+            self._commit(upkeep(self._seed, previous), record)
+        except StoreError as trouble:
+            self._log.warning("the failed run could not be recorded: %s", trouble)
+        data = previous.envelope.data() if previous.envelope else None
+        misconfigured = isinstance(error, ConfigError)
+        return RunResult(outcome, data, problem, previous.meta.record_count, misconfigured)
+
+    def _overtaken(self) -> RunResult:
+        problem = "the lease lapsed during the run, so nothing was written"
+        self._log.warning(problem)
+        return RunResult("busy", error=problem)
+
+    def _record(
+        self, previous: Previous, outcome: Outcome, meta: Meta, error: str | None = None
+    ) -> RunRecord:
+        attempt = Attempt(
+            self._lease.holder,
+            self._now,
+            outcome,
+            duration_ms=round((time.monotonic() - self._started) * SECOND),
+            error=error,
+            records=meta.record_count,
+            fetched_at=meta.fetched_at,
+            newest_item_at=meta.newest_item_at,
+        )
+        return (previous.record or RunRecord(attempt)).followed_by(attempt)
+
+    def _commit(self, writes: list[Write], record: RunRecord) -> bool:
+        history = self._seed.own_key("runs")
+        bookkeeping: list[Write] = [
+            Put(self._seed.own_key("run"), msgspec.json.encode(record)),
+            Append(history, msgspec.json.encode(record.last), HISTORY_LIMIT),
+        ]
+        if self._store.commit(self._lease, [*writes, *bookkeeping]):
+            return True
+        # The lease is gone too if an earlier try went through and only its reply was lost.
+        recent = self._store.entries(history, Attempt, _RECENT_RUNS)
+        return any(attempt.id == self._lease.holder for attempt in recent)

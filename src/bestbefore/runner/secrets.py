@@ -1,0 +1,65 @@
+"""Values from the environment, which are redacted from the moment that they are read."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from bestbefore.core import payload
+from bestbefore.core.errors import ConfigError
+from bestbefore.logs import conceal, spellings
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+CREDENTIAL = re.compile(r"key|token|secret|passw|pwd|auth|credential|signature|cookie|^sig$", re.I)
+
+_SHORTEST_IN_DATA = 8
+
+
+class Secrets:
+    """What one run, or one configuration file, has read from the environment."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._credentials: dict[str, str] = {}
+
+    def get(self, name: str) -> str:
+        value = self._read(name)
+        self.keep_out_of_data(value, name)
+        return value
+
+    def expand(self, template: str) -> str:
+        """Fill in each `${VAR}`."""
+
+        def value(found: re.Match[str]) -> str:
+            # `${BASE_URL}` is hidden in messages, but must be left alone in the data's own links.
+            return self.get(found[1]) if CREDENTIAL.search(found[1]) else self._read(found[1])
+
+        return VARIABLE.sub(value, template)
+
+    def keep_out_of_data(self, value: str, name: str) -> None:
+        conceal(value, name)
+        if len(value) >= _SHORTEST_IN_DATA:
+            self._credentials |= dict.fromkeys(spellings(value), f"${{{name}}}")
+
+    def encode(self, data: object) -> bytes:
+        """The data as JSON, less any credential that the source has echoed."""
+        encoded = payload.encode(data)
+        if any(secret.encode() in encoded for secret in self._credentials):
+            return payload.encode(self._scrubbed(payload.decode(encoded)))
+        return encoded
+
+    def _read(self, name: str) -> str:
+        value = self._env.get(name, "").strip()
+        if not value:
+            raise ConfigError(f"the environment variable {name} is not set; export it")
+        conceal(value, name)
+        return value
+
+    def _scrubbed(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {self._scrubbed(key): self._scrubbed(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self._scrubbed(value) for value in data]
+        if isinstance(data, str):
+            for secret, shown in self._credentials.items():
+                data = data.replace(secret, shown)
+        return data

@@ -1,0 +1,67 @@
+"""The little that a kind of store must be able to do. Every call is safe to repeat."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+
+class Unreadable(NamedTuple):
+    """The store answered, but could not give this one key. Never to be taken for "absent"."""
+
+    reason: str
+
+
+Value = bytes | Unreadable | None
+Size = int | Unreadable
+
+
+class Lease(NamedTuple):
+    key: str
+    holder: str
+    ms: int
+
+
+class Put(NamedTuple):
+    key: str
+    value: bytes
+    ttl: int | None = None
+
+
+class Keep(NamedTuple):
+    """Make a key last at least `ttl` longer, or for good. A TTL is never shortened."""
+
+    key: str
+    ttl: int | None
+
+
+class Drop(NamedTuple):
+    key: str
+
+
+class Append(NamedTuple):
+    """Add to a list, of which the last `limit` entries are kept."""
+
+    key: str
+    value: bytes
+    limit: int
+
+
+Write = Put | Keep | Drop | Append
+
+
+class Backend(Protocol):
+    name: str
+    largest_value: int
+
+    def read(self, keys: Sequence[str], sized: Sequence[str]) -> tuple[list[Value], list[Size]]:
+        """The values of `keys`, and the lengths of those of `sized` (0 where absent)."""
+
+    def entries(self, key: str, last: int) -> list[bytes]:
+        """The last entries of a list, oldest first."""
+
+    def acquire(self, lease: Lease, keys: Sequence[str]) -> list[Value] | None:
+        """Take the lease and read `keys`, in one step. None if someone else holds it."""
+
+    def write(self, lease: Lease, writes: Sequence[Write]) -> bool:
+        """Apply all the writes in one step; or none, and False, if the lease is not ours."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,165 @@
+"""The default store: one SQLite file, which any number of processes may share."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from bestbefore.core.errors import StoreError
+from bestbefore.core.payload import MIB
+from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Size, Value, Write
+
+MEMORY = ":memory:"
+
+_FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"bb4!")
+_SCHEMA = (
+    # `value` comes last, so that reading the other columns never walks through a large one.
+    "CREATE TABLE keys (key TEXT PRIMARY KEY, expires_at INTEGER, value BLOB NOT NULL)",
+    """CREATE TABLE entries (
+        key TEXT, position INTEGER, value BLOB NOT NULL, PRIMARY KEY (key, position)
+    ) WITHOUT ROWID""",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {_FORMAT}",
+)
+_LIVE = "(expires_at IS NULL OR expires_at > :now)"
+_SELECT = f"""
+    SELECT {{}} FROM json_each(:keys) AS wanted
+    LEFT JOIN keys ON keys.key = wanted.value AND {_LIVE}"""
+_VALUES = _SELECT.format("CAST(keys.value AS BLOB)")
+_SIZES = _SELECT.format("coalesce(length(keys.value), 0)")
+
+
+class SqliteBackend:
+    largest_value = 64 * MIB
+
+    def __init__(self, path: str, clock: Callable[[], float] = time.time) -> None:
+        self.name = f"sqlite:///{path}"
+        self._path = path if path == MEMORY else os.path.abspath(path)
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+        self._inode: int | None = None
+
+    def read(self, keys: Sequence[str], sized: Sequence[str]) -> tuple[list[Value], list[Size]]:
+        with self._transaction("DEFERRED") as db:
+            return self._select(db, _VALUES, keys), self._select(db, _SIZES, sized)
+
+    def entries(self, key: str, last: int) -> list[bytes]:
+        with self._transaction("DEFERRED") as db:
+            query = "SELECT value FROM entries WHERE key = ? ORDER BY position DESC LIMIT ?"
+            return [value for (value,) in db.execute(query, (key, last))][::-1]
+
+    def acquire(self, lease: Lease, keys: Sequence[str]) -> list[Value] | None:
+        with self._transaction("IMMEDIATE") as db:
+            holder, *values = self._select(db, _VALUES, [lease.key, *keys])
+            if holder not in (None, lease.holder.encode()):
+                return None
+            self._apply(db, Put(lease.key, lease.holder.encode(), lease.ms))
+            return values
+
+    def write(self, lease: Lease, writes: Sequence[Write]) -> bool:
+        with self._transaction("IMMEDIATE") as db:
+            if self._select(db, _VALUES, [lease.key]) != [lease.holder.encode()]:
+                return False
+            for write in writes:
+                self._apply(db, write)
+            return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
+    def _select(self, db: sqlite3.Connection, query: str, keys: Sequence[str]) -> list[Any]:
+        arguments = {"keys": msgspec.json.encode(keys).decode(), "now": self._now()}
+        return [value for (value,) in db.execute(query, arguments)] if keys else []
+
+    def _apply(self, db: sqlite3.Connection, write: Write) -> None:
+        now = self._now()
+        match write:
+            case Put(key, value, ttl):
+                db.execute(
+                    "INSERT INTO keys VALUES (?1, ?2, ?3)"
+                    " ON CONFLICT DO UPDATE SET expires_at = ?2, value = ?3",
+                    (key, ttl and now + ttl, value),
+                )
+            case Keep(key, ttl):  # max() of a NULL is NULL, which is "for good"
+                db.execute(
+                    "UPDATE keys SET expires_at = max(expires_at, ?)"
+                    " WHERE key = ? AND expires_at > ?",
+                    (ttl and now + ttl, key, now),
+                )
+            case Drop(key):
+                db.execute("DELETE FROM keys WHERE key = ?", (key,))
+                db.execute("DELETE FROM entries WHERE key = ?", (key,))
+            case Append(key, value, limit):
+                query = "SELECT coalesce(max(position), 0) FROM entries WHERE key = ?"
+                position = db.execute(query, (key,)).fetchone()[0] + 1
+                db.execute("INSERT INTO entries VALUES (?, ?, ?)", (key, position, value))
+                query = "DELETE FROM entries WHERE key = ? AND position <= ?"
+                db.execute(query, (key, position - limit))
+
+    def _now(self) -> int:
+        return int(self._clock() * 1000)
+
+    @contextmanager
+    def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                db = self._connect()
+                with db:
+                    db.execute(f"BEGIN {mode}")
+                    self._check_format(db)
+                    yield db
+            except (sqlite3.Error, OSError) as error:
+                if self._path != MEMORY:
+                    self._disconnect()
+                raise StoreError(str(error)) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        # An open connection goes on reading a file that was deleted or replaced, so look.
+        if self._inode is not None and os.stat(self._path).st_ino != self._inode:
+            self._disconnect()
+        if self._connection is None:
+            db = sqlite3.connect(self._path, 10, isolation_level=None, check_same_thread=False)
+            try:
+                self._prepare(db)
+            except BaseException:
+                db.close()
+                raise
+            self._connection = db
+            self._inode = None if self._path == MEMORY else os.stat(self._path).st_ino
+        return self._connection
+
+    def _prepare(self, db: sqlite3.Connection) -> None:
+        if not self._check_format(db):
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                if not self._check_format(db):  # another process may have got there first
+                    for statement in _SCHEMA:
+                        db.execute(statement)
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = NORMAL")
+        db.execute(f"PRAGMA journal_size_limit = {16 * MIB}")
+
+    def _check_format(self, db: sqlite3.Connection) -> bool:
+        """False for a new, empty file. One that is not ours to write is refused untouched."""
+        version, application, tables = db.execute(
+            "SELECT user_version, application_id, EXISTS (SELECT 1 FROM sqlite_master)"
+            " FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if version > _FORMAT:
+            raise StoreError(f"it has the newer format {version}; upgrade bestbefore to open it")
+        if tables and application != _APPLICATION_ID:
+            raise StoreError("it is another program's database; give bestbefore a file of its own")
+        return bool(tables)
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
