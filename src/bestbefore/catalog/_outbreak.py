@@ -1,0 +1,63 @@
+"""One outbreak, in the form that is published."""
+
+import re
+from hashlib import sha256
+from typing import Any
+
+from bestbefore import read_date
+from bestbefore.catalog._countries import country_in
+
+Outbreak = dict[str, Any]
+
+_DISEASE = re.compile(
+    r"\b(mpox|monkeypox|ebola|marburg|cholera|covid|dengue|measles|polio|lassa|plague|yellow fever"
+    r"|zika|chikungunya|oropouche|nipah|hantavirus|west nile|rift valley fever|avian influenza"
+    r"|bird flu|influenza|malaria|meningitis|diphtheria|pertussis|whooping cough|anthrax|rabies"
+    r"|typhoid|hepatitis|tuberculosis|salmonella|listeria|e\. coli|norovirus|botulism|legionella"
+    r"|leptospirosis|mers|sars|h\dn\d)",
+    re.IGNORECASE,
+)
+_ILLNESS = re.compile(r"outbreak|disease|virus|fever|\bflu\b|infect|epidemic|pandemic", re.I)
+_LEVELS = {
+    "alert": re.compile(r"\b(outbreak|emergency|epidemic|pandemic)\b", re.IGNORECASE),
+    "warning": re.compile(r"\b(warning|spread|cases increasing)\b", re.IGNORECASE),
+}
+_LAST_DASH = re.compile(r"(.+)(?:\s-|-\s|–|—|(?<=\))-)(.+)")
+
+
+def outbreak(source: str, title: str, link: str, summary: str, date: Any, now: int) -> Outbreak:
+    """From a headline such as `Mpox - Sweden`. The fields that start with `_` stay in memory."""
+    disease, location = split.groups() if (split := _LAST_DASH.fullmatch(title)) else (title, "")
+    if source != "WHO" and (named := _DISEASE.search(f"{title} {summary}")):
+        disease = named[0].capitalize() if named[0].islower() else named[0]
+    own_date = read_date(date)
+    return {
+        "id": sha256(f"{source} {link} {title} {summary}".encode()).hexdigest()[:16],
+        "disease": disease.strip(),
+        "location": location.strip(),
+        "countryCode": country_in(location or title),
+        "alertLevel": next(
+            (level for level, words in _LEVELS.items() if words.search(f"{title} {summary}")),
+            "watch",
+        ),
+        "summary": (summary or title)[:300],
+        "sourceUrl": link if link.startswith(("https://", "http://")) else "",
+        "sourceName": source,
+        "publishedAt": own_date or now,
+        "lat": 0.0,
+        "lng": 0.0,
+        "cases": 0,
+        "_publishedAtIsSynthetic": own_date is None,
+        "_originalPublishedMs": own_date,
+        "_writtenDate": date,
+    }
+
+
+def mentions_illness(text: str) -> bool:
+    return bool(_DISEASE.search(text) or _ILLNESS.search(text))
+
+
+def number(text: str) -> float:
+    """`"4,709"` is 4709, and what is unknown is 0."""
+    found = re.match(r"-?\d+(\.\d+)?", text.replace(",", ""))
+    return float(found[0]) if found else 0.0

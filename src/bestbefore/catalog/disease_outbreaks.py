@@ -1,0 +1,155 @@
+"""Disease outbreaks, merged from the WHO, two news feeds and ThinkGlobalHealth."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from bestbefore import FetchError, Seed, read_date, read_feed
+from bestbefore.catalog._countries import country_in
+from bestbefore.catalog._outbreak import Outbreak, mentions_illness, number, outbreak
+from bestbefore.catalog._think_global_health import alerts_in
+
+if TYPE_CHECKING:
+    from bestbefore import Run
+
+WHO = (
+    "https://www.who.int/api/emergencies/diseaseoutbreaknews?sf_provider=dynamicProvider372"
+    "&sf_culture=en&$orderby=PublicationDateAndTime%20desc"
+    "&$select=Title,ItemDefaultUrl,PublicationDateAndTime&$top=30"
+)
+WHO_PAGES = "https://www.who.int/emergencies/disease-outbreak-news/item"
+FEEDS = {
+    "CDC": "https://tools.cdc.gov/api/v2/resources/media/132608.rss",
+    "Outbreak News Today": "https://outbreaknewstoday.com/feed/",
+}
+TRACKER = "ThinkGlobalHealth"
+BUNDLE = (
+    "https://raw.githubusercontent.com/thinkglobalhealth/disease_tracker/master/index_bundle.js"
+)
+
+DAY = 86_400_000
+MOST_ALERTS, MOST_OTHERS = 150, 50
+
+
+async def who(run: "Run") -> list[Outbreak]:
+    answer = (await run.http.get(WHO)).json()
+    if not isinstance(answer, dict) or not isinstance(answer.get("value"), list):
+        raise FetchError(f"the WHO sent no list of notices: {str(answer)[:200]}")
+    return [
+        outbreak(
+            "WHO",
+            row["Title"],
+            WHO_PAGES + (row.get("ItemDefaultUrl") or ""),
+            "",
+            row.get("PublicationDateAndTime"),
+            _ms(run.now),
+        )
+        for row in answer["value"]
+        if row.get("Title")
+    ]
+
+
+async def news(source: str, run: "Run") -> list[Outbreak]:
+    response = await run.http.get(FEEDS[source])
+    return [
+        outbreak(source, item["title"], item["link"], item["summary"], item["date"], _ms(run.now))
+        for item in read_feed(response.content, response.headers.get("content-type", ""))
+    ]
+
+
+async def tracker(run: "Run") -> list[Outbreak]:
+    """The 90 days up to its own newest alert, so that a stall shows as old and not as nothing."""
+    now = _ms(run.now)
+    days = [(_day(alert), alert) for alert in alerts_in((await run.http.get(BUNDLE)).text)]
+    newest = max((day for day, _ in days if day and day < now + 2 * DAY), default=now)
+    recent = [(day, alert) for day, alert in days if day is None or day >= newest - 90 * DAY]
+    recent.sort(key=lambda pair: -(pair[0] or 0) if (pair[0] or 0) <= newest else 0)
+    alerts = {(item := _alert(alert, day, now))["id"]: item for day, alert in recent}
+    return list(alerts.values())[:MOST_ALERTS]
+
+
+def _day(alert: dict[str, str]) -> int | None:
+    return read_date(alert.get("date"), date_format="%m/%d/%Y")
+
+
+def _alert(alert: dict[str, str], day: int | None, now: int) -> Outbreak:
+    disease, place = alert.get("diseases", ""), alert.get("place_name", "")
+    written = day and str(datetime.fromtimestamp(day // 1000, UTC).date())
+    link, summary = alert.get("link", ""), alert.get("summary", "")
+    item = outbreak(TRACKER, f"{disease} – {place} {written}", link, summary, written, now)
+    if day and now < day < now + DAY:  # today's alerts are not from tonight
+        item["publishedAt"] = now
+    return item | {
+        "disease": disease,
+        "location": place,
+        "countryCode": country_in(alert.get("country", "").rpartition(",")[2])
+        or country_in(place.rpartition(",")[2]),
+        "lat": number(alert.get("lat", "")),
+        "lng": number(alert.get("lng", "")),
+        "cases": int(number(alert.get("cases", ""))),
+    }
+
+
+SOURCES: dict[str, Any] = {
+    "WHO": who,
+    **{source: partial(news, source) for source in FEEDS},
+    TRACKER: tracker,
+}
+
+
+async def fetch(run: "Run") -> dict[str, Any]:
+    answers = await asyncio.gather(*(get(run) for get in SOURCES.values()), return_exceptions=True)
+    items: list[Outbreak] = []
+    for source, answer in zip(SOURCES, answers, strict=True):
+        if isinstance(answer, BaseException):
+            run.log.warning("%s failed: %s", source, answer)
+        else:
+            items += answer
+    return merged(items, _ms(run.now))
+
+
+def merged(items: list[Outbreak], fetched_at: int) -> dict[str, Any]:
+    """All the tracker's alerts, and the newest other report of each disease in each country."""
+
+    def recency(item: Outbreak) -> int:  # no undated or future item may displace a dated one
+        own_date = item["_originalPublishedMs"] or 0
+        return own_date if own_date < fetched_at + DAY else 0
+
+    others: dict[tuple[str, str], Outbreak] = {}
+    for item in sorted(items, key=recency, reverse=True):
+        about = f"{item['disease']} {item['summary']}"
+        if item["sourceName"] == "WHO" or (item["sourceName"] in FEEDS and mentions_illness(about)):
+            others.setdefault(
+                (item["disease"].lower(), item["countryCode"] or item["location"]), item
+            )
+    alerts = [item for item in items if item["sourceName"] == TRACKER]
+    outbreaks = sorted([*alerts, *list(others.values())[:MOST_OTHERS]], key=recency, reverse=True)
+    return {"outbreaks": outbreaks, "fetchedAt": fetched_at, "alertLevelMethodologyVersion": "v1"}
+
+
+def own_dates(data: dict[str, Any]) -> list[Any]:
+    return [None if o["_publishedAtIsSynthetic"] else o["_writtenDate"] for o in data["outbreaks"]]
+
+
+def without_helpers(data: dict[str, Any]) -> dict[str, Any]:
+    public = [{k: v for k, v in o.items() if not k.startswith("_")} for o in data["outbreaks"]]
+    return data | {"outbreaks": public}
+
+
+def _ms(moment: datetime) -> int:
+    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(milliseconds=1)
+
+
+seed = Seed(
+    "diseaseOutbreaks",
+    fetch=fetch,
+    key="health:disease-outbreaks:v1",
+    source_version="who-api-cdc-ont-v6",
+    every="6h",
+    max_stale="48h",
+    max_content_age="9d",
+    count=lambda data: len(data["outbreaks"]),
+    content_dates=own_dates,
+    transform=without_helpers,
+)

@@ -1,0 +1,1 @@
+"""The kinds of source that a configuration file can name without any code."""

@@ -1,0 +1,56 @@
+"""Getting a source's bytes, from a URL or a path."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from bestbefore.core.errors import FetchError
+from bestbefore.core.payload import MIB
+from bestbefore.runner.context import Run
+from bestbefore.runner.secrets import CREDENTIAL
+from bestbefore.runner.transfer import check_size
+from bestbefore.sources.source import Source
+
+
+@dataclass
+class Download:
+    """An open file, which its receiver closes."""
+
+    file: IO[bytes]
+    content_type: str = ""
+
+    def read(self) -> bytes:
+        with self.file:
+            return self.file.read()
+
+
+def is_url(place: str) -> bool:
+    return place.lower().startswith(("http://", "https://"))
+
+
+async def download(source: Source, place: str, run: Run) -> Download:
+    place = run.secrets.expand(place)
+    if not is_url(place):
+        return _open(source.folder / Path(place).expanduser())
+    headers = {name: run.secrets.expand(value) for name, value in source.headers.items()}
+    for name, value in source.headers.items():
+        if CREDENTIAL.search(name) and value == headers[name]:  # typed straight into the file
+            run.secrets.keep_out_of_data(value.rpartition(" ")[2], name)
+    file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
+    try:
+        response = await run.http.download("GET", place, file, headers=headers)
+    except BaseException:
+        file.close()
+        raise
+    return Download(file, response.headers.get("content-type", ""))
+
+
+def _open(path: Path) -> Download:
+    try:
+        if path.exists() and not path.is_file():
+            raise FetchError(f"{path} is not a regular file")
+        check_size(path.stat().st_size)
+        return Download(path.open("rb"))
+    except OSError as error:
+        raise FetchError(f"{path} cannot be read: {error.strerror}") from None

@@ -1,0 +1,113 @@
+"""`json`: a document, with JMESPath to say where its items and their dates are."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.dates.column import Dated
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.documents import glimpse, parse_json
+from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.sources.source import Source
+
+if TYPE_CHECKING:
+    from bestbefore.runner.context import Run
+
+Search = Callable[[Any], Any]
+
+_ERROR_FIELDS = ("error", "errors", "error_message", "errormessage", "error message")
+_NOTICE_FIELDS = frozenset(("message", "detail", "code", "status", "documentation_url"))
+
+
+class JsonSource(Source):
+    kind = "json"
+    settings = ("headers", "items", "date")
+
+    def __init__(self, declared: Declaration, folder: Path) -> None:
+        super().__init__(declared, folder)
+        self._items_path = declared.given.get("items")
+        self._items = declared.get("items", search)
+        self._date = declared.get("date", search)
+        self.has_dates = self._date is not None
+
+    async def fetch(self, place: Any, run: "Run") -> Any:
+        from bestbefore.runner.threads import in_thread
+        from bestbefore.sources.download import download
+
+        found = await download(self, place, run)
+        return await in_thread(self.read, found.read())
+
+    def read(self, content: bytes) -> Any:
+        """The whole document, which is what gets stored, unless it is an error in disguise."""
+        document = parse_json(content)
+        items = self._items(document) if self._items else None
+        if not items and self._is_error(document):
+            raise FetchError(f"the source answered with an error{_start_of(document)}")
+        if self._items and not isinstance(items, list | dict):
+            problem = f"the answer has no list at items = {self._items_path!r}"
+            raise FetchError(problem + _start_of(document))
+        if not self._items and not isinstance(document, list | dict):
+            raise FetchError(f"the answer is no JSON list or object{_start_of(document)}")
+        return document
+
+    def _is_error(self, document: Any) -> bool:
+        if isinstance(document, list) and len(document) == 1:
+            (document,) = document
+        if not isinstance(document, dict) or (self._date and self._date(document) is not None):
+            return False
+        fields = {name.lower(): value for name, value in document.items()}
+        if any(fields.get(name) for name in _ERROR_FIELDS) or fields.get("success") is False:
+            return True
+        if str(fields.get("status")).lower() in ("error", "fail"):
+            return True
+        # A bare `{"message": …}` may be a document in its own right, unless more was expected.
+        notice = bool(fields) and fields.keys() <= _NOTICE_FIELDS
+        return notice and bool(self._items or self._date or isinstance(fields.get("message"), list))
+
+    def items(self, document: Any) -> list[Any]:
+        """An object is one item, unless it is a table of items under their ids."""
+        found = self._items(document) if self._items else document
+        if isinstance(found, list):
+            return found
+        by_id = all(isinstance(value, dict) for value in found.values())
+        if by_id and (self._date is None or self._date(found) is None):
+            return list(found.values())
+        return [found]
+
+    def count(self, data: Any) -> int:
+        return len(self.items(data))
+
+    def dates(self, data: Any) -> Iterable[Dated]:
+        assert self._date
+        for item in self.items(data):
+            found = self._date(item)
+            for value in found if isinstance(found, list) else [found]:
+                yield Dated(value)
+
+
+def search(expression: object) -> Search:
+    """Compile JMESPath. A plain dotted path, by far the commonest, needs no library."""
+    path = valid.text(expression)
+    if re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", path):
+        return lambda value: _follow(value, path.split("."))
+    import jmespath
+
+    try:
+        return jmespath.compile(path).search
+    except jmespath.exceptions.JMESPathError as error:
+        why = str(error).splitlines()[0].rstrip(":")
+        hint = """put a name with spaces or dashes in double quotes: '"dc:date"'"""
+        raise ConfigError(f"{path!r} is not JMESPath ({why}); {hint}") from None
+
+
+def _follow(value: Any, names: list[str]) -> Any:
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _start_of(document: Any) -> str:
+    return glimpse(json.dumps(document, ensure_ascii=False))

@@ -1,0 +1,91 @@
+import gzip
+
+import pytest
+
+from bestbefore import FetchError, read, read_feed
+from tests.support import Reply, end_of, manifest, ms, rss, shared
+
+DATE = "Fri, 01 May 2026 10:00:00 GMT"
+
+
+@pytest.mark.parametrize("row", manifest("feeds"))
+def test_real_feeds(row, declare, run, check):
+    path = shared(f"feeds/{row['file']}")
+    seed = declare(f"feed = '{path}'", 'max_content_age = "9d"')
+    result = run(seed)
+    if row["items"] == "0":
+        cause = {"not-a-feed": "HTML", "none": "truncated" if "cut off" in row["note"] else "empty"}
+        assert cause[row["newest"]] in result.error
+        return
+    assert check(seed)["records"] == int(row["items"])
+    for field in ("newest", "oldest"):
+        count_from = end_of if "bare day" in row["note"] else ms
+        expected = None if row[field] == "none" else count_from(row[field]) // 1000
+        found = check(seed)[f"{field}ItemAt"]
+        assert (found and found // 1000) == expected
+
+
+@pytest.fixture
+def seed(declare, publisher):
+    return declare(f'feed = "{publisher.url}/feed"', 'max_content_age = "9d"')
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        ("<!DOCTYPE html><title>Just a moment</title>", "HTML page, not a feed: Just a moment"),
+        (rss(("a", DATE), ("b", DATE))[:-40], "truncated"),
+        ({"error": "quota exceeded"}, "quota exceeded"),
+        ("<Error><Code>AccessDenied</Code></Error>", "AccessDenied"),
+        ("", "empty"),
+        (Reply("gone", 410), "HTTP 410"),
+        (Reply("", 302, {"Location": "/feed"}), "more than 10 times"),
+        (Reply("", 200, {"Content-Length": 2**29}), "256 MiB"),
+    ],
+)
+def test_a_bad_answer_names_its_cause_and_replaces_nothing(
+    seed, publisher, run, store, reply, cause
+):
+    publisher.routes["/feed"] = rss(("good", DATE))
+    run(seed)
+    publisher.routes["/feed"] = reply
+    assert cause in run(seed).error
+    assert read(seed, store=store)[0]["title"] == "good"
+
+
+def test_a_download_is_limited_after_decompression(seed, publisher, run):
+    publisher.routes["/feed"] = Reply(
+        gzip.compress(bytes(2**20)) * 257, 200, {"Content-Encoding": "gzip"}
+    )
+    assert "256 MiB" in run(seed).error
+
+
+def test_the_same_items_under_new_dates_are_no_fresher(seed, publisher, run, check, clock):
+    publisher.routes["/feed"] = rss(("a", DATE), ("b", DATE))
+    run(seed)
+    clock.advance(days=10)
+    publisher.routes["/feed"] = rss(("a", clock.ago(hours=1)))
+    run(seed)
+    assert check(seed)["newestItemAt"] == ms("2026-05-01T10:00")
+    publisher.routes["/feed"] = rss(("a", clock.ago(hours=1)), ("c", clock.ago(hours=2)))
+    run(seed)
+    assert check(seed)["contentAgeMin"] == 120
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "koi8-r", "shift_jis"])
+def test_encodings(encoding):
+    text = f'<?xml version="1.0" encoding="{encoding.removesuffix("-sig")}"?>{rss(("Жук", DATE))}'
+    assert read_feed(text.encode(encoding))[0]["title"] == "Жук"
+
+
+def test_atom_0_3():
+    entry = "<entry><title>a</title><issued>2004-01-02T03:04:05Z</issued></entry>"
+    feed = f'<feed version="0.3" xmlns="http://purl.org/atom/ns#">{entry}</feed>'
+    assert read_feed(feed.encode())[0]["date"] == "2004-01-02T03:04:05Z"
+
+
+def test_entities_are_never_expanded():
+    body = rss(("&x;", DATE))
+    assert "boom" not in str(read_feed(f'<!DOCTYPE rss [\n<!ENTITY x "boom">\n]>{body}'.encode()))
+    with pytest.raises(FetchError, match="entities"):
+        read_feed(f'<!DOCTYPE rss [<!ENTITY y "z"><!ENTITY x "&y;&y;">]>{body}'.encode())

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from tests.support import Reply, end_of
+
+ITEMS = [{"on": {"day": "2026-05-01"}, "name": "Zürich"}, {"on": {"day": "2026-04-01"}}]
+DATED = ('date = "on.day"', 'max_content_age = "9d"')
+
+
+@pytest.mark.parametrize(
+    ("document", "items"),
+    [
+        (ITEMS, ""),
+        ({"rows": ITEMS}, 'items = "rows"'),
+        ({"a": ITEMS[0], "b": ITEMS[1]}, ""),
+        ([{"page": 1}, ITEMS], 'items = "[1]"'),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_items_and_dates(declare, tmp_path, run, check, document, items, encoding):
+    (tmp_path / "it.json").write_text(json.dumps(document, ensure_ascii=False), encoding)
+    seed = declare('json = "it.json"', items, *DATED)
+    assert run(seed).data == document
+    assert (check(seed)["records"], check(seed)["newestItemAt"]) == (2, end_of("2026-05-01"))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"error": "slow down"}, "slow down"),
+        ([{"message": [{"key": "Invalid value"}]}], "Invalid value"),
+        ("<html><title>Log in</title>", "HTML page"),
+        ('[{"on": {"day": "2026-', "truncated"),
+        ("Please limit requests", "Please limit requests"),
+        ("[" * 10_000 + "]" * 10_000, "200 levels"),
+    ],
+    ids=range(6),
+)
+def test_an_error_with_status_200_is_a_failed_fetch(declare, publisher, run, body, cause):
+    publisher.routes["/"] = body
+    assert cause in run(declare(f'json = "{publisher.url}"')).error
+
+
+def test_variables_are_read_when_the_seed_runs(declare, publisher, run):
+    publisher.routes["/"] = lambda request: [request.headers["X-Key"], publisher.url]
+    seed = declare('json = "${BASE}/it"', 'headers = { X-Key = "${API_KEY}" }')
+    assert "BASE is not set" in run(seed, env={}).error
+    run(seed, env={"BASE": publisher.url, "API_KEY": "0123456789"})
+    assert publisher.requests[0].headers["X-Key"] == "0123456789"
+    assert run(seed, env={}).data == ["${API_KEY}", publisher.url]
+
+
+def test_headers_do_not_follow_a_redirect_to_another_host(declare, publisher, run):
+    elsewhere = publisher.url.replace("127.0.0.1", "localhost")
+    publisher.routes = {"/old": Reply("", 302, {"Location": f"{elsewhere}/new"}), "/new": [1]}
+    assert run(declare(f'json = "{publisher.url}/old"', 'headers = { X-Key = "k" }')).data == [1]
+    assert [request.headers["X-Key"] for request in publisher.requests] == ["k", None]
+
+
+def test_a_seed_can_be_judged_without_keeping_its_data(declare, publisher, run, check):
+    publisher.routes["/"] = ITEMS
+    seed = declare(f'json = "{publisher.url}"', "keep_data = false", *DATED)
+    assert (run(seed).data, check(seed)["status"], check(seed)["records"]) == (None, "OK", 2)
