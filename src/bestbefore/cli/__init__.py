@@ -1,0 +1,63 @@
+"""The `bestbefore` command. Results go to standard output; logs and progress to standard error."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from bestbefore import __version__
+from bestbefore.core.errors import ConfigError, StoreError
+from bestbefore.logs import redact
+
+# Named, not imported, so that each command loads only what it needs.
+COMMANDS = {
+    "demo": ("demo:demo", "See the whole story, offline."),
+    "run": ("run:run", "Fetch seeds and publish them."),
+    "status": ("status:status", "Show how every seed stands."),
+    "get": ("stored:get", "Print a seed's stored data."),
+    "serve": ("serve:serve", "Serve the health report and the data."),
+}
+
+
+def build() -> App:
+    app = App(
+        name="bestbefore",
+        help="Keeps the last good copy of your data, and tells a fresh job from fresh content.",
+        help_format="plaintext",
+        version=__version__,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_int_as_exit_code_else_zero",
+    )
+    for position, (name, (place, summary)) in enumerate(COMMANDS.items()):
+        app.command(f"{__name__}.{place}", name=name, help=summary, sort_key=position)
+    return app
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """0: fine. 1: a problem was found. 2: wrong usage or configuration. 3: out of reach."""
+    try:
+        code: int = build()(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+        return code
+    except CycloptsError as error:
+        return _fail(f"{error} See bestbefore --help.", 2)
+    except ConfigError as error:
+        return _fail(str(error), 2)
+    except StoreError as error:
+        return _fail(str(error), 3)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"bestbefore: {redact(message)}", file=sys.stderr)
+    return code
+
+
+def main() -> NoReturn:
+    sys.exit(invoke(sys.argv[1:]))

@@ -1,0 +1,62 @@
+"""The options that every command takes."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from bestbefore.config import DEFAULT_PATH, Config, load_config
+from bestbefore.core.dates.single import read_date
+from bestbefore.core.errors import ConfigError
+from bestbefore.core.moments import from_ms
+from bestbefore.logs import log
+from bestbefore.stores import open_store
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Common:
+    config: Annotated[
+        Path, Parameter(name=("--config", "-c"), help="The file to read. Default: bestbefore.toml.")
+    ] = DEFAULT_PATH
+    store: Annotated[str | None, Parameter(help="A store's URL, in place of the file's.")] = None
+    verbose: Annotated[
+        bool, Parameter(name=("--verbose", "-v"), help="Log each step, and tracebacks.")
+    ] = False
+
+    @contextmanager
+    def loaded(self) -> Iterator[Config]:
+        self.start_logging()
+        config = load_config(self.config)
+        if self.store:
+            config.store = open_store(self.store)
+        with config.store:
+            yield config
+
+    def start_logging(self) -> None:
+        log.handlers = [_ToStandardError()]
+        log.setLevel(logging.DEBUG if self.verbose else logging.INFO)
+
+
+COMMON = Common()
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress display takes over sys.stderr while it runs.
+        sys.stderr.write(f"{record.levelname.lower()}: {self.format(record)}\n")
+
+
+def moment(text: str | None) -> datetime | None:
+    """The value of `--at`."""
+    if text is None:
+        return None
+    if (ms := read_date(text)) is None:
+        raise ConfigError(f"--at {text!r} is not a time; write it like 2026-05-04T14:16:47Z")
+    return from_ms(ms)

@@ -1,0 +1,60 @@
+"""Tables and JSON on standard output: styled on a terminal, plain when piped."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+
+import msgspec
+
+from bestbefore.logs import one_line
+
+Cell = str | tuple[str, str]  # text, or text and a style
+
+SEVERITY_STYLE = {"ok": "green", "degraded": "yellow", "critical": "bold red"}
+
+_NARROWEST_LAST_COLUMN = 48
+
+
+def print_json(encoded: bytes) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(encoded, indent=2) + b"\n")
+
+
+def say(text: str = "", style: str = "") -> None:
+    _print([(text, style)])
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+    """The last column is prose. Piped, a row is one line; on a terminal the prose is wrapped,
+    beside the other columns if there is room and under them if not.
+    """
+    table = [[(heading, "dim") for heading in headings]]
+    table += [[_styled(cell) for cell in row] for row in rows]
+    widths = [max(len(row[i][0]) for row in table) + 2 for i in range(len(headings) - 1)]
+    screen = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    beside = screen - sum(widths) >= min(_NARROWEST_LAST_COLUMN, max(len(r[-1][0]) for r in table))
+    indent = sum(widths) if beside else 2
+    for *cells, (prose, style) in table:
+        padded = [(text.ljust(w), look) for (text, look), w in zip(cells, widths, strict=True)]
+        lines = textwrap.wrap(prose, max(screen - indent, 20))
+        _print([*padded, (lines.pop(0) if beside and lines else "", style)])
+        for line in lines if prose != headings[-1] else ():
+            _print([(" " * indent + line, style)])
+
+
+def _styled(cell: Cell) -> tuple[str, str]:
+    text, style = (cell, "") if isinstance(cell, str) else cell
+    return one_line(text, longest=2000), style
+
+
+def _print(pieces: Sequence[tuple[str, str]]) -> None:
+    if not sys.stdout.isatty():
+        print("".join(text for text, _ in pieces).rstrip())
+        return
+    from rich import get_console
+    from rich.text import Text
+
+    line = Text.assemble(*pieces)
+    line.rstrip()
+    get_console().print(line, soft_wrap=True)

@@ -1,0 +1,116 @@
+"""`run`: fetch seeds now."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.output import Cell, print_table
+from bestbefore.core.errors import ConfigError, StoreError
+from bestbefore.core.seed import Seed
+from bestbefore.core.words import counted, listed
+from bestbefore.runner.run import OneRun, RunResult
+from bestbefore.runner.threads import run_blocking
+from bestbefore.stores.store import Store
+
+CONCURRENCY = 16
+
+_STYLES = {"published": "green", "kept": "yellow", "busy": "yellow", "failed": "bold red"}
+
+
+def run(*names: str, strict: bool = False, common: Common = COMMON) -> int:
+    """Fetch seeds and publish them. A failed fetch keeps the last good copy.
+
+    Args:
+        names: Only these seeds.
+        strict: Exit 1 unless every seed was published.
+    """
+    with common.loaded() as config:
+        seeds = config.named(names)
+        if names and (watched := [seed for seed in seeds if seed.watched]):
+            raise ConfigError(
+                "it is only watched; give it a source to run it", seed=watched[0].name
+            )
+        results = run_all([seed for seed in seeds if not seed.watched], config.store)
+    if results:
+        print_table(("SEED", "OUTCOME", "DETAIL"), [_row(*entry) for entry in results.items()])
+    else:
+        print("Nothing to run.")
+    if any(result.misconfigured for result in results.values()):
+        return 2
+    bad = {"failed", "kept", "busy"} if strict else {"failed"}
+    return int(any(result.outcome in bad for result in results.values()))
+
+
+def run_all(seeds: Sequence[Seed], store: Store) -> dict[str, RunResult]:
+    """Run some seeds side by side. If the store fails, those under way finish and no more start."""
+    results: dict[str, RunResult] = {}
+    running: list[str] = []
+    errors: list[StoreError] = []
+    waiting = iter(seeds)
+
+    async def work(show: Callable[[int, list[str]], None]) -> None:
+        for seed in waiting:
+            running.append(seed.name)
+            show(len(results), running)
+            try:
+                results[seed.name] = replace(await OneRun(seed, store).result(), data=None)
+            except StoreError as error:
+                errors.append(error)
+                return
+            finally:
+                running.remove(seed.name)
+                show(len(results), running)
+
+    async def work_together() -> None:
+        with _progress(len(seeds)) as show:
+            await asyncio.gather(*(work(show) for _ in range(CONCURRENCY)))
+
+    with _stopped_by_sigterm():
+        run_blocking(work_together())
+    if errors:
+        raise errors[0]
+    return {seed.name: results[seed.name] for seed in seeds}
+
+
+@contextmanager
+def _stopped_by_sigterm() -> Iterator[None]:
+    """SIGTERM ends the runs as Ctrl-C does, so that they release their leases."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[int, list[str]], None]]:
+    if not sys.stderr.isatty():
+        yield lambda done, running: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.BarColumn(20),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done, running: bar.update(
+            task, completed=done, description=listed(running, 3) if running else ""
+        )
+
+
+def _row(name: str, result: RunResult) -> list[Cell]:
+    if result.outcome == "published":
+        detail = counted(result.records or 0, "record")
+    else:
+        detail = result.error or "another run holds the lease"
+    return [(name, "bold"), (result.outcome, _STYLES[result.outcome]), detail]

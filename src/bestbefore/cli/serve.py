@@ -1,0 +1,26 @@
+"""`serve`: the routes."""
+
+from datetime import UTC, datetime
+from functools import partial
+
+from bestbefore.cli.options import COMMON, Common
+from bestbefore.web.app import create_app
+from bestbefore.web.site import Site
+
+
+def serve(*, host: str = "127.0.0.1", port: int = 8000, common: Common = COMMON) -> None:
+    """Serve the health report and the data.
+
+    Args:
+        host: The address to listen on. Default: 127.0.0.1.
+        port: Default: 8000.
+    """
+    import uvicorn
+
+    with common.loaded() as config:
+        uvicorn.run(
+            create_app(Site(config, partial(datetime.now, UTC))),
+            host=host,
+            port=port,
+            access_log=False,
+        )
