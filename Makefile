@@ -8,6 +8,7 @@ demo: .venv/installed
 	@$(BIN)/bestbefore demo
 
 test: .venv/installed-dev
+	@bash tests/install-programs
 	$(BIN)/pytest -q -n auto
 
 lint: .venv/installed-dev

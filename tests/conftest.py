@@ -7,7 +7,9 @@ from hypothesis import settings
 
 from bestbefore import health, load_config, logs, open_store, run_seed
 from bestbefore.cli import invoke
+from bestbefore.core import retry
 from tests.support import Clock, Publisher
+from tests.support.servers import TOKEN, RedisServer, UpstashFront
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -27,6 +29,11 @@ def no_secrets_from_other_tests(monkeypatch):
     monkeypatch.setattr(logs, "_secrets", {})
 
 
+@pytest.fixture(autouse=True)
+def retries_without_pauses(monkeypatch):
+    monkeypatch.setattr(retry, "PAUSES", (0, 0, 0))
+
+
 @pytest.fixture
 def clock():
     return Clock()
@@ -35,6 +42,36 @@ def clock():
 @pytest.fixture
 def store():
     with open_store("sqlite:///:memory:") as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def shared_redis(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis(shared_redis):
+    shared_redis.client.flushall()
+    return shared_redis
+
+
+@pytest.fixture
+def upstash(redis, monkeypatch):
+    with UpstashFront(redis).serving() as front:
+        monkeypatch.setenv("UPSTASH_REDIS_REST_URL", front.url)
+        monkeypatch.setenv("UPSTASH_REDIS_REST_TOKEN", TOKEN)
+        yield front
+
+
+@pytest.fixture(params=["sqlite", "redis", "upstash"])
+def each_store(request, tmp_path):
+    url = f"sqlite:///{tmp_path}/store.db"
+    if request.param != "sqlite":
+        server = request.getfixturevalue(request.param)
+        url = server.url if request.param == "redis" else "upstash"
+    with open_store(url) as store:
         yield store
 
 

@@ -15,7 +15,7 @@ from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts, judge
 from bestbefore.logs import one_line
-from bestbefore.stores.protocol import Size, Unreadable, Value
+from bestbefore.stores.protocol import LIST_SIZE, Size, Unreadable, Value
 from bestbefore.stores.store import Store, decoded, envelope_in
 
 _NO_DATA_SIZES = frozenset(map(len, NO_DATA))
@@ -108,7 +108,7 @@ def _gather(seeds: Sequence[Seed], store: Store) -> dict[str, Facts]:
     doubtful = []
     for seed, meta, record, size in zip(seeds, values[::2], values[1::2], sizes, strict=True):
         found = facts[seed.name] = _facts(seed, meta, record, size)
-        if found.has_data and (meta is None or size in _NO_DATA_SIZES):
+        if found.has_data and size != LIST_SIZE and (meta is None or size in _NO_DATA_SIZES):
             doubtful.append(seed)
     if doubtful:
         values, _ = store.read([seed.key for seed in doubtful])
@@ -122,7 +122,7 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
         return Facts(unreadable=meta.reason)
     if isinstance(size, Unreadable):
         return Facts(unreadable=size.reason)
-    facts = Facts(has_data=size > 0)
+    facts = Facts(has_data=size != 0)
     if meta is not None:
         facts.meta = read_meta(meta)
         if facts.meta is None:

@@ -1,6 +1,7 @@
 """The three ways in which things go wrong: our set-up, a source, or the store."""
 
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class BestBeforeError(Exception):
@@ -44,3 +45,9 @@ def nearest(word: str, known: Iterable[str]) -> str:
         return f"did you mean {names[close[0]]!r}?"
     listed = sorted(names.values())
     return f"known: {', '.join(listed[:40]) or 'none'}{', …' if len(listed) > 40 else ''}"
+
+
+def require(module: str, *, extra: str) -> None:
+    """Say how to install an optional library, before an import would fail for want of it."""
+    if find_spec(module) is None:
+        raise ConfigError(f"this needs {module}; install bestbefore with its [{extra}] extra")

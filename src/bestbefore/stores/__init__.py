@@ -1,26 +1,48 @@
 """Where data is kept: one small protocol, and a backend for each kind of store."""
 
+import os
 from pathlib import Path
 
-from bestbefore.core.errors import ConfigError
+from bestbefore.core.errors import ConfigError, require
 from bestbefore.logs import redact
+from bestbefore.stores.keyspace import Keyspace
+from bestbefore.stores.protocol import Backend
 from bestbefore.stores.store import Store
 
 DEFAULT_URL = "sqlite:///bestbefore.db"
 
 
 def open_store(url: str | Store = DEFAULT_URL) -> Store:
-    """Open `sqlite:///PATH` or `sqlite:///:memory:`. Nothing is touched until the first call."""
+    """Open `sqlite:///PATH`, `sqlite:///:memory:`, `redis://…`, `rediss://…` or `upstash`.
+
+    Nothing is touched until the first call.
+    """
     return url if isinstance(url, Store) else open_beside(url, Path())
 
 
 def open_beside(url: str, folder: Path) -> Store:
     """Open a store whose path, if it is relative, starts from `folder`."""
-    scheme, _, rest = url.strip().partition("://")
-    if scheme.lower() == "sqlite" and rest.startswith("/") and (path := rest[1:]):
+    try:
+        return Store(_backend(url.strip(), folder))
+    except ConfigError as error:
+        raise error.of(None, "store") from None
+
+
+def _backend(url: str, folder: Path) -> Backend:
+    scheme, _, rest = url.partition("://")
+    scheme = scheme.lower()
+    if scheme == "sqlite" and rest.startswith("/") and (path := rest[1:]):
         from bestbefore.stores.sqlite import MEMORY, SqliteBackend
 
-        return Store(
-            SqliteBackend(path if path == MEMORY else str(folder / Path(path).expanduser()))
-        )
-    raise ConfigError(f'{redact(url)!r} is no store; write "{DEFAULT_URL}"', setting="store")
+        return SqliteBackend(path if path == MEMORY else str(folder / Path(path).expanduser()))
+    if scheme in ("redis", "rediss") and rest:
+        require("redis", extra="redis")
+        from bestbefore.stores.redis import RedisWire
+
+        return Keyspace(RedisWire(f"{scheme}://{rest}"))
+    if url.lower() == "upstash":
+        from bestbefore.stores.upstash import UpstashWire
+
+        return Keyspace(UpstashWire(os.environ))
+    known = f'"{DEFAULT_URL}", "redis://HOST:6379" or "upstash"'
+    raise ConfigError(f"{redact(url)!r} is no store; write {known}")

@@ -13,6 +13,9 @@ class Unreadable(NamedTuple):
 Value = bytes | Unreadable | None
 Size = int | Unreadable
 
+LIST_SIZE = -1
+"""The size given for a list with entries: there is data, but no value to read."""
+
 
 class Lease(NamedTuple):
     key: str
@@ -49,19 +52,25 @@ Write = Put | Keep | Drop | Append
 
 
 class Backend(Protocol):
+    """Each call is one try, which waits `seconds` for an answer. It raises Transient where
+    another try may help, and StoreError where none will.
+    """
+
     name: str
     largest_value: int
 
-    def read(self, keys: Sequence[str], sized: Sequence[str]) -> tuple[list[Value], list[Size]]:
+    def read(
+        self, keys: Sequence[str], sized: Sequence[str], seconds: float
+    ) -> tuple[list[Value], list[Size]]:
         """The values of `keys`, and the lengths of those of `sized` (0 where absent)."""
 
-    def entries(self, key: str, last: int) -> list[bytes]:
+    def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
         """The last entries of a list, oldest first."""
 
-    def acquire(self, lease: Lease, keys: Sequence[str]) -> list[Value] | None:
+    def acquire(self, lease: Lease, keys: Sequence[str], seconds: float) -> list[Value] | None:
         """Take the lease and read `keys`, in one step. None if someone else holds it."""
 
-    def write(self, lease: Lease, writes: Sequence[Write]) -> bool:
+    def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         """Apply all the writes in one step; or none, and False, if the lease is not ours."""
 
     def close(self) -> None: ...

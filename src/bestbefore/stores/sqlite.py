@@ -12,6 +12,7 @@ import msgspec
 
 from bestbefore.core.errors import StoreError
 from bestbefore.core.payload import MIB
+from bestbefore.core.retry import Transient
 from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Size, Value, Write
 
 MEMORY = ":memory:"
@@ -27,6 +28,7 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_FORMAT}",
 )
+_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _LIVE = "(expires_at IS NULL OR expires_at > :now)"
 _SELECT = f"""
     SELECT {{}} FROM json_each(:keys) AS wanted
@@ -46,25 +48,27 @@ class SqliteBackend:
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
 
-    def read(self, keys: Sequence[str], sized: Sequence[str]) -> tuple[list[Value], list[Size]]:
-        with self._transaction("DEFERRED") as db:
+    def read(
+        self, keys: Sequence[str], sized: Sequence[str], seconds: float
+    ) -> tuple[list[Value], list[Size]]:
+        with self._transaction("DEFERRED", seconds) as db:
             return self._select(db, _VALUES, keys), self._select(db, _SIZES, sized)
 
-    def entries(self, key: str, last: int) -> list[bytes]:
-        with self._transaction("DEFERRED") as db:
+    def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
+        with self._transaction("DEFERRED", seconds) as db:
             query = "SELECT value FROM entries WHERE key = ? ORDER BY position DESC LIMIT ?"
             return [value for (value,) in db.execute(query, (key, last))][::-1]
 
-    def acquire(self, lease: Lease, keys: Sequence[str]) -> list[Value] | None:
-        with self._transaction("IMMEDIATE") as db:
+    def acquire(self, lease: Lease, keys: Sequence[str], seconds: float) -> list[Value] | None:
+        with self._transaction("IMMEDIATE", seconds) as db:
             holder, *values = self._select(db, _VALUES, [lease.key, *keys])
             if holder not in (None, lease.holder.encode()):
                 return None
             self._apply(db, Put(lease.key, lease.holder.encode(), lease.ms))
             return values
 
-    def write(self, lease: Lease, writes: Sequence[Write]) -> bool:
-        with self._transaction("IMMEDIATE") as db:
+    def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
+        with self._transaction("IMMEDIATE", seconds) as db:
             if self._select(db, _VALUES, [lease.key]) != [lease.holder.encode()]:
                 return False
             for write in writes:
@@ -108,10 +112,11 @@ class SqliteBackend:
         return int(self._clock() * 1000)
 
     @contextmanager
-    def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, mode: str, seconds: float) -> Iterator[sqlite3.Connection]:
         with self._lock:
             try:
-                db = self._connect()
+                db = self._connect(seconds)
+                db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
                 with db:
                     db.execute(f"BEGIN {mode}")
                     self._check_format(db)
@@ -119,14 +124,15 @@ class SqliteBackend:
             except (sqlite3.Error, OSError) as error:
                 if self._path != MEMORY:
                     self._disconnect()
-                raise StoreError(str(error)) from error
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                raise (Transient if code in _PASSING else StoreError)(str(error)) from error
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, seconds: float) -> sqlite3.Connection:
         # An open connection goes on reading a file that was deleted or replaced, so look.
         if self._inode is not None and os.stat(self._path).st_ino != self._inode:
             self._disconnect()
         if self._connection is None:
-            db = sqlite3.connect(self._path, 10, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(self._path, seconds, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare(db)
             except BaseException:

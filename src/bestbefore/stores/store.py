@@ -1,12 +1,15 @@
 """The store as the rest of bestbefore uses it, whichever kind it is."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 import msgspec
 
+from bestbefore.core import retry
 from bestbefore.core.envelope import Envelope, unwrap
 from bestbefore.core.errors import StoreError
+from bestbefore.core.retry import Transient
 from bestbefore.logs import describe, log, redact
 from bestbefore.stores.protocol import (
     Backend,
@@ -22,12 +25,15 @@ from bestbefore.stores.protocol import (
 
 T = TypeVar("T")
 
+_FIRST_TIMEOUT = 1.5  # seconds, doubled for each further try: a blip costs a run little
+
 
 class Store:
     """Made by `open_store`. Threads may share one; all but `close` is internal."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, sleep: Callable[[float], None] = time.sleep) -> None:
         self.backend = backend
+        self._sleep = sleep
 
     def read(
         self, keys: Sequence[str], sized: Sequence[str] = ()
@@ -54,10 +60,21 @@ class Store:
         return self._call(f"write under {lease.key}", self.backend.write, lease, writes)
 
     def _call(self, action: str, method: Callable[..., T], *arguments: Any) -> T:
-        try:
-            return method(*arguments)
-        except StoreError as error:
-            raise StoreError(f"the store {self} failed: {describe(error)}") from error
+        """Every call goes through here, so none is without retries, and none fails unlogged."""
+        tries = 0
+        while True:
+            try:
+                return method(*arguments, _FIRST_TIMEOUT * 2**tries)
+            except StoreError as error:
+                tries += 1
+                cause, wait = describe(error), None
+                if isinstance(error, Transient) and error.retry_after <= retry.LONGEST_RETRY_AFTER:
+                    wait = retry.pause(tries, error.retry_after)
+                if wait is None:
+                    log.warning("store: gave up on try %d to %s: %s", tries, action, cause)
+                    raise StoreError(f"the store {self} failed: {cause}") from error
+                log.warning("store: failed to %s (%s); retrying in %.1f s", action, cause, wait)
+                self._sleep(wait)
 
     def close(self) -> None:
         self.backend.close()

@@ -1,0 +1,175 @@
+"""A Redis keyspace as a store, whether it is reached over Redis's own protocol or over REST.
+
+Reading takes plain commands, which every proxy allows. Writing takes a script, which is the only
+way to check the lease and write in one atomic step.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+from bestbefore.core.errors import StoreError
+from bestbefore.core.retry import Transient
+from bestbefore.stores.protocol import (
+    LIST_SIZE,
+    Append,
+    Drop,
+    Keep,
+    Lease,
+    Put,
+    Size,
+    Unreadable,
+    Value,
+    Write,
+)
+
+Command = Sequence[str | bytes | int]
+
+_FORMAT, _FORMAT_KEY = 1, "bestbefore:format"
+_KEYS_AT_ONCE = 1000
+_PASSING = ("LOADING", "BUSY", "TRYAGAIN", "READONLY", "MASTERDOWN", "CLUSTERDOWN")
+
+# Both scripts are given the format key, the lease's key, and then the keys that they work on.
+_GUARD = f"""
+local format = redis.call('GET', KEYS[1])
+if format and format ~= '{_FORMAT}' then return {{'format', format}} end
+local holder = redis.call('GET', KEYS[2])
+"""
+_ACQUIRE = f"""{_GUARD}
+if holder and holder ~= ARGV[1] then return {{'busy'}} end
+redis.call('SET', KEYS[2], ARGV[1], 'PX', ARGV[2])
+local found = {{'ours'}}
+for i = 3, #KEYS do
+  local value = redis.pcall('GET', KEYS[i])
+  if type(value) == 'table' then found[i - 1] = {{value.err}} else found[i - 1] = value or 0 end
+end
+return found
+"""
+_WRITE = f"""{_GUARD}
+if holder ~= ARGV[1] then return {{'busy'}} end
+if not format then redis.call('SET', KEYS[1], '{_FORMAT}') end
+for i = 3, #KEYS do
+  local key, verb, value, number = KEYS[i], ARGV[3 * i - 7], ARGV[3 * i - 6], ARGV[3 * i - 5]
+  if verb == 'put' and number == '0' then redis.call('SET', key, value)
+  elseif verb == 'put' then redis.call('SET', key, value, 'PX', number)
+  elseif verb == 'drop' then redis.call('DEL', key)
+  elseif verb == 'keep' and number == '0' then redis.call('PERSIST', key)
+  elseif verb == 'keep' then
+    local left = redis.call('PTTL', key)
+    if left >= 0 and left < tonumber(number) then redis.call('PEXPIRE', key, number) end
+  else
+    -- A script that fails half way is not undone, so a key of another type must not stop it.
+    if type(redis.pcall('RPUSH', key, value)) == 'table' then
+      redis.call('DEL', key)
+      redis.call('RPUSH', key, value)
+    end
+    redis.call('LTRIM', key, '-' .. number, -1)
+  end
+end
+return {{'ours'}}
+"""
+
+
+class Wire(Protocol):
+    name: str
+    largest_value: int
+
+    def execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
+        """Each command's reply, in one round trip: text as bytes, an error as Unreadable."""
+
+    def close(self) -> None: ...
+
+
+class Keyspace:
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self.name, self.largest_value, self.close = wire.name, wire.largest_value, wire.close
+
+    def read(
+        self, keys: Sequence[str], sized: Sequence[str], seconds: float
+    ) -> tuple[list[Value], list[Size]]:
+        # MGET gives nil for a key of another type, as for an absent one; EXISTS tells them apart.
+        batches = list(_batches(keys))
+        commands: list[Command] = [("GET", _FORMAT_KEY)]
+        commands += [(verb, *batch) for batch in batches for verb in ("MGET", "EXISTS")]
+        commands += [("STRLEN", key) for key in sized]
+        format, *replies = self._execute(commands, seconds)
+        if isinstance(format, bytes) and format != b"%d" % _FORMAT:
+            raise _newer(format)
+        values: list[Value] = []
+        for batch, found, present in zip(batches, replies[::2], replies[1::2], strict=False):
+            if isinstance(found, Unreadable) or len(batch) - found.count(None) != present:
+                found = self._execute([("GET", key) for key in batch], seconds)
+            values += found
+        return values, self._with_lists(sized, replies[2 * len(batches) :], seconds)
+
+    def _with_lists(self, keys: Sequence[str], sizes: list[Size], seconds: float) -> list[Size]:
+        """Another program may keep its data in a list, which has a length of another kind."""
+        odd = [i for i, size in enumerate(sizes) if isinstance(size, Unreadable)]
+        lengths = self._execute([("LLEN", keys[i]) for i in odd], seconds) if odd else []
+        for i, length in zip(odd, lengths, strict=True):
+            if isinstance(length, int) and length:
+                sizes[i] = LIST_SIZE
+        return sizes
+
+    def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
+        (found,) = self._execute([("LRANGE", key, -last, -1)], seconds)
+        if isinstance(found, Unreadable):
+            raise StoreError(f"{key} is unreadable: {found.reason}")
+        return list(found)
+
+    def acquire(self, lease: Lease, keys: Sequence[str], seconds: float) -> list[Value] | None:
+        found = self._script(_ACQUIRE, lease, keys, [lease.ms], seconds)
+        if found is None:
+            return None
+        return [Unreadable(v[0].decode()) if isinstance(v, list) else v or None for v in found]
+
+    def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
+        arguments = [argument for write in writes for argument in _arguments(write)]
+        keys = [write.key for write in writes]
+        return self._script(_WRITE, lease, keys, arguments, seconds) is not None
+
+    def _script(
+        self, script: str, lease: Lease, keys: Sequence[str], arguments: Command, seconds: float
+    ) -> list[Any] | None:
+        # EVAL, not EVALSHA: a restarted server would cost a round trip to say that it forgot.
+        keys = [_FORMAT_KEY, lease.key, *keys]
+        command = ("EVAL", script, len(keys), *keys, lease.holder, *arguments)
+        (reply,) = self._execute([command], seconds)
+        if isinstance(reply, Unreadable) and "eval" in reply.reason.lower():
+            raise StoreError(
+                f"it refuses scripts ({reply.reason}), and publishing needs EVAL; seeds can be"
+                " watched here, but to publish, connect to Redis itself with redis://"
+            )
+        if isinstance(reply, Unreadable):
+            raise StoreError(reply.reason)
+        if reply[0] == b"format":
+            raise _newer(reply[1])
+        return list(reply[1:]) if reply[0] == b"ours" else None
+
+    def _execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
+        replies = self._wire.execute(commands, seconds)
+        for reply in replies:
+            if type(reply) is Unreadable and reply.reason.startswith(_PASSING):
+                raise Transient(reply.reason)
+        return replies
+
+
+def _arguments(write: Write) -> Command:
+    match write:
+        case Put(_, value, ttl):
+            return "put", value, ttl or 0
+        case Keep(_, ttl):
+            return "keep", "", ttl or 0
+        case Drop():
+            return "drop", "", 0
+        case Append(_, value, limit):
+            return "append", value, limit
+
+
+def _batches(keys: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (keys[start : start + _KEYS_AT_ONCE] for start in range(0, len(keys), _KEYS_AT_ONCE))
+
+
+def _newer(format: bytes) -> StoreError:
+    shown = format[:20].decode(errors="replace")
+    return StoreError(f"it has the newer format {shown}; upgrade bestbefore to open it")

@@ -1,0 +1,76 @@
+"""Redis over its own protocol."""
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from bestbefore.core.errors import ConfigError, StoreError
+from bestbefore.core.payload import MIB
+from bestbefore.core.retry import Transient
+from bestbefore.logs import conceal
+from bestbefore.stores.keyspace import Command
+from bestbefore.stores.protocol import Unreadable
+
+
+class RedisWire:
+    largest_value = 64 * MIB
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._pools: dict[float, redis.ConnectionPool] = {}  # a timeout belongs to a connection
+        try:
+            parts = urlsplit(url)
+            self._pool(0).make_connection()
+        except (ValueError, TypeError, redis.RedisError):
+            # Not quoted: a password with a stray character in it is the likeliest cause.
+            problem = "it is not a valid Redis URL; write redis://:PASSWORD@HOST:6379/0"
+            raise ConfigError(f"{problem}, with / ? # in a password %-escaped") from None
+        conceal(unquote(parts.password or ""), "REDIS_PASSWORD")
+        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    def execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
+        pool = self._pool(seconds)
+        try:
+            connection: Any = pool.get_connection()
+            try:
+                connection.send_packed_command(connection.pack_commands(commands))
+                return [_reply(connection) for _ in commands]
+            except BaseException:
+                connection.disconnect()  # it may hold replies that would answer the next call
+                raise
+            finally:
+                pool.release(connection)
+        except (redis.AuthenticationError, redis.ResponseError) as error:
+            raise StoreError(str(error)) from error
+        except (redis.RedisError, OSError) as error:
+            raise Transient(str(error)) from error
+
+    def _pool(self, seconds: float) -> redis.ConnectionPool:
+        if seconds not in self._pools:
+            self._pools[seconds] = redis.ConnectionPool.from_url(
+                self._url,
+                socket_timeout=seconds,
+                socket_connect_timeout=seconds,
+                max_connections=10_000,
+                retry=Retry(NoBackoff(), 0),  # the store has the one retry policy
+                protocol=2,  # with the next line, a new connection needs no greeting
+                driver_info=None,
+            )
+        return self._pools[seconds]
+
+    def close(self) -> None:
+        for pool in list(self._pools.values()):
+            pool.disconnect()
+
+
+def _reply(connection: Any) -> Any:
+    try:
+        return connection.read_response()
+    except redis.ReadOnlyError:  # a replica since a failover; a new connection finds the primary
+        raise redis.ConnectionError("the server is a read-only replica") from None
+    except redis.ResponseError as error:
+        return Unreadable(str(error))

@@ -1,0 +1,180 @@
+import json
+import subprocess
+from datetime import UTC, datetime
+
+import pytest
+
+from bestbefore import ConfigError, Seed, StoreError, health, open_store, run_seed
+from bestbefore.stores import store as store_module
+from tests.support import NOW, Reply, Upstream, ms, shared
+from tests.support.servers import TOKEN, RedisServer, Relay, free_port, program
+
+SEED = Seed("it", fetch=Upstream([1]))
+META = json.dumps({"fetchedAt": ms(NOW), "recordCount": 1})
+
+
+def statuses(store, *names):
+    checks = health(map(Seed, names), store=store, at=NOW).to_dict()["checks"]
+    return [check["status"] for check in checks.values()]
+
+
+def test_a_run_costs_two_round_trips_and_a_sweep_one(redis):
+    with Relay(redis.port).serving() as relay, open_store(relay.url) as store:
+        assert run_seed(Seed("it", parts={"a": Upstream([1])}), store=store).outcome == "published"
+        assert relay.trips == 2
+        assert statuses(store, "it", "other")[1] == "EMPTY"
+        assert relay.trips == 3
+
+
+@pytest.mark.parametrize("lost", ["request", "reply"])
+@pytest.mark.parametrize("trip", [1, 2])
+def test_a_real_timeout_changes_no_exit_code(redis, configure, cli, monkeypatch, trip, lost):
+    monkeypatch.setattr(store_module, "_FIRST_TIMEOUT", 0.3)
+    configure('[seeds.it]\njson = "it.json"').with_name("it.json").write_text("[1]")
+    with Relay(redis.port).serving() as relay:
+        relay.lose[trip] = lost
+        code, out, err = cli("run", "--strict", "--store", relay.url)
+    assert (code, "published" in out, "Timeout" in err) == (0, True, True)
+    assert redis.client.llen("bestbefore:runs:seed:it") == 1
+
+
+def test_a_store_that_is_down_exits_3_without_its_password(configure, cli):
+    configure('[seeds.it]\njson = "it.json"')
+    for command in ("run", "status", "check"):
+        code, _, err = cli(command, "--store", f"redis://:hunter22@127.0.0.1:{free_port()}")
+        assert (code, "gave up on try 4" in err, "hunter22" in err) == (3, True, False)
+
+
+@pytest.mark.parametrize("url", ["redis", "upstash"])
+def test_one_seeds_unreadable_keys_are_its_own_problem(redis, upstash, url):
+    for name in ("fine", "odd", "hash", "list"):
+        redis.client.set(f"seed-meta:{name}", META)
+    redis.client.mset({"seed:fine": "[1]", "seed:odd": "[1]"})
+    redis.client.delete("seed-meta:odd")
+    redis.client.rpush("seed-meta:odd", "x")
+    redis.client.hset("seed:hash", "a", "b")
+    redis.client.rpush("seed:list", "x")
+    found = statuses(
+        open_store(redis.url if url == "redis" else url), "fine", "odd", "hash", "list"
+    )
+    assert found == ["OK", "REDIS_PARTIAL", "REDIS_PARTIAL", "OK"]
+
+
+def test_a_user_who_may_read_some_keys_sees_those(redis):
+    redis.client.mset({"seed:a": "[1]", "seed-meta:a": META})
+    redis.client.execute_command("ACL SETUSER watcher on >secret +@read ~*:a")
+    store = open_store(redis.url.replace("//", "//watcher:secret@"))
+    assert statuses(store, "a", "b") == ["OK", "REDIS_PARTIAL"]
+    with pytest.raises(StoreError, match="refuses scripts"):
+        run_seed(SEED, store=store)
+
+
+def test_a_newer_format_is_refused_untouched(redis):
+    redis.client.set("bestbefore:format", "2")
+    for use in (lambda store: run_seed(SEED, store=store), lambda store: statuses(store, "it")):
+        with pytest.raises(StoreError, match="newer format 2"):
+            use(open_store(redis.url))
+    assert redis.client.dbsize() == 1
+
+
+def test_tls(tmp_path):
+    cert, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl"), *request.split(), "-keyout", key, "-out", cert]
+    subprocess.run(command, check=True, capture_output=True)
+    tls = f"--tls-port {port} --tls-cert-file {cert} --tls-key-file {key} --tls-auth-clients no"
+    with RedisServer(tmp_path, *tls.split()):
+        url = f"rediss://127.0.0.1:{port}"
+        assert run_seed(SEED, store=open_store(f"{url}?ssl_ca_certs={cert}")).outcome == "published"
+        with pytest.raises(StoreError, match="certificate"):
+            run_seed(SEED, store=open_store(url))
+
+
+def test_a_401_is_tried_once(upstash, monkeypatch, caplog):
+    monkeypatch.setenv("UPSTASH_REDIS_REST_TOKEN", "a-wrong-token")
+    with pytest.raises(StoreError, match="HTTP 401"):
+        run_seed(SEED, store=open_store("upstash"))
+    assert (len(upstash.requests), "gave up on try 1" in caplog.text) == (1, True)
+
+
+def test_a_429_waits_for_its_retry_after(upstash, caplog):
+    upstash.faults = [Reply(TOKEN, 429, {"Retry-After": "7"}), Reply("", 503), Reply("<html>")]
+    waits = []
+    store = store_module.Store(open_store("upstash").backend, waits.append)
+    assert run_seed(SEED, store=store).outcome == "published"
+    assert (waits, TOKEN in caplog.text) == ([7, 0, 0], False)
+
+
+def test_a_proxy_without_scripts_can_be_watched_but_not_published_to(redis, upstash):
+    upstash.refused = ("EVAL",)
+    redis.client.mset({"seed:it": "[1]", "seed-meta:it": META})
+    assert (
+        statuses(open_store("upstash"), *(f"{'x' * 150}{n}" for n in range(1500)), "it")[-1] == "OK"
+    )
+    assert max(len(request.body) for request in upstash.requests) < 2**20
+    with pytest.raises(StoreError, match="publishing needs EVAL"):
+        run_seed(SEED, store=open_store("upstash"))
+
+
+def test_upstash_has_a_lower_limit_and_needs_its_variables(upstash, monkeypatch):
+    large = Seed("it", fetch=Upstream(["x" * 5 * 2**20]))
+    assert "5 MiB" in run_seed(large, store=open_store("upstash")).error
+    monkeypatch.delenv("UPSTASH_REDIS_REST_TOKEN")
+    with pytest.raises(ConfigError, match="UPSTASH_REDIS_REST_TOKEN"):
+        open_store("upstash")
+
+
+def as_recorded(run):
+    """The seed that a recorded run describes."""
+    words, settings = run["options"], run["seed"]
+    budget = settings["maxContentAgeMin"]
+
+    def dates(data):
+        assert "hook raises" not in words
+        return [item["publishedAt"] for item in data["items"] if not item.get("_synthetic")]
+
+    def public(data):
+        return {"items": [{k: v for k, v in i.items() if k[0] != "_"} for i in data["items"]]}
+
+    def extras(data):
+        return {"demo:reports-top:v1": {"items": data["items"][:1]}, "demo:reports-copy:v1": data}
+
+    return Seed(
+        "reports",
+        fetch=Upstream(run["fetched"] or OSError("down")),
+        key=settings["key"],
+        ttl=f"{settings['ttlSeconds']}s",
+        source_version=settings["sourceVersion"],
+        schema_version=settings["schemaVersion"],
+        count=lambda data: len(data["items"]),
+        max_content_age=budget and f"{budget}m",
+        content_dates=budget and dates,
+        allow_empty="are permitted" in words,
+        transform=public if "transform" in words else None,
+        validate=lambda data: "at least 2" not in words or len(data["items"]) >= 2,
+        extra_keys=extras if "Extra key" in words else None,
+    )
+
+
+def test_we_store_what_was_recorded_apart_from_the_listed_differences(redis):
+    for run in json.loads(shared("wire/writes.json").read_text()):
+        redis.client.flushall()
+        for key, value in run["before"].items():
+            redis.client.set(key, value, ex=run["ttlBefore"][key])
+        now = datetime.fromtimestamp(run["now"] / 1000, UTC)
+        run_seed(as_recorded(run), store=open_store(redis.url), clock=lambda now=now: now)
+        keys = [key.decode() for key in redis.client.keys("[^b]*")]
+        ours = {key: redis.client.get(key).decode() for key in keys}
+        theirs, ttls = run["after"], run["ttl"] | {"demo:reports-top:v1": 86400}
+        theirs.pop("seed-meta:demo:reports-top", None)  # an extra key has no meta or TTL of its own
+        if run["name"].startswith("legacy"):  # we always write an envelope
+            payload = json.loads(ours["demo:reports:v1"])["data"]
+            assert payload == json.loads(theirs["demo:reports:v1"])
+            theirs["demo:reports:v1"] = ours["demo:reports:v1"]
+        if run["name"] in ("validate-fail-no-copy", "validate-fail-legacy-copy"):
+            theirs = run["before"]  # a rejection never stamps the meta
+        if run["name"] != "lock-held":  # and never shortens its life
+            ttls["seed-meta:demo:reports"] = max(ttls.get("seed-meta:demo:reports", 0), 604800)
+        assert ours == theirs, run["name"]
+        for key in keys:
+            assert ttls[key] - 60 < redis.client.ttl(key) <= ttls[key], (run["name"], key)
