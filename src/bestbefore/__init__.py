@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bestbefore.core.errors import ConfigError as ConfigError
     from bestbefore.core.errors import FetchError as FetchError
     from bestbefore.core.errors import StoreError as StoreError
+    from bestbefore.core.parts import Part as Part
     from bestbefore.core.seed import Seed as Seed
     from bestbefore.report import health as health
     from bestbefore.report import read as read
@@ -32,6 +33,7 @@ _HOMES = {
     "Budget": "core.budget",
     "ConfigError": "core.errors",
     "FetchError": "core.errors",
+    "Part": "core.parts",
     "Run": "runner.context",
     "Seed": "core.seed",
     "StoreError": "core.errors",

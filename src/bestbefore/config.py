@@ -26,6 +26,7 @@ from bestbefore.stores.store import Store
 DEFAULT_PATH = Path("bestbefore.toml")
 SOURCES: dict[str, type[Source]] = {kind.kind: kind for kind in (FeedSource, JsonSource)}
 SEED_SETTINGS = tuple(argument for argument in ARGUMENTS if argument not in FUNCTIONS)
+_EXPANDED = frozenset(SEED_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
 TOP_SETTINGS = ("store", "mirror", "seeds")
 
 
@@ -87,7 +88,7 @@ class Config:
         own = ("keep_data", *source.settings) if source else ("keep_data",) if kinds else ()
         refuse_unknown(table, (*SEED_SETTINGS, "use", *SOURCES, *own), name)
         for setting, value in table.items():
-            if setting in SEED_SETTINGS and isinstance(value, str) and "${" in value:
+            if setting in _EXPANDED and isinstance(value, str) and "${" in value:
                 declared.given[setting] = declared.get(setting, self._secrets.expand)
         if source:
             return seed_from(source, declared, self.folder)
@@ -95,7 +96,10 @@ class Config:
             return Seed(name, **declared.given)
         used = declared.get("use", self._import)
         assert used
-        seed = used.replace(name, **{s: v for s, v in declared.given.items() if s in SEED_SETTINGS})
+        changes = {s: v for s, v in declared.given.items() if s in SEED_SETTINGS}
+        if table["use"] in catalog.NAMES and "mirror" in self._document:
+            changes.setdefault("request_interval", None)  # that limit is the real publisher's
+        seed = used.replace(name, **changes)
         keep_data = declared.get("keep_data", valid.flag) is not False
         seed.origin = seed.origin._replace(identity=table["use"], keep_data=keep_data)
         return seed

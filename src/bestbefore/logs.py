@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 import traceback
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 from bestbefore.core.errors import BestBeforeError
@@ -72,3 +73,15 @@ def guard(name: str) -> logging.Logger:
 
 log = guard("bestbefore")
 guard("httpx2")  # it logs each URL, query and all
+
+
+class SeedLog(logging.LoggerAdapter[logging.Logger]):
+    """The log, with each line under a seed's name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(log, {"seed": name})
+        self._name = name
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        name = self._name.replace("%", "%%") if args else self._name
+        super().log(level, f"{name}: {msg}", *args, **kwargs)

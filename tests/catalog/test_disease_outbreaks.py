@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import NOW, at, end_of, ms, rss, shared, stored
+from tests.support import NOW, at, end_of, ms, put, rss, shared, stored
 
 FIELDS = {
     *("id", "disease", "location", "countryCode", "alertLevel", "summary"),
@@ -54,3 +54,21 @@ def test_an_undated_item_gets_the_fetch_time_and_is_never_fresh(seed, publisher,
     (item,) = run(seed).data["outbreaks"]
     assert (item["publishedAt"], item["disease"], set(item)) == (ms(NOW), "Cholera", FIELDS)
     assert (check(seed)["status"], check(seed)["newestItemAt"]) == ("STALE_CONTENT", None)
+
+
+def test_a_failing_source_keeps_its_items_and_warns(seed, publisher, run, check, clock):
+    publisher.routes["cdc.gov"] = rss(("Cholera in Haiti", NOW))
+    first = run(seed).data
+    clock.advance(hours=6)
+    publisher.routes = {"outbreaknewstoday": rss(("Measles in Peru", clock()))}
+    assert run(seed).data["outbreaks"][1:] == first["outbreaks"]
+    assert (check(seed)["status"], check(seed)["contentAgeMin"]) == ("OK", 0)
+    assert any(warning.startswith("CDC began to fail") for warning in check(seed)["warnings"])
+
+
+def test_another_writers_items_are_taken_over_without_its_invented_dates(seed, run, check, store):
+    item = dict.fromkeys(FIELDS, "") | {"sourceName": "WHO"}
+    items = [item | {"disease": str(n), "publishedAt": ms(NOW) - n * 10**9} for n in (0, 1)]
+    put(store, {seed.key: {"outbreaks": items, "fetchedAt": ms(NOW)}})
+    assert run(seed).records == 2
+    assert check(seed)["newestItemAt"] == ms(NOW) - 10**9

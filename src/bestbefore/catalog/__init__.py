@@ -5,7 +5,7 @@ from importlib import import_module
 from bestbefore.core.errors import ConfigError, nearest
 from bestbefore.core.seed import Seed
 
-NAMES = ("disease_outbreaks",)
+NAMES = ("disease_outbreaks", "gdelt_intel")
 
 
 def built_in(name: str) -> Seed:

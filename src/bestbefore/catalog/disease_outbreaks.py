@@ -1,14 +1,15 @@
 """Disease outbreaks, merged from the WHO, two news feeds and ThinkGlobalHealth."""
 
-import asyncio
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bestbefore import FetchError, Seed, read_date, read_feed
+from bestbefore import FetchError, Part, Seed, read_date, read_feed
 from bestbefore.catalog._countries import country_in
 from bestbefore.catalog._outbreak import Outbreak, mentions_illness, number, outbreak
 from bestbefore.catalog._think_global_health import alerts_in
+from bestbefore.catalog._values import ms
 
 if TYPE_CHECKING:
     from bestbefore import Run
@@ -43,7 +44,7 @@ async def who(run: "Run") -> list[Outbreak]:
             WHO_PAGES + (row.get("ItemDefaultUrl") or ""),
             "",
             row.get("PublicationDateAndTime"),
-            _ms(run.now),
+            ms(run.now),
         )
         for row in answer["value"]
         if row.get("Title")
@@ -53,14 +54,14 @@ async def who(run: "Run") -> list[Outbreak]:
 async def news(source: str, run: "Run") -> list[Outbreak]:
     response = await run.http.get(FEEDS[source])
     return [
-        outbreak(source, item["title"], item["link"], item["summary"], item["date"], _ms(run.now))
+        outbreak(source, item["title"], item["link"], item["summary"], item["date"], ms(run.now))
         for item in read_feed(response.content, response.headers.get("content-type", ""))
     ]
 
 
 async def tracker(run: "Run") -> list[Outbreak]:
     """The 90 days up to its own newest alert, so that a stall shows as old and not as nothing."""
-    now = _ms(run.now)
+    now = ms(run.now)
     days = [(_day(alert), alert) for alert in alerts_in((await run.http.get(BUNDLE)).text)]
     newest = max((day for day, _ in days if day and day < now + 2 * DAY), default=now)
     recent = [(day, alert) for day, alert in days if day is None or day >= newest - 90 * DAY]
@@ -98,15 +99,24 @@ SOURCES: dict[str, Any] = {
 }
 
 
-async def fetch(run: "Run") -> dict[str, Any]:
-    answers = await asyncio.gather(*(get(run) for get in SOURCES.values()), return_exceptions=True)
-    items: list[Outbreak] = []
-    for source, answer in zip(SOURCES, answers, strict=True):
-        if isinstance(answer, BaseException):
-            run.log.warning("%s failed: %s", source, answer)
-        else:
-            items += answer
-    return merged(items, _ms(run.now))
+def combine(parts: Mapping[str, Part]) -> dict[str, Any]:
+    fetched_at = max(part.fetched_at for part in parts.values())
+    return merged([item for part in parts.values() for item in part.data], ms(fetched_at))
+
+
+def adopt(stored: dict[str, Any]) -> dict[str, Part]:
+    """From another writer's payload, in which a date near the time of its run was invented."""
+    fetched_at = read_date(stored.get("fetchedAt")) or 0
+    parts: dict[str, Part] = {}
+    for item in stored.get("outbreaks", []):
+        invented = not fetched_at or item["publishedAt"] > fetched_at - DAY // 24
+        date = None if invented else item["publishedAt"]
+        helpers = {"_publishedAtIsSynthetic": invented, "_originalPublishedMs": date}
+        part = Part([], datetime.fromtimestamp(fetched_at / 1000, UTC))
+        parts.setdefault(item["sourceName"], part).data.append(
+            item | helpers | {"_writtenDate": date}
+        )
+    return parts
 
 
 def merged(items: list[Outbreak], fetched_at: int) -> dict[str, Any]:
@@ -128,8 +138,12 @@ def merged(items: list[Outbreak], fetched_at: int) -> dict[str, Any]:
     return {"outbreaks": outbreaks, "fetchedAt": fetched_at, "alertLevelMethodologyVersion": "v1"}
 
 
-def own_dates(data: dict[str, Any]) -> list[Any]:
-    return [None if o["_publishedAtIsSynthetic"] else o["_writtenDate"] for o in data["outbreaks"]]
+def own_dates(data: dict[str, Any]) -> dict[str, list[Any]]:
+    dates: dict[str, list[Any]] = {}
+    for item in data["outbreaks"]:
+        date = None if item["_publishedAtIsSynthetic"] else item["_writtenDate"]
+        dates.setdefault(item["sourceName"], []).append(date)
+    return dates
 
 
 def without_helpers(data: dict[str, Any]) -> dict[str, Any]:
@@ -137,13 +151,11 @@ def without_helpers(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"outbreaks": public}
 
 
-def _ms(moment: datetime) -> int:
-    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(milliseconds=1)
-
-
 seed = Seed(
     "diseaseOutbreaks",
-    fetch=fetch,
+    parts=SOURCES,
+    combine=combine,
+    adopt=adopt,
     key="health:disease-outbreaks:v1",
     source_version="who-api-cdc-ont-v6",
     every="6h",

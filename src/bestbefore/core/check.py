@@ -43,6 +43,14 @@ class LastRun(Struct, omit_defaults=True, gc=False):
     error: str | None = None
 
 
+class PartCheck(Struct, rename="camel", gc=False):
+    fetched_at: int | None
+    newest_item_at: int | None
+    content_age_min: int | None
+    max_content_age_min: int | UnsetType = UNSET
+    error: str | UnsetType = UNSET
+
+
 class Check(Struct, rename="camel", gc=False):
     """UNSET fields do not apply and are left out; None means that the figure is unknown."""
 
@@ -57,6 +65,8 @@ class Check(Struct, rename="camel", gc=False):
     max_content_age_min: int | UnsetType = UNSET
     newest_item_at: int | UnsetType | None = UNSET
     oldest_item_at: int | UnsetType | None = UNSET
+    parts: dict[str, PartCheck] | UnsetType = UNSET
+    stale_parts: list[str] | UnsetType = UNSET
     warnings: list[str] | UnsetType = UNSET
     best_before: str | None = None
     last_run: LastRun | UnsetType = UNSET

@@ -1,18 +1,18 @@
 """A seed's clocks, each read against its budget."""
 
 from bestbefore.core.budget import Budget
-from bestbefore.core.check import Check
-from bestbefore.core.envelope import Meta
+from bestbefore.core.check import Check, PartCheck
+from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.moments import MINUTE, age
-from bestbefore.core.records import RunRecord
+from bestbefore.core.records import Failing, RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.core.words import ago, beyond, roughly
+from bestbefore.core.words import ago, beyond, listed, roughly
+
+_NEVER_FETCHED = PartMeta()
 
 
 class Clocks:
     """Fills in a check's figures, and keeps a clause for the reason about each clock."""
-
-    __slots__ = ("_check", "_now", "best_before", "fine", "run", "run_spent", "spent")
 
     def __init__(
         self, check: Check, seed: Seed, meta: Meta, record: RunRecord | None, now: int
@@ -22,9 +22,13 @@ class Clocks:
         self.best_before: int | None = None
         self.spent: list[str] = []  # about the content; the run clock has a clause of its own
         self.fine: list[str] = []
+        self.uncovered = ""  # about parts without a budget that have failed for too long
+        self.our_fetch = False  # what is old would be newer, perhaps, if we could fetch it
         self._read_run_age(seed.max_stale, meta.fetched_at)
         if check.records or not seed.allow_empty:
-            self._read_content_age(seed, meta)
+            self._read_content_age(seed, meta, record)
+            if seed.parts or seed.max_part_age or (seed.watched and meta.parts):
+                self._read_parts(seed, meta.parts or {}, record.failing if record else {})
         elif (budget := content_budget(seed, meta)) is not None:
             check.content_age_min = check.newest_item_at = check.oldest_item_at = None
             check.max_content_age_min = budget.minutes(now)
@@ -53,10 +57,17 @@ class Clocks:
         else:
             self.run = f"the job ran {ago(elapsed)}"
 
-    def _read_content_age(self, seed: Seed, meta: Meta) -> None:
-        if (budget := content_budget(seed, meta)) is None:
-            return
+    def _read_content_age(self, seed: Seed, meta: Meta, record: RunRecord | None) -> None:
         check = self._check
+        if (budget := content_budget(seed, meta)) is None:
+            if seed.content_dates and record:  # the meta has dates only beside their budget
+                last = record.last
+                check.newest_item_at, check.oldest_item_at = (
+                    last.newest_item_at,
+                    last.oldest_item_at,
+                )
+                check.content_age_min = age(last.newest_item_at, self._now)
+            return
         elapsed, allowed = self._start(meta.newest_item_at, budget)
         check.content_age_min, check.max_content_age_min = elapsed, allowed
         check.newest_item_at, check.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
@@ -69,9 +80,68 @@ class Clocks:
         else:
             self.fine.append(f"the newest item is {roughly(elapsed)} old")
 
+    def _read_parts(
+        self, seed: Seed, stored: dict[str, PartMeta], failing: dict[str, Failing]
+    ) -> None:
+        names = list(dict.fromkeys([*seed.parts, *stored]))
+        checks: dict[str, PartCheck] = {}
+        stale: dict[str, str] = {}
+        uncovered = []
+        for name in names:
+            part, failure = stored.get(name, _NEVER_FETCHED), failing.get(name)
+            newest = part.newest_item_at
+            checks[name] = PartCheck(part.fetched_at, newest, age(newest, self._now))
+            if failure:
+                checks[name].error = failure.error
+            if budget := _part_budget(seed, name, part):
+                elapsed, allowed = self._start(newest, budget)
+                checks[name].max_content_age_min = allowed
+                if elapsed is None and not part.empty:
+                    stale[name] = "has no usable date" if part.fetched_at else "has never answered"
+                elif elapsed is not None and elapsed > allowed:
+                    stale[name] = f"is {beyond(elapsed, allowed)} old (budget: {budget})"
+            elif failure and (age(failure.since, self._now) or 0) > self._check.max_stale_min:
+                uncovered.append(name)
+
+        self._check.parts = checks
+        if stale or uncovered:
+            self._check.stale_parts = [*stale, *uncovered]
+        if self.spent and failing:  # the whole is old: is the part with its newest item failing?
+            newest = self._check.newest_item_at or None
+            leaders = [name for name in names if checks[name].newest_item_at == newest]
+            self.our_fetch = any(name in failing for name in leaders or failing)
+        self.our_fetch |= any(name in failing for name in stale)
+        if uncovered:
+            have = "has" if len(uncovered) == 1 else "have"
+            self.uncovered = f"{listed(uncovered)} {have} been failing for over {seed.max_stale}"
+        if stale:
+            self.spent.append(_about(stale, checks))
+        elif seed.max_part_age and not checks:
+            self.spent.append("no part has a usable date")
+        elif seed.max_part_age:
+            self.fine.append("every part is within its budget")
+
+
+def _about(stale: dict[str, str], checks: dict[str, PartCheck]) -> str:
+    oldest = min(stale, key=lambda name: checks[name].newest_item_at or 0)
+    if len(stale) == 1:
+        return f"the part {oldest} {stale[oldest]}"
+    which = f"{len(stale):,} of {len(checks):,} parts are stale ({listed(list(stale), 6)})"
+    return f"{which}, of which {oldest} {stale[oldest]}"
+
+
+def _part_budget(seed: Seed, name: str, part: PartMeta) -> Budget | None:
+    if seed.max_part_age or not seed.watched:
+        return seed.part_budget(name)
+    return _stored(part.max_content_age_min)
+
 
 def content_budget(seed: Seed, meta: Meta) -> Budget | None:
     """The declaration wins. Where a watched seed has none, its writer's budget opts it in."""
-    if seed.max_content_age is None and seed.watched and meta.max_content_age_min is not None:
-        return Budget(min(meta.max_content_age_min, 10**8) * MINUTE)
+    if seed.max_content_age is None and seed.watched:
+        return _stored(meta.max_content_age_min)
     return seed.max_content_age
+
+
+def _stored(minutes: int | None) -> Budget | None:
+    return None if minutes is None else Budget(min(minutes, 10**8) * MINUTE)

@@ -83,3 +83,9 @@ def content_budget(value: Any) -> Budget:
     if budget.ms % MINUTE:
         raise ConfigError(f'{value!r} is not whole minutes; write "{in_minutes(budget)}"')
     return budget
+
+
+def proxy(value: object) -> str:
+    if not re.match(r"https?://|socks5h?://|\$\{", text(value)):
+        raise ConfigError('it must be a URL, such as "http://HOST:3128" or "${PROXY_URL}"')
+    return str(value)

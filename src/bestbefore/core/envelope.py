@@ -18,7 +18,16 @@ _LEAST_META_TTL = 7 * DAY
 _LARGEST_INSTANT = 7000 * YEAR
 _MIRRORED = frozenset(
     ("fetchedAt", "recordCount", "count", "sourceVersion", "status", "sourceState"),
-) | {"newestItemAt", "oldestItemAt", "maxContentAgeMin"}
+) | {"newestItemAt", "oldestItemAt", "maxContentAgeMin", "parts"}
+
+
+class PartMeta(Struct, rename="camel", omit_defaults=True, gc=False):
+    """One part of a stored copy. A part that has never answered has no `fetchedAt`."""
+
+    fetched_at: int | None = None
+    newest_item_at: int | None = None
+    max_content_age_min: int | None = None
+    empty: bool = False  # and allowed to be
 
 
 class Meta(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -30,6 +39,7 @@ class Meta(Struct, rename="camel", omit_defaults=True, gc=False):
     newest_item_at: int | None = None
     oldest_item_at: int | None = None
     max_content_age_min: int | None = None
+    parts: dict[str, PartMeta] | None = None
     error: str | None = None
 
 
@@ -87,6 +97,8 @@ def header_of(meta: Meta, schema_version: int) -> dict[str, Any]:
         header["newestItemAt"] = meta.newest_item_at
         header["oldestItemAt"] = meta.oldest_item_at
         header["maxContentAgeMin"] = meta.max_content_age_min
+    if meta.parts is not None:
+        header["parts"] = msgspec.to_builtins(meta.parts)
     return header
 
 
@@ -125,8 +137,24 @@ def meta_from(fields: dict[str, Any]) -> Meta:
         newest_item_at=_number(fields.get("newestItemAt")) or None,
         oldest_item_at=_number(fields.get("oldestItemAt")) or None,
         max_content_age_min=_number(fields.get("maxContentAgeMin")),
+        parts=_parts(fields.get("parts")),
         error=_error(fields),
     )
+
+
+def _parts(value: Any) -> dict[str, PartMeta] | None:
+    """None also where another writer uses the name for a diagnostic of its own."""
+    if not isinstance(value, dict) or not all(isinstance(part, dict) for part in value.values()):
+        return None
+    return {
+        name: PartMeta(
+            _number(part.get("fetchedAt")),
+            _number(part.get("newestItemAt")),
+            _number(part.get("maxContentAgeMin")),
+            part.get("empty") is True,
+        )
+        for name, part in value.items()
+    }
 
 
 def _fields(value: bytes | None) -> dict[str, Any] | None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bestbefore.core.dates.column import Reading
@@ -28,6 +28,14 @@ class Attempt(_Stored):
     records: int | None = None
     fetched_at: int | None = None
     newest_item_at: int | None = None
+    oldest_item_at: int | None = None
+
+
+class Failing(_Stored):
+    """A part whose tries have all failed since some moment."""
+
+    since: int
+    error: str
 
 
 class RunRecord(_Stored):
@@ -37,6 +45,7 @@ class RunRecord(_Stored):
     failures: int = 0  # in a row
     totals: dict[str, int] = {}  # of runs, by outcome
     warnings: list[str] = []  # about the copy that is being served
+    failing: dict[str, Failing] = {}  # by part
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
@@ -55,3 +64,11 @@ class Memory(_Stored):
     first_dates: dict[str, Stamp] = {}
     day_first: bool | None = None
     extra_keys: list[str] = []
+    turns: list[str] = []  # the parts, least recently tried first
+
+
+class Copy(_Stored):
+    """A part's last good copy: raw, and never served."""
+
+    data: Raw
+    fetched_at: int

@@ -12,14 +12,27 @@ from bestbefore.core.dates.spelling import Spelling, checked_format
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.errors import nearest
 from bestbefore.core.moments import zone
+from bestbefore.core.parts import REST, Part, budgets, fetchers, is_empty, side_by_side
 from bestbefore.core.schedule import Cron, Every
 
 Length = str | timedelta | Budget
 Hook = Callable[[Any], Any]
 
+OWN_KINDS = ("run", "runs", "memory", "parts")
+DATED_BUDGETS = ("max_content_age", "max_part_age")
 _HOURLY = Every(Budget.parse("1h"))
 _TIMEOUT = Budget.parse("150s")
-FUNCTIONS = ("fetch", "count", "validate", "transform", "content_dates", "extra_keys")
+FUNCTIONS = (
+    "fetch",
+    "parts",
+    "combine",
+    "adopt",
+    "count",
+    "validate",
+    "transform",
+    "content_dates",
+    "extra_keys",
+)
 
 
 class Origin(NamedTuple):
@@ -28,10 +41,11 @@ class Origin(NamedTuple):
     identity: str = ""  # changes with the source and with how it is read
     mirror: str | None = None
     keep_data: bool = True
+    is_empty: Callable[[Any], bool] = is_empty  # of one part's data
 
 
 class Seed:
-    """One data set. Without `fetch` it is *watched*: another program writes it.
+    """One data set. Without `fetch` or `parts` it is *watched*: another program writes it.
 
     The manual's reference describes each argument. A wrong one raises ConfigError here, not
     when the seed first runs. Treat a seed as immutable: `replace` makes a changed copy.
@@ -42,6 +56,9 @@ class Seed:
         name: str,
         *,
         fetch: Hook | None = None,
+        parts: Mapping[str, Hook] | None = None,
+        combine: Callable[[Mapping[str, Part]], Any] | None = None,
+        adopt: Callable[[Any], Mapping[str, Part]] | None = None,
         count: Callable[[Any], int] | None = None,
         validate: Hook | None = None,
         transform: Hook | None = None,
@@ -49,10 +66,13 @@ class Seed:
         extra_keys: Callable[[Any], Mapping[str, Any]] | None = None,
         max_stale: Length | None = None,
         max_content_age: Length | None = None,
+        max_part_age: Length | Mapping[str, Length] | None = None,
         every: Length | None = None,
         cron: str | None = None,
         timezone: str | None = None,
         timeout: Length | None = None,
+        request_interval: Length | None = None,
+        proxy: str | None = None,
         date_format: str | None = None,
         key: str | None = None,
         meta_key: str | None = None,
@@ -79,7 +99,10 @@ class Seed:
         self.name = name
 
         self.fetch: Hook | None = get("fetch", valid.function)
-        self.watched = self.fetch is None
+        self.parts = get("parts", fetchers) or {}
+        self.combine: Hook = get("combine", valid.function) or side_by_side
+        self.adopt: Hook | None = get("adopt", valid.function)
+        self.watched = self.fetch is None and not self.parts
         self.count: Callable[[Any], int] = get("count", valid.function) or len
         self.validate: Hook | None = get("validate", valid.function)
         self.transform: Hook | None = get("transform", valid.function)
@@ -99,6 +122,9 @@ class Seed:
             get("max_stale", Budget.parse) or self.schedule.two_runs()
         )
         self.max_content_age = get("max_content_age", valid.content_budget)
+        self.max_part_age = get("max_part_age", lambda v: budgets(v, valid.content_budget)) or {}
+        self.request_interval = get("request_interval", Budget.parse)
+        self.proxy = get("proxy", valid.proxy)
         self.timeout = get("timeout", Budget.parse) or _TIMEOUT
         self.ttl = get("ttl", Budget.parse)
 
@@ -135,10 +161,16 @@ class Seed:
             raise error("on_demand", "only a watched seed can be on demand; try allow_empty")
         if self.key == self.meta_key:
             raise error("meta_key", "it must differ from `key`; leave it out for the default")
-        if self.content_dates and not self.max_content_age:
+        if self.fetch and self.parts:
+            raise error("parts", "a seed is fetched whole or in parts; remove `fetch` or `parts`")
+        for hook in ("combine", "adopt"):
+            if hook in given and not self.parts:
+                raise error(hook, "it works on parts; add `parts`, or remove this")
+        if self.content_dates and not (self.max_content_age or self.max_part_age):
             raise error("content_dates", 'dates need a budget; add max_content_age="9d", say')
-        if self.max_content_age and not self.content_dates:
-            raise error("max_content_age", "it needs content_dates, to say where the dates are")
+        for budget in DATED_BUDGETS:
+            if budget in given and not self.content_dates:
+                raise error(budget, "it needs content_dates, to say where the dates are")
 
     def replace(self, name: str | None = None, **changes: Any) -> "Seed":
         """A copy with other arguments. None puts one back to its default."""
@@ -149,6 +181,9 @@ class Seed:
         copy = Seed(name or self.name, **given)
         copy.origin = self.origin
         return copy
+
+    def part_budget(self, part: str) -> Budget | None:
+        return self.max_part_age.get(part) or self.max_part_age.get(REST)
 
     def own_key(self, kind: str) -> str:
         return f"bestbefore:{kind}:{self.key}"

@@ -8,9 +8,10 @@ from bestbefore.core.envelope import Meta
 from bestbefore.core.moments import age, iso
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.core.words import ago, counted
+from bestbefore.core.words import ago, counted, listed
 
 _NO_META = Meta()
+_MOST_WARNINGS = 4
 
 
 class Facts(Struct, gc=False):
@@ -42,8 +43,9 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
         check.best_before = iso(clocks.best_before)
     if record:
         check.last_run = LastRun(iso(record.last.at), record.last.outcome, record.last.error)
-    warnings = [facts.warning] if facts.warning else record.warnings if record else []
-    if warnings:
+    if facts.warning:
+        check.warnings = [facts.warning]
+    elif record and (warnings := record.warnings + _failing_parts(record, now)):
         check.warnings = warnings
     return check
 
@@ -73,9 +75,24 @@ def _classify(
     if records and seed.min_records and records < seed.min_records:
         problem = f"it has only {counted(records, 'record')} (minimum: {seed.min_records:,})"
         return "COVERAGE_PARTIAL", "fetch" if failing else "publisher", problem
+    if clocks.uncovered:
+        return "COVERAGE_PARTIAL", "fetch", ""
     if clocks.spent:
-        return "STALE_CONTENT", "fetch" if failing else "publisher", ""
+        return "STALE_CONTENT", "fetch" if failing or clocks.our_fetch else "publisher", ""
     return "OK", None, ""
+
+
+def _failing_parts(record: RunRecord, now: int) -> list[str]:
+    if not record.failing or record.failures:  # the reason tells of a run that failed as a whole
+        return []
+    warnings = [
+        f"{name} began to fail {ago(age(failure.since, now) or 0)}: {failure.error.rstrip('.')}."
+        for name, failure in record.failing.items()
+    ]
+    if len(warnings) > _MOST_WARNINGS:
+        rest = list(record.failing)[_MOST_WARNINGS - 1 :]
+        warnings[_MOST_WARNINGS - 1 :] = [f"{listed(rest, 6)} are failing too."]
+    return warnings
 
 
 def _who_stopped(seed: Seed, record: RunRecord | None, now: int) -> Cause:
@@ -88,7 +105,7 @@ def _who_stopped(seed: Seed, record: RunRecord | None, now: int) -> Cause:
 
 def _reason(facts: Facts, clocks: Clocks, problem: str, now: int) -> str:
     """One sentence that tells of every spent budget, also those that an earlier row outranks."""
-    troubles = [problem, *clocks.spent] if problem else clocks.spent
+    troubles = [clause for clause in (problem, clocks.uncovered, *clocks.spent) if clause]
     if facts.garbled or (facts.meta is None and not facts.has_data):
         sentence = problem
     elif troubles:

@@ -10,11 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from bestbefore.logs import log
 
-_MAINTENANCE = "<!doctype html><title>Down for maintenance (made up)</title>"
+_REFUSAL = "<!doctype html><title>Are you a robot? (made up)</title>"
 
 
 class Publisher:
-    """Serves 50 made-up reports, the latest dated `newest`; or a maintenance page, if `broken`."""
+    """Serves 50 made-up reports, the latest dated `newest`; or a refusal, if `broken`."""
 
     def __init__(self, newest: datetime) -> None:
         self.newest = newest
@@ -22,7 +22,7 @@ class Publisher:
 
     def answer(self, path: str) -> str:
         if self.broken:
-            return _MAINTENANCE
+            return _REFUSAL
         older = self.newest - timedelta(days=3)
         if "who.int" in path:
             notices = [
@@ -46,12 +46,12 @@ class Publisher:
     @contextmanager
     def serving(self) -> Iterator[str]:
         """Gives the URL to use as a `mirror`."""
-        answer = self.answer
+        publisher = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self) -> None:
-                body = answer(self.path).encode()
-                self.send_response(200)
+                body = publisher.answer(self.path).encode()
+                self.send_response(403 if publisher.broken else 200)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)

@@ -61,8 +61,8 @@ def scenes() -> Iterator[Scene]:
             report = run(publisher.newest + timedelta(hours=7))
             yield Scene(
                 "A rejected fetch",
-                "The job is back and the publisher posts again. Six hours on, every source sends"
-                " a maintenance page with status 200.",
+                "The job is back and the publisher posts again. Six hours on, every source turns"
+                " us away with a bot check.",
                 report,
                 f"The last good copy is kept: all {len(read(seed, store=store)['outbreaks'])}"
                 " records are still served, with their true dates.",

@@ -2,30 +2,17 @@
 
 import asyncio
 import inspect
-import logging
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any
 
 from bestbefore.core.seed import Hook
-from bestbefore.logs import log
+from bestbefore.logs import SeedLog
 from bestbefore.runner.http import Http
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
 from bestbefore.runner.threads import in_thread
 from bestbefore.runner.transfer import Response
-
-
-class SeedLog(logging.LoggerAdapter[logging.Logger]):
-    """The log, with each line under a seed's name."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(log, {"seed": name})
-        self._name = name
-
-    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
-        name = self._name.replace("%", "%%") if args else self._name
-        super().log(level, f"{name}: {msg}", *args, **kwargs)
 
 
 class _RunBase:

@@ -1,26 +1,33 @@
-"""Asking a seed for the dates of what it fetched."""
+"""Asking a seed for the dates of what it fetched, and what they make of each part."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from bestbefore.core.dates.column import Column, dated
+from bestbefore.core.dates.column import WHOLE, Column, Dated, Reading, dated
+from bestbefore.core.envelope import PartMeta
 from bestbefore.core.errors import BestBeforeError
 from bestbefore.core.records import Memory
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
-from bestbefore.logs import describe
-from bestbefore.runner.context import SeedLog
+from bestbefore.logs import SeedLog, describe
+from bestbefore.runner.merging import Merge
 
 
-def read_dates(seed: Seed, raw: Any, memory: Memory, now: int) -> tuple[Memory, str | None]:
+def read_dates(
+    seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int
+) -> tuple[Memory, str | None]:
     """The memory with this fetch's readings in it, and a warning if the seed's hook failed."""
     if seed.content_dates is None:
         return memory, None
     log = SeedLog(seed.name)
-    column = Column(seed.spelling, now, first_dates=memory.first_dates)
+    # A part that is carried over is read as of its own fetch, so that it cannot ripen.
+    fetched_at = {name: copy.fetched_at for name, copy in merge.copies.items()}
+    now = max(fetched_at.values(), default=now)
+    column = Column(seed.spelling, now, first_dates=memory.first_dates, fetched_at=fetched_at)
     try:
-        column.extend(dated(seed.content_dates(raw)))
+        column.extend(_dates(seed, raw, merge))
     except BestBeforeError:
         raise
     except Exception as error:
@@ -31,8 +38,44 @@ def read_dates(seed: Seed, raw: Any, memory: Memory, now: int) -> tuple[Memory, 
     if left_out := column.left_out():
         reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
         log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
-    settled = {part: new.since(memory.readings.get(part), now) for part, new in readings.items()}
+    settled = {
+        part: new.since(memory.readings.get(part), fetched_at.get(part, now))
+        for part, new in readings.items()
+    }
     first_dates = column.first_dates()
     return replace(
         memory, readings=settled, first_dates=first_dates, day_first=column.day_first
     ), None
+
+
+def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:
+    assert seed.content_dates
+    dates = seed.content_dates(raw)
+    if seed.parts and seed.max_part_age and not isinstance(dates, Mapping):
+        # The hook does not say which dates are whose, so it is shown one part at a time.
+        dates = {name: seed.content_dates(seed.combine(merge.parts(name))) for name in merge.copies}
+    return dated(dates)
+
+
+def describe_parts(
+    seed: Seed, merge: Merge, readings: dict[str, Reading], earlier: dict[str, PartMeta], now: int
+) -> dict[str, PartMeta]:
+    """The declared parts; and, where each has a budget, the groups that the dates fall into.
+
+    `earlier` keeps a group that has vanished in sight, so that it goes stale.
+    """
+    groups = [name for name in (*readings, *earlier) if name != WHOLE and seed.max_part_age]
+    parts = {}
+    for name in dict.fromkeys([*seed.parts, *groups]):
+        newest = readings[name].newest if name in readings else None
+        if name in merge.copies:
+            empty = seed.allow_empty and seed.origin.is_empty(merge.parts(name)[name].data)
+            part = PartMeta(merge.copies[name].fetched_at, newest, empty=empty)
+        elif name in readings and name not in seed.parts:
+            part = PartMeta(now, newest)
+        else:
+            part = replace(earlier.get(name, PartMeta()))
+        budget = seed.part_budget(name)
+        part.max_content_age_min = budget.minutes(part.newest_item_at or now) if budget else None
+        parts[name] = part
+    return parts

@@ -1,22 +1,29 @@
-"""Calling a seed's fetch function within its time."""
+"""Calling a seed's fetch function, or those of its parts, each within its time."""
 
 import asyncio
+import math
+import time
+from collections import deque
 from typing import Any
 
 import httpx2
 
 from bestbefore.core.errors import FetchError
 from bestbefore.core.moments import from_ms
-from bestbefore.core.seed import Seed
-from bestbefore.runner.context import Run, SeedLog, call
-from bestbefore.runner.http import Http
+from bestbefore.core.seed import Hook, Seed
+from bestbefore.logs import SeedLog
+from bestbefore.runner.context import Run, call
+from bestbefore.runner.http import Http, Routes
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
 from bestbefore.runner.threads import Overdue, within
-from bestbefore.runner.transfer import new_client
+
+PARTS_AT_ONCE = 32
 
 
 class Fetch:
+    """`turns` is the order of the parts, least recently tried first; fetching updates it."""
+
     def __init__(
         self,
         seed: Seed,
@@ -29,15 +36,48 @@ class Fetch:
         self._previous = previous
         self._secrets = secrets
         self._now = now
-        self._transport = transport
+        self._routes = Routes(seed, secrets, transport)
+        tried = [name for name in previous.memory.turns if name in seed.parts]
+        self.turns = [*(name for name in seed.parts if name not in tried), *tried]
 
     async def within(self, seconds: float) -> Any:
-        seed = self._seed
-        assert seed.fetch
-        async with new_client(self._transport) as client:
-            http = Http(client, seed.origin.mirror, asyncio.get_running_loop().time() + seconds)
-            run = Run(http, from_ms(self._now), SeedLog(seed.name), self._secrets, self._previous)
-            try:
-                return await within(seconds, call(seed.fetch, run))
-            except Overdue:
-                raise FetchError(f"the fetch timed out after {seed.timeout}") from None
+        """The data; or, by part, its data or the exception that it raised."""
+        try:
+            if self._seed.fetch is None:
+                return await self._parts(time.monotonic() + seconds)
+            log = SeedLog(self._seed.name)
+            return await self._call(
+                self._seed.fetch, Http(self._routes, seconds, log), seconds, log
+            )
+        finally:
+            await self._routes.close()
+
+    async def _parts(self, deadline: float) -> dict[str, Any]:
+        answers: dict[str, Any] = {}
+        crowded_out = set()
+        waiting = deque(self.turns)
+
+        async def work() -> None:
+            while waiting:
+                # Its share leaves as much for each round of parts that must still follow it.
+                seconds = (deadline - time.monotonic()) / math.ceil(len(waiting) / PARTS_AT_ONCE)
+                name = waiting.popleft()
+                log = SeedLog(f"{self._seed.name}/{name}")
+                http = Http(self._routes, seconds, log)
+                try:
+                    answers[name] = await self._call(self._seed.parts[name], http, seconds, log)
+                except Exception as error:
+                    answers[name] = error
+                if http.crowded_out and not http.sent:
+                    crowded_out.add(name)
+
+        await asyncio.gather(*(work() for _ in range(min(PARTS_AT_ONCE, len(waiting)))))
+        self.turns.sort(key=lambda name: name not in crowded_out)
+        return answers
+
+    async def _call(self, fetch: Hook, http: Http, seconds: float, log: SeedLog) -> Any:
+        run = Run(http, from_ms(self._now), log, self._secrets, self._previous)
+        try:
+            return await within(seconds, call(fetch, run))
+        except Overdue:
+            raise FetchError(f"the fetch timed out (timeout: {self._seed.timeout})") from None

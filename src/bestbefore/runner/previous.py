@@ -5,7 +5,7 @@ from typing import Any
 
 from bestbefore.core.envelope import Envelope, Meta, meta_from, read_meta
 from bestbefore.core.errors import StoreError
-from bestbefore.core.records import Memory, RunRecord
+from bestbefore.core.records import Copy, Memory, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.logs import log
 from bestbefore.stores.protocol import Value
@@ -15,11 +15,11 @@ from bestbefore.stores.store import decoded, envelope_in
 class Previous:
     @staticmethod
     def keys(seed: Seed) -> list[str]:
-        return [seed.key, seed.meta_key, seed.own_key("run"), seed.own_key("memory")]
+        return [seed.key, seed.meta_key, *map(seed.own_key, ("run", "memory", "parts"))]
 
     def __init__(self, seed: Seed, values: list[Value]) -> None:
         self._seed = seed
-        self._value, meta, record, memory = values
+        self._value, meta, record, memory, self._copies = values
         self.raw_meta = meta if isinstance(meta, bytes) else None
         self.record = decoded(record, RunRecord, seed.own_key("run"))
         self.memory = decoded(memory, Memory, seed.own_key("memory")) or Memory()
@@ -37,8 +37,18 @@ class Previous:
     def meta(self) -> Meta:
         """What describes the last good copy: its own header, or else the meta beside it."""
         if self.envelope and self.envelope.header:
-            return meta_from(self.envelope.header)
+            meta = meta_from(self.envelope.header)
+            last = self.record.last if self.record else None
+            if last and last.fetched_at == meta.fetched_at:  # a header has dates only with a budget
+                meta.newest_item_at, meta.oldest_item_at = last.newest_item_at, last.oldest_item_at
+            return meta
         return (self.envelope and self.raw_meta and read_meta(self.raw_meta)) or Meta()
+
+    def copies(self) -> dict[str, Copy] | None:
+        """The last good copy of each part. None if they are there, but cannot be read."""
+        if self._copies is None:
+            return {}
+        return decoded(self._copies, dict[str, Copy], self._seed.own_key("parts"))
 
     def data(self) -> Any:
         """Raises for a damaged value, which a fetch function must not take for "nothing there"."""

@@ -7,36 +7,49 @@ import msgspec
 from msgspec.structs import replace
 
 from bestbefore.core.declaration import store_key
-from bestbefore.core.envelope import Meta, header_of, meta_ttl, mirror_of, wrap
+from bestbefore.core.envelope import Meta, PartMeta, header_of, meta_ttl, mirror_of, wrap
 from bestbefore.core.errors import ConfigError, FetchError
 from bestbefore.core.records import Memory
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
-from bestbefore.runner.dating import read_dates
+from bestbefore.runner.dating import describe_parts, read_dates
+from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
-from bestbefore.stores.protocol import Keep, Put, Write
+from bestbefore.stores.protocol import Drop, Keep, Put, Write
 
 
 class Publication(NamedTuple):
     data: Any
     meta: Meta
+    memory: Memory
     warnings: list[str]
     writes: list[Write]
 
 
-def prepare(seed: Seed, raw: Any, previous: Previous, secrets: Secrets, now: int) -> Publication:
+def prepare(
+    seed: Seed, raw: Any, merge: Merge, previous: Previous, secrets: Secrets, now: int
+) -> Publication:
+    if seed.parts:
+        merge.take(raw)
+        raw = seed.combine(merge.parts())
     source = seed.fingerprint()
     memory = previous.memory if previous.memory.source == source else Memory(source)
-    memory, warning = read_dates(seed, raw, memory, now)
+    memory, warning = read_dates(seed, raw, merge, memory, now)
     # Encoded before `transform` runs, which may change the raw data in place.
     extras = _extra_envelopes(seed, raw, secrets, now)
     data = seed.transform(raw) if seed.transform else raw
     meta = Meta(now, _accepted_count(seed, data), seed.source_version)
+    dated = [reading for reading in memory.readings.values() if reading.newest]
+    meta.newest_item_at = max((r.newest or 0 for r in dated), default=None)
+    meta.oldest_item_at = min((r.oldest or 0 for r in dated), default=None)
+    if seed.parts or seed.max_part_age:
+        earlier = _earlier_parts(seed, previous, source, dated=warning is None)
+        meta.parts = describe_parts(seed, merge, memory.readings, earlier, now)
+        # With keep_data = false a failed part has no copy, only its dates.
+        carried = [meta.parts[name].newest_item_at or 0 for name in seed.parts]
+        meta.newest_item_at = max([meta.newest_item_at or 0, *carried]) or None
     if seed.max_content_age:
-        dated = [reading for reading in memory.readings.values() if reading.newest]
-        meta.newest_item_at = max((r.newest or 0 for r in dated), default=None)
-        meta.oldest_item_at = min((r.oldest or 0 for r in dated), default=None)
         meta.max_content_age_min = seed.max_content_age.minutes(meta.newest_item_at or now)
 
     header = header_of(meta, seed.schema_version)
@@ -49,9 +62,24 @@ def prepare(seed: Seed, raw: Any, previous: Previous, secrets: Secrets, now: int
         Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
         *(Put(key, value, ttl) for key, value in extras.items()),
         *(Keep(key, ttl) for key in absent),
-        Put(seed.own_key("memory"), msgspec.json.encode(memory)),
     ]
-    return Publication(data, meta, [warning] if warning else [], writes)
+    if seed.parts and seed.origin.keep_data:
+        writes.append(Put(seed.own_key("parts"), msgspec.json.encode(merge.copies)))
+    elif previous.memory.turns:
+        writes.append(Drop(seed.own_key("parts")))
+    return Publication(data, meta, memory, [warning] if warning else [], writes)
+
+
+def _earlier_parts(seed: Seed, previous: Previous, source: str, dated: bool) -> dict[str, PartMeta]:
+    """Those of the served copy, less any that the declaration no longer has."""
+    if previous.memory.source != source:
+        return {}
+    removed = set(previous.memory.turns) - seed.parts.keys()
+    return {
+        name: part if dated else PartMeta(part.fetched_at)
+        for name, part in (previous.meta.parts or {}).items()
+        if name not in removed
+    }
 
 
 def _accepted_count(seed: Seed, data: Any) -> int:

@@ -10,17 +10,18 @@ from typing import Any
 
 import httpx2
 import msgspec
+from msgspec.structs import replace
 
 from bestbefore.core.envelope import Meta
 from bestbefore.core.errors import ConfigError, FetchError, StoreError
 from bestbefore.core.moments import SECOND, Clock, to_ms
 from bestbefore.core.payload import MIB
-from bestbefore.core.records import HISTORY_LIMIT, Attempt, Outcome, RunRecord
+from bestbefore.core.records import HISTORY_LIMIT, Attempt, Failing, Memory, Outcome, RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.logs import describe
-from bestbefore.runner.context import SeedLog
+from bestbefore.logs import SeedLog, describe
 from bestbefore.runner.fetching import Fetch
 from bestbefore.runner.lease import lease_on, release, renewed
+from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.publication import Publication, prepare, upkeep
 from bestbefore.runner.secrets import Secrets
@@ -43,6 +44,7 @@ class RunResult:
     error: str | None = None
     records: int | None = None
     misconfigured: bool = False
+    failed_parts: tuple[str, ...] = ()
 
 
 def run_seed(
@@ -109,21 +111,22 @@ class OneRun:
 
     async def _under_lease(self, previous: Previous) -> RunResult:
         fetch = Fetch(self._seed, previous, self._secrets, self._now, self._transport)
+        merge = Merge(self._seed, previous, self._secrets, self._now)
         try:
             raw = await fetch.within(self._time_left())
-            publication = await self._prepare(raw, previous)
+            publication = await self._prepare(raw, merge, previous)
         except Exception as error:
-            return await in_thread(self._keep, previous, error)
-        return await in_thread(self._publish, previous, publication)
+            return await in_thread(self._keep, previous, error, merge.failing, fetch.turns)
+        return await in_thread(self._publish, previous, publication, merge.failing, fetch.turns)
 
     def _time_left(self) -> float:
         """A slow store takes its time out of the fetch's, but never more than half of it."""
         timeout = self._seed.timeout.ms / SECOND
         return max(timeout - (time.monotonic() - self._started), timeout / 2)
 
-    async def _prepare(self, raw: Any, previous: Previous) -> Publication:
+    async def _prepare(self, raw: Any, merge: Merge, previous: Previous) -> Publication:
         seconds = max(self._seed.timeout.ms / SECOND, _LEAST_TIME_FOR_HOOKS)
-        work = in_thread(prepare, self._seed, raw, previous, self._secrets, self._now)
+        work = in_thread(prepare, self._seed, raw, merge, previous, self._secrets, self._now)
         try:
             publication = await within(seconds, work)
         except Overdue:
@@ -137,26 +140,40 @@ class OneRun:
                 )
         return publication
 
-    def _publish(self, previous: Previous, publication: Publication) -> RunResult:
+    def _publish(
+        self,
+        previous: Previous,
+        publication: Publication,
+        failing: dict[str, Failing],
+        turns: list[str],
+    ) -> RunResult:
         record = self._record(previous, "published", publication.meta)
-        record.warnings = publication.warnings
+        record.warnings, record.failing = publication.warnings, failing
         try:
-            if not self._commit(publication.writes, record):
+            if not self._commit(
+                publication.writes, record, replace(publication.memory, turns=turns)
+            ):
                 return self._overtaken()
         except StoreError:
             release(self._lease, self._store)
             raise
-        return RunResult("published", publication.data, records=publication.meta.record_count)
+        records = publication.meta.record_count
+        return RunResult("published", publication.data, None, records, failed_parts=tuple(failing))
 
-    def _keep(self, previous: Previous, error: Exception) -> RunResult:
+    def _keep(
+        self, previous: Previous, error: Exception, failing: dict[str, Failing], turns: list[str]
+    ) -> RunResult:
         outcome: Outcome = "kept" if previous.envelope else "failed"
         problem = describe(error)
         sequel = "the last good copy stands" if previous.envelope else "there is no earlier copy"
         self._log.warning("%s; %s", problem, sequel)
         self._log.debug("it was raised here:", exc_info=error)
         record = self._record(previous, outcome, previous.meta, problem)
+        record.failing = failing
+        gone = [name for name in previous.memory.turns if name not in turns]
         try:
-            self._commit(upkeep(self._seed, previous), record)
+            memory = replace(previous.memory, turns=[*turns, *gone])
+            self._commit(upkeep(self._seed, previous), record, memory)
         except StoreError as trouble:
             self._log.warning("the failed run could not be recorded: %s", trouble)
         data = previous.envelope.data() if previous.envelope else None
@@ -180,13 +197,15 @@ class OneRun:
             records=meta.record_count,
             fetched_at=meta.fetched_at,
             newest_item_at=meta.newest_item_at,
+            oldest_item_at=meta.oldest_item_at,
         )
         return (previous.record or RunRecord(attempt)).followed_by(attempt)
 
-    def _commit(self, writes: list[Write], record: RunRecord) -> bool:
+    def _commit(self, writes: list[Write], record: RunRecord, memory: Memory) -> bool:
         history = self._seed.own_key("runs")
         bookkeeping: list[Write] = [
             Put(self._seed.own_key("run"), msgspec.json.encode(record)),
+            Put(self._seed.own_key("memory"), msgspec.json.encode(memory)),
             Append(history, msgspec.json.encode(record.last), HISTORY_LIMIT),
         ]
         if self._store.commit(self._lease, [*writes, *bookkeeping]):

@@ -8,7 +8,7 @@ import httpx2
 
 from bestbefore import __version__
 from bestbefore.core.documents import glimpse, parse_json
-from bestbefore.core.errors import FetchError
+from bestbefore.core.errors import ConfigError, FetchError
 from bestbefore.core.payload import MIB
 from bestbefore.logs import redact
 
@@ -28,10 +28,18 @@ class Response(httpx2.Response):
         return super().json(**options) if options else parse_json(self.content)
 
 
-def new_client(transport: httpx2.AsyncBaseTransport | None) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        transport=transport, verify=_tls(), headers={"User-Agent": USER_AGENT}
-    )
+def new_client(
+    transport: httpx2.AsyncBaseTransport | None, proxy: str | None
+) -> httpx2.AsyncClient:
+    try:
+        return httpx2.AsyncClient(
+            transport=transport,
+            proxy=None if transport else proxy,
+            verify=_tls(),
+            headers={"User-Agent": USER_AGENT},
+        )
+    except (ValueError, ImportError, httpx2.InvalidURL):
+        raise ConfigError("it is not usable; write http://HOST:PORT", setting="proxy") from None
 
 
 @cache
@@ -109,10 +117,10 @@ def complete(response: httpx2.Response, content: bytes) -> Response:
     )
 
 
-def refusal(url: httpx2.URL, response: httpx2.Response, body: IO[bytes]) -> FetchError:
+def refusal(url: httpx2.URL, response: httpx2.Response, body: IO[bytes]) -> str:
     said = glimpse(redact(body.read(_ERROR_BYTES).decode(errors="replace")))
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
-    return FetchError(f"{status} from {shown(url)}{said}", status=response.status_code)
+    return f"{status} from {shown(url)}{said}"
 
 
 def shown(url: httpx2.URL) -> str:

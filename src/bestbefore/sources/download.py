@@ -8,6 +8,7 @@ from typing import IO
 from bestbefore.core.errors import FetchError
 from bestbefore.core.payload import MIB
 from bestbefore.runner.context import Run
+from bestbefore.runner.http import save
 from bestbefore.runner.secrets import CREDENTIAL
 from bestbefore.runner.transfer import check_size
 from bestbefore.sources.source import Source
@@ -39,7 +40,7 @@ async def download(source: Source, place: str, run: Run) -> Download:
             run.secrets.keep_out_of_data(value.rpartition(" ")[2], name)
     file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
     try:
-        response = await run.http.download("GET", place, file, headers=headers)
+        response = await save(run.http, place, file, headers)
     except BaseException:
         file.close()
         raise

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bestbefore.core import declaration as valid
-from bestbefore.core.dates.column import Dated
+from bestbefore.core.dates.column import WHOLE, Dated
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.errors import ConfigError, FetchError
-from bestbefore.sources.source import Source
+from bestbefore.sources.source import Source, group_name
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
@@ -24,13 +24,14 @@ _NOTICE_FIELDS = frozenset(("message", "detail", "code", "status", "documentatio
 
 class JsonSource(Source):
     kind = "json"
-    settings = ("headers", "items", "date")
+    settings = ("headers", "items", "date", "group_by")
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)
         self._items_path = declared.given.get("items")
         self._items = declared.get("items", search)
         self._date = declared.get("date", search)
+        self._group = declared.get("group_by", search)
         self.has_dates = self._date is not None
 
     async def fetch(self, place: Any, run: "Run") -> Any:
@@ -84,8 +85,9 @@ class JsonSource(Source):
         assert self._date
         for item in self.items(data):
             found = self._date(item)
+            group = group_name(self._group(item)) if self._group else WHOLE
             for value in found if isinstance(found, list) else [found]:
-                yield Dated(value)
+                yield Dated(value, group)
 
 
 def search(expression: object) -> Search:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from bestbefore.core import declaration as valid
 from bestbefore.core.dates.column import Dated, digest
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.seed import Origin, Seed
+from bestbefore.core.errors import ConfigError, nearest
+from bestbefore.core.parts import REST
+from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
@@ -53,19 +54,55 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path) -> Seed:
     source = kind(declared, folder)
     own = {name: v for name, v in declared.given.items() if name in (kind.kind, *kind.settings)}
     arguments = {name: v for name, v in declared.given.items() if name not in (*own, "keep_data")}
-    arguments["fetch"] = partial(source.fetch, declared.get(kind.kind, source.place))
-    arguments["count"] = source.count
-    if "max_content_age" in arguments:
-        if not source.has_dates:
-            raise declared.error("max_content_age", "it needs `date`, to say where the dates are")
-        arguments["content_dates"] = source.dates
+    if "group_by" in own:
+        arguments.setdefault("max_part_age", arguments.get("max_content_age"))
+        if not arguments["max_part_age"]:
+            raise declared.error("group_by", 'groups need a budget; add max_part_age = "2d", say')
+    budgets = [budget for budget in DATED_BUDGETS if budget in arguments]
+    if budgets and not source.has_dates:
+        raise declared.error(budgets[0], "it needs `date`, to say where the dates are")
+    if isinstance(own[kind.kind], dict):
+        hooks = _in_parts(source, declared)
+    elif "max_part_age" in arguments and "group_by" not in own:
+        raise declared.error("max_part_age", "it needs parts: a table of URLs, or `group_by`")
+    else:
+        fetch = partial(source.fetch, declared.get(kind.kind, source.place))
+        hooks = {"fetch": fetch, "count": source.count, "content_dates": source.dates}
+    if not budgets:
+        del hooks["content_dates"]
 
-    seed = Seed(declared.name, **arguments)
+    seed = Seed(declared.name, **arguments, **hooks)
     keep_data = declared.get("keep_data", valid.flag)
     own.pop("headers", None)  # a new token is no new source
-    identity = digest(repr(sorted(own.items())))
-    seed.origin = Origin(identity, keep_data=kind.keeps_data if keep_data is None else keep_data)
+    seed.origin = Origin(
+        identity=digest(repr(sorted(own.items()))),
+        keep_data=kind.keeps_data if keep_data is None else keep_data,
+        is_empty=lambda data: not source.count(data),
+    )
     return seed
+
+
+def _in_parts(source: Source, declared: Declaration) -> dict[str, Any]:
+    """The hooks of a seed whose source is a table of places."""
+    places = declared.get(source.kind, lambda t: {n: source.place(p) for n, p in t.items()})
+    if not places:
+        raise declared.error(source.kind, 'the table is empty; write { name = "https://…" }')
+    if "group_by" in declared.given:
+        raise declared.error("group_by", "a table of URLs makes parts already; use one of the two")
+    if isinstance(by_name := declared.given.get("max_part_age"), dict):
+        for name in by_name.keys() - places.keys() - {REST}:
+            raise declared.error(
+                "max_part_age", f"there is no part {name!r}; {nearest(name, places)}"
+            )
+    return {
+        "parts": {name: partial(source.fetch, place) for name, place in places.items()},
+        "count": lambda data: sum(map(source.count, data.values())),
+        "content_dates": lambda data: {name: source.dates(part) for name, part in data.items()},
+    }
+
+
+def group_name(value: object) -> str:
+    return "(none)" if value in (None, "") else " ".join(str(value).split())[:200] or "(none)"
 
 
 def text_table(value: object) -> dict[str, str]:

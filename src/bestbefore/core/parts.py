@@ -1,0 +1,45 @@
+"""Parts: the pieces of a seed that are fetched apart, or judged apart, or both."""
+
+from collections.abc import Callable, Mapping, Sized
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.budget import Budget
+from bestbefore.core.errors import ConfigError
+
+REST = "*"
+
+
+@dataclass(frozen=True)
+class Part:
+    """What a part's fetch function last returned with success, as JSON gives it back."""
+
+    data: Any
+    fetched_at: datetime
+
+
+def side_by_side(parts: Mapping[str, Part]) -> dict[str, Any]:
+    return {name: part.data for name, part in parts.items()}
+
+
+def is_empty(data: object) -> bool:
+    """None, `[]`, `{}` and `{"items": []}` are; the number 0 is not."""
+    if isinstance(data, Mapping):
+        return all(isinstance(inner, list | dict) and not inner for inner in data.values())
+    return data is None or (isinstance(data, Sized) and not len(data))
+
+
+def fetchers(value: object) -> dict[str, Callable[[Any], Any]]:
+    if not isinstance(value, Mapping) or not value:
+        raise ConfigError("it must map at least one name to a fetch function")
+    return {valid.text(name): valid.function(fetch) for name, fetch in value.items()}
+
+
+def budgets(value: object, read: Callable[[Any], Budget]) -> dict[str, Budget]:
+    """One budget for all parts, or a mapping by name with "*" for the rest."""
+    by_name = value if isinstance(value, Mapping) else {REST: value}
+    if not by_name:
+        raise ConfigError('it is empty; write one budget, or { name = "2d", "*" = "7d" }')
+    return {valid.text(name): read(budget) for name, budget in by_name.items()}

@@ -1,0 +1,64 @@
+"""Dropping what is stored for a seed, or for one of its parts."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from bestbefore.core.envelope import meta_ttl, mirror_of, wrap
+from bestbefore.core.errors import ConfigError, nearest
+from bestbefore.core.seed import OWN_KINDS, Seed
+from bestbefore.runner.lease import lease_on, release
+from bestbefore.runner.previous import Previous
+from bestbefore.stores.protocol import Drop, Put, Write
+from bestbefore.stores.store import Store
+
+
+def forget(seed: Seed, part: str | None, store: Store, now: int) -> bool:
+    """False if a run holds the lease. The keys of a watched seed's writer are left alone."""
+    lease = lease_on(seed, now)
+    found = store.acquire(lease, Previous.keys(seed))
+    if found is None:
+        return False
+    try:
+        previous = Previous(seed, found)
+        writes = _everything(seed, previous) if part is None else _one_part(seed, part, previous)
+    except BaseException:
+        release(lease, store)
+        raise
+    return store.commit(lease, writes) or _repeated(store, writes)
+
+
+def _repeated(store: Store, writes: list[Write]) -> bool:
+    """Whether an earlier try went through, and only its reply was lost."""
+    values, _ = store.read([writes[0].key])
+    return values == [getattr(writes[0], "value", None)]
+
+
+def _everything(seed: Seed, previous: Previous) -> list[Write]:
+    data = [] if seed.watched else [seed.key, seed.meta_key, *previous.memory.extra_keys]
+    return [Drop(key) for key in (*map(seed.own_key, OWN_KINDS), *data)]
+
+
+def _one_part(seed: Seed, part: str, previous: Previous) -> list[Write]:
+    envelope, parts = previous.envelope, previous.meta.parts or {}
+    if seed.watched:
+        raise ConfigError("it is only watched, so its parts are its writer's", seed=seed.name)
+    if part not in parts or not (envelope and envelope.header):
+        raise ConfigError(f"it has no stored part {part!r}; {nearest(part, parts)}", seed=seed.name)
+    header = envelope.header | {"parts": _without(envelope.header["parts"], part)}
+    ttl = seed.ttl.ms if seed.ttl else None
+    writes: list[Write] = [
+        Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
+        Put(seed.key, wrap(header, envelope.payload), ttl),
+    ]
+    if copies := previous.copies():
+        writes.append(Put(seed.own_key("parts"), msgspec.json.encode(_without(copies, part))))
+    if previous.record:
+        record = replace(previous.record, failing=_without(previous.record.failing, part))
+        writes.append(Put(seed.own_key("run"), msgspec.json.encode(record)))
+    return writes
+
+
+def _without(table: Mapping[str, object], name: str) -> dict[str, object]:
+    return {other: value for other, value in table.items() if other != name}
