@@ -8,7 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from bestbefore import __version__
-from bestbefore.core.errors import ConfigError, StoreError
+from bestbefore.core.errors import ConfigError, FetchError, StoreError
 from bestbefore.logs import redact
 
 # Named, not imported, so that each command loads only what it needs.
@@ -16,7 +16,10 @@ COMMANDS = {
     "demo": ("demo:demo", "See the whole story, offline."),
     "run": ("run:run", "Fetch seeds and publish them."),
     "status": ("status:status", "Show how every seed stands."),
+    "check": ("check:check", "Fail a CI job if a seed is in trouble."),
+    "diff": ("diff:diff", "Compare two saved reports."),
     "get": ("stored:get", "Print a seed's stored data."),
+    "forget": ("stored:forget", "Drop what is stored for a seed or a part."),
     "serve": ("serve:serve", "Serve the health report and the data."),
 }
 
@@ -45,7 +48,7 @@ def invoke(arguments: Sequence[str]) -> int:
         return _fail(f"{error} See bestbefore --help.", 2)
     except ConfigError as error:
         return _fail(str(error), 2)
-    except StoreError as error:
+    except (StoreError, FetchError) as error:
         return _fail(str(error), 3)
     except KeyboardInterrupt:
         return 130

@@ -14,7 +14,6 @@ _YOUR_TURN = """\
     [seeds.blog]
     feed = "https://example.org/feed.xml"
     max_content_age = "21d"
-
 """
 
 
@@ -37,7 +36,8 @@ def demo(*, common: Common = COMMON) -> None:
         _narrate(f"Overall: {scene.report.overall}. {scene.moral}")
     say()
     _narrate("Now watch a source of your own. Put this in bestbefore.toml:", "bold cyan")
-    say(f"\n{_YOUR_TURN}")
+    say(f"\n{_YOUR_TURN.rstrip()}")
+    say()
     _narrate("Then: bestbefore run && bestbefore status")
 
 

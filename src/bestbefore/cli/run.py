@@ -111,6 +111,8 @@ def _progress(total: int) -> Iterator[Callable[[int, list[str]], None]]:
 def _row(name: str, result: RunResult) -> list[Cell]:
     if result.outcome == "published":
         detail = counted(result.records or 0, "record")
+        if result.failed_parts:
+            detail += f"; no answer from {listed(result.failed_parts)}"
     else:
         detail = result.error or "another run holds the lease"
     return [(name, "bold"), (result.outcome, _STYLES[result.outcome]), detail]

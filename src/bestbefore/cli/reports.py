@@ -1,0 +1,82 @@
+"""Health reports that come from elsewhere: a saved file, or a running server."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from bestbefore.config import read_file
+from bestbefore.core.check import SEVERITY
+from bestbefore.core.documents import parse_json
+from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.core.seed import Seed
+from bestbefore.logs import SeedLog, conceal, describe
+
+Entries = dict[str, dict[str, Any]]
+
+_SECONDS = 20
+
+
+def entries_of(report: Any) -> Entries | None:
+    """A report's checks, or its problems if it is compact. None if it is no report."""
+    entries = report.get("checks", report.get("problems")) if isinstance(report, dict) else None
+    if isinstance(entries, dict) and all(
+        isinstance(entry, dict) and isinstance(entry.get("status"), str)
+        for entry in entries.values()
+    ):
+        return entries
+    return None
+
+
+def severity_of(entry: dict[str, Any]) -> str:
+    """A status that we do not know is never taken for fine."""
+    return str(entry.get("severity") or SEVERITY.get(entry["status"], "critical"))
+
+
+def saved_report(path: Path) -> tuple[Entries, bool]:
+    """Its entries, and whether it is compact."""
+    try:
+        if not path.exists():
+            raise FetchError("there is no such file")
+        report = parse_json(read_file(path).encode())
+        if (entries := entries_of(report)) is None:
+            raise FetchError("it has no checks")
+    except FetchError as error:
+        hint = "save one with: bestbefore status --json"
+        raise ConfigError(f"{path} is not a health report ({error}); {hint}") from None
+    return entries, "checks" not in report
+
+
+def served_report(url: str) -> dict[str, Any]:
+    """`url` is a server's address, or that of its health route."""
+    from bestbefore.runner.http import Http, Routes
+    from bestbefore.runner.secrets import Secrets
+    from bestbefore.runner.threads import run_blocking
+
+    if not url.lower().startswith(("http://", "https://")):
+        raise ConfigError("--url must start with http:// or https://")
+    address, _, query = url.partition("?")
+    if "health" not in urlsplit(address).path:
+        address = f"{address.rstrip('/')}/api/health"
+    # `fail` would turn a verdict into a 503, which here means that there is none.
+    asked = [pair for pair in query.split("&") if pair and not pair.startswith("fail=")]
+    url = f"{address}?{'&'.join(asked) or 'compact=1'}"
+    token = os.environ.get("BESTBEFORE_TOKEN", "").strip()
+    conceal(token, "BESTBEFORE_TOKEN")
+
+    async def ask() -> Any:
+        routes = Routes(Seed("check"), Secrets({}), None)
+        try:
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            return (await Http(routes, _SECONDS, SeedLog("check")).get(url, headers=headers)).json()
+        finally:
+            await routes.close()
+
+    try:
+        report: dict[str, Any] = run_blocking(ask())
+        if entries_of(report) is None:
+            raise FetchError("its answer has no checks")
+    except FetchError as error:
+        hint = "; export BESTBEFORE_TOKEN" if error.status == 401 else ""
+        raise FetchError(f"the server gave no health report: {describe(error)}{hint}") from None
+    return report
