@@ -19,7 +19,7 @@ from bestbefore.logs import describe
 from bestbefore.runner.secrets import Secrets
 from bestbefore.sources.feed import FeedSource
 from bestbefore.sources.json import JsonSource
-from bestbefore.sources.source import Source, seed_from
+from bestbefore.sources.source import Source, check_part_names, seed_from
 from bestbefore.stores import DEFAULT_URL, open_beside
 from bestbefore.stores.store import Store
 
@@ -97,6 +97,8 @@ class Config:
         used = declared.get("use", self._import)
         assert used
         changes = {s: v for s, v in declared.given.items() if s in SEED_SETTINGS}
+        if table["use"] in catalog.NAMES and used.parts:
+            check_part_names(declared, used.parts)
         if table["use"] in catalog.NAMES and "mirror" in self._document:
             changes.setdefault("request_interval", None)  # that limit is the real publisher's
         seed = used.replace(name, **changes)

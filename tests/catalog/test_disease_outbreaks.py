@@ -72,3 +72,20 @@ def test_another_writers_items_are_taken_over_without_its_invented_dates(seed, r
     put(store, {seed.key: {"outbreaks": items, "fetchedAt": ms(NOW)}})
     assert run(seed).records == 2
     assert check(seed)["newestItemAt"] == ms(NOW) - 10**9
+
+
+def test_a_frozen_feeds_future_item_does_not_ripen(seed, publisher, run, check, clock):
+    items = [("Cholera in Haiti", clock.ago(days=days)) for days in (1, -20)]
+    publisher.routes["cdc.gov"] = rss(*items, ("Measles in Peru", clock.ago(days=5)))
+    run(seed)
+    clock.advance(days=21)
+    run(seed)
+    assert check(seed)["contentAgeMin"] == 22 * 1440
+
+
+def test_an_old_item_under_a_new_date_is_no_fresher(seed, publisher, run, check, clock):
+    for _ in range(2):
+        clock.advance(days=10)
+        publisher.routes["cdc.gov"] = rss(("Cholera in Haiti", clock()))
+        run(seed)
+    assert check(seed)["contentAgeMin"] == 10 * 1440

@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -6,6 +7,7 @@ from bestbefore import open_store
 from tests.support import NOW, Reply, ms, put
 
 AT = ("--at", NOW.isoformat())
+CACHED = {"problems": {}, "checkedAt": "2020-01-01T00:00:00Z"}
 DEAD = "Seed freshness alert: 1 seed(s) exceeded maxStaleMin.\n- gdeltIntel: age=882m max=720m\n"
 
 
@@ -38,12 +40,13 @@ def test_stale_content_is_listed_with_its_own_clock_and_fails_only_strict(write_
 @pytest.mark.parametrize("path", ["", "/", "/api/health", "/api/health?compact=1&fail=critical"])
 def test_the_gate_on_a_server(write_meta, cli, publisher, path):
     write_meta(882)
-    publisher.routes["/api/health?compact=1"] = cli("status", "--json", *AT).out
+    report = json.loads(cli("status", "--json", *AT).out)
+    publisher.routes["/api/health?compact=1"] = report | {"checkedAt": str(datetime.now(UTC))}
     assert cli("check", "--url", publisher.url + path)[:2] == (1, DEAD)
     assert publisher.requests[0].path == "/api/health?compact=1"
 
 
-@pytest.mark.parametrize("reply", ["<html>Log in</html>", {"ok": True}, Reply("down", 503)])
+@pytest.mark.parametrize("reply", ["<html>Log in</html>", {"ok": True}, Reply("down", 503), CACHED])
 def test_no_report_never_passes(cli, publisher, reply):
     publisher.routes["/"] = reply
     assert cli("check", "--url", publisher.url).code == 3
@@ -71,3 +74,19 @@ def test_diff(cli, tmp_path):
         ],
     )
     assert (cli("diff", "after", "after").code, cli("diff", "after", "absent").code) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "command", "says"),
+    [
+        ("", "check", "no seeds"),
+        ("", "check --url http://[::1", "--url"),
+        ("", "serve --port 99999", "--port"),
+        ('store = "redis://:a/b@127.0.0.1"', "status", "PASSWORD"),
+        ('[seeds.it]\nuse = "gdelt_intel"\nmax_part_age.cyba = "1d"', "status", "'cyber'"),
+    ],
+)
+def test_wrong_usage_says_what_is_wrong(configure, cli, text, command, says):
+    configure(text)
+    code, _, err = cli(*command.split())
+    assert (code, says in err) == (2, True)

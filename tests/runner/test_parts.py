@@ -146,3 +146,18 @@ def test_a_vanished_group_goes_stale_until_it_is_forgotten(configure, cli):
     assert (cli("forget", "it", "north").code, stale()) == (0, None)
     assert (cli("run").code, stale()) == (0, None)
     assert (cli("forget", "it").code, cli("get", "it").code) == (0, 1)
+
+
+def test_another_writers_parts_are_taken_over_when_they_lie_side_by_side(run, store, clock):
+    seed = Seed("it", parts={"a": Upstream([3]), "b": Upstream(FetchError("down"))})
+    header = {"fetchedAt": ms(clock.ago(days=1)), "recordCount": 2}
+    put(store, {seed.key: {"_seed": header, "data": {"a": [1], "b": [2]}}})
+    assert run(seed).data == {"a": [3], "b": [2]}
+
+
+def test_a_value_error_in_every_part_is_our_bug(run):
+    upstream = Upstream([1])
+    seed = Seed("it", parts={"a": upstream})
+    run(seed)
+    upstream.answer = ValueError("invalid literal for int()")
+    assert run(seed).outcome == "kept"

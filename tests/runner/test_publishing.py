@@ -181,3 +181,14 @@ def test_limits_on_what_is_stored(run):
 def test_a_watched_seed_cannot_be_run(run):
     with pytest.raises(ConfigError, match="watched"):
         run(Seed("it"))
+
+
+@pytest.mark.parametrize("odd", [["undated"], ["2020-01-01"]])
+def test_one_odd_answer_does_not_let_a_frozen_file_ripen(run, check, clock, odd):
+    frozen = [clock.ago(days=1), clock.ago(days=-20)]
+    upstream = Upstream(frozen)
+    seed = dated_seed(upstream)
+    for upstream.answer in (frozen, odd, frozen):
+        clock.advance(days=10)
+        run(seed)
+    assert check(seed)["contentAgeMin"] == 31 * 1440

@@ -89,3 +89,20 @@ def test_entities_are_never_expanded():
     assert "boom" not in str(read_feed(f'<!DOCTYPE rss [\n<!ENTITY x "boom">\n]>{body}'.encode()))
     with pytest.raises(FetchError, match="entities"):
         read_feed(f'<!DOCTYPE rss [<!ENTITY y "z"><!ENTITY x "&y;&y;">]>{body}'.encode())
+
+
+def test_a_longer_closing_tag_does_not_pass_for_the_feeds_own(declare, publisher, run):
+    entry = "<entry><title>a</title><feedburner:origLink>x</feedburner:origLink></entry>"
+    publisher.routes["/"] = f"<feed>{entry}<entry><tit"
+    assert "truncated" in run(declare(f'feed = "{publisher.url}"')).error
+
+
+def test_an_item_with_a_ticking_summary_is_the_same_item(declare, publisher, run, check, clock):
+    seed = declare(f'feed = "{publisher.url}"', 'max_content_age = "9d"')
+    for views in (1, 2):
+        item = {"id": "1", "title": "a", "summary": f"{views} views", "date_published": clock.ago()}
+        publisher.routes["/"] = {"items": [item]}
+        run(seed)
+        age = check(seed)["contentAgeMin"]
+        clock.advance(hours=1)
+    assert age == 60

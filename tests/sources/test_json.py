@@ -34,8 +34,14 @@ def test_items_and_dates(declare, tmp_path, run, check, document, items, encodin
         ('[{"on": {"day": "2026-', "truncated"),
         ("Please limit requests", "Please limit requests"),
         ("[" * 10_000 + "]" * 10_000, "200 levels"),
+        ({"statusCode": 500, "message": "oops"}, "oops"),
+        ({"ok": False, "error_code": 401}, "401"),
+        ({"status": 429, "title": "Too many", "detail": "wait"}, "Too many"),
+        ({"Information": "25 requests a day"}, "25 requests"),
+        ({"message": "rate limit", "documentation_url": "https://x"}, "rate limit"),
+        ('[{"a": 1},]', "is malformed"),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_an_error_with_status_200_is_a_failed_fetch(declare, publisher, run, body, cause):
     publisher.routes["/"] = body
@@ -62,3 +68,30 @@ def test_a_seed_can_be_judged_without_keeping_its_data(declare, publisher, run, 
     publisher.routes["/"] = ITEMS
     seed = declare(f'json = "{publisher.url}"', "keep_data = false", *DATED)
     assert (run(seed).data, check(seed)["status"], check(seed)["records"]) == (None, "OK", 2)
+
+
+def test_a_credential_is_known_by_the_place_where_it_is_sent(declare, publisher, run):
+    publisher.routes["/"] = lambda request: [request.path, request.headers["Authorization"]]
+    url = f'json = "{publisher.url}/?api_key=${{NASA}}"'
+    seed = declare(url, 'headers = { Authorization = "Bearer ${GH}" }')
+    run(seed, env={"NASA": "0123456789", "GH": "abcdefghij"})
+    assert run(seed, env={}).data == ["/?api_key=${NASA}", "Bearer ${GH}"]
+
+
+def test_no_piece_of_a_url_from_the_environment_is_shown(declare, publisher, run):
+    publisher.routes["/"] = lambda request: Reply(f"bad: {request.path.split('=')[1]}", 400)
+    error = run(declare('json = "${AT}"'), env={"AT": f"{publisher.url}/p4thsecret?k=qu3rysecret"})
+    assert "secret" not in error.error
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ['json = "{}"', 'items = "nosuch(items)"'],
+        ['json = "{}"', 'headers = {{ X-Name = "Zürich ☃" }}'],
+        ['json = "http://127.0.0.1:99999/"'],
+    ],
+)
+def test_a_mistake_that_only_a_run_meets_is_still_ours(declare, publisher, run, lines):
+    publisher.routes["/"] = {"items": [1]}
+    assert run(declare(*(line.format(publisher.url) for line in lines))).misconfigured

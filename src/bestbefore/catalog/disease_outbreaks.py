@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from bestbefore import FetchError, Part, Seed, read_date, read_feed
+from bestbefore import FetchError, Part, Seed, feed_dates, read_date, read_feed
 from bestbefore.catalog._countries import country_in
 from bestbefore.catalog._outbreak import Outbreak, mentions_illness, number, outbreak
 from bestbefore.catalog._think_global_health import alerts_in
@@ -126,29 +126,46 @@ def merged(items: list[Outbreak], fetched_at: int) -> dict[str, Any]:
         own_date = item["_originalPublishedMs"] or 0
         return own_date if own_date < fetched_at + DAY else 0
 
+    reports = [
+        item
+        for item in sorted(items, key=recency, reverse=True)
+        if item["sourceName"] not in FEEDS
+        or mentions_illness(f"{item['disease']} {item['summary']}")
+    ]
     others: dict[tuple[str, str], Outbreak] = {}
-    for item in sorted(items, key=recency, reverse=True):
-        about = f"{item['disease']} {item['summary']}"
-        if item["sourceName"] == "WHO" or (item["sourceName"] in FEEDS and mentions_illness(about)):
-            others.setdefault(
-                (item["disease"].lower(), item["countryCode"] or item["location"]), item
-            )
-    alerts = [item for item in items if item["sourceName"] == TRACKER]
+    for item in reports:
+        if item["sourceName"] != TRACKER:
+            place = item["countryCode"] or item["location"]
+            others.setdefault((item["disease"].lower(), place), item)
+    alerts = [item for item in reports if item["sourceName"] == TRACKER]
     outbreaks = sorted([*alerts, *list(others.values())[:MOST_OTHERS]], key=recency, reverse=True)
-    return {"outbreaks": outbreaks, "fetchedAt": fetched_at, "alertLevelMethodologyVersion": "v1"}
+    # Duplicates are dated too: which one is shown changes as a future date comes, the set does not.
+    oldest = min(filter(None, map(recency, outbreaks)), default=0)
+    return {
+        "outbreaks": outbreaks,
+        "fetchedAt": fetched_at,
+        "alertLevelMethodologyVersion": "v1",
+        "_reports": [item for item in reports if not 0 < recency(item) < oldest],
+    }
 
 
-def own_dates(data: dict[str, Any]) -> dict[str, list[Any]]:
-    dates: dict[str, list[Any]] = {}
-    for item in data["outbreaks"]:
+def own_dates(data: dict[str, Any]) -> dict[str, Any]:
+    items: dict[str, list[Any]] = {}
+    for item in data["_reports"]:
         date = None if item["_publishedAtIsSynthetic"] else item["_writtenDate"]
-        dates.setdefault(item["sourceName"], []).append(date)
-    return dates
+        entry = {"id": item["id"], "title": item["disease"], "link": "", "summary": ""}
+        items.setdefault(item["sourceName"], []).append(entry | {"date": date})
+    return {
+        source: feed_dates(entries) if source in FEEDS else [entry["date"] for entry in entries]
+        for source, entries in items.items()
+    }
 
 
 def without_helpers(data: dict[str, Any]) -> dict[str, Any]:
-    public = [{k: v for k, v in o.items() if not k.startswith("_")} for o in data["outbreaks"]]
-    return data | {"outbreaks": public}
+    def public(fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if not name.startswith("_")}
+
+    return public(data) | {"outbreaks": [public(item) for item in data["outbreaks"]]}
 
 
 seed = Seed(

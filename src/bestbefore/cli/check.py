@@ -56,6 +56,8 @@ def _judged(run: bool, at: str | None, common: Common) -> tuple[dict[str, Any], 
     """The report, and whether a run met a mistake in the configuration."""
     when, misconfigured = moment(at), False
     with common.loaded() as config:
+        if not config.seeds:
+            raise ConfigError(f"{config.path} has no seeds, so nothing can pass; add one")
         if run:
             from bestbefore.cli.run import run_all
 

@@ -1,20 +1,25 @@
 """Health reports that come from elsewhere: a saved file, or a running server."""
 
 import os
+import re
+import time
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from bestbefore.config import read_file
 from bestbefore.core.check import SEVERITY
+from bestbefore.core.dates.single import read_date
 from bestbefore.core.documents import parse_json
 from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.core.moments import MINUTE, SECOND, iso
 from bestbefore.core.seed import Seed
 from bestbefore.logs import SeedLog, conceal, describe
 
 Entries = dict[str, dict[str, Any]]
 
 _SECONDS = 20
+_OLDEST = 10 * MINUTE  # an older report comes from a cache, whatever the two clocks say
+_URL = re.compile(r"https?://(?:[^/\[\]]+|\[[^/]+\](?::\d+)?)(?P<path>/.*)?", re.IGNORECASE)
 
 
 def entries_of(report: Any) -> Entries | None:
@@ -53,10 +58,10 @@ def served_report(url: str) -> dict[str, Any]:
     from bestbefore.runner.secrets import Secrets
     from bestbefore.runner.threads import run_blocking
 
-    if not url.lower().startswith(("http://", "https://")):
-        raise ConfigError("--url must start with http:// or https://")
     address, _, query = url.partition("?")
-    if "health" not in urlsplit(address).path:
+    if not (found := _URL.fullmatch(address)):
+        raise ConfigError("--url must be an address such as http://HOST:8000")
+    if "health" not in (found["path"] or ""):
         address = f"{address.rstrip('/')}/api/health"
     # `fail` would turn a verdict into a 503, which here means that there is none.
     asked = [pair for pair in query.split("&") if pair and not pair.startswith("fail=")]
@@ -76,6 +81,9 @@ def served_report(url: str) -> dict[str, Any]:
         report: dict[str, Any] = run_blocking(ask())
         if entries_of(report) is None:
             raise FetchError("its answer has no checks")
+        made = read_date(report.get("checkedAt"))
+        if made and made < time.time() * SECOND - _OLDEST:
+            raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")
     except FetchError as error:
         hint = "; export BESTBEFORE_TOKEN" if error.status == 401 else ""
         raise FetchError(f"the server gave no health report: {describe(error)}{hint}") from None

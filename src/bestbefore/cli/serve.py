@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from bestbefore.cli.options import COMMON, Common
+from bestbefore.core.errors import ConfigError
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 
@@ -17,6 +18,8 @@ def serve(*, host: str = "127.0.0.1", port: int = 8000, common: Common = COMMON)
     """
     import uvicorn
 
+    if not 0 <= port < 2**16:
+        raise ConfigError("--port must be between 0 and 65535")
     with common.loaded() as config:
         uvicorn.run(
             create_app(Site(config, partial(datetime.now, UTC))),

@@ -63,5 +63,5 @@ def parse_json(content: bytes) -> Any:
     except json.JSONDecodeError as error:
         if not re.match(r"\s*[\[{]", text):
             raise not_a("JSON", text) from None
-        state = "truncated" if error.pos >= len(text.rstrip()) - 5 else "truncated or malformed"
+        state = "malformed" if text.rstrip().endswith(("]", "}")) else "truncated"
         raise FetchError(f"the JSON is {state}: {error}") from None

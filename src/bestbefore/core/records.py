@@ -60,7 +60,7 @@ class Memory(_Stored):
     """What one publish leaves for the next."""
 
     source: str = ""  # the fingerprint of the declaration under which the rest was learnt
-    readings: dict[str, Reading] = {}
+    readings: dict[str, list[Reading]] = {}  # by part, those of its last few sets of dates
     first_dates: dict[str, Stamp] = {}
     day_first: bool | None = None
     extra_keys: list[str] = []

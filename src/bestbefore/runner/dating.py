@@ -1,7 +1,7 @@
 """Asking a seed for the dates of what it fetched, and what they make of each part."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,13 +14,18 @@ from bestbefore.core.words import counted
 from bestbefore.logs import SeedLog, describe
 from bestbefore.runner.merging import Merge
 
+_REMEMBERED_READINGS = 4  # so that an odd answer or two do not make a frozen file look new
 
-def read_dates(
-    seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int
-) -> tuple[Memory, str | None]:
-    """The memory with this fetch's readings in it, and a warning if the seed's hook failed."""
+
+class Dating(NamedTuple):
+    readings: dict[str, Reading]
+    memory: Memory
+    warning: str | None = None  # the seed's hook failed
+
+
+def read_dates(seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int) -> Dating:
     if seed.content_dates is None:
-        return memory, None
+        return Dating({}, memory)
     log = SeedLog(seed.name)
     # A part that is carried over is read as of its own fetch, so that it cannot ripen.
     fetched_at = {name: copy.fetched_at for name, copy in merge.copies.items()}
@@ -32,20 +37,20 @@ def read_dates(
         raise
     except Exception as error:
         log.warning("content_dates failed, so nothing is dated: %s", describe(error))
-        return replace(memory, readings={}), f"content_dates failed: {describe(error)}"
+        return Dating({}, memory, f"content_dates failed: {describe(error)}")
 
-    readings = column.readings(memory.day_first)
+    readings, remembered = column.readings(memory.day_first), dict(memory.readings)
     if left_out := column.left_out():
         reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
         log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
-    settled = {
-        part: new.since(memory.readings.get(part), fetched_at.get(part, now))
-        for part, new in readings.items()
-    }
-    first_dates = column.first_dates()
-    return replace(
-        memory, readings=settled, first_dates=first_dates, day_first=column.day_first
-    ), None
+    for part, new in readings.items():
+        known = remembered.get(part, [])
+        readings[part] = new.since(known, fetched_at.get(part, now))
+        others = [other for other in known if other.signature != new.signature]
+        remembered[part] = [readings[part], *others][:_REMEMBERED_READINGS]
+    first_dates, day_first = column.first_dates(), column.day_first
+    memory = replace(memory, readings=remembered, first_dates=first_dates, day_first=day_first)
+    return Dating(readings, memory)
 
 
 def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:

@@ -88,6 +88,10 @@ class Http:
             request = client.build_request(method, url, **options)
         except httpx2.InvalidURL as error:
             raise ConfigError(f"the URL is not valid ({error}); correct it") from None
+        except UnicodeEncodeError:
+            raise ConfigError("a header holds more than ASCII; %-escape the rest") from None
+        if not 0 <= (request.url.port or 0) < 2**16:
+            raise ConfigError(f"there is no port {request.url.port}; correct the URL")
         if not self._routes.seed.proxy:
             return await self._retried(request, body, self._deadline)
         try:

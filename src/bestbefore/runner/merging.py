@@ -1,5 +1,6 @@
 """A run's parts: those that answered, and the last good copies of those that did not."""
 
+from json import JSONDecodeError
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec import Raw
 from bestbefore.core import payload
 from bestbefore.core.errors import ConfigError, FetchError
 from bestbefore.core.moments import from_ms, to_ms
-from bestbefore.core.parts import Part
+from bestbefore.core.parts import Part, side_by_side
 from bestbefore.core.records import Copy, Failing
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import listed
@@ -18,7 +19,7 @@ from bestbefore.runner.secrets import Secrets
 
 _BUGS = (
     *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError),
-    *(NameError, RuntimeError, SyntaxError, TypeError),
+    *(NameError, RuntimeError, SyntaxError, TypeError, ValueError),
 )
 
 
@@ -97,15 +98,26 @@ class Merge:
         seed, previous = self._seed, self._previous
         served = previous.meta.parts
         wanted = [n for n in names if served is None or (n in served and n not in copies)]
-        if not (seed.adopt and wanted and previous.envelope):
+        if not (wanted and previous.envelope):
             return {}
-        return {n: part for n, part in seed.adopt(previous.data()).items() if n in wanted}
+        adopt = seed.adopt or self._side_by_side
+        return {n: part for n, part in adopt(previous.data()).items() if n in wanted}
+
+    def _side_by_side(self, data: Any) -> dict[str, Part]:
+        """Data that no hook has reshaped can be taken apart without one."""
+        meta = self._previous.meta
+        if self._seed.combine is not side_by_side or self._seed.transform or meta.parts is not None:
+            return {}
+        fetched_at = from_ms(meta.fetched_at or 1)
+        return {n: Part(d, fetched_at) for n, d in data.items()} if isinstance(data, dict) else {}
 
 
 def _is_ours(error: Exception) -> bool:
     """A refused credential, a missing secret or a bug: no publisher's recovery will mend it."""
     if isinstance(error, FetchError):
         return error.status in (401, 403)
+    if isinstance(error, JSONDecodeError | UnicodeError):  # ValueErrors that a bad answer causes
+        return False
     return isinstance(error, (ConfigError, *_BUGS))
 
 

@@ -35,17 +35,17 @@ def prepare(
         raw = seed.combine(merge.parts())
     source = seed.fingerprint()
     memory = previous.memory if previous.memory.source == source else Memory(source)
-    memory, warning = read_dates(seed, raw, merge, memory, now)
+    readings, memory, warning = read_dates(seed, raw, merge, memory, now)
     # Encoded before `transform` runs, which may change the raw data in place.
     extras = _extra_envelopes(seed, raw, secrets, now)
     data = seed.transform(raw) if seed.transform else raw
     meta = Meta(now, _accepted_count(seed, data), seed.source_version)
-    dated = [reading for reading in memory.readings.values() if reading.newest]
+    dated = [reading for reading in readings.values() if reading.newest]
     meta.newest_item_at = max((r.newest or 0 for r in dated), default=None)
     meta.oldest_item_at = min((r.oldest or 0 for r in dated), default=None)
     if seed.parts or seed.max_part_age:
         earlier = _earlier_parts(seed, previous, source, dated=warning is None)
-        meta.parts = describe_parts(seed, merge, memory.readings, earlier, now)
+        meta.parts = describe_parts(seed, merge, readings, earlier, now)
         # With keep_data = false a failed part has no copy, only its dates.
         carried = [meta.parts[name].newest_item_at or 0 for name in seed.parts]
         meta.newest_item_at = max([meta.newest_item_at or 0, *carried]) or None

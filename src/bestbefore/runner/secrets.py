@@ -3,13 +3,17 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import parse_qsl
 
 from bestbefore.core import payload
 from bestbefore.core.errors import ConfigError
 from bestbefore.logs import conceal, spellings
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-CREDENTIAL = re.compile(r"key|token|secret|passw|pwd|auth|credential|signature|cookie|^sig$", re.I)
+CREDENTIAL = re.compile(
+    r"key|token|secret|passw|pwd|auth|credential|signature|cookie|^sig$", re.I | re.M
+)
+_PARAMETER = re.compile(r"[?&]([^=&]*)=$")
 
 _SHORTEST_IN_DATA = 8
 
@@ -26,12 +30,16 @@ class Secrets:
         self.keep_out_of_data(value, name)
         return value
 
-    def expand(self, template: str) -> str:
-        """Fill in each `${VAR}`."""
+    def expand(self, template: str, sent_as: str = "") -> str:
+        """Fill in each `${VAR}`. `sent_as` is the name of the header whose value this is."""
 
         def value(found: re.Match[str]) -> str:
             # `${BASE_URL}` is hidden in messages, but must be left alone in the data's own links.
-            return self.get(found[1]) if CREDENTIAL.search(found[1]) else self._read(found[1])
+            parameter = _PARAMETER.search(template, 0, found.start())
+            names = (found[1], sent_as, parameter[1] if parameter else "")
+            return (
+                self.get(found[1]) if CREDENTIAL.search("\n".join(names)) else self._read(found[1])
+            )
 
         return VARIABLE.sub(value, template)
 
@@ -52,6 +60,14 @@ class Secrets:
         if not value:
             raise ConfigError(f"the environment variable {name} is not set; export it")
         conceal(value, name)
+        if "://" in value:  # messages quote pieces of a URL, too
+            address, _, query = value.partition("?")
+            conceal(address, name)
+            for parameter, piece in parse_qsl(query):
+                if CREDENTIAL.search(parameter):
+                    self.keep_out_of_data(piece, name)
+                elif len(piece) >= _SHORTEST_IN_DATA:
+                    conceal(piece, name)
         return value
 
     def _scrubbed(self, data: Any) -> Any:

@@ -34,7 +34,7 @@ async def download(source: Source, place: str, run: Run) -> Download:
     place = run.secrets.expand(place)
     if not is_url(place):
         return _open(source.folder / Path(place).expanduser())
-    headers = {name: run.secrets.expand(value) for name, value in source.headers.items()}
+    headers = {name: run.secrets.expand(value, name) for name, value in source.headers.items()}
     for name, value in source.headers.items():
         if CREDENTIAL.search(name) and value == headers[name]:  # typed straight into the file
             run.secrets.keep_out_of_data(value.rpartition(" ")[2], name)

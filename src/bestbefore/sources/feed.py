@@ -45,12 +45,17 @@ def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:
 
 def feed_dates(items: Sequence[FeedItem]) -> list[Dated]:
     """For `content_dates`: the items' dates. An old item under a new date is no fresher."""
-    identities = [digest(repr((i["id"], i["link"], i["title"], i["summary"]))) for i in items]
+    identities = [_identity(item) for item in items]
     copies = Counter(identities)
     return [
         Dated(item["date"], item=identity if copies[identity] == 1 and _named(item) else None)
         for item, identity in zip(items, identities, strict=True)
     ]
+
+
+def _identity(item: FeedItem) -> str:
+    """The title counts even beside an id, since some feeds give every new item the same one."""
+    return digest(repr((item["title"], item["id"] or (item["link"], item["summary"]))))
 
 
 def _named(item: FeedItem) -> bool:
@@ -64,7 +69,8 @@ def _xml_items(text: str) -> list[FeedItem]:
     if root is None or is_html(text):
         raise not_a("a feed", text)
     # Starting at the root leaves the DTD behind, so none of its entities can be expanded.
-    end = text.rfind(f"</{root[1]}")
+    closings = re.finditer(rf"</{root[1]}\s*>", text)
+    end = max((closing.start() for closing in closings), default=-1)
     if end < 0 and not root[0].endswith("/>"):
         raise FetchError(f"the feed is truncated: it ends without </{root[1]}>")
     if _NESTED_ENTITY.search(text, 0, root.start()):

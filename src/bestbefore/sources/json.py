@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 Search = Callable[[Any], Any]
 
 _ERROR_FIELDS = ("error", "errors", "error_message", "errormessage", "error message")
-_NOTICE_FIELDS = frozenset(("message", "detail", "code", "status", "documentation_url"))
+_STATUS_FIELDS = ("status", "statuscode", "status_code", "code", "error_code", "cod")
+_NOTICE_FIELDS = frozenset(
+    ("message", "detail", "title", "type", "information", "note", "documentation_url"),
+) | set(_STATUS_FIELDS)
 
 
 class JsonSource(Source):
@@ -60,13 +63,23 @@ class JsonSource(Source):
         if not isinstance(document, dict) or (self._date and self._date(document) is not None):
             return False
         fields = {name.lower(): value for name, value in document.items()}
-        if any(fields.get(name) for name in _ERROR_FIELDS) or fields.get("success") is False:
+        statuses = [str(fields.get(name)).lower() for name in _STATUS_FIELDS]
+        if (
+            any(fields.get(name) for name in _ERROR_FIELDS)
+            or any(fields.get(name) is False for name in ("success", "ok"))
+            or any(status in ("error", "fail") for status in statuses)
+        ):
             return True
-        if str(fields.get("status")).lower() in ("error", "fail"):
-            return True
+        if not fields or not fields.keys() <= _NOTICE_FIELDS:
+            return False
         # A bare `{"message": …}` may be a document in its own right, unless more was expected.
-        notice = bool(fields) and fields.keys() <= _NOTICE_FIELDS
-        return notice and bool(self._items or self._date or isinstance(fields.get("message"), list))
+        return bool(
+            self._items
+            or self._date
+            or fields.keys() & {"information", "documentation_url"}
+            or isinstance(fields.get("message"), list)
+            or any(re.fullmatch(r"[45]\d\d", status) for status in statuses)
+        )
 
     def items(self, document: Any) -> list[Any]:
         """An object is one item, unless it is a table of items under their ids."""
@@ -98,11 +111,19 @@ def search(expression: object) -> Search:
     import jmespath
 
     try:
-        return jmespath.compile(path).search
+        compiled = jmespath.compile(path)
     except jmespath.exceptions.JMESPathError as error:
         why = str(error).splitlines()[0].rstrip(":")
         hint = """put a name with spaces or dashes in double quotes: '"dc:date"'"""
         raise ConfigError(f"{path!r} is not JMESPath ({why}); {hint}") from None
+
+    def find(value: Any) -> Any:
+        try:
+            return compiled.search(value)
+        except (jmespath.exceptions.UnknownFunctionError, jmespath.exceptions.ArityError) as error:
+            raise ConfigError(f"{path!r} is not JMESPath: {error}") from None
+
+    return find
 
 
 def _follow(value: Any, names: list[str]) -> Any:

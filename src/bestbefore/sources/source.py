@@ -1,7 +1,7 @@
 """What every kind of source has in common, and the seed that is made from one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -89,16 +89,19 @@ def _in_parts(source: Source, declared: Declaration) -> dict[str, Any]:
         raise declared.error(source.kind, 'the table is empty; write { name = "https://…" }')
     if "group_by" in declared.given:
         raise declared.error("group_by", "a table of URLs makes parts already; use one of the two")
-    if isinstance(by_name := declared.given.get("max_part_age"), dict):
-        for name in by_name.keys() - places.keys() - {REST}:
-            raise declared.error(
-                "max_part_age", f"there is no part {name!r}; {nearest(name, places)}"
-            )
+    check_part_names(declared, places)
     return {
         "parts": {name: partial(source.fetch, place) for name, place in places.items()},
         "count": lambda data: sum(map(source.count, data.values())),
         "content_dates": lambda data: {name: source.dates(part) for name, part in data.items()},
     }
+
+
+def check_part_names(declared: Declaration, parts: Mapping[str, object]) -> None:
+    if isinstance(by_name := declared.given.get("max_part_age"), dict):
+        for name in by_name.keys() - parts.keys() - {REST}:
+            problem = f"there is no part {name!r}; {nearest(name, parts)}"
+            raise declared.error("max_part_age", problem)
 
 
 def group_name(value: object) -> str:

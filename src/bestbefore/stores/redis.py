@@ -27,8 +27,10 @@ class RedisWire:
             self._pool(0).make_connection()
         except (ValueError, TypeError, redis.RedisError):
             # Not quoted: a password with a stray character in it is the likeliest cause.
-            problem = "it is not a valid Redis URL; write redis://:PASSWORD@HOST:6379/0"
-            raise ConfigError(f"{problem}, with / ? # in a password %-escaped") from None
+            problem = "it is not a valid Redis URL; write redis://HOST:6379/0"
+            raise ConfigError(
+                f"{problem}, with any :PASSWORD@ before HOST and / ? # in it %-escaped"
+            ) from None
         conceal(unquote(parts.password or ""), "REDIS_PASSWORD")
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

@@ -37,9 +37,10 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     day_end: int | None = None  # the end of the newest date, if that is a day in progress
     signature: str = ""
 
-    def since(self, earlier: "Reading | None", now: int) -> "Reading":
+    def since(self, known: "Iterable[Reading]", now: int) -> "Reading":
         """While the dates stay the same, so does the newest: a frozen file does not ripen."""
-        if earlier is None or earlier.signature != self.signature:
+        earlier = next((other for other in known if other.signature == self.signature), None)
+        if earlier is None:
             return self
         if earlier.newest is not None and (self.newest is None or earlier.newest > self.newest):
             return self  # it was read by a clock that ran ahead
