@@ -1,11 +1,29 @@
-"""The built-in seeds: one module each, written with nothing but what any user's seed may use."""
+"""The built-in seeds: one module each, written with nothing but what any user's seed may use.
+
+`fred` and `world_bank` are public, for seeds of your own.
+"""
 
 from importlib import import_module
 
 from bestbefore.core.errors import ConfigError, nearest
 from bestbefore.core.seed import Seed
 
-NAMES = ("disease_outbreaks", "gdelt_intel")
+NAMES = (
+    "climate_news",
+    "disease_outbreaks",
+    "earthquakes",
+    "ecb_fx_rates",
+    "economic_stress",
+    "fossil_electricity_share",
+    "gdelt_intel",
+    "iea_oil_stocks",
+    "imf_growth",
+    "low_carbon_generation",
+    "market_quotes",
+    "news_digest",
+    "power_losses",
+    "wildfires",
+)
 
 
 def built_in(name: str) -> Seed:

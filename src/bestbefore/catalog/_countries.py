@@ -22,6 +22,20 @@ _OTHER_NAMES = {
     "US": "USA|U.S.|New Mexico|New Jersey",
     "VN": "Viet Nam",
 }
+_OTHER_CODES = {
+    # Where the holidays library departs from ISO 3166,
+    "BGR": "BG",
+    "BHR": "BH",
+    "GTM": "GT",
+    "MAR": "MA",
+    "SWZ": "SZ",
+    "VUT": "VU",
+    # and where the World Bank and the IMF do.
+    "KOS": "XK",
+    "UVK": "XK",
+    "XKX": "XK",
+    "WBG": "PS",
+}
 
 
 def country_in(text: str) -> str:
@@ -36,8 +50,7 @@ def two_letter_codes() -> dict[str, str]:
     """By three-letter code. Regions and other aggregates have none."""
     from holidays.registry import COUNTRIES
 
-    kosovo = dict.fromkeys(("XKX", "KOS", "UVK"), "XK")
-    return {entry[2]: entry[1] for entry in COUNTRIES.values()} | kosovo | {"WBG": "PS"}
+    return {entry[2]: entry[1] for entry in COUNTRIES.values()} | _OTHER_CODES
 
 
 @cache

@@ -1,6 +1,8 @@
 """Small conversions that several payloads need."""
 
 from datetime import UTC, datetime, timedelta
+from math import isfinite
+from typing import Any
 
 
 def iso(moment: datetime) -> str:
@@ -15,3 +17,12 @@ def ms(moment: datetime) -> int:
 def link(url: object) -> str:
     """The URL if it is one that a page may safely link to; otherwise nothing."""
     return url if isinstance(url, str) and url.startswith(("https://", "http://")) else ""
+
+
+def number(value: Any) -> float | None:
+    """None for whatever marks a gap: null, `.`, `#N/A`, `NaN`."""
+    try:
+        found = float(value)
+    except (TypeError, ValueError):
+        return None
+    return found if isfinite(found) else None

@@ -95,6 +95,8 @@ def _figures(entry: dict[str, Any]) -> str:
     if entry["status"] == "STALE_CONTENT":
         if spent("contentAgeMin", "maxContentAgeMin"):
             figures.append(against("contentAgeMin", "maxContentAgeMin"))
+        if spent("silenceMin", "maxSilenceMin"):
+            figures.append(against("silenceMin", "maxSilenceMin", "silence"))
         if entry.get("staleParts"):
             figures.append(f"parts={','.join(entry['staleParts'])}")
     return " ".join(figures) or entry.get("reason") or f"records={entry.get('records')}"

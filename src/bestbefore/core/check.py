@@ -65,6 +65,8 @@ class Check(Struct, rename="camel", gc=False):
     max_content_age_min: int | UnsetType = UNSET
     newest_item_at: int | UnsetType | None = UNSET
     oldest_item_at: int | UnsetType | None = UNSET
+    silence_min: int | UnsetType | None = UNSET
+    max_silence_min: int | UnsetType = UNSET
     parts: dict[str, PartCheck] | UnsetType = UNSET
     stale_parts: list[str] | UnsetType = UNSET
     warnings: list[str] | UnsetType = UNSET

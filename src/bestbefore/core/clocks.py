@@ -32,6 +32,8 @@ class Clocks:
         elif (budget := content_budget(seed, meta)) is not None:
             check.content_age_min = check.newest_item_at = check.oldest_item_at = None
             check.max_content_age_min = budget.minutes(now)
+        if seed.max_silence:
+            self._read_silence(seed.max_silence, seed, meta, record)
 
     def _start(self, since: int | None, budget: Budget) -> tuple[int | None, int]:
         """The clock's age and its budget, in minutes."""
@@ -67,6 +69,8 @@ class Clocks:
                     last.oldest_item_at,
                 )
                 check.content_age_min = age(last.newest_item_at, self._now)
+                if check.content_age_min is None and not seed.max_part_age:
+                    self.spent.append("no item has a usable date")
             return
         elapsed, allowed = self._start(meta.newest_item_at, budget)
         check.content_age_min, check.max_content_age_min = elapsed, allowed
@@ -79,6 +83,26 @@ class Clocks:
             )
         else:
             self.fine.append(f"the newest item is {roughly(elapsed)} old")
+
+    def _read_silence(
+        self, budget: Budget, seed: Seed, meta: Meta, record: RunRecord | None
+    ) -> None:
+        since = meta.advanced_at or (record.last.advanced_at if record else None)
+        if since is None and seed.watched:  # it cannot have advanced before its newest item
+            since = meta.newest_item_at
+        elapsed, allowed = self._start(since, budget)
+        self._check.silence_min, self._check.max_silence_min = elapsed, allowed
+        unseen = record is not None and not record.advance_seen
+        if elapsed is None:
+            self.spent.append("nothing says when the content last advanced")
+        elif elapsed > allowed:
+            whole = ", since the first run" if unseen else ""
+            silence = f"{beyond(elapsed, allowed)}{whole} (budget: {budget})"
+            self.spent.append(f"the content has not advanced for {silence}")
+        elif unseen:
+            self.fine.append(f"no advance has been seen yet since the first run, {ago(elapsed)}")
+        else:
+            self.fine.append(f"the content advanced {ago(elapsed)}")
 
     def _read_parts(
         self, seed: Seed, stored: dict[str, PartMeta], failing: dict[str, Failing]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from bestbefore.core.budget import Budget
@@ -73,9 +74,17 @@ def store_key(value: object) -> str:
     return key
 
 
+def length(value: Any) -> Budget:
+    """A time that no calendar can stretch."""
+    budget = Budget.parse(value)
+    if budget.business_days:
+        raise ConfigError(f'{value!r} cannot be business days; write a plain time, such as "24h"')
+    return budget
+
+
 def in_minutes(budget: Budget) -> Budget:
     """Run ages are whole minutes, so their budget is rounded up to them."""
-    return Budget(budget.minutes(0) * MINUTE) if budget.ms % MINUTE else budget
+    return replace(budget, ms=budget.ms + -budget.ms % MINUTE) if budget.ms % MINUTE else budget
 
 
 def content_budget(value: Any) -> Budget:

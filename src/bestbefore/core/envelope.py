@@ -18,7 +18,7 @@ _LEAST_META_TTL = 7 * DAY
 _LARGEST_INSTANT = 7000 * YEAR
 _MIRRORED = frozenset(
     ("fetchedAt", "recordCount", "count", "sourceVersion", "status", "sourceState"),
-) | {"newestItemAt", "oldestItemAt", "maxContentAgeMin", "parts"}
+) | {"newestItemAt", "oldestItemAt", "maxContentAgeMin", "advancedAt", "parts"}
 
 
 class PartMeta(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -39,6 +39,7 @@ class Meta(Struct, rename="camel", omit_defaults=True, gc=False):
     newest_item_at: int | None = None
     oldest_item_at: int | None = None
     max_content_age_min: int | None = None
+    advanced_at: int | None = None
     parts: dict[str, PartMeta] | None = None
     error: str | None = None
 
@@ -97,6 +98,8 @@ def header_of(meta: Meta, schema_version: int) -> dict[str, Any]:
         header["newestItemAt"] = meta.newest_item_at
         header["oldestItemAt"] = meta.oldest_item_at
         header["maxContentAgeMin"] = meta.max_content_age_min
+    if meta.advanced_at is not None:
+        header["advancedAt"] = meta.advanced_at
     if meta.parts is not None:
         header["parts"] = msgspec.to_builtins(meta.parts)
     return header
@@ -137,6 +140,7 @@ def meta_from(fields: dict[str, Any]) -> Meta:
         newest_item_at=_number(fields.get("newestItemAt")) or None,
         oldest_item_at=_number(fields.get("oldestItemAt")) or None,
         max_content_age_min=_number(fields.get("maxContentAgeMin")),
+        advanced_at=_number(fields.get("advancedAt")) or None,
         parts=_parts(fields.get("parts")),
         error=_error(fields),
     )

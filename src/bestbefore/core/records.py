@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bestbefore.core.dates.column import Reading
 from bestbefore.core.dates.stamp import Stamp
+from bestbefore.core.progress import Progress
 
 HISTORY_LIMIT = 1000
 
@@ -29,6 +30,14 @@ class Attempt(_Stored):
     fetched_at: int | None = None
     newest_item_at: int | None = None
     oldest_item_at: int | None = None
+    advanced_at: int | None = None
+
+
+class Advance(_Stored):
+    """A publish that found the content further on."""
+
+    at: int
+    newest_item_at: int | None = None
 
 
 class Failing(_Stored):
@@ -46,6 +55,7 @@ class RunRecord(_Stored):
     totals: dict[str, int] = {}  # of runs, by outcome
     warnings: list[str] = []  # about the copy that is being served
     failing: dict[str, Failing] = {}  # by part
+    advance_seen: bool = False
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
@@ -61,6 +71,7 @@ class Memory(_Stored):
 
     source: str = ""  # the fingerprint of the declaration under which the rest was learnt
     readings: dict[str, list[Reading]] = {}  # by part, those of its last few sets of dates
+    progress: Progress | None = None
     first_dates: dict[str, Stamp] = {}
     day_first: bool | None = None
     extra_keys: list[str] = []

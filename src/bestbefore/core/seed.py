@@ -7,18 +7,21 @@ from typing import Any, NamedTuple
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
+from bestbefore.core.calendars import Calendar, calendar_name
 from bestbefore.core.dates.column import digest
+from bestbefore.core.dates.periods import period_name
 from bestbefore.core.dates.spelling import Spelling, checked_format
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.errors import nearest
 from bestbefore.core.moments import zone
 from bestbefore.core.parts import REST, Part, budgets, fetchers, is_empty, side_by_side
+from bestbefore.core.progress import path
 from bestbefore.core.schedule import Cron, Every
 
 Length = str | timedelta | Budget
 Hook = Callable[[Any], Any]
 
-OWN_KINDS = ("run", "runs", "memory", "parts")
+OWN_KINDS = ("run", "runs", "memory", "parts", "advances")
 DATED_BUDGETS = ("max_content_age", "max_part_age")
 _HOURLY = Every(Budget.parse("1h"))
 _TIMEOUT = Budget.parse("150s")
@@ -67,13 +70,17 @@ class Seed:
         max_stale: Length | None = None,
         max_content_age: Length | None = None,
         max_part_age: Length | Mapping[str, Length] | None = None,
+        max_silence: Length | None = None,
         every: Length | None = None,
         cron: str | None = None,
         timezone: str | None = None,
+        calendar: str | None = None,
         timeout: Length | None = None,
         request_interval: Length | None = None,
         proxy: str | None = None,
+        period: str | None = None,
         date_format: str | None = None,
+        ignore: Iterable[str] | None = None,
         key: str | None = None,
         meta_key: str | None = None,
         ttl: Length | None = None,
@@ -110,23 +117,28 @@ class Seed:
         self.extra_keys: Hook | None = get("extra_keys", valid.function)
 
         self.zone = get("timezone", lambda name: zone(valid.text(name))) or UTC
+        self.calendar = Calendar(get("calendar", lambda c: calendar_name(valid.text(c))), self.zone)
         self.spelling = Spelling(
-            self.zone, get("date_format", lambda f: checked_format(valid.text(f)))
+            self.zone,
+            get("date_format", lambda format: checked_format(valid.text(format))),
+            get("period", lambda unit: period_name(valid.text(unit))),
         )
+        self.ignore = get("ignore", lambda paths: tuple(map(path, valid.texts(paths)))) or ()
         self.schedule: Every | Cron = (
             get("cron", lambda line: Cron(valid.text(line), self.zone))
-            or get("every", lambda length: Every(Budget.parse(length)))
+            or get("every", lambda length: Every(valid.length(length)))
             or _HOURLY
         )
-        self.max_stale = valid.in_minutes(
-            get("max_stale", Budget.parse) or self.schedule.two_runs()
-        )
-        self.max_content_age = get("max_content_age", valid.content_budget)
-        self.max_part_age = get("max_part_age", lambda v: budgets(v, valid.content_budget)) or {}
-        self.request_interval = get("request_interval", Budget.parse)
+        max_stale = get("max_stale", Budget.parse) or self.schedule.two_runs()
+        self.max_stale = valid.in_minutes(max_stale).within(self.calendar)
+        self.max_content_age = get("max_content_age", self._content_budget)
+        self.max_part_age = get("max_part_age", lambda v: budgets(v, self._content_budget)) or {}
+        self.max_silence = get("max_silence", self._content_budget)
+        self.opted_in = bool(self.max_content_age or self.max_part_age or self.max_silence)
+        self.request_interval = get("request_interval", valid.length)
         self.proxy = get("proxy", valid.proxy)
-        self.timeout = get("timeout", Budget.parse) or _TIMEOUT
-        self.ttl = get("ttl", Budget.parse)
+        self.timeout = get("timeout", valid.length) or _TIMEOUT
+        self.ttl = get("ttl", valid.length)
 
         self.key = get("key", valid.store_key) or f"seed:{name}"
         self.meta_key = get("meta_key", valid.store_key) or "seed-meta:" + (
@@ -142,11 +154,14 @@ class Seed:
         self.tags = get("tags", valid.texts) or ()
         self._check_together(declared)
 
+    def _content_budget(self, value: object) -> Budget:
+        return valid.content_budget(value).within(self.calendar)
+
     def _check_together(self, declared: Declaration) -> None:
         given, error = declared.given, declared.error
         if "every" in given and "cron" in given:
             raise error("cron", "a seed has one schedule; remove `every` or `cron`")
-        if self.ttl and self.ttl.ms <= self.max_stale.ms:
+        if self.ttl and self.ttl.ms <= self.max_stale.longest():
             raise error(
                 "ttl",
                 f"{self.ttl} must exceed max_stale ({self.max_stale}), or the data would vanish"
@@ -166,7 +181,7 @@ class Seed:
         for hook in ("combine", "adopt"):
             if hook in given and not self.parts:
                 raise error(hook, "it works on parts; add `parts`, or remove this")
-        if self.content_dates and not (self.max_content_age or self.max_part_age):
+        if self.content_dates and not self.opted_in:
             raise error("content_dates", 'dates need a budget; add max_content_age="9d", say')
         for budget in DATED_BUDGETS:
             if budget in given and not self.content_dates:
@@ -191,7 +206,9 @@ class Seed:
     def fingerprint(self) -> str:
         """Changes when what earlier runs learnt of the content no longer holds."""
         dated = self.content_dates is not None
-        return digest(repr((self.origin.identity, self.source_version, self.spelling, dated)))
+        spelling = str(self.zone), self.spelling.format, self.spelling.period
+        source = self.origin.identity, self.source_version
+        return digest(repr((source, spelling, dated or self.ignore)))
 
     def __repr__(self) -> str:
         return f"<Seed {self.name}>"

@@ -111,7 +111,8 @@ def _reason(facts: Facts, clocks: Clocks, problem: str, now: int) -> str:
     elif troubles:
         sentence = f"{clocks.run}, {'and' if clocks.run_spent else 'but'} {', and '.join(troubles)}"
     else:
-        sentence = ", and ".join([clocks.run, *clocks.fine])
+        *clauses, last_clause = clocks.run, *clocks.fine
+        sentence = ", ".join([*clauses, f"and {last_clause}"]) if clauses else last_clause
     if facts.record and facts.record.failures:
         last = facts.record.last
         sentence = sentence.replace("the job ran", "the job last published", 1)

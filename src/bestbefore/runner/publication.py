@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from bestbefore.core.dates.column import Reading
 from bestbefore.core.declaration import store_key
 from bestbefore.core.envelope import Meta, PartMeta, header_of, meta_ttl, mirror_of, wrap
 from bestbefore.core.errors import ConfigError, FetchError
-from bestbefore.core.records import Memory
+from bestbefore.core.progress import Content, Extent, digest_without, follow
+from bestbefore.core.records import HISTORY_LIMIT, Advance, Memory
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
 from bestbefore.runner.dating import describe_parts, read_dates
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
-from bestbefore.stores.protocol import Drop, Keep, Put, Write
+from bestbefore.stores.protocol import Append, Drop, Keep, Put, Write
 
 
 class Publication(NamedTuple):
@@ -52,13 +54,20 @@ def prepare(
     if seed.max_content_age:
         meta.max_content_age_min = seed.max_content_age.minutes(meta.newest_item_at or now)
 
+    encoded = secrets.encode(data) if seed.origin.keep_data or not seed.content_dates else b""
+    content = _content(seed, meta, readings, encoded, merge)
+    progress = follow(memory.progress, content, now)
+    warnings = [warning] if warning else progress.warnings(content) if seed.opted_in else []
+    meta.advanced_at = progress.advanced_at if seed.max_silence else None
+
     header = header_of(meta, seed.schema_version)
-    data = data if seed.origin.keep_data else None
+    data, encoded = (data, encoded) if seed.origin.keep_data else (None, b"null")
     ttl = seed.ttl.ms if seed.ttl else None
     absent = [key for key in previous.memory.extra_keys if key not in extras]
-    memory = replace(memory, extra_keys=[*extras, *absent][: max(len(extras), 1000)])
+    extra_keys = [*extras, *absent][: max(len(extras), 1000)]
+    memory = replace(memory, progress=progress, extra_keys=extra_keys)
     writes: list[Write] = [
-        Put(seed.key, wrap(header, secrets.encode(data)), ttl),
+        Put(seed.key, wrap(header, encoded), ttl),
         Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
         *(Put(key, value, ttl) for key, value in extras.items()),
         *(Keep(key, ttl) for key in absent),
@@ -67,7 +76,23 @@ def prepare(
         writes.append(Put(seed.own_key("parts"), msgspec.json.encode(merge.copies)))
     elif previous.memory.turns:
         writes.append(Drop(seed.own_key("parts")))
-    return Publication(data, meta, memory, [warning] if warning else [], writes)
+    if progress.seen and progress.advanced_at == now:
+        advance = msgspec.json.encode(Advance(now, meta.newest_item_at))
+        writes.append(Append(seed.own_key("advances"), advance, HISTORY_LIMIT))
+    elif previous.memory.progress and previous.memory.source != source:
+        writes.append(Drop(seed.own_key("advances")))  # they were another source's
+    return Publication(data, meta, memory, warnings, writes)
+
+
+def _content(
+    seed: Seed, meta: Meta, readings: dict[str, Reading], encoded: bytes, merge: Merge
+) -> Content:
+    extent = Extent(meta.record_count or 0, meta.oldest_item_at, meta.newest_item_at)
+    if len(merge.copies) < len(seed.parts) and not seed.origin.keep_data:
+        return Content(Extent())  # a part is missing, which is no change at the source
+    if seed.content_dates:
+        return Content(extent, max((r.label or 0 for r in readings.values()), default=0) or None)
+    return Content(extent, digest=digest_without(encoded, seed.ignore))
 
 
 def _earlier_parts(seed: Seed, previous: Previous, source: str, dated: bool) -> dict[str, PartMeta]:

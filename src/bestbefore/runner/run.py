@@ -18,7 +18,8 @@ from bestbefore.core.moments import SECOND, Clock, to_ms
 from bestbefore.core.payload import MIB
 from bestbefore.core.records import HISTORY_LIMIT, Attempt, Failing, Memory, Outcome, RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.logs import SeedLog, describe
+from bestbefore.core.words import listed
+from bestbefore.logs import SeedLog, describe, one_line
 from bestbefore.runner.fetching import Fetch
 from bestbefore.runner.lease import lease_on, release, renewed
 from bestbefore.runner.merging import Merge
@@ -147,7 +148,7 @@ class OneRun:
         failing: dict[str, Failing],
         turns: list[str],
     ) -> RunResult:
-        record = self._record(previous, "published", publication.meta)
+        record = self._record(previous, "published", publication.meta, publication.memory)
         record.warnings, record.failing = publication.warnings, failing
         try:
             if not self._commit(
@@ -165,10 +166,13 @@ class OneRun:
     ) -> RunResult:
         outcome: Outcome = "kept" if previous.envelope else "failed"
         problem = describe(error)
+        if failing and problem.startswith("rejected"):
+            first = next(iter(failing.values())).error
+            problem = one_line(f"{problem}, after {listed(list(failing))} failed: {first}")
         sequel = "the last good copy stands" if previous.envelope else "there is no earlier copy"
         self._log.warning("%s; %s", problem, sequel)
         self._log.debug("it was raised here:", exc_info=error)
-        record = self._record(previous, outcome, previous.meta, problem)
+        record = self._record(previous, outcome, previous.meta, previous.memory, problem)
         record.failing = failing
         gone = [name for name in previous.memory.turns if name not in turns]
         try:
@@ -186,7 +190,12 @@ class OneRun:
         return RunResult("busy", error=problem)
 
     def _record(
-        self, previous: Previous, outcome: Outcome, meta: Meta, error: str | None = None
+        self,
+        previous: Previous,
+        outcome: Outcome,
+        meta: Meta,
+        memory: Memory,
+        error: str | None = None,
     ) -> RunRecord:
         attempt = Attempt(
             self._lease.holder,
@@ -198,8 +207,11 @@ class OneRun:
             fetched_at=meta.fetched_at,
             newest_item_at=meta.newest_item_at,
             oldest_item_at=meta.oldest_item_at,
+            advanced_at=memory.progress.advanced_at if memory.progress else None,
         )
-        return (previous.record or RunRecord(attempt)).followed_by(attempt)
+        record = (previous.record or RunRecord(attempt)).followed_by(attempt)
+        record.advance_seen = memory.progress is not None and memory.progress.seen
+        return record
 
     def _commit(self, writes: list[Write], record: RunRecord, memory: Memory) -> bool:
         history = self._seed.own_key("runs")

@@ -68,7 +68,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path) -> Seed:
     else:
         fetch = partial(source.fetch, declared.get(kind.kind, source.place))
         hooks = {"fetch": fetch, "count": source.count, "content_dates": source.dates}
-    if not budgets:
+    if not (budgets or (source.has_dates and "max_silence" in arguments)):
         del hooks["content_dates"]
 
     seed = Seed(declared.name, **arguments, **hooks)

@@ -6,14 +6,16 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from bestbefore.core.dates.daytime import split_daytime
 from bestbefore.core.dates.months import WORD, month_in
-from bestbefore.core.dates.stamp import Stamp, Unit, Written, place
+from bestbefore.core.dates.periods import read_period
+from bestbefore.core.dates.stamp import Stamp, Unit, Written, full_year, place
 from bestbefore.core.errors import ConfigError
 
 _LONGEST = 100
+_SIZES = get_args(Unit)
 _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\d\d)?)?")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e\+?\d\d?)?")
 _DOTNET = re.compile(r"/date\((\d+)(?:[+-]\d{4})?\)/")
@@ -39,6 +41,7 @@ class Spelling:
 
     zone: tzinfo = UTC
     format: str | None = None
+    period: Unit | None = None  # what each date stands for
 
     def read(self, value: object) -> Stamp | Either | None:
         """None for whatever is no date."""
@@ -52,7 +55,11 @@ class Spelling:
             return None
 
     def _place(self, written: Written | None) -> Stamp | None:
-        return None if written is None else place(written, self.zone)
+        if written is None:
+            return None
+        if self.period and _SIZES.index(self.period) > _SIZES.index(written.unit):
+            written = Written(written.moment, self.period)
+        return place(written, self.zone)
 
 
 def checked_format(format: str) -> str:
@@ -81,6 +88,8 @@ def _by_format(text: str, format: str) -> Written:
     directives = set(re.findall("%(.)", format))
     sizes: dict[Unit, str] = {"instant": "HI", "day": "djuw", "month": "mbB", "year": "YyG"}
     unit = next(unit for unit, letters in sizes.items() if directives & set(letters))
+    if unit == "year" and directives & set("UWV"):  # strptime needs a weekday to use a week
+        return Written(datetime.strptime(f"{text} 1", f"{format} %u"), "week")
     return Written(datetime.strptime(text, format), unit)
 
 
@@ -114,12 +123,15 @@ def _from_text(text: str, zone: tzinfo) -> Written | _Numeric | None:
     if _ISO_INSTANT.fullmatch(text):
         return Written(datetime.fromisoformat(text), "instant")
     text = text.lower()
-    if _NUMBER.fullmatch(text) and not re.fullmatch(r"\d{1,4}\.\d{1,4}", text):
+    if _NUMBER.fullmatch(text) and not re.fullmatch(r"\d{1,4}\.(?!0$)\d{1,4}", text):
         return _from_number(Decimal(text), zone)
     if wrapped := _DOTNET.fullmatch(text):
         return _from_number(Decimal(wrapped[1]), zone)
 
-    text, daytime = split_daytime(_EAST_ASIAN.sub("-", text))
+    text = _EAST_ASIAN.sub("-", text)
+    if period := read_period(text):
+        return period
+    text, daytime = split_daytime(text)
     numbers = re.findall(r"\d+", text)
     if not 0 < len(numbers) <= 3 or (month := month_in(tuple(WORD.findall(text)))) is None:
         return None
@@ -140,9 +152,3 @@ def _on(year: str, month: int, day: str, daytime: time | None) -> Written | None
     except (ValueError, OverflowError):
         return None
     return Written(datetime.combine(that_day, daytime or time()), "instant" if daytime else "day")
-
-
-def full_year(digits: str) -> int:
-    """Two digits are read as POSIX has it, whatever today is: 69 is 1969 and 68 is 2068."""
-    year = int(digits)
-    return year if len(digits) != 2 else year + (1900 if year >= 69 else 2000)

@@ -48,12 +48,11 @@ def place(written: Written, zone: tzinfo) -> Stamp | None:
 
 
 def _bounds(day: date, unit: Unit) -> tuple[date, date]:
-    """The first day of the period that holds `day`, and that of the next."""
+    """The first day of the period that holds `day`, and that of the next. A week starts on it."""
     if unit == "day":
         return day, day + timedelta(days=1)
     if unit == "week":
-        monday = day - timedelta(days=day.weekday())
-        return monday, monday + timedelta(days=7)
+        return day, day + timedelta(days=7)
     length = _MONTHS_IN[unit]
     month = (day.month - 1) // length * length
     years, following = divmod(month + length, 12)
@@ -62,3 +61,9 @@ def _bounds(day: date, unit: Unit) -> tuple[date, date]:
 
 def _midnight(day: date, zone: tzinfo) -> int:
     return to_ms(datetime(day.year, day.month, day.day, tzinfo=zone))
+
+
+def full_year(digits: str) -> int:
+    """Two digits are read as POSIX has it, whatever today is: 69 is 1969 and 68 is 2068."""
+    year = int(digits)
+    return year if len(digits) != 2 else year + (1900 if year >= 69 else 2000)

@@ -1,0 +1,47 @@
+"""The ECB's daily reference rates of the euro against seven currencies."""
+
+from typing import TYPE_CHECKING, Any
+
+from bestbefore import Seed
+from bestbefore.catalog._answers import expect, refuse_partial
+from bestbefore.catalog._sdmx import series_in
+from bestbefore.catalog._values import ms
+
+if TYPE_CHECKING:
+    from bestbefore import Run
+
+API = "https://data-api.ecb.europa.eu/service/data/EXR/D.USD+GBP+JPY+CHF+CAD+AUD+CNY.EUR.SP00.A"
+
+
+async def fetch(run: "Run") -> dict[str, Any]:
+    answer = (await run.http.get(API, params={"lastNObservations": 5, "format": "jsondata"})).json()
+    rates = {
+        f"EUR{labels['CURRENCY']}": latest(by_day)
+        for labels, by_day in series_in(answer, expect(answer, "structure"))
+        if by_day
+    }
+    await refuse_partial(run, "rates", len(rates), share=0.4)
+    newest = max((rate["date"] for rate in rates.values()), default="")
+    return {"rates": rates, "updatedAt": f"{newest}T14:00:00.000Z", "seededAt": ms(run.now)}
+
+
+def latest(by_day: dict[str, float]) -> dict[str, Any]:
+    days = sorted(by_day)[-2:]
+    change = by_day[days[-1]] - by_day[days[0]]
+    return {"rate": by_day[days[-1]], "date": days[-1], "change1d": round(change, 6)}
+
+
+seed = Seed(
+    "ecbFxRates",
+    fetch=fetch,
+    key="economic:ecb-fx-rates:v1",
+    every="2h",
+    max_stale="12h",
+    calendar="ECB",
+    max_content_age="2 business days",
+    max_part_age="2 business days",
+    min_records=3,
+    content_dates=lambda data: {pair: [rate["date"]] for pair, rate in data["rates"].items()},
+    count=lambda data: len(data["rates"]),
+    validate=lambda data: all(rate["rate"] > 0 for rate in data["rates"].values()),
+)

@@ -1,0 +1,122 @@
+"""Whether content has moved forward since the last publish; and whether it has moved back."""
+
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from bestbefore.core.dates.column import digest
+from bestbefore.core.errors import ConfigError
+from bestbefore.core.moments import DAY, MINUTE, SKEW, iso
+from bestbefore.core.words import roughly
+
+Path = tuple[str, ...]
+
+_STEP = re.compile(r'"([^"]+)"|\[(\d+|\*?)\]|([^."\[\]]+)')
+_PATH = re.compile(rf"(?:\.?(?>{_STEP.pattern}))+")
+_NEW_NORMAL = 7 * DAY  # a collapse that has lasted this long is no longer news
+_FEWEST_TO_COMPARE = 5
+
+
+class Extent(Struct, gc=False, array_like=True):
+    """How much a copy holds."""
+
+    records: int = 0
+    oldest: int | None = None
+    newest: int | None = None
+
+    def span(self) -> int:
+        return self.newest - self.oldest if self.newest and self.oldest else 0
+
+
+class Content(NamedTuple):
+    """A copy, as far as progress goes: the start of its newest date, or else its digest."""
+
+    extent: Extent
+    label: int | None = None
+    digest: str | None = None
+
+
+class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
+    advanced_at: int
+    seen: bool = False  # until an advance is, `advanced_at` is only when the clock was started
+    label: int | None = None  # the highest ever
+    newest: int | None = None  # what that label counted as
+    digest: str | None = None
+    usual: Extent | None = None
+    collapsed_at: int | None = None
+
+    def after(self, content: Content, now: int) -> "Progress":
+        later = replace(self, digest=content.digest or self.digest)
+        if content.label and content.label >= (self.label or 0):
+            later.label, later.newest = content.label, content.extent.newest
+        if (later.label, later.digest) != (self.label, self.digest) and (self.label or self.digest):
+            later.advanced_at, later.seen = now, True
+        since = self.collapsed_at or now
+        if self.usual and now - since < _NEW_NORMAL and _collapse(self.usual, content.extent):
+            later.collapsed_at = since
+        else:
+            later.usual, later.collapsed_at = content.extent, None
+        return later
+
+    def warnings(self, content: Content) -> list[str]:
+        found = []
+        if content.extent.newest and self.newest and content.label != self.label:
+            was, now = iso(self.newest), iso(content.extent.newest)
+            found.append(f"The newest date moved back from {was} to {now}.")
+        if self.usual and (collapse := _collapse(self.usual, content.extent)):
+            found.append(f"{collapse}; was something deleted?")
+        return found
+
+
+def follow(earlier: Progress | None, content: Content, now: int) -> Progress:
+    """The first publish starts the clock; so does one after a publish from the future."""
+    usable = earlier if earlier and earlier.advanced_at <= now + SKEW else Progress(now)
+    return usable.after(content, now)
+
+
+def _collapse(usual: Extent, now: Extent) -> str | None:
+    if usual.records < _FEWEST_TO_COMPARE or not now.records:
+        return None
+    if now.records * 2 < usual.records:
+        return f"The count fell from {usual.records:,} to {now.records:,}"
+    # A busy day shortens the range of a feed of fixed length, but not so far.
+    busy = now.records >= usual.records and (now.newest or 0) > (usual.newest or 0)
+    if now.oldest and now.span() * (10 if busy else 2) < usual.span():
+        was, left = (roughly(extent.span() // MINUTE) for extent in (usual, now))
+        return f"The date range shrank from {was} to {left}, and now starts at {iso(now.oldest)}"
+    return None
+
+
+def path(text: str) -> Path:
+    """`meta.generatedAt`, `items[*].seenAt`, `*.ts` or `"odd.name"`."""
+    if not _PATH.fullmatch(bare := text.strip().removeprefix("$.")):
+        raise ConfigError(f'{text!r} is not a path; write it like "meta.at" or "items[*].seen"')
+    return tuple("".join(groups) or "*" for groups in _STEP.findall(bare))
+
+
+def digest_without(encoded: bytes, ignored: tuple[Path, ...]) -> str:
+    """The order of an object's keys does not count."""
+    data = msgspec.json.decode(encoded)
+    for steps in ignored:
+        _remove(data, steps)
+    return digest(msgspec.json.encode(data, order="sorted"))
+
+
+def _remove(data: Any, steps: Path) -> None:
+    step, rest = steps[0], steps[1:]
+    if isinstance(data, list):
+        if step != "*" and not step.isdecimal():  # `items.seenAt` means that of each item
+            rest = steps
+        places: list[Any] = [i for i in range(len(data)) if not step.isdecimal() or i == int(step)]
+    elif isinstance(data, dict):
+        places = [name for name in data if step in ("*", name)]
+    else:
+        return
+    for place in reversed(places):
+        if rest:
+            _remove(data[place], rest)
+        else:
+            del data[place]
