@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from starlette.testclient import TestClient
 
 from bestbefore import health, load_config, logs, open_store, run_seed
 from bestbefore.cli import invoke
 from bestbefore.core import retry
+from bestbefore.service.live import Live
+from bestbefore.web.app import create_app
+from bestbefore.web.site import Site
 from tests.support import Clock, Publisher
 from tests.support.servers import TOKEN, RedisServer, UpstashFront
 
@@ -119,6 +123,26 @@ def built_in(configure, publisher):
         return load_config(configure("\n".join(lines))).seeds[0]
 
     return use
+
+
+@pytest.fixture
+def live(configure, clock):
+    """A running server's state, from the text of its file."""
+    return lambda text: Live(load_config(configure(text)), clock)
+
+
+@pytest.fixture
+def served(live):
+    """A client of the routes, which sends the token. Its `live` is the server's state."""
+
+    def serve(text, **options):
+        state = live(text)
+        app = create_app(Site(state, **{"token": TOKEN} | options))
+        client = TestClient(app, headers={"Authorization": f"Bearer {TOKEN}"})
+        client.live = state
+        return client
+
+    return serve
 
 
 class Exit(NamedTuple):

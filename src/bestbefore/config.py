@@ -3,11 +3,11 @@
 import os
 import sys
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bestbefore import catalog
 from bestbefore.core import declaration as valid
@@ -23,11 +23,14 @@ from bestbefore.sources.source import Source, check_part_names, seed_from
 from bestbefore.stores import DEFAULT_URL, open_beside
 from bestbefore.stores.store import Store
 
+T = TypeVar("T")
+
 DEFAULT_PATH = Path("bestbefore.toml")
 SOURCES: dict[str, type[Source]] = {kind.kind: kind for kind in (FeedSource, JsonSource)}
 SEED_SETTINGS = tuple(argument for argument in ARGUMENTS if argument not in FUNCTIONS)
 _EXPANDED = frozenset(SEED_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
-TOP_SETTINGS = ("store", "mirror", "seeds")
+TOP_SETTINGS = ("store", "mirror", "concurrency", "public", "seeds")
+_CONCURRENCY = 32
 
 
 class Config:
@@ -36,6 +39,8 @@ class Config:
     def __init__(self, path: Path, document: dict[str, Any], env: Mapping[str, str]) -> None:
         self.path = path
         self.folder = path.absolute().parent
+        self.stamp: object = None  # of the file, just before it was read
+        self.store_is_given = False  # on the command line
         self._document = document
         self._secrets = Secrets(env)
         refuse_unknown(document, TOP_SETTINGS, None, elsewhere=("use", *SOURCES, *SEED_SETTINGS))
@@ -47,6 +52,16 @@ class Config:
             for seed in self.seeds:
                 seed.origin = seed.origin._replace(mirror=mirror)
         _check_owners(self.seeds)
+        self.public = bool(self.setting("public", valid.flag))
+        self.concurrency = self.setting("concurrency", valid.positive_number) or _CONCURRENCY
+
+    @staticmethod
+    def stamp_of(path: Path) -> object:
+        try:
+            stat = path.stat()
+        except OSError as error:
+            return error.errno
+        return stat.st_ino, stat.st_mtime_ns, stat.st_size
 
     @cached_property
     def store(self) -> Store:
@@ -63,13 +78,17 @@ class Config:
     def by_name(self) -> dict[str, Seed]:
         return {seed.name: seed for seed in self.seeds}
 
-    def text(self, setting: str) -> str | None:
-        """A top-level setting, with its variables filled in."""
+    def setting(self, name: str, convert: Callable[[Any], T]) -> T | None:
+        """One at the top of the file."""
         try:
-            value = self._document.get(setting)
-            return None if value is None else self._secrets.expand(valid.text(value))
+            value = self._document.get(name)
+            return None if value is None else convert(value)
         except ConfigError as error:
-            raise error.of(None, setting) from None
+            raise error.of(None, name) from None
+
+    def text(self, setting: str) -> str | None:
+        """With its variables filled in."""
+        return self.setting(setting, lambda value: self._secrets.expand(valid.text(value)))
 
     def url(self, setting: str) -> str | None:
         url = self.text(setting)
@@ -127,7 +146,10 @@ class Config:
 def load_config(path: str | os.PathLike[str] = DEFAULT_PATH) -> Config:
     """Read a configuration file. Relative paths in it start from its own folder."""
     path = Path(path)
-    return Config(path, parse_toml(read_file(path), path), os.environ)
+    stamp = Config.stamp_of(path)
+    config = Config(path, parse_toml(read_file(path), path), os.environ)
+    config.stamp = stamp
+    return config
 
 
 def read_file(path: Path) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from bestbefore.core.check import RANK, STATUSES, Check, Severity
-from bestbefore.core.envelope import NO_DATA, Envelope, meta_from, read_meta, unwrap
+from bestbefore.core.envelope import NO_DATA, Envelope, Meta, meta_from, read_meta, unwrap
 from bestbefore.core.errors import ConfigError
 from bestbefore.core.moments import iso, to_ms
-from bestbefore.core.records import RunRecord
+from bestbefore.core.records import Attempt, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts, judge
 from bestbefore.logs import one_line
@@ -108,7 +108,8 @@ def _gather(seeds: Sequence[Seed], store: Store) -> dict[str, Facts]:
     doubtful = []
     for seed, meta, record, size in zip(seeds, values[::2], values[1::2], sizes, strict=True):
         found = facts[seed.name] = _facts(seed, meta, record, size)
-        if found.has_data and size != LIST_SIZE and (meta is None or size in _NO_DATA_SIZES):
+        readable = found.has_data and size != LIST_SIZE and not found.reported
+        if readable and (meta is None or size in _NO_DATA_SIZES):
             doubtful.append(seed)
     if doubtful:
         values, _ = store.read([seed.key for seed in doubtful])
@@ -133,7 +134,23 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
         facts.record = decoded(record, RunRecord, seed.own_key("run"))
         if facts.record is None:
             facts.warning = "The record of its last run is unreadable."
+        elif seed.watched:
+            _take_report(facts, facts.record.last)
     return facts
+
+
+def _take_report(facts: Facts, last: Attempt) -> None:
+    """A watched seed's record is what its job reported. Its own meta wins, if that is later."""
+    if facts.meta and (facts.meta.fetched_at or 0) > last.at:
+        facts.record = None
+        return
+    if last.fetched_at or facts.meta is None:
+        facts.meta = Meta(
+            last.fetched_at, last.records, "", last.newest_item_at, last.oldest_item_at
+        )
+    facts.meta.error = last.error
+    facts.has_data |= last.fetched_at is not None
+    facts.reported = True
 
 
 def _consult_envelope(facts: Facts, value: Value) -> None:

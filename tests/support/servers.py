@@ -1,14 +1,17 @@
 """Real servers on loopback: Redis, a REST front for it, and a relay that watches the socket."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+import httpx2
 import pytest
 import redis
 
@@ -147,3 +150,33 @@ class Meddling:
     def __getattr__(self, name):
         method = getattr(self._backend, name)
         return lambda *arguments: self._meddle(name, lambda: method(*arguments))
+
+
+class Process:
+    """The installed command, in a process of its own."""
+
+    def __init__(self, *arguments, **env):
+        command = [sys.executable, "-m", "bestbefore", *map(str, arguments)]
+        self.process = subprocess.Popen(command, env=os.environ | env)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+
+class Server(Process):
+    def __init__(self, *arguments, command="serve", **env):
+        port = free_port()
+        super().__init__(command, *arguments, "--port", port, **env)
+        self.url = f"http://127.0.0.1:{port}"
+        eventually(lambda: listening(port) or self.process.poll() is not None)
+
+    def get(self, path):
+        return httpx2.get(self.url + path, timeout=60)

@@ -2,6 +2,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from bestbefore import load_config, run_seed
+from bestbefore.service.live import Live
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 
@@ -13,7 +14,7 @@ def client(configure, publisher, clock):
     text = '[seeds.outbreaks]\nuse = "disease_outbreaks"\n[seeds.spare]\non_demand = true'
     config = load_config(configure(f'mirror = "{publisher.url}"\n{text}'))
     run_seed(config.seeds[0], store=config.store, clock=clock)
-    return TestClient(create_app(Site(config, clock)))
+    return TestClient(create_app(Site(Live(config, clock))))
 
 
 def test_health(client):

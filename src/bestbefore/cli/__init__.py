@@ -18,9 +18,10 @@ COMMANDS = {
     "status": ("status:status", "Show how every seed stands."),
     "check": ("check:check", "Fail a CI job if a seed is in trouble."),
     "diff": ("diff:diff", "Compare two saved reports."),
+    "history": ("history:history", "Show a seed's runs and incidents."),
     "get": ("stored:get", "Print a seed's stored data."),
     "forget": ("stored:forget", "Drop what is stored for a seed or a part."),
-    "serve": ("serve:serve", "Serve the health report and the data."),
+    "serve": ("serve:serve", "Run seeds on schedule; serve the dashboard and the routes."),
 }
 
 

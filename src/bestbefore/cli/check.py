@@ -61,7 +61,7 @@ def _judged(run: bool, at: str | None, common: Common) -> tuple[dict[str, Any], 
         if run:
             from bestbefore.cli.run import run_all
 
-            results = run_all([seed for seed in config.seeds if not seed.watched], config.store)
+            results = run_all(config.seeds, config)
             misconfigured = any(result.misconfigured for result in results.values())
         report = health(config.seeds, store=config.store, at=when)
     if report.blind:

@@ -2,7 +2,10 @@
 
 import logging
 import shutil
+import sys
 import textwrap
+import threading
+import webbrowser
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import say
@@ -17,11 +20,18 @@ _YOUR_TURN = """\
 """
 
 
-def demo(*, common: Common = COMMON) -> None:
-    """See what bestbefore does, in four scenes. Needs no network and writes no file."""
+def demo(*, serve: bool = False, port: int = 8000, common: Common = COMMON) -> None:
+    """See what bestbefore does, in four scenes. Needs no network and writes no file.
+
+    Args:
+        serve: Open the dashboard on a made-up fleet instead.
+        port: For --serve. Default: 8000.
+    """
     common.start_logging()
     if not common.verbose:
         log.setLevel(logging.ERROR)  # each scene's report shows what the log would
+    if serve:
+        return _serve(port)
     _narrate("Fetched recently is not the same as fresh.", "bold")
     _narrate(
         "This is the real code, with a pretend clock and a local publisher of made up content."
@@ -39,6 +49,20 @@ def demo(*, common: Common = COMMON) -> None:
     say(f"\n{_YOUR_TURN.rstrip()}")
     say()
     _narrate("Then: bestbefore run && bestbefore status")
+    _narrate("To see the dashboard first: bestbefore demo --serve")
+    return None
+
+
+def _serve(port: int) -> None:
+    from bestbefore.demo.fleet import fleet
+    from bestbefore.web.server import run_server
+
+    def ready(url: str) -> None:
+        print(f"The dashboard is at {url}, and all on it is made up. Ctrl-C ends it.", flush=True)
+        if sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+
+    run_server(fleet(), "127.0.0.1", port, run=True, ready=ready)
 
 
 def _narrate(text: str, style: str = "") -> None:

@@ -14,7 +14,7 @@ from cyclopts import Parameter
 from bestbefore.config import DEFAULT_PATH, Config, load_config
 from bestbefore.core.dates.single import read_date
 from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import from_ms
+from bestbefore.core.moments import from_ms, iso
 from bestbefore.logs import log
 from bestbefore.stores import open_store
 
@@ -31,16 +31,16 @@ class Common:
     ] = False
 
     @contextmanager
-    def loaded(self) -> Iterator[Config]:
-        self.start_logging()
+    def loaded(self, *, timestamps: bool = False) -> Iterator[Config]:
+        self.start_logging(timestamps=timestamps)
         config = load_config(self.config)
         if self.store:
-            config.store = open_store(self.store)
+            config.store, config.store_is_given = open_store(self.store), True
         with config.store:
             yield config
 
-    def start_logging(self) -> None:
-        log.handlers = [_ToStandardError()]
+    def start_logging(self, *, timestamps: bool = False) -> None:
+        log.handlers = [_ToStandardError(timestamps)]
         log.setLevel(logging.DEBUG if self.verbose else logging.INFO)
 
 
@@ -48,9 +48,14 @@ COMMON = Common()
 
 
 class _ToStandardError(logging.Handler):
+    def __init__(self, timestamps: bool) -> None:
+        super().__init__()
+        self._timestamps = timestamps
+
     def emit(self, record: logging.LogRecord) -> None:
+        time = f"{iso(int(record.created * 1000))} " if self._timestamps else ""
         # Looked up each time: a progress display takes over sys.stderr while it runs.
-        sys.stderr.write(f"{record.levelname.lower()}: {self.format(record)}\n")
+        sys.stderr.write(f"{time}{record.levelname.lower()}: {self.format(record)}\n")
 
 
 def moment(text: str | None) -> datetime | None:

@@ -12,6 +12,7 @@ from bestbefore.logs import one_line
 Cell = str | tuple[str, str]  # text, or text and a style
 
 SEVERITY_STYLE = {"ok": "green", "degraded": "yellow", "critical": "bold red"}
+OUTCOME_STYLE = {"published": "green", "kept": "yellow", "busy": "yellow", "failed": "bold red"}
 
 _NARROWEST_LAST_COLUMN = 48
 

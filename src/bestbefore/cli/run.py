@@ -8,24 +8,25 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from bestbefore.cli.options import COMMON, Common
-from bestbefore.cli.output import Cell, print_table
+from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
+from bestbefore.config import Config
+from bestbefore.core.due import is_due
 from bestbefore.core.errors import ConfigError, StoreError
+from bestbefore.core.moments import MINUTE
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed
 from bestbefore.runner.run import OneRun, RunResult
 from bestbefore.runner.threads import run_blocking
-from bestbefore.stores.store import Store
 
-CONCURRENCY = 16
-
-_STYLES = {"published": "green", "kept": "yellow", "busy": "yellow", "failed": "bold red"}
+_CRON_PATIENCE = 16 * MINUTE
 
 
-def run(*names: str, strict: bool = False, common: Common = COMMON) -> int:
+def run(*names: str, due: bool = False, strict: bool = False, common: Common = COMMON) -> int:
     """Fetch seeds and publish them. A failed fetch keeps the last good copy.
 
     Args:
         names: Only these seeds.
+        due: For cron: run only those that are due, then keep history and send alerts.
         strict: Exit 1 unless every seed was published.
     """
     with common.loaded() as config:
@@ -34,19 +35,34 @@ def run(*names: str, strict: bool = False, common: Common = COMMON) -> int:
             raise ConfigError(
                 "it is only watched; give it a source to run it", seed=watched[0].name
             )
-        results = run_all([seed for seed in seeds if not seed.watched], config.store)
+        results = _run_due(seeds, config) if due else run_all(seeds, config)
     if results:
         print_table(("SEED", "OUTCOME", "DETAIL"), [_row(*entry) for entry in results.items()])
     else:
-        print("Nothing to run.")
+        print("Nothing is due." if due else "Nothing to run.")
     if any(result.misconfigured for result in results.values()):
         return 2
     bad = {"failed", "kept", "busy"} if strict else {"failed"}
     return int(any(result.outcome in bad for result in results.values()))
 
 
-def run_all(seeds: Sequence[Seed], store: Store) -> dict[str, RunResult]:
+def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
+    from bestbefore.service.live import Live
+    from bestbefore.service.sweeper import Sweeper
+    from bestbefore.service.timetable import last_runs
+
+    live = Live(config)
+    due = [seed for seed, last in last_runs(seeds, config.store) if is_due(seed, last, live.now())]
+    results = run_all(due, config, only_if_due=True)
+    Sweeper(live, _CRON_PATIENCE).sweep()
+    return results
+
+
+def run_all(
+    seeds: Sequence[Seed], config: Config, *, only_if_due: bool = False
+) -> dict[str, RunResult]:
     """Run some seeds side by side. If the store fails, those under way finish and no more start."""
+    seeds = [seed for seed in seeds if not seed.watched]
     results: dict[str, RunResult] = {}
     running: list[str] = []
     errors: list[StoreError] = []
@@ -57,7 +73,8 @@ def run_all(seeds: Sequence[Seed], store: Store) -> dict[str, RunResult]:
             running.append(seed.name)
             show(len(results), running)
             try:
-                results[seed.name] = replace(await OneRun(seed, store).result(), data=None)
+                result = await OneRun(seed, config.store).result(only_if_due=only_if_due)
+                results[seed.name] = replace(result, data=None)
             except StoreError as error:
                 errors.append(error)
                 return
@@ -67,7 +84,7 @@ def run_all(seeds: Sequence[Seed], store: Store) -> dict[str, RunResult]:
 
     async def work_together() -> None:
         with _progress(len(seeds)) as show:
-            await asyncio.gather(*(work(show) for _ in range(CONCURRENCY)))
+            await asyncio.gather(*(work(show) for _ in range(config.concurrency)))
 
     with _stopped_by_sigterm():
         run_blocking(work_together())
@@ -115,4 +132,4 @@ def _row(name: str, result: RunResult) -> list[Cell]:
             detail += f"; no answer from {listed(result.failed_parts)}"
     else:
         detail = result.error or "another run holds the lease"
-    return [(name, "bold"), (result.outcome, _STYLES[result.outcome]), detail]
+    return [(name, "bold"), (result.outcome, OUTCOME_STYLE[result.outcome]), detail]

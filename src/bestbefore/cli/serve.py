@@ -1,29 +1,25 @@
-"""`serve`: the routes."""
-
-from datetime import UTC, datetime
-from functools import partial
+"""`serve`: the scheduler, the dashboard and the routes, in one process."""
 
 from bestbefore.cli.options import COMMON, Common
-from bestbefore.core.errors import ConfigError
-from bestbefore.web.app import create_app
-from bestbefore.web.site import Site
+from bestbefore.core.words import counted
+from bestbefore.logs import log
+from bestbefore.service.live import Live
+from bestbefore.web.server import run_server
 
 
-def serve(*, host: str = "127.0.0.1", port: int = 8000, common: Common = COMMON) -> None:
-    """Serve the health report and the data.
+def serve(
+    *, host: str = "127.0.0.1", port: int = 8000, no_run: bool = False, common: Common = COMMON
+) -> None:
+    """Run the seeds on their schedules, and serve the dashboard, the health report and the data.
 
     Args:
         host: The address to listen on. Default: 127.0.0.1.
         port: Default: 8000.
+        no_run: Only serve and watch: something else runs the seeds.
     """
-    import uvicorn
-
-    if not 0 <= port < 2**16:
-        raise ConfigError("--port must be between 0 and 65535")
-    with common.loaded() as config:
-        uvicorn.run(
-            create_app(Site(config, partial(datetime.now, UTC))),
-            host=host,
-            port=port,
-            access_log=False,
+    with common.loaded(timestamps=True) as config:
+        what = f"{counted(len(config.seeds), 'seed')} in {config.store}"
+        live = Live(config)
+        run_server(
+            live, host, port, run=not no_run, ready=lambda url: log.info("%s: %s", what, url)
         )

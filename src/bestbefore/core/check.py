@@ -22,7 +22,7 @@ Severity = Literal["ok", "degraded", "critical"]
 Cause = Literal["publisher", "fetch", "job", "store"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
-SEVERITY: dict[Status, Severity] = {
+SEVERITY: dict[str, Severity] = {
     "REDIS_PARTIAL": "degraded",
     "SEED_ERROR": "critical",
     "OK_CASCADE": "ok",

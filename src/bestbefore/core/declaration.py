@@ -67,6 +67,12 @@ def whole_number(value: object) -> int:
     return value
 
 
+def positive_number(value: object) -> int:
+    if not (number := whole_number(value)):
+        raise ConfigError("it must be at least 1")
+    return number
+
+
 def store_key(value: object) -> str:
     key = text(value)
     if key.startswith(_OUR_PREFIXES) or not key.isprintable():

@@ -37,6 +37,10 @@ def iso(ms: int) -> str:
     return from_ms(ms).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
+def parse_iso(text: str) -> int:
+    return to_ms(datetime.fromisoformat(text))
+
+
 def minutes(ms: int) -> int:
     """Whole minutes, rounded half up."""
     return (ms + MINUTE // 2) // MINUTE

@@ -40,6 +40,15 @@ class Advance(_Stored):
     newest_item_at: int | None = None
 
 
+class Change(_Stored):
+    """A status, as a sweep first saw it."""
+
+    at: int
+    status: str
+    cause: str | None = None
+    reason: str = ""
+
+
 class Failing(_Stored):
     """A part whose tries have all failed since some moment."""
 
@@ -56,12 +65,15 @@ class RunRecord(_Stored):
     warnings: list[str] = []  # about the copy that is being served
     failing: dict[str, Failing] = {}  # by part
     advance_seen: bool = False
+    total_ms: int = 0  # of all its runs
+    source: str = ""  # the fingerprint of the declaration that ran
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
             self,
             last=attempt,
             failures=0 if attempt.outcome == "published" else self.failures + 1,
+            total_ms=self.total_ms + attempt.duration_ms,
             totals=self.totals | {attempt.outcome: self.totals.get(attempt.outcome, 0) + 1},
         )
 

@@ -21,7 +21,7 @@ from bestbefore.core.schedule import Cron, Every
 Length = str | timedelta | Budget
 Hook = Callable[[Any], Any]
 
-OWN_KINDS = ("run", "runs", "memory", "parts", "advances")
+OWN_KINDS = ("run", "runs", "memory", "parts", "advances", "changes")
 DATED_BUDGETS = ("max_content_age", "max_part_age")
 _HOURLY = Every(Budget.parse("1h"))
 _TIMEOUT = Budget.parse("150s")
@@ -201,7 +201,8 @@ class Seed:
         return self.max_part_age.get(part) or self.max_part_age.get(REST)
 
     def own_key(self, kind: str) -> str:
-        return f"bestbefore:{kind}:{self.key}"
+        """Watched seeds may share a key, and each has its own budgets: so they go by name."""
+        return f"bestbefore:{kind}:{f'watched:{self.name}' if self.watched else self.key}"
 
     def fingerprint(self) -> str:
         """Changes when what earlier runs learnt of the content no longer holds."""

@@ -23,6 +23,7 @@ class Facts(Struct, gc=False):
     unreadable: str | None = None  # why the store could not give one of its keys
     garbled: str | None = None  # why the meta that it gave makes no sense
     warning: str | None = None
+    reported: bool = False  # by its job, over HTTP
 
 
 def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Check:
@@ -106,14 +107,14 @@ def _who_stopped(seed: Seed, record: RunRecord | None, now: int) -> Cause:
 def _reason(facts: Facts, clocks: Clocks, problem: str, now: int) -> str:
     """One sentence that tells of every spent budget, also those that an earlier row outranks."""
     troubles = [clause for clause in (problem, clocks.uncovered, *clocks.spent) if clause]
-    if facts.garbled or (facts.meta is None and not facts.has_data):
+    if facts.garbled or (not facts.has_data and (facts.meta is None or facts.reported)):
         sentence = problem
     elif troubles:
         sentence = f"{clocks.run}, {'and' if clocks.run_spent else 'but'} {', and '.join(troubles)}"
     else:
         *clauses, last_clause = clocks.run, *clocks.fine
         sentence = ", ".join([*clauses, f"and {last_clause}"]) if clauses else last_clause
-    if facts.record and facts.record.failures:
+    if facts.record and facts.record.failures and not facts.reported:
         last = facts.record.last
         sentence = sentence.replace("the job ran", "the job last published", 1)
         sentence += (

@@ -59,3 +59,9 @@ def beyond(age_min: int, budget_min: int) -> str:
     """An age that is over its budget, never rounded down so far that it seems to be within it."""
     words = roughly(age_min)
     return f"over {words}" if words == roughly(budget_min) else words
+
+
+def briefly(age_min: int) -> str:
+    """`11d`: the same as `roughly`, where room is short."""
+    number, _, unit = roughly(age_min).partition(" ")
+    return f"{number}{'mo' if unit.startswith('mo') else unit[0]}" if age_min else "<1m"

@@ -3,7 +3,8 @@
 import asyncio
 import random
 import string
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from bestbefore.core.errors import StoreError
@@ -11,10 +12,11 @@ from bestbefore.core.moments import SECOND
 from bestbefore.core.seed import Seed
 from bestbefore.logs import log
 from bestbefore.runner.threads import in_thread
-from bestbefore.stores.protocol import Lease
+from bestbefore.stores.protocol import Lease, Value
 from bestbefore.stores.store import Store
 
 _SHORTEST, _LONGEST = 10 * SECOND, 60 * SECOND
+_PATIENCE = 12  # seconds
 _RANDOM = random.SystemRandom()
 
 
@@ -48,6 +50,16 @@ async def _renew(lease: Lease, store: Store) -> None:
                 return
         except StoreError as error:
             log.warning("%s could not be renewed: %s", lease.key, error)
+
+
+def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:
+    """Take a lease that others hold only for a moment."""
+    deadline = time.monotonic() + _PATIENCE
+    while (found := store.acquire(lease, keys)) is None:
+        if time.monotonic() > deadline:
+            raise StoreError(f"another process holds {lease.key}; try again")
+        time.sleep(random.uniform(0.005, 0.05))
+    return found
 
 
 def release(lease: Lease, store: Store) -> None:

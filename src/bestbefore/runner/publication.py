@@ -11,14 +11,15 @@ from bestbefore.core.declaration import store_key
 from bestbefore.core.envelope import Meta, PartMeta, header_of, meta_ttl, mirror_of, wrap
 from bestbefore.core.errors import ConfigError, FetchError
 from bestbefore.core.progress import Content, Extent, digest_without, follow
-from bestbefore.core.records import HISTORY_LIMIT, Advance, Memory
+from bestbefore.core.records import Memory
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
+from bestbefore.runner.bookkeeping import advance_noted
 from bestbefore.runner.dating import describe_parts, read_dates
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
-from bestbefore.stores.protocol import Append, Drop, Keep, Put, Write
+from bestbefore.stores.protocol import Drop, Keep, Put, Write
 
 
 class Publication(NamedTuple):
@@ -76,10 +77,8 @@ def prepare(
         writes.append(Put(seed.own_key("parts"), msgspec.json.encode(merge.copies)))
     elif previous.memory.turns:
         writes.append(Drop(seed.own_key("parts")))
-    if progress.seen and progress.advanced_at == now:
-        advance = msgspec.json.encode(Advance(now, meta.newest_item_at))
-        writes.append(Append(seed.own_key("advances"), advance, HISTORY_LIMIT))
-    elif previous.memory.progress and previous.memory.source != source:
+    writes += advance_noted(seed, progress, meta)
+    if previous.memory.progress and previous.memory.source != source:
         writes.append(Drop(seed.own_key("advances")))  # they were another source's
     return Publication(data, meta, memory, warnings, writes)
 

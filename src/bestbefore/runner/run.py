@@ -9,17 +9,18 @@ from datetime import UTC, datetime
 from typing import Any
 
 import httpx2
-import msgspec
 from msgspec.structs import replace
 
+from bestbefore.core.due import is_due
 from bestbefore.core.envelope import Meta
 from bestbefore.core.errors import ConfigError, FetchError, StoreError
 from bestbefore.core.moments import SECOND, Clock, to_ms
 from bestbefore.core.payload import MIB
-from bestbefore.core.records import HISTORY_LIMIT, Attempt, Failing, Memory, Outcome, RunRecord
+from bestbefore.core.records import Attempt, Failing, Memory, Outcome, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import listed
 from bestbefore.logs import SeedLog, describe, one_line
+from bestbefore.runner.bookkeeping import commit, recorded
 from bestbefore.runner.fetching import Fetch
 from bestbefore.runner.lease import lease_on, release, renewed
 from bestbefore.runner.merging import Merge
@@ -27,11 +28,10 @@ from bestbefore.runner.previous import Previous
 from bestbefore.runner.publication import Publication, prepare, upkeep
 from bestbefore.runner.secrets import Secrets
 from bestbefore.runner.threads import Overdue, in_thread, run_blocking, within
-from bestbefore.stores.protocol import Append, Put, Write
+from bestbefore.stores.protocol import Put, Write
 from bestbefore.stores.store import Store
 
 _LEAST_TIME_FOR_HOOKS = 30
-_RECENT_RUNS = 20
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,8 @@ async def arun_seed(
 
 
 class OneRun:
+    """`record` is the seed's record as the run left it or, if it was not due, as it found it."""
+
     def __init__(
         self,
         seed: Seed,
@@ -95,15 +97,21 @@ class OneRun:
         self._now = to_ms(clock() if clock else datetime.now(UTC))  # read once, for all it writes
         self._started = time.monotonic()
         self._lease = lease_on(seed, self._now)
+        self.record: RunRecord | None = None
 
-    async def result(self) -> RunResult:
+    async def result(self, *, only_if_due: bool = False) -> RunResult:
+        """Whether it is due is decided under the lease, so that two schedulers run it once."""
         try:
             keys = Previous.keys(self._seed)
             found = await in_thread(self._store.acquire, self._lease, keys)
             if found is None:
-                self._log.info("another run holds the lease")
+                self._log.debug("another run holds the lease")
                 return RunResult("busy")
             previous = Previous(self._seed, found)
+            if only_if_due and not is_due(self._seed, previous.record, self._now):
+                self.record = previous.record
+                await in_thread(release, self._lease, self._store)
+                return RunResult("busy", error="another process has just run it")
             with renewed(self._lease, self._store):
                 return await self._under_lease(previous)
         except asyncio.CancelledError:
@@ -197,31 +205,10 @@ class OneRun:
         memory: Memory,
         error: str | None = None,
     ) -> RunRecord:
-        attempt = Attempt(
-            self._lease.holder,
-            self._now,
-            outcome,
-            duration_ms=round((time.monotonic() - self._started) * SECOND),
-            error=error,
-            records=meta.record_count,
-            fetched_at=meta.fetched_at,
-            newest_item_at=meta.newest_item_at,
-            oldest_item_at=meta.oldest_item_at,
-            advanced_at=memory.progress.advanced_at if memory.progress else None,
-        )
-        record = (previous.record or RunRecord(attempt)).followed_by(attempt)
-        record.advance_seen = memory.progress is not None and memory.progress.seen
-        return record
+        took = round((time.monotonic() - self._started) * SECOND)
+        attempt = Attempt(self._lease.holder, self._now, outcome, took, error)
+        self.record = recorded(self._seed, previous.record, attempt, meta, memory)
+        return self.record
 
     def _commit(self, writes: list[Write], record: RunRecord, memory: Memory) -> bool:
-        history = self._seed.own_key("runs")
-        bookkeeping: list[Write] = [
-            Put(self._seed.own_key("run"), msgspec.json.encode(record)),
-            Put(self._seed.own_key("memory"), msgspec.json.encode(memory)),
-            Append(history, msgspec.json.encode(record.last), HISTORY_LIMIT),
-        ]
-        if self._store.commit(self._lease, [*writes, *bookkeeping]):
-            return True
-        # The lease is gone too if an earlier try went through and only its reply was lost.
-        recent = self._store.entries(history, Attempt, _RECENT_RUNS)
-        return any(attempt.id == self._lease.holder for attempt in recent)
+        return commit(self._seed, self._store, self._lease, writes, record, memory)

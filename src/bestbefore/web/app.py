@@ -2,40 +2,75 @@
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
-from bestbefore.core.errors import StoreError
-from bestbefore.core.moments import iso, to_ms
-from bestbefore.logs import describe, log
-from bestbefore.web import data, health
-from bestbefore.web.site import Site, json_reply, site_of
+from bestbefore.core.errors import ConfigError, StoreError
+from bestbefore.core.moments import iso
+from bestbefore.logs import describe, log, one_line
+from bestbefore.web import data, health, metrics, pages, schema, seeds
+from bestbefore.web.access import Guard
+from bestbefore.web.site import NO_STORE, Site, json_reply, site_of
+
+
+async def livez(request: Request) -> Response:
+    return PlainTextResponse("ok\n", headers=NO_STORE)
+
 
 ROUTES = [
     Route("/api/health", health.health),
     Route("/api/bootstrap", data.bootstrap),
     Route("/api/data/{name}", data.data),
     Route("/api/health/v1/list-disease-outbreaks", data.outbreaks),
+    Route("/api/history/{name}", seeds.history),
+    Route("/api/report/{name}", seeds.report, methods=["POST"]),
+    Route("/", pages.overview),
+    Route("/seeds/{name}", pages.seed_page),
+    Route("/badge/{name}.svg", pages.badge),
+    Route("/metrics", metrics.metrics),
+    Route("/livez", livez),
+    Route("/openapi.json", schema.openapi),
 ]
 
 
 def create_app(site: Site) -> Starlette:
-    handlers = {HTTPException: _refused, StoreError: _store_is_down}
-    app = Starlette(routes=ROUTES, exception_handlers=handlers)
+    app = Starlette(
+        routes=[*ROUTES, Mount("/static", StaticFiles(packages=[("bestbefore.web", "static")]))],
+        middleware=[Middleware(Guard, site)],
+        exception_handlers={
+            HTTPException: _refused,
+            ConfigError: lambda request, error: json_reply({"error": describe(error)}, 422),
+            ClientDisconnect: lambda request, error: json_reply({"error": "no whole body"}, 400),
+            StoreError: _store_is_down,
+        },
+    )
     app.state.site = site
     return app
 
 
+def _is_page(request: Request) -> bool:
+    return request.url.path == "/" or request.url.path.startswith("/seeds/")
+
+
 def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    reply = json_reply({"error": error.detail}, error.status_code)
+    status, detail = error.status_code, one_line(error.detail)
+    if _is_page(request) and status == 404:
+        return pages.render(request, "problem.html", status, heading="Not found", detail=detail)
+    reply = json_reply({"error": detail}, status)
     reply.headers.update(error.headers or {})
     return reply
 
 
 def _store_is_down(request: Request, error: Exception) -> Response:
     log.error("%s", error)
-    now = iso(to_ms(site_of(request).clock()))
+    if _is_page(request):
+        detail = f"Nothing can be assessed, because {describe(error)}"
+        heading = "The store cannot be read"
+        return pages.render(request, "problem.html", 503, heading=heading, detail=detail)
+    now = iso(site_of(request).live.now())
     document = {"overall": "critical", "cause": "store", "error": describe(error), "checkedAt": now}
     return json_reply(document, 503)

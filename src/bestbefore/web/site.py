@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -9,31 +10,65 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bestbefore.config import Config
-from bestbefore.core.moments import Clock
+from bestbefore.core.documents import parse_json
+from bestbefore.core.errors import FetchError
+from bestbefore.core.payload import MIB
 from bestbefore.core.seed import Seed
+from bestbefore.logs import describe
 from bestbefore.report import Report, assess
+from bestbefore.service.live import Live
 
 NO_STORE = {"Cache-Control": "no-store"}
+_LARGEST_BODY = MIB
 
 
 @dataclass
 class Site:
-    config: Config
-    clock: Clock
+    live: Live
+    token: str = ""
+    exposed: bool = False  # it listens on more than loopback
+
+    @property
+    def config(self) -> Config:
+        return self.live.config
 
     def seed(self, name: str) -> Seed:
-        if name not in self.config.by_name:
+        if (seed := self.config.by_name.get(name)) is None:
             raise HTTPException(404, f"there is no seed {name[:200]!r}")
-        return self.config.by_name[name]
+        return seed
 
     def report(self, seeds: Sequence[Seed] = ()) -> Report:
         config = self.config
-        return assess(seeds or config.seeds, config.seeds, config.store, self.clock())
+        return assess(seeds or config.seeds, config.seeds, config.store, self.live.clock())
 
 
 def site_of(request: Request) -> Site:
     site: Site = request.app.state.site
     return site
+
+
+def seed_of(request: Request) -> Seed:
+    return site_of(request).seed(request.path_params["name"])
+
+
+async def fields_of(request: Request) -> dict[str, Any]:
+    """The JSON object in a request's body."""
+    body = bytearray()
+    announced = request.headers.get("content-length", "")
+    if not (too_large := announced.isdecimal() and int(announced) > _LARGEST_BODY):
+        async for chunk in request.stream():
+            body += chunk
+            if too_large := len(body) > _LARGEST_BODY:
+                break
+    if too_large:
+        raise HTTPException(413, "the body is larger than 1 MiB, the limit")
+    try:
+        fields = parse_json(bytes(body))
+    except (FetchError, ValueError) as error:
+        raise HTTPException(400, f"the body is not JSON: {describe(error)}") from None
+    if not isinstance(fields, dict):
+        raise HTTPException(400, "the body must be a JSON object")
+    return fields
 
 
 def asked_keys(request: Request) -> list[str]:

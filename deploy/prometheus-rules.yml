@@ -1,0 +1,28 @@
+groups:
+  - name: bestbefore
+    rules:
+      - alert: SeedCritical
+        expr: bestbefore_seed_severity == 2
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.seed }} has no usable data, or its job has stopped"
+      - alert: SeedContentStale
+        expr: bestbefore_seed_status{status="STALE_CONTENT"} == 1
+        for: 10m
+        labels: {severity: chat}
+        annotations:
+          summary: "{{ $labels.seed }} serves old content (cause: {{ $labels.cause }})"
+      - alert: SeedNearItsContentBudget
+        expr: >
+          (time() - bestbefore_seed_newest_item_timestamp_seconds)
+          / bestbefore_seed_max_content_age_seconds > 0.9 < 1
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.seed }} has used {{ $value | humanizePercentage }} of its content budget"
+      - alert: BestbeforeIsBlind
+        expr: bestbefore_store_up == 0 or absent(bestbefore_store_up)
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: bestbefore is down, or cannot read its store

@@ -1,0 +1,48 @@
+"""`history`: what has happened to a seed."""
+
+from datetime import UTC, datetime
+
+import msgspec
+
+from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.output import OUTCOME_STYLE, SEVERITY_STYLE, Cell, print_json, print_table
+from bestbefore.core.check import SEVERITY
+from bestbefore.core.moments import MINUTE, iso, to_ms
+from bestbefore.core.words import counted, roughly
+from bestbefore.service.history import History, read_history
+
+_RUNS_SHOWN = 20
+
+
+def history(name: str, /, *, json: bool = False, common: Common = COMMON) -> None:
+    """Show a seed's latest runs and advances, and its changes of status, oldest first.
+
+    Args:
+        name: The seed.
+        json: Print all that is kept, as /api/history gives it.
+    """
+    with common.loaded() as config:
+        (seed,) = config.named([name])
+        past = read_history(seed, config.store, to_ms(datetime.now(UTC)))
+    if json:
+        print_json(msgspec.json.encode(past.to_dict()))
+    elif events := sorted(_events(past), key=lambda event: event[0]):
+        print_table(("AT", "WHAT", "DETAIL"), [[iso(at), *cells] for at, cells in events])
+    else:
+        print(f"Nothing has happened to {name} yet.")
+
+
+def _events(past: History) -> list[tuple[int, list[Cell]]]:
+    events: list[tuple[int, list[Cell]]] = []
+    for run in past.runs[-_RUNS_SHOWN:]:
+        detail = run.error or ("" if run.records is None else counted(run.records, "record"))
+        events.append((run.at, [(run.outcome, OUTCOME_STYLE[run.outcome]), detail]))
+    for advance in past.advances[-_RUNS_SHOWN:]:
+        newest = advance.newest_item_at
+        events.append((advance.at, ["advanced", f"to {iso(newest)}" if newest else "it changed"]))
+    for start, end, status, _, reason in past.statuses[-2 * _RUNS_SHOWN :]:
+        style = SEVERITY_STYLE.get(SEVERITY.get(status, ""), "dim")
+        lasted = f"for {roughly(((end or start) - start) // MINUTE)}"
+        label = status if status in SEVERITY else "not observed"
+        events.append((start, [(label, style), f"{lasted}: {reason}" if reason else lasted]))
+    return events

@@ -1,0 +1,1 @@
+"""What keeps going: the scheduler, the sweeps that keep history, the alerts and the workers."""

@@ -1,0 +1,62 @@
+"""The threads behind `serve`. Whatever goes wrong in one turn, there is a next."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from bestbefore.core.errors import BestBeforeError
+from bestbefore.core.moments import MINUTE, SECOND
+from bestbefore.logs import describe, log
+from bestbefore.service.live import Live
+from bestbefore.service.scheduler import Scheduler
+from bestbefore.service.sweeper import Sweeper
+
+_BETWEEN_SWEEPS = 10  # seconds
+_AFTER_A_FAILURE = 2
+_TIME_TO_FINISH = 5
+
+
+@contextmanager
+def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
+    stopping = threading.Event()
+    scheduler, sweeper = Scheduler(live), Sweeper(live, patience=MINUTE)
+
+    def reload() -> float:
+        live.reload()
+        return 0.5
+
+    def sweep() -> float:
+        started = time.monotonic()
+        sweeper.sweep()
+        pause = max(_BETWEEN_SWEEPS, 10 * (time.monotonic() - started))  # for a very large fleet
+        sweeper.observer.patience = round(6 * pause * SECOND)
+        return pause
+
+    def repeat(subject: str, turn: Callable[[], float], wake: threading.Event) -> None:
+        while not stopping.is_set():
+            try:
+                pause = turn()
+                live.note(subject, None)
+            except Exception as error:
+                if not isinstance(error, BestBeforeError):
+                    log.exception("%s met a bug", subject)
+                live.note(subject, describe(error))
+                pause = _AFTER_A_FAILURE
+            if wake.wait(pause) and wake is not stopping:
+                wake.clear()
+
+    loops = [("Reloading", reload, stopping), ("The sweep", sweep, stopping)]
+    if run:
+        loops.append(("The scheduler", lambda: min(scheduler.tick(), 0.5), scheduler.wake))
+    threads = [threading.Thread(target=repeat, args=loop, daemon=True) for loop in loops]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        scheduler.wake.set()
+        for thread in threads:
+            thread.join(1)
+        scheduler.finish(_TIME_TO_FINISH)

@@ -1,0 +1,79 @@
+"""Turning a series of reports into history: changes of status, and when we were looking."""
+
+import msgspec
+
+from bestbefore.config import Config
+from bestbefore.core.moments import DAY, SECOND
+from bestbefore.core.records import HISTORY_LIMIT, Attempt, Change
+from bestbefore.report import Report
+from bestbefore.service.logbook import NAMES_KEY, Logbook, Standing
+from bestbefore.stores.protocol import Append, Put, Write
+from bestbefore.stores.store import Store, decoded
+
+_FORGET_AFTER = 7 * DAY  # a seed that has left the file
+_WRITERS_DELAY = 30 * SECOND  # between another program's `fetchedAt` and its write
+
+
+class Observer:
+    """Sweeps that lie at most `patience` apart count as having watched the time between."""
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+        self._introduced: Config | None = None
+        self._publishes: dict[str, int] = {}
+
+    def observe(self, config: Config, report: Report, book: Logbook, store: Store) -> list[Write]:
+        """Bring the logbook up to date, and return what goes into the seeds' own histories."""
+        now, last = report.at, book.observed[-1][1] if book.observed else 0
+        new, writes = self._newcomers(config, store)
+        for name, check in report.checks.items():
+            before = book.standings.get(name)
+            was = (before.status, before.cause) if before else ("OK", None)
+            if was != (check.status, check.cause) or name in new:
+                change = Change(now, check.status, check.cause, check.reason)
+                writes.append(_entry(config.by_name[name].own_key("changes"), change))
+                book.standings[name] = Standing(check.status, now, now, check.cause)
+                if check.status == "OK":
+                    del book.standings[name]
+            elif before:
+                before.seen = now
+        book.standings = {n: s for n, s in book.standings.items() if s.seen > now - _FORGET_AFTER}
+        if 0 <= now - last <= self.patience:
+            book.observed[-1] = book.observed[-1][0], now
+        else:
+            earlier = [span for span in book.observed if span[1] < now]
+            book.observed = [*earlier, (now, now)][-HISTORY_LIMIT:]
+        return writes + self._others_publishes(config, report, last - _WRITERS_DELAY, new)
+
+    def stored(self, config: Config) -> None:
+        """The writes went through."""
+        self._introduced = config
+
+    def _newcomers(self, config: Config, store: Store) -> tuple[set[str], list[Write]]:
+        if config is self._introduced:
+            return set(), []
+        (value,), _ = store.read([NAMES_KEY])
+        known = decoded(value, set[str], NAMES_KEY) or set()
+        new = config.by_name.keys() - known
+        return new, [Put(NAMES_KEY, msgspec.json.encode(known | new))] if new else []
+
+    def _others_publishes(
+        self, config: Config, report: Report, since: int, new: set[str]
+    ) -> list[Write]:
+        """A watched seed's writer keeps no history, so each publish we see stands for a run."""
+        writes: list[Write] = []
+        for seed in config.seeds:
+            facts = report.facts[seed.name]
+            if not (seed.watched and facts.meta and facts.meta.fetched_at) or facts.reported:
+                continue
+            meta, at = facts.meta, facts.meta.fetched_at
+            if self._publishes.get(seed.name) != at and (at > since or seed.name in new):
+                self._publishes[seed.name] = at
+                run = Attempt(f"seen-{at}", at, "published", 0, None, meta.record_count, at)
+                run.newest_item_at, run.advanced_at = meta.newest_item_at, meta.advanced_at
+                writes.append(_entry(seed.own_key("runs"), run))
+        return writes
+
+
+def _entry(key: str, entry: object) -> Append:
+    return Append(key, msgspec.json.encode(entry), HISTORY_LIMIT)

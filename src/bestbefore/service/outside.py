@@ -1,0 +1,86 @@
+"""What a job outside bestbefore says of its own run. Its writer's keys are never touched."""
+
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from bestbefore.core.dates.column import WHOLE, Column, Dated, Reading
+from bestbefore.core.dates.single import read_alone
+from bestbefore.core.envelope import Meta
+from bestbefore.core.errors import ConfigError, StoreError, nearest
+from bestbefore.core.moments import SECOND
+from bestbefore.core.progress import Content, Extent, follow
+from bestbefore.core.records import Attempt, Memory, RunRecord
+from bestbefore.core.seed import Seed
+from bestbefore.logs import one_line
+from bestbefore.runner.bookkeeping import advance_noted, commit, recorded
+from bestbefore.runner.lease import new_lease, wait_for
+from bestbefore.stores.protocol import Write
+from bestbefore.stores.store import Store, decoded
+
+_FIELDS = ("recordCount", "newestItemAt", "oldestItemAt", "error")
+_MOST_RECORDS = 10**14
+
+
+class Told(NamedTuple):
+    records: int | None
+    reading: Reading
+    error: str | None
+
+
+def understood(seed: Seed, fields: dict[str, Any], now: int) -> Told:
+    """Raises ConfigError, with the reason, for a report that is malformed."""
+    for name in fields.keys() - _FIELDS:
+        raise ConfigError(f"there is no field {name[:100]!r}; {nearest(name[:100], _FIELDS)}")
+    records, newest, oldest, error = map(fields.get, _FIELDS)
+    if error is not None:
+        if not isinstance(error, str) or not error.strip():
+            raise ConfigError("error must be text that says what went wrong")
+        return Told(None, Reading(), one_line(error))
+    if records is None and newest is None:
+        raise ConfigError("send recordCount or newestItemAt, or error if the job failed")
+    if records is not None and (type(records) is not int or not 0 <= records < _MOST_RECORDS):
+        raise ConfigError("recordCount must be a whole number, 0 or more")
+    if oldest is not None and newest is None:
+        raise ConfigError("oldestItemAt needs newestItemAt beside it")
+    stamps = []
+    for name, value in (("newestItemAt", newest), ("oldestItemAt", oldest)):
+        if value is not None:
+            stamp = read_alone(value, seed.spelling)
+            if stamp is None or stamp.opens > now:
+                fault = "lies in the future" if stamp else "is not a date"
+                raise ConfigError(f"{name} {fault}: {str(value)[:100]!r}")
+            stamps.append(stamp)
+    if stamps and stamps[-1].start > stamps[0].end:
+        raise ConfigError("oldestItemAt is later than newestItemAt")
+    column = Column(seed.spelling, now)
+    column.extend([Dated(newest), Dated(oldest)])
+    return Told(records, column.readings()[WHOLE], None)
+
+
+def take_report(seed: Seed, told: Told, store: Store, now: int) -> None:
+    lease = new_lease(f"bestbefore:report:{seed.name}", now, 10 * SECOND)
+    keys = [seed.own_key("run"), seed.own_key("memory")]
+    found = wait_for(lease, keys, store)
+    earlier = decoded(found[0], RunRecord, keys[0])
+    memory = decoded(found[1], Memory, keys[1]) or Memory()
+    writes: list[Write] = []
+    if told.error:
+        last = earlier.last if earlier else Attempt("", now, "failed")
+        meta = Meta(last.fetched_at, last.records, "", last.newest_item_at, last.oldest_item_at)
+        attempt = Attempt(lease.holder, now, "kept" if last.fetched_at else "failed", 0, told.error)
+        record = recorded(seed, earlier, attempt, meta, memory)
+    else:
+        memory = memory if memory.source == seed.fingerprint() else Memory(seed.fingerprint())
+        reading = told.reading.since(memory.readings.get(WHOLE, []), now)
+        meta = Meta(now, told.records, "", reading.newest, reading.oldest)
+        dated = reading.label or (memory.progress and memory.progress.label)
+        extent = Extent(told.records or 0, reading.oldest, reading.newest)
+        content = Content(extent, reading.label, None if dated else str(told.records))
+        progress = follow(memory.progress, content, now)
+        memory = replace(memory, progress=progress, readings={WHOLE: [reading]})
+        record = recorded(seed, earlier, Attempt(lease.holder, now, "published"), meta, memory)
+        record.warnings = progress.warnings(content) if seed.opted_in else []
+        writes = advance_noted(seed, progress, meta)
+    if not commit(seed, store, lease, writes, record, memory):
+        raise StoreError("the store was too slow to take the report; send it again")

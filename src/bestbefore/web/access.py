@@ -1,0 +1,44 @@
+"""Who may ask: writes always need the token, and reads do on an address that others can reach."""
+
+from base64 import b64decode
+from hmac import compare_digest
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from bestbefore.web.site import Site, json_reply
+
+TOKEN_VARIABLE = "BESTBEFORE_TOKEN"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self._app = app
+        self._site = site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        site, reads = self._site, scope.get("method", "GET") in ("GET", "HEAD")
+        is_open = not site.exposed or site.config.public or scope.get("path") == "/livez"
+        if (reads and is_open) or self._has_token(Request(scope), reads):
+            await self._app(scope, receive, send)
+            return
+        problem = f"send the header Authorization: Bearer, with the server's {TOKEN_VARIABLE}"
+        if not site.token:
+            problem = f"the server was started without {TOKEN_VARIABLE}, which this needs"
+        reply = json_reply({"error": problem}, 401)
+        browser = reads and "text/html" in Request(scope).headers.get("accept", "")
+        reply.headers["WWW-Authenticate"] = f'{"Basic" if browser else "Bearer"} realm="bestbefore"'
+        await reply(scope, receive, send)
+
+    def _has_token(self, request: Request, reads: bool) -> bool:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        offered = given.strip().encode("latin-1")
+        # A browser sends it as a password. That is no good for writes: it would do so for any site.
+        if scheme.lower() == "basic" and reads:
+            try:
+                offered = b64decode(offered).partition(b":")[2]
+            except ValueError:
+                return False
+        elif scheme.lower() != "bearer":
+            return False
+        return bool(self._site.token) and compare_digest(offered, self._site.token.encode())

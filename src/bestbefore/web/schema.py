@@ -1,0 +1,124 @@
+"""`/openapi.json`. The schema of a check comes from the very type that is served."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from bestbefore import __version__
+from bestbefore.core.check import RANK, Check
+from bestbefore.web.site import json_reply
+
+_TEXT, _COUNT, _OBJECT = {"type": "string"}, {"type": "integer", "minimum": 0}, {"type": "object"}
+_DATE = {
+    "type": ["string", "number", "null"],
+    "description": "In any spelling, or an epoch number.",
+}
+_CHECK = {"$ref": "#/components/schemas/Check"}
+_NAME = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
+_ERRORS = {
+    400: "The request is malformed.",
+    401: "The token is missing or wrong.",
+    404: "There is no such seed, or it has no data.",
+    409: "bestbefore fetches this seed itself.",
+    413: "The body is over 1 MiB.",
+    422: "A field is wrong; nothing was changed.",
+    503: "The store could not be read; or the verdict that `fail` names.",
+}
+
+
+def openapi(request: Request) -> Response:
+    return json_reply(_document())
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties}
+
+
+def _each(schema: Any) -> dict[str, Any]:
+    return {"type": "object", "additionalProperties": schema}
+
+
+def _list(schema: Any) -> dict[str, Any]:
+    return {"type": "array", "items": schema}
+
+
+def _query(name: str, description: str, schema: Any = _TEXT) -> dict[str, Any]:
+    return {"name": name, "in": "query", "description": description, "schema": schema}
+
+
+def _operation(
+    summary: str,
+    reply: Any,
+    *parameters: Any,
+    body: Any = None,
+    kind: str = "application/json",
+    errors: tuple[int, ...] = (404, 503),
+) -> dict[str, Any]:
+    responses = {"200": {"description": summary, "content": {kind: {"schema": reply}}}}
+    codes = (401, *errors, *((400, 413, 422) if body else ()))
+    operation: dict[str, Any] = {"summary": summary, "parameters": parameters}
+    operation["responses"] = responses | {
+        str(c): {"description": _ERRORS[c]} for c in sorted(codes)
+    }
+    if body:
+        content = {"application/json": {"schema": body | {"additionalProperties": False}}}
+        operation |= {"requestBody": {"required": True, "content": content}}
+        operation |= {"security": [{"token": []}]}
+    return operation
+
+
+@cache
+def _document() -> dict[str, Any]:
+    _, schemas = msgspec.json.schema_components([Check], ref_template="#/components/schemas/{name}")
+    keys = _query("keys", "Only these seeds, separated by commas.")
+    report = _object(
+        overall={"enum": list(RANK)},
+        checkedAt=_TEXT,
+        summary=_each(_COUNT),
+        statusCounts=_each(_COUNT),
+        problemKeys=_list(_TEXT),
+        checks=_each(_CHECK),
+        problems=_each(_CHECK),
+    )
+    history = _object(
+        **dict.fromkeys(("runs", "advances", "statuses", "incidents"), _list(_OBJECT))
+    )
+    told = _object(recordCount=_COUNT, newestItemAt=_DATE, oldestItemAt=_DATE, error=_TEXT)
+    reads = {
+        "/api/health": _operation(
+            "The health report.",
+            report,
+            keys,
+            _query("compact", "1 gives `problems` in place of `checks`."),
+            _query("fail", "Makes this verdict a 503.", {"enum": ["critical", "degraded"]}),
+            errors=(400, 404, 503),
+        ),
+        "/api/bootstrap": _operation(
+            "Payloads.", _object(data=_OBJECT, missing=_list(_TEXT)), keys
+        ),
+        "/api/data/{name}": _operation("One payload, with its freshness in headers.", {}, _NAME),
+        "/api/health/v1/list-disease-outbreaks": _operation("That seed's payload.", _OBJECT),
+        "/api/history/{name}": _operation("A seed's past, oldest first.", history, _NAME),
+        "/badge/{name}.svg": _operation("A badge.", _TEXT, _NAME, kind="image/svg+xml"),
+        "/metrics": _operation("For Prometheus.", _TEXT, kind="text/plain", errors=()),
+        "/livez": _operation("The process answers.", _TEXT, kind="text/plain", errors=()),
+    }
+    paths = {path: {"get": operation} for path, operation in reads.items()}
+    paths["/api/report/{name}"] = {
+        "post": _operation(
+            "An outside job's run.", _CHECK, _NAME, body=told, errors=(404, 409, 503)
+        )
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "bestbefore", "version": __version__},
+        "security": [{}, {"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }

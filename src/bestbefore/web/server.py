@@ -1,0 +1,62 @@
+"""Listening, until SIGTERM or Ctrl-C."""
+
+import os
+import signal
+import socket
+from collections.abc import Callable
+from ipaddress import ip_address
+
+import uvicorn
+
+from bestbefore.core.errors import ConfigError
+from bestbefore.logs import conceal, guard
+from bestbefore.service.live import Live
+from bestbefore.service.loops import in_the_background
+from bestbefore.web.access import TOKEN_VARIABLE
+from bestbefore.web.app import create_app
+from bestbefore.web.site import Site
+
+
+def run_server(
+    live: Live, host: str, port: int, *, run: bool, ready: Callable[[str], object]
+) -> None:
+    """`ready` gets the server's URL, once it is listening."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    conceal(token, TOKEN_VARIABLE)
+    guard("uvicorn.error")
+    with _listen(host, port) as listener:
+        address, port = listener.getsockname()[:2]
+        site = Site(live, token, exposed=not ip_address(address).is_loopback)
+        if site.exposed and not (token or live.config.public):
+            raise ConfigError(
+                f"others can reach {host}; export {TOKEN_VARIABLE}, or set public = true in the"
+                " file to let anyone read"
+            )
+        server = uvicorn.Server(
+            uvicorn.Config(
+                create_app(site),
+                access_log=False,
+                log_level="warning",
+                lifespan="off",
+                timeout_graceful_shutdown=2,
+            )
+        )
+        # uvicorn hands a signal on when it has stopped, and the runs still need to finish then.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, server.handle_exit)
+        with in_the_background(live, run=run):
+            ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+            server.run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port < 2**16:
+        raise ConfigError("--port must be between 0 and 65535")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        problem = f"cannot listen on {host}:{port} ({error.strerror})"
+        raise ConfigError(f"{problem}; choose another --host or --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return listener
