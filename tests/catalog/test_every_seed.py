@@ -1,5 +1,6 @@
 """Recorded responses where there are any; the other bodies are hand-made from the APIs' docs."""
 
+import json
 import logging
 
 import pytest
@@ -69,3 +70,10 @@ def test_a_key_is_asked_for_and_never_shown(built_in, publisher, run, store, cap
     error = run(seed, env=KEYS).error
     assert any(KEYS[key] in request.path for request in publisher.requests)
     assert KEYS[key] not in f"{error} {caplog.text} {stored(store, seed.own_key('run'))}"
+
+
+@pytest.mark.parametrize("name", ["economic_stress", "wildfires"])
+def test_no_cut_of_an_answer_leaves_half_a_key(built_in, publisher, run, name):
+    for padding in (85, 185, 285):
+        publisher.routes["/"] = json.dumps(["x" * padding + key for key in KEYS.values()])
+        assert "-key-" not in run(built_in(name), env=KEYS).error.replace("-key-0123456789", "")

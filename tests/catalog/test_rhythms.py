@@ -155,3 +155,27 @@ def test_fires_and_a_refused_key(built_in, publisher, run, status):
     assert (fire["detectedAt"], fire["possibleExplosion"]) == (ms("2026-05-04T05:22"), True)
     publisher.routes["/"] = Reply("Invalid MAP_KEY.", status)
     assert run(seed, env=KEY).outcome == "kept"
+
+
+def test_a_gap_in_one_share_does_not_make_a_stuck_sum_advance(built_in, publisher, run, check, gdp):
+    stuck = [row for row in gdp if row["date"] <= "2021"]
+    seed = built_in("low_carbon_generation")
+    for renewables in (stuck, stuck[:-20], stuck):
+        publisher.routes = {"RNEW": page(renewables), "NUCL": page(gdp[-150:]), "/": page(gdp)}
+        assert run(seed).outcome == "published"
+        assert check(seed)["newestItemAt"] == end_of("2021-12-31")
+
+
+def test_one_thin_indicator_does_not_wipe_its_field(built_in, publisher, run):
+    answer = json.loads(shared("samples/imf/apdreo_all.json").read_text())
+    publisher.routes["/"] = json.dumps(answer).replace('"LUR"', '"PPPPC"')
+    seed = built_in("imf_growth")
+    run(seed)
+    publisher.routes["/"] = answer
+    assert "gdpPerCapitaPpp" in run(seed).error
+
+
+def test_a_month_without_figures_is_rejected(built_in, publisher, run):
+    row = {"countryName": "Korea", "yearMonth": 202601, "total": ""}
+    publisher.routes = {"latest": {"year": 2026, "month": 1}, "monthly": [row]}
+    assert run(built_in("iea_oil_stocks")).outcome == "failed"

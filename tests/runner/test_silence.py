@@ -105,3 +105,24 @@ def test_a_watched_seed_is_silent_since_its_newest_item(store, check, clock):
     meta = {"fetchedAt": ms(clock()), "newestItemAt": ms(clock.ago(days=2))}
     put(store, {"seed:it": "[1]", "seed-meta:it": meta})
     assert check(Seed("it", max_silence="1d"))["silenceMin"] == 2880
+
+
+def test_a_frozen_forecast_does_not_ripen_when_an_old_row_drops(run, check, clock):
+    upstream, first = Upstream(), ms(clock())
+    seed = dated_seed(upstream)
+    for start in (2024, 2025):
+        upstream.answer = [str(year) for year in range(start, 2031)]
+        run(seed)
+        assert check(seed)["newestItemAt"] == first
+        assert check(seed)["oldestItemAt"] == ms(f"{start + 1}-01-01") - 1
+        clock.advance(days=700)
+
+
+def test_an_ignored_path_applies_within_parts_and_a_typo_is_a_warning(run, check, clock):
+    parts = {"a": lambda run: {"at": str(run.now), "value": 1}}
+    seed = Seed("it", parts=parts, max_silence="1d", ignore=["at", "att"])
+    for _ in range(2):
+        clock.advance(days=2)
+        run(seed)
+    assert check(seed)["status"] == "STALE_CONTENT"
+    assert check(seed)["warnings"] == ["The path att in `ignore` matches nothing in the data."]

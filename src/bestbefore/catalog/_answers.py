@@ -1,5 +1,6 @@
 """Checks on what a source answered, and on what it needs."""
 
+from collections.abc import Sized
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import ConfigError, FetchError
@@ -9,7 +10,10 @@ if TYPE_CHECKING:
 
 
 def expect(answer: Any, *steps: str | int) -> Any:
-    """What lies at these steps into an answer. An error sent with status 200 has nothing there."""
+    """What lies at these steps into an answer. An error sent with status 200 has nothing there.
+
+    The message quotes generously: it is cut short later, once its secrets have been taken out.
+    """
     found = answer
     try:
         for step in steps:
@@ -17,16 +21,19 @@ def expect(answer: Any, *steps: str | int) -> Any:
     except (LookupError, TypeError):
         found = None
     if found is None or isinstance(answer, str):
-        raise FetchError(f"the answer has no {'.'.join(map(str, steps))}: {str(answer)[:200]}")
+        raise FetchError(f"the answer has no {'.'.join(map(str, steps))}: {answer!s:.9999}")
     return found
 
 
-async def refuse_partial(run: "Run", field: str, count: int, share: float = 0.75) -> None:
+async def stored(run: "Run", field: str) -> Any:
+    return (await run.previous() or {}).get(field) or {}
+
+
+def refuse_partial(what: str, now: Sized, before: Sized, share: float = 0.9) -> None:
     """A reply with a fraction of the stored copy's records must not replace it."""
-    stored = len((await run.previous() or {}).get(field, ()))
-    if count < stored * share:
+    if len(now) < len(before) * share:
         raise FetchError(
-            f"rejected: a partial reply, with {count} {field} against {stored} before;"
+            f"rejected: a partial reply, with {len(now)} {what} against {len(before)} before;"
             " if that is to stay, `bestbefore forget` the seed"
         )
 

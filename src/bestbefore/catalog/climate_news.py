@@ -56,7 +56,7 @@ def combine(parts: Mapping[str, Part]) -> dict[str, Any]:
         for name, part in parts.items()
         if part.data != SKIPPED
     }
-    return {"feeds": feeds, "fetchedAt": ms(max(part.fetched_at for part in parts.values()))}
+    return {"feeds": feeds, "fetchedAt": max((ms(parts[n].fetched_at) for n in feeds), default=0)}
 
 
 def public(data: dict[str, Any]) -> dict[str, Any]:

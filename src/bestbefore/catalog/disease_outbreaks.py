@@ -36,7 +36,7 @@ MOST_ALERTS, MOST_OTHERS = 150, 50
 async def who(run: "Run") -> list[Outbreak]:
     answer = (await run.http.get(WHO)).json()
     if not isinstance(answer, dict) or not isinstance(answer.get("value"), list):
-        raise FetchError(f"the WHO sent no list of notices: {str(answer)[:200]}")
+        raise FetchError(f"the WHO sent no list of notices: {answer!s:.9999}")
     return [
         outbreak(
             "WHO",

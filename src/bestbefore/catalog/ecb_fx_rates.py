@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import Seed
-from bestbefore.catalog._answers import expect, refuse_partial
+from bestbefore.catalog._answers import expect, refuse_partial, stored
 from bestbefore.catalog._sdmx import series_in
 from bestbefore.catalog._values import ms
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bestbefore import Run
 
 API = "https://data-api.ecb.europa.eu/service/data/EXR/D.USD+GBP+JPY+CHF+CAD+AUD+CNY.EUR.SP00.A"
+FEWEST_PAIRS = 3
 
 
 async def fetch(run: "Run") -> dict[str, Any]:
@@ -20,7 +21,8 @@ async def fetch(run: "Run") -> dict[str, Any]:
         for labels, by_day in series_in(answer, expect(answer, "structure"))
         if by_day
     }
-    await refuse_partial(run, "rates", len(rates), share=0.4)
+    if len(rates) < FEWEST_PAIRS:
+        refuse_partial("pairs", rates, await stored(run, "rates"))
     newest = max((rate["date"] for rate in rates.values()), default="")
     return {"rates": rates, "updatedAt": f"{newest}T14:00:00.000Z", "seededAt": ms(run.now)}
 
@@ -40,7 +42,7 @@ seed = Seed(
     calendar="ECB",
     max_content_age="2 business days",
     max_part_age="2 business days",
-    min_records=3,
+    min_records=FEWEST_PAIRS,
     content_dates=lambda data: {pair: [rate["date"]] for pair, rate in data["rates"].items()},
     count=lambda data: len(data["rates"]),
     validate=lambda data: all(rate["rate"] > 0 for rate in data["rates"].values()),

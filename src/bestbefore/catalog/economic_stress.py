@@ -37,7 +37,7 @@ async def supply_chain(run: "Run") -> list[dict[str, Any]]:
         if values and read_date(date):
             rows.append({"date": date, "value": values[-1]})
     if not rows:
-        raise FetchError(f"the answer is not the table of the GSCPI: {text[:100]}")
+        raise FetchError(f"the answer is not the table of the GSCPI: {text:.9999}")
     return sorted(rows, key=lambda row: read_date(row["date"]) or 0, reverse=True)[:120]
 
 

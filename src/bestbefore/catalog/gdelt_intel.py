@@ -28,7 +28,7 @@ async def ask(run: "Run", topic: str, **params: str | int) -> dict[str, Any]:
     query = {"query": f"{TOPICS[topic]} sourcelang:eng", "format": "json"}
     answer = (await run.http.get(API, params=query | params)).json()
     if not isinstance(answer, dict):
-        raise FetchError(f"GDELT sent no JSON object: {str(answer)[:200]}")
+        raise FetchError(f"GDELT sent no JSON object: {answer!s:.9999}")
     return answer
 
 

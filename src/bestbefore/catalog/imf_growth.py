@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import ConfigError, Seed
-from bestbefore.catalog._answers import expect, refuse_partial
+from bestbefore.catalog._answers import expect, refuse_partial, stored
 from bestbefore.catalog._countries import two_letter_codes
 from bestbefore.catalog._sdmx import series_in
 from bestbefore.catalog._values import iso
@@ -41,12 +41,19 @@ async def fetch(run: "Run") -> dict[str, Any]:
                 tables.setdefault(country, {})[field] = {int(y): v for y, v in values.items()}
 
     countries = {c: row for c, table in tables.items() if (row := current(table, run.now.year))}
-    await refuse_partial(run, "countries", len(countries), share=0.9)
+    before = await stored(run, "countries")
+    refuse_partial("countries", countries, before)
+    for field in FIELDS:
+        refuse_partial(f"values of {field}", having(field, countries), having(field, before), 0.75)
     # Forecasts look like figures, and nothing dates the release. But its horizon gives its year,
     # and unlike "last year" the horizon stands still when the IMF does.
     horizon = max((max(years) for t in tables.values() for years in t.values()), default=0)
     observed = min(horizon - FORECAST_YEARS, run.now.year - 1)
     return {"countries": countries, "seededAt": iso(run.now), "observed": observed}
+
+
+def having(field: str, countries: dict[str, Any]) -> list[str]:
+    return [country for country, row in countries.items() if row.get(field) is not None]
 
 
 def current(table: dict[str, dict[int, float]], this_year: int) -> dict[str, Any] | None:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore.catalog import world_bank
-from bestbefore.catalog._answers import refuse_partial
+from bestbefore.catalog._answers import refuse_partial, stored
 from bestbefore.catalog._values import iso
 
 if TYPE_CHECKING:
@@ -18,14 +18,17 @@ SHARES = {
 
 async def fetch(run: "Run") -> dict[str, Any]:
     tables = {share: await world_bank.values(run, code) for share, code in SHARES.items()}
-    sizes = [len(table) for table in tables.values()]
-    await refuse_partial(run, "countries", min(sizes), share=0.5)  # or the sums would be too low
-    countries = {}
+    before, countries = await stored(run, "countries"), {}
+    had = {s: {c for c in before if before[c].get("sourceYears", {}).get(s)} for s in SHARES}
+    for share, table in tables.items():
+        refuse_partial(f"countries for {share}", table, had[share])
     for country in sorted(set().union(*tables.values())):
         series = {share: table[country] for share, table in tables.items() if country in table}
-        if common := set.intersection(*map(set, series.values())):
+        if any(country in had[share] and share not in series for share in SHARES):
+            countries[country] = before[country]  # the sum would be too low, and seem newer
+        elif common := set.intersection(*map(set, series.values())):
             countries[country] = total(series, max(common))
-    await refuse_partial(run, "countries", len(countries))
+    refuse_partial("countries", countries, before)
     return {"countries": countries, "seededAt": iso(run.now)}
 
 

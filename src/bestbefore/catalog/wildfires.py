@@ -38,7 +38,7 @@ async def fetch_satellite(satellite: str, run: "Run") -> list[Fire]:
         try:
             text = (await run.http.get(f"{API}/{key}/{satellite}/{box}/{DAYS}")).text
             if not text.startswith("latitude,"):
-                raise FetchError(f"the answer is not a table of fires: {text[:100]}")
+                raise FetchError(f"the answer is not a table of fires: {text:.9999}")
         except FetchError as error:
             if "MAP_KEY" in str(error):
                 raise FetchError(f"NASA_FIRMS_API_KEY is refused: {error}", status=401) from None

@@ -5,7 +5,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Seed
-from bestbefore.catalog._answers import expect, refuse_partial
+from bestbefore.catalog._answers import expect, refuse_partial, stored
 from bestbefore.catalog._countries import two_letter_codes
 from bestbefore.catalog._values import iso, number
 
@@ -52,5 +52,5 @@ async def _newest(code: str, run: "Run") -> dict[str, Any]:
         country: {"value": years[max(years)], "year": max(years)}
         for country, years in (await values(run, code)).items()
     }
-    await refuse_partial(run, "countries", len(countries))
+    refuse_partial("countries", countries, await stored(run, "countries"))
     return {"countries": countries, "seededAt": iso(run.now)}

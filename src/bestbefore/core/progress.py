@@ -37,6 +37,7 @@ class Content(NamedTuple):
     extent: Extent
     label: int | None = None
     digest: str | None = None
+    idle_paths: tuple[str, ...] = ()  # those of `ignore` that match nothing
 
 
 class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -62,7 +63,9 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
         return later
 
     def warnings(self, content: Content) -> list[str]:
-        found = []
+        found = [
+            f"The path {p} in `ignore` matches nothing in the data." for p in content.idle_paths
+        ]
         if content.extent.newest and self.newest and content.label != self.label:
             was, now = iso(self.newest), iso(content.extent.newest)
             found.append(f"The newest date moved back from {was} to {now}.")
@@ -97,15 +100,19 @@ def path(text: str) -> Path:
     return tuple("".join(groups) or "*" for groups in _STEP.findall(bare))
 
 
-def digest_without(encoded: bytes, ignored: tuple[Path, ...]) -> str:
-    """The order of an object's keys does not count."""
+def undated(extent: Extent, encoded: bytes, ignored: tuple[Path, ...], in_parts: bool) -> Content:
+    """The order of an object's keys does not count. A path may start within each part."""
     data = msgspec.json.decode(encoded)
-    for steps in ignored:
-        _remove(data, steps)
-    return digest(msgspec.json.encode(data, order="sorted"))
+    idle = [
+        ".".join(steps)
+        for steps in ignored
+        if not (_remove(data, steps) or (in_parts and _remove(data, ("*", *steps))))
+    ]
+    return Content(extent, None, digest(msgspec.json.encode(data, order="sorted")), tuple(idle))
 
 
-def _remove(data: Any, steps: Path) -> None:
+def _remove(data: Any, steps: Path) -> int:
+    """How many values there were at the path."""
     step, rest = steps[0], steps[1:]
     if isinstance(data, list):
         if step != "*" and not step.isdecimal():  # `items.seenAt` means that of each item
@@ -114,9 +121,9 @@ def _remove(data: Any, steps: Path) -> None:
     elif isinstance(data, dict):
         places = [name for name in data if step in ("*", name)]
     else:
-        return
+        return 0
+    if rest:
+        return sum(_remove(data[place], rest) for place in places)
     for place in reversed(places):
-        if rest:
-            _remove(data[place], rest)
-        else:
-            del data[place]
+        del data[place]
+    return len(places)

@@ -39,15 +39,13 @@ def read_dates(seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int) -> 
         log.warning("content_dates failed, so nothing is dated: %s", describe(error))
         return Dating({}, memory, f"content_dates failed: {describe(error)}")
 
-    readings, remembered = column.readings(memory.day_first), dict(memory.readings)
+    readings, remembered = column.readings(memory.readings, memory.day_first), dict(memory.readings)
     if left_out := column.left_out():
         reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
         log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
     for part, new in readings.items():
-        known = remembered.get(part, [])
-        readings[part] = new.since(known, fetched_at.get(part, now))
-        others = [other for other in known if other.signature != new.signature]
-        remembered[part] = [readings[part], *others][:_REMEMBERED_READINGS]
+        others = [other for other in remembered.get(part, ()) if other.signature != new.signature]
+        remembered[part] = [new, *others][:_REMEMBERED_READINGS]
     first_dates, day_first = column.first_dates(), column.day_first
     memory = replace(memory, readings=remembered, first_dates=first_dates, day_first=day_first)
     return Dating(readings, memory)

@@ -10,7 +10,7 @@ from bestbefore.core.dates.column import Reading
 from bestbefore.core.declaration import store_key
 from bestbefore.core.envelope import Meta, PartMeta, header_of, meta_ttl, mirror_of, wrap
 from bestbefore.core.errors import ConfigError, FetchError
-from bestbefore.core.progress import Content, Extent, digest_without, follow
+from bestbefore.core.progress import Content, Extent, follow, undated
 from bestbefore.core.records import Memory
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
@@ -91,7 +91,7 @@ def _content(
         return Content(Extent())  # a part is missing, which is no change at the source
     if seed.content_dates:
         return Content(extent, max((r.label or 0 for r in readings.values()), default=0) or None)
-    return Content(extent, digest=digest_without(encoded, seed.ignore))
+    return undated(extent, encoded, seed.ignore, in_parts=bool(seed.parts))
 
 
 def _earlier_parts(seed: Seed, previous: Previous, source: str, dated: bool) -> dict[str, PartMeta]:

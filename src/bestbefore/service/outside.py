@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from bestbefore.core.dates.column import WHOLE, Column, Dated, Reading
+from bestbefore.core.dates.column import WHOLE, Column, Dated
 from bestbefore.core.dates.single import read_alone
 from bestbefore.core.envelope import Meta
 from bestbefore.core.errors import ConfigError, StoreError, nearest
@@ -24,7 +24,7 @@ _MOST_RECORDS = 10**14
 
 class Told(NamedTuple):
     records: int | None
-    reading: Reading
+    dates: list[Dated]
     error: str | None
 
 
@@ -36,7 +36,7 @@ def understood(seed: Seed, fields: dict[str, Any], now: int) -> Told:
     if error is not None:
         if not isinstance(error, str) or not error.strip():
             raise ConfigError("error must be text that says what went wrong")
-        return Told(None, Reading(), one_line(error))
+        return Told(None, [], one_line(error))
     if records is None and newest is None:
         raise ConfigError("send recordCount or newestItemAt, or error if the job failed")
     if records is not None and (type(records) is not int or not 0 <= records < _MOST_RECORDS):
@@ -53,9 +53,7 @@ def understood(seed: Seed, fields: dict[str, Any], now: int) -> Told:
             stamps.append(stamp)
     if stamps and stamps[-1].start > stamps[0].end:
         raise ConfigError("oldestItemAt is later than newestItemAt")
-    column = Column(seed.spelling, now)
-    column.extend([Dated(newest), Dated(oldest)])
-    return Told(records, column.readings()[WHOLE], None)
+    return Told(records, [Dated(newest), Dated(oldest)], None)
 
 
 def take_report(seed: Seed, told: Told, store: Store, now: int) -> None:
@@ -72,7 +70,9 @@ def take_report(seed: Seed, told: Told, store: Store, now: int) -> None:
         record = recorded(seed, earlier, attempt, meta, memory)
     else:
         memory = memory if memory.source == seed.fingerprint() else Memory(seed.fingerprint())
-        reading = told.reading.since(memory.readings.get(WHOLE, []), now)
+        column = Column(seed.spelling, now)
+        column.extend(told.dates)
+        reading = column.readings(memory.readings)[WHOLE]
         meta = Meta(now, told.records, "", reading.newest, reading.oldest)
         dated = reading.label or (memory.progress and memory.progress.label)
         extent = Extent(told.records or 0, reading.oldest, reading.newest)

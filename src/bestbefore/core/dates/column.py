@@ -8,6 +8,7 @@ from heapq import nlargest
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bestbefore.core.dates.spelling import Either, Spelling
 from bestbefore.core.dates.stamp import Stamp
@@ -35,16 +36,7 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     oldest: int | None = None
     label: int | None = None  # the latest start of a date: unlike `newest`, it never ripens
     day_end: int | None = None  # the end of the newest date, if that is a day in progress
-    signature: str = ""
-
-    def since(self, known: "Iterable[Reading]", now: int) -> "Reading":
-        """While the dates stay the same, so does the newest: a frozen file does not ripen."""
-        earlier = next((other for other in known if other.signature == self.signature), None)
-        if earlier is None:
-            return self
-        if earlier.newest is not None and (self.newest is None or earlier.newest > self.newest):
-            return self  # it was read by a clock that ran ahead
-        return earlier.at(now)
+    signature: str = ""  # of the dates from `label` on, which are those that could ripen
 
     def at(self, now: int) -> "Reading":
         """The same dates, later on. Only a day in progress follows the clock."""
@@ -61,15 +53,12 @@ class _Tally:
         self.label = 0
         self.day_end: int | None = None
         self.dates: set[tuple[int, int]] = set()
-        self.earliest: int | None = None
         self.usable = self.future = 0
 
     def add(self, stamp: Stamp, now: int) -> None:
         self.dates.add((stamp.start, stamp.end))
         if len(self.dates) > 8 * _SIGNED_DATES:
             self.dates = set(nlargest(_SIGNED_DATES, self.dates))
-        if self.earliest is None or stamp.start < self.earliest:
-            self.earliest = stamp.start
         if stamp.opens > now:
             self.future += 1
             return
@@ -84,10 +73,21 @@ class _Tally:
         if stamp.unit == "day" and stamp.end > now:
             self.day_end = max(stamp.end, self.day_end or 0)
 
-    def reading(self) -> Reading:
-        # The latest dates and the earliest stand for the set: only the latest can ripen.
-        signature = digest(repr((self.earliest, nlargest(_SIGNED_DATES, self.dates))))
-        return Reading(self.newest, self.oldest, self.label or None, self.day_end, signature)
+    def reading(self, known: Iterable[Reading], now: int) -> Reading:
+        """While the latest dates stay the same, so does the newest: a frozen file never ripens."""
+        latest = nlargest(_SIGNED_DATES, self.dates)
+
+        def signed(since: int | None) -> str:
+            return digest(repr([date for date in latest if date[0] >= (since or 0)]))
+
+        for earlier in known:
+            ran_ahead = (earlier.newest or 0) > (self.newest or 0)  # the clock that read it did
+            if earlier.signature == signed(earlier.label) and not ran_ahead:
+                frozen = earlier.at(now)
+                oldest = frozen.newest and min(self.oldest or frozen.newest, frozen.newest)
+                return replace(frozen, oldest=oldest)
+        label = self.label or None
+        return Reading(self.newest, self.oldest, label, self.day_end, signed(label))
 
 
 class Column:
@@ -150,10 +150,15 @@ class Column:
             self._items[item] = first
         return min(first, stamp)
 
-    def readings(self, day_first_before: bool | None = None) -> dict[str, Reading]:
-        """Each part's reading. An order that an earlier fetch decided settles a tie."""
+    def readings(
+        self, known: Mapping[str, list[Reading]], day_first_before: bool | None = None
+    ) -> dict[str, Reading]:
+        """Each part's reading, given earlier ones. An order decided earlier settles a tie."""
         found = {
-            order: {part: tally.reading() for part, tally in tallies.items()}
+            order: {
+                part: tally.reading(known.get(part, ()), self._fetched_at.get(part, self._now))
+                for part, tally in tallies.items()
+            }
             for order, tallies in self._orders.items()
         }
         self.day_first = day_first_before
