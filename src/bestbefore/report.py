@@ -12,6 +12,7 @@ from bestbefore.core.envelope import NO_DATA, Envelope, Meta, meta_from, read_me
 from bestbefore.core.errors import ConfigError
 from bestbefore.core.moments import iso, to_ms
 from bestbefore.core.records import Attempt, RunRecord
+from bestbefore.core.routing import MUTES_KEY, Mute, Silencers, Window
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts, judge
 from bestbefore.logs import one_line
@@ -83,7 +84,11 @@ def health(seeds: Iterable[Seed], *, store: Store, at: datetime | None = None) -
 
 
 def assess(
-    seeds: Sequence[Seed], among: Sequence[Seed], store: Store, at: datetime | None
+    seeds: Sequence[Seed],
+    among: Sequence[Seed],
+    store: Store,
+    at: datetime | None,
+    windows: Sequence[Window] = (),
 ) -> Report:
     """Judge `seeds`, for whom any seed of `among` may stand in."""
     named = {seed.name: seed for seed in seeds}
@@ -92,18 +97,22 @@ def assess(
         raise ConfigError("two seeds have this name; rename one", seed=twice)
     groups = {seed.cascade for seed in seeds} - {None}
     grouped = [seed for seed in among if seed.cascade in groups] if groups else []
-    facts = _gather([*seeds, *(seed for seed in grouped if seed.name not in named)], store)
+    facts, mutes = _gather([*seeds, *(seed for seed in grouped if seed.name not in named)], store)
     stand_ins = {seed.cascade: seed.name for seed in grouped if facts[seed.name].has_data}
     now = to_ms(at or datetime.now(UTC))
     checks = {
         seed.name: judge(seed, facts[seed.name], now, stand_ins.get(seed.cascade)) for seed in seeds
     }
+    silencers = Silencers(mutes, windows, now)
+    for seed in seeds if silencers.active else ():
+        checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
     return Report(now, checks, facts)
 
 
-def _gather(seeds: Sequence[Seed], store: Store) -> dict[str, Facts]:
+def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:
     keys = [key for seed in seeds for key in (seed.meta_key, seed.own_key("run"))]
-    values, sizes = store.read(keys, [seed.key for seed in seeds])
+    values, sizes = store.read([*keys, MUTES_KEY], [seed.key for seed in seeds])
+    mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
     facts: dict[str, Facts] = {}
     doubtful = []
     for seed, meta, record, size in zip(seeds, values[::2], values[1::2], sizes, strict=True):
@@ -115,7 +124,7 @@ def _gather(seeds: Sequence[Seed], store: Store) -> dict[str, Facts]:
         values, _ = store.read([seed.key for seed in doubtful])
         for seed, value in zip(doubtful, values, strict=True):
             _consult_envelope(facts[seed.name], value)
-    return facts
+    return facts, mutes
 
 
 def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:

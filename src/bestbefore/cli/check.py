@@ -7,7 +7,6 @@ from bestbefore.cli.options import COMMON, Common, moment
 from bestbefore.cli.reports import Entries, entries_of, served_report, severity_of
 from bestbefore.core.errors import ConfigError, StoreError
 from bestbefore.logs import one_line
-from bestbefore.report import health
 
 _HEADINGS = {
     "STALE_SEED": "Seed freshness alert: {} seed(s) exceeded maxStaleMin.",
@@ -63,7 +62,7 @@ def _judged(run: bool, at: str | None, common: Common) -> tuple[dict[str, Any], 
 
             results = run_all(config.seeds, config)
             misconfigured = any(result.misconfigured for result in results.values())
-        report = health(config.seeds, store=config.store, at=when)
+        report = config.report(at=when)
     if report.blind:
         raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
     return report.to_dict(compact=True), misconfigured

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bestbefore.config import read_file
+from bestbefore.config.file import read_file
 from bestbefore.core.check import SEVERITY
 from bestbefore.core.dates.single import read_date
 from bestbefore.core.documents import parse_json

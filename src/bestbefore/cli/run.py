@@ -12,13 +12,10 @@ from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
 from bestbefore.config import Config
 from bestbefore.core.due import is_due
 from bestbefore.core.errors import ConfigError, StoreError
-from bestbefore.core.moments import MINUTE
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed
 from bestbefore.runner.run import OneRun, RunResult
 from bestbefore.runner.threads import run_blocking
-
-_CRON_PATIENCE = 16 * MINUTE
 
 
 def run(*names: str, due: bool = False, strict: bool = False, common: Common = COMMON) -> int:
@@ -47,15 +44,14 @@ def run(*names: str, due: bool = False, strict: bool = False, common: Common = C
 
 
 def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
+    from bestbefore.service.cron import then_sweep
     from bestbefore.service.live import Live
-    from bestbefore.service.sweeper import Sweeper
     from bestbefore.service.timetable import last_runs
 
     live = Live(config)
-    due = [seed for seed, last in last_runs(seeds, config.store) if is_due(seed, last, live.now())]
-    results = run_all(due, config, only_if_due=True)
-    Sweeper(live, _CRON_PATIENCE).sweep()
-    return results
+    with then_sweep(live):
+        due = [s for s, last in last_runs(seeds, config.store) if is_due(s, last, live.now())]
+        return run_all(due, config, only_if_due=True)
 
 
 def run_all(

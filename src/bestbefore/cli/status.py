@@ -8,7 +8,7 @@ from bestbefore.cli.options import COMMON, Common, moment
 from bestbefore.cli.output import SEVERITY_STYLE, Cell, print_json, print_table
 from bestbefore.core.check import Check
 from bestbefore.core.words import ago, counted, roughly
-from bestbefore.report import Report, assess
+from bestbefore.report import Report
 
 _MARKS = {"ok": "✓", "degraded": "!", "critical": "✗"}
 
@@ -22,7 +22,7 @@ def status(*names: str, json: bool = False, at: str | None = None, common: Commo
         at: Judge as of this time instead of now.
     """
     with common.loaded() as config:
-        report = assess(config.named(names), config.seeds, config.store, moment(at))
+        report = config.report(config.named(names), moment(at))
     if json:
         print_json(report.to_json())
     else:
@@ -43,6 +43,10 @@ def _row(name: str, check: Check) -> list[Cell]:
     mark = f"{_MARKS[check.severity]} " if sys.stdout.isatty() else ""
     newest = check.content_age_min
     warnings = "".join(f" Warning: {warning}" for warning in check.warnings or ())
+    if muted := check.muted:
+        warnings += (
+            f" Alerts are muted until {muted.until}{': ' if muted.note else ''}{muted.note}."
+        )
     return [
         (name, "bold"),
         (mark + check.status, SEVERITY_STYLE[check.severity]),

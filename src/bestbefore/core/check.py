@@ -43,6 +43,11 @@ class LastRun(Struct, omit_defaults=True, gc=False):
     error: str | None = None
 
 
+class Muted(Struct, gc=False):
+    until: str
+    note: str
+
+
 class PartCheck(Struct, rename="camel", gc=False):
     fetched_at: int | None
     newest_item_at: int | None
@@ -70,5 +75,6 @@ class Check(Struct, rename="camel", gc=False):
     parts: dict[str, PartCheck] | UnsetType = UNSET
     stale_parts: list[str] | UnsetType = UNSET
     warnings: list[str] | UnsetType = UNSET
+    muted: Muted | UnsetType = UNSET
     best_before: str | None = None
     last_run: LastRun | UnsetType = UNSET

@@ -36,6 +36,10 @@ class StoreError(BestBeforeError):
     """The store could not be reached, or refused a call."""
 
 
+class ReadOnlyStore(StoreError):
+    """The store lets us watch, but not write."""
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """The hint that ends a message about a mistyped name."""
     from difflib import get_close_matches

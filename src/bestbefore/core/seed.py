@@ -91,6 +91,7 @@ class Seed:
         source_version: str | None = None,
         schema_version: int | None = None,
         tags: Iterable[str] | None = None,
+        page_on_stale_content: bool | None = None,
         **unknown: object,
     ) -> None:
         arguments = locals()
@@ -152,6 +153,7 @@ class Seed:
         version = get("schema_version", valid.whole_number)
         self.schema_version = 1 if version is None else version
         self.tags = get("tags", valid.texts) or ()
+        self.page_on_stale_content = bool(get("page_on_stale_content", valid.flag))
         self._check_together(declared)
 
     def _content_budget(self, value: object) -> Budget:

@@ -8,6 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from bestbefore.config import Config
+from bestbefore.config.file import stamp_of
 from bestbefore.core.errors import FetchError
 from bestbefore.core.moments import HOUR, from_ms, to_ms
 from bestbefore.core.seed import Seed
@@ -86,7 +87,7 @@ def _seeds(start: int) -> list[Seed]:
 def fleet() -> Live:
     start = datetime.now(UTC)
     config = Config(Path(__file__), {"store": "sqlite:///:memory:"}, {})
-    config.stamp = Config.stamp_of(config.path)
+    config.stamp = stamp_of(config.path)
     *fetched, export = config.seeds = _seeds(to_ms(start))
     moment = start
     past = Live(config, lambda: moment)

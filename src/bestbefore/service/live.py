@@ -3,15 +3,20 @@
 from datetime import UTC, datetime
 
 from bestbefore.config import Config, load_config
+from bestbefore.config.file import stamp_of
 from bestbefore.core.errors import ConfigError
 from bestbefore.core.moments import Clock, to_ms
 from bestbefore.logs import describe, log
+from bestbefore.service.alerts.senders import senders_of
 
 
 class Live:
     def __init__(self, config: Config, clock: Clock | None = None) -> None:
         self.config = config
         self.clock = clock or (lambda: datetime.now(UTC))
+        self.senders = senders_of(config)
+        self.heartbeat = config.url("heartbeat")
+        self.address = config.url("public_url")  # for links; a server without one puts in its own
         self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock
         self._loaded = self._seen = config.stamp
 
@@ -32,7 +37,7 @@ class Live:
     def reload(self) -> None:
         """Take up a changed file, once two looks in a row find it the same: it is fully saved."""
         old, before = self.config, self._seen
-        self._seen = Config.stamp_of(old.path)
+        self._seen = stamp_of(old.path)
         if self._seen != before or self._seen == self._loaded:
             return
         self._loaded = self._seen
@@ -40,9 +45,15 @@ class Live:
             new = load_config(old.path)
             if new.text("store") == old.text("store") or old.store_is_given:
                 new.store, new.store_is_given = old.store, old.store_is_given
+            senders, heartbeat, address = (
+                senders_of(new),
+                new.url("heartbeat"),
+                new.url("public_url"),
+            )
             log.info("reloaded %s: %d seed(s) in %s", new.path, len(new.seeds), new.store)
         except ConfigError as error:
             self.note("The configuration", f"{describe(error)}. The one before stays in force.")
         else:
-            self.config = new
+            self.config, self.senders, self.heartbeat = new, senders, heartbeat
+            self.address = address or self.address
             self.note("The configuration", None)

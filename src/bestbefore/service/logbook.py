@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from bestbefore.service.alerts.incidents import Incident
 from bestbefore.stores.store import Store, decoded
 
 KEY = "bestbefore:logbook"
@@ -18,6 +19,7 @@ class Standing(Struct, rename="camel", omit_defaults=True, gc=False):
 class Logbook(Struct, rename="camel", omit_defaults=True):
     observed: list[tuple[int, int]] = []  # the spans in which sweeps followed each other closely
     standings: dict[str, Standing] = {}  # of the seeds that are not OK
+    incidents: dict[str, Incident] = {}
 
 
 def read_logbook(store: Store) -> Logbook:

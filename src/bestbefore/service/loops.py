@@ -20,16 +20,16 @@ _TIME_TO_FINISH = 5
 @contextmanager
 def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
     stopping = threading.Event()
-    scheduler, sweeper = Scheduler(live), Sweeper(live, patience=MINUTE)
+    scheduler, sweeper = Scheduler(live), Sweeper(live, patience=MINUTE, may_improvise=True)
 
     def reload() -> float:
         live.reload()
         return 0.5
 
     def sweep() -> float:
-        started = time.monotonic()
+        started = time.thread_time()
         sweeper.sweep()
-        pause = max(_BETWEEN_SWEEPS, 10 * (time.monotonic() - started))  # for a very large fleet
+        pause = max(_BETWEEN_SWEEPS, 10 * (time.thread_time() - started))  # for a large fleet
         sweeper.observer.patience = round(6 * pause * SECOND)
         return pause
 
@@ -58,5 +58,5 @@ def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
         stopping.set()
         scheduler.wake.set()
         for thread in threads:
-            thread.join(1)
+            thread.join(2)
         scheduler.finish(_TIME_TO_FINISH)

@@ -7,7 +7,7 @@ way to check the lease and write in one atomic step.
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from bestbefore.core.errors import StoreError
+from bestbefore.core.errors import ReadOnlyStore, StoreError
 from bestbefore.core.retry import Transient
 from bestbefore.stores.protocol import (
     LIST_SIZE,
@@ -136,7 +136,7 @@ class Keyspace:
         command = ("EVAL", script, len(keys), *keys, lease.holder, *arguments)
         (reply,) = self._execute([command], seconds)
         if isinstance(reply, Unreadable) and "eval" in reply.reason.lower():
-            raise StoreError(
+            raise ReadOnlyStore(
                 f"it refuses scripts ({reply.reason}), and publishing needs EVAL; seeds can be"
                 " watched here, but to publish, connect to Redis itself with redis://"
             )

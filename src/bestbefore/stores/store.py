@@ -8,7 +8,7 @@ import msgspec
 
 from bestbefore.core import retry
 from bestbefore.core.envelope import Envelope, unwrap
-from bestbefore.core.errors import StoreError
+from bestbefore.core.errors import ReadOnlyStore, StoreError
 from bestbefore.core.retry import Transient
 from bestbefore.logs import describe, log, redact
 from bestbefore.stores.protocol import (
@@ -72,7 +72,8 @@ class Store:
                     wait = retry.pause(tries, error.retry_after)
                 if wait is None:
                     log.warning("store: gave up on try %d to %s: %s", tries, action, cause)
-                    raise StoreError(f"the store {self} failed: {cause}") from error
+                    kind = ReadOnlyStore if isinstance(error, ReadOnlyStore) else StoreError
+                    raise kind(f"the store {self} failed: {cause}") from error
                 log.warning("store: failed to %s (%s); retrying in %.1f s", action, cause, wait)
                 self._sleep(wait)
 

@@ -27,6 +27,7 @@ ROUTES = [
     Route("/api/health/v1/list-disease-outbreaks", data.outbreaks),
     Route("/api/history/{name}", seeds.history),
     Route("/api/report/{name}", seeds.report, methods=["POST"]),
+    Route("/api/mute/{name}", seeds.mute, methods=["POST", "DELETE"]),
     Route("/", pages.overview),
     Route("/seeds/{name}", pages.seed_page),
     Route("/badge/{name}.svg", pages.badge),

@@ -16,6 +16,7 @@ from bestbefore.core.moments import iso
 from bestbefore.core.seed import Seed
 from bestbefore.logs import describe, log, redact
 from bestbefore.report import read_envelope
+from bestbefore.service.alerts.outbox import undelivered
 from bestbefore.service.history import read_history
 from bestbefore.stores.store import Store
 from bestbefore.web import views
@@ -79,6 +80,7 @@ def overview(request: Request) -> Response:
         "overview.html",
         503 if report.blind else 200,
         overall=report.overall,
+        undelivered=undelivered(config.store) if config.targets else [],
         counts=Counter(check.severity for check in report.checks.values()),
         rows=found[(page - 1) * _ROWS : page * _ROWS],
         search=search,

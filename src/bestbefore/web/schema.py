@@ -112,6 +112,11 @@ def _document() -> dict[str, Any]:
             "An outside job's run.", _CHECK, _NAME, body=told, errors=(404, 409, 503)
         )
     }
+    muting = _object(duration=_TEXT | {"examples": ["2h"]}, note=_TEXT) | {"required": ["duration"]}
+    paths["/api/mute/{name}"] = {
+        "post": _operation("Mute a seed or a pattern.", _OBJECT, _NAME, body=muting),
+        "delete": _operation("End a mute.", _OBJECT, _NAME) | {"security": [{"token": []}]},
+    }
     return {
         "openapi": "3.1.0",
         "info": {"title": "bestbefore", "version": __version__},

@@ -1,10 +1,12 @@
-"""The routes about one seed's past, and what outside jobs have to say."""
+"""The routes about one seed: its history, an outside job's report on it, and its mute."""
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from bestbefore.core.moments import iso
+from bestbefore.service import mutes
 from bestbefore.service.history import read_history
 from bestbefore.service.outside import take_report, understood
 from bestbefore.web.site import fields_of, json_reply, seed_of, site_of
@@ -27,3 +29,17 @@ async def report(request: Request) -> Response:
         return json_reply(site.report([seed]).checks[seed.name])
 
     return await run_in_threadpool(take)
+
+
+async def mute(request: Request) -> Response:
+    site, pattern = site_of(request), request.path_params["name"]
+    if request.method == "DELETE":
+        ended = await run_in_threadpool(mutes.unmute, site.config, pattern, site.live.now())
+        return json_reply({"unmuted": ended})
+    fields = await fields_of(request)
+    duration, note = fields.pop("duration", None), fields.pop("note", "")
+    if fields or not isinstance(duration, str) or not isinstance(note, str):
+        raise HTTPException(422, 'send {"duration": "2h"}, and a "note" if you like')
+    now = site.live.now()
+    new, covered = await run_in_threadpool(mutes.mute, site.config, pattern, duration, note, now)
+    return json_reply({"until": iso(new.until), "note": new.note, "seeds": covered})

@@ -44,8 +44,11 @@ def run_server(
         # uvicorn hands a signal on when it has stopped, and the runs still need to finish then.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
+        name = socket.gethostname() if ip_address(address).is_unspecified else host
+        url = f"http://{f'[{name}]' if ':' in name else name}:{port}"
+        live.address = live.address or url
         with in_the_background(live, run=run):
-            ready(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+            ready(url)
             server.run([listener])
 
 

@@ -15,7 +15,7 @@ from bestbefore.core.errors import FetchError
 from bestbefore.core.payload import MIB
 from bestbefore.core.seed import Seed
 from bestbefore.logs import describe
-from bestbefore.report import Report, assess
+from bestbefore.report import Report
 from bestbefore.service.live import Live
 
 NO_STORE = {"Cache-Control": "no-store"}
@@ -38,8 +38,7 @@ class Site:
         return seed
 
     def report(self, seeds: Sequence[Seed] = ()) -> Report:
-        config = self.config
-        return assess(seeds or config.seeds, config.seeds, config.store, self.live.clock())
+        return self.config.report(seeds, self.live.clock())
 
 
 def site_of(request: Request) -> Site:

@@ -1,18 +1,15 @@
-"""bestbefore.toml, read into seeds. Every mistake is found here, before anything runs."""
+"""The `[seeds.NAME]` tables."""
 
-import os
 import sys
-import tomllib
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bestbefore import catalog
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import as_text
 from bestbefore.core.errors import ConfigError, nearest
 from bestbefore.core.seed import ARGUMENTS, FUNCTIONS, Seed
 from bestbefore.logs import describe
@@ -20,83 +17,38 @@ from bestbefore.runner.secrets import Secrets
 from bestbefore.sources.feed import FeedSource
 from bestbefore.sources.json import JsonSource
 from bestbefore.sources.source import Source, check_part_names, seed_from
-from bestbefore.stores import DEFAULT_URL, open_beside
-from bestbefore.stores.store import Store
 
-T = TypeVar("T")
-
-DEFAULT_PATH = Path("bestbefore.toml")
 SOURCES: dict[str, type[Source]] = {kind.kind: kind for kind in (FeedSource, JsonSource)}
 SEED_SETTINGS = tuple(argument for argument in ARGUMENTS if argument not in FUNCTIONS)
 _EXPANDED = frozenset(SEED_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
-TOP_SETTINGS = ("store", "mirror", "concurrency", "public", "seeds")
-_CONCURRENCY = 32
+TOP_SETTINGS = (
+    "store",
+    "mirror",
+    "concurrency",
+    "public",
+    "public_url",
+    "heartbeat",
+    "damping",
+    "seeds",
+    "alerts",
+    "maintenance",
+)
 
 
-class Config:
-    """A file's `seeds` and `store`."""
+@dataclass
+class SeedReader:
+    folder: Path
+    secrets: Secrets
+    mirror: str | None
 
-    def __init__(self, path: Path, document: dict[str, Any], env: Mapping[str, str]) -> None:
-        self.path = path
-        self.folder = path.absolute().parent
-        self.stamp: object = None  # of the file, just before it was read
-        self.store_is_given = False  # on the command line
-        self._document = document
-        self._secrets = Secrets(env)
-        refuse_unknown(document, TOP_SETTINGS, None, elsewhere=("use", *SOURCES, *SEED_SETTINGS))
-        tables = document.get("seeds", {})
+    def read(self, tables: object) -> list[Seed]:
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise ConfigError("give each seed a table of its own: [seeds.NAME]", setting="seeds")
-        self.seeds = [self._seed(name, table) for name, table in tables.items()]
-        if mirror := self.url("mirror"):
-            for seed in self.seeds:
-                seed.origin = seed.origin._replace(mirror=mirror)
-        _check_owners(self.seeds)
-        self.public = bool(self.setting("public", valid.flag))
-        self.concurrency = self.setting("concurrency", valid.positive_number) or _CONCURRENCY
-
-    @staticmethod
-    def stamp_of(path: Path) -> object:
-        try:
-            stat = path.stat()
-        except OSError as error:
-            return error.errno
-        return stat.st_ino, stat.st_mtime_ns, stat.st_size
-
-    @cached_property
-    def store(self) -> Store:
-        return open_beside(self.text("store") or DEFAULT_URL, self.folder)
-
-    def named(self, names: Sequence[str]) -> list[Seed]:
-        """The seeds of these names; all of them if no name is given."""
-        for name in names:
-            if name not in self.by_name:
-                raise ConfigError(f"there is no seed {name!r}; {nearest(name, self.by_name)}")
-        return [self.by_name[name] for name in dict.fromkeys(names)] or self.seeds
-
-    @cached_property
-    def by_name(self) -> dict[str, Seed]:
-        return {seed.name: seed for seed in self.seeds}
-
-    def setting(self, name: str, convert: Callable[[Any], T]) -> T | None:
-        """One at the top of the file."""
-        try:
-            value = self._document.get(name)
-            return None if value is None else convert(value)
-        except ConfigError as error:
-            raise error.of(None, name) from None
-
-    def text(self, setting: str) -> str | None:
-        """With its variables filled in."""
-        return self.setting(setting, lambda value: self._secrets.expand(valid.text(value)))
-
-    def url(self, setting: str) -> str | None:
-        url = self.text(setting)
-        if url and not url.lower().startswith(("http://", "https://")):
-            raise ConfigError(
-                "it must be a URL that starts with http:// or https://", setting=setting
-            )
-        return url
+        seeds = [self._seed(name, table) for name, table in tables.items()]
+        for seed in seeds if self.mirror else ():
+            seed.origin = seed.origin._replace(mirror=self.mirror)
+        _check_owners(seeds)
+        return seeds
 
     def _seed(self, name: str, table: dict[str, Any]) -> Seed:
         declared = Declaration(name, dict(table))
@@ -108,7 +60,7 @@ class Config:
         refuse_unknown(table, (*SEED_SETTINGS, "use", *SOURCES, *own), name)
         for setting, value in table.items():
             if setting in _EXPANDED and isinstance(value, str) and "${" in value:
-                declared.given[setting] = declared.get(setting, self._secrets.expand)
+                declared.given[setting] = declared.get(setting, self.secrets.expand)
         if source:
             return seed_from(source, declared, self.folder)
         if not kinds:
@@ -118,7 +70,7 @@ class Config:
         changes = {s: v for s, v in declared.given.items() if s in SEED_SETTINGS}
         if table["use"] in catalog.NAMES and used.parts:
             check_part_names(declared, used.parts)
-        if table["use"] in catalog.NAMES and "mirror" in self._document:
+        if table["use"] in catalog.NAMES and self.mirror:
             changes.setdefault("request_interval", None)  # that limit is the real publisher's
         seed = used.replace(name, **changes)
         keep_data = declared.get("keep_data", valid.flag) is not False
@@ -141,32 +93,6 @@ class Config:
         if not isinstance(seed, Seed):
             raise ConfigError(f"{value!r} is a {type(seed).__name__}; name a Seed instead")
         return seed
-
-
-def load_config(path: str | os.PathLike[str] = DEFAULT_PATH) -> Config:
-    """Read a configuration file. Relative paths in it start from its own folder."""
-    path = Path(path)
-    stamp = Config.stamp_of(path)
-    config = Config(path, parse_toml(read_file(path), path), os.environ)
-    config.stamp = stamp
-    return config
-
-
-def read_file(path: Path) -> str:
-    try:
-        return as_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
-    except FileNotFoundError:
-        raise ConfigError(f"there is no {path}; write one, or name another with -c") from None
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
-
-
-def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = "text goes in straight quotes, and a Windows path in single ones"
-        raise ConfigError(f"{path} is not valid TOML: {error}; {hint}") from None
 
 
 def refuse_unknown(

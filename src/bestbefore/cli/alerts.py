@@ -1,0 +1,66 @@
+"""`mute`, `unmute` and `alerts test`."""
+
+import sys
+from datetime import UTC, datetime
+from typing import Literal
+
+from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.output import Cell, print_table, say
+from bestbefore.core.errors import ConfigError
+from bestbefore.core.moments import iso, to_ms
+from bestbefore.core.words import counted, listed
+from bestbefore.service import mutes
+from bestbefore.service.alerts.messages import Message
+from bestbefore.service.alerts.senders import senders_of
+
+
+def mute(name: str, duration: str, /, *, note: str = "", common: Common = COMMON) -> None:
+    """Hold back a seed's alerts for a while. Its status stays what it is.
+
+    Args:
+        name: A seed, or a pattern such as "gdelt*".
+        duration: Such as 2h or 3d.
+        note: Why, for those who see it.
+    """
+    with common.loaded() as config:
+        new, covered = mutes.mute(config, name, duration, note, to_ms(datetime.now(UTC)))
+    say(f"Muted {name} ({counted(covered, 'seed')}) until {iso(new.until)}.")
+
+
+def unmute(name: str, /, *, common: Common = COMMON) -> int:
+    """End a mute early. Exits 1 if another mute, or a maintenance window, still covers the seed.
+
+    Args:
+        name: A seed or a pattern.
+    """
+    with common.loaded() as config:
+        ended = mutes.unmute(config, name, to_ms(datetime.now(UTC)))
+        if not ended and "*" not in name:
+            config.named([name])
+        seed = config.by_name.get(name)
+        still = config.report([seed]).checks[name].muted if seed else None
+    say(f"Unmuted {listed(ended)}." if ended else f"{name} had no mute of its own.")
+    if still:
+        print(f"bestbefore: a pattern or a window mutes it until {still.until}", file=sys.stderr)
+    return int(bool(still))
+
+
+def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:
+    """Send a trial message to each target. Exits 1 if one does not take it.
+
+    Args:
+        action: There is only one.
+    """
+    with common.loaded() as config:
+        senders = senders_of(config).values()
+    if not senders:
+        raise ConfigError('there are no targets; add [[alerts]] with url = "…"')
+    trial = f"trial-{to_ms(datetime.now(UTC))}"
+    body = "Alerts from bestbefore reach you here. Nothing is wrong."
+    rows: list[list[Cell]] = []
+    for sender in senders:
+        problem = sender.send(Message(trial, sender.target.id, 0, "info", "A test alert", body))
+        hears = "critical" if sender.target.only_critical else "degraded"
+        rows.append([sender.name, hears, (f"failed: {problem}", "red") if problem else "sent"])
+    print_table(("TARGET", "ON", "RESULT"), rows)
+    return int(any(row[-1] != "sent" for row in rows))

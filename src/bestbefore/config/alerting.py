@@ -1,0 +1,85 @@
+"""The `[[alerts]]` and `[[maintenance]]` tables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC
+from typing import Any, TypeVar
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.dates.column import digest
+from bestbefore.core.errors import ConfigError, nearest
+from bestbefore.core.moments import zone
+from bestbefore.core.routing import Selection, Target, Window
+from bestbefore.core.schedule import Cron
+
+T = TypeVar("T")
+
+
+class _Table:
+    def __init__(self, kind: str, number: int, given: dict[str, Any], known: Sequence[str]) -> None:
+        self.number = number
+        self._kind = kind
+        self._given = given
+        for setting in given.keys() - known:
+            raise self._error(setting, f"there is no such setting here; {nearest(setting, known)}")
+
+    def get(self, setting: str, convert: Callable[[Any], T]) -> T | None:
+        try:
+            return convert(self._given[setting]) if setting in self._given else None
+        except ConfigError as error:
+            raise self._error(setting, error.problem) from None
+
+    def need(self, setting: str, convert: Callable[[Any], T], example: str) -> T:
+        if (value := self.get(setting, convert)) is None:
+            raise self._error(setting, f'it is missing; write {setting} = "{example}", say')
+        return value
+
+    def selection(self) -> Selection:
+        return Selection(self.get("seeds", valid.texts) or (), self.get("tags", valid.texts) or ())
+
+    def _error(self, setting: str, problem: str) -> ConfigError:
+        return ConfigError(problem, setting=f"{self._kind}[{self.number}].{setting}")
+
+
+def _tables(kind: str, value: object, *settings: str) -> Iterator[_Table]:
+    if not isinstance(value, list) or not all(isinstance(table, dict) for table in value):
+        raise ConfigError(f"give each a table of its own, in double brackets: [[{kind}]]")
+    return (_Table(kind, n, t, (*settings, "seeds", "tags")) for n, t in enumerate(value, 1))
+
+
+def read_targets(value: object) -> list[Target]:
+    targets: list[Target] = []
+    for table in _tables("alerts", value, "url", "on", "remind"):
+        url = table.need("url", _url, "${PAGER_URL}")
+        name = f"{digest(url)[:8]}-{sum(other.url == url for other in targets)}"
+        only_critical, remind = table.get("on", _is_critical), table.get("remind", valid.length)
+        selection = table.selection()
+        targets.append(Target(name, table.number, url, bool(only_critical), selection, remind))
+    return targets
+
+
+def read_windows(value: object) -> list[Window]:
+    return [
+        _window(t) for t in _tables("maintenance", value, "cron", "duration", "timezone", "note")
+    ]
+
+
+def _window(table: _Table) -> Window:
+    local = table.get("timezone", lambda name: zone(valid.text(name))) or UTC
+    return Window(
+        table.need("cron", lambda line: Cron(valid.text(line), local), "0 2 * * SUN"),
+        table.need("duration", valid.length, "2h"),
+        table.selection(),
+        table.get("note", valid.text) or "maintenance",
+    )
+
+
+def _url(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():  # not quoted: it may hold a secret
+        raise ConfigError("it must be one Apprise URL, in quotes")
+    return value.strip()
+
+
+def _is_critical(value: object) -> bool:
+    if (word := valid.text(value).lower()) not in ("critical", "degraded"):
+        raise ConfigError(f'{value!r} is no severity; write "critical" or "degraded"')
+    return word == "critical"

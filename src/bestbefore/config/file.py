@@ -1,0 +1,34 @@
+"""The file itself: its text, and its TOML."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from bestbefore.core.documents import as_text
+from bestbefore.core.errors import ConfigError
+
+
+def read_file(path: Path) -> str:
+    try:
+        return as_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+    except FileNotFoundError:
+        raise ConfigError(f"there is no {path}; write one, or name another with -c") from None
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = "text goes in straight quotes, and a Windows path in single ones"
+        raise ConfigError(f"{path} is not valid TOML: {error}; {hint}") from None
+
+
+def stamp_of(path: Path) -> object:
+    """Something that changes whenever the file does."""
+    try:
+        stat = path.stat()
+    except OSError as error:
+        return error.errno
+    return stat.st_ino, stat.st_mtime_ns, stat.st_size

@@ -1,0 +1,69 @@
+"""Who hears of which seeds, and when nobody does: alert targets, mutes and maintenance windows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from bestbefore.core.budget import Budget
+from bestbefore.core.check import Muted
+from bestbefore.core.moments import iso
+from bestbefore.core.schedule import Cron
+from bestbefore.core.seed import Seed
+
+MUTES_KEY = "bestbefore:mutes"
+
+
+class Selection(NamedTuple):
+    """The seeds that match a name pattern or carry a tag; all of them if neither is given."""
+
+    patterns: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+
+    def covers(self, seed: Seed) -> bool:
+        if not (self.patterns or self.tags):
+            return True
+        named = any(fnmatchcase(seed.name, pattern) for pattern in self.patterns)
+        return named or any(tag in self.tags for tag in seed.tags)
+
+
+@dataclass(frozen=True)
+class Target:
+    id: str  # what the store knows it by; it gives nothing of the URL away
+    number: int  # its place in the file
+    url: str = field(repr=False)  # with its variables not yet filled in
+    only_critical: bool
+    selection: Selection
+    remind: Budget | None
+
+
+class Window(NamedTuple):
+    starts: Cron
+    duration: Budget
+    selection: Selection
+    note: str
+
+    def mute_at(self, now: int) -> "Mute | None":
+        start = self.starts.after(now - self.duration.ms)
+        return Mute(start + self.duration.ms, self.note) if start <= now else None
+
+
+class Mute(Struct, gc=False):
+    until: int
+    note: str = ""
+
+
+class Silencers:
+    """All that holds alerts back at one moment."""
+
+    def __init__(self, mutes: Mapping[str, Mute], windows: Iterable[Window], now: int) -> None:
+        self.active = [(Selection((pattern,)), m) for pattern, m in mutes.items() if m.until > now]
+        self.active += [(w.selection, mute) for w in windows if (mute := w.mute_at(now))]
+        self.active.sort(key=lambda pair: -pair[1].until)
+
+    def of(self, seed: Seed) -> Muted | None:
+        """The one that lasts longest."""
+        found = (Muted(iso(m.until), m.note) for which, m in self.active if which.covers(seed))
+        return next(found, None)
