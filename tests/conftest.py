@@ -1,4 +1,5 @@
 import os
+import socket
 import textwrap
 from typing import NamedTuple
 
@@ -36,6 +37,20 @@ def no_secrets_from_other_tests(monkeypatch):
 @pytest.fixture(autouse=True)
 def retries_without_pauses(monkeypatch):
     monkeypatch.setattr(retry, "PAUSES", (0, 0, 0))
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    """The recorded data and the built-in seeds name real hosts."""
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        name = host.decode() if isinstance(host, bytes) else host
+        if name not in (None, "localhost", "127.0.0.1", "::1"):
+            pytest.fail(f"a test asked for {name}")
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bestbefore.core.errors import FetchError as FetchError
     from bestbefore.core.errors import StoreError as StoreError
     from bestbefore.core.parts import Part as Part
+    from bestbefore.core.rhythm import suggest_budget as suggest_budget
     from bestbefore.core.seed import Seed as Seed
     from bestbefore.report import health as health
     from bestbefore.report import read as read
@@ -46,6 +47,7 @@ _HOMES = {
     "read_date": "core.dates.single",
     "read_feed": "sources.feed",
     "run_seed": "runner.run",
+    "suggest_budget": "core.rhythm",
 }
 
 if not TYPE_CHECKING:

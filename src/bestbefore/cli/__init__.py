@@ -8,17 +8,20 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from bestbefore import __version__
-from bestbefore.core.errors import ConfigError, FetchError, StoreError
+from bestbefore.core.errors import ConfigError, FetchError, StoreError, Unusable
 from bestbefore.logs import redact
 
 # Named, not imported, so that each command loads only what it needs.
 COMMANDS = {
     "demo": ("demo:demo", "See the whole story, offline."),
+    "probe": ("probe:probe", "Look at a source: its items, dates and rhythm."),
+    "add": ("add:add", "Add a source to the file, with a budget."),
     "run": ("run:run", "Fetch seeds and publish them."),
     "status": ("status:status", "Show how every seed stands."),
     "check": ("check:check", "Fail a CI job if a seed is in trouble."),
     "diff": ("diff:diff", "Compare two saved reports."),
     "history": ("history:history", "Show a seed's runs and incidents."),
+    "suggest": ("suggest:suggest", "Propose budgets from history."),
     "mute": ("alerts:mute", "Hold back a seed's alerts for a while."),
     "unmute": ("alerts:unmute", "End a mute early."),
     "alerts": ("alerts:alerts", "`alerts test` sends a trial to each target."),
@@ -52,6 +55,8 @@ def invoke(arguments: Sequence[str]) -> int:
         return _fail(f"{error} See bestbefore --help.", 2)
     except ConfigError as error:
         return _fail(str(error), 2)
+    except Unusable as error:
+        return _fail(str(error), 1)
     except (StoreError, FetchError) as error:
         return _fail(str(error), 3)
     except KeyboardInterrupt:

@@ -13,11 +13,10 @@ from bestbefore.core.documents import parse_json
 from bestbefore.core.errors import ConfigError, FetchError
 from bestbefore.core.moments import MINUTE, SECOND, iso
 from bestbefore.core.seed import Seed
-from bestbefore.logs import SeedLog, conceal, describe
+from bestbefore.logs import conceal, describe
 
 Entries = dict[str, dict[str, Any]]
 
-_SECONDS = 20
 _OLDEST = 10 * MINUTE  # an older report comes from a cache, whatever the two clocks say
 _URL = re.compile(r"https?://(?:[^/\[\]]+|\[[^/]+\](?::\d+)?)(?P<path>/.*)?", re.IGNORECASE)
 
@@ -54,9 +53,9 @@ def saved_report(path: Path) -> tuple[Entries, bool]:
 
 def served_report(url: str) -> dict[str, Any]:
     """`url` is a server's address, or that of its health route."""
-    from bestbefore.runner.http import Http, Routes
+    from bestbefore.runner.context import Run
+    from bestbefore.runner.fetching import fetch_once
     from bestbefore.runner.secrets import Secrets
-    from bestbefore.runner.threads import run_blocking
 
     address, _, query = url.partition("?")
     if not (found := _URL.fullmatch(address)):
@@ -69,16 +68,12 @@ def served_report(url: str) -> dict[str, Any]:
     token = os.environ.get("BESTBEFORE_TOKEN", "").strip()
     conceal(token, "BESTBEFORE_TOKEN")
 
-    async def ask() -> Any:
-        routes = Routes(Seed("check"), Secrets({}), None)
-        try:
-            headers = {"Authorization": f"Bearer {token}"} if token else {}
-            return (await Http(routes, _SECONDS, SeedLog("check")).get(url, headers=headers)).json()
-        finally:
-            await routes.close()
+    async def ask(run: Run) -> Any:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        return (await run.http.get(url, headers=headers)).json()
 
     try:
-        report: dict[str, Any] = run_blocking(ask())
+        report: dict[str, Any] = fetch_once(Seed("check", timeout="20s"), ask, Secrets({}))
         if entries_of(report) is None:
             raise FetchError("its answer has no checks")
         made = read_date(report.get("checkedAt"))

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from bestbefore.core.documents import as_text
+from bestbefore.core.documents import as_text, encoding_of
 from bestbefore.core.errors import ConfigError
 
 
@@ -12,7 +12,9 @@ def read_file(path: Path) -> str:
     try:
         return as_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
     except FileNotFoundError:
-        raise ConfigError(f"there is no {path}; write one, or name another with -c") from None
+        raise ConfigError(
+            f"there is no {path}; start one with `bestbefore add URL`, or name another with -c"
+        ) from None
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
 
@@ -32,3 +34,16 @@ def stamp_of(path: Path) -> object:
     except OSError as error:
         return error.errno
     return stat.st_ino, stat.st_mtime_ns, stat.st_size
+
+
+def append(path: Path, text: str) -> None:
+    """What is there stays byte for byte, and the addition takes its encoding and line ends."""
+    try:
+        content = path.read_bytes() if path.exists() else b""
+        encoding = encoding_of(content)
+        old = content.decode(encoding)
+        new = text.replace("\n", "\r\n") if "\r\n" in old else text
+        with path.open("ab") as file:
+            file.write((old + new).encode(encoding)[len(old.encode(encoding)) :])
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"{path} cannot be written: {error}") from None

@@ -14,11 +14,16 @@ from bestbefore.core.errors import ConfigError, nearest
 from bestbefore.core.seed import ARGUMENTS, FUNCTIONS, Seed
 from bestbefore.logs import describe
 from bestbefore.runner.secrets import Secrets
+from bestbefore.sources.command import CommandSource
 from bestbefore.sources.feed import FeedSource
 from bestbefore.sources.json import JsonSource
 from bestbefore.sources.source import Source, check_part_names, seed_from
+from bestbefore.sources.sql import SqlSource
+from bestbefore.sources.table import TableSource
 
-SOURCES: dict[str, type[Source]] = {kind.kind: kind for kind in (FeedSource, JsonSource)}
+SOURCES: dict[str, type[Source]] = {
+    kind.kind: kind for kind in (FeedSource, JsonSource, TableSource, SqlSource, CommandSource)
+}
 SEED_SETTINGS = tuple(argument for argument in ARGUMENTS if argument not in FUNCTIONS)
 _EXPANDED = frozenset(SEED_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
 TOP_SETTINGS = (

@@ -36,7 +36,7 @@ _WEEKDAYS = Calendar()
 
 @dataclass(frozen=True, slots=True)
 class Budget:
-    """A positive length of time: so many business days, and then so many milliseconds.
+    """A positive length of time: so many milliseconds; or, with business days, business time.
 
     A month is 30 days and a year 365.
     """
@@ -83,7 +83,7 @@ class Budget:
         """How many milliseconds the budget lasts from that instant."""
         if not self.business_days:
             return self.ms
-        return self.calendar.after(since, self.business_days) - since + self.ms
+        return self.calendar.after(since, self.business_days, self.ms) - since
 
     def minutes(self, since: int) -> int:
         """The span in whole minutes, rounded up: the form that is stored and reported."""

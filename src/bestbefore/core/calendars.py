@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from bestbefore.core.errors import ConfigError, nearest
-from bestbefore.core.moments import from_ms, to_ms
+from bestbefore.core.moments import DAY, from_ms, to_ms
 
 _ONE_DAY = timedelta(days=1)
 
@@ -21,13 +21,31 @@ class Calendar:
     def is_open(self, day: date) -> bool:
         return day in _open_days(self.name, day.year) if self.name else day.weekday() < 5
 
-    def after(self, since: int, days: int) -> int:
-        """The same time of day, so many business days on; from a closed day, that day's end."""
-        start = from_ms(since).astimezone(self.zone) if self.zone else from_ms(since)
-        last = _step(self, start.date(), days)
-        if self.is_open(start.date()):
-            return to_ms(datetime.combine(last, start.timetz()))
-        return to_ms(datetime.combine(last + _ONE_DAY, time(), start.tzinfo))
+    def after(self, since: int, days: int, ms: int = 0) -> int:
+        """So much business time on, by the wall clock. None passes on a closed day."""
+        start = self._local(since)
+        closed = not self.is_open(start.date())
+        if closed:  # it counts as the last millisecond of the working day before
+            start = datetime.combine(start.date(), time(23, 59, 59, 999_000), start.tzinfo)
+        later = start + timedelta(milliseconds=ms)
+        last = _step(self, start.date(), days + (later.date() - start.date()).days)
+        return to_ms(datetime.combine(last, later.timetz())) + closed
+
+    def between(self, earlier: int, later: int) -> int:
+        """The milliseconds of business time from one instant to another."""
+        first, last = self._local(earlier), self._local(later)
+        days = (first.date() + timedelta(days=n) for n in range((last.date() - first.date()).days))
+        return sum(map(self.is_open, days)) * DAY + self._worked(last) - self._worked(first)
+
+    def day_of(self, moment: int) -> date:
+        return self._local(moment).date()
+
+    def _worked(self, moment: datetime) -> int:
+        since_midnight = moment - datetime.combine(moment.date(), time(), moment.tzinfo)
+        return since_midnight // timedelta(milliseconds=1) if self.is_open(moment.date()) else 0
+
+    def _local(self, moment: int) -> datetime:
+        return from_ms(moment).astimezone(self.zone) if self.zone else from_ms(moment)
 
 
 def calendar_name(given: str) -> str:

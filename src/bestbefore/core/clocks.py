@@ -33,7 +33,7 @@ class Clocks:
             check.content_age_min = check.newest_item_at = check.oldest_item_at = None
             check.max_content_age_min = budget.minutes(now)
         if seed.max_silence:
-            self._read_silence(seed.max_silence, seed, meta, record)
+            self._read_silence(silence_budget(seed, record) or seed.max_silence, seed, meta, record)
 
     def _start(self, since: int | None, budget: Budget) -> tuple[int | None, int]:
         """The clock's age and its budget, in minutes."""
@@ -93,6 +93,8 @@ class Clocks:
         elapsed, allowed = self._start(since, budget)
         self._check.silence_min, self._check.max_silence_min = elapsed, allowed
         unseen = record is not None and not record.advance_seen
+        if seed.learns_silence and not (record and record.learnt):
+            self.fine.append(f"its rhythm is not known yet (budget until then: {budget})")
         if elapsed is None:
             self.spent.append("nothing says when the content last advanced")
         elif elapsed > allowed:
@@ -165,6 +167,13 @@ def content_budget(seed: Seed, meta: Meta) -> Budget | None:
     if seed.max_content_age is None and seed.watched:
         return _stored(meta.max_content_age_min)
     return seed.max_content_age
+
+
+def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:
+    if seed.learns_silence and record and record.learnt:
+        text, calendar = record.learnt
+        return Budget.parse(text, calendar=calendar).within(seed.calendar)
+    return seed.max_silence
 
 
 def _stored(minutes: int | None) -> Budget | None:

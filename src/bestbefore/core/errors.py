@@ -1,5 +1,6 @@
 """The three ways in which things go wrong: our set-up, a source, or the store."""
 
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 
@@ -31,6 +32,13 @@ class FetchError(BestBeforeError):
         self.status = status
         super().__init__(problem)
 
+    def is_unanswered(self) -> bool:
+        return unanswered_host(str(self)) is not None
+
+
+class Unusable(BestBeforeError):
+    """A source that was only being looked at answered, but not with anything that we can read."""
+
 
 class StoreError(BestBeforeError):
     """The store could not be reached, or refused a call."""
@@ -38,6 +46,12 @@ class StoreError(BestBeforeError):
 
 class ReadOnlyStore(StoreError):
     """The store lets us watch, but not write."""
+
+
+def unanswered_host(error: str) -> str | None:
+    """The host that an error's text says gave no answer at all."""
+    found = re.search(r"https?://([^/\s]+)\S* (?:could not be reached|timed out)", error)
+    return found[1] if found else None
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

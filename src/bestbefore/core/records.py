@@ -65,6 +65,7 @@ class RunRecord(_Stored):
     warnings: list[str] = []  # about the copy that is being served
     failing: dict[str, Failing] = {}  # by part
     advance_seen: bool = False
+    learnt: tuple[str, str | None] | None = None  # an automatic silence budget, and its calendar
     total_ms: int = 0  # of all its runs
     source: str = ""  # the fingerprint of the declaration that ran
 
@@ -78,12 +79,23 @@ class RunRecord(_Stored):
         )
 
 
+class Validator(_Stored):
+    """What lets a server say that nothing has changed."""
+
+    request: str  # a digest of what was asked
+    etag: str | None = None
+    last_modified: str | None = None
+
+
 class Memory(_Stored):
     """What one publish leaves for the next."""
 
     source: str = ""  # the fingerprint of the declaration under which the rest was learnt
     readings: dict[str, list[Reading]] = {}  # by part, those of its last few sets of dates
     progress: Progress | None = None
+    dated_parts: list[str] = []  # those of `readings` that the served copy has
+    releases: list[int] = []  # the latest dates that it has ever held
+    validators: dict[str, Validator] = {}  # by part
     first_dates: dict[str, Stamp] = {}
     day_first: bool | None = None
     extra_keys: list[str] = []

@@ -24,6 +24,7 @@ Hook = Callable[[Any], Any]
 OWN_KINDS = ("run", "runs", "memory", "parts", "advances", "changes")
 DATED_BUDGETS = ("max_content_age", "max_part_age")
 _HOURLY = Every(Budget.parse("1h"))
+_WHILE_LEARNING = Budget.parse("30d")
 _TIMEOUT = Budget.parse("150s")
 FUNCTIONS = (
     "fetch",
@@ -134,7 +135,10 @@ class Seed:
         self.max_stale = valid.in_minutes(max_stale).within(self.calendar)
         self.max_content_age = get("max_content_age", self._content_budget)
         self.max_part_age = get("max_part_age", lambda v: budgets(v, self._content_budget)) or {}
-        self.max_silence = get("max_silence", self._content_budget)
+        self.learns_silence = str(max_silence).strip().lower() == "auto"
+        self.max_silence = (
+            _WHILE_LEARNING if self.learns_silence else get("max_silence", self._content_budget)
+        )
         self.opted_in = bool(self.max_content_age or self.max_part_age or self.max_silence)
         self.request_interval = get("request_interval", valid.length)
         self.proxy = get("proxy", valid.proxy)

@@ -8,6 +8,7 @@ from typing import Any
 
 from bestbefore.core.seed import Hook
 from bestbefore.logs import SeedLog
+from bestbefore.runner.conditional import Conditional
 from bestbefore.runner.http import Http
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
@@ -31,10 +32,17 @@ class Run(_RunBase):
     """What an `async def` fetch is given: `http`, `now`, `log`, `secret` and `previous`."""
 
     def __init__(
-        self, http: Http, now: datetime, log: SeedLog, secrets: Secrets, previous: Previous
+        self,
+        http: Http,
+        now: datetime,
+        log: SeedLog,
+        secrets: Secrets,
+        previous: Previous,
+        conditional: Conditional,
     ) -> None:
         super().__init__(now, log, secrets, previous)
         self.http = http
+        self.conditional = conditional
 
     async def previous(self) -> Any:
         """The stored data, or None if there is none."""

@@ -9,9 +9,11 @@ from bestbefore.core.dates.column import WHOLE, Column, Dated, Reading, dated
 from bestbefore.core.envelope import PartMeta
 from bestbefore.core.errors import BestBeforeError
 from bestbefore.core.records import Memory
+from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
 from bestbefore.logs import SeedLog, describe
+from bestbefore.runner.conditional import Unchanged
 from bestbefore.runner.merging import Merge
 
 _REMEMBERED_READINGS = 4  # so that an odd answer or two do not make a frozen file look new
@@ -26,6 +28,10 @@ class Dating(NamedTuple):
 def read_dates(seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int) -> Dating:
     if seed.content_dates is None:
         return Dating({}, memory)
+    if isinstance(raw, Unchanged):
+        return Dating(
+            {part: memory.readings[part][0].at(now) for part in memory.dated_parts}, memory
+        )
     log = SeedLog(seed.name)
     # A part that is carried over is read as of its own fetch, so that it cannot ripen.
     fetched_at = {name: copy.fetched_at for name, copy in merge.copies.items()}
@@ -37,6 +43,7 @@ def read_dates(seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int) -> 
         raise
     except Exception as error:
         log.warning("content_dates failed, so nothing is dated: %s", describe(error))
+        memory = replace(memory, dated_parts=[])
         return Dating({}, memory, f"content_dates failed: {describe(error)}")
 
     readings, remembered = column.readings(memory.readings, memory.day_first), dict(memory.readings)
@@ -46,8 +53,14 @@ def read_dates(seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int) -> 
     for part, new in readings.items():
         others = [other for other in remembered.get(part, ()) if other.signature != new.signature]
         remembered[part] = [new, *others][:_REMEMBERED_READINGS]
-    first_dates, day_first = column.first_dates(), column.day_first
-    memory = replace(memory, readings=remembered, first_dates=first_dates, day_first=day_first)
+    memory = replace(
+        memory,
+        readings=remembered,
+        dated_parts=list(readings),
+        releases=sorted({*memory.releases, *column.latest(RECENT_RELEASES)})[-RECENT_RELEASES:],
+        first_dates=column.first_dates(),
+        day_first=column.day_first,
+    )
     return Dating(readings, memory)
 
 

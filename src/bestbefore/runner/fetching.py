@@ -4,19 +4,23 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable, Container
 from typing import Any
 
 import httpx2
 
+from bestbefore.core.dates.column import WHOLE
 from bestbefore.core.errors import FetchError
-from bestbefore.core.moments import from_ms
-from bestbefore.core.seed import Hook, Seed
+from bestbefore.core.moments import SECOND, from_ms
+from bestbefore.core.records import Validator
+from bestbefore.core.seed import Seed
 from bestbefore.logs import SeedLog
+from bestbefore.runner.conditional import Conditional, Unchanged
 from bestbefore.runner.context import Run, call
 from bestbefore.runner.http import Http, Routes
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
-from bestbefore.runner.threads import Overdue, within
+from bestbefore.runner.threads import Overdue, run_blocking, within
 
 PARTS_AT_ONCE = 32
 
@@ -37,18 +41,17 @@ class Fetch:
         self._secrets = secrets
         self._now = now
         self._routes = Routes(seed, secrets, transport)
+        self._conditionals: dict[str, Conditional] = {}
         tried = [name for name in previous.memory.turns if name in seed.parts]
         self.turns = [*(name for name in seed.parts if name not in tried), *tried]
 
     async def within(self, seconds: float) -> Any:
-        """The data; or, by part, its data or the exception that it raised."""
+        """The data, or Unchanged; or, by part, those or the exception that it raised."""
         try:
             if self._seed.fetch is None:
                 return await self._parts(time.monotonic() + seconds)
             log = SeedLog(self._seed.name)
-            return await self._call(
-                self._seed.fetch, Http(self._routes, seconds, log), seconds, log
-            )
+            return await self._call(WHOLE, Http(self._routes, seconds, log), seconds, log)
         finally:
             await self._routes.close()
 
@@ -65,7 +68,7 @@ class Fetch:
                 log = SeedLog(f"{self._seed.name}/{name}")
                 http = Http(self._routes, seconds, log)
                 try:
-                    answers[name] = await self._call(self._seed.parts[name], http, seconds, log)
+                    answers[name] = await self._call(name, http, seconds, log)
                 except Exception as error:
                     answers[name] = error
                 if http.crowded_out and not http.sent:
@@ -75,9 +78,29 @@ class Fetch:
         self.turns.sort(key=lambda name: name not in crowded_out)
         return answers
 
-    async def _call(self, fetch: Hook, http: Http, seconds: float, log: SeedLog) -> Any:
-        run = Run(http, from_ms(self._now), log, self._secrets, self._previous)
+    async def _call(self, part: str, http: Http, seconds: float, log: SeedLog) -> Any:
+        conditional = Conditional(self._previous.validators.get(part), self._now)
+        self._conditionals[part] = conditional
+        run = Run(http, from_ms(self._now), log, self._secrets, self._previous, conditional)
         try:
-            return await within(seconds, call(fetch, run))
+            return await within(seconds, call(self._seed.fetch or self._seed.parts[part], run))
+        except Unchanged as unchanged:
+            return unchanged
         except Overdue:
             raise FetchError(f"the fetch timed out (timeout: {self._seed.timeout})") from None
+
+    def validators(self, failed: Container[str]) -> dict[str, Validator]:
+        """Those of the answers that were accepted."""
+        found = self._conditionals.items()
+        return {part: c.validator for part, c in found if c.validator and part not in failed}
+
+
+def fetch_once(seed: Seed, fetch: Callable[[Run], Awaitable[Any]], secrets: Secrets) -> Any:
+    """Call a function as the seed's fetch would be, with no store and no past."""
+
+    async def awaited(run: Run) -> Any:
+        return await fetch(run)
+
+    nothing = Previous(seed, [None] * len(Previous.keys(seed)))
+    once = Fetch(seed.replace(fetch=awaited), nothing, secrets, int(time.time() * SECOND), None)
+    return run_blocking(once.within(seed.timeout.ms / SECOND))

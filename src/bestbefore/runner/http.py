@@ -63,7 +63,7 @@ class Http:
         self._routes = routes
         self._log = log
         # A little early, so that a fetch can still return what it has without this answer.
-        self._deadline = time.monotonic() + seconds - min(seconds / 20, 0.25)
+        self.deadline = time.monotonic() + seconds - min(seconds / 20, 0.25)
         self._timeout = httpx2.Timeout(max(seconds / 3, _LEAST_PATIENCE), connect=_CONNECT_SECONDS)
         self.sent = 0
         self.crowded_out = False  # the host had no turn for a request
@@ -93,15 +93,15 @@ class Http:
         if not 0 <= (request.url.port or 0) < 2**16:
             raise ConfigError(f"there is no port {request.url.port}; correct the URL")
         if not self._routes.seed.proxy:
-            return await self._retried(request, body, self._deadline)
+            return await self._retried(request, body, self.deadline)
         try:
-            return await self._retried(request, body, (time.monotonic() + self._deadline) / 2)
+            return await self._retried(request, body, (time.monotonic() + self.deadline) / 2)
         except _Failure as direct:
             if not direct.passing and direct.status not in _BLOCKED:
                 raise
             self._log.warning("%s; trying the proxy", direct)
             try:
-                return await self._retried(request, body, self._deadline, proxied=True)
+                return await self._retried(request, body, self.deadline, proxied=True)
             except _Failure as error:
                 problem = f"{direct}; through the proxy: {error}"
                 raise FetchError(problem, status=error.status) from error

@@ -14,6 +14,7 @@ from bestbefore.core.records import Copy, Failing
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import listed
 from bestbefore.logs import SeedLog, describe, one_line
+from bestbefore.runner.conditional import Unchanged
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.secrets import Secrets
 
@@ -35,9 +36,14 @@ class Merge:
     def take(self, answers: dict[str, Any]) -> None:
         """Fill the gaps in the answers. Raises if nothing may be published."""
         fresh, errors = {}, {}
+        unchanged = [name for name, answer in answers.items() if isinstance(answer, Unchanged)]
+        known = (self._previous.copies() or {}) if unchanged else {}
         for name in self._seed.parts:
             try:
-                fresh[name] = self._accepted(answers[name])
+                if name in unchanged:
+                    fresh[name] = Copy(known[name].data, self._now)
+                else:
+                    fresh[name] = self._accepted(answers[name])
             except Exception as error:
                 errors[name] = error
                 self._note(name, error)

@@ -5,7 +5,7 @@ from typing import Any
 
 from bestbefore.core.envelope import Envelope, Meta, meta_from, read_meta
 from bestbefore.core.errors import StoreError
-from bestbefore.core.records import Copy, Memory, RunRecord
+from bestbefore.core.records import Copy, Memory, RunRecord, Validator
 from bestbefore.core.seed import Seed
 from bestbefore.logs import log
 from bestbefore.stores.protocol import Value
@@ -43,6 +43,26 @@ class Previous:
                 meta.newest_item_at, meta.oldest_item_at = last.newest_item_at, last.oldest_item_at
             return meta
         return (self.envelope and self.raw_meta and read_meta(self.raw_meta)) or Meta()
+
+    @cached_property
+    def validators(self) -> dict[str, Validator]:
+        """Only those that stand for a copy which is still there, and still read the same way."""
+        seed, validators, last = (
+            self._seed,
+            self.memory.validators,
+            self.record and self.record.last,
+        )
+        if not (validators and last and self.envelope and self.memory.source == seed.fingerprint()):
+            return {}
+        if (
+            last.fetched_at != self.meta.fetched_at
+            or self.envelope.is_kept != seed.origin.keep_data
+        ):
+            return {}
+        if not seed.parts:
+            return validators if self.meta.record_count or seed.allow_empty else {}
+        copies = self.copies() or {}
+        return {part: validator for part, validator in validators.items() if part in copies}
 
     def copies(self) -> dict[str, Copy] | None:
         """The last good copy of each part. None if they are there, but cannot be read."""

@@ -15,6 +15,7 @@ from bestbefore.core.records import Memory
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
 from bestbefore.runner.bookkeeping import advance_noted
+from bestbefore.runner.conditional import Unchanged
 from bestbefore.runner.dating import describe_parts, read_dates
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
@@ -41,8 +42,11 @@ def prepare(
     readings, memory, warning = read_dates(seed, raw, merge, memory, now)
     # Encoded before `transform` runs, which may change the raw data in place.
     extras = _extra_envelopes(seed, raw, secrets, now)
-    data = seed.transform(raw) if seed.transform else raw
-    meta = Meta(now, _accepted_count(seed, data), seed.source_version)
+    if unchanged := isinstance(raw, Unchanged):
+        data, meta = previous.data(), Meta(now, previous.meta.record_count, seed.source_version)
+    else:
+        data = seed.transform(raw) if seed.transform else raw
+        meta = Meta(now, _accepted_count(seed, data), seed.source_version)
     dated = [reading for reading in readings.values() if reading.newest]
     meta.newest_item_at = max((r.newest or 0 for r in dated), default=None)
     meta.oldest_item_at = min((r.oldest or 0 for r in dated), default=None)
@@ -57,6 +61,8 @@ def prepare(
 
     encoded = secrets.encode(data) if seed.origin.keep_data or not seed.content_dates else b""
     content = _content(seed, meta, readings, encoded, merge)
+    if unchanged:  # whatever its digest would be, which a copy that is not kept cannot give
+        content = content._replace(digest=None, idle_paths=content.idle_paths if data else ())
     progress = follow(memory.progress, content, now)
     warnings = [warning] if warning else progress.warnings(content) if seed.opted_in else []
     meta.advanced_at = progress.advanced_at if seed.max_silence else None

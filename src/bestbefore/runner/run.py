@@ -22,6 +22,7 @@ from bestbefore.core.words import listed
 from bestbefore.logs import SeedLog, describe, one_line
 from bestbefore.runner.bookkeeping import commit, recorded
 from bestbefore.runner.fetching import Fetch
+from bestbefore.runner.learning import learn
 from bestbefore.runner.lease import lease_on, release, renewed
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
@@ -124,6 +125,7 @@ class OneRun:
         try:
             raw = await fetch.within(self._time_left())
             publication = await self._prepare(raw, merge, previous)
+            publication.memory.validators = fetch.validators(merge.failing)
         except Exception as error:
             return await in_thread(self._keep, previous, error, merge.failing, fetch.turns)
         return await in_thread(self._publish, previous, publication, merge.failing, fetch.turns)
@@ -158,6 +160,7 @@ class OneRun:
     ) -> RunResult:
         record = self._record(previous, "published", publication.meta, publication.memory)
         record.warnings, record.failing = publication.warnings, failing
+        learn(self._seed, self._store, record, previous.record, publication.memory)
         try:
             if not self._commit(
                 publication.writes, record, replace(publication.memory, turns=turns)

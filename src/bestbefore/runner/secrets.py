@@ -11,7 +11,8 @@ from bestbefore.logs import conceal, spellings
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 CREDENTIAL = re.compile(
-    r"key|token|secret|passw|pwd|auth|credential|signature|cookie|^sig$", re.I | re.M
+    r"key(?!word)|token|secret|passw|pwd|auth(?!ors?\b)|credential|signature|cookie|^(sig|app_?id)$",
+    re.I | re.M,
 )
 _PARAMETER = re.compile(r"[?&]([^=&]*)=$")
 

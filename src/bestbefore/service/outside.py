@@ -14,6 +14,7 @@ from bestbefore.core.records import Attempt, Memory, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.logs import one_line
 from bestbefore.runner.bookkeeping import advance_noted, commit, recorded
+from bestbefore.runner.learning import learn
 from bestbefore.runner.lease import new_lease, wait_for
 from bestbefore.stores.protocol import Write
 from bestbefore.stores.store import Store, decoded
@@ -81,6 +82,7 @@ def take_report(seed: Seed, told: Told, store: Store, now: int) -> None:
         memory = replace(memory, progress=progress, readings={WHOLE: [reading]})
         record = recorded(seed, earlier, Attempt(lease.holder, now, "published"), meta, memory)
         record.warnings = progress.warnings(content) if seed.opted_in else []
+        learn(seed, store, record, earlier, memory)
         writes = advance_noted(seed, progress, meta)
     if not commit(seed, store, lease, writes, record, memory):
         raise StoreError("the store was too slow to take the report; send it again")

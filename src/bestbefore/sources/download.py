@@ -21,10 +21,6 @@ class Download:
     file: IO[bytes]
     content_type: str = ""
 
-    def read(self) -> bytes:
-        with self.file:
-            return self.file.read()
-
 
 def is_url(place: str) -> bool:
     return place.lower().startswith(("http://", "https://"))
@@ -40,7 +36,11 @@ async def download(source: Source, place: str, run: Run) -> Download:
             run.secrets.keep_out_of_data(value.rpartition(" ")[2], name)
     file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
     try:
-        response = await save(run.http, place, file, headers)
+        asked = run.conditional.headers((place, headers)) | headers
+        response = await save(run.http, place, file, asked)
+        run.conditional.take(response.status_code, response.headers)
+        if not response.is_success:
+            raise FetchError(f"HTTP {response.status_code} came with no content")
     except BaseException:
         file.close()
         raise

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from bestbefore.core.dates.column import Dated, digest
 from bestbefore.core.documents import is_html, not_a, parse_json
 from bestbefore.core.errors import FetchError
-from bestbefore.sources.source import Source
+from bestbefore.sources.source import FileSource
 
 if TYPE_CHECKING:
-    from bestbefore.runner.context import Run
+    from bestbefore.sources.download import Download
 
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
@@ -123,19 +123,15 @@ def _plain(markup: object) -> str:
     return " ".join(html.unescape(_MARKUP.sub(" ", str(markup or ""))).split())
 
 
-class FeedSource(Source):
+class FeedSource(FileSource):
     kind = "feed"
     settings = ("headers",)
 
-    async def fetch(self, place: str, run: "Run") -> list[FeedItem]:
-        from bestbefore.runner.threads import in_thread
-        from bestbefore.sources.download import download
+    def read(self, found: "Download", deadline: float) -> list[FeedItem]:
+        return read_feed(found.file.read(), found.content_type)
 
-        found = await download(self, place, run)
-        return await in_thread(read_feed, found.read(), found.content_type)
-
-    def count(self, data: list[FeedItem]) -> int:
-        return len(data)
+    def count(self, public: list[FeedItem]) -> int:
+        return len(public)
 
     def dates(self, data: list[FeedItem]) -> Iterable[Dated]:
         return feed_dates(data)

@@ -4,17 +4,17 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.dates.column import WHOLE, Dated
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.errors import ConfigError, FetchError
-from bestbefore.sources.source import Source, group_name
+from bestbefore.sources.source import FileSource, group_name
 
 if TYPE_CHECKING:
-    from bestbefore.runner.context import Run
+    from bestbefore.sources.download import Download
 
 Search = Callable[[Any], Any]
 
@@ -25,9 +25,9 @@ _NOTICE_FIELDS = frozenset(
 ) | set(_STATUS_FIELDS)
 
 
-class JsonSource(Source):
+class JsonSource(FileSource):
     kind = "json"
-    settings = ("headers", "items", "date", "group_by")
+    settings: ClassVar[tuple[str, ...]] = ("headers", "items", "date", "group_by")
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)
@@ -37,16 +37,9 @@ class JsonSource(Source):
         self._group = declared.get("group_by", search)
         self.has_dates = self._date is not None
 
-    async def fetch(self, place: Any, run: "Run") -> Any:
-        from bestbefore.runner.threads import in_thread
-        from bestbefore.sources.download import download
-
-        found = await download(self, place, run)
-        return await in_thread(self.read, found.read())
-
-    def read(self, content: bytes) -> Any:
+    def read(self, found: "Download", deadline: float) -> Any:
         """The whole document, which is what gets stored, unless it is an error in disguise."""
-        document = parse_json(content)
+        document = parse_json(found.file.read())
         items = self._items(document) if self._items else None
         if not items and self._is_error(document):
             raise FetchError(f"the source answered with an error{_start_of(document)}")
@@ -91,8 +84,8 @@ class JsonSource(Source):
             return list(found.values())
         return [found]
 
-    def count(self, data: Any) -> int:
-        return len(self.items(data))
+    def count(self, public: Any) -> int:
+        return len(self.items(public))
 
     def dates(self, data: Any) -> Iterable[Dated]:
         assert self._date

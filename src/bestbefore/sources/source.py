@@ -15,6 +15,7 @@ from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
+    from bestbefore.sources.download import Download
 
 
 class Source(ABC):
@@ -31,6 +32,8 @@ class Source(ABC):
         self.folder = folder
         self.headers = declared.get("headers", text_table) or {}
         self.has_dates = True
+        keep_data = declared.get("keep_data", valid.flag)
+        self.keep_data = self.keeps_data if keep_data is None else keep_data
 
     def place(self, value: object) -> Any:
         """Check where the source is said to be."""
@@ -43,11 +46,34 @@ class Source(ABC):
     @abstractmethod
     async def fetch(self, place: Any, run: "Run") -> Any: ...
 
+    def public(self, data: Any) -> Any:
+        """What is stored of the data."""
+        return data
+
     @abstractmethod
-    def count(self, data: Any) -> int: ...
+    def count(self, public: Any) -> int: ...
 
     @abstractmethod
     def dates(self, data: Any) -> Iterable[Dated]: ...
+
+
+class FileSource(Source):
+    """A source that is the bytes at a URL or a path."""
+
+    async def fetch(self, place: Any, run: "Run") -> Any:
+        from bestbefore.runner.threads import in_thread
+        from bestbefore.sources.download import download
+
+        def read() -> Any:
+            with found.file:
+                return self.read(found, run.http.deadline)
+
+        found = await download(self, place, run)
+        return await in_thread(read)
+
+    @abstractmethod
+    def read(self, found: "Download", deadline: float) -> Any:
+        """`deadline` is a time of the monotonic clock, past which nobody waits for the result."""
 
 
 def seed_from(kind: type[Source], declared: Declaration, folder: Path) -> Seed:
@@ -68,16 +94,16 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path) -> Seed:
     else:
         fetch = partial(source.fetch, declared.get(kind.kind, source.place))
         hooks = {"fetch": fetch, "count": source.count, "content_dates": source.dates}
+        hooks["transform"] = source.public if kind.public is not Source.public else None
     if not (budgets or (source.has_dates and "max_silence" in arguments)):
         del hooks["content_dates"]
 
     seed = Seed(declared.name, **arguments, **hooks)
-    keep_data = declared.get("keep_data", valid.flag)
     own.pop("headers", None)  # a new token is no new source
     seed.origin = Origin(
         identity=digest(repr(sorted(own.items()))),
-        keep_data=kind.keeps_data if keep_data is None else keep_data,
-        is_empty=lambda data: not source.count(data),
+        keep_data=source.keep_data,
+        is_empty=lambda data: not source.count(source.public(data)),
     )
     return seed
 
@@ -90,8 +116,13 @@ def _in_parts(source: Source, declared: Declaration) -> dict[str, Any]:
     if "group_by" in declared.given:
         raise declared.error("group_by", "a table of URLs makes parts already; use one of the two")
     check_part_names(declared, places)
+
+    def transform(data: dict[str, Any]) -> dict[str, Any]:
+        return {name: source.public(part) for name, part in data.items()}
+
     return {
         "parts": {name: partial(source.fetch, place) for name, place in places.items()},
+        "transform": transform if type(source).public is not Source.public else None,
         "count": lambda data: sum(map(source.count, data.values())),
         "content_dates": lambda data: {name: source.dates(part) for name, part in data.items()},
     }

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bestbefore.core.dates.spelling import Either, Spelling
-from bestbefore.core.dates.stamp import Stamp
+from bestbefore.core.dates.stamp import Stamp, Unit
 from bestbefore.core.errors import ConfigError
 
 WHOLE = ""
@@ -51,6 +51,7 @@ class _Tally:
         self.oldest: int | None = None
         self.newest: int | None = None
         self.label = 0
+        self.unit: Unit | None = None  # of the label
         self.day_end: int | None = None
         self.dates: set[tuple[int, int]] = set()
         self.usable = self.future = 0
@@ -69,7 +70,7 @@ class _Tally:
         if self.newest is None or moment > self.newest:
             self.newest = moment
         if stamp.start > self.label:
-            self.label = stamp.start
+            self.label, self.unit = stamp.start, stamp.unit
         if stamp.unit == "day" and stamp.end > now:
             self.day_end = max(stamp.end, self.day_end or 0)
 
@@ -173,6 +174,14 @@ class Column:
         departed = (pair for pair in self._known.items() if pair[0] not in self._items)
         return dict(nlargest(_DEPARTED_ITEMS, departed, key=lambda pair: pair[1])) | self._items
 
+    def latest(self, number: int) -> list[int]:
+        """The starts of its latest distinct dates that have come, oldest first."""
+        starts = {s for tally in self._tallies() for s, _ in tally.dates if s <= tally.label}
+        return sorted(starts)[-number:]
+
+    def newest_unit(self) -> Unit | None:
+        return max(self._tallies(), key=lambda tally: tally.label, default=_Tally()).unit
+
     def usable(self) -> int:
         return sum(tally.usable for tally in self._tallies())
 
@@ -181,7 +190,7 @@ class Column:
         return self._unusable + Counter({"in the future": sum(t.future for t in self._tallies())})
 
     def _tallies(self) -> Iterable[_Tally]:
-        return next(iter(self._orders.values())).values()
+        return self._orders.get(self.day_first, next(iter(self._orders.values()))).values()
 
 
 def dated(dates: Any) -> Iterator[Dated]:

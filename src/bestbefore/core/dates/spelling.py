@@ -17,6 +17,7 @@ from bestbefore.core.errors import ConfigError
 _LONGEST = 100
 _SIZES = get_args(Unit)
 _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\d\d)?)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T|$)")  # as a spreadsheet's or a database's own dates come
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e\+?\d\d?)?")
 _DOTNET = re.compile(r"/date\((\d+)(?:[+-]\d{4})?\)/")
 _EAST_ASIAN = re.compile(r"(?<=\d) ?[年月日년월일]")
@@ -54,6 +55,18 @@ class Spelling:
         except (ValueError, ArithmeticError):  # the 31st of February, or a number past all dates
             return None
 
+    def unit_of(self, value: object) -> Unit | None:
+        """What a date stands for as written. Unlike `read`, it knows one from before 1970."""
+        if not isinstance(value, str) or len(value) > _LONGEST:
+            return None
+        try:
+            written = _written(" ".join(value.split()), self)
+        except (ValueError, ArithmeticError):
+            return None
+        if isinstance(written, _Numeric):
+            written = written.day_first or written.month_first
+        return written.unit if written else None
+
     def _place(self, written: Written | None) -> Stamp | None:
         if written is None:
             return None
@@ -74,14 +87,18 @@ def checked_format(format: str) -> str:
 
 @lru_cache(maxsize=8192)
 def _read_text(text: str, spelling: Spelling) -> Stamp | Either | None:
-    text = " ".join(text.split())
-    if spelling.format:
-        return spelling._place(_by_format(text, spelling.format))
-    written = _from_text(text, spelling.zone)
+    written = _written(" ".join(text.split()), spelling)
     if not isinstance(written, _Numeric):
         return spelling._place(written)
     either = Either(*map(spelling._place, written))
     return either.day_first if either.day_first == either.month_first else either
+
+
+def _written(text: str, spelling: Spelling) -> Written | _Numeric | None:
+    format = spelling.format
+    if format and (format.startswith("%Y-%d") or not _ISO.match(text)):
+        return _by_format(text, format)
+    return _from_text(text, spelling.zone)
 
 
 def _by_format(text: str, format: str) -> Written:

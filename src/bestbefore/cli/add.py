@@ -1,0 +1,110 @@
+"""`add`: write a source into the file."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import tomlkit
+
+from bestbefore import catalog
+from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.output import say
+from bestbefore.cli.probe import GUESSED, Settings, describe, look
+from bestbefore.config import Config
+from bestbefore.config.file import append, parse_toml, read_file
+from bestbefore.core.errors import ConfigError, Unusable, nearest
+from bestbefore.logs import redact
+from bestbefore.probe.budgets import budgets_for
+from bestbefore.probe.credentials import Credentials
+
+_PLAIN_WORDS = re.compile(r"(www|api|feeds?|rss|atom|index|data|v?\d+|xml|json|csv|com|org|net)")
+
+
+def add(
+    source: str,
+    /,
+    *,
+    name: str | None = None,
+    settings: Settings = GUESSED,
+    common: Common = COMMON,
+) -> None:
+    """Probe a source, and add it to the file with explicit settings and a content budget.
+
+    Args:
+        source: Whatever `probe` takes, or the name of a built-in seed.
+        name: What to call the seed. Default: after the source.
+    """
+    path = common.config
+    before = read_file(path) if path.exists() else ""
+    taken = Config(path, parse_toml(before, path), os.environ).by_name
+    if source in catalog.NAMES:
+        name = _free(name or catalog.built_in(source).name, taken)
+        table, note, wanted = {"use": source} | settings.given(), "", {}
+    elif re.fullmatch(r"\w+", source) and not (settings.kind or Path(source).exists()):
+        raise ConfigError(f"{source!r} is no file or built-in; {nearest(source, catalog.NAMES)}")
+    else:
+        name = _free(name or _name_for(source), taken)
+        finding = look(source, settings, common)
+        if not finding.records:
+            raise Unusable("it has no records, so there is nothing to go by")
+        describe(finding)
+        say()
+        budgets, note = budgets_for(finding)
+        credentials = Credentials(name, os.environ)
+        table = budgets | credentials.out_of(finding.kind, finding.settings)
+        table = {setting: table[setting] for setting in (*finding.settings, *budgets)}
+        table[finding.kind] = _from_folder(table[finding.kind], path.absolute().parent)
+        wanted = credentials.wanted
+
+    text = _as_toml(name, table, note)
+    addition = "\n" * (2 - min(len(before) - len(before.rstrip("\n")), 2)) * bool(before) + text
+    Config(path, parse_toml(before + addition, path), os.environ)
+    append(path, addition)
+    say(f"Added to {path}:\n", "bold")
+    say(redact(text))
+    for variable, what in wanted.items():
+        say(f"Its {what} is not in the file: export {variable}.", "yellow")
+    say(f"Next: bestbefore run {name} && bestbefore status")
+
+
+def _free(name: str, taken: dict[str, Any]) -> str:
+    if name in taken:
+        raise ConfigError(f"there is a seed {name!r} already; choose another --name")
+    return name
+
+
+def _name_for(source: str) -> str:
+    """A file's own name; or a site's, and its last word unless that says nothing."""
+    try:
+        url = urlsplit(re.sub(r"\$\{\w+\}", "", source))
+    except ValueError:
+        raise ConfigError("the URL is not valid; correct it") from None
+    site = re.findall(r"[a-z][a-z0-9]+", (url.hostname or "").rpartition(".")[0])
+    last = re.findall(r"[a-z0-9]{1,15}\b", Path(url.path).stem.lower().replace("_", "-"))
+    last = [] if len(Path(url.path).stem) > 30 else last
+    words = [w for w in (*site[-1:], *last) if not _PLAIN_WORDS.fullmatch(w)] or last
+    return "-".join(dict.fromkeys(words)) or "source"
+
+
+def _from_folder(place: Any, folder: Path) -> Any:
+    """Paths in the file start from its own folder, and those on the command line from here."""
+    if not isinstance(place, str) or folder == Path.cwd():
+        return place
+    scheme, path = re.findall(r"^(sqlite:///)?(.*)", place, re.DOTALL)[0]
+    is_relative = not re.search(r"://|^[~$]", path) and not Path(path).is_absolute()
+    return scheme + os.path.relpath(path, folder) if is_relative else place
+
+
+def _as_toml(name: str, table: dict[str, Any], note: str) -> str:
+    lines = [f"[seeds.{tomlkit.key(name).as_string()}]"]
+    for setting, value in table.items():
+        if note and setting.startswith("max_"):
+            lines.append(f"# {note}")
+            note = ""
+        item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
+        if isinstance(value, dict):
+            item.update(value)
+        lines.append(f"{setting} = {item.as_string()}")
+    return "\n".join(lines) + "\n"

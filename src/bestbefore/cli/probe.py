@@ -1,0 +1,157 @@
+"""`probe`: look at a source before trusting it."""
+
+import os
+import shlex
+import time
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
+
+import msgspec
+from cyclopts import Parameter
+
+from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.output import print_json, say
+from bestbefore.config import load_config
+from bestbefore.core.errors import ConfigError, FetchError, Unusable
+from bestbefore.core.moments import SECOND, age, from_ms, iso
+from bestbefore.core.words import counted, roughly
+from bestbefore.logs import one_line
+from bestbefore.probe import Finding, Probe
+from bestbefore.probe.budgets import budgets_for, suggestion
+from bestbefore.probe.credentials import Credentials
+from bestbefore.runner.secrets import Secrets
+
+_BARS, _WIDTH = "▁▂▃▄▅▆▇█", 60
+
+
+def _flag(help: str, *names: str) -> Parameter:
+    return Parameter(name=names or None, help=help, group="The source's settings")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Those that are given are not guessed."""
+
+    kind: Annotated[Literal["feed", "json", "table", "sql", "command"] | None, _flag("")] = None
+    items: Annotated[str | None, _flag("JMESPath to the items.")] = None
+    date: Annotated[list[str] | None, _flag("A field or a column; repeat it to join columns.")] = (
+        None
+    )
+    value: Annotated[str | None, _flag("The column without which a row does not count.")] = None
+    layout: Annotated[Literal["long", "wide", "grid"] | None, _flag("")] = None
+    sheet: Annotated[str | None, _flag("A name or a position.")] = None
+    where: Annotated[list[str] | None, _flag("COLUMN=VALUE; may be repeated.")] = None
+    group_by: Annotated[str | None, _flag("What to judge apart.")] = None
+    query: Annotated[str | None, _flag("For a database URL.")] = None
+    headers: Annotated[list[str] | None, _flag("NAME: VALUE", "--header", "--headers")] = None
+    period: Annotated[str | None, _flag("What each date stands for, such as month.")] = None
+    date_format: Annotated[str | None, _flag("Such as %d/%m/%Y.")] = None
+    timezone: Annotated[str | None, _flag("Of dates that name none.")] = None
+    calendar: Annotated[str | None, _flag("Whose holidays count.")] = None
+    timeout: Annotated[str | None, _flag("Default: 150s.")] = None
+
+    def given(self) -> dict[str, Any]:
+        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "kind"}
+        given["date"] = self.date[0] if self.date and len(self.date) == 1 else self.date
+        given["where"] = _pairs("--where", self.where, "=")
+        given["headers"] = _pairs("--header", self.headers, ":=")
+        return {name: value for name, value in given.items() if value}
+
+
+GUESSED = Settings()
+
+
+def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts or ():
+        if not (cuts := [text.index(mark) for mark in marks if mark in text]):
+            raise ConfigError(f"write {flag} as NAME{marks[0]}VALUE")
+        pairs[text[: min(cuts)].strip()] = text[min(cuts) + 1 :].strip()
+    return pairs
+
+
+def look(source: str, settings: Settings, common: Common) -> Finding:
+    common.start_logging()
+    mirror = load_config(common.config).url("mirror") if common.config.exists() else None
+    try:
+        place = shlex.split(source) if settings.kind == "command" else source
+    except ValueError as error:
+        raise ConfigError(f"the command cannot be split into arguments: {error}") from None
+    given = settings.given()
+    Credentials("source", os.environ).out_of("place", given | {"place": place})  # to hide them
+    try:
+        return Probe(Secrets(os.environ), mirror, _now()).look(place, settings.kind, given)
+    except ConfigError as error:
+        raise ConfigError(error.problem, setting=error.setting) from None
+    except FetchError as error:
+        if error.is_unanswered():
+            raise
+        raise Unusable(one_line(str(error))) from None
+
+
+def probe(
+    source: str, /, *, json: bool = False, settings: Settings = GUESSED, common: Common = COMMON
+) -> None:
+    """Say what a source is, where its items and dates are, and what its rhythm is. Writes nothing.
+
+    Args:
+        source: A URL, a path or a database URL; with --kind command, a command line.
+        json: Print what was found as JSON.
+    """
+    finding = look(source, settings, common)
+    if not json:
+        describe(finding)
+        return
+    budget = suggestion(finding)
+    document = {
+        "kind": finding.kind,
+        "records": finding.records,
+        "dated": finding.dated,
+        "newestItemAt": finding.newest,
+        "oldestItemAt": finding.oldest,
+        "items": finding.settings.get("items"),
+        "date": finding.settings.get("date"),
+        "suggestion": budget and str(budget),
+    }
+    print_json(msgspec.json.encode(document))
+
+
+def describe(finding: Finding) -> None:
+    def line(label: str, text: object, style: str = "") -> None:
+        say(f"{label:10}{one_line(str(text))}", style)
+
+    line("Source", f"{finding.kind}, {finding.settings[finding.kind]}", "bold")
+    line("Records", f"{finding.records:,}, of which {finding.dated:,} dated")
+    for name in ("sheet", "layout", "items", "date", "value", "period", "ignore"):
+        if name in finding.settings:
+            line(name.capitalize(), finding.settings[name])
+    line("Newest", _aged(finding.newest), "bold")
+    for date, newest in finding.others:
+        line("", f"or, with --date {shlex.quote(str(date))}: {_aged(newest)}")
+    if len(finding.releases) > 2:
+        start = finding.releases[0]
+        line("Rhythm", _rhythm(finding.releases))
+        span = f"{from_ms(start):%Y-%m-%d}, the last {counted(len(finding.releases), 'date')}"
+        say(f"{'':10}{span:{_WIDTH - 3}}now", "dim")
+    budgets, why = budgets_for(finding)
+    line("Budget", ", ".join(f'{name} = "{value}"' for name, value in budgets.items()))
+    line("", why, "dim")
+
+
+def _aged(moment: int | None) -> str:
+    if moment is None:
+        return "no usable date"
+    return f"{iso(moment)}, {roughly(age(moment, _now()) or 0)} old"
+
+
+def _rhythm(releases: list[int]) -> str:
+    """How many dates fall in each stretch of time, up to now."""
+    counts, span = [0] * _WIDTH, max(_now(), releases[-1]) - releases[0] + 1
+    for release in releases:
+        counts[(release - releases[0]) * _WIDTH // span] += 1
+    return "".join(_BARS[(len(_BARS) - 1) * n // max(*counts, 2)] if n else "·" for n in counts)
+
+
+def _now() -> int:
+    return int(time.time() * SECOND)

@@ -1,0 +1,142 @@
+"""Working out what a source is, and how to read it. This is the only place that guesses."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+from bestbefore.config.seeds import SOURCES, SeedReader
+from bestbefore.core.dates.column import Column
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.errors import FetchError
+from bestbefore.core.rhythm import RECENT_RELEASES
+from bestbefore.core.seed import Seed
+from bestbefore.probe import documents, tables
+from bestbefore.probe.fields import Guess, first_days_of
+from bestbefore.probe.kinds import feed_link, kind_of
+from bestbefore.runner.fetching import fetch_once
+from bestbefore.runner.secrets import Secrets
+from bestbefore.sources.download import Download, download, is_url
+from bestbefore.sources.rows import RowSource
+from bestbefore.sources.source import FileSource, Source
+
+_MOST_ROWS_TO_KEEP = 100_000
+
+
+@dataclass
+class Finding:
+    """`settings` is the seed's table, without budgets. `others` would do for a date too."""
+
+    kind: str
+    settings: dict[str, Any]
+    seed: Seed
+    records: int = 0
+    dated: int = 0
+    newest: int | None = None
+    oldest: int | None = None
+    unit: str | None = None  # what its newest date stands for
+    releases: list[int] = field(default_factory=list)
+    others: list[tuple[Any, int | None]] = field(default_factory=list)
+
+
+class Probe:
+    def __init__(self, secrets: Secrets, mirror: str | None, now: int) -> None:
+        self._secrets = secrets
+        self._reader = SeedReader(Path(), secrets, mirror)
+        self._now = now
+
+    def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Finding:
+        """`given` are the settings that need no guessing."""
+        kind = kind or ("sql" if "query" in given or _is_database(place) else None)
+        if kind in ("sql", "command"):
+            return self._ask(kind, place, given)
+        found = self._download(place, given)
+        with found.file:
+            kind = kind or kind_of(found)
+            if kind != "page":
+                return self._read(kind, place, given, found)
+            link = feed_link(found)
+        if is_url(link := urljoin(place, link)):  # a page may name no file of ours
+            if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
+                given = {name: value for name, value in given.items() if name != "headers"}
+            return self.look(link.replace("${", "%24%7B"), "feed", given)
+        raise FetchError("the page's feed link is no http(s) URL")
+
+    def _download(self, place: str, given: dict[str, Any]) -> Download:
+        settings = {name: v for name, v in given.items() if name in ("headers", "timeout")}
+        seed, source = self._declare("feed", {"feed": place} | settings)
+        found: Download = fetch_once(seed, lambda run: download(source, place, run), self._secrets)
+        return found
+
+    def _read(self, kind: str, place: str, given: dict[str, Any], found: Download) -> Finding:
+        def data(source: Source) -> Any:
+            assert isinstance(source, FileSource)
+            found.file.seek(0)
+            return source.read(found, math.inf)
+
+        guess = Guess({})
+        if kind == "json":
+            guess = documents.guess(data(self._declare(kind, {kind: place})[1]), given)
+        elif kind == "table":
+            guess = tables.guess(found.file, given)
+        return self._weigh(kind, {kind: place}, guess, given, data)
+
+    def _ask(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
+        def data(source: Source) -> Any:
+            return fetch_once(seed, lambda run: source.fetch(place, run), self._secrets)
+
+        seed, source = self._declare(kind, {kind: place} | given)
+        if kind == "command":
+            document = data(source)
+            guess = documents.guess(document, given)
+            return self._weigh(kind, {kind: place}, guess, given, lambda source: document)
+        guess = Guess({})
+        if "date" not in given:
+            source.keep_data = True
+            guess = tables.guess_column(data(source)["rows"])
+        return self._weigh(kind, {kind: place}, guess, given, data)
+
+    def _weigh(
+        self, kind: str, place: dict[str, Any], guess: Guess, given: dict[str, Any], data: Any
+    ) -> Finding:
+        def measure(**changes: Any) -> Finding:
+            return self._measure(kind, place | guess.settings | given | changes, data)
+
+        finding = measure()
+        changes = {}
+        if "period" not in given and (period := first_days_of(finding.releases, finding.unit)):
+            changes["period"] = period
+            finding = measure(**changes)
+        if guess.narrower and (narrow := measure(**changes, items=guess.narrower)).newest:
+            finding = narrow if narrow.newest != finding.newest else finding
+        if kind == "table" and not (finding.records or "date" in finding.settings):
+            raise FetchError("it is no feed, no JSON and no table with rows")
+        finding.others = [(date, measure(date=date).newest) for date in guess.other_dates]
+        if kind == "table" and finding.records > _MOST_ROWS_TO_KEEP:
+            finding.settings["keep_data"] = False
+        return finding
+
+    def _measure(self, kind: str, settings: dict[str, Any], read: Any) -> Finding:
+        seed, source = self._declare(kind, settings)
+        data = read(source)
+        finding = Finding(kind, settings, seed, source.count(source.public(data)))
+        if source.has_dates:
+            column, dates = Column(seed.spelling, self._now), list(source.dates(data))
+            column.extend(dates)
+            readings = [reading for reading in column.readings({}).values() if reading.newest]
+            finding.newest = max((reading.newest or 0 for reading in readings), default=None)
+            finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)
+            finding.releases, finding.unit = column.latest(RECENT_RELEASES), column.newest_unit()
+            finding.dated = data["dated"] if isinstance(source, RowSource) else column.usable()
+        return finding
+
+    def _declare(self, kind: str, settings: dict[str, Any]) -> tuple[Seed, Source]:
+        """Checked as the file would check them."""
+        table = settings | {"keep_data": False}
+        (seed,) = self._reader.read({"probe": {s: table[s] for s in table if s != "group_by"}})
+        return seed, SOURCES[kind](Declaration("probe", table), Path())
+
+
+def _is_database(place: str) -> bool:
+    return "://" in place and not is_url(place) and "${" not in place.partition("://")[0]

@@ -1,0 +1,51 @@
+"""The schedule and the budgets that go with what a probe found."""
+
+from dataclasses import replace
+from typing import Any
+
+from bestbefore.core.budget import Budget
+from bestbefore.core.moments import DAY, HOUR
+from bestbefore.core.rhythm import from_dates
+from bestbefore.probe import Finding
+
+# A file shows its periods, but not how late each came. These ages allow for a statistics office.
+_BY_PERIOD = {
+    "week": ("28d", "12d"),
+    "month": ("120d", "50d"),
+    "quarter": ("240d", "120d"),
+    "half": ("15mo", "8mo"),
+    "year": ("36mo", "14mo"),
+}
+_WITHOUT_EVIDENCE = "30d"
+
+
+def suggestion(finding: Finding) -> Budget | None:
+    """For the newest item's age. None if there is too little to go by."""
+    if finding.unit in _BY_PERIOD:
+        return Budget.parse(_BY_PERIOD[finding.unit][0])
+    # We see an item up to an hour late; and a day's figure often appears the day after.
+    slack = HOUR if finding.unit == "instant" else DAY // 2
+    budget = from_dates(finding.releases, finding.seed.calendar, slack)
+    if budget is None:
+        return None
+    unit = DAY if budget.business_days or budget.ms > DAY else HOUR
+    whole = budget.ms + -budget.ms % unit
+    if budget.business_days:
+        return replace(budget, ms=0, business_days=budget.business_days + whole // DAY)
+    return Budget(whole)
+
+
+def budgets_for(finding: Finding) -> tuple[dict[str, Any], str]:
+    """The settings, and a comment on where they come from."""
+    if finding.newest is None:
+        return {"max_silence": "auto"}, "It has no dates, so it is judged by how often it changes."
+    if finding.unit in _BY_PERIOD:
+        age, silence = _BY_PERIOD[finding.unit]
+        settings = {"every": "12h", "max_content_age": age, "max_silence": silence}
+        return settings, f"Usual allowances for figures that come once a {finding.unit}, and late."
+    if (budget := suggestion(finding)) is None:
+        note = "A guess, for want of history: `bestbefore suggest` will know better."
+        return {"max_content_age": _WITHOUT_EVIDENCE}, note
+    calendar = {"calendar": budget.calendar.name} if budget.calendar.name else {}
+    note = f"From the gaps between its last {len(finding.releases)} dates."
+    return calendar | {"max_content_age": str(budget)}, note

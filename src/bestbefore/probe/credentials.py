@@ -1,0 +1,70 @@
+"""Taking credentials out of settings that are about to be written to a file."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from bestbefore.logs import conceal
+from bestbefore.runner.secrets import CREDENTIAL
+
+_PASSWORD = re.compile(r"(?<=://)(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
+_PARAMETER = re.compile(r"(?:[?&]|^--)([^=&#]+)=([^&#]+)")
+_SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
+
+
+class Credentials:
+    """`wanted` gathers the variables that must now be exported, each with what it stands for."""
+
+    def __init__(self, seed: str, env: Mapping[str, str]) -> None:
+        self._seed = seed
+        self._known = {v: n for n, v in env.items() if CREDENTIAL.search(n) and len(v) >= 8}
+        self._known.pop(env.get("PWD", ""), None)
+        self._known.pop(env.get("OLDPWD", ""), None)
+        self.wanted: dict[str, str] = {}
+
+    def out_of(self, kind: str, settings: dict[str, Any]) -> dict[str, Any]:
+        place, headers = settings[kind], settings.get("headers", {})
+        if isinstance(place, list):
+            flags = ["", *(argument if argument.startswith("--") else "" for argument in place)]
+            place = [
+                self._named(f, a) if "=" not in f else a for f, a in zip(flags, place, strict=False)
+            ]
+            place = list(map(self._in_text, place))
+        clean = settings | {kind: place if isinstance(place, list) else self._in_text(place)}
+        if headers:
+            clean["headers"] = {name: self._named(name, value) for name, value in headers.items()}
+        return clean
+
+    def _named(self, name: str, value: str) -> str:
+        if not CREDENTIAL.search(name):
+            return self._in_text(value)
+        secret = _SCHEME.sub("", value)
+        return value.removesuffix(secret) + self._variable(secret, name)
+
+    def _in_text(self, text: str) -> str:
+        def password(found: re.Match[str]) -> str:
+            secret = found[1] or found[2]
+            return f"{found[0][: -len(secret) - 1]}{self._variable(secret, 'password')}@"
+
+        def parameter(found: re.Match[str]) -> str:
+            if not CREDENTIAL.search(unquote(found[1])):
+                return found[0]
+            return found[0].removesuffix(found[2]) + self._variable(found[2], found[1])
+
+        text = _PARAMETER.sub(parameter, _PASSWORD.sub(password, text))
+        for value, name in self._known.items():
+            if value in text:
+                text = text.replace(value, self._variable(value, name))
+        return text
+
+    def _variable(self, secret: str, what: str) -> str:
+        if "${" in secret:
+            return secret
+        name = self._known.get(secret)
+        if name is None:
+            name = re.sub(r"[^A-Z0-9]+", "_", f"{self._seed}_{what}".upper()).strip("_")
+            name = f"_{name}" if name[0].isdecimal() else name
+            self.wanted[name] = what.lstrip("-")
+        conceal(secret, name)
+        return f"${{{name}}}"

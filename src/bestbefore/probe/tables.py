@@ -1,0 +1,136 @@
+"""Finding a table's layout, its date and its value."""
+
+import re
+from contextlib import suppress
+from typing import IO, Any
+
+from bestbefore.core.dates.spelling import Spelling
+from bestbefore.probe.fields import Guess, best_first, likeness, name_worth
+from bestbefore.sources.rows import ColumnName, is_gap, key_of, position_of
+from bestbefore.sources.table import layouts
+from bestbefore.sources.table.cells import Row, sheets
+from bestbefore.sources.table.layouts import DateColumns, Mismatch, cell
+
+_FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?")
+_MAIN_VALUES = ("value", "obsvalue", "total", "close", "price", "rate", "wert", "valor")
+_MOST_COLUMNS = 60
+_WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period", re.IGNORECASE)
+
+
+def guess(file: IO[bytes], given: dict[str, Any]) -> Guess:
+    """From the sheet with the most dates."""
+    spelling = Spelling(format=given.get("date_format"))
+    options = [(0, Guess({}))]
+    for sheet in sheets(file, given.get("sheet")):
+        dates, found = _of_sheet(sheet.head, spelling, given)
+        found.settings = ({"sheet": sheet.name} if sheet.name else {}) | found.settings
+        options.append((dates, found))
+    return max(options, key=lambda option: option[0])[1]
+
+
+def guess_column(rows: list[dict[str, Any]]) -> Guess:
+    """In the result of a query."""
+    head = rows[:200]
+    dates = best_first({n: likeness(n, [row[n] for row in head]) for n in (head or [{}])[0]})
+    return Guess({"date": dates[0]}, dates[1:]) if dates else Guess({})
+
+
+def _of_sheet(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tuple[int, Guess]:
+    """How much data it seems to hold, and how to read that."""
+    layout = given.get("layout")
+    if layout in (None, "grid") and "value" not in given:
+        with suppress(Mismatch):  # then it has another layout
+            plan = layouts.grid(head, spelling)
+            if plan.date and layouts.first_dated(head, plan.date, spelling, plan.start) is not None:
+                return 12 * len(head), Guess({"layout": "grid"})
+    if layout in (None, "wide") and not (given.keys() & {"date", "value"}):
+        with suppress(Mismatch):
+            plan = layouts.wide(head, spelling)
+            below = [cell(row, at) for row in head[plan.start :][:5] for at in plan.periods]
+            dates = sum(layouts.is_label(text, spelling) for text in below)
+            if layout or (len(plan.periods) > 1 and _are_figures(below) and 2 * dates < len(below)):
+                return len(plan.periods) * len(head), Guess({"layout": "wide"})
+    return _long(head, spelling, given)
+
+
+def _long(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tuple[int, Guess]:
+    width = min(max(map(len, head)), _MOST_COLUMNS)
+    choices: list[tuple[int, ...]] = [(at,) for at in range(width)]
+    choices += [(at, at + 1) for at in range(width - 1)] + [(at + 1, at) for at in range(width - 1)]
+    choices += [(at, at + 1, at + 2) for at in range(width - 2)]
+    scores, starts = {}, {}
+    for choice in choices:
+        start = layouts.first_dated(head, DateColumns(list(choice)), spelling, 0)
+        if start is not None:
+            starts[choice] = start
+            scores[choice] = _score(choice, head, start, spelling)
+    if not (ranked := best_first(scores)):
+        return 0, Guess({})
+    best, start = ranked[0], starts[ranked[0]]
+    header = _header(head, start, spelling)
+    others = [_named(choice, header) for choice in ranked[1:] if not set(choice) & set(best)]
+    settings = {"date": _named(best, header)}
+    figures = [
+        at
+        for at in range(width)
+        if at not in best and _are_figures([cell(row, at) for row in head[start:]])
+    ]
+    main = [at for at in figures if key_of(cell(header, at)) in _MAIN_VALUES]
+    if value := main or [at for at in figures if at > best[-1]]:
+        settings["value"] = _named((value[0],), header if cell(header, best[0]) else [])
+    weight = (len(head) - start) * (2 if value else 1)
+    return weight, Guess(settings, [] if "date" in given else others)
+
+
+def _score(choice: tuple[int, ...], head: list[Row], start: int, spelling: Spelling) -> float:
+    header, rows = _header(head, start, spelling), head[start:]
+    name, date = cell(header, choice[0]), DateColumns(list(choice), header)
+    texts = [date.text(row) for row in rows]
+    if len(choice) == 1:
+        serials = texts != [cell(row, choice[0]) for row in rows]
+        return (
+            0
+            if serials and name_worth(name) < 2
+            else likeness(name, texts, spelling) - choice[0] / 1000
+        )
+    # A year, and what lies within it; which needs a heading that says so, if it is a bare number.
+    if spelling.unit_of(cell(rows[0], choice[0])) != "year" or spelling.unit_of(
+        cell(rows[0], choice[1])
+    ):
+        return 0
+    if cell(rows[0], choice[1]).isdecimal() and not _WITHIN_A_YEAR.search(cell(header, choice[1])):
+        return 0
+    if len(choice) == 3 and not re.search("day|tag|jour|d[ií]a", cell(header, choice[2]), re.I):
+        return 0
+    finer = [text for text in texts if spelling.unit_of(text) not in (None, "year")]
+    return 3 + len(choice) / 2 + 0.1 if len(finer) > len(texts) / 2 else 0
+
+
+def _header(head: list[Row], start: int, spelling: Spelling) -> Row:
+    """The row above the data, or the one above that if this holds units. None if it is a note."""
+    above = head[max(start - 2, 0) : start]
+    row = next(filter(_has_date_name, reversed(above)), above[-1] if above else [])
+    is_note = len(row) - row.count("") < min(len(head[start]) - head[start].count(""), 2)
+    if any(map(spelling.unit_of, row[:2])) or (is_note and not _has_date_name(row)):
+        return []
+    return row
+
+
+def _has_date_name(row: Row) -> bool:
+    return any(len(text) < 25 and name_worth(text) > 2 for text in row) and not any(
+        character.isdecimal() for character in "".join(row[:2])[-4:]
+    )
+
+
+def _named(choice: tuple[int, ...], header: Row) -> Any:
+    """By heading, where that finds it; or else by position."""
+    names: list[ColumnName] = [
+        cell(header, at) if cell(header, at) and position_of(header[at], header) == at else at + 1
+        for at in choice
+    ]
+    return names[0] if len(names) == 1 else names
+
+
+def _are_figures(cells: list[str]) -> bool:
+    filled = [text for text in cells if not is_gap(text)]
+    return sum(bool(_FIGURE.fullmatch(text[:60])) for text in filled) > 0.7 * len(filled)

@@ -1,0 +1,78 @@
+"""`command`: a program whose output is JSON. No shell reads its arguments."""
+
+import os
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, Any
+
+from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.sources.json import JsonSource
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+    from bestbefore.runner.context import Run
+
+_LAST_WORDS = 20_000  # bytes
+
+
+class CommandSource(JsonSource):
+    kind = "command"
+    settings = ("items", "date", "group_by")
+
+    def place(self, value: object) -> list[str]:
+        if not (isinstance(value, list) and value and all(isinstance(a, str) for a in value)):
+            raise ConfigError(
+                'it must be a list, such as ["python", "export.py"]: no shell is used'
+            )
+        return value
+
+    async def fetch(self, place: list[str], run: "Run") -> Any:
+        from tempfile import TemporaryFile
+
+        from bestbefore.runner.threads import in_thread
+        from bestbefore.sources.download import Download
+
+        arguments = [run.secrets.expand(argument) for argument in place]
+        with TemporaryFile() as output, TemporaryFile() as errors:
+            if status := await self._execute(arguments, output, errors):
+                how = f"exited with {status}" if status > 0 else f"was killed by signal {-status}"
+                errors.seek(max(errors.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
+                said = errors.read().decode(errors="replace").strip().splitlines()[-2:]
+                raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
+            output.seek(0)
+            return await in_thread(self.read, Download(output), run.http.deadline)
+
+    async def _execute(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> int:
+        import asyncio
+        from subprocess import DEVNULL, Popen
+
+        from bestbefore.runner.transfer import check_size
+
+        try:
+            process = Popen(
+                arguments,
+                stdin=DEVNULL,
+                stdout=output,
+                stderr=errors,
+                cwd=self.folder,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"it cannot be started: {error}", setting="command") from None
+        try:
+            while True:
+                status = process.poll()
+                check_size(max(os.fstat(file.fileno()).st_size for file in (output, errors)))
+                if status is not None:
+                    return status
+                await asyncio.sleep(0.02)
+        finally:
+            _kill_with_children(process)
+
+
+def _kill_with_children(process: "Popen[bytes]") -> None:
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError):  # they have all ended already
+            os.killpg(process.pid, 9)
+    process.kill()
+    process.wait()

@@ -1,0 +1,153 @@
+"""What tables and queries share: rows, gathered in memory that grows only if they are kept."""
+
+import re
+import time
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.dates.column import WHOLE, Dated
+from bestbefore.core.dates.periods import period_name
+from bestbefore.core.dates.sample import Sample
+from bestbefore.core.dates.spelling import Spelling
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.core.moments import SECOND, zone
+from bestbefore.core.payload import MIB
+from bestbefore.sources.source import Source, group_name
+
+ColumnName = str | int
+
+_MOST_GROUPS = 10_000
+_MOST_KEPT = 64 * MIB
+_GAP = re.compile(
+    r"(?:[.:…*_/?–—−-]+ ?(?:\(?[a-z@]{1,4}\)?)?|n\.?[/ ]?[ad]\.?|nan|null|none|x|#[a-z/0]+[!?]?)?",
+    re.IGNORECASE,
+)
+
+
+def is_gap(cell: str) -> bool:
+    """Empty, or one of the marks for a missing value: `.`, `..`, `: c`, `NA`, `#N/A`."""
+    return not cell[:1].isdecimal() and _GAP.fullmatch(cell) is not None
+
+
+def key_of(text: str) -> str:
+    """Headings and labels match whatever their case, accents, spaces and underscores."""
+    plain = unicodedata.normalize("NFKD", text).casefold()
+    return re.sub(r"[\s_\u0300-\u036f\ufeff\u200b]", "", plain)
+
+
+def as_cell(value: object) -> str:
+    """A spreadsheet's or a database's value, as a CSV would hold it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 10**18:
+        return str(int(value))
+    if isinstance(value, date | datetime):
+        return value.isoformat()
+    return "" if value is None else str(value).strip()
+
+
+def column(value: object) -> ColumnName:
+    if type(value) is int and value < 1:
+        raise ConfigError("positions count from 1")
+    return value if type(value) is int else valid.text(value)
+
+
+def columns(value: object) -> list[ColumnName]:
+    return [column(one) for one in value] if isinstance(value, list) else [column(value)]
+
+
+def position_of(name: ColumnName, headings: Sequence[str]) -> int | None:
+    """From 0. A text is a heading if there is one such, and else perhaps a position: `2`, `#2`."""
+    if isinstance(name, int):
+        return name - 1
+    for same in (str, key_of):
+        if same(name) in (keys := [same(heading) for heading in headings]):
+            return keys.index(same(name))
+    return int(found[1]) - 1 if (found := re.fullmatch(r"#?([1-9]\d{0,2})", name)) else None
+
+
+class RowSource(Source):
+    """Its data is what `Gathering.result` gives."""
+
+    def __init__(self, declared: Declaration, folder: Path) -> None:
+        super().__init__(declared, folder)
+        self.date = declared.get("date", columns) or []
+        self.value = declared.get("value", column)
+        self.group_by = declared.get("group_by", column)
+        self.has_dates = bool(self.date)
+        self.spelling = Spelling(
+            declared.get("timezone", lambda name: zone(valid.text(name))) or zone("UTC"),
+            declared.get("date_format", valid.text),
+            declared.get("period", lambda unit: period_name(valid.text(unit))),
+        )
+
+    def public(self, data: dict[str, Any]) -> Any:
+        return data["rows"] if self.keep_data else {key: data[key] for key in ("count", "digest")}
+
+    def count(self, public: Any) -> int:
+        return len(public) if self.keep_data else int(public["count"])
+
+    def dates(self, data: dict[str, Any]) -> Iterable[Dated]:
+        return (
+            Dated(text, group) for group, texts in data["dates"].items() for text in texts or [None]
+        )
+
+
+class Gathering:
+    def __init__(self, source: RowSource, headings: Sequence[str], deadline: float) -> None:
+        self._source = source
+        self._deadline = deadline
+        self._names: list[str] = []
+        for position, heading in enumerate(headings, 1):
+            self._names.append(
+                heading if heading and heading not in self._names else f"#{position}"
+            )
+        self._samples: dict[str, Sample] = {}
+        self._rows: list[dict[str, Any]] = []
+        self._count = self._dated = self._size = self._digest = 0
+
+    def check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise FetchError("reading the rows timed out; raise `timeout`")
+
+    def date(self, text: str, group: str | None) -> bool:
+        """Note a date, and say whether it is one."""
+        name = WHOLE if group is None else group_name(group)
+        if name not in self._samples and not self._source.spelling.unit_of(text):
+            return False  # a footer is no group
+        return self.expect(name).add(text)
+
+    def expect(self, group: str) -> Sample:
+        """A group's dates. Without any, it is stale."""
+        if group not in self._samples:
+            if len(self._samples) >= _MOST_GROUPS:
+                raise FetchError(f"there are more than {_MOST_GROUPS:,} groups, which is the limit")
+            self._samples[group] = Sample(self._source.spelling, int(time.time() * SECOND))
+        return self._samples[group]
+
+    def row(self, values: Sequence[Any], dated: bool) -> None:
+        self._count += 1
+        self._dated += dated
+        if not self._source.keep_data:  # a sum, since the order of the rows does not count
+            if not self._source.has_dates:
+                self._digest += int.from_bytes(
+                    blake2b(repr(values).encode(), digest_size=12).digest()
+                )
+            return
+        self._rows.append(row := dict(zip(self._names, values, strict=False)))
+        self._size += len(str(row))
+        if self._size > _MOST_KEPT * 1.25:  # a repr has more spaces than JSON
+            raise too_much_to_keep()
+
+    def result(self) -> dict[str, Any]:
+        dates = {group: sample.texts() for group, sample in self._samples.items()}
+        counts = {"count": self._count, "dated": self._dated, "digest": f"{self._digest:x}"}
+        return {"rows": self._rows, "dates": dates, **counts}
+
+
+def too_much_to_keep() -> FetchError:
+    return FetchError("the rows are over 64 MiB, the limit for stored data; set keep_data = false")

@@ -1,0 +1,131 @@
+"""`sql`: a query through SQLAlchemy, in a transaction that can neither write nor linger."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.errors import ConfigError, FetchError, nearest, require
+from bestbefore.logs import conceal
+from bestbefore.sources.rows import ColumnName, Gathering, RowSource, as_cell, is_gap, position_of
+from bestbefore.sources.source import group_name
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Connection, CursorResult
+
+    from bestbefore.runner.context import Run
+
+_READ_ONLY = {
+    "postgresql": ("SET TRANSACTION READ ONLY", "SET LOCAL statement_timeout = {ms}"),
+    "mysql": ("START TRANSACTION READ ONLY",),
+    "mariadb": ("START TRANSACTION READ ONLY",),
+    "oracle": ("SET TRANSACTION READ ONLY",),
+}
+
+
+class SqlSource(RowSource):
+    kind = "sql"
+    settings = ("query", "date", "value", "group_by")
+    keeps_data = False
+
+    def __init__(self, declared: Declaration, folder: Path) -> None:
+        super().__init__(declared, folder)
+        if not (query := declared.get("query", valid.text)):
+            raise declared.error("query", 'it is missing; write query = "select …"')
+        self._query = query.strip().rstrip(";")
+
+    def place(self, value: object) -> str:
+        if not isinstance(value, str) or not ("://" in value or "${" in value):
+            raise ConfigError('it must be a database URL, such as "sqlite:///shop.db"')
+        return value.strip()
+
+    async def fetch(self, place: str, run: "Run") -> dict[str, Any]:
+        from bestbefore.runner.threads import in_thread
+
+        require("sqlalchemy", extra="sql")
+        return await in_thread(self._ask, run.secrets.expand(place), run.http.deadline)
+
+    def _ask(self, address: str, deadline: float) -> dict[str, Any]:
+        from sqlalchemy import NullPool, create_engine, exc
+
+        try:
+            engine = create_engine(self._url(address, deadline), poolclass=NullPool)
+        except (exc.ArgumentError, ValueError):  # not quoted: it may hold a password
+            raise ConfigError("it is no URL that SQLAlchemy knows", setting="sql") from None
+        except ImportError as error:
+            raise ConfigError(f"its driver is missing: {error}", setting="sql") from None
+        try:
+            with engine.connect() as connection:  # which rolls back at its end
+                _restrain(connection, deadline)
+                options = {"stream_results": True, "no_parameters": True}
+                result = connection.exec_driver_sql(self._query, execution_options=options)
+                return self._gather(result, deadline)
+        except exc.SQLAlchemyError as error:
+            late = "timed out" if time.monotonic() >= deadline else "failed"
+            raise FetchError(f"the query {late}: {getattr(error, 'orig', error)}") from None
+
+    def _url(self, address: str, deadline: float) -> "URL":
+        from sqlalchemy import make_url
+
+        url = make_url(address)
+        conceal(url.password or "", "DATABASE_PASSWORD")
+        if url.drivername == "postgres":
+            url = url.set(drivername="postgresql")
+        if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
+            file = (self.folder / Path(url.database).expanduser()).absolute().as_uri()
+            return url.set(database=file, query={"uri": "true", "mode": "ro"})
+        if url.get_backend_name() == "postgresql" and "psycopg" in url.get_driver_name():
+            seconds = str(max(int(deadline - time.monotonic()), 2))
+            return url.set(query={"connect_timeout": seconds, **url.query})
+        return url
+
+    def _gather(self, result: "CursorResult[Any]", deadline: float) -> dict[str, Any]:
+        headings = list(result.keys())
+        date = [_find(name, headings) for name in self.date]
+        value, group = (
+            _find(name, headings) if name else None for name in (self.value, self.group_by)
+        )
+        gathering = Gathering(self, headings, deadline)
+        for batch in result.partitions(1000):
+            gathering.check_time()
+            for row in batch:
+                if value is None or not is_gap(as_cell(row[value])):
+                    text = " ".join(as_cell(row[position]) for position in date)
+                    name = None if group is None else as_cell(row[group])
+                    dated = gathering.date(text, name)
+                    if not dated and name is not None:
+                        gathering.expect(group_name(name))
+                    gathering.row([_plain(cell) for cell in row], dated)
+        return gathering.result()
+
+
+def _restrain(connection: "Connection", deadline: float) -> None:
+    dialect = connection.dialect.name
+    for statement in _READ_ONLY.get(dialect, ()):
+        connection.exec_driver_sql(
+            statement.format(ms=max(int((deadline - time.monotonic()) * 1000), 0) + 1)
+        )
+    if dialect == "sqlite":
+        import sqlite3
+
+        database: Any = connection.connection.driver_connection
+        database.execute("PRAGMA query_only = ON")
+        database.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # ATTACH and VACUUM INTO make files
+        database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+
+
+def _find(name: ColumnName, headings: Sequence[str]) -> int:
+    position = position_of(name, headings)
+    if position is None or position >= len(headings):
+        raise ConfigError(f"the query gives no column {name!r}; {nearest(str(name), headings)}")
+    return position
+
+
+def _plain(value: object) -> object:
+    return (
+        value
+        if value is None or isinstance(value, str | int | float | list | dict)
+        else as_cell(value)
+    )

@@ -1,0 +1,68 @@
+"""`table`: CSV, TSV and spreadsheets, as statistics offices export them."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.errors import ConfigError, FetchError, nearest
+from bestbefore.core.payload import MIB
+from bestbefore.sources.rows import Gathering, RowSource, column, key_of, too_much_to_keep
+from bestbefore.sources.source import FileSource
+
+if TYPE_CHECKING:
+    from bestbefore.sources.download import Download
+
+LAYOUTS = ("long", "wide", "grid")
+
+
+class TableSource(RowSource, FileSource):
+    kind = "table"
+    settings = ("headers", "sheet", "layout", "date", "value", "where", "group_by")
+
+    def __init__(self, declared: Declaration, folder: Path) -> None:
+        super().__init__(declared, folder)
+        self.sheet = declared.get("sheet", column)
+        self.layout = declared.get("layout", _layout) or "long"
+        self.where = declared.get("where", _conditions) or {}
+        self.has_dates = bool(self.date) or self.layout != "long"
+        if self.layout != "long" and self.value:
+            raise declared.error(
+                "value", f"every cell of a {self.layout} table is one; try `where`"
+            )
+
+    def read(self, found: "Download", deadline: float) -> dict[str, Any]:
+        """Without `sheet`, the first one that has the columns asked for."""
+        from bestbefore.sources.table.cells import sheets
+        from bestbefore.sources.table.layouts import Mismatch, plan_for
+
+        if self.keep_data and not self.where and found.file.seek(0, os.SEEK_END) > 64 * MIB:
+            raise too_much_to_keep()
+        mismatches = []
+        for sheet in sheets(found.file, self.sheet):
+            try:
+                plan = plan_for(self, sheet.head)
+            except Mismatch as mismatch:
+                mismatches.append(mismatch)
+                continue
+            gathering = Gathering(self, plan.headings, deadline)
+            for number, row in enumerate(sheet.rows_from(plan.start)):
+                if number % 1000 == 0:
+                    gathering.check_time()
+                plan.gather(row, gathering)
+            return gathering.result()
+        raise mismatches[0] if mismatches else FetchError("the table is empty")
+
+
+def _layout(value: object) -> str:
+    if (name := valid.text(value).lower()) not in LAYOUTS:
+        raise ConfigError(f"{value!r} is not a layout; {nearest(name, LAYOUTS)}")
+    return name
+
+
+def _conditions(value: object) -> dict[str, set[str]]:
+    if not isinstance(value, dict):
+        raise ConfigError('it must be a table of columns and values, such as { geo = "DE" }')
+    listed = {name: one if isinstance(one, list) else [one] for name, one in value.items()}
+    return {name: {key_of(str(one)) for one in wanted} for name, wanted in listed.items()}

@@ -1,0 +1,100 @@
+"""Getting at a table that is gzipped or zipped, without unpacking more than the limit allows."""
+
+import gzip
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from lzma import LZMAError
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from bestbefore.core.errors import FetchError, nearest
+from bestbefore.core.payload import MIB
+from bestbefore.runner.transfer import check_size
+
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_MOST_CELLS = 10_000_000
+_CELL = re.compile(rb"""\br=["']([A-Za-z]{0,7})(\d{1,12})["']""")
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, LZMAError, zipfile.BadZipFile)
+
+
+def starts_with(file: IO[bytes], *marks: bytes) -> bool:
+    file.seek(0)
+    start = file.read(8)
+    file.seek(0)
+    return start.startswith(marks)
+
+
+def unpacked(file: IO[bytes], member: object = None) -> IO[bytes]:
+    """The file itself, or what it holds. Of several, the one named `member`, or the largest."""
+    with _refusing_damage():
+        if starts_with(file, b"\x1f\x8b"):
+            return _copy(gzip.GzipFile(fileobj=file, mode="rb"))
+        if starts_with(file, b"PK\x03\x04"):
+            archive = zipfile.ZipFile(file)
+            check_size(sum(info.file_size for info in archive.infolist()))
+            if not _WORKBOOK_PARTS & set(archive.namelist()):
+                return _copy(archive.open(_chosen(archive, member)))
+    file.seek(0)
+    return file
+
+
+def _chosen(archive: zipfile.ZipFile, member: object) -> zipfile.ZipInfo:
+    files = [i for i in archive.infolist() if not (i.is_dir() or "__MACOSX" in i.filename)]
+    if isinstance(member, str) and re.search(r"\.(csv|tsv|txt)$", member, re.IGNORECASE):
+        names = [info.filename for info in files]
+        files = [info for info in files if info.filename.endswith(member)]
+        if not files:
+            raise FetchError(f"the archive holds no {member!r}; {nearest(member, names)}")
+    if not files:
+        raise FetchError("the archive is empty")
+
+    def likeness(info: zipfile.ZipInfo) -> tuple[bool, bool, int]:
+        name = info.filename.lower()
+        is_table = name.endswith((".csv", ".tsv", ".xlsx", ".xls", ".ods"))
+        return is_table, "metadata" not in name, info.file_size
+
+    return max(files, key=likeness)
+
+
+def check_workbook(file: IO[bytes]) -> None:
+    """A sheet is held as a full rectangle, so two cells far apart could fill the memory."""
+    if not starts_with(file, b"PK\x03\x04"):
+        return
+    with _refusing_damage():
+        archive = zipfile.ZipFile(file)
+        check_size(sum(info.file_size for info in archive.infolist()))
+        for info in archive.infolist():
+            rows, columns, tail = 0, 0, b""
+            with archive.open(info) as part:  # to its end, where a false size fails the checksum
+                while chunk := part.read(MIB):
+                    cells = _CELL.findall(tail + chunk)
+                    rows = max([rows, *(int(row) for _, row in cells)])
+                    columns = max([columns, *map(_number, {letters for letters, _ in cells})])
+                    tail = chunk[-30:]
+            if rows * columns > _MOST_CELLS:
+                raise FetchError(f"a sheet spans over {_MOST_CELLS:,} cells, the limit; use CSV")
+    file.seek(0)
+
+
+def _number(letters: bytes) -> int:
+    return _number(letters[:-1]) * 26 + (letters[-1] & 31) if letters else 0
+
+
+def _copy(packed: IO[bytes] | gzip.GzipFile) -> IO[bytes]:
+    file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
+    while chunk := packed.read(MIB):
+        file.write(chunk)
+        check_size(file.tell())
+    file.seek(0)
+    return file
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise FetchError(f"the archive is truncated or damaged: {error}") from None

@@ -1,0 +1,110 @@
+"""A file's sheets, as rows of text. Empty rows are left out."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from io import TextIOWrapper
+from itertools import chain, islice
+from typing import IO, Any
+
+from bestbefore.core.documents import encoding_of, is_html, not_a
+from bestbefore.core.errors import FetchError, nearest, require
+from bestbefore.core.payload import MIB
+from bestbefore.sources.rows import ColumnName, as_cell, position_of
+from bestbefore.sources.table.archives import check_workbook, starts_with, unpacked
+
+Row = list[str]
+
+_HEAD = 200  # rows, within which the header and the first data must lie
+_SAMPLE = MIB // 8
+_LONGEST_LINE = MIB
+_QUOTED = re.compile(r'"[^"]*"')
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+
+
+class Sheet:
+    def __init__(self, name: str, rows: Iterable[Row]) -> None:
+        self.name = name
+        self._rest = filter(any, rows)
+        self.head = list(islice(self._rest, _HEAD))
+
+    def rows_from(self, start: int) -> Iterator[Row]:
+        return chain(self.head[start:], self._rest)
+
+
+def sheets(file: IO[bytes], wanted: ColumnName | None) -> Iterator[Sheet]:
+    file = unpacked(file, wanted)
+    is_workbook = starts_with(file, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+    found = _workbook(file, wanted) if is_workbook else [Sheet("", _separated(file))]
+    return (sheet for sheet in found if sheet.head)
+
+
+def _workbook(file: IO[bytes], wanted: ColumnName | None) -> Iterator[Sheet]:
+    require("python_calamine", extra="xlsx")
+    from python_calamine import CalamineWorkbook
+
+    check_workbook(file)
+    book = _calamine(CalamineWorkbook.from_filelike, file)
+    names = book.sheet_names
+    if wanted is not None:
+        position = position_of(wanted, names)
+        if position is None or position >= len(names):
+            raise FetchError(f"there is no sheet {wanted!r}; {nearest(str(wanted), names)}")
+        names = [names[position]]
+    for name in names:
+        rows = _calamine(_calamine(book.get_sheet_by_name, name).to_python, False)
+        yield Sheet(name, ([as_cell(cell) for cell in row] for row in rows))
+
+
+def _calamine(function: Any, argument: object) -> Any:
+    try:
+        return function(argument)
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt | SystemExit):  # a panic in Rust is no Exception
+            raise
+        raise FetchError(f"the spreadsheet cannot be read: {error}") from None
+
+
+def _separated(file: IO[bytes]) -> Iterator[Row]:
+    sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
+    file.seek(0)
+    encoding = encoding_of(sample[: len(sample) & ~1] if b"\0" in sample[:9] else sample)
+    start = sample.decode(encoding, errors="replace").removeprefix("\ufeff")
+    if is_html(start) or re.match(r'\s*(\[\s*)?\{\s*"|\s*<\?xml|%PDF', start):
+        raise not_a("a table", start)
+    text = TextIOWrapper(file, encoding, errors="replace", newline="")
+    reader = csv.reader(_lines(text), delimiter=_separator(start), skipinitialspace=True)
+    try:
+        for row in reader:
+            yield [cell.strip() for cell in row]
+    except csv.Error as error:
+        raise FetchError(f"the table is malformed at line {reader.line_num}: {error}") from None
+    finally:
+        if not file.closed:
+            text.detach()  # the file is its owner's to close
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    line = text.readline(_LONGEST_LINE).removeprefix("\ufeff")
+    while line:
+        if len(line) >= _LONGEST_LINE - 1:
+            raise FetchError("a line of the table is longer than 1 MiB, which is the limit")
+        yield line
+        line = text.readline(_LONGEST_LINE)
+
+
+def _separator(start: str) -> str:
+    """The one that splits the most lines alike. A comma is the last choice: it is often text."""
+    lines = _QUOTED.sub("", start).splitlines()[:_HEAD]
+
+    def alike(mark: str, lines: list[str]) -> int:
+        return max(Counter(filter(None, (line.count(mark) for line in lines))).values(), default=0)
+
+    best = max("\t;|", key=lambda mark: alike(mark, lines))
+    if 2 * alike(best, lines) <= alike(",", lines) or not alike(best, lines):
+        return ","
+    without_numbers = [_DECIMAL_COMMA.sub("", line) for line in lines]
+    first = next(line for line in lines if best in line or "," in line)
+    commas_win = alike(",", lines) > alike(best, lines) and best not in first
+    return "," if commas_win and 2 * alike(",", without_numbers) > len(lines) else best

@@ -1,0 +1,229 @@
+"""Where a table's data starts, and where each row's dates are: in columns, or in the header."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from bestbefore.core.dates.spelling import Spelling
+from bestbefore.core.errors import FetchError, nearest
+from bestbefore.sources.rows import ColumnName, Gathering, is_gap, key_of, position_of
+from bestbefore.sources.table.cells import Row
+
+if TYPE_CHECKING:
+    from bestbefore.sources.table import TableSource
+
+_SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # a spreadsheet's count of days, 1954 to 2091
+_ABOUT_THE_FILE = re.compile(
+    r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
+)
+_NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week", re.I)}
+
+
+class Mismatch(FetchError):
+    """A sheet does not have what the settings ask for."""
+
+
+def cell(row: Row, position: int) -> str:
+    return row[position] if position < len(row) else ""
+
+
+@dataclass
+class DateColumns:
+    """One or more columns that make a date together."""
+
+    positions: list[int]
+    headings: Sequence[str] = ()
+    _above: str = ""  # a year is often written only beside its first month
+
+    def text(self, row: Row) -> str:
+        if len(self.positions) == 1:
+            text = cell(row, self.positions[0])
+            if len(text) < 20 and _SERIAL.fullmatch(text):
+                moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
+                return moment.isoformat().removesuffix("T00:00:00")
+            return text
+        pieces = [cell(row, position).removesuffix(".0") for position in self.positions]
+        if not all(pieces[1:]):
+            return ""
+        pieces[0] = self._above = pieces[0] or self._above
+        if not all(piece.isdecimal() for piece in pieces):
+            return " ".join(pieces)
+        heading = cell(list(self.headings), self.positions[1])
+        mark = next((mark for mark, words in _NUMBERED.items() if words.search(heading)), "")
+        return f"{pieces[0]}-{mark}{'-'.join(pieces[1:])}"
+
+
+@dataclass
+class Plan:
+    start: int
+    headings: Row
+    date: DateColumns | None = None
+    periods: dict[int, str] = field(default_factory=dict)  # by column, where the header has them
+    value: int | None = None
+    group: int | None = None
+    where: dict[int, set[str]] = field(default_factory=dict)
+
+    def gather(self, row: Row, into: Gathering) -> None:
+        date = self.date.text(row) if self.date else ""
+        if any(key_of(cell(row, at)) not in wanted for at, wanted in self.where.items()):
+            return
+        group = None if self.group is None else cell(row, self.group)
+        if self.periods:
+            filled = [label for at, label in self.periods.items() if _has_figure(cell(row, at))]
+            dated = sum(into.date(f"{date} {label}".strip(), group) for label in filled) > 0
+        elif not self._has_value(row):
+            return
+        else:
+            dated = self.date is not None and into.date(date, group)
+        if dated or not (self.date or self.periods):
+            into.row(row, dated)
+
+    def _has_value(self, row: Row) -> bool:
+        if len(row) - row.count("") <= 2 and _ABOUT_THE_FILE.match(row[0]):
+            return False
+        if self.value is not None:
+            return not is_gap(cell(row, self.value))
+        dates = self.date.positions if self.date else []
+        others = (text for at, text in enumerate(row) if at not in dates)
+        return len(self.headings) <= len(dates) or not all(map(is_gap, others))
+
+
+def _has_figure(text: str) -> bool:
+    return any(map(str.isdecimal, text[:6])) and not is_gap(text)
+
+
+def plan_for(source: "TableSource", head: list[Row]) -> Plan:
+    if source.layout == "wide":
+        plan = wide(head, source.spelling)
+    elif source.layout == "grid":
+        plan = grid(head, source.spelling)
+        year = _find(source.date[0], head, plan) if source.date else None
+        plan.date = plan.date if year is None else DateColumns([year])
+    else:
+        plan = long(head, source.date, source.spelling) if source.date else _undated(head)
+    plan.value = None if source.value is None else _find(source.value, head, plan)
+    plan.group = None if source.group_by is None else _find(source.group_by, head, plan)
+    plan.where = {_find(name, head, plan): wanted for name, wanted in source.where.items()}
+    width = max(len(row) for row in [plan.headings, *head[plan.start :]])
+    plan.headings = [cell(plan.headings, at) for at in range(width)]
+    while plan.headings and not any(
+        cell(r, len(plan.headings) - 1) for r in head[plan.start - 1 :]
+    ):
+        plan.headings.pop()
+    return plan
+
+
+def long(head: list[Row], names: list[ColumnName], spelling: Spelling) -> Plan:
+    """The data starts at the first run of dates under the header, if the columns have one."""
+    if len(names) == 1 and "+" in str(names[0]) and not any(_headers(head, names)):
+        names = [name.strip() for name in str(names[0]).split("+")]
+    headers = list(_headers(head, names))
+    for at, positions in headers or [(-1, [position_of(name, ()) for name in names])]:
+        if None in positions:
+            raise _no_column(names[positions.index(None)], head)
+        date = DateColumns([p for p in positions if p is not None], head[at] if at >= 0 else ())
+        if (start := first_dated(head, date, spelling, at + 1)) is not None:
+            headings = head[at] if at >= 0 else _fullest(head[:start])
+            return Plan(start, headings, DateColumns(date.positions, headings))
+    if headers and headers[-1][0] >= len(head) - 1:  # nothing but a header
+        return Plan(len(head), head[-1], date)
+    example = date.text(head[min(at + 1, len(head) - 1)])
+    hint = "set date_format, or choose another column"
+    raise Mismatch(f"the column {names[0]!r} holds no dates, but such as {example!r}; {hint}")
+
+
+def first_dated(head: list[Row], date: DateColumns, spelling: Spelling, begin: int) -> int | None:
+    """A lone date above the header is the file's, not a row's."""
+    dated = [at for at in range(begin, len(head)) if spelling.unit_of(date.text(head[at]))]
+    if dated and dated[0] == begin > 0:
+        return begin
+    runs = (at for at, after in pairwise(dated) if after == at + 1)
+    return next(runs, dated[-1] if dated else None)
+
+
+def wide(head: list[Row], spelling: Spelling) -> Plan:
+    """The header is the first row that is full of periods."""
+    rows = [
+        {
+            at: text
+            for at in range(len(row))
+            if is_label(text := DateColumns([at]).text(row), spelling)
+        }
+        for row in head[:50]
+    ]
+    rows = [periods if _are_headings(periods) else {} for periods in rows]
+    most = max(map(len, rows))
+    if not most:
+        raise Mismatch('no row has periods for headings, as layout = "wide" needs')
+    at = next(at for at, periods in enumerate(rows) if len(periods) > most / 2)
+    return Plan(at + 1, head[at], periods=rows[at])
+
+
+def is_label(text: str, spelling: Spelling) -> bool:
+    """A date that could head a column. A large figure is an epoch too, but heads none."""
+    return not re.match(r"\d{9}|[\d.]+e", text, re.IGNORECASE) and bool(spelling.unit_of(text))
+
+
+def _are_headings(periods: dict[int, str]) -> bool:
+    """Figures can look like years too, but not in small steps."""
+    years = [int(text) for text in periods.values() if len(text) == 4 and text.isdecimal()]
+    steps = [abs(later - earlier) for earlier, later in pairwise(years)]
+    return 2 * sum(step > 10 for step in steps) <= len(steps)
+
+
+def grid(head: list[Row], spelling: Spelling) -> Plan:
+    """A row for each year, under a header of months or quarters. Totals are left out."""
+    plain = Spelling(spelling.zone)
+    for at, row in enumerate(head):
+        numbered = [str(n) for n in range(1, 13)] == [c.lstrip("0") for c in row if c.isdecimal()]
+        labels = {
+            p: f"M{c}" if numbered else c
+            for p, c in enumerate(row)
+            if numbered or not c.isdecimal()
+        }
+        for unit in ("month", "quarter"):
+            periods = {p: c for p, c in labels.items() if plain.unit_of(f"2000 {c}") == unit}
+            if len(set(periods.values())) >= 4:
+                below = head[at + 1 : at + 6]
+                years = (p for r in below for p, c in enumerate(r) if plain.unit_of(c) == "year")
+                year = next((p for p in years if p not in periods), 0)
+                return Plan(at + 1, row, DateColumns([year]), periods)
+    raise Mismatch('no row has months or quarters for headings, as layout = "grid" needs')
+
+
+def _undated(head: list[Row]) -> Plan:
+    most = max(len(row) - row.count("") for row in head)
+    at = next(at for at, row in enumerate(head) if len(row) - row.count("") > most / 2)
+    return Plan(at + 1, head[at])
+
+
+def _headers(head: list[Row], names: list[ColumnName]) -> Iterator[tuple[int, list[int | None]]]:
+    """The rows that hold every name that is not a position."""
+    if all(position_of(name, ()) is not None for name in names):
+        return
+    found = [(at, [position_of(name, row) for name in names]) for at, row in enumerate(head)]
+    # A title may repeat a heading, but has fewer cells.
+    found.sort(key=lambda entry: len(head[entry[0]]) - head[entry[0]].count("") == 1)
+    yield from ((at, positions) for at, positions in found if None not in positions)
+
+
+def _fullest(rows: list[Row]) -> Row:
+    return max(rows, key=lambda row: len(row) - row.count(""), default=[])
+
+
+def _find(name: ColumnName, head: list[Row], plan: Plan) -> int:
+    """In the header, or in another row above the data: a header may have several."""
+    for row in (plan.headings, *reversed(head[: plan.start])):
+        if (position := position_of(name, row)) is not None:
+            if position >= max(map(len, head)):
+                break
+            return position
+    raise _no_column(name, [plan.headings])
+
+
+def _no_column(name: ColumnName, head: list[Row]) -> Mismatch:
+    known = [heading[:60] for heading in _fullest(head[:20]) if heading]
+    return Mismatch(f"the table has no column {name!r}; {nearest(str(name), known)}")

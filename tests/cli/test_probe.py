@@ -1,0 +1,138 @@
+import json
+import sqlite3
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from bestbefore import load_config
+from bestbefore.probe.kinds import feed_link, kind_of
+from bestbefore.sources.download import Download
+from tests.support import end_of, manifest, ms, rss, shared
+
+
+@pytest.fixture
+def probe(cli):
+    def found(*arguments):
+        code, out, err = cli("probe", "--json", *arguments)
+        assert code == 0, err
+        return json.loads(out)
+
+    return found
+
+
+def weekly(late):
+    days = (datetime.now(UTC) - timedelta(days=late + 7 * n) for n in range(25))
+    return rss(*enumerate(days))
+
+
+@pytest.mark.parametrize("row", manifest("tables"))
+def test_every_real_table(probe, row):
+    found = probe(shared(f"tables/{row['file']}"))
+    assert (found["kind"], found["newestItemAt"]) == ("table", end_of(row["newest"]))
+
+
+@pytest.mark.parametrize("row", manifest("feeds"))
+def test_every_real_feed(probe, cli, row):
+    path = shared(f"feeds/{row['file']}")
+    if row["newest"] == "not-a-feed":  # its link leads to a real host, so it is not followed
+        with path.open("rb") as file:
+            assert (kind_of(Download(file)), feed_link(Download(file))[:4]) == ("page", "http")
+    elif "truncated" in path.name:
+        assert "truncated" in cli("probe", path).err
+    else:
+        found = probe(path)
+        assert (found["kind"], found["records"]) == ("feed", int(row["items"]))
+        assert (found["newestItemAt"] is None) == (row["dated"] == "0")
+
+
+@pytest.mark.parametrize(
+    ("file", "items", "date", "newest"),
+    [
+        ("who/don_2024-10.json", "value", "PublicationDateAndTime", ms("2024-10-18T18:00")),
+        ("gdelt/artlist_2026-05.json", "articles", "seendate", ms("2026-05-21T19:30")),
+        ("usgs/4.5_week_2020-10-10.geojson", "features", "properties.time", 1602335697000),
+        ("worldbank/gdp_all_2020-2024.json", "[1]", "date", end_of("2024-12-31")),
+        ("fred/dexcaus_observations.json", "observations", "date", end_of("2026-03-13")),
+        ("fred/gdp_observations_2025-01-20.json", "observations", "date", end_of("2024-09-30")),
+    ],
+)
+def test_the_recorded_responses(probe, file, items, date, newest):
+    found = probe(shared(f"samples/{file}"))
+    assert (found["items"], found["date"]) == (items, date)
+    assert found["newestItemAt"] // 1000 == newest // 1000
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"generatedAt": "2026-05-04", "a b": [{"fetchedAt": "2026-05-04", "on": "2026-05-01"}]},
+        {"series": {"2026-04-30": {"v": 1}, "2026-05-01": {"v": 2}}},
+        {"rows": [["2026-04-30", 1777000000123], ["2026-05-01", 5]]},
+        {"topics": [{"items": [{"date": day}]} for day in ("2026-04-30", "2026-05-01")]},
+        [{"date": "2026-05-02", "value": None}, {"date": "2026-05-01", "value": 0}],
+        {"generated": "2026-05-04", "asOf": "2026-05-01", "population": 1777000000},
+    ],
+)
+def test_an_items_own_date_wins(probe, publisher, document):
+    publisher.routes["/"] = document
+    assert probe(publisher.url)["newestItemAt"] == end_of("2026-05-01")
+
+
+def test_two_plausible_fields_are_both_shown(cli, probe, publisher):
+    publisher.routes["/"] = [{"updated": "2026-05-02", "created": "2026-05-01"}]
+    assert "or, with --date updated: 2026-05-02" in cli("probe", publisher.url).out
+    assert probe(publisher.url, "--date", "updated")["newestItemAt"] == end_of("2026-05-02")
+
+
+def test_a_query_and_a_command(probe, tmp_path):
+    sqlite3.connect(tmp_path / "a.db").execute("create table t as select 7 id, '2026-05-01' day")
+    command = f"{sys.executable} -c \"print('[1777593600]')\""
+    assert probe("sqlite:///a.db", "--query", "select * from t")["date"] == "day"
+    assert probe(command, "--kind", "command")["newestItemAt"] == ms("2026-05-01")
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "says"),
+    [
+        ("<html><p>Hello", 1, "no feed"),
+        ('<html><link type="application/rss+xml" href="file:///etc/passwd">', 1, "no http"),
+        ("Just some words.", 1, "no table"),
+        ("[" * 10_000, 1, "200 levels"),
+        ("d,v\n01/02/2026,1\n01/03/2026,1", 2, "date_format"),
+    ],
+    ids=range(5),
+)
+def test_what_cannot_be_read(cli, publisher, body, code, says):
+    publisher.routes["/"] = body
+    result = cli("probe", publisher.url)
+    assert (result.code, says in result.err) == (code, True)
+
+
+@pytest.mark.parametrize(("late", "status"), [(1, "OK"), (11, "STALE_CONTENT")])
+def test_the_first_minute(cli, publisher, late, status):
+    page = '<!doctype html><link rel="alternate" type="application/rss+xml" href="/news.xml">'
+    publisher.routes = {"news.xml": weekly(late), "/": page}
+    assert cli("add", publisher.url, "--name", "news").code == cli("run").code == 0
+    assert json.loads(cli("status", "--json").out)["checks"]["news"]["status"] == status
+    row = " ".join(cli("suggest").out.splitlines()[1].split())
+    assert row.startswith("news max_content_age 9 days 0 8 days 3 hours 0 24 gaps")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_add_keeps_the_file_and_writes_no_credential(
+    cli, publisher, tmp_path, monkeypatch, encoding
+):
+    path, before = tmp_path / "bestbefore.toml", "# Zürich\r\n[seeds.old]  # stays"
+    path.write_bytes(before.encode(encoding))
+    publisher.routes["/"] = lambda request: [{"at": "2026-05-01", "echo": request.path}]
+    monkeypatch.setenv("MY_TOKEN", "s3cr3t-three")
+    url = f"{publisher.url}/s3cr3t-three/rates.json?api_key=s3cr3t-one&keyword=a"
+    added = cli("add", url, "--header", "Authorization: Bearer s3cr3t-two")
+    assert cli("add", "earthquakes").code == added.code == 0
+    text = path.read_bytes().decode(encoding)
+    assert (text.startswith(before), "s3cr3t" in text + added.out + added.err) == (True, False)
+    assert "/${MY_TOKEN}/rates.json?api_key=${RATES_API_KEY}&keyword=a" in text
+    assert list(load_config(path).by_name) == ["old", "rates", "earthquakes"]
+    assert (cli("add", "earthquakes").code, cli("add", "earthquake").code) == (2, 2)
+    assert "too little history" in cli("suggest", "rates").out

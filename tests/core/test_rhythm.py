@@ -1,0 +1,68 @@
+import re
+import subprocess
+import sys
+from datetime import timedelta
+
+import pytest
+
+from bestbefore import Budget, ConfigError, Seed, suggest_budget
+from tests.support import NOW, Upstream, at, dated_seed, shared
+
+
+def after(*gaps):
+    """Releases that lie so many hours apart."""
+    return [NOW + timedelta(hours=sum(gaps[:n])) for n in range(len(gaps) + 1)]
+
+
+def test_it_beats_the_best_plain_rule_on_real_histories():
+    tool = shared("tools/score_budgets.py")
+    printed = subprocess.run([sys.executable, "-B", tool], capture_output=True, text=True).stdout
+    alarms, wait, caught, stalls = map(float, re.findall(r"[\d.]+", printed.splitlines()[-1]))
+    assert printed.splitlines()[-1].startswith("bestbefore")
+    assert (alarms <= 0.61, wait <= 2.1, stalls - caught <= 1) == (True, True, True)
+
+
+@pytest.mark.parametrize(
+    ("dates", "budget"),
+    [
+        (after(*[168] * 30), "8 days 2 hours"),
+        (after(*[24] * 30, 240, *[24] * 20, 300, 24, 24)[::-1], "1 day 4 hours"),
+        (after(*([0.01] * 30 + [23.7]) * 20), "1 day 4 hours"),
+        ([day for day in after(*[24] * 25) if day.weekday() < 5], "1 business day 4 hours"),
+    ],
+    ids=["weekly", "two stalls", "daily bursts", "weekdays"],
+)
+def test_a_rhythm(dates, budget):
+    assert str(suggest_budget(dates)) == budget
+
+
+def test_business_time_stops_for_the_weekend():
+    assert Budget.parse("1bd 4h").deadline(at("2026-05-07T23:00")) == at("2026-05-11T03:00")
+
+
+def test_too_little_history():
+    with pytest.raises(ConfigError, match="too little history"):
+        suggest_budget(after(1, 1, 0, 0, 0, 0, 0, 0, 0))
+
+
+def test_auto_follows_the_history_and_learns_nothing_from_a_stall(run, check, clock):
+    upstream = Upstream([0])
+    seed = Seed("it", fetch=upstream, max_silence="auto")
+    run(seed)
+    assert "not known yet" in check(seed)["reason"]
+    for _ in range(3):
+        for _ in range(25):
+            clock.advance(days=1)
+            upstream.answer = [clock.ago()]
+            run(seed)
+        assert check(seed)["maxSilenceMin"] == 29 * 60
+        for _ in range(4):
+            clock.advance(days=2)
+            run(seed)
+            assert check(seed)["status"] == "STALE_CONTENT"
+
+
+def test_auto_starts_from_the_contents_own_dates(run, check):
+    seed = dated_seed(Upstream([str(year) for year in range(2000, 2024)]), max_silence="auto")
+    run(seed)
+    assert 400 < check(seed)["maxSilenceMin"] / 1440 < 430

@@ -1,0 +1,85 @@
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from sqlalchemy import create_engine
+
+from tests.support import ms
+from tests.support.servers import free_port, program
+
+ORDERS = """create table orders as
+select 'north' as region, '2026-05-04 12:00:00' as at union select 'south', '2026-04-01 12:00:00'"""
+FOREVER = "with recursive n(i) as (select 1 union all select i from n) select count(*) as at from n"
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    programs = installed[-1].parent if installed else Path(program("initdb")).parent
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, **user)
+
+        def call(name, *arguments):
+            command = [programs / name, "-D", folder, *arguments]
+            subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL, **user)
+
+        port = free_port()
+        call("initdb", "-U", "me", "-A", "trust", "--no-sync")
+        call("pg_ctl", "-o", f"-p {port} -h 127.0.0.1 -k {folder}", "-w", "start")
+        url = f"postgresql://me:hunter2-hunter2@127.0.0.1:{port}/postgres"
+        with create_engine(url).begin() as connection:
+            connection.exec_driver_sql(
+                f"{ORDERS}; alter table orders alter at type timestamp using at::timestamp"
+            )
+        yield url
+        call("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def query(request, declare, tmp_path):
+    url = "sqlite:///shop.db" if request.param == "sqlite" else request.getfixturevalue("postgres")
+    sqlite3.connect(tmp_path / "shop.db").execute(ORDERS).connection.close()
+    return lambda text, *more: declare(f'sql = "{url}"', f'query = "{text}"', 'date = "at"', *more)
+
+
+def test_groups_are_judged_apart_and_no_rows_are_kept(query, run, check):
+    text = "select region, max(at) as at from orders where region not like '%:x' group by region;"
+    seed = query(text, 'group_by = "region"', 'max_part_age = "2 business days"')
+    assert (run(seed).data, check(seed)["staleParts"]) == (None, ["south"])
+    assert check(seed)["newestItemAt"] == ms("2026-05-04T12:00")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "delete from orders returning at",
+        "with gone as (delete from orders returning at) select * from gone",
+        "select 1 as at; commit; delete from orders; commit",
+        "drop table orders",
+        "vacuum into 'copy.db'",
+    ],
+)
+def test_it_cannot_write(query, run, tmp_path, text):
+    assert run(query(text)).outcome == "failed"
+    assert len(run(query("select * from orders", "keep_data = true")).data) == 2
+    assert not (tmp_path / "copy.db").exists()
+
+
+def test_it_ends_at_the_timeout(query, run):
+    assert "timed out" in run(query(FOREVER, 'timeout = "1s"')).error
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["sqlite:///absent.db", "nosuch://me:hunter2@host", "postgresql://me:hunter2@127.0.0.1:{}"],
+)
+def test_a_database_that_is_not_there(declare, run, tmp_path, url):
+    result = run(declare(f'sql = "{url.format(free_port())}"', 'query = "select 1"'))
+    assert (result.outcome, "hunter2" in result.error) == ("failed", False)
+    assert not (tmp_path / "absent.db").exists()
