@@ -8,6 +8,7 @@ from tests.support import NOW, Reply, ms, put
 
 AT = ("--at", NOW.isoformat())
 CACHED = {"problems": {}, "checkedAt": "2020-01-01T00:00:00Z"}
+NO_SEEDS = {"problems": {}, "summary": {"total": 0}}
 DEAD = "Seed freshness alert: 1 seed(s) exceeded maxStaleMin.\n- gdeltIntel: age=882m max=720m\n"
 
 
@@ -46,7 +47,9 @@ def test_the_gate_on_a_server(write_meta, cli, publisher, path):
     assert publisher.requests[0].path == "/api/health?compact=1"
 
 
-@pytest.mark.parametrize("reply", ["<html>Log in</html>", {"ok": True}, Reply("down", 503), CACHED])
+@pytest.mark.parametrize(
+    "reply", ["<html>Log in</html>", {"ok": True}, Reply("down", 503), CACHED, NO_SEEDS]
+)
 def test_no_report_never_passes(cli, publisher, reply):
     publisher.routes["/"] = reply
     assert cli("check", "--url", publisher.url).code == 3

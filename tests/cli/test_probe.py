@@ -67,6 +67,7 @@ def test_the_recorded_responses(probe, file, items, date, newest):
     "document",
     [
         {"generatedAt": "2026-05-04", "a b": [{"fetchedAt": "2026-05-04", "on": "2026-05-01"}]},
+        "geo,2026-04-30,2026-05-01\nDE,1.5E+00,2.5E+00",
         {"series": {"2026-04-30": {"v": 1}, "2026-05-01": {"v": 2}}},
         {"rows": [["2026-04-30", 1777000000123], ["2026-05-01", 5]]},
         {"topics": [{"items": [{"date": day}]} for day in ("2026-04-30", "2026-05-01")]},
@@ -98,10 +99,11 @@ def test_a_query_and_a_command(probe, tmp_path):
         ("<html><p>Hello", 1, "no feed"),
         ('<html><link type="application/rss+xml" href="file:///etc/passwd">', 1, "no http"),
         ("Just some words.", 1, "no table"),
+        ('```json\n{"a": 1}\n```', 1, "not JSON"),
         ("[" * 10_000, 1, "200 levels"),
         ("d,v\n01/02/2026,1\n01/03/2026,1", 2, "date_format"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_cannot_be_read(cli, publisher, body, code, says):
     publisher.routes["/"] = body

@@ -8,7 +8,6 @@ from aiosmtpd.controller import Controller
 from bestbefore import FetchError, Seed, StoreError, run_seed
 from bestbefore.core.moments import HOUR
 from bestbefore.service.alerts.messages import Message
-from bestbefore.service.cron import then_sweep
 from bestbefore.service.sweeper import Sweeper
 from tests.support import Reply, Upstream, at, dated_seed, ms, put
 from tests.support.servers import RedisServer, free_port
@@ -114,10 +113,11 @@ def test_a_flapping_seed_is_damped(site, clock):
 
 
 def test_when_nothing_answers_no_publisher_is_blamed(site, clock):
-    upstream = Upstream([clock.ago(days=8, hours=22)])
-    site.start(dated_seed(upstream, "a"), dated_seed(upstream, "b"))
+    upstreams = {name: Upstream([clock.ago(days=8, hours=22)]) for name in "ab"}
+    site.start(*(dated_seed(upstream, name) for name, upstream in upstreams.items()))
     site.after()
-    upstream.answer = FetchError("https://a.example could not be reached")
+    for name, upstream in upstreams.items():
+        upstream.answer = FetchError(f"https://{name}.example could not be reached")
     assert site.after(hours=3) == (1, 1)
     assert "our own network" in site.chat[0]["message"]
     assert "publisher" not in site.chat[0]["message"]
@@ -176,10 +176,7 @@ def test_a_store_outage_is_one_page_and_stops_the_heartbeat(
 ):
     def sweep():
         clock.advance(minutes=1)
-        if not from_cron:
-            return site.sweeper.sweep()
-        with then_sweep(site.live):
-            return None
+        (Sweeper(site.live, HOUR) if from_cron else site.sweeper).sweep()
 
     def pings():
         return sum(request.path == "/ping" for request in publisher.requests)
@@ -196,6 +193,7 @@ def test_a_store_outage_is_one_page_and_stops_the_heartbeat(
                 sweep()
         assert (pings(), len(site.chat), len(site.pager)) == (1, 1, 1)
         redis.start()
+        site.sweeper = Sweeper(site.live, HOUR)  # and we are restarted too
         for _ in range(4):
             sweep()
     assert (pings(), site.pager[1]["subject"]) == (5, "The store has recovered, after 4 minutes")
@@ -231,3 +229,46 @@ def test_a_trial_goes_to_each_target(site, cli, publisher):
     assert (cli("alerts", "test").code, len(site.chat), len(site.pager)) == (0, 1, 1)
     publisher.routes.clear()
     assert cli("alerts", "test").code == 1
+
+
+def test_a_message_that_is_refused_for_its_size_blocks_nothing(site, publisher, clock):
+    publisher.routes[SECRET] = lambda request: Reply("", 400 if len(request.body) > 400 else 200)
+    site.start(Seed("it", fetch=Upstream(FetchError("no " * 200))))
+    site.after()
+    site.after(hours=3)
+    site.after()
+    assert site.chat[-1]["message"] == "it is EMPTY\nhttps://status.example/seeds/it"
+    assert "not getting through" not in site.client.get("/").text
+
+
+def test_one_dead_host_is_not_our_network(site, clock):
+    upstream = Upstream([clock()])
+    site.start(dated_seed(upstream, "a"), dated_seed(upstream, "b"))
+    site.after()
+    upstream.answer = FetchError("https://a.example could not be reached")
+    site.after(hours=3)
+    assert "network" not in site.chat[0]["message"]
+
+
+def test_a_seed_that_leaves_the_file_closes_its_incident(site, clock):
+    site.start(dated_seed(Upstream([clock.ago(days=11)])))
+    site.after()
+    site.start(dated_seed(Upstream([clock()]), "other"))
+    assert site.after(minutes=10) == (2, 0)
+    assert site.chat[1]["title"].startswith("news is no longer watched")
+
+
+def test_a_target_that_left_the_file_is_no_longer_shown_as_failing(site, publisher, clock):
+    publisher.routes[SECRET] = Reply("", 500)
+    site.start(dated_seed(Upstream([clock.ago(days=11)])))
+    site.after()
+    del site.live.config.targets[0]
+    assert "not getting through" not in site.client.get("/").text
+
+
+def test_seeds_that_are_only_less_ill_have_not_recovered(site, clock):
+    old = Upstream([clock.ago(days=11)])
+    site.start(dated_seed(old, "a"), dated_seed(old, "b"))
+    for run in (True, False, True):
+        site.after(hours=3, run=run)
+    assert site.pager[1]["subject"] == "2 seeds are no longer critical: a and b"

@@ -38,3 +38,13 @@ def test_another_writers_publishes_become_runs(served, clock):
         for _ in range(2):
             Sweeper(client.live, HOUR).sweep()
     assert len(client.get("/api/history/it").json()["runs"]) == 2
+
+
+def test_time_out_of_the_file_is_not_observed_and_forgetting_hides_none(served, clock, cli):
+    for text in ("[seeds.it]", "[seeds.other]", "[seeds.it]", "[seeds.it]"):
+        clock.advance(minutes=10)
+        client = served(text)
+        Sweeper(client.live, HOUR).sweep()
+        cli("forget", "it")
+    statuses = client.get("/api/history/it").json()["statuses"]
+    assert [stretch["status"] for stretch in statuses] == ["EMPTY", "NOT_OBSERVED", "EMPTY"]

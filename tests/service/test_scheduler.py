@@ -106,7 +106,12 @@ def test_an_abandoned_run_releases_its_lease(scheduling):
 def test_a_changed_file_is_taken_up_and_a_broken_one_is_not(live, configure):
     state = live("[seeds.a]")
     store = state.config.store
-    for text, names in [("[seeds.a]\n[seeds.b]", "ab"), ("[seeds.", "ab"), ("[seeds.c]", "c")]:
+    for text, names in [
+        ("[seeds.a]\n[seeds.b]", "ab"),
+        ("[seeds.", "ab"),
+        ("[seeds.c]", "c"),
+        ("", "c"),
+    ]:
         configure(text)
         for _ in range(2):
             state.reload()
@@ -123,3 +128,16 @@ def test_run_due_from_cron(cli, configure):
         "published",
         "OK",
     ]
+
+
+def test_seeds_that_begin_to_hang_do_not_take_every_slot(scheduling, clock):
+    gate, healthy = threading.Event(), Upstream([1])
+    hanging = [Seed(f"a{n}", fetch=lambda run: gate.wait()) for n in range(3)]
+    scheduler = scheduling(*hanging, Seed("b", fetch=healthy), text="concurrency = 2")
+    scheduler.tick()
+    assert list(scheduler.running) == ["a0", "a1"]
+    clock.advance(seconds=11)
+    scheduler.tick()
+    assert eventually(lambda: healthy.calls) == 1
+    gate.set()
+    scheduler.finish(60)

@@ -68,6 +68,8 @@ def test_as_people_save_it(table, content):
         ("y,Quarter,v\n2025,3,1\n2025,4,1", "date = [1, 2]", "2025-12-31"),
         ("geo,2024,2025\nDE,1,:\nFR,1,2", 'layout = "wide"\nwhere.geo = "de"', "2024-12-31"),
         ("Year,Q1,Q2,Q3,Q4,Annual\n2025,1,2,,,3", 'layout = "grid"', "2025-06-30"),
+        ("Year;Q1;Q2;Q3;Q4\n2025,0;1,5;;;", 'layout = "grid"', "2025-03-31"),
+        ("geo,2024,2025\nDE,1,\nTotal,1,0", 'layout = "wide"', "2024-12-31"),
         ("id,d\n1,2026-01-02\n2,2026-01-01\nLast updated,2026-05-01", "date = 2", "2026-01-02"),
     ],
 )

@@ -76,6 +76,8 @@ def served_report(url: str) -> dict[str, Any]:
         report: dict[str, Any] = fetch_once(Seed("check", timeout="20s"), ask, Secrets({}))
         if entries_of(report) is None:
             raise FetchError("its answer has no checks")
+        if isinstance(summary := report.get("summary"), dict) and summary.get("total") == 0:
+            raise FetchError("it has no seeds")
         made = read_date(report.get("checkedAt"))
         if made and made < time.time() * SECOND - _OLDEST:
             raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")

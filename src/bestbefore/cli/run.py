@@ -12,10 +12,13 @@ from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
 from bestbefore.config import Config
 from bestbefore.core.due import is_due
 from bestbefore.core.errors import ConfigError, StoreError
+from bestbefore.core.moments import MINUTE
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed
 from bestbefore.runner.run import OneRun, RunResult
 from bestbefore.runner.threads import run_blocking
+
+_CRON_PATIENCE = 16 * MINUTE
 
 
 def run(*names: str, due: bool = False, strict: bool = False, common: Common = COMMON) -> int:
@@ -44,14 +47,19 @@ def run(*names: str, due: bool = False, strict: bool = False, common: Common = C
 
 
 def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
-    from bestbefore.service.cron import then_sweep
     from bestbefore.service.live import Live
+    from bestbefore.service.sweeper import Sweeper
     from bestbefore.service.timetable import last_runs
 
     live = Live(config)
-    with then_sweep(live):
+    try:
         due = [s for s, last in last_runs(seeds, config.store) if is_due(s, last, live.now())]
-        return run_all(due, config, only_if_due=True)
+        results = run_all(due, config, only_if_due=True)
+    except StoreError:
+        Sweeper(live, _CRON_PATIENCE).sweep()  # which pages for it
+        raise
+    Sweeper(live, _CRON_PATIENCE).sweep()
+    return results
 
 
 def run_all(

@@ -10,6 +10,7 @@ from bestbefore.core.dates.stamp import Stamp
 from bestbefore.core.progress import Progress
 
 HISTORY_LIMIT = 1000
+NOT_OBSERVED = "NOT_OBSERVED"
 
 Outcome = Literal["published", "kept", "failed", "busy"]
 

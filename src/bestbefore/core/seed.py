@@ -21,7 +21,7 @@ from bestbefore.core.schedule import Cron, Every
 Length = str | timedelta | Budget
 Hook = Callable[[Any], Any]
 
-OWN_KINDS = ("run", "runs", "memory", "parts", "advances", "changes")
+OWN_KINDS = ("run", "runs", "memory", "parts", "advances")
 DATED_BUDGETS = ("max_content_age", "max_part_age")
 _HOURLY = Every(Budget.parse("1h"))
 _WHILE_LEARNING = Budget.parse("30d")

@@ -16,7 +16,7 @@ def kind_of(found: Download) -> str:
     start = _start(found)
     if is_html(start):
         return "page"
-    if re.match(r"\s*(\{|\[\s*[\[\]{\"\d-])", start):
+    if re.match(r"\s*(```json|(//.*\s*)?\{|\[\s*[\[\]{\"\d-])", start):
         is_feed = re.search(r'"version"\s*:\s*"https?:\\?/\\?/jsonfeed', start)
         return "feed" if is_feed else "json"
     return "feed" if re.match(r"\s*<|[^<]{0,2000}<(\?xml|rss|feed)\b", start) else "table"

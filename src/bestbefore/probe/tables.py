@@ -11,7 +11,7 @@ from bestbefore.sources.table import layouts
 from bestbefore.sources.table.cells import Row, sheets
 from bestbefore.sources.table.layouts import DateColumns, Mismatch, cell
 
-_FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?")
+_FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I)
 _MAIN_VALUES = ("value", "obsvalue", "total", "close", "price", "rate", "wert", "valor")
 _MOST_COLUMNS = 60
 _WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period", re.IGNORECASE)

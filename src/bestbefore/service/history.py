@@ -6,12 +6,10 @@ from typing import Any, NamedTuple
 
 from bestbefore.core.check import RANK, SEVERITY
 from bestbefore.core.moments import MINUTE, iso
-from bestbefore.core.records import HISTORY_LIMIT, Advance, Attempt, Change
+from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Advance, Attempt, Change
 from bestbefore.core.seed import Seed
 from bestbefore.service.logbook import read_logbook
 from bestbefore.stores.store import Store
-
-NOT_OBSERVED = "NOT_OBSERVED"
 
 
 class Stretch(NamedTuple):

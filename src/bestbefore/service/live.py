@@ -43,6 +43,8 @@ class Live:
         self._loaded = self._seen
         try:
             new = load_config(old.path)
+            if old.seeds and not new.seeds:
+                raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:
                 new.store, new.store_is_given = old.store, old.store_is_given
             senders, heartbeat, address = (

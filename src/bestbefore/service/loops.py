@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from bestbefore.core.errors import BestBeforeError
 from bestbefore.core.moments import MINUTE, SECOND
 from bestbefore.logs import describe, log
+from bestbefore.service.alerts import senders
 from bestbefore.service.live import Live
 from bestbefore.service.scheduler import Scheduler
 from bestbefore.service.sweeper import Sweeper
@@ -60,3 +61,5 @@ def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
         for thread in threads:
             thread.join(2)
         scheduler.finish(_TIME_TO_FINISH)
+        if sweeper.postman.busy:  # or the next instance would send the message again
+            threads[1].join(senders.SECONDS)

@@ -4,7 +4,7 @@ import msgspec
 
 from bestbefore.config import Config
 from bestbefore.core.moments import DAY, SECOND
-from bestbefore.core.records import HISTORY_LIMIT, Attempt, Change
+from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Attempt, Change
 from bestbefore.report import Report
 from bestbefore.service.logbook import NAMES_KEY, Logbook, Standing
 from bestbefore.stores.protocol import Append, Put, Write
@@ -25,7 +25,7 @@ class Observer:
     def observe(self, config: Config, report: Report, book: Logbook, store: Store) -> list[Write]:
         """Bring the logbook up to date, and return what goes into the seeds' own histories."""
         now, last = report.at, book.observed[-1][1] if book.observed else 0
-        new, writes = self._newcomers(config, store)
+        new, writes = self._newcomers(config, store, now)
         for name, check in report.checks.items():
             before = book.standings.get(name)
             was = (before.status, before.cause) if before else ("OK", None)
@@ -49,13 +49,18 @@ class Observer:
         """The writes went through."""
         self._introduced = config
 
-    def _newcomers(self, config: Config, store: Store) -> tuple[set[str], list[Write]]:
+    def _newcomers(self, config: Config, store: Store, now: int) -> tuple[set[str], list[Write]]:
         if config is self._introduced:
             return set(), []
         (value,), _ = store.read([NAMES_KEY])
-        known = decoded(value, set[str], NAMES_KEY) or set()
-        new = config.by_name.keys() - known
-        return new, [Put(NAMES_KEY, msgspec.json.encode(known | new))] if new else []
+        known = decoded(value, dict[str, str], NAMES_KEY) or {}
+        present = {seed.name: seed.own_key("changes") for seed in config.seeds}
+        if known == present:
+            return set(), []
+        writes: list[Write] = [Put(NAMES_KEY, msgspec.json.encode(present))]
+        left = set(known.values()) - set(present.values())
+        writes += [_entry(key, Change(now, NOT_OBSERVED)) for key in left]
+        return {name for name, key in present.items() if known.get(name) != key}, writes
 
     def _others_publishes(
         self, config: Config, report: Report, since: int, new: set[str]

@@ -27,7 +27,8 @@ class _Job:
 
     def __init__(self, seed: Seed, live: Live, slow: bool) -> None:
         self.seed, self.slow = seed, slow
-        self.stuck_at = live.now() + 2 * seed.timeout.ms + _STUCK
+        self.started = live.now()
+        self.stuck_at = self.started + 2 * seed.timeout.ms + _STUCK
         self._run = OneRun(seed, live.config.store, live.clock)
         self._task: asyncio.Task[object] | None = None
         self.done: Future[RunRecord | None] = daemons.submit(self._work)
@@ -82,9 +83,12 @@ class Scheduler:
         return min(upcoming, default=SECOND) / SECOND
 
     def _open_queues(self, config: Config, now: int) -> list[list[tuple[int, str]]]:
-        active = [job.slow for job in self.running.values() if job.stuck_at > now]
-        room = {False: len(active) < config.concurrency}
-        room[True] = room[False] and sum(active) < config.concurrency * 0.75
+        active = [job for job in self.running.values() if job.stuck_at > now]
+        slow = sum(job.slow or now - job.started > _SLOW for job in active)
+        # A host that begins to hang fills slots with seeds that were quick. They get company.
+        surprises = min(slow - sum(job.slow for job in active), config.concurrency)
+        room = {False: len(active) - surprises < config.concurrency}
+        room[True] = len(active) < config.concurrency and slow < config.concurrency * 0.75
         return [queue for slow, queue in self._queues.items() if queue and room[slow]]
 
     def _enqueue(self, seed: Seed, record: RunRecord | None, now: int, slow: bool) -> None:

@@ -30,9 +30,10 @@ class Sweeper:
         self._live = live
         self._may_improvise = may_improvise
         self._own_store: Store | None = None
-        self._postman = outbox.Postman()
+        self.postman = outbox.Postman()
         self.observer = Observer(patience)
-        self.outage = Outage()
+        self._outage_file = live.config.folder / f".{live.config.path.stem}-outage.json"
+        self._outage = Outage.recalled(self._outage_file)
 
     def sweep(self) -> None:
         """Raises StoreError, after it has dealt with the outage."""
@@ -47,10 +48,14 @@ class Sweeper:
                 )
                 live.note("The store", trouble)
                 return
-            self.outage.goes_on(describe(error), live.senders, config.damping.ms, live.now())
+            if live.senders:
+                self._outage.goes_on(describe(error), live.senders, config.damping.ms, live.now())
+                self._outage.remember(self._outage_file)
             raise
-        self.outage.is_over(live.senders, config.damping.ms, live.now())
-        if completed and live.heartbeat:
+        if self._outage.began:
+            self._outage.is_over(live.senders, config.damping.ms, live.now())
+            self._outage.remember(self._outage_file)
+        if completed and live.heartbeat and config.seeds:
             live.note("The heartbeat", _ping(live.heartbeat))
 
     def _take_turn(self, config: Config, state: Store) -> bool:
@@ -73,7 +78,7 @@ class Sweeper:
             return False
         self.observer.stored(config)
         if any(message.not_before <= report.at for message in messages):
-            self._postman.deliver(state, self._lease(), senders, report.at)
+            self.postman.deliver(state, self._lease(), senders, report.at)
         return True
 
     def _alerts(self, config: Config, report: Report, book: Logbook) -> list[Message]:

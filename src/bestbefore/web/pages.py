@@ -80,7 +80,7 @@ def overview(request: Request) -> Response:
         "overview.html",
         503 if report.blind else 200,
         overall=report.overall,
-        undelivered=undelivered(config.store) if config.targets else [],
+        undelivered=undelivered(config.store, config.targets) if config.targets else [],
         counts=Counter(check.severity for check in report.checks.values()),
         rows=found[(page - 1) * _ROWS : page * _ROWS],
         search=search,

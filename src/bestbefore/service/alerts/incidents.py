@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from bestbefore.core.check import Check
 from bestbefore.core.due import due_at
+from bestbefore.core.errors import unanswered_host
 from bestbefore.core.moments import DAY, HOUR, MINUTE
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts
@@ -96,7 +97,8 @@ class Tracker:
             return max(incident.level, Level.DEGRADED)
         if check.severity == "ok":
             return Level.WELL
-        if self.offline and check.cause == "publisher":  # for all we know, it has posted
+        if self.offline and check.cause == "publisher" and not self._seeds[name].watched:
+            # For all we know, it has posted.
             return min(incident.level, Level.PAGED_CONTENT)
         paged = self._seeds[name].page_on_stale_content and _content_is_stale(check)
         return Level.PAGED_CONTENT if paged else Level.DEGRADED
@@ -188,21 +190,23 @@ def _content_is_stale(check: Check) -> bool:
 
 
 def _we_are_offline(report: Report) -> bool:
-    """The latest tries, of more than one seed, all got no answer at all."""
-    tried = [
-        facts
-        for facts in report.facts.values()
-        if facts.record and not facts.reported and facts.record.last.at > report.at - HOUR
-    ]
-    cut_off = [facts.record.last.at for facts in tried if facts.record and _is_cut_off(facts)]
-    reached = [f.record.last.at for f in tried if f.record and not _is_cut_off(f)]
-    return len(cut_off) > 1 and max(reached, default=0) < sorted(cut_off)[-2] - MINUTE
+    """The latest tries, at more than one host, all got no answer at all."""
+    cut_off: dict[str, int] = {}
+    reached = 0
+    for facts in report.facts.values():
+        if facts.record and not facts.reported and (at := facts.record.last.at) > report.at - HOUR:
+            hosts = _unanswered(facts)
+            cut_off |= {host: max(at, cut_off.get(host, 0)) for host in hosts}
+            reached = reached if hosts else max(reached, at)
+    return len(cut_off) > 1 and reached < sorted(cut_off.values())[-2] - MINUTE
 
 
-def _is_cut_off(facts: Facts) -> bool:
+def _unanswered(facts: Facts) -> list[str]:
+    """The hosts of its last run, if none of them answered."""
     assert facts.record
     failing, parts = facts.record.failing, facts.meta.parts if facts.meta else None
     errors = [facts.record.last.error or ""]
     if parts and len(failing) == len(parts):
         errors = [failure.error for failure in failing.values()]
-    return all("could not be reached" in error or "timed out" in error for error in errors)
+    hosts = [host for error in errors if (host := unanswered_host(error))]
+    return hosts if len(hosts) == len(errors) else []

@@ -18,6 +18,7 @@ from bestbefore.service.alerts.incidents import Incident, Level, Told
 
 Kind = Literal["failure", "warning", "success", "info"]
 
+_GONE = 5 * MINUTE  # from the file: not just while instances take up a change
 _IN_FULL, _BY_NAME = 5, 200
 # Each service has its own markup and mentions, so the signs of all give way to look-alikes.
 _HARMLESS = str.maketrans("<>[]@`*~|\\", "\u2039\u203a()\uff20'\u2217\u223c\u00a6\u2216")
@@ -81,10 +82,12 @@ class Composer:
         least = Level.PAGED_CONTENT if target.only_critical else Level.DEGRADED
         news, going_on, over, remind = [], [], [], False
         for name, incident in self.incidents.items():
-            if name not in self.seeds or self.report.checks[name].muted:
-                continue
             told = incident.told.get(target.id)
-            if incident.level < least or not (told or target.selection.covers(self.seeds[name])):
+            if name not in self.seeds:
+                over += [name] if told and self.report.at - incident.seen > _GONE else []
+            elif self.report.checks[name].muted:
+                continue
+            elif incident.level < least or not (told or target.selection.covers(self.seeds[name])):
                 over += [name] if told else []
             elif incident.better_since:  # it may be over, so it is neither news nor going on
                 continue
@@ -105,7 +108,8 @@ class Composer:
             (name,) = names
             worse = not reminder and target.id in self.incidents[name].told
             title = f"{name} is {'still ' * reminder}{'now ' * worse}{checks[name].status}"
-        paragraphs = [_OFFLINE] if self.offline else []
+        ours = self.offline and not all(self.seeds[name].watched for name in names)
+        paragraphs = [_OFFLINE] if ours else []
         paragraphs += [self._about(name, reminder) for name in names[:_IN_FULL]]
         if rest := names[_IN_FULL:]:
             paragraphs.append(f"Also {listed(rest, _BY_NAME)}.{self._link()}")
@@ -134,10 +138,19 @@ class Composer:
         for name in names[:_BY_NAME]:
             incident = self.incidents[name]
             state = "is no longer critical" if incident.level else "has recovered"
-            lines.append(f"{name} {state}, after {_length(incident.ended - incident.began)}")
+            ended = incident.ended
+            if name not in self.seeds:
+                state, ended = "is no longer watched", incident.seen
+            lines.append(f"{name} {state}, after {_length(ended - incident.began)}")
         if len(names) == 1:
             return lines[0], f"{lines[0]}.{self._link(names[0])}"
-        title = f"{counted(len(names), 'seed')} have recovered: {listed(names, 3)}"
+        state = (
+            "are no longer critical"
+            if any(self.incidents[n].level for n in names)
+            else "have recovered"
+        )
+        state = state if all(name in self.seeds for name in names) else "need no more attention"
+        title = f"{counted(len(names), 'seed')} {state}: {listed(names, 3)}"
         return title, ".\n".join(lines) + f".{self._link()}"
 
     def _link(self, name: str = "") -> str:

@@ -1,7 +1,9 @@
-"""The one page for a store that is down. It cannot be kept in the store, so it is kept here."""
+"""The one page for a store that is down. It cannot be kept in the store, so a file has it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
 from bestbefore.core.moments import MINUTE
@@ -9,12 +11,28 @@ from bestbefore.core.words import roughly
 from bestbefore.logs import log
 from bestbefore.service.alerts.messages import Kind, Message, harmless
 from bestbefore.service.alerts.senders import Sender
+from bestbefore.stores.store import decoded
 
 
 class Outage(Struct, rename="camel", omit_defaults=True):
     began: int | None = None
     ended: int | None = None
     told: list[str] = []
+
+    @classmethod
+    def recalled(cls, file: Path) -> "Outage":
+        return (decoded(file.read_bytes(), cls, str(file)) if file.exists() else None) or cls()
+
+    def remember(self, file: Path) -> None:
+        try:
+            if self.began:
+                file.write_bytes(msgspec.json.encode(self))
+            elif file.exists():
+                file.unlink()
+        except OSError as error:
+            log.warning(
+                "%s cannot be written, so only this process knows of the outage: %s", file, error
+            )
 
     def goes_on(self, problem: str, senders: Mapping[str, Sender], damping: int, now: int) -> None:
         self.began, self.ended = self.began or now, None

@@ -1,12 +1,14 @@
 """Messages wait in the store until their target has taken them, so a crash can only repeat one."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 import msgspec
 
 from bestbefore.core.moments import DAY, MINUTE, SECOND
+from bestbefore.core.routing import Target
 from bestbefore.core.words import counted
 from bestbefore.logs import log
 from bestbefore.runner.lease import release
@@ -19,6 +21,7 @@ from bestbefore.stores.store import Store, decoded
 KEY = "bestbefore:outbox"
 
 _MOST_WAITING = 500  # for each target
+_UNACCEPTABLE = re.compile(r"\b(400|413|414|422)\b")
 _FIRST_RETRY, _LONGEST_RETRY = 10 * SECOND, 5 * MINUTE
 
 
@@ -43,7 +46,7 @@ def trimmed(messages: list[Message], senders: Mapping[str, Sender], now: int) ->
     return kept
 
 
-def undelivered(store: Store) -> list[str]:
+def undelivered(store: Store, targets: Sequence[Target]) -> list[str]:
     """A sentence for each target that is failing."""
     (value,), _ = store.read([KEY])
     messages = messages_in(value)
@@ -51,7 +54,7 @@ def undelivered(store: Store) -> list[str]:
     return [
         f"{m.error}; {counted(waiting[m.target], 'message')} waiting, after {m.tries} tries"
         for m in messages
-        if m.error
+        if m.error and any(target.id == m.target for target in targets)
     ]
 
 
@@ -59,6 +62,7 @@ class Postman:
     """Each target gets its messages in order, and none waits for another."""
 
     def __init__(self) -> None:
+        self.busy = False
         self._delivered: set[str] = set()  # but not yet struck off in the store
 
     def deliver(self, store: Store, lease: Lease, senders: Mapping[str, Sender], now: int) -> None:
@@ -66,6 +70,7 @@ class Postman:
             return
         messages = [m for m in messages_in(found[0]) if m.id not in self._delivered]
         sending: dict[Future[str | None], Message] = {}
+        self.busy = True
         try:
             while True:
                 busy = {message.target for message in sending.values()}
@@ -86,6 +91,8 @@ class Postman:
         except Exception:
             release(lease, store)
             raise
+        finally:
+            self.busy = False
 
     def _settle(self, message: Message, sender: Sender, problem: str | None, now: int) -> None:
         if problem is None:
@@ -94,5 +101,8 @@ class Postman:
             return
         message.not_before = now + min(_FIRST_RETRY * 2 ** min(message.tries, 9), _LONGEST_RETRY)
         message.tries += 1
+        if message.tries > 1 and _UNACCEPTABLE.search(problem):  # or it would hold up all the rest
+            link = message.body.rpartition("\n")[2]
+            message.body = f"{message.title}\n{link}" if link.startswith("http") else message.title
         message.error = f"{sender.name} failed: {problem.rstrip('.')}"
         log.error("%s; it will be tried again", message.error)

@@ -63,8 +63,10 @@ class Sender:
         return services
 
     def _notify(self, service: Any, message: Message) -> str | None:
-        from apprise import Apprise
+        from apprise import Apprise, OverflowMode
 
+        if service.overflow_mode == OverflowMode.UPSTREAM:  # some refuse what is too long for them
+            service.overflow_mode = OverflowMode.TRUNCATE
         with Apprise(service).notify(
             message.body,
             message.title,

@@ -19,6 +19,8 @@ _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # a spreadsheet's count of days, 19
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
 )
+_NEEDLESS_ZEROS = re.compile(r"^(\d+)[.,]0+$")
+_TOTALS = ("total", "totals", "sum", "grandtotal")
 _NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week", re.I)}
 
 
@@ -28,6 +30,11 @@ class Mismatch(FetchError):
 
 def cell(row: Row, position: int) -> str:
     return row[position] if position < len(row) else ""
+
+
+def _whole(text: str) -> str:
+    """`2024.0`, which has been through a program that took it for a figure."""
+    return _NEEDLESS_ZEROS.sub(r"\1", text) if len(text) < 8 else text
 
 
 @dataclass
@@ -40,12 +47,12 @@ class DateColumns:
 
     def text(self, row: Row) -> str:
         if len(self.positions) == 1:
-            text = cell(row, self.positions[0])
+            text = _whole(cell(row, self.positions[0]))
             if len(text) < 20 and _SERIAL.fullmatch(text):
                 moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
                 return moment.isoformat().removesuffix("T00:00:00")
             return text
-        pieces = [cell(row, position).removesuffix(".0") for position in self.positions]
+        pieces = [_whole(cell(row, position)) for position in self.positions]
         if not all(pieces[1:]):
             return ""
         pieces[0] = self._above = pieces[0] or self._above
@@ -62,6 +69,7 @@ class Plan:
     headings: Row
     date: DateColumns | None = None
     periods: dict[int, str] = field(default_factory=dict)  # by column, where the header has them
+    has_details: bool = False  # rows that are no totals
     value: int | None = None
     group: int | None = None
     where: dict[int, set[str]] = field(default_factory=dict)
@@ -72,6 +80,8 @@ class Plan:
             return
         group = None if self.group is None else cell(row, self.group)
         if self.periods:
+            if self.has_details and not self.where and key_of(row[0]) in _TOTALS:
+                return  # a sum of nothing is 0, which looks like a figure
             filled = [label for at, label in self.periods.items() if _has_figure(cell(row, at))]
             dated = sum(into.date(f"{date} {label}".strip(), group) for label in filled) > 0
         elif not self._has_value(row):
@@ -159,7 +169,8 @@ def wide(head: list[Row], spelling: Spelling) -> Plan:
     if not most:
         raise Mismatch('no row has periods for headings, as layout = "wide" needs')
     at = next(at for at, periods in enumerate(rows) if len(periods) > most / 2)
-    return Plan(at + 1, head[at], periods=rows[at])
+    details = any(key_of(row[0]) not in _TOTALS and any(row[1:]) for row in head[at + 1 :])
+    return Plan(at + 1, head[at], periods=rows[at], has_details=details)
 
 
 def is_label(text: str, spelling: Spelling) -> bool:
@@ -188,7 +199,9 @@ def grid(head: list[Row], spelling: Spelling) -> Plan:
             periods = {p: c for p, c in labels.items() if plain.unit_of(f"2000 {c}") == unit}
             if len(set(periods.values())) >= 4:
                 below = head[at + 1 : at + 6]
-                years = (p for r in below for p, c in enumerate(r) if plain.unit_of(c) == "year")
+                years = (
+                    p for r in below for p, c in enumerate(r) if plain.unit_of(_whole(c)) == "year"
+                )
                 year = next((p for p in years if p not in periods), 0)
                 return Plan(at + 1, row, DateColumns([year]), periods)
     raise Mismatch('no row has months or quarters for headings, as layout = "grid" needs')

@@ -1,0 +1,58 @@
+"""Coverage-guided fuzzing of the parsers that are ours. Needs `pip install atheris`.
+
+Usage: python -m bench.fuzz -max_total_time=600 [FOLDER OF SAMPLES]
+"""
+
+import io
+import math
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["bestbefore"]):
+    from bestbefore import BestBeforeError, Budget, read_date, read_feed
+    from bestbefore.catalog._think_global_health import alerts_in
+    from bestbefore.core.declaration import Declaration
+    from bestbefore.core.documents import parse_json
+    from bestbefore.core.envelope import read_meta
+    from bestbefore.core.progress import path
+    from bestbefore.probe import documents, kinds, tables
+    from bestbefore.sources.download import Download
+    from bestbefore.sources.json import JsonSource
+    from bestbefore.sources.table import TableSource
+
+
+def as_guessed(kind, settings, content):
+    source = kind(Declaration("it", settings), Path())
+    data = source.read(Download(io.BytesIO(content)), math.inf)
+    return source.count(source.public(data)), source.has_dates and list(source.dates(data))
+
+
+def table(content):
+    as_guessed(TableSource, tables.guess(io.BytesIO(content), {}).settings, content)
+
+
+def document(content):
+    as_guessed(JsonSource, documents.guess(parse_json(content), {}).settings, content)
+
+
+def page(content):
+    kinds.kind_of(Download(io.BytesIO(content)))
+    kinds.feed_link(Download(io.BytesIO(content)))
+
+
+def one_input(content):
+    text = content.decode(errors="replace")
+    for parse in (table, document, page, read_feed, read_meta):
+        with suppress(BestBeforeError):  # a refusal is an answer
+            parse(content)
+    for parse in (read_date, Budget.parse, path, alerts_in):
+        with suppress(BestBeforeError):
+            parse(text)
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, one_input)
+    atheris.Fuzz()
