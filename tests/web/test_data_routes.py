@@ -5,6 +5,7 @@ from bestbefore import load_config, run_seed
 from bestbefore.service.live import Live
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
+from tests.support import ms, put
 
 
 @pytest.fixture
@@ -51,3 +52,18 @@ def test_an_unchanged_payload_is_a_304_that_still_tells_its_age(client):
     reply = client.get("/api/data/outbreaks", headers={"If-None-Match": tag})
     assert (reply.status_code, reply.headers["x-content-age-min"]) == (304, "15840")
     assert reply.headers["x-seed-status"] == "STALE_CONTENT"
+
+
+def test_the_compact_report_is_shared_for_a_second_at_most(served, clock):
+    client = served("[seeds.it]")
+
+    def overall():
+        return client.get("/api/health?compact=1").json()["overall"]
+
+    assert overall() == "critical"
+    put(client.live.config.store, {"seed:it": "[1]", "seed-meta:it": {"fetchedAt": ms(clock())}})
+    assert overall() == "critical"
+    clock.advance(seconds=1)
+    assert overall() == "ok"
+    client.post("/api/report/it", json={"error": "no"})
+    assert overall() == "critical"

@@ -28,6 +28,7 @@ COMMANDS = {
     "get": ("stored:get", "Print a seed's stored data."),
     "forget": ("stored:forget", "Drop what is stored for a seed or a part."),
     "serve": ("serve:serve", "Run seeds on schedule; serve the dashboard and the routes."),
+    "worker": ("worker:worker", "Run seeds that `serve` hands out through a broker."),
 }
 
 

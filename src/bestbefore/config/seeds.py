@@ -29,6 +29,7 @@ _EXPANDED = frozenset(SEED_SETTINGS) - {"proxy"}  # which is a credential, and w
 TOP_SETTINGS = (
     "store",
     "mirror",
+    "broker",
     "concurrency",
     "public",
     "public_url",

@@ -1,24 +1,53 @@
 """What the parts of a running server share: the configuration of the moment, and its troubles."""
 
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from bestbefore.config import Config, load_config
 from bestbefore.config.file import stamp_of
-from bestbefore.core.errors import ConfigError
+from bestbefore.core.errors import ConfigError, require
 from bestbefore.core.moments import Clock, to_ms
 from bestbefore.logs import describe, log
 from bestbefore.service.alerts.senders import senders_of
+from bestbefore.stores import open_store
+
+if TYPE_CHECKING:
+    from bestbefore.service.broker import Broker
 
 
 class Live:
-    def __init__(self, config: Config, clock: Clock | None = None) -> None:
-        self.config = config
+    """Without `alerting` it needs none of the alerts' secrets."""
+
+    def __init__(
+        self, config: Config, clock: Clock | None = None, *, alerting: bool = True
+    ) -> None:
         self.clock = clock or (lambda: datetime.now(UTC))
-        self.senders = senders_of(config)
-        self.heartbeat = config.url("heartbeat")
-        self.address = config.url("public_url")  # for links; a server without one puts in its own
+        self.address: str | None = None  # for links; a server without a `public_url` puts its own
+        self._alerting = alerting
+        self._adopt(config)
         self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock
         self._loaded = self._seen = config.stamp
+
+    def _adopt(self, config: Config) -> None:
+        """All of it, or with a ConfigError none."""
+        senders = senders_of(config) if self._alerting else {}
+        heartbeat = config.url("heartbeat") if self._alerting else None
+        self.address = config.url("public_url") or self.address
+        self.config, self.senders, self.heartbeat = config, senders, heartbeat
+
+    def broker(self) -> "Broker | None":
+        if (url := self.config.text("broker")) is None:
+            return None
+        try:
+            if not url.startswith(("redis://", "rediss://")):
+                raise ConfigError("it must be a URL that starts with redis:// or rediss://")
+            require("celery", extra="celery")
+            open_store(url)  # to check the URL
+        except ConfigError as error:
+            raise ConfigError(error.problem, setting="broker") from None
+        from bestbefore.service.broker import Broker
+
+        return Broker(url)
 
     def now(self) -> int:
         return to_ms(self.clock())
@@ -47,15 +76,9 @@ class Live:
                 raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:
                 new.store, new.store_is_given = old.store, old.store_is_given
-            senders, heartbeat, address = (
-                senders_of(new),
-                new.url("heartbeat"),
-                new.url("public_url"),
-            )
-            log.info("reloaded %s: %d seed(s) in %s", new.path, len(new.seeds), new.store)
+            log.info("reloading %s: %d seed(s) in %s", new.path, len(new.seeds), new.store)
+            self._adopt(new)
         except ConfigError as error:
             self.note("The configuration", f"{describe(error)}. The one before stays in force.")
         else:
-            self.config, self.senders, self.heartbeat = new, senders, heartbeat
-            self.address = address or self.address
             self.note("The configuration", None)

@@ -9,6 +9,7 @@ from bestbefore.core.errors import BestBeforeError
 from bestbefore.core.moments import MINUTE, SECOND
 from bestbefore.logs import describe, log
 from bestbefore.service.alerts import senders
+from bestbefore.service.dispatcher import Dispatcher
 from bestbefore.service.live import Live
 from bestbefore.service.scheduler import Scheduler
 from bestbefore.service.sweeper import Sweeper
@@ -21,7 +22,9 @@ _TIME_TO_FINISH = 5
 @contextmanager
 def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
     stopping = threading.Event()
-    scheduler, sweeper = Scheduler(live), Sweeper(live, patience=MINUTE, may_improvise=True)
+    broker = live.broker() if run else None
+    scheduler = Dispatcher(live, broker) if broker else Scheduler(live)
+    sweeper = Sweeper(live, patience=MINUTE, may_improvise=True)
 
     def reload() -> float:
         live.reload()

@@ -48,7 +48,7 @@ def create_app(site: Site) -> Starlette:
             StoreError: _store_is_down,
         },
     )
-    app.state.site = site
+    app.state.site, app.state.recent = site, health.Recent()
     return app
 
 

@@ -26,6 +26,7 @@ async def report(request: Request) -> Response:
     def take() -> Response:
         now = site.live.now()
         take_report(seed, understood(seed, fields, now), site.config.store, now)
+        request.app.state.recent.forget()
         return json_reply(site.report([seed]).checks[seed.name])
 
     return await run_in_threadpool(take)

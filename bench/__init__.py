@@ -1,0 +1,1 @@
+"""Measurements. Speed is judged here, and never in a test."""

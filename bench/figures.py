@@ -1,0 +1,32 @@
+"""A measurement beside its floor."""
+
+import time
+from statistics import median
+from typing import NamedTuple
+
+
+class Figure(NamedTuple):
+    work: str
+    measured: float
+    floor: float
+    unit: str  # a rate is to be at least its target, and anything else at most
+    target: float
+
+    def __str__(self):
+        ratio, is_rate = self.measured / self.floor, self.unit == "/s"
+        met = ratio >= self.target if is_rate else ratio <= self.target
+        amounts = (f"{amount:,.0f} {self.unit}" for amount in (self.measured, self.floor))
+        target = f"{'≥' if is_rate else '≤'} {self.target:g}"
+        cells = self.work, *amounts, f"{ratio:.2f}", target, "met" if met else "**missed**"
+        return f"| {' | '.join(cells)} |"
+
+
+def medians(*functions, rounds=9):
+    """Each one's time in milliseconds. They take turns, so that a busy moment hits all alike."""
+    times = [[] for _ in functions]
+    for _ in range(rounds + 1):
+        for function, taken in zip(functions, times, strict=True):
+            started = time.perf_counter()
+            function()
+            taken.append(1000 * (time.perf_counter() - started))
+    return [median(taken[1:]) for taken in times]
