@@ -110,15 +110,15 @@ def assess(
 
 
 def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:
-    keys = [key for seed in seeds for key in (seed.meta_key, seed.own_key("run"))]
+    keys = [seed.meta_key for seed in seeds] + [seed.run_key for seed in seeds]
     values, sizes = store.read([*keys, MUTES_KEY], [seed.key for seed in seeds])
     mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
     facts: dict[str, Facts] = {}
     doubtful = []
-    for seed, meta, record, size in zip(seeds, values[::2], values[1::2], sizes, strict=True):
+    for seed, meta, record, size in zip(seeds, values, values[len(seeds) :], sizes, strict=False):
         found = facts[seed.name] = _facts(seed, meta, record, size)
-        readable = found.has_data and size != LIST_SIZE and not found.reported
-        if readable and (meta is None or size in _NO_DATA_SIZES):
+        is_doubtful = meta is None or size in _NO_DATA_SIZES
+        if is_doubtful and found.has_data and size != LIST_SIZE and not found.reported:
             doubtful.append(seed)
     if doubtful:
         values, _ = store.read([seed.key for seed in doubtful])
@@ -132,7 +132,7 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
         return Facts(unreadable=meta.reason)
     if isinstance(size, Unreadable):
         return Facts(unreadable=size.reason)
-    facts = Facts(has_data=size != 0)
+    facts = Facts(size != 0)
     if meta is not None:
         facts.meta = read_meta(meta)
         if facts.meta is None:
@@ -140,7 +140,7 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
         elif facts.meta.error:
             facts.meta.error = one_line(facts.meta.error)
     if record is not None:
-        facts.record = decoded(record, RunRecord, seed.own_key("run"))
+        facts.record = decoded(record, RunRecord, seed.run_key)
         if facts.record is None:
             facts.warning = "The record of its last run is unreadable."
         elif seed.watched:

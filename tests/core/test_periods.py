@@ -21,7 +21,9 @@ def test_a_period_counts_from_its_end(label, end):
     assert read_date(label) == end_of(end)
 
 
-@pytest.mark.parametrize("label", ["2024-Q5", "2024M13", "2024-W54", "Jul 24", "Q3", "Total 2024"])
+@pytest.mark.parametrize(
+    "label", ["2024-Q5", "2024M13", "2024-W54", "Jul 24", "Q3", "Total 2024", "*" * 90 + "x"]
+)
 def test_what_is_no_period(label):
     assert read_date(label) is None
 

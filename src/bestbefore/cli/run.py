@@ -17,6 +17,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed
 from bestbefore.runner.run import OneRun, RunResult
 from bestbefore.runner.threads import run_blocking
+from bestbefore.runner.transfer import new_client
 
 _CRON_PATIENCE = 16 * MINUTE
 
@@ -73,22 +74,25 @@ def run_all(
     waiting = iter(seeds)
 
     async def work(show: Callable[[int, list[str]], None]) -> None:
-        for seed in waiting:
-            running.append(seed.name)
-            show(len(results), running)
-            try:
-                result = await OneRun(seed, config.store).result(only_if_due=only_if_due)
-                results[seed.name] = replace(result, data=None)
-            except StoreError as error:
-                errors.append(error)
-                return
-            finally:
-                running.remove(seed.name)
+        async with new_client(None, None) as client:  # so that one run's connection serves the next
+            for seed in waiting:
+                running.append(seed.name)
                 show(len(results), running)
+                try:
+                    one = OneRun(seed, config.store, client=client)
+                    results[seed.name] = replace(
+                        await one.result(only_if_due=only_if_due), data=None
+                    )
+                except StoreError as error:
+                    errors.append(error)
+                    return
+                finally:
+                    running.remove(seed.name)
+                    show(len(results), running)
 
     async def work_together() -> None:
         with _progress(len(seeds)) as show:
-            await asyncio.gather(*(work(show) for _ in range(config.concurrency)))
+            await asyncio.gather(*(work(show) for _ in range(min(config.concurrency, len(seeds)))))
 
     with _stopped_by_sigterm():
         run_blocking(work_together())

@@ -63,6 +63,8 @@ class Budget:
             budget = _parse(text) if isinstance(text, str) else text
         else:
             raise ConfigError(f"{text!r} is not a length of time; {_EXAMPLES}")
+        if not (calendar or timezone):
+            return budget
         name = calendar_name(calendar) if calendar else None
         return budget.within(Calendar(name, zone(timezone) if timezone else None))
 
@@ -87,7 +89,7 @@ class Budget:
 
     def minutes(self, since: int) -> int:
         """The span in whole minutes, rounded up: the form that is stored and reported."""
-        return -(-self.span(since) // MINUTE)
+        return -(-(self.span(since) if self.business_days else self.ms) // MINUTE)
 
     def longest(self) -> int:
         """The span at its longest, give or take a rare run of holidays."""

@@ -4,7 +4,7 @@ Other programs read and write these keys too, so we write one exact form and acc
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -21,27 +21,34 @@ _MIRRORED = frozenset(
 ) | {"newestItemAt", "oldestItemAt", "maxContentAgeMin", "advancedAt", "parts"}
 
 
+_Instant = Annotated[int, msgspec.Meta(gt=0, lt=_LARGEST_INSTANT)]
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=_LARGEST_INSTANT)]
+
+
 class PartMeta(Struct, rename="camel", omit_defaults=True, gc=False):
     """One part of a stored copy. A part that has never answered has no `fetchedAt`."""
 
-    fetched_at: int | None = None
-    newest_item_at: int | None = None
-    max_content_age_min: int | None = None
+    fetched_at: _Instant | None = None
+    newest_item_at: _Instant | None = None
+    max_content_age_min: _Number | None = None
     empty: bool = False  # and allowed to be
 
 
-class Meta(Struct, rename="camel", omit_defaults=True, gc=False):
-    """What is known of a stored copy without reading it."""
+class Meta(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
+    """What is known of a stored copy without reading it. Our own meta decodes straight into it."""
 
-    fetched_at: int | None = None
-    record_count: int | None = None
+    fetched_at: _Instant | None = None
+    record_count: _Number | None = None
     source_version: str = ""
-    newest_item_at: int | None = None
-    oldest_item_at: int | None = None
-    max_content_age_min: int | None = None
-    advanced_at: int | None = None
+    newest_item_at: _Instant | None = None
+    oldest_item_at: _Instant | None = None
+    max_content_age_min: _Number | None = None
+    advanced_at: _Instant | None = None
     parts: dict[str, PartMeta] | None = None
-    error: str | None = None
+    error: str | None = msgspec.field(default=None, name="(never stored)")
+
+
+_decode_our_meta = msgspec.json.Decoder(Meta).decode
 
 
 class Envelope(NamedTuple):
@@ -121,7 +128,10 @@ def meta_ttl(ttl: int | None) -> int | None:
 
 def read_meta(value: bytes) -> Meta | None:
     """None if the value is not a JSON object."""
-    fields = _fields(value)
+    try:
+        return _decode_our_meta(value)
+    except (ValueError, RecursionError):  # then it is another writer's, or no JSON
+        fields = _fields(value)
     if fields is None:
         return None
     if _is_header(fields.get("_seed")):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from bestbefore.core.errors import ConfigError, nearest
@@ -19,6 +20,7 @@ SKEW = HOUR
 Clock = Callable[[], datetime]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ISO_SECONDS = [f"{second:02}Z" for second in range(60)]
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -34,7 +36,12 @@ def from_ms(ms: int) -> datetime:
 
 def iso(ms: int) -> str:
     """`2026-05-04T14:16:47Z`."""
-    return from_ms(ms).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return _iso_minute(ms // MINUTE) + _ISO_SECONDS[ms // SECOND % 60]
+
+
+@lru_cache(maxsize=16384)  # a sweep writes two times for each seed, most of them close together
+def _iso_minute(minute: int) -> str:
+    return from_ms(minute * MINUTE).isoformat()[:17]
 
 
 def parse_iso(text: str) -> int:
@@ -50,7 +57,7 @@ def age(since: int | None, now: int) -> int | None:
     """Minutes since an instant; None if there is none, or it lies too far ahead to believe."""
     if since is None or since > now + SKEW:
         return None
-    return minutes(now - since) if since < now else 0
+    return (now - since + MINUTE // 2) // MINUTE if since < now else 0
 
 
 def zone(name: str) -> tzinfo:

@@ -63,7 +63,7 @@ class RunRecord(_Stored):
     last: Attempt
     failures: int = 0  # in a row
     totals: dict[str, int] = {}  # of runs, by outcome
-    warnings: list[str] = []  # about the copy that is being served
+    warnings: tuple[str, ...] = ()  # about the copy that is being served
     failing: dict[str, Failing] = {}  # by part
     advance_seen: bool = False
     learnt: tuple[str, str | None] | None = None  # an automatic silence budget, and its calendar

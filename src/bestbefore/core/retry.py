@@ -1,7 +1,6 @@
 """The one retry policy, for stores and sources alike: what is tried again, and after how long."""
 
 import random
-from email.utils import parsedate_to_datetime
 
 from bestbefore.core.errors import StoreError
 
@@ -32,6 +31,8 @@ def pause(tries: int, retry_after: float = 0) -> float | None:
 
 def retry_after(header: str | None, now: float) -> float:
     """The seconds that a Retry-After asks for, as a number or as a date; 0 if it is neither."""
+    from email.utils import parsedate_to_datetime
+
     text = (header or "").strip()
     try:
         if text.replace(".", "", 1).isdecimal():

@@ -48,12 +48,25 @@ class Origin(NamedTuple):
     is_empty: Callable[[Any], bool] = is_empty  # of one part's data
 
 
+_IN_CODE = Origin()
+
+
 class Seed:
     """One data set. Without `fetch` or `parts` it is *watched*: another program writes it.
 
     The manual's reference describes each argument. A wrong one raises ConfigError here, not
     when the seed first runs. Treat a seed as immutable: `replace` makes a changed copy.
     """
+
+    # Slots, since a fleet may hold a hundred thousand.
+    __slots__ = (
+        *FUNCTIONS,
+        *("_given", "origin", "name", "watched", "key", "meta_key", "run_key", "ttl", "tags"),
+        *("zone", "calendar", "spelling", "ignore", "schedule", "timeout", "request_interval"),
+        *("max_stale", "max_content_age", "max_part_age", "max_silence", "learns_silence"),
+        *("opted_in", "allow_empty", "min_records", "on_demand", "cascade", "proxy"),
+        *("source_version", "schema_version", "page_on_stale_content"),
+    )
 
     def __init__(
         self,
@@ -104,7 +117,7 @@ class Seed:
             )
         get = declared.get
         self._given = given
-        self.origin = Origin()
+        self.origin = _IN_CODE
         self.name = name
 
         self.fetch: Hook | None = get("fetch", valid.function)
@@ -149,6 +162,7 @@ class Seed:
         self.meta_key = get("meta_key", valid.store_key) or "seed-meta:" + (
             re.sub(r":v\d+$", "", key) if key else name
         )
+        self.run_key = self.own_key("run")
         self.allow_empty = bool(get("allow_empty", valid.flag))
         self.min_records = get("min_records", valid.whole_number)
         self.on_demand = bool(get("on_demand", valid.flag))

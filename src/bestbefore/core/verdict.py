@@ -1,6 +1,6 @@
 """The one classifier: a status is a function of a declaration, the stored facts and the time."""
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from bestbefore.core.check import SEVERITY, Cause, Check, LastRun, Status
 from bestbefore.core.clocks import Clocks
@@ -46,8 +46,8 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
         check.last_run = LastRun(iso(record.last.at), record.last.outcome, record.last.error)
     if facts.warning:
         check.warnings = [facts.warning]
-    elif record and (warnings := record.warnings + _failing_parts(record, now)):
-        check.warnings = warnings
+    elif record and (record.warnings or record.failing):
+        check.warnings = [*record.warnings, *_failing_parts(record, now)] or UNSET
     return check
 
 
@@ -106,14 +106,15 @@ def _who_stopped(seed: Seed, record: RunRecord | None, now: int) -> Cause:
 
 def _reason(facts: Facts, clocks: Clocks, problem: str, now: int) -> str:
     """One sentence that tells of every spent budget, also those that an earlier row outranks."""
-    troubles = [clause for clause in (problem, clocks.uncovered, *clocks.spent) if clause]
     if facts.garbled or (not facts.has_data and (facts.meta is None or facts.reported)):
         sentence = problem
-    elif troubles:
+    elif problem or clocks.uncovered or clocks.spent:
+        troubles = filter(None, (problem, clocks.uncovered, *clocks.spent))
         sentence = f"{clocks.run}, {'and' if clocks.run_spent else 'but'} {', and '.join(troubles)}"
+    elif len(fine := clocks.fine) > 1:
+        sentence = f"{clocks.run}, {', '.join(fine[:-1])}, and {fine[-1]}"
     else:
-        *clauses, last_clause = clocks.run, *clocks.fine
-        sentence = ", ".join([*clauses, f"and {last_clause}"]) if clauses else last_clause
+        sentence = f"{clocks.run}, and {fine[0]}" if fine else clocks.run
     if facts.record and facts.record.failures and not facts.reported:
         last = facts.record.last
         sentence = sentence.replace("the job ran", "the job last published", 1)

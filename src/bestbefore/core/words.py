@@ -51,6 +51,7 @@ def roughly(age_min: int) -> str:
     return counted(ms // YEAR, "year")
 
 
+@lru_cache(maxsize=16384)
 def ago(age_min: int) -> str:
     return f"{roughly(age_min)} ago" if age_min else "just now"
 

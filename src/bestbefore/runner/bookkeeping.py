@@ -50,7 +50,7 @@ def commit(
     """False if the lease has lapsed, and nothing was written."""
     history = seed.own_key("runs")
     bookkeeping: list[Write] = [
-        Put(seed.own_key("run"), msgspec.json.encode(record)),
+        Put(seed.run_key, msgspec.json.encode(record)),
         Put(seed.own_key("memory"), msgspec.json.encode(memory)),
         Append(history, msgspec.json.encode(record.last), _limit(seed)),
     ]

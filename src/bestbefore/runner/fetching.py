@@ -7,8 +7,6 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Container
 from typing import Any
 
-import httpx2
-
 from bestbefore.core.dates.column import WHOLE
 from bestbefore.core.errors import FetchError
 from bestbefore.core.moments import SECOND, from_ms
@@ -28,19 +26,12 @@ PARTS_AT_ONCE = 32
 class Fetch:
     """`turns` is the order of the parts, least recently tried first; fetching updates it."""
 
-    def __init__(
-        self,
-        seed: Seed,
-        previous: Previous,
-        secrets: Secrets,
-        now: int,
-        transport: httpx2.AsyncBaseTransport | None,
-    ) -> None:
-        self._seed = seed
+    def __init__(self, routes: Routes, previous: Previous, secrets: Secrets, now: int) -> None:
+        seed = self._seed = routes.seed
         self._previous = previous
         self._secrets = secrets
         self._now = now
-        self._routes = Routes(seed, secrets, transport)
+        self._routes = routes
         self._conditionals: dict[str, Conditional] = {}
         tried = [name for name in previous.memory.turns if name in seed.parts]
         self.turns = [*(name for name in seed.parts if name not in tried), *tried]
@@ -102,5 +93,6 @@ def fetch_once(seed: Seed, fetch: Callable[[Run], Awaitable[Any]], secrets: Secr
         return await fetch(run)
 
     nothing = Previous(seed, [None] * len(Previous.keys(seed)))
-    once = Fetch(seed.replace(fetch=awaited), nothing, secrets, int(time.time() * SECOND), None)
+    routes = Routes(seed.replace(fetch=awaited), secrets, None)
+    once = Fetch(routes, nothing, secrets, int(time.time() * SECOND))
     return run_blocking(once.within(seed.timeout.ms / SECOND))

@@ -56,7 +56,7 @@ def _one_part(seed: Seed, part: str, previous: Previous) -> list[Write]:
         writes.append(Put(seed.own_key("parts"), msgspec.json.encode(_without(copies, part))))
     if previous.record:
         record = replace(previous.record, failing=_without(previous.record.failing, part))
-        writes.append(Put(seed.own_key("run"), msgspec.json.encode(record)))
+        writes.append(Put(seed.run_key, msgspec.json.encode(record)))
     return writes
 
 

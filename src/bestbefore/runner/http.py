@@ -23,21 +23,28 @@ _CONNECT_SECONDS = 10
 
 
 class Routes:
-    """The connections of one run, which all its parts share."""
+    """The connections of one run, which all its parts share. `lent` ones outlive it."""
 
     def __init__(
-        self, seed: Seed, secrets: Secrets, transport: httpx2.AsyncBaseTransport | None
+        self,
+        seed: Seed,
+        secrets: Secrets,
+        transport: httpx2.AsyncBaseTransport | None,
+        lent: httpx2.AsyncClient | None = None,
     ) -> None:
         self.seed = seed
         self.held_until: dict[str, float] = {}  # by host, after a Retry-After
         self._secrets = secrets
         self._transport = transport
+        self._lent = lent
         self._clients: dict[bool, httpx2.AsyncClient] = {}
         self._closed = False
 
     def client(self, proxied: bool) -> httpx2.AsyncClient:
         if self._closed:
             raise FetchError("the fetch is over, so it can send no more requests")
+        if self._lent and not proxied:
+            return self._lent
         if proxied not in self._clients:
             proxy = self._secrets.expand(self.seed.proxy or "") if proxied else None
             self._clients[proxied] = new_client(self._transport, proxy)
@@ -45,6 +52,8 @@ class Routes:
 
     async def close(self) -> None:
         self._closed = True
+        if self._lent:
+            self._lent.cookies.clear()
         for client in self._clients.values():
             await client.aclose()
 

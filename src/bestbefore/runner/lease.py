@@ -1,9 +1,10 @@
 """The lease, which alone puts the runs of a seed in order."""
 
 import asyncio
+import os
 import random
-import string
 import time
+from base64 import b32encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -17,11 +18,10 @@ from bestbefore.stores.store import Store
 
 _SHORTEST, _LONGEST = 10 * SECOND, 60 * SECOND
 _PATIENCE = 12  # seconds
-_RANDOM = random.SystemRandom()
 
 
 def new_lease(key: str, now: int, ms: int = _LONGEST) -> Lease:
-    suffix = "".join(_RANDOM.choices(string.digits + string.ascii_lowercase, k=6))
+    suffix = b32encode(os.urandom(5))[:6].decode().lower()
     return Lease(f"seed-lock:{key}", f"{now}-{suffix}", ms)
 
 

@@ -21,7 +21,7 @@ class Previous:
         self._seed = seed
         self._value, meta, record, memory, self._copies = values
         self.raw_meta = meta if isinstance(meta, bytes) else None
-        self.record = decoded(record, RunRecord, seed.own_key("run"))
+        self.record = decoded(record, RunRecord, seed.run_key)
         self.memory = decoded(memory, Memory, seed.own_key("memory")) or Memory()
 
     @cached_property

@@ -22,6 +22,7 @@ from bestbefore.core.words import listed
 from bestbefore.logs import SeedLog, describe, one_line
 from bestbefore.runner.bookkeeping import commit, recorded
 from bestbefore.runner.fetching import Fetch
+from bestbefore.runner.http import Routes
 from bestbefore.runner.learning import learn
 from bestbefore.runner.lease import lease_on, release, renewed
 from bestbefore.runner.merging import Merge
@@ -87,13 +88,14 @@ class OneRun:
         clock: Clock | None = None,
         transport: httpx2.AsyncBaseTransport | None = None,
         env: Mapping[str, str] | None = None,
+        client: httpx2.AsyncClient | None = None,
     ) -> None:
         if seed.watched:
             raise ConfigError("it is only watched; give it a source to run it", seed=seed.name)
         self._seed = seed
         self._store = store
-        self._transport = transport
         self._secrets = Secrets(os.environ if env is None else env)
+        self._routes = Routes(seed, self._secrets, transport, client)
         self._log = SeedLog(seed.name)
         self._now = to_ms(clock() if clock else datetime.now(UTC))  # read once, for all it writes
         self._started = time.monotonic()
@@ -120,7 +122,7 @@ class OneRun:
             raise
 
     async def _under_lease(self, previous: Previous) -> RunResult:
-        fetch = Fetch(self._seed, previous, self._secrets, self._now, self._transport)
+        fetch = Fetch(self._routes, previous, self._secrets, self._now)
         merge = Merge(self._seed, previous, self._secrets, self._now)
         try:
             raw = await fetch.within(self._time_left())
@@ -159,7 +161,7 @@ class OneRun:
         turns: list[str],
     ) -> RunResult:
         record = self._record(previous, "published", publication.meta, publication.memory)
-        record.warnings, record.failing = publication.warnings, failing
+        record.warnings, record.failing = tuple(publication.warnings), failing
         learn(self._seed, self._store, record, previous.record, publication.memory)
         try:
             if not self._commit(

@@ -30,7 +30,7 @@ class Advice(NamedTuple):
 
 
 def advise(seed: Seed, store: Store) -> Iterator[Advice]:
-    keys = [seed.own_key("memory"), seed.own_key("run")]
+    keys = [seed.own_key("memory"), seed.run_key]
     values, _ = store.read(keys)
     memory = decoded(values[0], Memory, keys[0]) or Memory()
     present = silence_budget(seed, decoded(values[1], RunRecord, keys[1]))

@@ -54,11 +54,11 @@ class Dispatcher:
         waiting = self._broker.waiting()
         self._out |= dict.fromkeys(waiting & self._out.keys(), now)
         seeds = [config.by_name[name] for name in self._out if name not in waiting]
-        keys = [key for seed in seeds for key in (seed.own_key("run"), lease_on(seed, now).key)]
+        keys = [key for seed in seeds for key in (seed.run_key, lease_on(seed, now).key)]
         values, _ = config.store.read(keys)
         ready = []
         for seed, record, holder in zip(seeds, values[::2], values[1::2], strict=True):
-            due = jittered(seed, decoded(record, RunRecord, seed.own_key("run")), now)
+            due = jittered(seed, decoded(record, RunRecord, seed.run_key), now)
             if seed.watched or due > now:
                 del self._out[seed.name]
                 if not seed.watched:

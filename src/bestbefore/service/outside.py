@@ -59,7 +59,7 @@ def understood(seed: Seed, fields: dict[str, Any], now: int) -> Told:
 
 def take_report(seed: Seed, told: Told, store: Store, now: int) -> None:
     lease = new_lease(f"bestbefore:report:{seed.name}", now, 10 * SECOND)
-    keys = [seed.own_key("run"), seed.own_key("memory")]
+    keys = [seed.run_key, seed.own_key("memory")]
     found = wait_for(lease, keys, store)
     earlier = decoded(found[0], RunRecord, keys[0])
     memory = decoded(found[1], Memory, keys[1]) or Memory()
@@ -81,7 +81,7 @@ def take_report(seed: Seed, told: Told, store: Store, now: int) -> None:
         progress = follow(memory.progress, content, now)
         memory = replace(memory, progress=progress, readings={WHOLE: [reading]})
         record = recorded(seed, earlier, Attempt(lease.holder, now, "published"), meta, memory)
-        record.warnings = progress.warnings(content) if seed.opted_in else []
+        record.warnings = tuple(progress.warnings(content)) if seed.opted_in else ()
         learn(seed, store, record, earlier, memory)
         writes = advance_noted(seed, progress, meta)
     if not commit(seed, store, lease, writes, record, memory):

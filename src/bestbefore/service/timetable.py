@@ -10,7 +10,7 @@ from bestbefore.stores.store import Store, decoded
 def last_runs(seeds: Sequence[Seed], store: Store) -> list[tuple[Seed, RunRecord | None]]:
     """Those that we fetch, each with its record."""
     fetched = [seed for seed in seeds if not seed.watched]
-    keys = [seed.own_key("run") for seed in fetched]
+    keys = [seed.run_key for seed in fetched]
     values, _ = store.read(keys)
     records = (decoded(value, RunRecord, key) for key, value in zip(keys, values, strict=True))
     return list(zip(fetched, records, strict=True))

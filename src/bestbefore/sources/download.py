@@ -1,5 +1,6 @@
 """Getting a source's bytes, from a URL or a path."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -20,6 +21,11 @@ class Download:
 
     file: IO[bytes]
     content_type: str = ""
+
+    def size(self) -> int:
+        size = self.file.seek(0, os.SEEK_END)
+        self.file.seek(0)
+        return size
 
 
 def is_url(place: str) -> bool:

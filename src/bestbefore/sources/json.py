@@ -28,6 +28,7 @@ _NOTICE_FIELDS = frozenset(
 class JsonSource(FileSource):
     kind = "json"
     settings: ClassVar[tuple[str, ...]] = ("headers", "items", "date", "group_by")
+    quick_to_read = 20_000
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)

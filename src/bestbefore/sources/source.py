@@ -60,6 +60,8 @@ class Source(ABC):
 class FileSource(Source):
     """A source that is the bytes at a URL or a path."""
 
+    quick_to_read: ClassVar[int] = 0  # bytes, under which a thread would cost more than it saves
+
     async def fetch(self, place: Any, run: "Run") -> Any:
         from bestbefore.runner.threads import in_thread
         from bestbefore.sources.download import download
@@ -69,7 +71,7 @@ class FileSource(Source):
                 return self.read(found, run.http.deadline)
 
         found = await download(self, place, run)
-        return await in_thread(read)
+        return read() if found.size() < self.quick_to_read else await in_thread(read)
 
     @abstractmethod
     def read(self, found: "Download", deadline: float) -> Any:

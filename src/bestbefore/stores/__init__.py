@@ -37,6 +37,7 @@ def _backend(url: str, folder: Path) -> Backend:
         return SqliteBackend(path if path == MEMORY else str(folder / Path(path).expanduser()))
     if scheme in ("redis", "rediss") and rest:
         require("redis", extra="redis")
+        require("hiredis", extra="redis")
         from bestbefore.stores.redis import RedisWire
 
         return Keyspace(RedisWire(f"{scheme}://{rest}"))

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import redis
+from hiredis import pack_command
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -14,6 +15,8 @@ from bestbefore.core.retry import Transient
 from bestbefore.logs import conceal
 from bestbefore.stores.keyspace import Command
 from bestbefore.stores.protocol import Unreadable
+
+_pack: Any = pack_command  # redis-py takes longer over a sweep's commands than Redis does
 
 
 class RedisWire:
@@ -39,7 +42,7 @@ class RedisWire:
         try:
             connection: Any = pool.get_connection()
             try:
-                connection.send_packed_command(connection.pack_commands(commands))
+                connection.send_packed_command([b"".join([_pack(tuple(c)) for c in commands])])
                 return [_reply(connection) for _ in commands]
             except BaseException:
                 connection.disconnect()  # it may hold replies that would answer the next call

@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from itertools import groupby
+from typing import Any, cast
 
 import msgspec
 
@@ -28,6 +29,7 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_FORMAT}",
 )
+_ROWS_AT_ONCE = 100
 _PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _LIVE = "(expires_at IS NULL OR expires_at > :now)"
 _SELECT = f"""
@@ -46,6 +48,7 @@ class SqliteBackend:
         self._clock = clock
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        self._patience = 0.0
         self._inode: int | None = None
 
     def read(
@@ -64,15 +67,18 @@ class SqliteBackend:
             holder, *values = self._select(db, _VALUES, [lease.key, *keys])
             if holder not in (None, lease.holder.encode()):
                 return None
-            self._apply(db, Put(lease.key, lease.holder.encode(), lease.ms))
+            self._put(db, [Put(lease.key, lease.holder.encode(), lease.ms)])
             return values
 
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         with self._transaction("IMMEDIATE", seconds) as db:
             if self._select(db, _VALUES, [lease.key]) != [lease.holder.encode()]:
                 return False
-            for write in writes:
-                self._apply(db, write)
+            for kind, alike in groupby(writes, type):
+                if kind is Put:
+                    self._put(db, cast(list[Put], list(alike)))
+                for write in alike:
+                    self._apply(db, write)
             return True
 
     def close(self) -> None:
@@ -83,15 +89,20 @@ class SqliteBackend:
         arguments = {"keys": msgspec.json.encode(keys).decode(), "now": self._now()}
         return [value for (value,) in db.execute(query, arguments)] if keys else []
 
+    def _put(self, db: sqlite3.Connection, puts: list[Put]) -> None:
+        """Together, since each statement must win back the interpreter from the other threads."""
+        now = self._now()
+        for start in range(0, len(puts), _ROWS_AT_ONCE):
+            rows = [(k, ttl and now + ttl, value) for k, value, ttl in puts[start:][:_ROWS_AT_ONCE]]
+            db.execute(
+                f"INSERT INTO keys VALUES {', '.join(['(?, ?, ?)'] * len(rows))} ON CONFLICT"
+                " DO UPDATE SET expires_at = excluded.expires_at, value = excluded.value",
+                [cell for row in rows for cell in row],
+            )
+
     def _apply(self, db: sqlite3.Connection, write: Write) -> None:
         now = self._now()
         match write:
-            case Put(key, value, ttl):
-                db.execute(
-                    "INSERT INTO keys VALUES (?1, ?2, ?3)"
-                    " ON CONFLICT DO UPDATE SET expires_at = ?2, value = ?3",
-                    (key, ttl and now + ttl, value),
-                )
             case Keep(key, ttl):  # max() of a NULL is NULL, which is "for good"
                 db.execute(
                     "UPDATE keys SET expires_at = max(expires_at, ?)"
@@ -116,10 +127,13 @@ class SqliteBackend:
         with self._lock:
             try:
                 db = self._connect(seconds)
-                db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+                if seconds != self._patience:
+                    db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+                    self._patience = seconds
                 with db:
                     db.execute(f"BEGIN {mode}")
-                    self._check_format(db)
+                    if db.execute("PRAGMA user_version").fetchone() != (_FORMAT,):
+                        self._check_format(db)
                     yield db
             except (sqlite3.Error, OSError) as error:
                 if self._path != MEMORY:
@@ -138,7 +152,7 @@ class SqliteBackend:
             except BaseException:
                 db.close()
                 raise
-            self._connection = db
+            self._connection, self._patience = db, seconds
             self._inode = None if self._path == MEMORY else os.stat(self._path).st_ino
         return self._connection
 

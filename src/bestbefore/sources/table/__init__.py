@@ -37,7 +37,7 @@ class TableSource(RowSource, FileSource):
         from bestbefore.sources.table.cells import sheets
         from bestbefore.sources.table.layouts import Mismatch, plan_for
 
-        if self.keep_data and not self.where and found.file.seek(0, os.SEEK_END) > 64 * MIB:
+        if self.keep_data and not self.where and found.size() > 64 * MIB:
             raise too_much_to_keep()
         mismatches = []
         for sheet in sheets(found.file, self.sheet):
