@@ -15,7 +15,9 @@ class Figure(NamedTuple):
     def __str__(self):
         ratio, is_rate = self.measured / self.floor, self.unit == "/s"
         met = ratio >= self.target if is_rate else ratio <= self.target
-        amounts = (f"{amount:,.0f} {self.unit}" for amount in (self.measured, self.floor))
+        amounts = (
+            f"{amount:,.{int(amount < 100)}f} {self.unit}" for amount in (self.measured, self.floor)
+        )
         target = f"{'≥' if is_rate else '≤'} {self.target:g}"
         cells = self.work, *amounts, f"{ratio:.2f}", target, "met" if met else "**missed**"
         return f"| {' | '.join(cells)} |"

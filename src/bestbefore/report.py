@@ -134,11 +134,11 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
         return Facts(unreadable=size.reason)
     facts = Facts(size != 0)
     if meta is not None:
-        facts.meta = read_meta(meta)
-        if facts.meta is None:
+        facts.meta = found = read_meta(meta)
+        if found is None:
             facts.garbled = f"its meta, {seed.meta_key}, is not a JSON object"
-        elif facts.meta.error:
-            facts.meta.error = one_line(facts.meta.error)
+        elif found.error:
+            found.error = one_line(found.error)
     if record is not None:
         facts.record = decoded(record, RunRecord, seed.run_key)
         if facts.record is None:

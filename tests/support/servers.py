@@ -146,6 +146,7 @@ class Meddling:
     def __init__(self, backend, meddle):
         self._backend, self._meddle = backend, meddle
         self.name, self.largest_value = backend.name, backend.largest_value
+        self.is_local = False
 
     def __getattr__(self, name):
         method = getattr(self._backend, name)

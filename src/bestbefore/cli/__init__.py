@@ -1,5 +1,7 @@
 """The `bestbefore` command. Results go to standard output; logs and progress to standard error."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -73,4 +75,7 @@ def _fail(message: str, code: int) -> int:
 
 
 def main() -> NoReturn:
+    # The collector would walk every seed again and again, and once more at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     sys.exit(invoke(sys.argv[1:]))

@@ -1,6 +1,6 @@
 """The `[[alerts]]` and `[[maintenance]]` tables."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import UTC
 from typing import Any, TypeVar
 
@@ -13,12 +13,18 @@ from bestbefore.core.schedule import Cron
 
 T = TypeVar("T")
 
+SETTINGS = {
+    "alerts": ("url", "on", "remind", "seeds", "tags"),
+    "maintenance": ("cron", "duration", "timezone", "note", "seeds", "tags"),
+}
+
 
 class _Table:
-    def __init__(self, kind: str, number: int, given: dict[str, Any], known: Sequence[str]) -> None:
+    def __init__(self, kind: str, number: int, given: dict[str, Any]) -> None:
         self.number = number
         self._kind = kind
         self._given = given
+        known = SETTINGS[kind]
         for setting in given.keys() - known:
             raise self._error(setting, f"there is no such setting here; {nearest(setting, known)}")
 
@@ -40,15 +46,15 @@ class _Table:
         return ConfigError(problem, setting=f"{self._kind}[{self.number}].{setting}")
 
 
-def _tables(kind: str, value: object, *settings: str) -> Iterator[_Table]:
+def _tables(kind: str, value: object) -> Iterator[_Table]:
     if not isinstance(value, list) or not all(isinstance(table, dict) for table in value):
         raise ConfigError(f"give each a table of its own, in double brackets: [[{kind}]]")
-    return (_Table(kind, n, t, (*settings, "seeds", "tags")) for n, t in enumerate(value, 1))
+    return (_Table(kind, n, t) for n, t in enumerate(value, 1))
 
 
 def read_targets(value: object) -> list[Target]:
     targets: list[Target] = []
-    for table in _tables("alerts", value, "url", "on", "remind"):
+    for table in _tables("alerts", value):
         url = table.need("url", _url, "${PAGER_URL}")
         name = f"{digest(url)[:8]}-{sum(other.url == url for other in targets)}"
         only_critical, remind = table.get("on", _is_critical), table.get("remind", valid.length)
@@ -58,9 +64,7 @@ def read_targets(value: object) -> list[Target]:
 
 
 def read_windows(value: object) -> list[Window]:
-    return [
-        _window(t) for t in _tables("maintenance", value, "cron", "duration", "timezone", "note")
-    ]
+    return [_window(t) for t in _tables("maintenance", value)]
 
 
 def _window(table: _Table) -> Window:

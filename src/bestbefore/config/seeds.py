@@ -63,7 +63,8 @@ class SeedReader:
             raise declared.error(kinds[1], f"a seed has one source; remove it or `{kinds[0]}`")
         source = SOURCES.get(kinds[0]) if kinds else None
         own = ("keep_data", *source.settings) if source else ("keep_data",) if kinds else ()
-        refuse_unknown(table, (*SEED_SETTINGS, "use", *SOURCES, *own), name)
+        if table.keys() - _EXPANDED - {*kinds, *own}:
+            refuse_unknown(table, (*SEED_SETTINGS, "use", *SOURCES, *own), name)
         for setting, value in table.items():
             if setting in _EXPANDED and isinstance(value, str) and "${" in value:
                 declared.given[setting] = declared.get(setting, self.secrets.expand)

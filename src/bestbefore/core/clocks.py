@@ -14,6 +14,11 @@ _NEVER_FETCHED = PartMeta()
 class Clocks:
     """Fills in a check's figures, and keeps a clause for the reason about each clock."""
 
+    __slots__ = (
+        *("_check", "_now", "best_before", "run", "run_spent"),
+        *("spent", "fine", "uncovered", "our_fetch"),
+    )
+
     def __init__(
         self, check: Check, seed: Seed, meta: Meta, record: RunRecord | None, now: int
     ) -> None:
@@ -37,8 +42,7 @@ class Clocks:
 
     def _start(self, since: int | None, budget: Budget) -> tuple[int | None, int]:
         """The clock's age and its budget, in minutes."""
-        elapsed = age(since, self._now)
-        if since is None or elapsed is None:
+        if since is None or (elapsed := age(since, self._now)) is None:
             return None, budget.minutes(self._now)
         allowed = budget.minutes(since)
         deadline = since + allowed * MINUTE

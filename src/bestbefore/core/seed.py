@@ -45,6 +45,7 @@ class Origin(NamedTuple):
     identity: str = ""  # changes with the source and with how it is read
     mirror: str | None = None
     keep_data: bool = True
+    hooks_are_ours: bool = False
     is_empty: Callable[[Any], bool] = is_empty  # of one part's data
 
 

@@ -34,8 +34,8 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
         return Check("REDIS_PARTIAL", "degraded", "store", reason, max_stale_min=budget)
 
     meta, record = facts.meta or _NO_META, facts.record
-    check = Check()
-    check.records = (1 if meta.record_count is None else meta.record_count) if facts.has_data else 0
+    count = 1 if meta.record_count is None else meta.record_count
+    check = Check(records=count if facts.has_data else 0)
     clocks = Clocks(check, seed, meta, record, now)
     check.status, check.cause, problem = _classify(seed, facts, check, clocks, now, stand_in)
     check.severity = SEVERITY[check.status]

@@ -40,7 +40,7 @@ class Conditional:
         usable = etag.isascii() and etag.isprintable() and len(etag) < _LONGEST_ETAG
         # One from the future would hide every change until then; and one from the very second of
         # the answer, a change later in that second.
-        settled = _moment(modified) < min(self._now, _moment(headers.get("date", "")))
+        settled = modified and _moment(modified) < min(self._now, _moment(headers.get("date", "")))
         found = Validator(
             self._request, etag if usable and etag else None, modified if settled else None
         )

@@ -39,6 +39,7 @@ class Routes:
         self._lent = lent
         self._clients: dict[bool, httpx2.AsyncClient] = {}
         self._closed = False
+        self.received = 0  # bytes
 
     def client(self, proxied: bool) -> httpx2.AsyncClient:
         if self._closed:
@@ -162,6 +163,7 @@ class Http:
             ) from error
         except httpx2.HTTPError as error:
             raise _Failure(f"{shown(request.url)} failed: {describe(error)}") from error
+        self._routes.received += response.num_bytes_downloaded
         if response.is_error:
             asked = retry.retry_after(response.headers.get("retry-after"), time.time())
             raise _Failure(refusal(request.url, response, body), response.status_code, asked)

@@ -3,10 +3,11 @@
 import asyncio
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import httpx2
 from msgspec.structs import replace
@@ -33,7 +34,10 @@ from bestbefore.runner.threads import Overdue, in_thread, run_blocking, within
 from bestbefore.stores.protocol import Put, Write
 from bestbefore.stores.store import Store
 
+T = TypeVar("T")
+
 _LEAST_TIME_FOR_HOOKS = 30
+_SMALL_ANSWER = 20_000  # bytes
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,10 @@ async def arun_seed(
 
 
 class OneRun:
-    """`record` is the seed's record as the run left it or, if it was not due, as it found it."""
+    """`record` is the seed's record as the run left it or, if it was not due, as it found it.
+
+    A batch of runs lends each a `client`. Its event loop is ours, so may wait for a local store.
+    """
 
     def __init__(
         self,
@@ -96,6 +103,7 @@ class OneRun:
         self._store = store
         self._secrets = Secrets(os.environ if env is None else env)
         self._routes = Routes(seed, self._secrets, transport, client)
+        self._may_block = client is not None and store.backend.is_local
         self._log = SeedLog(seed.name)
         self._now = to_ms(clock() if clock else datetime.now(UTC))  # read once, for all it writes
         self._started = time.monotonic()
@@ -106,7 +114,7 @@ class OneRun:
         """Whether it is due is decided under the lease, so that two schedulers run it once."""
         try:
             keys = Previous.keys(self._seed)
-            found = await in_thread(self._store.acquire, self._lease, keys)
+            found = await self._stored(self._store.acquire, self._lease, keys)
             if found is None:
                 self._log.debug("another run holds the lease")
                 return RunResult("busy")
@@ -130,7 +138,10 @@ class OneRun:
             publication.memory.validators = fetch.validators(merge.failing)
         except Exception as error:
             return await in_thread(self._keep, previous, error, merge.failing, fetch.turns)
-        return await in_thread(self._publish, previous, publication, merge.failing, fetch.turns)
+        return await self._stored(self._publish, previous, publication, merge.failing, fetch.turns)
+
+    async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
+        return step(*arguments) if self._may_block else await in_thread(step, *arguments)
 
     def _time_left(self) -> float:
         """A slow store takes its time out of the fetch's, but never more than half of it."""
@@ -139,9 +150,11 @@ class OneRun:
 
     async def _prepare(self, raw: Any, merge: Merge, previous: Previous) -> Publication:
         seconds = max(self._seed.timeout.ms / SECOND, _LEAST_TIME_FOR_HOOKS)
-        work = in_thread(prepare, self._seed, raw, merge, previous, self._secrets, self._now)
+        work = partial(prepare, self._seed, raw, merge, previous, self._secrets, self._now)
+        # Only a user's hooks can hang, and only a large answer can take long.
+        is_quick = self._seed.origin.hooks_are_ours and 0 < self._routes.received < _SMALL_ANSWER
         try:
-            publication = await within(seconds, work)
+            publication = work() if is_quick else await within(seconds, in_thread(work))
         except Overdue:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
         largest = self._store.backend.largest_value

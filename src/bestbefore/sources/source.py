@@ -105,6 +105,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path) -> Seed:
     seed.origin = Origin(
         identity=digest(repr(sorted(own.items()))),
         keep_data=source.keep_data,
+        hooks_are_ours=True,
         is_empty=lambda data: not source.count(source.public(data)),
     )
     return seed

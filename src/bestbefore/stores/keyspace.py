@@ -80,6 +80,8 @@ class Wire(Protocol):
 
 
 class Keyspace:
+    is_local = False
+
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self.name, self.largest_value, self.close = wire.name, wire.largest_value, wire.close

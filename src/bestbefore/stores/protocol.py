@@ -58,6 +58,7 @@ class Backend(Protocol):
 
     name: str
     largest_value: int
+    is_local: bool  # a call takes less time than handing it to a thread would
 
     def read(
         self, keys: Sequence[str], sized: Sequence[str], seconds: float

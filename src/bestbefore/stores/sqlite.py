@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, cast
 
 import msgspec
@@ -36,11 +36,12 @@ _SELECT = f"""
     SELECT {{}} FROM json_each(:keys) AS wanted
     LEFT JOIN keys ON keys.key = wanted.value AND {_LIVE}"""
 _VALUES = _SELECT.format("CAST(keys.value AS BLOB)")
-_SIZES = _SELECT.format("coalesce(length(keys.value), 0)")
+_SIZES = _SELECT.format("json_group_array(coalesce(length(keys.value), 0))")
 
 
 class SqliteBackend:
     largest_value = 64 * MIB
+    is_local = True
 
     def __init__(self, path: str, clock: Callable[[], float] = time.time) -> None:
         self.name = f"sqlite:///{path}"
@@ -55,7 +56,8 @@ class SqliteBackend:
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
     ) -> tuple[list[Value], list[Size]]:
         with self._transaction("DEFERRED", seconds) as db:
-            return self._select(db, _VALUES, keys), self._select(db, _SIZES, sized)
+            (sizes,) = self._select(db, _SIZES, sized) or ["[]"]
+            return self._select(db, _VALUES, keys), msgspec.json.decode(sizes)
 
     def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
         with self._transaction("DEFERRED", seconds) as db:
@@ -75,10 +77,12 @@ class SqliteBackend:
             if self._select(db, _VALUES, [lease.key]) != [lease.holder.encode()]:
                 return False
             for kind, alike in groupby(writes, type):
+                batch = list(alike)
                 if kind is Put:
-                    self._put(db, cast(list[Put], list(alike)))
-                for write in alike:
-                    self._apply(db, write)
+                    self._put(db, cast(list[Put], batch))
+                else:
+                    for write in batch:
+                        self._apply(db, write)
             return True
 
     def close(self) -> None:
@@ -87,7 +91,7 @@ class SqliteBackend:
 
     def _select(self, db: sqlite3.Connection, query: str, keys: Sequence[str]) -> list[Any]:
         arguments = {"keys": msgspec.json.encode(keys).decode(), "now": self._now()}
-        return [value for (value,) in db.execute(query, arguments)] if keys else []
+        return list(chain.from_iterable(db.execute(query, arguments))) if keys else []
 
     def _put(self, db: sqlite3.Connection, puts: list[Put]) -> None:
         """Together, since each statement must win back the interpreter from the other threads."""

@@ -17,7 +17,7 @@ from bestbefore.logs import log
 from bestbefore.report import Report
 from bestbefore.web.site import NO_STORE, site_of
 
-_GAUGES = {
+GAUGES = {
     "severity": "0 is ok, 1 degraded and 2 critical.",
     "records": "The records being served.",
     "published_timestamp_seconds": "The last publish.",
@@ -58,7 +58,7 @@ class _Health(Collector):
         status = GaugeMetricFamily("bestbefore_seed_status", "Always 1.", labels=labels)
         runs = CounterMetricFamily("bestbefore_runs", "Runs.", labels=["seed", "outcome"])
         took = SummaryMetricFamily("bestbefore_run_duration_seconds", "Runs.", labels=["seed"])
-        gauges = _gauges("seed", _GAUGES, ["seed"])
+        gauges = _gauges("seed", GAUGES, ["seed"])
         part_gauges = _gauges("part", _PART_GAUGES, ["seed", "part"])
         for name, check in report.checks.items():
             status.add_metric([name, check.status, check.severity, check.cause or ""], 1)
@@ -76,7 +76,7 @@ class _Health(Collector):
 
 
 def _figures(check: Check, facts: Facts) -> tuple[float | None, ...]:
-    """In the order of `_GAUGES`."""
+    """In the order of `GAUGES`."""
     meta, last = facts.meta, facts.record.last if facts.record else None
     return (
         RANK[check.severity],

@@ -1,6 +1,5 @@
 """`table`: CSV, TSV and spreadsheets, as statistics offices export them."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

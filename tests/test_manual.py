@@ -1,0 +1,88 @@
+"""The manual's examples run, its links lead somewhere, and it names all that is public."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bestbefore import load_config
+from tests.support import ROOT
+from tests.support.servers import Server, program
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FENCE = re.compile(r"^( *)```(\w+)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+
+
+def examples(language, *pages):
+    return [
+        pytest.param(re.sub(f"(?m)^{indent}", "", text), id=page.name)
+        for page in pages or PAGES
+        for indent, kind, text in FENCE.findall(page.read_text("utf-8"))
+        if kind == language
+    ]
+
+
+def shell(script, **env):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script],
+        env=os.environ | env | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("text", examples("toml"))
+def test_a_file_loads(configure, text):
+    config = load_config(configure(text))
+    assert config.seeds or config.targets
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_runs(code):
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_tutorial(configure, tmp_path):
+    steps, shown, (file,) = (
+        [example.values[0] for example in examples(language, ROOT / "docs/tutorial.md")]
+        for language in ("sh", "text", "toml")
+    )
+    printed = shell("\n".join(steps))
+    assert [text for text in shown if text not in printed] == []
+    assert (tmp_path / "bestbefore.toml").read_text() == file
+
+
+def test_the_curl_line(configure):
+    program("curl")
+    (line,) = examples("sh", ROOT / "docs/operations.md")
+    configure("[seeds.nightlyExport]")
+    with Server(BESTBEFORE_TOKEN="a-token") as server:
+        script = line.values[0].replace("http://127.0.0.1:8000", server.url)
+        assert '"records":1200' in shell(script, BESTBEFORE_TOKEN="a-token")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_it_names_all_that_is_public():
+    manual = " ".join(page.read_text("utf-8") for page in PAGES).replace("_", "-")
+    surface = (ROOT / "tests/public-surface.txt").read_text()
+    names = {
+        name
+        for line in surface.splitlines()
+        for name in re.findall(r"\w[\w-]+", line.split(":", 1)[1])
+    }
+    assert sorted(name for name in names if name.replace("_", "-") not in manual) == []

@@ -1,0 +1,100 @@
+"""Each line of public-surface.txt is promised for good: add lines, and never take one away."""
+
+import inspect
+import typing
+
+import msgspec
+
+import bestbefore
+from bestbefore import catalog
+from bestbefore.catalog import fred, world_bank
+from bestbefore.cli import COMMANDS, build
+from bestbefore.config import alerting, seeds
+from bestbefore.core import check
+from bestbefore.web import metrics
+from bestbefore.web.app import ROUTES
+from tests.support import ROOT
+
+MEMBERS = {
+    "Budget": ("parse", "deadline"),
+    "Seed": ("replace",),
+    "Run": ("secret", "previous"),
+}
+
+
+def signature(name, function):
+    """Arguments that may be given by position keep their order; the others have a line each."""
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    optional = {p.name: "=" * (p.default is not p.empty) for p in parameters}
+    placed = [p.name + optional[p.name] for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+    yield f"python: {name}({', '.join(placed)})"
+    yield from (
+        f"argument: {name} {p.name}{optional[p.name]}"
+        for p in parameters
+        if p.kind is p.KEYWORD_ONLY
+    )
+
+
+def offered():
+    for name in bestbefore.__all__:
+        thing = getattr(bestbefore, name)
+        if inspect.isfunction(thing) or name in ("Seed", "Part"):
+            yield from signature(name, thing)
+        else:
+            yield f"python: {name}"
+        for member in MEMBERS.get(name, ()):
+            yield from signature(f"{name}.{member}", getattr(thing, member))
+    for module in (fred, world_bank):
+        for name in module.__all__:
+            yield from signature(f"{module.__name__}.{name}", getattr(module, name))
+    yield from (f"built-in: {name}" for name in catalog.NAMES)
+    yield from (f"setting: {name}" for name in (*seeds.TOP_SETTINGS, *seeds.SEED_SETTINGS))
+    for kind, source in seeds.SOURCES.items():
+        yield from (f"setting: {kind} {name}" for name in (*source.settings, "keep_data"))
+    for table, settings in alerting.SETTINGS.items():
+        yield from (f"setting: {table} {name}" for name in settings)
+    app = build()
+    for command in COMMANDS:
+        names = (
+            n
+            for argument in app[command].assemble_argument_collection(
+                default_parameter=app.default_parameter
+            )
+            for n in argument.names
+        )
+        yield from (f"flag: {command} {name}" for name in names if name.startswith("-"))
+    for route in ROUTES:
+        path = route.path.replace("{name}", "NAME")
+        yield from (f"route: {method} {path}" for method in route.methods - {"HEAD"})
+    for struct in (check.Check, check.PartCheck, check.LastRun, check.Muted):
+        yield from (
+            f"field of {struct.__name__}: {f.encode_name}" for f in msgspec.structs.fields(struct)
+        )
+    for words in (check.Status, check.Severity, check.Cause, check.Outcome):
+        yield from (f"value: {word}" for word in typing.get_args(words))
+    yield from (f"metric: seed_{name}" for name in metrics.GAUGES)
+
+
+def test_the_surface_is_the_one_that_was_promised():
+    promised = (ROOT / "tests/public-surface.txt").read_text().splitlines()
+    assert sorted(set(offered())) == promised
+
+
+def test_the_members_of_what_is_handed_out(run, store):
+    async def fetch(run):
+        return [hasattr(run, name) for name in ("now", "log")] + [
+            hasattr(run.http, verb) for verb in ("get", "post", "request")
+        ]
+
+    seed = bestbefore.Seed("it", fetch=fetch)
+    result = run(seed)
+    assert (result.outcome, result.data, result.error, result.records) == (
+        "published",
+        [True] * 5,
+        None,
+        5,
+    )
+    report = bestbefore.health([seed], store=store)
+    shared = ["overall", "checkedAt", "summary", "statusCounts", "problemKeys"]
+    assert list(report.to_dict()) == [*shared, "checks"]
+    assert list(report.to_dict(compact=True)) == [*shared, "problems"]
