@@ -5,7 +5,7 @@ import multiprocessing
 import random
 import sqlite3
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from bench.figures import Figure, medians
@@ -40,10 +40,16 @@ def sweep(seeds, store):
     return health(seeds, store=store).to_json()
 
 
+@cache
+def connection():
+    db = sqlite3.connect("bench.db")
+    db.execute("PRAGMA cache_size = -32768")  # as the store has it
+    return db
+
+
 def sqlite_floor(keys):
-    with sqlite3.connect("bench.db") as db:
-        query = "SELECT keys.value FROM json_each(?) AS wanted JOIN keys ON keys.key = wanted.value"
-        return [json.loads(value) for (value,) in db.execute(query, [json.dumps(keys)])]
+    query = "SELECT keys.value FROM json_each(?) AS wanted JOIN keys ON keys.key = wanted.value"
+    return [json.loads(value) for (value,) in connection().execute(query, [json.dumps(keys)])]
 
 
 def peak_megabytes(url):

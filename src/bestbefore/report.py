@@ -100,8 +100,9 @@ def assess(
     facts, mutes = _gather([*seeds, *(seed for seed in grouped if seed.name not in named)], store)
     stand_ins = {seed.cascade: seed.name for seed in grouped if facts[seed.name].has_data}
     now = to_ms(at or datetime.now(UTC))
+    judged = zip(seeds, facts.values(), strict=False)  # the stand-ins come last
     checks = {
-        seed.name: judge(seed, facts[seed.name], now, stand_ins.get(seed.cascade)) for seed in seeds
+        s.name: judge(s, found, now, s.cascade and stand_ins.get(s.cascade)) for s, found in judged
     }
     silencers = Silencers(mutes, windows, now)
     for seed in seeds if silencers.active else ():

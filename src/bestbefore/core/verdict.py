@@ -43,7 +43,8 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
     if clocks.best_before is not None:
         check.best_before = iso(clocks.best_before)
     if record:
-        check.last_run = LastRun(iso(record.last.at), record.last.outcome, record.last.error)
+        last = record.last
+        check.last_run = LastRun(iso(last.at), last.outcome, last.error)
     if facts.warning:
         check.warnings = [facts.warning]
     elif record and (record.warnings or record.failing):

@@ -169,6 +169,7 @@ class SqliteBackend:
                         db.execute(statement)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA cache_size = -32768")  # KiB: room for what a sweep reads
         db.execute(f"PRAGMA journal_size_limit = {16 * MIB}")
 
     def _check_format(self, db: sqlite3.Connection) -> bool:
