@@ -138,3 +138,57 @@ def test_add_keeps_the_file_and_writes_no_credential(
     assert list(load_config(path).by_name) == ["old", "rates", "earthquakes"]
     assert (cli("add", "earthquakes").code, cli("add", "earthquake").code) == (2, 2)
     assert "too little history" in cli("suggest", "rates").out
+
+
+DAYS = [f"2026-03-{day:02}" for day in range(1, 31)]
+
+
+@pytest.mark.parametrize(
+    ("body", "newest", "budget"),
+    [
+        ("Year,Rate\n2023,3.6\n2024,4.1\n2025,4.2", "2025-12-31", "36 months"),
+        ("Day,Month,Year,Rate\n13,1,2026,3.6\n2,3,2026,4.1", "2026-03-02", None),
+        ("Year,Region,Month,Value\n2026,N,2,1\n2026,N,3,1", "2026-03-31", "120 days"),
+        ("Month,2025,2026\nJan,1,1\nFeb,1,1\nMar,1,\nApr,1,", "2026-02-28", "120 days"),
+        ([{"year": "2026", "period": f"M0{n}"} for n in (1, 2, 3)], "2026-03-31", "120 days"),
+        (
+            "\n".join(["d,v", *(f"{y}-07-01,1" for y in range(2020, 2026))]),
+            "2025-07-01",
+            "36 months",
+        ),
+        ("Date,Week,Sales\n2026-03-01,9,5\n2026-03-09,10,", "2026-03-01", None),
+        (
+            "\n".join(["Date,Old,New", *(f"{d},{'1' * (d < DAYS[9])},2" for d in DAYS)]),
+            DAYS[-1],
+            "2 days",
+        ),
+        ({"timestamp": "2026-05-04T10:00Z", "data": {"updated": "2026-01-02"}}, "2026-01-02", None),
+    ],
+    ids=range(9),
+)
+def test_what_could_be_misread(probe, publisher, body, newest, budget):
+    publisher.routes["/"] = body
+    found = probe(publisher.url)
+    assert (found["newestItemAt"], found["suggestion"]) == (end_of(newest), budget)
+
+
+def test_an_empty_list_beside_a_stamp_is_not_added(cli, publisher):
+    publisher.routes["/"] = {"timestamp": "2026-05-04T10:00Z", "data": []}
+    assert "no records" in cli("add", publisher.url).err
+
+
+def test_add_writes_what_was_asked_for(cli, tmp_path, monkeypatch):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/it.json").write_text("[1]")
+    (tmp_path / "it.csv").write_text("d,geo\n2026-01-01,DE\n2026-01-02,FR\n2026-01-03,IT")
+    file = ("-c", "app/a.toml")
+    cli("add", "it.csv", "--where", "geo=DE", "--where", "geo=FR", *file)
+    secrets = "-H 'Authorization: Bearer s3cr3t-1' -u me:s3cr3t-2 'a?pass=s3cr3t-3&pass=s3cr3t-4'"
+    command = f"sh -c 'cat it.json' {secrets}"
+    added = cli("add", command, "--kind", "command", "--name", "x", *file)
+    text = (tmp_path / "app/a.toml").read_text()
+    assert "s3cr3t" not in text + added.out
+    for name in ("AUTHORIZATION", "PASSWORD", "PASS", "PASS_2"):
+        assert f"${{X_{name}}}" in text
+        monkeypatch.setenv(f"X_{name}", "exported")
+    assert [row.split()[2] for row in cli("run", *file).out.splitlines()[1:]] == ["2", "1"]

@@ -28,9 +28,10 @@ def test_it_beats_the_best_plain_rule_on_real_histories():
         (after(*[168] * 30), "8 days 2 hours"),
         (after(*[24] * 30, 240, *[24] * 20, 300, 24, 24)[::-1], "1 day 4 hours"),
         (after(*([0.01] * 30 + [23.7]) * 20), "1 day 4 hours"),
+        (after(*([1] * 14 + [10]) * 30), "11 hours 30 minutes"),
         ([day for day in after(*[24] * 25) if day.weekday() < 5], "1 business day 4 hours"),
     ],
-    ids=["weekly", "two stalls", "daily bursts", "weekdays"],
+    ids=["weekly", "two stalls", "daily bursts", "nights", "weekdays"],
 )
 def test_a_rhythm(dates, budget):
     assert str(suggest_budget(dates)) == budget

@@ -95,3 +95,8 @@ def test_no_piece_of_a_url_from_the_environment_is_shown(declare, publisher, run
 def test_a_mistake_that_only_a_run_meets_is_still_ours(declare, publisher, run, lines):
     publisher.routes["/"] = {"items": [1]}
     assert run(declare(*(line.format(publisher.url) for line in lines))).misconfigured
+
+
+def test_a_group_that_no_item_has_is_a_mistake(declare, publisher, run):
+    publisher.routes["/"] = ITEMS
+    assert "group_by" in run(declare(f'json = "{publisher.url}"', 'group_by = "nam"', *DATED)).error

@@ -83,3 +83,10 @@ def test_a_database_that_is_not_there(declare, run, tmp_path, url):
     result = run(declare(f'sql = "{url.format(free_port())}"', 'query = "select 1"'))
     assert (result.outcome, "hunter2" in result.error) == ("failed", False)
     assert not (tmp_path / "absent.db").exists()
+
+
+def test_a_year_and_a_month_are_joined(declare, run, check):
+    query = 'query = "select 2026 as y, 3 as m"'
+    seed = declare('sql = "sqlite://"', query, 'date = ["y", "m"]', 'max_silence = "1d"')
+    run(seed)
+    assert check(seed)["newestItemAt"] == ms("2026-04-01") - 1

@@ -70,6 +70,14 @@ def test_as_people_save_it(table, content):
         ("Year,Q1,Q2,Q3,Q4,Annual\n2025,1,2,,,3", 'layout = "grid"', "2025-06-30"),
         ("Year;Q1;Q2;Q3;Q4\n2025,0;1,5;;;", 'layout = "grid"', "2025-03-31"),
         ("geo,2024,2025\nDE,1,\nTotal,1,0", 'layout = "wide"', "2024-12-31"),
+        ("Year,Nov,Dec,Jan,Feb\n2025/26,1,2,3,", 'layout = "grid"', "2026-01-31"),
+        ("Month,2025,2026\nJan,1,1\nFeb,1,\nMar,1,\nApr,1,", 'layout = "grid"', "2026-01-31"),
+        (
+            "d,v\n2026-01-01,1\n2026-01-02,$2\n2026-01-03,By SAP",
+            "date = 1\nvalue = 2",
+            "2026-01-02",
+        ),
+        ("d,a,b,c,e\n2026-01-02,1,,,\n2026-01-03,[x],(NA),tbd,$ -", 'date = "d"', "2026-01-02"),
         ("id,d\n1,2026-01-02\n2,2026-01-01\nLast updated,2026-05-01", "date = 2", "2026-01-02"),
     ],
 )
@@ -102,13 +110,14 @@ SPARSE = {"[Content_Types].xml": "", "xl/a.xml": '<c r="A1"/><c r="XFD1048576"/>
         (lambda: "", "empty"),
         (lambda: "Date,Value\n", "zero records"),
         (lambda: "Date,Value\nsoon,1", "'soon'"),
+        (lambda: CLEAN.replace("Bern", '"Bern', 1), "quote"),
         (lambda: "," * 2**21, "1 MiB"),
         (lambda: gzip.compress(CLEAN.encode())[:-9], "truncated"),
         (lambda: gzip.compress(bytes(2**20)) * 300, "256 MiB"),
         (lambda: zipped(**SPARSE), "cells"),
         (lambda: zipped(mimetype="no"), "spreadsheet"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_is_refused(table, content, says):
     assert says in table(content(), *SETTINGS)
@@ -127,3 +136,7 @@ def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check):
         tracemalloc.stop()
         assert (check(seed)["records"], check(seed)["contentAgeMin"]) == (rows, 1)
     assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_a_where_that_matches_nothing_is_named(table):
+    assert "`where`" in table(CLEAN, *SETTINGS, 'where.Region = "Basel"')

@@ -54,20 +54,23 @@ class Settings:
     def given(self) -> dict[str, Any]:
         given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "kind"}
         given["date"] = self.date[0] if self.date and len(self.date) == 1 else self.date
-        given["where"] = _pairs("--where", self.where, "=")
-        given["headers"] = _pairs("--header", self.headers, ":=")
+        where = _pairs("--where", self.where, "=")
+        given["where"] = {name: v if len(v) > 1 else v[0] for name, v in where.items()}
+        given["headers"] = {
+            n: ", ".join(v) for n, v in _pairs("--header", self.headers, ":=").items()
+        }
         return {name: value for name, value in given.items() if value}
 
 
 GUESSED = Settings()
 
 
-def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, str]:
-    pairs = {}
+def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, list[str]]:
+    pairs: dict[str, list[str]] = {}
     for text in texts or ():
         if not (cuts := [text.index(mark) for mark in marks if mark in text]):
             raise ConfigError(f"write {flag} as NAME{marks[0]}VALUE")
-        pairs[text[: min(cuts)].strip()] = text[min(cuts) + 1 :].strip()
+        pairs.setdefault(text[: min(cuts)].strip(), []).append(text[min(cuts) + 1 :].strip())
     return pairs
 
 
@@ -78,10 +81,10 @@ def look(source: str, settings: Settings, common: Common) -> Finding:
         place = shlex.split(source) if settings.kind == "command" else source
     except ValueError as error:
         raise ConfigError(f"the command cannot be split into arguments: {error}") from None
-    given = settings.given()
+    given, folder = settings.given(), common.config.absolute().parent
     Credentials("source", os.environ).out_of("place", given | {"place": place})  # to hide them
     try:
-        return Probe(Secrets(os.environ), mirror, _now()).look(place, settings.kind, given)
+        return Probe(Secrets(os.environ), mirror, folder, _now()).look(place, settings.kind, given)
     except ConfigError as error:
         raise ConfigError(error.problem, setting=error.setting) from None
     except FetchError as error:

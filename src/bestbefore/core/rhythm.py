@@ -98,7 +98,8 @@ def _without_stalls(gaps: list[int]) -> list[int]:
     long = [gap for gap in gaps if gap > limit]
     typical = median(long or [0])
     alike = [gap for gap in long if typical / 1.5 < gap < typical * 1.5]
-    if len(alike) >= 3 and sum(alike) > 0.5 * sum(gaps):  # no stalls, but nights between bursts
+    nightly = typical < DAY and len(alike) > 0.5 * sum(gaps) / DAY
+    if len(alike) >= 3 and (nightly or sum(alike) > 0.5 * sum(gaps)):  # no stalls, but its rests
         return [gap for gap in long if gap <= _STALL * typical]
     return [gap for gap in gaps if gap <= limit]
 

@@ -41,9 +41,12 @@ class Finding:
 
 
 class Probe:
-    def __init__(self, secrets: Secrets, mirror: str | None, now: int) -> None:
+    """`folder` is where a command runs."""
+
+    def __init__(self, secrets: Secrets, mirror: str | None, folder: Path, now: int) -> None:
         self._secrets = secrets
         self._reader = SeedReader(Path(), secrets, mirror)
+        self._folder = folder
         self._now = now
 
     def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Finding:
@@ -104,7 +107,11 @@ class Probe:
             return self._measure(kind, place | guess.settings | given | changes, data)
 
         finding = measure()
-        changes = {}
+        changes: dict[str, Any] = {}
+        for value in guess.other_values if finding.records < _MOST_ROWS_TO_KEEP else ():
+            other = measure(value=value)
+            if sum(release > (finding.newest or 0) for release in other.releases) > 3:
+                finding, changes = other, {"value": value}
         if "period" not in given and (period := first_days_of(finding.releases, finding.unit)):
             changes["period"] = period
             finding = measure(**changes)
@@ -112,7 +119,9 @@ class Probe:
             finding = narrow if narrow.newest != finding.newest else finding
         if kind == "table" and not (finding.records or "date" in finding.settings):
             raise FetchError("it is no feed, no JSON and no table with rows")
-        finding.others = [(date, measure(date=date).newest) for date in guess.other_dates]
+        finding.others = [
+            (date, measure(**changes, date=date).newest) for date in guess.other_dates
+        ]
         if kind == "table" and finding.records > _MOST_ROWS_TO_KEEP:
             finding.settings["keep_data"] = False
         return finding
@@ -135,7 +144,8 @@ class Probe:
         """Checked as the file would check them."""
         table = settings | {"keep_data": False}
         (seed,) = self._reader.read({"probe": {s: table[s] for s in table if s != "group_by"}})
-        return seed, SOURCES[kind](Declaration("probe", table), Path())
+        folder = self._folder if kind == "command" else Path()
+        return seed, SOURCES[kind](Declaration("probe", table), folder)
 
 
 def _is_database(place: str) -> bool:

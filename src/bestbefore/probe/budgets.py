@@ -1,6 +1,7 @@
 """The schedule and the budgets that go with what a probe found."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from bestbefore.core.budget import Budget
@@ -16,13 +17,26 @@ _BY_PERIOD = {
     "half": ("15mo", "8mo"),
     "year": ("36mo", "14mo"),
 }
-_WITHOUT_EVIDENCE = "30d"
+_DAYS_IN = {"month": range(28, 32), "quarter": range(89, 93), "year": range(365, 367)}
+
+
+def _gaps(finding: Finding) -> list[int]:
+    return [later - earlier for earlier, later in pairwise(finding.releases)]
+
+
+def _period_of(finding: Finding) -> str | None:
+    """Also where days such as year ends stand for them."""
+    if finding.unit in _BY_PERIOD:
+        return finding.unit
+    days = [round(gap / DAY) for gap in _gaps(finding)] if finding.unit == "day" else []
+    fitting = (p for p, lengths in _DAYS_IN.items() if all(gap in lengths for gap in days))
+    return next(fitting, None) if len(days) > 1 else None
 
 
 def suggestion(finding: Finding) -> Budget | None:
     """For the newest item's age. None if there is too little to go by."""
-    if finding.unit in _BY_PERIOD:
-        return Budget.parse(_BY_PERIOD[finding.unit][0])
+    if period := _period_of(finding):
+        return Budget.parse(_BY_PERIOD[period][0])
     # We see an item up to an hour late; and a day's figure often appears the day after.
     slack = HOUR if finding.unit == "instant" else DAY // 2
     budget = from_dates(finding.releases, finding.seed.calendar, slack)
@@ -39,13 +53,15 @@ def budgets_for(finding: Finding) -> tuple[dict[str, Any], str]:
     """The settings, and a comment on where they come from."""
     if finding.newest is None:
         return {"max_silence": "auto"}, "It has no dates, so it is judged by how often it changes."
-    if finding.unit in _BY_PERIOD:
-        age, silence = _BY_PERIOD[finding.unit]
+    if period := _period_of(finding):
+        age, silence = _BY_PERIOD[period]
         settings = {"every": "12h", "max_content_age": age, "max_silence": silence}
-        return settings, f"Usual allowances for figures that come once a {finding.unit}, and late."
+        return settings, f"Usual allowances for figures that come once a {period}, and late."
     if (budget := suggestion(finding)) is None:
         note = "A guess, for want of history: `bestbefore suggest` will know better."
-        return {"max_content_age": _WITHOUT_EVIDENCE}, note
+        return {
+            "max_content_age": f"{max([30, *(2 * gap // DAY for gap in _gaps(finding))])}d"
+        }, note
     calendar = {"calendar": budget.calendar.name} if budget.calendar.name else {}
     note = f"From the gaps between its last {len(finding.releases)} dates."
     return calendar | {"max_content_age": str(budget)}, note

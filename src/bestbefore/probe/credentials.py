@@ -26,15 +26,20 @@ class Credentials:
     def out_of(self, kind: str, settings: dict[str, Any]) -> dict[str, Any]:
         place, headers = settings[kind], settings.get("headers", {})
         if isinstance(place, list):
-            flags = ["", *(argument if argument.startswith("--") else "" for argument in place)]
-            place = [
-                self._named(f, a) if "=" not in f else a for f, a in zip(flags, place, strict=False)
-            ]
-            place = list(map(self._in_text, place))
-        clean = settings | {kind: place if isinstance(place, list) else self._in_text(place)}
+            clean = settings | {kind: list(map(self._argument, ["", *place], place))}
+        else:
+            clean = settings | {kind: self._in_text(place)}
         if headers:
             clean["headers"] = {name: self._named(name, value) for name, value in headers.items()}
         return clean
+
+    def _argument(self, before: str, argument: str) -> str:
+        if before in ("-u", "--user") and (found := re.fullmatch(r"([^:]*:)(.+)", argument)):
+            return found[1] + self._variable(found[2], "password")
+        if found := re.fullmatch(r"(([\w-]+): *)([^/].*)", argument):  # a header
+            return found[1] + self._named(found[2], found[3])
+        is_value = before.startswith("--") and "=" not in before and not argument.startswith("-")
+        return self._named(before, argument) if is_value else self._in_text(argument)
 
     def _named(self, name: str, value: str) -> str:
         if not CREDENTIAL.search(name):
@@ -65,6 +70,8 @@ class Credentials:
         if name is None:
             name = re.sub(r"[^A-Z0-9]+", "_", f"{self._seed}_{what}".upper()).strip("_")
             name = f"_{name}" if name[0].isdecimal() else name
+            taken = sum(bool(re.fullmatch(rf"{name}(_\d+)?", other)) for other in self.wanted)
+            name += f"_{taken + 1}" if taken else ""
             self.wanted[name] = what.lstrip("-")
         conceal(secret, name)
         return f"${{{name}}}"

@@ -5,12 +5,14 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from bestbefore.probe.fields import Guess, best_first, likeness, name_worth
 from bestbefore.sources.json import search
 
+_STAMPS = {"timestamp", "time", "ts"}
+_WITHIN_A_YEAR = ("month", "period", "quarter")
 _DEEPEST, _MOST_ITEMS, _MOST_LISTS = 6, 200, 300
 
 
@@ -30,13 +32,19 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
     _, path, items, scores = max(options, key=lambda option: option[0])
 
     settings: dict[str, Any] = {"items": path} if path else {}
+    if not path and isinstance(document, dict) and "date" not in given:
+        for name in scores.keys() & _STAMPS:  # beside other dates, it is likelier the answer's own
+            scores[name] /= 3
+        empty = [name for name, member in document.items() if member == []]
+        if empty and not any(score > 0 for name, score in scores.items() if name not in _STAMPS):
+            return Guess({"items": _joined("", empty[0])})
     if not (dates := best_first(scores)):
         stamps = [name for name, score in _dates("", [document], None).items() if score < 0]
         return Guess(settings | ({"ignore": stamps} if stamps else {}))
     narrower = None
     if "items" not in given and all(isinstance(item, dict) and "value" in item for item in items):
         narrower = f"{path.removesuffix('[]')}[?value != null && value != '.']"
-    return Guess(settings | {"date": dates[0]}, dates[1:], narrower)
+    return Guess(settings | {"date": dates[0]}, dates[1:], narrower=narrower)
 
 
 def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]:
@@ -75,6 +83,13 @@ def _dates(path: str, items: list[Any], given: str | None) -> dict[str, float]:
         for name, value in islice(_leaves(item, "", 0), 300):
             fields[name].append(value)
     scores = {}
+    years = [name for name in fields if name.lower() == "year"]
+    for year, within in product(years, [name for name in fields if name.lower() in _WITHIN_A_YEAR]):
+        mark = "-Q" if within.lower() == "quarter" and str(fields[within][0]).isdecimal() else "-"
+        joined = [f"{y}{mark}{w}" for y, w in zip(fields[year], fields[within], strict=False)]
+        scores[f"join('{mark}', [to_string({year}), to_string({within})])"] = likeness(
+            "date", joined
+        )
     for name, values in fields.items():
         words = re.findall(r"\w+", name) or re.findall(r"\w+", path)[-1:] or [""]
         label = (

@@ -7,7 +7,7 @@ from typing import Any
 
 from bestbefore.core.dates.spelling import Spelling
 from bestbefore.core.moments import HOUR, from_ms
-from bestbefore.sources.rows import as_cell, is_gap
+from bestbefore.sources.columns import as_cell, is_gap
 
 # The first that matches counts. A stamp of the answer itself says nothing of its content.
 _NAMES = [
@@ -33,6 +33,7 @@ _PLAIN = Spelling()
 class Guess:
     settings: dict[str, Any]
     other_dates: list[Any] = field(default_factory=list)
+    other_values: list[Any] = field(default_factory=list)  # in case the first was discontinued
     narrower: str | None = None  # `items`, without those that have no value
 
 
@@ -77,4 +78,6 @@ def first_days_of(starts: Sequence[int], unit: str | None) -> str | None:
     if len(days) < 3 or unit not in ("day", "instant") or not midnights:
         return None
     months = {day.month for day in days}
-    return "year" if months == {1} else "quarter" if months <= {1, 4, 7, 10} else "month"
+    if len(months) == 1:
+        return "year" if months == {1} else None
+    return "quarter" if months <= {1, 4, 7, 10} else "month"

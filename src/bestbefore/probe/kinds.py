@@ -14,6 +14,8 @@ _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+
 def kind_of(found: Download) -> str:
     """`feed`, `json`, `table`; or `page`, which may link to a feed."""
     start = _start(found)
+    if start.startswith("SQLite format 3"):
+        raise FetchError('it is a database; give sqlite:///PATH and --query "select …"')
     if is_html(start):
         return "page"
     if re.match(r"\s*(```json|(//.*\s*)?\{|\[\s*[\[\]{\"\d-])", start):

@@ -1,18 +1,31 @@
 """Finding a table's layout, its date and its value."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
 from bestbefore.core.dates.spelling import Spelling
 from bestbefore.probe.fields import Guess, best_first, likeness, name_worth
-from bestbefore.sources.rows import ColumnName, is_gap, key_of, position_of
+from bestbefore.sources.columns import (
+    ColumnName,
+    DateColumns,
+    Row,
+    as_cell,
+    cell,
+    is_gap,
+    key_of,
+    position_of,
+    whole,
+)
 from bestbefore.sources.table import layouts
-from bestbefore.sources.table.cells import Row, sheets
-from bestbefore.sources.table.layouts import DateColumns, Mismatch, cell
+from bestbefore.sources.table.cells import sheets
+from bestbefore.sources.table.layouts import Mismatch
 
 _FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I)
 _MAIN_VALUES = ("value", "obsvalue", "total", "close", "price", "rate", "wert", "valor")
+_DAY = re.compile("day|tag|jour|d[ií]a", re.IGNORECASE)
+_COUNTERS = re.compile(r"(.*(id|code)|no\.?|day|week|month|quarter|year|.*time)")
 _MOST_COLUMNS = 60
 _WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period", re.IGNORECASE)
 
@@ -30,9 +43,9 @@ def guess(file: IO[bytes], given: dict[str, Any]) -> Guess:
 
 def guess_column(rows: list[dict[str, Any]]) -> Guess:
     """In the result of a query."""
-    head = rows[:200]
-    dates = best_first({n: likeness(n, [row[n] for row in head]) for n in (head or [{}])[0]})
-    return Guess({"date": dates[0]}, dates[1:]) if dates else Guess({})
+    head = [list(row) for row in rows[:1]] + [list(map(as_cell, r.values())) for r in rows[:200]]
+    found = _long(head, Spelling(), {})[1] if rows else Guess({})
+    return Guess({n: v for n, v in found.settings.items() if n == "date"}, found.other_dates)
 
 
 def _of_sheet(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tuple[int, Guess]:
@@ -41,7 +54,11 @@ def _of_sheet(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tup
     if layout in (None, "grid") and "value" not in given:
         with suppress(Mismatch):  # then it has another layout
             plan = layouts.grid(head, spelling)
-            if plan.date and layouts.first_dated(head, plan.date, spelling, plan.start) is not None:
+            years = [
+                *plan.periods.values(),
+                *(text for row in head[plan.start :] for text in row[:3]),
+            ]
+            if any(spelling.unit_of(whole(text)) == "year" for text in years):
                 return 12 * len(head), Guess({"layout": "grid"})
     if layout in (None, "wide") and not (given.keys() & {"date", "value"}):
         with suppress(Mismatch):
@@ -55,15 +72,12 @@ def _of_sheet(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tup
 
 def _long(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tuple[int, Guess]:
     width = min(max(map(len, head)), _MOST_COLUMNS)
-    choices: list[tuple[int, ...]] = [(at,) for at in range(width)]
-    choices += [(at, at + 1) for at in range(width - 1)] + [(at + 1, at) for at in range(width - 1)]
-    choices += [(at, at + 1, at + 2) for at in range(width - 2)]
-    scores, starts = {}, {}
-    for choice in choices:
-        start = layouts.first_dated(head, DateColumns(list(choice)), spelling, 0)
-        if start is not None:
-            starts[choice] = start
-            scores[choice] = _score(choice, head, start, spelling)
+    scores: dict[tuple[int, ...], float] = {}
+    starts: dict[tuple[int, ...], int] = {}
+    for at in range(width):
+        if (start := layouts.first_dated(head, DateColumns([at]), spelling, 0)) is not None:
+            for choice in [(at,), *_within_year(at, head[start], _header(head, start, spelling))]:
+                starts[choice], scores[choice] = start, _score(choice, head, start, spelling)
     if not (ranked := best_first(scores)):
         return 0, Guess({})
     best, start = ranked[0], starts[ranked[0]]
@@ -75,11 +89,27 @@ def _long(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tuple[i
         for at in range(width)
         if at not in best and _are_figures([cell(row, at) for row in head[start:]])
     ]
+    figures = [at for at in figures if not _COUNTERS.fullmatch(key_of(cell(header, at)))]
     main = [at for at in figures if key_of(cell(header, at)) in _MAIN_VALUES]
-    if value := main or [at for at in figures if at > best[-1]]:
-        settings["value"] = _named((value[0],), header if cell(header, best[0]) else [])
+    value = main[:1] or [at for at in figures if at > max(best)]
+    names = [_named((at,), header if cell(header, best[0]) else []) for at in value[:4]]
+    if names:
+        settings["value"] = names[0]
     weight = (len(head) - start) * (2 if value else 1)
-    return weight, Guess(settings, [] if "date" in given else others)
+    return weight, Guess(
+        settings, [] if "date" in given else others, [] if "value" in given else names[1:]
+    )
+
+
+def _within_year(year: int, row: Row, header: Row) -> Iterator[tuple[int, ...]]:
+    """A column of years, with any that could name a time within it: `M03`, or 3 under `Month`."""
+    if len(whole(row[year])) != 4:
+        return
+    days = [at for at, heading in enumerate(header) if _DAY.fullmatch(heading)]
+    for at, text in enumerate(row):
+        counted = whole(text).isdecimal() and _WITHIN_A_YEAR.search(cell(header, at))
+        if at != year and (counted or (text[:1].isalpha() and len(re.findall(r"\d+", text)) < 2)):
+            yield from ((year, at), *((year, at, day) for day in days))
 
 
 def _score(choice: tuple[int, ...], head: list[Row], start: int, spelling: Spelling) -> float:
@@ -93,17 +123,8 @@ def _score(choice: tuple[int, ...], head: list[Row], start: int, spelling: Spell
             if serials and name_worth(name) < 2
             else likeness(name, texts, spelling) - choice[0] / 1000
         )
-    # A year, and what lies within it; which needs a heading that says so, if it is a bare number.
-    if spelling.unit_of(cell(rows[0], choice[0])) != "year" or spelling.unit_of(
-        cell(rows[0], choice[1])
-    ):
-        return 0
-    if cell(rows[0], choice[1]).isdecimal() and not _WITHIN_A_YEAR.search(cell(header, choice[1])):
-        return 0
-    if len(choice) == 3 and not re.search("day|tag|jour|d[ií]a", cell(header, choice[2]), re.I):
-        return 0
     finer = [text for text in texts if spelling.unit_of(text) not in (None, "year")]
-    return 3 + len(choice) / 2 + 0.1 if len(finer) > len(texts) / 2 else 0
+    return 3 + len(choice) / 2 + 0.1 - choice[1] / 1000 if len(finer) > len(texts) / 2 else 0
 
 
 def _header(head: list[Row], start: int, spelling: Spelling) -> Row:

@@ -11,7 +11,7 @@ from bestbefore.logs import conceal, spellings
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 CREDENTIAL = re.compile(
-    r"key(?!word)|token|secret|passw|pwd|auth(?!ors?\b)|credential|signature|cookie|^(sig|app_?id)$",
+    r"key(?!word)|token|secret|passw|pwd|auth(?!ors?\b)|credential|signature|cookie|^(sig|pass|app_?id)$",
     re.I | re.M,
 )
 _PARAMETER = re.compile(r"[?&]([^=&]*)=$")

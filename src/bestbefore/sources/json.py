@@ -49,6 +49,9 @@ class JsonSource(FileSource):
             raise FetchError(problem + _start_of(document))
         if not self._items and not isinstance(document, list | dict):
             raise FetchError(f"the answer is no JSON list or object{_start_of(document)}")
+        listed = self.items(document) if self._group else []
+        if listed and self._group and all(self._group(item) is None for item in listed):
+            raise FetchError(f"no item has what group_by names{_start_of(listed[0])}")
         return document
 
     def _is_error(self, document: Any) -> bool:

@@ -1,10 +1,7 @@
 """What tables and queries share: rows, gathered in memory that grows only if they are kept."""
 
-import re
 import time
-import unicodedata
 from collections.abc import Iterable, Sequence
-from datetime import date, datetime
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -15,59 +12,14 @@ from bestbefore.core.dates.periods import period_name
 from bestbefore.core.dates.sample import Sample
 from bestbefore.core.dates.spelling import Spelling
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.core.errors import FetchError
 from bestbefore.core.moments import SECOND, zone
 from bestbefore.core.payload import MIB
+from bestbefore.sources.columns import column, columns
 from bestbefore.sources.source import Source, group_name
-
-ColumnName = str | int
 
 _MOST_GROUPS = 10_000
 _MOST_KEPT = 64 * MIB
-_GAP = re.compile(
-    r"(?:[.:…*_/?–—−-]+ ?(?:\(?[a-z@]{1,4}\)?)?|n\.?[/ ]?[ad]\.?|nan|null|none|x|#[a-z/0]+[!?]?)?",
-    re.IGNORECASE,
-)
-
-
-def is_gap(cell: str) -> bool:
-    """Empty, or one of the marks for a missing value: `.`, `..`, `: c`, `NA`, `#N/A`."""
-    return not cell[:1].isdecimal() and _GAP.fullmatch(cell) is not None
-
-
-def key_of(text: str) -> str:
-    """Headings and labels match whatever their case, accents, spaces and underscores."""
-    plain = unicodedata.normalize("NFKD", text).casefold()
-    return re.sub(r"[\s_\u0300-\u036f\ufeff\u200b]", "", plain)
-
-
-def as_cell(value: object) -> str:
-    """A spreadsheet's or a database's value, as a CSV would hold it."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 10**18:
-        return str(int(value))
-    if isinstance(value, date | datetime):
-        return value.isoformat()
-    return "" if value is None else str(value).strip()
-
-
-def column(value: object) -> ColumnName:
-    if type(value) is int and value < 1:
-        raise ConfigError("positions count from 1")
-    return value if type(value) is int else valid.text(value)
-
-
-def columns(value: object) -> list[ColumnName]:
-    return [column(one) for one in value] if isinstance(value, list) else [column(value)]
-
-
-def position_of(name: ColumnName, headings: Sequence[str]) -> int | None:
-    """From 0. A text is a heading if there is one such, and else perhaps a position: `2`, `#2`."""
-    if isinstance(name, int):
-        return name - 1
-    for same in (str, key_of):
-        if same(name) in (keys := [same(heading) for heading in headings]):
-            return keys.index(same(name))
-    return int(found[1]) - 1 if (found := re.fullmatch(r"#?([1-9]\d{0,2})", name)) else None
 
 
 class RowSource(Source):
@@ -108,7 +60,7 @@ class Gathering:
             )
         self._samples: dict[str, Sample] = {}
         self._rows: list[dict[str, Any]] = []
-        self._count = self._dated = self._size = self._digest = 0
+        self.count = self._dated = self._size = self._digest = 0
 
     def check_time(self) -> None:
         if time.monotonic() > self._deadline:
@@ -130,7 +82,7 @@ class Gathering:
         return self._samples[group]
 
     def row(self, values: Sequence[Any], dated: bool) -> None:
-        self._count += 1
+        self.count += 1
         self._dated += dated
         if not self._source.keep_data:  # a sum, since the order of the rows does not count
             if not self._source.has_dates:
@@ -145,7 +97,7 @@ class Gathering:
 
     def result(self) -> dict[str, Any]:
         dates = {group: sample.texts() for group, sample in self._samples.items()}
-        counts = {"count": self._count, "dated": self._dated, "digest": f"{self._digest:x}"}
+        counts = {"count": self.count, "dated": self._dated, "digest": f"{self._digest:x}"}
         return {"rows": self._rows, "dates": dates, **counts}
 
 

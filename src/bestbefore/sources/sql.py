@@ -9,7 +9,8 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.errors import ConfigError, FetchError, nearest, require
 from bestbefore.logs import conceal
-from bestbefore.sources.rows import ColumnName, Gathering, RowSource, as_cell, is_gap, position_of
+from bestbefore.sources.columns import ColumnName, DateColumns, as_cell, is_gap, position_of
+from bestbefore.sources.rows import Gathering, RowSource
 from bestbefore.sources.source import group_name
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class SqlSource(RowSource):
 
     def _gather(self, result: "CursorResult[Any]", deadline: float) -> dict[str, Any]:
         headings = list(result.keys())
-        date = [_find(name, headings) for name in self.date]
+        date = DateColumns([_find(name, headings) for name in self.date], headings)
         value, group = (
             _find(name, headings) if name else None for name in (self.value, self.group_by)
         )
@@ -92,7 +93,7 @@ class SqlSource(RowSource):
             gathering.check_time()
             for row in batch:
                 if value is None or not is_gap(as_cell(row[value])):
-                    text = " ".join(as_cell(row[position]) for position in date)
+                    text = date.text(list(map(as_cell, row))) if self.date else ""
                     name = None if group is None else as_cell(row[group])
                     dated = gathering.date(text, name)
                     if not dated and name is not None:

@@ -7,7 +7,8 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.errors import ConfigError, FetchError, nearest
 from bestbefore.core.payload import MIB
-from bestbefore.sources.rows import Gathering, RowSource, column, key_of, too_much_to_keep
+from bestbefore.sources.columns import column, key_of
+from bestbefore.sources.rows import Gathering, RowSource, too_much_to_keep
 from bestbefore.sources.source import FileSource
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class TableSource(RowSource, FileSource):
         self.sheet = declared.get("sheet", column)
         self.layout = declared.get("layout", _layout) or "long"
         self.where = declared.get("where", _conditions) or {}
+        self._allow_empty = declared.given.get("allow_empty")
         self.has_dates = bool(self.date) or self.layout != "long"
         if self.layout != "long" and self.value:
             raise declared.error(
@@ -50,6 +52,8 @@ class TableSource(RowSource, FileSource):
                 if number % 1000 == 0:
                     gathering.check_time()
                 plan.gather(row, gathering)
+            if self.where and not gathering.count and not self._allow_empty:
+                raise FetchError("no row with a date and a value matches `where`")
             return gathering.result()
         raise mismatches[0] if mismatches else FetchError("the table is empty")
 

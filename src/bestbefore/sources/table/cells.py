@@ -8,17 +8,16 @@ from io import TextIOWrapper
 from itertools import chain, islice
 from typing import IO, Any
 
-from bestbefore.core.documents import encoding_of, is_html, not_a
+from bestbefore.core.documents import encoding_of, glimpse, is_html, not_a
 from bestbefore.core.errors import FetchError, nearest, require
 from bestbefore.core.payload import MIB
-from bestbefore.sources.rows import ColumnName, as_cell, position_of
+from bestbefore.sources.columns import ColumnName, Row, as_cell, position_of
 from bestbefore.sources.table.archives import check_workbook, starts_with, unpacked
-
-Row = list[str]
 
 _HEAD = 200  # rows, within which the header and the first data must lie
 _SAMPLE = MIB // 8
 _LONGEST_LINE = MIB
+_END = "\ufdd0"  # a last line of ours, which an open quote would swallow
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
@@ -74,9 +73,17 @@ def _separated(file: IO[bytes]) -> Iterator[Row]:
     if is_html(start) or re.match(r'\s*(\[\s*)?\{\s*"|\s*<\?xml|%PDF', start):
         raise not_a("a table", start)
     text = TextIOWrapper(file, encoding, errors="replace", newline="")
-    reader = csv.reader(_lines(text), delimiter=_separator(start), skipinitialspace=True)
+    reader = csv.reader(
+        chain(_lines(text), [_END]), delimiter=_separator(start), skipinitialspace=True
+    )
     try:
         for row in reader:
+            if row and row[-1].endswith(_END):
+                if row != [_END]:
+                    raise FetchError(
+                        f"the table has a quote that is never closed{glimpse(row[-1])}"
+                    )
+                return
             yield [cell.strip() for cell in row]
     except csv.Error as error:
         raise FetchError(f"the table is malformed at line {reader.line_num}: {error}") from None

@@ -1,66 +1,39 @@
 """Where a table's data starts, and where each row's dates are: in columns, or in the header."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from bestbefore.core.dates.single import read_date
 from bestbefore.core.dates.spelling import Spelling
 from bestbefore.core.errors import FetchError, nearest
-from bestbefore.sources.rows import ColumnName, Gathering, is_gap, key_of, position_of
-from bestbefore.sources.table.cells import Row
+from bestbefore.sources.columns import (
+    ColumnName,
+    DateColumns,
+    Row,
+    cell,
+    is_figure,
+    is_gap,
+    key_of,
+    position_of,
+    whole,
+)
+from bestbefore.sources.rows import Gathering
 
 if TYPE_CHECKING:
     from bestbefore.sources.table import TableSource
 
-_SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # a spreadsheet's count of days, 1954 to 2091
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
 )
-_NEEDLESS_ZEROS = re.compile(r"^(\d+)[.,]0+$")
+_SPLIT_YEAR = re.compile(r"(\d{4})[-/–]\d\d(?:\d\d)?")
 _TOTALS = ("total", "totals", "sum", "grandtotal")
-_NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week", re.I)}
 
 
 class Mismatch(FetchError):
     """A sheet does not have what the settings ask for."""
-
-
-def cell(row: Row, position: int) -> str:
-    return row[position] if position < len(row) else ""
-
-
-def _whole(text: str) -> str:
-    """`2024.0`, which has been through a program that took it for a figure."""
-    return _NEEDLESS_ZEROS.sub(r"\1", text) if len(text) < 8 else text
-
-
-@dataclass
-class DateColumns:
-    """One or more columns that make a date together."""
-
-    positions: list[int]
-    headings: Sequence[str] = ()
-    _above: str = ""  # a year is often written only beside its first month
-
-    def text(self, row: Row) -> str:
-        if len(self.positions) == 1:
-            text = _whole(cell(row, self.positions[0]))
-            if len(text) < 20 and _SERIAL.fullmatch(text):
-                moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
-                return moment.isoformat().removesuffix("T00:00:00")
-            return text
-        pieces = [_whole(cell(row, position)) for position in self.positions]
-        if not all(pieces[1:]):
-            return ""
-        pieces[0] = self._above = pieces[0] or self._above
-        if not all(piece.isdecimal() for piece in pieces):
-            return " ".join(pieces)
-        heading = cell(list(self.headings), self.positions[1])
-        mark = next((mark for mark, words in _NUMBERED.items() if words.search(heading)), "")
-        return f"{pieces[0]}-{mark}{'-'.join(pieces[1:])}"
 
 
 @dataclass
@@ -70,7 +43,9 @@ class Plan:
     date: DateColumns | None = None
     periods: dict[int, str] = field(default_factory=dict)  # by column, where the header has them
     has_details: bool = False  # rows that are no totals
+    after_new_year: frozenset[int] = frozenset()  # the columns, in a year such as 2025/26
     value: int | None = None
+    holds_figures: bool = False  # so that a remark in it is no value
     group: int | None = None
     where: dict[int, set[str]] = field(default_factory=dict)
 
@@ -82,8 +57,8 @@ class Plan:
         if self.periods:
             if self.has_details and not self.where and key_of(row[0]) in _TOTALS:
                 return  # a sum of nothing is 0, which looks like a figure
-            filled = [label for at, label in self.periods.items() if _has_figure(cell(row, at))]
-            dated = sum(into.date(f"{date} {label}".strip(), group) for label in filled) > 0
+            filled = [at for at in self.periods if is_figure(cell(row, at))]
+            dated = sum(into.date(self._label(date, at), group) for at in filled) > 0
         elif not self._has_value(row):
             return
         else:
@@ -91,18 +66,20 @@ class Plan:
         if dated or not (self.date or self.periods):
             into.row(row, dated)
 
+    def _label(self, date: str, at: int) -> str:
+        if split := _SPLIT_YEAR.fullmatch(date):
+            date = str(int(split[1]) + (at in self.after_new_year))
+        return f"{date} {self.periods[at]}".strip()
+
     def _has_value(self, row: Row) -> bool:
         if len(row) - row.count("") <= 2 and _ABOUT_THE_FILE.match(row[0]):
             return False
         if self.value is not None:
-            return not is_gap(cell(row, self.value))
+            text = cell(row, self.value)
+            return is_figure(text) if self.holds_figures else not is_gap(text)
         dates = self.date.positions if self.date else []
         others = (text for at, text in enumerate(row) if at not in dates)
         return len(self.headings) <= len(dates) or not all(map(is_gap, others))
-
-
-def _has_figure(text: str) -> bool:
-    return any(map(str.isdecimal, text[:6])) and not is_gap(text)
 
 
 def plan_for(source: "TableSource", head: list[Row]) -> Plan:
@@ -115,6 +92,9 @@ def plan_for(source: "TableSource", head: list[Row]) -> Plan:
     else:
         plan = long(head, source.date, source.spelling) if source.date else _undated(head)
     plan.value = None if source.value is None else _find(source.value, head, plan)
+    if plan.value is not None:
+        values = [text for row in head[plan.start :] if not is_gap(text := cell(row, plan.value))]
+        plan.holds_figures = sum(map(is_figure, values)) > len(values) / 2
     plan.group = None if source.group_by is None else _find(source.group_by, head, plan)
     plan.where = {_find(name, head, plan): wanted for name, wanted in source.where.items()}
     width = max(len(row) for row in [plan.headings, *head[plan.start :]])
@@ -186,7 +166,7 @@ def _are_headings(periods: dict[int, str]) -> bool:
 
 
 def grid(head: list[Row], spelling: Spelling) -> Plan:
-    """A row for each year, under a header of months or quarters. Totals are left out."""
+    """A row for each year, under months or quarters, or the other way round. Totals are skipped."""
     plain = Spelling(spelling.zone)
     for at, row in enumerate(head):
         numbered = [str(n) for n in range(1, 13)] == [c.lstrip("0") for c in row if c.isdecimal()]
@@ -200,10 +180,19 @@ def grid(head: list[Row], spelling: Spelling) -> Plan:
             if len(set(periods.values())) >= 4:
                 below = head[at + 1 : at + 6]
                 years = (
-                    p for r in below for p, c in enumerate(r) if plain.unit_of(_whole(c)) == "year"
+                    p for r in below for p, c in enumerate(r) if plain.unit_of(whole(c)) == "year"
                 )
                 year = next((p for p in years if p not in periods), 0)
-                return Plan(at + 1, row, DateColumns([year]), periods)
+                ends = {p: read_date(f"2000 {c}") or 0 for p, c in periods.items()}
+                wrapped = frozenset(p for p in periods if ends[p] < ends[min(periods)])
+                return Plan(at + 1, row, DateColumns([year]), periods, after_new_year=wrapped)
+        years_across = {p: c for p, c in enumerate(map(whole, row)) if plain.unit_of(c) == "year"}
+        down = {r[0] for r in head[at + 1 : at + 7] if r[0][:1].isalpha()}
+        if (
+            years_across
+            and sum(plain.unit_of(f"2000 {c}") in ("month", "quarter") for c in down) > 3
+        ):
+            return Plan(at + 1, row, DateColumns([0]), years_across)
     raise Mismatch('no row has months or quarters for headings, as layout = "grid" needs')
 
 
