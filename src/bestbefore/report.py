@@ -17,7 +17,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts, judge
 from bestbefore.logs import one_line
 from bestbefore.stores.protocol import LIST_SIZE, Size, Unreadable, Value
-from bestbefore.stores.store import Store, decoded, envelope_in
+from bestbefore.stores.store import Store, check_arguments, decoded, envelope_in
 
 _NO_DATA_SIZES = frozenset(map(len, NO_DATA))
 
@@ -80,6 +80,7 @@ def health(seeds: Iterable[Seed], *, store: Store, at: datetime | None = None) -
     Raises StoreError if the store cannot be read at all.
     """
     seeds = list(seeds)
+    check_arguments(store, *seeds)
     return assess(seeds, seeds, store, at)
 
 
@@ -180,6 +181,7 @@ def _consult_envelope(facts: Facts, value: Value) -> None:
 
 def read(seed: Seed, *, store: Store) -> Any:
     """The stored data without its envelope, or None if there is none. A failed read raises."""
+    check_arguments(store, seed)
     envelope = read_envelope(seed, store)
     return envelope.data() if envelope else None
 

@@ -192,3 +192,12 @@ def test_one_odd_answer_does_not_let_a_frozen_file_ripen(run, check, clock, odd)
         clock.advance(days=10)
         run(seed)
     assert check(seed)["contentAgeMin"] == 31 * 1440
+
+
+def test_a_url_for_a_store_or_a_name_for_a_seed_is_told_so(store):
+    seed = Seed("it", fetch=Upstream([1]))
+    for call in (run_seed, read, lambda seed, store: health([seed], store=store)):
+        with pytest.raises(ConfigError, match="open_store"):
+            call(seed, store="sqlite:///:memory:")
+        with pytest.raises(ConfigError, match="Seed"):
+            call("it", store=store)

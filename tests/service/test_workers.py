@@ -1,9 +1,13 @@
+import ssl
 import subprocess
 import sys
 import threading
 import time
 
+import pytest
+
 from bestbefore import health, load_config, read
+from bestbefore.service.broker import open_broker
 from bestbefore.service.dispatcher import Dispatcher
 from tests.support.servers import Process, RedisServer, Server, eventually
 
@@ -15,7 +19,7 @@ def fleet(redis, url, number, every="1s"):
 
 def test_a_backlog_holds_each_seed_once_and_a_lost_one_is_made_again(live, redis, clock):
     states = [live(fleet(redis, "http://127.0.0.1", 5)) for _ in range(2)]
-    dispatchers = [Dispatcher(state, state.broker()) for state in states]
+    dispatchers = [Dispatcher(state, open_broker(state.config)) for state in states]
     for turn in range(6):
         for dispatcher in dispatchers:
             dispatcher.tick()
@@ -68,3 +72,35 @@ def test_without_a_broker_celery_is_not_imported(configure, cli):
     code = "import sys, bestbefore.cli.serve, bestbefore.cli.worker; exit('celery' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
     assert (cli("worker").code, "broker" in cli("worker").err) == (2, True)
+
+
+def test_the_environment_does_not_redirect_the_broker(live, redis, monkeypatch):
+    monkeypatch.setenv("CELERY_BROKER_URL", f"{redis.url}/5")
+    broker = open_broker(live(fleet(redis, "http://127.0.0.1", 1)).config)
+    broker.send(["s0"], 0)
+    assert broker.waiting() == {"s0"}
+
+
+def test_a_brokers_certificate_is_verified(live):
+    broker = open_broker(live('broker = "rediss://127.0.0.1"').config)
+    assert broker.app.connection_for_read().ssl["ssl_cert_reqs"] == ssl.CERT_REQUIRED
+
+
+@pytest.mark.parametrize("url", ["amqp://127.0.0.1", "redis://127.0.0.1?socket_timeout=3"])
+def test_a_broker_that_cannot_work_is_refused(configure, cli, url):
+    configure(f'broker = "{url}"')
+    assert "setting 'broker'" in cli("worker").err
+
+
+def test_a_seed_that_blocks_for_good_takes_no_more_than_one_slot(configure, publisher, redis):
+    publisher.routes["/"] = [1]
+    blocked = '[seeds.blocked]\nuse = "blocks:it"\ntimeout = "100ms"\nevery = "1s"'
+    path = configure(f"concurrency = 1\n{fleet(redis, publisher.url, 1)}\n{blocked}")
+    path.with_name("blocks.py").write_text(
+        "import time, bestbefore\n"
+        "async def f(run): time.sleep(999)\n"
+        "it = bestbefore.Seed('it', fetch=f)"
+    )
+    with Server(), Process("worker") as worker:
+        eventually(lambda: len(publisher.requests) > 2)
+        assert worker.stop() == 0

@@ -6,6 +6,7 @@ from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import Cell, print_table
 from bestbefore.cli.reports import saved_report
 from bestbefore.core.errors import ConfigError
+from bestbefore.core.words import counted
 
 
 def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:
@@ -32,5 +33,5 @@ def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:
     if rows:
         print_table(("SEED", "CHANGE", "BEFORE", "AFTER", "REASON"), rows)
     else:
-        print(f"No change in {len(new)} seed(s).")
+        print(f"No change in {counted(len(new), 'seed')}.")
     return int(bool(rows))

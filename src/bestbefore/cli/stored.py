@@ -26,6 +26,7 @@ def get(name: str, /, *, envelope: bool = False, common: Common = COMMON) -> int
         print_json(found.payload)
     else:
         why = "it is judged without keeping its data" if found else "nothing has been published"
+        why = "nothing is stored under its key" if seed.watched and not found else why
         print(f"bestbefore: {name} has no data: {why}", file=sys.stderr)
         return 1
     return 0

@@ -4,10 +4,12 @@ from bestbefore.cli.options import COMMON, Common
 from bestbefore.core.errors import ConfigError
 from bestbefore.core.words import counted
 from bestbefore.logs import log
+from bestbefore.service.broker import open_broker
 from bestbefore.service.live import Live
+from bestbefore.service.worker import work
 
 
-def worker(*, concurrency: int | None = None, common: Common = COMMON) -> int:
+def worker(*, concurrency: int | None = None, common: Common = COMMON) -> None:
     """Run the seeds that `serve` hands out through the file's `broker`.
 
     Args:
@@ -17,10 +19,8 @@ def worker(*, concurrency: int | None = None, common: Common = COMMON) -> int:
         raise ConfigError("--concurrency must be at least 1")
     with common.loaded(timestamps=True) as config:
         live = Live(config, alerting=False)
-        if (broker := live.broker()) is None:
+        if (broker := open_broker(config)) is None:
             raise ConfigError('workers need one; write broker = "redis://…"', setting="broker")
-        from bestbefore.service.worker import work
-
-        concurrency = concurrency or config.concurrency
-        log.info("a worker for %s, %d at once", counted(len(config.seeds), "seed"), concurrency)
-        return work(live, broker, concurrency)
+        what = f"{counted(len(config.seeds), 'seed')} in {config.store}"
+        log.info("a worker for %s, taking runs from %s", what, broker.name)
+        work(live, broker, concurrency or config.concurrency)

@@ -29,13 +29,16 @@ def jittered(seed: Seed, record: RunRecord | None, now: int) -> int:
     due = due_at(seed, record, now)
     if record is None or not due:
         return due
-    most = min((due - record.last.at) // 20, _MOST_JITTER)
-    return due + crc32(f"{seed.name} {due}".encode()) % (most + 1)
+    return due + crc32(f"{seed.name} {due}".encode()) % (_leeway(record, due) + 1)
 
 
 def is_due(seed: Seed, record: RunRecord | None, now: int) -> bool:
     """With some slack: cron's call an hour after the last may come a moment short of the hour."""
     due = due_at(seed, record, now)
-    if record and isinstance(seed.schedule, Every):
-        due -= min((due - record.last.at) // 20, _MOST_JITTER) if due else 0
+    if record and due and isinstance(seed.schedule, Every):
+        due -= _leeway(record, due)
     return due <= now
+
+
+def _leeway(record: RunRecord, due: int) -> int:
+    return min((due - record.last.at) // 20, _MOST_JITTER)

@@ -122,4 +122,4 @@ def _reason(facts: Facts, clocks: Clocks, problem: str, now: int) -> str:
         sentence += (
             f"; a run {ago(age(last.at, now) or 0)} failed: {(last.error or '').rstrip('.')}"
         )
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    return f"{sentence[0].upper()}{sentence[1:]}{'' if sentence[-1] in '?!…' else '.'}"

@@ -32,7 +32,7 @@ from bestbefore.runner.publication import Publication, prepare, upkeep
 from bestbefore.runner.secrets import Secrets
 from bestbefore.runner.threads import Overdue, in_thread, run_blocking, within
 from bestbefore.stores.protocol import Put, Write
-from bestbefore.stores.store import Store
+from bestbefore.stores.store import Store, check_arguments
 
 T = TypeVar("T")
 
@@ -50,8 +50,8 @@ class RunResult:
     data: Any = field(default=None, repr=False)
     error: str | None = None
     records: int | None = None
-    misconfigured: bool = False
-    failed_parts: tuple[str, ...] = ()
+    misconfigured: bool = field(default=False, repr=False)  # these two are for our own commands
+    failed_parts: tuple[str, ...] = field(default=(), repr=False)
 
 
 def run_seed(
@@ -64,7 +64,7 @@ def run_seed(
 ) -> RunResult:
     """Fetch a seed and publish it, or keep its last good copy.
 
-    A failing source or seed gives a result; only an unusable store raises (StoreError).
+    A failing source or seed gives a result; only an unusable store or a wrong call raises.
     `clock`, `transport` and `env` stand in for the time, the network and the environment.
     """
     return run_blocking(arun_seed(seed, store=store, clock=clock, transport=transport, env=env))
@@ -79,6 +79,7 @@ async def arun_seed(
     env: Mapping[str, str] | None = None,
 ) -> RunResult:
     """The awaitable twin of `run_seed`."""
+    check_arguments(store, seed)
     return await OneRun(seed, store, clock, transport, env).result()
 
 

@@ -1,18 +1,14 @@
 """What the parts of a running server share: the configuration of the moment, and its troubles."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from bestbefore.config import Config, load_config
 from bestbefore.config.file import stamp_of
-from bestbefore.core.errors import ConfigError, require
+from bestbefore.core.errors import ConfigError
 from bestbefore.core.moments import Clock, to_ms
+from bestbefore.core.words import counted
 from bestbefore.logs import describe, log
 from bestbefore.service.alerts.senders import senders_of
-from bestbefore.stores import open_store
-
-if TYPE_CHECKING:
-    from bestbefore.service.broker import Broker
 
 
 class Live:
@@ -34,20 +30,6 @@ class Live:
         heartbeat = config.url("heartbeat") if self._alerting else None
         self.address = config.url("public_url") or self.address
         self.config, self.senders, self.heartbeat = config, senders, heartbeat
-
-    def broker(self) -> "Broker | None":
-        if (url := self.config.text("broker")) is None:
-            return None
-        try:
-            if not url.startswith(("redis://", "rediss://")):
-                raise ConfigError("it must be a URL that starts with redis:// or rediss://")
-            require("celery", extra="celery")
-            open_store(url)  # to check the URL
-        except ConfigError as error:
-            raise ConfigError(error.problem, setting="broker") from None
-        from bestbefore.service.broker import Broker
-
-        return Broker(url)
 
     def now(self) -> int:
         return to_ms(self.clock())
@@ -76,7 +58,7 @@ class Live:
                 raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:
                 new.store, new.store_is_given = old.store, old.store_is_given
-            log.info("reloading %s: %d seed(s) in %s", new.path, len(new.seeds), new.store)
+            log.info("reloading %s: %s in %s", new.path, counted(len(new.seeds), "seed"), new.store)
             self._adopt(new)
         except ConfigError as error:
             self.note("The configuration", f"{describe(error)}. The one before stays in force.")

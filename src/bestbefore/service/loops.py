@@ -9,6 +9,7 @@ from bestbefore.core.errors import BestBeforeError
 from bestbefore.core.moments import MINUTE, SECOND
 from bestbefore.logs import describe, log
 from bestbefore.service.alerts import senders
+from bestbefore.service.broker import open_broker
 from bestbefore.service.dispatcher import Dispatcher
 from bestbefore.service.live import Live
 from bestbefore.service.scheduler import Scheduler
@@ -22,7 +23,9 @@ _TIME_TO_FINISH = 5
 @contextmanager
 def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
     stopping = threading.Event()
-    broker = live.broker() if run else None
+    broker = open_broker(live.config) if run else None
+    if broker:
+        log.info("runs are handed to workers, through %s", broker.name)
     scheduler = Dispatcher(live, broker) if broker else Scheduler(live)
     sweeper = Sweeper(live, patience=MINUTE, may_improvise=True)
 
@@ -31,9 +34,9 @@ def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
         return 0.5
 
     def sweep() -> float:
-        started = time.thread_time()
+        began = time.thread_time()
         sweeper.sweep()
-        pause = max(_BETWEEN_SWEEPS, 10 * (time.thread_time() - started))  # for a large fleet
+        pause = max(_BETWEEN_SWEEPS, 10 * (time.thread_time() - began))  # for a large fleet
         sweeper.observer.patience = round(6 * pause * SECOND)
         return pause
 
@@ -50,12 +53,15 @@ def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
             if wake.wait(pause) and wake is not stopping:
                 wake.clear()
 
-    loops = [("Reloading", reload, stopping), ("The sweep", sweep, stopping)]
-    if run:
-        loops.append(("The scheduler", lambda: min(scheduler.tick(), 0.5), scheduler.wake))
-    threads = [threading.Thread(target=repeat, args=loop, daemon=True) for loop in loops]
-    for thread in threads:
+    def started(subject: str, turn: Callable[[], float], wake: threading.Event) -> threading.Thread:
+        thread = threading.Thread(target=repeat, args=(subject, turn, wake), daemon=True)
         thread.start()
+        return thread
+
+    sweeping = started("The sweep", sweep, stopping)
+    threads = [sweeping, started("Reloading", reload, stopping)]
+    if run:
+        threads.append(started("The scheduler", lambda: min(scheduler.tick(), 0.5), scheduler.wake))
     try:
         yield
     finally:
@@ -65,4 +71,4 @@ def in_the_background(live: Live, *, run: bool) -> Iterator[None]:
             thread.join(2)
         scheduler.finish(_TIME_TO_FINISH)
         if sweeper.postman.busy:  # or the next instance would send the message again
-            threads[1].join(senders.SECONDS)
+            sweeping.join(senders.SECONDS)

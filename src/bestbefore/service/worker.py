@@ -2,31 +2,36 @@
 
 import threading
 import time
+import warnings
+from concurrent.futures import wait
 from typing import Any
 
-from bestbefore.core.errors import StoreError
+from bestbefore.core.moments import SECOND
 from bestbefore.logs import SeedLog, guard, log
-from bestbefore.runner.run import OneRun
-from bestbefore.runner.threads import run_blocking
 from bestbefore.service.broker import TASK, Broker
+from bestbefore.service.job import Job
 from bestbefore.service.live import Live
 
 _LOOK_FOR_WORK = 0.02  # seconds
 
 
-def work(live: Live, broker: Broker, concurrency: int) -> int:
+def work(live: Live, broker: Broker, concurrency: int) -> None:
     """Until SIGTERM or Ctrl-C, after which the runs under way finish."""
     from celery import signals
+
+    jobs: dict[str, Job] = {}
 
     def run(name: str) -> None:
         config = live.config
         if (seed := config.by_name.get(name)) is None or seed.watched:
             SeedLog(name).error("%s has no source for it; give workers the same file", config.path)
             return
-        try:
-            run_blocking(OneRun(seed, config.store, live.clock).result(only_if_due=True))
-        except StoreError as error:  # it is still due, and will be handed out again
-            SeedLog(name).error("the run came to nothing: %s", error)
+        if name in jobs:  # its lease has lapsed, as its code blocks; another thread would too
+            return
+        job = jobs[name] = Job(seed, live)
+        job.done.add_done_callback(lambda _: jobs.pop(name))
+        if wait([job.done], (job.stuck_at - job.started) / SECOND).not_done:
+            SeedLog(name).error("its run has outlasted its timeout twice over, and is left behind")
 
     def keep_current() -> None:
         while True:
@@ -41,6 +46,7 @@ def work(live: Live, broker: Broker, concurrency: int) -> int:
         # Celery's loop sleeps for a second at a time, and a thread that ends does not wake it.
         sender.timer.call_repeatedly(_LOOK_FOR_WORK, lambda: None)
 
+    warnings.filterwarnings("ignore", "(?s).*--uid")  # advice for Celery's own command
     broker.app.task(name=TASK)(run)
     signals.setup_logging.connect(keep_our_logging, weak=False)
     signals.worker_ready.connect(stay_alert, weak=False)
@@ -55,4 +61,3 @@ def work(live: Live, broker: Broker, concurrency: int) -> int:
         without_mingle=True,
     )
     worker.start()
-    return int(worker.exitcode or 0)

@@ -8,8 +8,9 @@ import msgspec
 
 from bestbefore.core import retry
 from bestbefore.core.envelope import Envelope, unwrap
-from bestbefore.core.errors import ReadOnlyStore, StoreError
+from bestbefore.core.errors import ConfigError, ReadOnlyStore, StoreError
 from bestbefore.core.retry import Transient
+from bestbefore.core.seed import Seed
 from bestbefore.logs import describe, log, redact
 from bestbefore.stores.protocol import (
     Backend,
@@ -110,3 +111,12 @@ def envelope_in(value: Value, key: str) -> Envelope | None:
         return unwrap(value or b"")
     except ValueError as error:
         raise StoreError(f"the value under {key} is unreadable: {error}") from None
+
+
+def check_arguments(store: object, *seeds: object) -> None:
+    """For the public functions, where a URL or a name is an easy mistake."""
+    if not isinstance(store, Store):
+        raise ConfigError(f"store must come from open_store(url), and is a {type(store).__name__}")
+    for seed in seeds:
+        if not isinstance(seed, Seed):
+            raise ConfigError(f"{seed!r} is not a Seed; pass the seed itself")

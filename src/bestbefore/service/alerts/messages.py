@@ -114,7 +114,9 @@ class Composer:
         if rest := names[_IN_FULL:]:
             paragraphs.append(f"Also {listed(rest, _BY_NAME)}.{self._link()}")
         if early := sum(self.incidents[name].early for name in names):
-            paragraphs.append(f"Of these, {early:,} failing seed(s) have a little budget left.")
+            paragraphs.append(
+                f"That counts {counted(early, 'failing seed')} with a little budget left."
+            )
         kind: Kind = "warning" if worst == Level.DEGRADED else "failure"
         message_id = f"{target.id}-{now}{'-again' * reminder}"
         return Message(message_id, target.id, now, kind, title, "\n\n".join(paragraphs))
