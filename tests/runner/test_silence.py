@@ -126,3 +126,14 @@ def test_an_ignored_path_applies_within_parts_and_a_typo_is_a_warning(run, check
         run(seed)
     assert check(seed)["status"] == "STALE_CONTENT"
     assert check(seed)["warnings"] == ["The path att in `ignore` matches nothing in the data."]
+
+
+@pytest.mark.parametrize("settings", [{"max_silence": "1h"}, {"min_records": 3}])
+def test_the_publisher_is_not_blamed_for_parts_that_we_cannot_fetch(run, check, clock, settings):
+    upstream = Upstream([1])
+    seed = Seed("it", parts={"a": upstream, "b": upstream}, max_stale="1d", **settings)
+    run(seed)
+    upstream.answer = FetchError("https://a.example could not be reached")
+    clock.advance(hours=2)
+    run(seed)
+    assert check(seed)["cause"] == "fetch"

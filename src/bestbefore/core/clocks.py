@@ -30,15 +30,16 @@ class Clocks:
         self.uncovered = ""  # about parts without a budget that have failed for too long
         self.our_fetch = False  # what is old would be newer, perhaps, if we could fetch it
         self._read_run_age(seed.max_stale, meta.fetched_at)
-        if check.records or not seed.allow_empty:
+        has_content = check.records or not seed.allow_empty
+        if has_content:
             self._read_content_age(seed, meta, record)
-            if seed.parts or seed.max_part_age or (seed.watched and meta.parts):
-                self._read_parts(seed, meta.parts or {}, record.failing if record else {})
         elif (budget := content_budget(seed, meta)) is not None:
             check.content_age_min = check.newest_item_at = check.oldest_item_at = None
             check.max_content_age_min = budget.minutes(now)
         if seed.max_silence:
             self._read_silence(silence_budget(seed, record) or seed.max_silence, seed, meta, record)
+        if has_content and (seed.parts or seed.max_part_age or (seed.watched and meta.parts)):
+            self._read_parts(seed, meta.parts or {}, record.failing if record else {})
 
     def _start(self, since: int | None, budget: Budget) -> tuple[int | None, int]:
         """The clock's age and its budget, in minutes."""

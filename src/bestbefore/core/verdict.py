@@ -76,7 +76,8 @@ def _classify(
     failing = facts.record is not None and facts.record.failures > 0
     if records and seed.min_records and records < seed.min_records:
         problem = f"it has only {counted(records, 'record')} (minimum: {seed.min_records:,})"
-        return "COVERAGE_PARTIAL", "fetch" if failing else "publisher", problem
+        ours = failing or bool(facts.record and facts.record.failing)
+        return "COVERAGE_PARTIAL", "fetch" if ours else "publisher", problem
     if clocks.uncovered:
         return "COVERAGE_PARTIAL", "fetch", ""
     if clocks.spent:
