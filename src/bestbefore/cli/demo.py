@@ -49,6 +49,7 @@ def demo(*, serve: bool = False, port: int = 8000, common: Common = COMMON) -> N
     say(f"\n{_YOUR_TURN.rstrip()}")
     say()
     _narrate("Then: bestbefore run && bestbefore status")
+    _narrate("Or let it write those lines, budget and all: bestbefore add URL")
     _narrate("To see the dashboard first: bestbefore demo --serve")
     return None
 
