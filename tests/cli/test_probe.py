@@ -156,6 +156,7 @@ DAYS = [f"2026-03-{day:02}" for day in range(1, 31)]
             "2025-07-01",
             "36 months",
         ),
+        ("Apr,Mar,Feb,Jan,Year\n,,2,1,2026", "2026-02-28", "120 days"),
         ("Date,Week,Sales\n2026-03-01,9,5\n2026-03-09,10,", "2026-03-01", None),
         (
             "\n".join(["Date,Old,New", *(f"{d},{'1' * (d < DAYS[9])},2" for d in DAYS)]),
@@ -164,7 +165,7 @@ DAYS = [f"2026-03-{day:02}" for day in range(1, 31)]
         ),
         ({"timestamp": "2026-05-04T10:00Z", "data": {"updated": "2026-01-02"}}, "2026-01-02", None),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_could_be_misread(probe, publisher, body, newest, budget):
     publisher.routes["/"] = body

@@ -54,11 +54,9 @@ def _of_sheet(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tup
     if layout in (None, "grid") and "value" not in given:
         with suppress(Mismatch):  # then it has another layout
             plan = layouts.grid(head, spelling)
-            years = [
-                *plan.periods.values(),
-                *(text for row in head[plan.start :] for text in row[:3]),
-            ]
-            if any(spelling.unit_of(whole(text)) == "year" for text in years):
+            down = (plan.date.text(row) for row in head[plan.start :] if plan.date)
+            years = [*plan.periods.values(), *down]
+            if any(spelling.unit_of(text) == "year" for text in years):
                 return 12 * len(head), Guess({"layout": "grid"})
     if layout in (None, "wide") and not (given.keys() & {"date", "value"}):
         with suppress(Mismatch):
