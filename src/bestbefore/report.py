@@ -147,6 +147,10 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
             facts.warning = "The record of its last run is unreadable."
         elif seed.watched:
             _take_report(facts, facts.record.last)
+        elif facts.record.failures and size and facts.meta:
+            last = facts.record.last  # which failed, and did not keep: so it found no good copy
+            if last.outcome == "failed" and (facts.meta.fetched_at or 0) <= last.at:
+                facts.garbled = f"its data, {seed.key}, was unreadable at the last run"
     return facts
 
 

@@ -125,3 +125,8 @@ def test_a_date_stored_by_a_clock_that_ran_ahead_is_replaced(run, check, clock):
     assert check(seed)["contentAgeMin"] is None
     run(seed)
     assert check(seed)["newestItemAt"] == end_of("2026-05-01")
+
+
+@pytest.mark.parametrize(("zone", "utc"), [("PKT", "05:00"), ("WIB", "03:00"), ("IST", "04:30")])
+def test_an_eastern_zone_is_not_taken_for_a_later_time(zone, utc):
+    assert read_date(f"Fri, 01 May 2026 10:00:00 {zone}") == ms(f"2026-05-01T{utc}")

@@ -107,3 +107,11 @@ def test_we_agree_with_the_recorded_keyspace(store):
             theirs["status"] = "STALE_SEED"  # with no fetchedAt anywhere, it is never OK here
         known = {field: value for field, value in theirs.items() if value is not None}
         assert {field: checks[name][field] for field in known} == known, name
+
+
+@pytest.mark.parametrize(
+    ("field", "status"), [("maxContentAgeMin", "STALE_CONTENT"), ("recordCount", "EMPTY_DATA")]
+)
+def test_a_negative_figure_counts_as_zero(store, check, clock, field, status):
+    put(store, {"seed:it": "[1]", "seed-meta:it": {"fetchedAt": ms(clock()), field: -5}})
+    assert check(Seed("it"))["status"] == status

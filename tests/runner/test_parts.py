@@ -161,3 +161,10 @@ def test_a_value_error_in_every_part_is_our_bug(run):
     run(seed)
     upstream.answer = ValueError("invalid literal for int()")
     assert run(seed).outcome == "kept"
+
+
+def test_parts_that_are_all_allowed_to_be_empty_are_an_empty_result(run, check):
+    parts = {"a": Upstream([]), "b": Upstream([])}
+    seed = Seed("it", parts=parts, allow_empty=True, content_dates=dict, max_content_age="1d")
+    run(seed)
+    assert check(seed)["status"] == "OK"

@@ -201,3 +201,18 @@ def test_a_url_for_a_store_or_a_name_for_a_seed_is_told_so(store):
             call(seed, store="sqlite:///:memory:")
         with pytest.raises(ConfigError, match="Seed"):
             call("it", store=store)
+
+
+def test_the_result_holds_no_secret_either(run):
+    seed = Seed("it", fetch=lambda run: [run.secret("KEY")])
+    assert run(seed, env={"KEY": "0123456789"}).data == ["${KEY}"]
+
+
+def test_a_copy_that_a_run_found_damaged_is_not_ok(run, check, store):
+    upstream = Upstream([1])
+    seed = Seed("it", fetch=upstream)
+    run(seed)
+    put(store, {seed.key: "{damaged"})
+    for upstream.answer, status in ((ValueError(), "SEED_ERROR"), ([1], "OK")):
+        run(seed)
+        assert check(seed)["status"] == status

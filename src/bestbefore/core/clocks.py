@@ -30,7 +30,7 @@ class Clocks:
         self.uncovered = ""  # about parts without a budget that have failed for too long
         self.our_fetch = False  # what is old would be newer, perhaps, if we could fetch it
         self._read_run_age(seed.max_stale, meta.fetched_at)
-        has_content = check.records or not seed.allow_empty
+        has_content = not seed.allow_empty or (check.records and not _all_empty(meta.parts))
         if has_content:
             self._read_content_age(seed, meta, record)
         elif (budget := content_budget(seed, meta)) is not None:
@@ -151,6 +151,10 @@ class Clocks:
             self.spent.append("no part has a usable date")
         elif seed.max_part_age:
             self.fine.append("every part is within its budget")
+
+
+def _all_empty(parts: dict[str, PartMeta] | None) -> bool:
+    return bool(parts and all(part.empty for part in parts.values()))
 
 
 def _about(stale: dict[str, str], checks: dict[str, PartCheck]) -> str:

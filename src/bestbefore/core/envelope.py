@@ -181,9 +181,9 @@ def _fields(value: bytes | None) -> dict[str, Any] | None:
 def _number(value: Any, *, text_too: bool = False) -> int | None:
     if text_too and isinstance(value, str) and re.fullmatch(r"\s*\d{1,18}(\.\d*)?\s*", value):
         value = float(value)
-    if type(value) not in (int, float) or not 0 <= value < _LARGEST_INSTANT:
+    if type(value) not in (int, float) or not abs(value) < _LARGEST_INSTANT:
         return None
-    return int(value)
+    return max(int(value), 0)
 
 
 def _error(fields: dict[str, Any]) -> str | None:

@@ -59,7 +59,8 @@ def prepare(
     if seed.max_content_age:
         meta.max_content_age_min = seed.max_content_age.minutes(meta.newest_item_at or now)
 
-    encoded = secrets.encode(data) if seed.origin.keep_data or not seed.content_dates else b""
+    needed = seed.origin.keep_data or not seed.content_dates
+    data, encoded = secrets.cleaned(data) if needed else (None, b"")
     content = _content(seed, meta, readings, encoded, merge)
     if unchanged:  # whatever its digest would be, which a copy that is not kept cannot give
         content = content._replace(digest=None, idle_paths=content.idle_paths if data else ())

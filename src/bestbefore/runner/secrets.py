@@ -50,11 +50,15 @@ class Secrets:
             self._credentials |= dict.fromkeys(spellings(value), f"${{{name}}}")
 
     def encode(self, data: object) -> bytes:
-        """The data as JSON, less any credential that the source has echoed."""
+        return self.cleaned(data)[1]
+
+    def cleaned(self, data: Any) -> tuple[Any, bytes]:
+        """The data and its JSON, less any credential that the source has echoed."""
         encoded = payload.encode(data)
         if any(secret.encode() in encoded for secret in self._credentials):
-            return payload.encode(self._scrubbed(payload.decode(encoded)))
-        return encoded
+            data = self._scrubbed(payload.decode(encoded))
+            encoded = payload.encode(data)
+        return data, encoded
 
     def _read(self, name: str) -> str:
         value = self._env.get(name, "").strip()

@@ -8,8 +8,12 @@ _ZONE_HOURS = {
     **dict.fromkeys(("z", "ut", "utc", "gmt", "wet"), 0),
     **dict.fromkeys(("bst", "cet", "mez", "west", "wat"), 1),
     **dict.fromkeys(("cest", "mesz", "eet", "sast", "cat"), 2),
-    **dict.fromkeys(("eest", "msk", "eat"), 3),
-    **dict.fromkeys(("hkt", "sgt", "awst"), 8),
+    **dict.fromkeys(("eest", "msk", "eat", "trt", "idt"), 3),
+    **dict.fromkeys(("wib", "ict"), 7),
+    **dict.fromkeys(("hkt", "sgt", "awst", "myt", "pht", "wita"), 8),
+    "pkt": 5,
+    "ist": 5.5,  # also Israel's and Ireland's; India's is the reading that makes nothing fresher
+    "npt": 5.75,
     "jst": 9,
     "kst": 9,
     "acst": 9.5,
@@ -35,7 +39,7 @@ _DAYTIME = re.compile(
     r"""(?<![\d:])(?P<hour>\d\d?)
     (?: [:h](?P<minute>\d\d) (?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? | (?=\ ?[ap]m\b) )
     (?:\ ?(?P<half>[ap])\.?m\b\.?)?
-    (?:\ ?(?P<name>z|utc?|gmt|uhr|msk|mes?z|[a-z]{1,3}t)(?![^\W\d]))?
+    (?:\ ?(?P<name>z|utc?|gmt|uhr|msk|wib|wita|mes?z|[a-z]{1,3}t)(?![^\W\d]))?
     (?:\ ?(?P<sign>[+−-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?!\d))?
     (?:\ ?(?:\([^)]*\)|\[[^\]]*\]|[a-z]{3,4}$))?""",
     re.VERBOSE,
