@@ -3,10 +3,12 @@
 Usage: python -m bench [sweeps] [start] [runs] [route] [workers]
 """
 
+import compileall
 import os
 import sys
 import tempfile
 
+import bestbefore
 from bench import processes, sweeps
 
 WORK = {
@@ -16,6 +18,9 @@ WORK = {
     "route": processes.route,
     "workers": processes.workers,
 }
+
+# As pip does. Under PYTHONDONTWRITEBYTECODE, each timed process would compile the checkout anew.
+compileall.compile_dir(bestbefore.__path__[0], quiet=1)
 
 print("| Work | Measured | Floor | Ratio | Target | |", "|---|---|---|---|---|---|", sep="\n")
 for name in sys.argv[1:] or WORK:
