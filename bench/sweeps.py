@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.figures import Figure, medians
 from bestbefore import Seed, health, open_store, run_seed
+from bestbefore.stores.keys import own_key
 from tests.support import put, stored
 from tests.support.servers import RedisServer
 
@@ -23,7 +24,7 @@ def fill(store, seeds, payload_size=1000):
     """With what a real run leaves, under times of each seed's own. A tenth have stale content."""
     (model,), luck = declare(1, "model"), random.Random(1)
     run_seed(model, store=store)
-    meta, record = stored(store, model.meta_key), stored(store, model.own_key("run"))
+    meta, record = stored(store, model.meta_key), stored(store, own_key(model, "run"))
     payload = json.dumps("x" * payload_size)
     for start in range(0, len(seeds), 50):
         values = {}
@@ -32,7 +33,7 @@ def fill(store, seeds, payload_size=1000):
             times = {"fetchedAt": at, "newestItemAt": at - luck.randrange(864_000_000)}
             values[seed.key] = f'{{"_seed":{json.dumps(meta | times)},"data":{payload}}}'
             values[seed.meta_key] = meta | times
-            values[seed.own_key("run")] = record | {"last": record["last"] | times | {"at": at}}
+            values[own_key(seed, "run")] = record | {"last": record["last"] | times | {"at": at}}
         put(store, values)
 
 

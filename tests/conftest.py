@@ -7,10 +7,11 @@ import pytest
 from hypothesis import settings
 from starlette.testclient import TestClient
 
-from bestbefore import health, load_config, logs, open_store, run_seed
+from bestbefore import health, load_config, open_store, run_seed
 from bestbefore.cli import invoke
 from bestbefore.core import retry
-from bestbefore.service.live import Live
+from bestbefore.runtime import logs
+from bestbefore.server_state import ServerState
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 from tests.support import Clock, Publisher
@@ -143,18 +144,18 @@ def built_in(configure, publisher):
 @pytest.fixture
 def live(configure, clock):
     """A running server's state, from the text of its file."""
-    return lambda text: Live(load_config(configure(text)), clock)
+    return lambda text: ServerState(load_config(configure(text)), clock)
 
 
 @pytest.fixture
 def served(live):
-    """A client of the routes, which sends the token. Its `live` is the server's state."""
+    """A client of the routes, which sends the token. Its `state` is the server's state."""
 
     def serve(text, **options):
         state = live(text)
         app = create_app(Site(state, **{"token": TOKEN} | options))
         client = TestClient(app, headers={"Authorization": f"Bearer {TOKEN}"})
-        client.live = state
+        client.state = state
         return client
 
     return serve

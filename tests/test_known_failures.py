@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bestbefore import Seed, run_seed
-from bestbefore.runner import lease
+from bestbefore.stores import leases as lease
 from bestbefore.stores.protocol import Keep
 from tests.support import ROOT, ms, put
 from tests.support.servers import eventually

@@ -48,7 +48,7 @@ def offered():
         for name in module.__all__:
             yield from signature(f"{module.__name__}.{name}", getattr(module, name))
     yield from (f"built-in: {name}" for name in catalog.NAMES)
-    yield from (f"setting: {name}" for name in (*seeds.TOP_SETTINGS, *seeds.SEED_SETTINGS))
+    yield from (f"setting: {name}" for name in (*seeds.TOP_SETTINGS, *seeds.FILE_SETTINGS))
     for kind, source in seeds.SOURCES.items():
         yield from (f"setting: {kind} {name}" for name in (*source.settings, "keep_data"))
     for table, settings in alerting.SETTINGS.items():

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from bestbefore.config import load_config as load_config
     from bestbefore.core.budget import Budget as Budget
-    from bestbefore.core.dates.single import read_date as read_date
-    from bestbefore.core.errors import BestBeforeError as BestBeforeError
-    from bestbefore.core.errors import ConfigError as ConfigError
-    from bestbefore.core.errors import FetchError as FetchError
-    from bestbefore.core.errors import StoreError as StoreError
     from bestbefore.core.parts import Part as Part
     from bestbefore.core.rhythm import suggest_budget as suggest_budget
     from bestbefore.core.seed import Seed as Seed
+    from bestbefore.dates.single import read_date as read_date
+    from bestbefore.errors import BestBeforeError as BestBeforeError
+    from bestbefore.errors import ConfigError as ConfigError
+    from bestbefore.errors import FetchError as FetchError
+    from bestbefore.errors import StoreError as StoreError
+    from bestbefore.loading import load_config as load_config
     from bestbefore.report import health as health
     from bestbefore.report import read as read
     from bestbefore.runner.context import Run as Run
@@ -30,21 +30,21 @@ if TYPE_CHECKING:
     from bestbefore.stores import open_store as open_store
 
 _HOMES = {
-    "BestBeforeError": "core.errors",
+    "BestBeforeError": "errors",
     "Budget": "core.budget",
-    "ConfigError": "core.errors",
-    "FetchError": "core.errors",
+    "ConfigError": "errors",
+    "FetchError": "errors",
     "Part": "core.parts",
     "Run": "runner.context",
     "Seed": "core.seed",
-    "StoreError": "core.errors",
+    "StoreError": "errors",
     "arun_seed": "runner.run",
     "feed_dates": "sources.feed",
     "health": "report",
-    "load_config": "config",
+    "load_config": "loading",
     "open_store": "stores",
     "read": "report",
-    "read_date": "core.dates.single",
+    "read_date": "dates.single",
     "read_feed": "sources.feed",
     "run_seed": "runner.run",
     "suggest_budget": "core.rhythm",

@@ -9,13 +9,14 @@ import msgspec
 
 from bestbefore.core.check import RANK, STATUSES, Check, Severity
 from bestbefore.core.envelope import NO_DATA, Envelope, Meta, meta_from, read_meta, unwrap
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import iso, to_ms
 from bestbefore.core.records import Attempt, RunRecord
-from bestbefore.core.routing import MUTES_KEY, Mute, Silencers, Window
+from bestbefore.core.routing import Mute, Silencers, Window
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts, judge
-from bestbefore.logs import one_line
+from bestbefore.dates.moments import iso, to_ms
+from bestbefore.errors import ConfigError
+from bestbefore.runtime.logs import one_line
+from bestbefore.stores.keys import MUTES_KEY, own_key
 from bestbefore.stores.protocol import LIST_SIZE, Size, Unreadable, Value
 from bestbefore.stores.store import Store, check_arguments, decoded, envelope_in
 
@@ -112,7 +113,7 @@ def assess(
 
 
 def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:
-    keys = [seed.meta_key for seed in seeds] + [seed.run_key for seed in seeds]
+    keys = [seed.meta_key for seed in seeds] + [own_key(seed, "run") for seed in seeds]
     values, sizes = store.read([*keys, MUTES_KEY], [seed.key for seed in seeds])
     mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
     facts: dict[str, Facts] = {}
@@ -142,7 +143,7 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
         elif found.error:
             found.error = one_line(found.error)
     if record is not None:
-        facts.record = decoded(record, RunRecord, seed.run_key)
+        facts.record = decoded(record, RunRecord, own_key(seed, "run"))
         if facts.record is None:
             facts.warning = "The record of its last run is unreadable."
         elif seed.watched:

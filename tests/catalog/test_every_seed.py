@@ -6,6 +6,7 @@ import logging
 import pytest
 
 from bestbefore import catalog
+from bestbefore.stores.keys import own_key
 from tests.support import Reply, at, end_of, ms, shared, stored
 
 KEYS = {"FRED_API_KEY": "fred-key-0123456789", "NASA_FIRMS_API_KEY": "firms-key-0123456789"}
@@ -69,7 +70,7 @@ def test_a_key_is_asked_for_and_never_shown(built_in, publisher, run, store, cap
     assert (missing.misconfigured, key in missing.error) == (True, True)
     error = run(seed, env=KEYS).error
     assert any(KEYS[key] in request.path for request in publisher.requests)
-    assert KEYS[key] not in f"{error} {caplog.text} {stored(store, seed.own_key('run'))}"
+    assert KEYS[key] not in f"{error} {caplog.text} {stored(store, own_key(seed, 'run'))}"
 
 
 @pytest.mark.parametrize("name", ["economic_stress", "wildfires"])

@@ -5,6 +5,7 @@ import pytest
 
 from bestbefore import ConfigError, FetchError, Seed, read
 from bestbefore.runner import fetching
+from bestbefore.stores.keys import own_key
 from tests.support import NOW, Upstream, ms, put, rss, stored
 
 DOWN = FetchError("HTTP 503", status=503)
@@ -90,7 +91,7 @@ def test_when_every_part_fails_it_matters_whose_fault_it_is(dated, sources, run,
 @pytest.mark.parametrize("damage", ["{", None])
 def test_nothing_smaller_is_published_over_lost_copies(dated, sources, run, store, damage):
     first = run(dated).data
-    put(store, {dated.own_key("parts"): damage})
+    put(store, {own_key(dated, "parts"): damage})
     sources["a"].answer = DOWN
     assert "nothing smaller" in run(dated).error
     assert read(dated, store=store) == first
@@ -128,7 +129,7 @@ def test_a_table_of_feeds(declare, publisher, run, check, clock, store, keep):
     publisher.routes["/a"] = rss()
     run(seed)
     assert (check(seed)["staleParts"], check(seed)["newestItemAt"]) == (["b"], ms(NOW))
-    assert ("Secret" in str(stored(store, seed.own_key("parts")))) == (keep == "true")
+    assert ("Secret" in str(stored(store, own_key(seed, "parts")))) == (keep == "true")
 
 
 def test_a_vanished_group_goes_stale_until_it_is_forgotten(configure, cli):

@@ -4,6 +4,7 @@ import pytest
 
 from bestbefore import Seed, health, read, run_seed
 from bestbefore.core.retry import Transient
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put
 from bestbefore.stores.store import Store
 from tests.support import Upstream, dated_seed
@@ -88,7 +89,7 @@ def test_one_timeout_changes_no_outcome(each_store, clock, caplog, unlucky, appl
     result = run_seed(seed, store=Store(Meddling(each_store.backend, meddle)), clock=clock)
     assert result.outcome == ("published" if answer == "good" else "kept")
     assert result.data == read(seed, store=each_store)
-    assert len(each_store.entries(seed.own_key("runs"), dict, 10)) == 2
+    assert len(each_store.entries(own_key(seed, "runs"), dict, 10)) == 2
     assert each_store.read(["seed-lock:news"])[0] == [None]
     assert "(it timed out); retrying" in caplog.text
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from bestbefore import load_config, read, run_seed
-from bestbefore.core.moments import HOUR
-from bestbefore.service.alerts.outbox import undelivered
-from bestbefore.service.history import read_history
-from bestbefore.service.live import Live
-from bestbefore.service.sweeper import Sweeper
+from bestbefore.alerts.outbox import undelivered
+from bestbefore.dates.moments import HOUR
+from bestbefore.history.sweeper import Sweeper
+from bestbefore.history.timeline import read_history
+from bestbefore.server_state import ServerState
 from tests.support import at, ms
 
 RELEASES = sorted(Path(__file__).with_name("released").iterdir())
@@ -59,7 +59,7 @@ def test_it_opens_whole_and_carries_on(opened, clock):
     assert undelivered(store, config.targets)
 
     # What it had learnt still holds: no clock starts again, and no incident is announced twice.
-    live, sent = Live(config, clock), []
+    live, sent = ServerState(config, clock), []
     for sender in live.senders.values():
         sender.send = sent.append
     clock.advance(minutes=10)

@@ -8,7 +8,8 @@ import sys
 import time
 
 from bestbefore import Seed, open_store, run_seed
-from bestbefore.runner.transfer import new_client
+from bestbefore.http.transfer import new_client
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Lease
 from bestbefore.stores.store import Store
 from tests.support.servers import Meddling
@@ -49,7 +50,7 @@ def main(url, kills):
         with open_store(url) as store:
             (holder,), _ = store.read(["seed-lock:it"])
             store.commit(Lease("seed-lock:it", (holder or b"").decode(), 1))  # as time would
-            values, _ = store.read([SEED.key, SEED.meta_key, "side", SEED.own_key("run")])
+            values, _ = store.read([SEED.key, SEED.meta_key, "side", own_key(SEED, "run")])
         if served or any(values):
             envelope, meta, side, record = map(json.loads, values)
             assert envelope["data"] == side["data"]

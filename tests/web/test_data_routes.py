@@ -2,7 +2,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from bestbefore import load_config, run_seed
-from bestbefore.service.live import Live
+from bestbefore.server_state import ServerState
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 from tests.support import ms, put
@@ -15,7 +15,7 @@ def client(configure, publisher, clock):
     text = '[seeds.outbreaks]\nuse = "disease_outbreaks"\n[seeds.spare]\non_demand = true'
     config = load_config(configure(f'mirror = "{publisher.url}"\n{text}'))
     run_seed(config.seeds[0], store=config.store, clock=clock)
-    return TestClient(create_app(Site(Live(config, clock))))
+    return TestClient(create_app(Site(ServerState(config, clock))))
 
 
 def test_health(client):
@@ -61,7 +61,7 @@ def test_the_compact_report_is_shared_for_a_second_at_most(served, clock):
         return client.get("/api/health?compact=1").json()["overall"]
 
     assert overall() == "critical"
-    put(client.live.config.store, {"seed:it": "[1]", "seed-meta:it": {"fetchedAt": ms(clock())}})
+    put(client.state.config.store, {"seed:it": "[1]", "seed-meta:it": {"fetchedAt": ms(clock())}})
     assert overall() == "critical"
     clock.advance(seconds=1)
     assert overall() == "ok"

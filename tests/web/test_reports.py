@@ -25,7 +25,7 @@ def test_a_job_reports_fails_and_recovers(client, clock):
     assert report(recordCount=0, newestItemAt="2026-05-03")["status"] == "EMPTY_DATA"
     assert report(recordCount=5, newestItemAt="2026-05-03")["status"] == "STALE_CONTENT"
     assert report(recordCount=5, newestItemAt="2026-05-06")["status"] == "OK"
-    assert stored(client.live.config.store, "seed-meta:job") is None
+    assert stored(client.state.config.store, "seed-meta:job") is None
 
 
 @pytest.mark.parametrize(

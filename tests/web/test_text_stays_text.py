@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from bestbefore import run_seed
-from bestbefore.service.sweeper import Sweeper
+from bestbefore.history.sweeper import Sweeper
 from bestbefore.web.app import ROUTES
 from tests.support import ROOT, Reply
 from tests.support.servers import program
@@ -20,9 +20,9 @@ def client(served, publisher, clock):
     publisher.routes = {"/good": {"items": [item]}, "/bad": Reply(f"no {MARKUP}\r\nX: y", 400)}
     parts = f'{{ {json.dumps(MARKUP)} = "{publisher.url}/bad", b = "{publisher.url}/good" }}'
     client = served(f'[seeds.it]\nfeed = {parts}\nmax_part_age = "1d"\n[seeds.job]')
-    run_seed(client.live.config.seeds[0], store=client.live.config.store, clock=clock)
+    run_seed(client.state.config.seeds[0], store=client.state.config.store, clock=clock)
     client.post("/api/report/job", json={"error": MARKUP})
-    Sweeper(client.live, 1).sweep()
+    Sweeper(client.state, 1).sweep()
     return client
 
 

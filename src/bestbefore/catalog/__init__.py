@@ -5,8 +5,8 @@
 
 from importlib import import_module
 
-from bestbefore.core.errors import ConfigError, nearest
 from bestbefore.core.seed import Seed
+from bestbefore.errors import ConfigError, nearest
 
 NAMES = (
     "climate_news",

@@ -10,8 +10,8 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from bestbefore import __version__
-from bestbefore.core.errors import ConfigError, FetchError, StoreError, Unusable
-from bestbefore.logs import redact
+from bestbefore.errors import ConfigError, FetchError, StoreError, Unusable
+from bestbefore.runtime.logs import redact
 
 # Named, not imported, so that each command loads only what it needs.
 COMMANDS = {

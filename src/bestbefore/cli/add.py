@@ -12,12 +12,12 @@ from bestbefore import catalog
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import say
 from bestbefore.cli.probe import GUESSED, Settings, describe, look
-from bestbefore.config import Config
+from bestbefore.config import ConfigFile
 from bestbefore.config.file import append, parse_toml, read_file
-from bestbefore.core.errors import ConfigError, Unusable, nearest
-from bestbefore.logs import redact
+from bestbefore.errors import ConfigError, Unusable, nearest
 from bestbefore.probe.budgets import budgets_for
 from bestbefore.probe.credentials import Credentials
+from bestbefore.runtime.logs import redact
 
 _PLAIN_WORDS = re.compile(r"(www|api|feeds?|rss|atom|index|data|v?\d+|xml|json|csv|com|org|net)")
 
@@ -38,7 +38,7 @@ def add(
     """
     path = common.config
     before = read_file(path) if path.exists() else ""
-    taken = Config(path, parse_toml(before, path), os.environ).by_name
+    taken = ConfigFile(path, parse_toml(before, path), os.environ).by_name
     if source in catalog.NAMES:
         name = _free(name or catalog.built_in(source).name, taken)
         table, note, wanted = {"use": source} | settings.given(), "", {}
@@ -60,7 +60,7 @@ def add(
 
     text = _as_toml(name, table, note)
     addition = "\n" * (2 - min(len(before) - len(before.rstrip("\n")), 2)) * bool(before) + text
-    Config(path, parse_toml(before + addition, path), os.environ)
+    ConfigFile(path, parse_toml(before + addition, path), os.environ)
     append(path, addition)
     say(f"Added to {path}:\n", "bold")
     say(redact(text))

@@ -4,14 +4,14 @@ import sys
 from datetime import UTC, datetime
 from typing import Literal
 
+from bestbefore.alerts import mutes
+from bestbefore.alerts.messages import Message
+from bestbefore.alerts.senders import senders_of
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import Cell, print_table, say
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import iso, to_ms
 from bestbefore.core.words import counted, listed
-from bestbefore.service import mutes
-from bestbefore.service.alerts.messages import Message
-from bestbefore.service.alerts.senders import senders_of
+from bestbefore.dates.moments import iso, to_ms
+from bestbefore.errors import ConfigError
 
 
 def mute(name: str, duration: str, /, *, note: str = "", common: Common = COMMON) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from bestbefore.cli.options import COMMON, Common, moment
 from bestbefore.cli.reports import Entries, entries_of, served_report, severity_of
-from bestbefore.core.errors import ConfigError, StoreError
-from bestbefore.logs import one_line
+from bestbefore.errors import ConfigError, StoreError
+from bestbefore.runtime.logs import one_line
 
 _HEADINGS = {
     "STALE_SEED": "Seed freshness alert: {} seed(s) exceeded maxStaleMin.",

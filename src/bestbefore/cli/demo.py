@@ -11,7 +11,7 @@ from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import say
 from bestbefore.cli.status import print_report
 from bestbefore.demo.story import scenes
-from bestbefore.logs import log
+from bestbefore.runtime.logs import log
 
 _YOUR_TURN = """\
     [seeds.blog]

@@ -5,8 +5,8 @@ from pathlib import Path
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import Cell, print_table
 from bestbefore.cli.reports import saved_report
-from bestbefore.core.errors import ConfigError
 from bestbefore.core.words import counted
+from bestbefore.errors import ConfigError
 
 
 def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:

@@ -7,9 +7,9 @@ import msgspec
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import OUTCOME_STYLE, SEVERITY_STYLE, Cell, print_json, print_table
 from bestbefore.core.check import SEVERITY
-from bestbefore.core.moments import MINUTE, iso, to_ms
 from bestbefore.core.words import counted, roughly
-from bestbefore.service.history import History, read_history
+from bestbefore.dates.moments import MINUTE, iso, to_ms
+from bestbefore.history.timeline import History, read_history
 
 _RUNS_SHOWN = 20
 

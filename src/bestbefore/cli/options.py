@@ -11,11 +11,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from bestbefore.config import DEFAULT_PATH, Config, load_config
-from bestbefore.core.dates.single import read_date
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import from_ms, iso
-from bestbefore.logs import log
+from bestbefore.config import DEFAULT_PATH
+from bestbefore.dates.moments import from_ms, iso
+from bestbefore.dates.single import read_date
+from bestbefore.errors import ConfigError
+from bestbefore.loading import Config, load_config
+from bestbefore.runtime.logs import log
 from bestbefore.stores import open_store
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from bestbefore.logs import one_line
+from bestbefore.runtime.logs import one_line
 
 Cell = str | tuple[str, str]  # text, or text and a style
 

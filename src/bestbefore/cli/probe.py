@@ -11,15 +11,15 @@ from cyclopts import Parameter
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import print_json, say
-from bestbefore.config import load_config
-from bestbefore.core.errors import ConfigError, FetchError, Unusable
-from bestbefore.core.moments import SECOND, age, from_ms, iso
 from bestbefore.core.words import counted, roughly
-from bestbefore.logs import one_line
+from bestbefore.dates.moments import SECOND, age, from_ms, iso
+from bestbefore.errors import ConfigError, FetchError, Unusable
+from bestbefore.loading import load_config
 from bestbefore.probe import Finding, Probe
 from bestbefore.probe.budgets import budgets_for, suggestion
 from bestbefore.probe.credentials import Credentials
-from bestbefore.runner.secrets import Secrets
+from bestbefore.runtime.logs import one_line
+from bestbefore.runtime.secrets import Secrets
 
 _BARS, _WIDTH = "▁▂▃▄▅▆▇█", 60
 
@@ -88,7 +88,7 @@ def look(source: str, settings: Settings, common: Common) -> Finding:
     except ConfigError as error:
         raise ConfigError(error.problem, setting=error.setting) from None
     except FetchError as error:
-        if error.is_unanswered():
+        if error.kind == "unreachable":
             raise
         raise Unusable(one_line(str(error))) from None
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from bestbefore.config.file import read_file
 from bestbefore.core.check import SEVERITY
-from bestbefore.core.dates.single import read_date
 from bestbefore.core.documents import parse_json
-from bestbefore.core.errors import ConfigError, FetchError
-from bestbefore.core.moments import MINUTE, SECOND, iso
 from bestbefore.core.seed import Seed
-from bestbefore.logs import conceal, describe
+from bestbefore.dates.moments import MINUTE, SECOND, iso
+from bestbefore.dates.single import read_date
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.runtime.logs import conceal, describe
 
 Entries = dict[str, dict[str, Any]]
 
@@ -55,7 +55,7 @@ def served_report(url: str) -> dict[str, Any]:
     """`url` is a server's address, or that of its health route."""
     from bestbefore.runner.context import Run
     from bestbefore.runner.fetching import fetch_once
-    from bestbefore.runner.secrets import Secrets
+    from bestbefore.runtime.secrets import Secrets
 
     address, _, query = url.partition("?")
     if not (found := _URL.fullmatch(address)):

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
-from bestbefore.config import Config
 from bestbefore.core.due import is_due
-from bestbefore.core.errors import ConfigError, StoreError
-from bestbefore.core.moments import MINUTE
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed
+from bestbefore.dates.moments import MINUTE
+from bestbefore.errors import ConfigError, StoreError
+from bestbefore.http.transfer import new_client
+from bestbefore.loading import Config
 from bestbefore.runner.run import OneRun, RunResult
-from bestbefore.runner.threads import run_blocking
-from bestbefore.runner.transfer import new_client
+from bestbefore.runtime.threads import run_blocking
 
 _CRON_PATIENCE = 16 * MINUTE
 
@@ -48,18 +48,18 @@ def run(*names: str, due: bool = False, strict: bool = False, common: Common = C
 
 
 def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
-    from bestbefore.service.live import Live
-    from bestbefore.service.sweeper import Sweeper
-    from bestbefore.service.timetable import last_runs
+    from bestbefore.history.sweeper import Sweeper
+    from bestbefore.scheduling.timetable import last_runs
+    from bestbefore.server_state import ServerState
 
-    live = Live(config)
+    server = ServerState(config)
     try:
-        due = [s for s, last in last_runs(seeds, config.store) if is_due(s, last, live.now())]
+        due = [s for s, last in last_runs(seeds, config.store) if is_due(s, last, server.now())]
         results = run_all(due, config, only_if_due=True)
     except StoreError:
-        Sweeper(live, _CRON_PATIENCE).sweep()  # which pages for it
+        Sweeper(server, _CRON_PATIENCE).sweep()  # which pages for it
         raise
-    Sweeper(live, _CRON_PATIENCE).sweep()
+    Sweeper(server, _CRON_PATIENCE).sweep()
     return results
 
 

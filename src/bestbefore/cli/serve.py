@@ -2,8 +2,8 @@
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.core.words import counted
-from bestbefore.logs import log
-from bestbefore.service.live import Live
+from bestbefore.runtime.logs import log
+from bestbefore.server_state import ServerState
 from bestbefore.web.server import run_server
 
 
@@ -19,7 +19,7 @@ def serve(
     """
     with common.loaded(timestamps=True) as config:
         what = f"{counted(len(config.seeds), 'seed')} in {config.store}"
-        live = Live(config)
+        server = ServerState(config)
         run_server(
-            live, host, port, run=not no_run, ready=lambda url: log.info("%s: %s", what, url)
+            server, host, port, run=not no_run, ready=lambda url: log.info("%s: %s", what, url)
         )

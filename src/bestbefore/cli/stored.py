@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import print_json, say
 from bestbefore.core.envelope import wrap
-from bestbefore.core.moments import to_ms
+from bestbefore.dates.moments import to_ms
 from bestbefore.report import read_envelope
 
 

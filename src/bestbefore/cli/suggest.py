@@ -5,7 +5,7 @@ from bestbefore.cli.output import Cell, print_table
 from bestbefore.core.budget import Budget
 from bestbefore.core.rhythm import FEWEST_RELEASES
 from bestbefore.core.words import counted
-from bestbefore.service.advice import Advice, advise
+from bestbefore.history.advice import Advice, advise
 
 
 def suggest(*names: str, common: Common = COMMON) -> None:

@@ -1,23 +1,17 @@
 """bestbefore.toml, read into seeds. Every mistake is found here, before anything runs."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from bestbefore.config.alerting import read_targets, read_windows
-from bestbefore.config.file import parse_toml, read_file, stamp_of
-from bestbefore.config.seeds import SEED_SETTINGS, SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
+from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
-from bestbefore.core.errors import ConfigError, nearest
-from bestbefore.core.seed import Seed
-from bestbefore.report import Report, assess
-from bestbefore.runner.secrets import Secrets
-from bestbefore.stores import DEFAULT_URL, open_beside
-from bestbefore.stores.store import Store
+from bestbefore.core.seed import FILE_SETTINGS, Seed
+from bestbefore.errors import ConfigError, nearest
+from bestbefore.runtime.secrets import Secrets
 
 T = TypeVar("T")
 
@@ -26,17 +20,15 @@ _CONCURRENCY = 32
 _DAMPING = Budget.parse("1m")
 
 
-class Config:
-    """A file's `seeds` and `store`."""
+class ConfigFile:
+    """What a file declares. Making one opens nothing."""
 
     def __init__(self, path: Path, document: dict[str, Any], env: Mapping[str, str]) -> None:
         self.path = path
         self.folder = path.absolute().parent
-        self.stamp: object = None  # of the file, just before it was read
-        self.store_is_given = False  # on the command line
         self._document = document
         self.secrets = Secrets(env)
-        refuse_unknown(document, TOP_SETTINGS, None, elsewhere=("use", *SOURCES, *SEED_SETTINGS))
+        refuse_unknown(document, TOP_SETTINGS, None, elsewhere=("use", *SOURCES, *FILE_SETTINGS))
         reader = SeedReader(self.folder, self.secrets, self.url("mirror"))
         self.seeds = reader.read(document.get("seeds", {}))
         self.targets = self.setting("alerts", read_targets) or []
@@ -44,10 +36,6 @@ class Config:
         self.damping = self.setting("damping", valid.length) or _DAMPING
         self.public = bool(self.setting("public", valid.flag))
         self.concurrency = self.setting("concurrency", valid.positive_number) or _CONCURRENCY
-
-    @cached_property
-    def store(self) -> Store:
-        return open_beside(self.text("store") or DEFAULT_URL, self.folder)
 
     def named(self, names: Sequence[str]) -> list[Seed]:
         """The seeds of these names; all of them if no name is given."""
@@ -59,10 +47,6 @@ class Config:
     @cached_property
     def by_name(self) -> dict[str, Seed]:
         return {seed.name: seed for seed in self.seeds}
-
-    def report(self, seeds: Sequence[Seed] = (), at: datetime | None = None) -> Report:
-        """On some of its seeds, or on all."""
-        return assess(seeds or self.seeds, self.seeds, self.store, at, self.windows)
 
     def setting(self, name: str, convert: Callable[[Any], T]) -> T | None:
         """One at the top of the file."""
@@ -83,12 +67,3 @@ class Config:
                 "it must be a URL that starts with http:// or https://", setting=setting
             )
         return url
-
-
-def load_config(path: str | os.PathLike[str] = DEFAULT_PATH) -> Config:
-    """Read a configuration file. Relative paths in it start from its own folder."""
-    path = Path(path)
-    stamp = stamp_of(path)
-    config = Config(path, parse_toml(read_file(path), path), os.environ)
-    config.stamp = stamp
-    return config

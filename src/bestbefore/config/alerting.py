@@ -5,11 +5,11 @@ from datetime import UTC
 from typing import Any, TypeVar
 
 from bestbefore.core import declaration as valid
-from bestbefore.core.dates.column import digest
-from bestbefore.core.errors import ConfigError, nearest
-from bestbefore.core.moments import zone
 from bestbefore.core.routing import Selection, Target, Window
 from bestbefore.core.schedule import Cron
+from bestbefore.dates.column import digest
+from bestbefore.dates.moments import zone
+from bestbefore.errors import ConfigError, nearest
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bestbefore.core.documents import as_text, encoding_of
-from bestbefore.core.errors import ConfigError
+from bestbefore.errors import ConfigError
 
 
 def read_file(path: Path) -> str:

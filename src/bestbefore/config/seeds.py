@@ -10,10 +10,10 @@ from typing import Any
 from bestbefore import catalog
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import ConfigError, nearest
-from bestbefore.core.seed import ARGUMENTS, FUNCTIONS, Seed
-from bestbefore.logs import describe
-from bestbefore.runner.secrets import Secrets
+from bestbefore.core.seed import FILE_SETTINGS, Seed, seed_with
+from bestbefore.errors import ConfigError, nearest
+from bestbefore.runtime.logs import describe
+from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.command import CommandSource
 from bestbefore.sources.feed import FeedSource
 from bestbefore.sources.json import JsonSource
@@ -24,8 +24,7 @@ from bestbefore.sources.table import TableSource
 SOURCES: dict[str, type[Source]] = {
     kind.kind: kind for kind in (FeedSource, JsonSource, TableSource, SqlSource, CommandSource)
 }
-SEED_SETTINGS = tuple(argument for argument in ARGUMENTS if argument not in FUNCTIONS)
-_EXPANDED = frozenset(SEED_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
+_EXPANDED = frozenset(FILE_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
 TOP_SETTINGS = (
     "store",
     "mirror",
@@ -51,8 +50,6 @@ class SeedReader:
         if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
             raise ConfigError("give each seed a table of its own: [seeds.NAME]", setting="seeds")
         seeds = [self._seed(name, table) for name, table in tables.items()]
-        for seed in seeds if self.mirror else ():
-            seed.origin = seed.origin._replace(mirror=self.mirror)
         _check_owners(seeds)
         return seeds
 
@@ -64,25 +61,26 @@ class SeedReader:
         source = SOURCES.get(kinds[0]) if kinds else None
         own = ("keep_data", *source.settings) if source else ("keep_data",) if kinds else ()
         if table.keys() - _EXPANDED - {*kinds, *own}:
-            refuse_unknown(table, (*SEED_SETTINGS, "use", *SOURCES, *own), name)
+            refuse_unknown(table, (*FILE_SETTINGS, "use", *SOURCES, *own), name)
         for setting, value in table.items():
             if setting in _EXPANDED and isinstance(value, str) and "${" in value:
                 declared.given[setting] = declared.get(setting, self.secrets.expand)
         if source:
-            return seed_from(source, declared, self.folder)
+            return seed_from(source, declared, self.folder, self.mirror)
         if not kinds:
             return Seed(name, **declared.given)
         used = declared.get("use", self._import)
         assert used
-        changes = {s: v for s, v in declared.given.items() if s in SEED_SETTINGS}
+        changes = {s: v for s, v in declared.given.items() if s in FILE_SETTINGS}
         if table["use"] in catalog.NAMES and used.parts:
             check_part_names(declared, used.parts)
         if table["use"] in catalog.NAMES and self.mirror:
             changes.setdefault("request_interval", None)  # that limit is the real publisher's
-        seed = used.replace(name, **changes)
         keep_data = declared.get("keep_data", valid.flag) is not False
-        seed.origin = seed.origin._replace(identity=table["use"], keep_data=keep_data)
-        return seed
+        origin = used.origin._replace(
+            identity=table["use"], mirror=self.mirror or used.origin.mirror, keep_data=keep_data
+        )
+        return seed_with(origin, name, used.changed(changes))
 
     def _import(self, value: object) -> Seed:
         module, is_path, attribute = valid.text(value).partition(":")

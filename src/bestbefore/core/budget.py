@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
-from bestbefore.core.calendars import Calendar, calendar_name
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, from_ms, to_ms, zone
 from bestbefore.core.words import counted, exactly
+from bestbefore.dates.calendars import Calendar, calendar_name
+from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, from_ms, to_ms, zone
+from bestbefore.errors import ConfigError
 
 _UNITS = {
     name: size

@@ -3,10 +3,10 @@
 from bestbefore.core.budget import Budget
 from bestbefore.core.check import Check, PartCheck
 from bestbefore.core.envelope import Meta, PartMeta
-from bestbefore.core.moments import MINUTE, age
 from bestbefore.core.records import Failing, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import ago, beyond, listed, roughly
+from bestbefore.dates.moments import MINUTE, age
 
 _NEVER_FETCHED = PartMeta()
 
@@ -181,7 +181,7 @@ def content_budget(seed: Seed, meta: Meta) -> Budget | None:
 def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:
     if seed.learns_silence and record and record.learnt:
         text, calendar = record.learnt
-        return Budget.parse(text, calendar=calendar).within(seed.calendar)
+        return Budget.parse(text, calendar=calendar).within(seed.business_calendar)
     return seed.max_silence
 
 

@@ -6,8 +6,12 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from bestbefore.core.budget import Budget
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import MINUTE
+from bestbefore.dates.calendars import calendar_name
+from bestbefore.dates.moments import MINUTE, zone
+from bestbefore.dates.parser import checked_format
+from bestbefore.dates.periods import period_name
+from bestbefore.dates.stamp import Unit
+from bestbefore.errors import ConfigError
 
 T = TypeVar("T")
 
@@ -98,6 +102,27 @@ def content_budget(value: Any) -> Budget:
     if budget.ms % MINUTE:
         raise ConfigError(f'{value!r} is not whole minutes; write "{in_minutes(budget)}"')
     return budget
+
+
+def silence_budget(value: Any) -> Budget | None:
+    """Return None for "auto"."""
+    return None if str(value).strip().lower() == "auto" else content_budget(value)
+
+
+def timezone(value: object) -> str:
+    return str(zone(text(value)))
+
+
+def calendar(value: object) -> str:
+    return calendar_name(text(value))
+
+
+def period(value: object) -> Unit:
+    return period_name(text(value))
+
+
+def date_format(value: object) -> str:
+    return checked_format(text(value))
 
 
 def proxy(value: object) -> str:

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from bestbefore.core.errors import FetchError
 from bestbefore.core.payload import check_nesting
+from bestbefore.errors import FetchError
 
 _HTML = re.compile(
     r"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.{0,2000}?-->\s*+){0,9}"

@@ -2,10 +2,10 @@
 
 from zlib import crc32
 
-from bestbefore.core.moments import MINUTE, SECOND, SKEW
 from bestbefore.core.records import RunRecord
 from bestbefore.core.schedule import Every
 from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import MINUTE, SECOND, SKEW
 
 _FIRST_RETRY, _LONGEST_RETRY = 15 * SECOND, 30 * MINUTE
 _MOST_JITTER = 30 * SECOND

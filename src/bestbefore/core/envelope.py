@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from bestbefore.core.moments import DAY, YEAR
+from bestbefore.dates.moments import DAY, YEAR
 
 NO_DATA = (b'"__WM_NEG__"', b"__WM_NEG__")
 """What a negative cache stores to say that there is no data."""

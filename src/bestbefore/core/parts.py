@@ -7,7 +7,7 @@ from typing import Any
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
-from bestbefore.core.errors import ConfigError
+from bestbefore.errors import ConfigError
 
 REST = "*"
 
@@ -37,9 +37,9 @@ def fetchers(value: object) -> dict[str, Callable[[Any], Any]]:
     return {valid.text(name): valid.function(fetch) for name, fetch in value.items()}
 
 
-def budgets(value: object, read: Callable[[Any], Budget]) -> dict[str, Budget]:
+def part_budgets(value: object) -> dict[str, Budget]:
     """One budget for all parts, or a mapping by name with "*" for the rest."""
     by_name = value if isinstance(value, Mapping) else {REST: value}
     if not by_name:
         raise ConfigError('it is empty; write one budget, or { name = "2d", "*" = "7d" }')
-    return {valid.text(name): read(budget) for name, budget in by_name.items()}
+    return {valid.text(name): valid.content_budget(budget) for name, budget in by_name.items()}

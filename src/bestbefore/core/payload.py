@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from bestbefore.core.errors import FetchError
+from bestbefore.errors import FetchError
 
 DEEPEST = 200
 MIB = 1024 * 1024

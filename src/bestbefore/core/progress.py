@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bestbefore.core.dates.column import digest
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import DAY, MINUTE, SKEW, iso
+from bestbefore.core import declaration as valid
 from bestbefore.core.words import roughly
+from bestbefore.dates.column import digest
+from bestbefore.dates.moments import DAY, MINUTE, SKEW, iso
+from bestbefore.errors import ConfigError
 
 Path = tuple[str, ...]
 
@@ -98,6 +99,11 @@ def path(text: str) -> Path:
     if not _PATH.fullmatch(bare := text.strip().removeprefix("$.")):
         raise ConfigError(f'{text!r} is not a path; write it like "meta.at" or "items[*].seen"')
     return tuple("".join(groups) or "*" for groups in _STEP.findall(bare))
+
+
+def checked_paths(value: object) -> tuple[str, ...]:
+    """Return the paths of the setting `ignore` as they were written, or raise ConfigError."""
+    return tuple(text for text in valid.texts(value) if path(text))
 
 
 def undated(extent: Extent, encoded: bytes, ignored: tuple[Path, ...], in_parts: bool) -> Content:

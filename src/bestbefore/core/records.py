@@ -5,9 +5,10 @@ from typing import Literal
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from bestbefore.core.dates.column import Reading
-from bestbefore.core.dates.stamp import Stamp
+from bestbefore.core.failure import Failure
 from bestbefore.core.progress import Progress
+from bestbefore.dates.column import DateSummary
+from bestbefore.dates.stamp import Stamp
 
 HISTORY_LIMIT = 1000
 NOT_OBSERVED = "NOT_OBSERVED"
@@ -32,6 +33,7 @@ class Attempt(_Stored):
     newest_item_at: int | None = None
     oldest_item_at: int | None = None
     advanced_at: int | None = None
+    failure: Failure | None = None  # absent from the failed runs of the first release
 
 
 class Advance(_Stored):
@@ -55,6 +57,7 @@ class Failing(_Stored):
 
     since: int
     error: str
+    failure: Failure | None = None  # absent from the records of the first release
 
 
 class RunRecord(_Stored):
@@ -69,6 +72,8 @@ class RunRecord(_Stored):
     learnt: tuple[str, str | None] | None = None  # an automatic silence budget, and its calendar
     total_ms: int = 0  # of all its runs
     source: str = ""  # the fingerprint of the declaration that ran
+    settings: str = ""  # its `settings_digest`; absent from the records of the first release
+    host: str | None = None  # the first that the last run asked, as `host_id` gives it
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
@@ -88,11 +93,11 @@ class Validator(_Stored):
     last_modified: str | None = None
 
 
-class Memory(_Stored):
+class PublishState(_Stored):
     """What one publish leaves for the next."""
 
     source: str = ""  # the fingerprint of the declaration under which the rest was learnt
-    readings: dict[str, list[Reading]] = {}  # by part, those of its last few sets of dates
+    readings: dict[str, list[DateSummary]] = {}  # by part, those of its last few sets of dates
     progress: Progress | None = None
     dated_parts: list[str] = []  # those of `readings` that the served copy has
     releases: list[int] = []  # the latest dates that it has ever held

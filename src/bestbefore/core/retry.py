@@ -2,7 +2,7 @@
 
 import random
 
-from bestbefore.core.errors import StoreError
+from bestbefore.errors import StoreError
 
 PAUSES = (0.25, 0.6, 1.5)
 """Seconds before the second, third and fourth try, of which jitter takes off up to half."""

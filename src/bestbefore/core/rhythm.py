@@ -7,11 +7,11 @@ from itertools import pairwise
 from statistics import fmean, median
 
 from bestbefore.core.budget import Budget
-from bestbefore.core.calendars import Calendar, calendar_name
-from bestbefore.core.dates.single import read_alone
-from bestbefore.core.dates.spelling import Spelling
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import DAY, HOUR, MINUTE, zone
+from bestbefore.dates.calendars import Calendar, calendar_name
+from bestbefore.dates.moments import DAY, HOUR, MINUTE, zone
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.single import read_alone
+from bestbefore.errors import ConfigError
 
 FEWEST_RELEASES = 8
 RECENT_RELEASES = 101
@@ -30,7 +30,7 @@ def suggest_budget(
     whichever common one fits. Raises ConfigError for fewer than eight distinct dates.
     """
     days = Calendar(calendar_name(calendar) if calendar else None, zone(timezone))
-    spelling = Spelling(zone(timezone))
+    spelling = DateParser(zone(timezone))
     moments = sorted({stamp.start for date in dates if (stamp := read_alone(date, spelling))})
     if (budget := from_releases(moments, days)) is None:
         raise ConfigError(f"too little history: {len(moments)} dates, of {FEWEST_RELEASES} needed")

@@ -9,11 +9,9 @@ from msgspec import Struct
 
 from bestbefore.core.budget import Budget
 from bestbefore.core.check import Muted
-from bestbefore.core.moments import iso
 from bestbefore.core.schedule import Cron
 from bestbefore.core.seed import Seed
-
-MUTES_KEY = "bestbefore:mutes"
+from bestbefore.dates.moments import iso
 
 
 class Selection(NamedTuple):

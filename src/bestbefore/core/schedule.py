@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from itertools import islice, takewhile
 
+from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
-from bestbefore.core.errors import ConfigError
-from bestbefore.core.moments import from_ms, to_ms
+from bestbefore.dates.moments import from_ms, to_ms
+from bestbefore.errors import ConfigError
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,11 @@ class Cron:
 
     def __str__(self) -> str:
         return f"cron {self.line} ({self.zone})"
+
+
+def checked_cron(value: object) -> str:
+    """Return a cron line as it was written, or raise ConfigError."""
+    return Cron(valid.text(value), UTC).line
 
 
 @lru_cache(maxsize=1024)

@@ -1,186 +1,132 @@
 """A seed: one data set that we fetch, store, serve and judge."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, timedelta
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, field
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
-from bestbefore.core.calendars import Calendar, calendar_name
-from bestbefore.core.dates.column import digest
-from bestbefore.core.dates.periods import period_name
-from bestbefore.core.dates.spelling import Spelling, checked_format
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import nearest
-from bestbefore.core.moments import zone
-from bestbefore.core.parts import REST, Part, budgets, fetchers, is_empty, side_by_side
-from bestbefore.core.progress import path
-from bestbefore.core.schedule import Cron, Every
+from bestbefore.core.parts import REST, fetchers, is_empty, part_budgets, side_by_side
+from bestbefore.core.progress import checked_paths, path
+from bestbefore.core.schedule import Cron, Every, checked_cron
+from bestbefore.core.settings import (
+    BudgetSetting,
+    Declared,
+    Length,
+    Setting,
+    TextSetting,
+    TextsSetting,
+)
+from bestbefore.dates.calendars import Calendar
+from bestbefore.dates.column import digest
+from bestbefore.dates.moments import zone
+from bestbefore.dates.parser import DateParser
 
-Length = str | timedelta | Budget
 Hook = Callable[[Any], Any]
 
-OWN_KINDS = ("run", "runs", "memory", "parts", "advances")
 DATED_BUDGETS = ("max_content_age", "max_part_age")
-_HOURLY = Every(Budget.parse("1h"))
-_WHILE_LEARNING = Budget.parse("30d")
-_TIMEOUT = Budget.parse("150s")
-FUNCTIONS = (
-    "fetch",
-    "parts",
-    "combine",
-    "adopt",
-    "count",
-    "validate",
-    "transform",
-    "content_dates",
-    "extra_keys",
-)
+_HOURLY = Budget.parse("1h")
+_SILENCE_WHILE_LEARNING = Budget.parse("30d")  # lets a monthly source through
 
 
 class Origin(NamedTuple):
-    """What a configuration file says of a seed beyond its arguments."""
+    """What a configuration file says of a seed beyond its settings."""
 
     identity: str = ""  # changes with the source and with how it is read
     mirror: str | None = None
     keep_data: bool = True
     hooks_are_ours: bool = False
     is_empty: Callable[[Any], bool] = is_empty  # of one part's data
+    places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
 
 
-_IN_CODE = Origin()
+def _hook(default: Any = None) -> Any:
+    return Setting(valid.function, default, in_file=False)
 
 
-class Seed:
+class Seed(Declared):
     """One data set. Without `fetch` or `parts` it is *watched*: another program writes it.
 
     The manual's reference describes each argument. A wrong one raises ConfigError here, not
-    when the seed first runs. Treat a seed as immutable: `replace` makes a changed copy.
+    when the seed first runs. `replace` returns a changed copy.
     """
 
-    # Slots, since a fleet may hold a hundred thousand.
-    __slots__ = (
-        *FUNCTIONS,
-        *("_given", "origin", "name", "watched", "key", "meta_key", "run_key", "ttl", "tags"),
-        *("zone", "calendar", "spelling", "ignore", "schedule", "timeout", "request_interval"),
-        *("max_stale", "max_content_age", "max_part_age", "max_silence", "learns_silence"),
-        *("opted_in", "allow_empty", "min_records", "on_demand", "cascade", "proxy"),
-        *("source_version", "schema_version", "page_on_stale_content"),
-    )
+    name: str
+    _: KW_ONLY
+    # Each is Setting[what may be given, what the attribute holds]. One with `rerun` changes what
+    # a publish stores, so a new value makes the seed due.
+    fetch: Setting[Hook, Hook | None] = _hook()
+    parts: Setting[Mapping[str, Hook], dict[str, Hook]] = Setting(fetchers, {}, in_file=False)
+    combine: Setting[Hook, Hook] = _hook(side_by_side)
+    adopt: Setting[Hook, Hook | None] = _hook()
+    count: Setting[Hook, Callable[[Any], int]] = _hook(len)
+    validate: Setting[Hook, Hook | None] = _hook()
+    transform: Setting[Hook, Hook | None] = _hook()
+    content_dates: Setting[Hook, Hook | None] = _hook()
+    extra_keys: Setting[Hook, Hook | None] = _hook()
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        fetch: Hook | None = None,
-        parts: Mapping[str, Hook] | None = None,
-        combine: Callable[[Mapping[str, Part]], Any] | None = None,
-        adopt: Callable[[Any], Mapping[str, Part]] | None = None,
-        count: Callable[[Any], int] | None = None,
-        validate: Hook | None = None,
-        transform: Hook | None = None,
-        content_dates: Hook | None = None,
-        extra_keys: Callable[[Any], Mapping[str, Any]] | None = None,
-        max_stale: Length | None = None,
-        max_content_age: Length | None = None,
-        max_part_age: Length | Mapping[str, Length] | None = None,
-        max_silence: Length | None = None,
-        every: Length | None = None,
-        cron: str | None = None,
-        timezone: str | None = None,
-        calendar: str | None = None,
-        timeout: Length | None = None,
-        request_interval: Length | None = None,
-        proxy: str | None = None,
-        period: str | None = None,
-        date_format: str | None = None,
-        ignore: Iterable[str] | None = None,
-        key: str | None = None,
-        meta_key: str | None = None,
-        ttl: Length | None = None,
-        allow_empty: bool | None = None,
-        min_records: int | None = None,
-        on_demand: bool | None = None,
-        cascade: str | None = None,
-        source_version: str | None = None,
-        schema_version: int | None = None,
-        tags: Iterable[str] | None = None,
-        page_on_stale_content: bool | None = None,
-        **unknown: object,
-    ) -> None:
-        arguments = locals()
-        given = {a: arguments[a] for a in ARGUMENTS if arguments[a] is not None}
-        declared = Declaration(name, given)
-        for argument in unknown:
-            raise declared.error(
-                argument, f"there is no such setting; {nearest(argument, ARGUMENTS)}"
-            )
-        get = declared.get
-        self._given = given
-        self.origin = _IN_CODE
-        self.name = name
+    max_stale: Setting[Length, Budget] = Setting(Budget.parse)
+    max_content_age: BudgetSetting = Setting(valid.content_budget, rerun=True)
+    max_part_age: Setting[Any, dict[str, Budget]] = Setting(part_budgets, {}, rerun=True)
+    max_silence: BudgetSetting = Setting(valid.silence_budget, rerun=True)
+    min_records: Setting[int, int | None] = Setting(valid.whole_number)
+    allow_empty: Setting[bool, bool] = Setting(valid.flag, False, rerun=True)
+    on_demand: Setting[bool, bool] = Setting(valid.flag, False)
+    cascade: TextSetting = Setting(valid.text)
 
-        self.fetch: Hook | None = get("fetch", valid.function)
-        self.parts = get("parts", fetchers) or {}
-        self.combine: Hook = get("combine", valid.function) or side_by_side
-        self.adopt: Hook | None = get("adopt", valid.function)
-        self.watched = self.fetch is None and not self.parts
-        self.count: Callable[[Any], int] = get("count", valid.function) or len
-        self.validate: Hook | None = get("validate", valid.function)
-        self.transform: Hook | None = get("transform", valid.function)
-        self.content_dates: Hook | None = get("content_dates", valid.function)
-        self.extra_keys: Hook | None = get("extra_keys", valid.function)
+    every: BudgetSetting = Setting(valid.length)
+    cron: TextSetting = Setting(checked_cron)
+    timeout: Setting[Length, Budget] = Setting(valid.length, Budget.parse("150s"))
+    request_interval: BudgetSetting = Setting(valid.length)
+    proxy: TextSetting = Setting(valid.proxy)
 
-        self.zone = get("timezone", lambda name: zone(valid.text(name))) or UTC
-        self.calendar = Calendar(get("calendar", lambda c: calendar_name(valid.text(c))), self.zone)
-        self.spelling = Spelling(
-            self.zone,
-            get("date_format", lambda format: checked_format(valid.text(format))),
-            get("period", lambda unit: period_name(valid.text(unit))),
-        )
-        self.ignore = get("ignore", lambda paths: tuple(map(path, valid.texts(paths)))) or ()
-        self.schedule: Every | Cron = (
-            get("cron", lambda line: Cron(valid.text(line), self.zone))
-            or get("every", lambda length: Every(valid.length(length)))
-            or _HOURLY
-        )
-        max_stale = get("max_stale", Budget.parse) or self.schedule.two_runs()
-        self.max_stale = valid.in_minutes(max_stale).within(self.calendar)
-        self.max_content_age = get("max_content_age", self._content_budget)
-        self.max_part_age = get("max_part_age", lambda v: budgets(v, self._content_budget)) or {}
-        self.learns_silence = str(max_silence).strip().lower() == "auto"
-        self.max_silence = (
-            _WHILE_LEARNING if self.learns_silence else get("max_silence", self._content_budget)
-        )
-        self.opted_in = bool(self.max_content_age or self.max_part_age or self.max_silence)
-        self.request_interval = get("request_interval", valid.length)
-        self.proxy = get("proxy", valid.proxy)
-        self.timeout = get("timeout", valid.length) or _TIMEOUT
-        self.ttl = get("ttl", valid.length)
+    timezone: Setting[str, str] = Setting(valid.timezone, "UTC")
+    calendar: TextSetting = Setting(valid.calendar, rerun=True)
+    period: Setting[str, Any] = Setting(valid.period)
+    date_format: TextSetting = Setting(valid.date_format)
+    ignore: TextsSetting = Setting(checked_paths, ())
 
-        self.key = get("key", valid.store_key) or f"seed:{name}"
-        self.meta_key = get("meta_key", valid.store_key) or "seed-meta:" + (
-            re.sub(r":v\d+$", "", key) if key else name
-        )
-        self.run_key = self.own_key("run")
-        self.allow_empty = bool(get("allow_empty", valid.flag))
-        self.min_records = get("min_records", valid.whole_number)
-        self.on_demand = bool(get("on_demand", valid.flag))
-        self.cascade = get("cascade", valid.text)
-        self.source_version = get("source_version", lambda v: v if v == "" else valid.text(v)) or ""
-        version = get("schema_version", valid.whole_number)
-        self.schema_version = 1 if version is None else version
-        self.tags = get("tags", valid.texts) or ()
-        self.page_on_stale_content = bool(get("page_on_stale_content", valid.flag))
-        self._check_together(declared)
+    key: Setting[str, str] = Setting(valid.store_key)
+    meta_key: Setting[str, str] = Setting(valid.store_key, rerun=True)
+    ttl: BudgetSetting = Setting(valid.length, rerun=True)
+    source_version: Setting[str, str] = Setting(lambda v: v if v == "" else valid.text(v), "")
+    schema_version: Setting[int, int] = Setting(valid.whole_number, 1, rerun=True)
 
-    def _content_budget(self, value: object) -> Budget:
-        return valid.content_budget(value).within(self.calendar)
+    tags: TextsSetting = Setting(valid.texts, ())
+    page_on_stale_content: Setting[bool, bool] = Setting(valid.flag, False)
+
+    origin = Origin()
+    if TYPE_CHECKING:  # `_derived` sets these
+        watched: bool = field(init=False)
+        learns_silence: bool = field(init=False)  # max_silence = "auto"
+        schedule: Every | Cron = field(init=False)
+
+    def _derived(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return the attributes that depend on more than one setting."""
+        local = zone(self.timezone)
+        days = Calendar(self.calendar, local)
+        schedule = Cron(self.cron, local) if self.cron else Every(self.every or _HOURLY)
+        learns_silence = "max_silence" in given and self.max_silence is None
+        silence = _SILENCE_WHILE_LEARNING if learns_silence else self.max_silence
+        unversioned_key = re.sub(r":v\d+$", "", self.key) if self.key else self.name
+        return {
+            "watched": not (self.fetch or self.parts),
+            "learns_silence": learns_silence,
+            "schedule": schedule,
+            "key": self.key or f"seed:{self.name}",
+            "meta_key": self.meta_key or f"seed-meta:{unversioned_key}",
+            "max_stale": valid.in_minutes(self.max_stale or schedule.two_runs()).within(days),
+            "max_content_age": self.max_content_age and self.max_content_age.within(days),
+            "max_part_age": {part: b.within(days) for part, b in self.max_part_age.items()},
+            "max_silence": silence and silence.within(days),
+        }
 
     def _check_together(self, declared: Declaration) -> None:
         given, error = declared.given, declared.error
-        if "every" in given and "cron" in given:
+        if self.every and self.cron:
             raise error("cron", "a seed has one schedule; remove `every` or `cron`")
         if self.ttl and self.ttl.ms <= self.max_stale.longest():
             raise error(
@@ -189,9 +135,8 @@ class Seed:
                 " before anyone is warned; raise it or leave it out",
             )
         if self.watched:
-            for hook in FUNCTIONS:
-                if hook in given:
-                    raise error(hook, "a watched seed runs no code; add `fetch`, or remove this")
+            for hook in given.keys() - FILE_SETTINGS:
+                raise error(hook, "a watched seed runs no code; add `fetch`, or remove this")
             return
         if self.on_demand:
             raise error("on_demand", "only a watched seed can be on demand; try allow_empty")
@@ -209,31 +154,58 @@ class Seed:
                 raise error(budget, "it needs content_dates, to say where the dates are")
 
     def replace(self, name: str | None = None, **changes: Any) -> "Seed":
-        """A copy with other arguments. None puts one back to its default."""
-        given = self._given | changes
-        for one, other in (("every", "cron"), ("cron", "every")):
-            if changes.get(one) is not None and other not in changes:
-                given.pop(other, None)
-        copy = Seed(name or self.name, **given)
-        copy.origin = self.origin
-        return copy
+        """Return a copy with other arguments. None puts one back to its default."""
+        return seed_with(self.origin, name or self.name, self.changed(changes))
+
+    def changed(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """Return its arguments after these changes. A new schedule replaces either kind."""
+        if changes.get("every") is not None or changes.get("cron") is not None:
+            return self._given | {"every": None, "cron": None} | changes
+        return self._given | changes
+
+    @property
+    def opted_in(self) -> bool:
+        """Whether its content is judged, and not only its runs."""
+        return bool(self.max_content_age or self.max_part_age or self.max_silence)
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone(self.timezone)
+
+    @property
+    def business_calendar(self) -> Calendar:
+        return Calendar(self.calendar, self.zone)
+
+    @property
+    def date_parser(self) -> DateParser:
+        return DateParser(self.zone, self.date_format, self.period)
 
     def part_budget(self, part: str) -> Budget | None:
         return self.max_part_age.get(part) or self.max_part_age.get(REST)
 
-    def own_key(self, kind: str) -> str:
-        """Watched seeds may share a key, and each has its own budgets: so they go by name."""
-        return f"bestbefore:{kind}:{f'watched:{self.name}' if self.watched else self.key}"
-
     def fingerprint(self) -> str:
-        """Changes when what earlier runs learnt of the content no longer holds."""
-        dated = self.content_dates is not None
-        spelling = str(self.zone), self.spelling.format, self.spelling.period
+        """Return a digest that changes when what earlier runs learnt no longer holds."""
         source = self.origin.identity, self.source_version
-        return digest(repr((source, spelling, dated or self.ignore)))
+        dates = str(self.zone), self.date_format, self.period
+        judged_by = self.content_dates is not None or tuple(map(path, self.ignore))
+        return digest(repr((source, dates, judged_by)))
+
+    def settings_digest(self) -> str:
+        """Return a digest of the other settings that change what a publish stores."""
+        values = {name: getattr(self, name) for name, one in self.settings.items() if one.rerun}
+        values["max_part_age"] = sorted((n, str(b)) for n, b in self.max_part_age.items())
+        given = {name: str(value) for name, value in values.items() if name in self._given}
+        return digest(repr((given, sorted(self.parts), self.origin.keep_data)))[:8]
 
     def __repr__(self) -> str:
         return f"<Seed {self.name}>"
 
 
-ARGUMENTS = tuple(Seed.__init__.__kwdefaults__ or ())
+FILE_SETTINGS = tuple(name for name, setting in Seed.settings.items() if setting.in_file)
+
+
+def seed_with(origin: Origin, name: str, arguments: dict[str, Any]) -> Seed:
+    """Return a seed that a configuration file declares."""
+    seed = Seed.__new__(Seed)
+    seed._declare(name, arguments, {"origin": origin})
+    return seed

@@ -5,10 +5,10 @@ from msgspec import UNSET, Struct
 from bestbefore.core.check import SEVERITY, Cause, Check, LastRun, Status
 from bestbefore.core.clocks import Clocks
 from bestbefore.core.envelope import Meta
-from bestbefore.core.moments import age, iso
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import ago, counted, listed
+from bestbefore.dates.moments import age, iso
 
 _NO_META = Meta()
 _MOST_WARNINGS = 4

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from bestbefore.core.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR
+from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR
 
 _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"), (1, "millisecond"))
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
-from bestbefore.config import Config
 from bestbefore.config.file import stamp_of
-from bestbefore.core.errors import FetchError
-from bestbefore.core.moments import HOUR, from_ms, to_ms
 from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import HOUR, from_ms, to_ms
+from bestbefore.errors import FetchError
+from bestbefore.history.sweeper import Sweeper
+from bestbefore.loading import Config
 from bestbefore.runner.context import Run
+from bestbefore.runner.outside import parse_report, take_report
 from bestbefore.runner.run import run_seed
-from bestbefore.service.live import Live
-from bestbefore.service.outside import take_report, understood
-from bestbefore.service.sweeper import Sweeper
+from bestbefore.server_state import ServerState
 
 _PAST, _STEP = 240, 2  # hours
 _UNOBSERVED = range(150, 156)
@@ -84,13 +84,13 @@ def _seeds(start: int) -> list[Seed]:
     ]
 
 
-def fleet() -> Live:
+def fleet() -> ServerState:
     start = datetime.now(UTC)
     config = Config(Path(__file__), {"store": "sqlite:///:memory:"}, {})
-    config.stamp = stamp_of(config.path)
+    config.file_stamp = stamp_of(config.path)
     *fetched, export = config.seeds = _seeds(to_ms(start))
     moment = start
-    past = Live(config, lambda: moment)
+    past = ServerState(config, lambda: moment)
     sweeper = Sweeper(past, patience=(_STEP + 1) * HOUR)
     for hours in range(_PAST, -1, -_STEP):
         if hours in _UNOBSERVED:
@@ -101,7 +101,7 @@ def fleet() -> Live:
                 run_seed(seed, store=config.store, clock=past.clock)
         moment = start - timedelta(hours=hours, seconds=30)
         if hours % 24 == 18 and hours > 24:
-            told = understood(export, {"recordCount": 48_200 - hours}, past.now())
+            told = parse_report(export, {"recordCount": 48_200 - hours}, past.now())
             take_report(export, told, config.store, past.now())
         sweeper.sweep()
-    return Live(config)
+    return ServerState(config)

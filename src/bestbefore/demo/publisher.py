@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from bestbefore.logs import log
+from bestbefore.runtime.logs import log
 
 _REFUSAL = "<!doctype html><title>Are you a robot? (made up)</title>"
 

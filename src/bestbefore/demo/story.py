@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from bestbefore.config import Config
 from bestbefore.demo.publisher import Publisher
+from bestbefore.loading import Config
 from bestbefore.report import Report, health, read
 from bestbefore.runner.run import run_seed
 

@@ -7,16 +7,16 @@ from typing import Any
 from urllib.parse import urljoin
 
 from bestbefore.config.seeds import SOURCES, SeedReader
-from bestbefore.core.dates.column import Column
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import FetchError
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
+from bestbefore.dates.column import Column
+from bestbefore.errors import FetchError
 from bestbefore.probe import documents, tables
 from bestbefore.probe.fields import Guess, first_days_of
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.runner.fetching import fetch_once
-from bestbefore.runner.secrets import Secrets
+from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.download import Download, download, is_url
 from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
@@ -131,7 +131,7 @@ class Probe:
         data = read(source)
         finding = Finding(kind, settings, seed, source.count(source.public(data)))
         if source.has_dates:
-            column, dates = Column(seed.spelling, self._now), list(source.dates(data))
+            column, dates = Column(seed.date_parser, self._now), list(source.dates(data))
             column.extend(dates)
             readings = [reading for reading in column.readings({}).values() if reading.newest]
             finding.newest = max((reading.newest or 0 for reading in readings), default=None)

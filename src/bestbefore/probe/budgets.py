@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from bestbefore.core.budget import Budget
-from bestbefore.core.moments import DAY, HOUR
 from bestbefore.core.rhythm import from_dates
+from bestbefore.dates.moments import DAY, HOUR
 from bestbefore.probe import Finding
 
 # A file shows its periods, but not how late each came. These ages allow for a statistics office.
@@ -39,7 +39,7 @@ def suggestion(finding: Finding) -> Budget | None:
         return Budget.parse(_BY_PERIOD[period][0])
     # We see an item up to an hour late; and a day's figure often appears the day after.
     slack = HOUR if finding.unit == "instant" else DAY // 2
-    budget = from_dates(finding.releases, finding.seed.calendar, slack)
+    budget = from_dates(finding.releases, finding.seed.business_calendar, slack)
     if budget is None:
         return None
     unit = DAY if budget.business_days or budget.ms > DAY else HOUR

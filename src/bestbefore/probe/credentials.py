@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from bestbefore.logs import conceal
-from bestbefore.runner.secrets import CREDENTIAL
+from bestbefore.runtime.logs import conceal
+from bestbefore.runtime.secrets import CREDENTIAL
 
 _PASSWORD = re.compile(r"(?<=://)(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
 _PARAMETER = re.compile(r"(?:[?&]|^--)([^=&#]+)=([^&#]+)")

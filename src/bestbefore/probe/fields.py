@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bestbefore.core.dates.spelling import Spelling
-from bestbefore.core.moments import HOUR, from_ms
+from bestbefore.dates.moments import HOUR, from_ms
+from bestbefore.dates.parser import DateParser
 from bestbefore.sources.columns import as_cell, is_gap
 
 # The first that matches counts. A stamp of the answer itself says nothing of its content.
@@ -26,7 +26,7 @@ _NAMES = [
         ),
     )
 ]
-_PLAIN = Spelling()
+_PLAIN = DateParser()
 
 
 @dataclass
@@ -42,7 +42,7 @@ def name_worth(name: str) -> float:
     return next((worth for words, worth in _NAMES if words.search(spaced)), 1)
 
 
-def likeness(name: str, values: Sequence[Any], spelling: Spelling = _PLAIN) -> float:
+def likeness(name: str, values: Sequence[Any], spelling: DateParser = _PLAIN) -> float:
     """0 for what holds no dates; below 0 for a stamp of the answer."""
     texts = [text for text in map(as_cell, values) if not is_gap(text)]
     dates = [text for text in texts if spelling.unit_of(text)]

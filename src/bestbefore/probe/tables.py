@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
 
-from bestbefore.core.dates.spelling import Spelling
+from bestbefore.dates.parser import DateParser
 from bestbefore.probe.fields import Guess, best_first, likeness, name_worth
 from bestbefore.sources.columns import (
     ColumnName,
@@ -32,7 +32,7 @@ _WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period", re.
 
 def guess(file: IO[bytes], given: dict[str, Any]) -> Guess:
     """From the sheet with the most dates."""
-    spelling = Spelling(format=given.get("date_format"))
+    spelling = DateParser(format=given.get("date_format"))
     options = [(0, Guess({}))]
     for sheet in sheets(file, given.get("sheet")):
         dates, found = _of_sheet(sheet.head, spelling, given)
@@ -44,11 +44,11 @@ def guess(file: IO[bytes], given: dict[str, Any]) -> Guess:
 def guess_column(rows: list[dict[str, Any]]) -> Guess:
     """In the result of a query."""
     head = [list(row) for row in rows[:1]] + [list(map(as_cell, r.values())) for r in rows[:200]]
-    found = _long(head, Spelling(), {})[1] if rows else Guess({})
+    found = _long(head, DateParser(), {})[1] if rows else Guess({})
     return Guess({n: v for n, v in found.settings.items() if n == "date"}, found.other_dates)
 
 
-def _of_sheet(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tuple[int, Guess]:
+def _of_sheet(head: list[Row], spelling: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
     """How much data it seems to hold, and how to read that."""
     layout = given.get("layout")
     if layout in (None, "grid") and "value" not in given:
@@ -68,7 +68,7 @@ def _of_sheet(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tup
     return _long(head, spelling, given)
 
 
-def _long(head: list[Row], spelling: Spelling, given: dict[str, Any]) -> tuple[int, Guess]:
+def _long(head: list[Row], spelling: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
     width = min(max(map(len, head)), _MOST_COLUMNS)
     scores: dict[tuple[int, ...], float] = {}
     starts: dict[tuple[int, ...], int] = {}
@@ -110,7 +110,7 @@ def _within_year(year: int, row: Row, header: Row) -> Iterator[tuple[int, ...]]:
             yield from ((year, at), *((year, at, day) for day in days))
 
 
-def _score(choice: tuple[int, ...], head: list[Row], start: int, spelling: Spelling) -> float:
+def _score(choice: tuple[int, ...], head: list[Row], start: int, spelling: DateParser) -> float:
     header, rows = _header(head, start, spelling), head[start:]
     name, date = cell(header, choice[0]), DateColumns(list(choice), header)
     texts = [date.text(row) for row in rows]
@@ -125,7 +125,7 @@ def _score(choice: tuple[int, ...], head: list[Row], start: int, spelling: Spell
     return 3 + len(choice) / 2 + 0.1 - choice[1] / 1000 if len(finer) > len(texts) / 2 else 0
 
 
-def _header(head: list[Row], start: int, spelling: Spelling) -> Row:
+def _header(head: list[Row], start: int, spelling: DateParser) -> Row:
     """The row above the data, or the one above that if this holds units. None if it is a note."""
     above = head[max(start - 2, 0) : start]
     row = next(filter(_has_date_name, reversed(above)), above[-1] if above else [])

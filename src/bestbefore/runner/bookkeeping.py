@@ -4,10 +4,11 @@ import msgspec
 from msgspec.structs import replace
 
 from bestbefore.core.envelope import Meta
-from bestbefore.core.moments import SECOND
 from bestbefore.core.progress import Progress
-from bestbefore.core.records import HISTORY_LIMIT, Advance, Attempt, Memory, RunRecord
+from bestbefore.core.records import HISTORY_LIMIT, Advance, Attempt, PublishState, RunRecord
 from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import SECOND
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Append, Lease, Put, Write
 from bestbefore.stores.store import Store
 
@@ -15,7 +16,7 @@ _RECENT_RUNS = 20
 
 
 def recorded(
-    seed: Seed, earlier: RunRecord | None, attempt: Attempt, served: Meta, memory: Memory
+    seed: Seed, earlier: RunRecord | None, attempt: Attempt, served: Meta, memory: PublishState
 ) -> RunRecord:
     """The record after an attempt, with the clocks of the copy that is now being served."""
     attempt = replace(
@@ -28,7 +29,7 @@ def recorded(
     )
     record = (earlier or RunRecord(attempt)).followed_by(attempt)
     record.advance_seen = memory.progress is not None and memory.progress.seen
-    record.source = seed.fingerprint()
+    record.source, record.settings = seed.fingerprint(), seed.settings_digest()
     return record
 
 
@@ -41,17 +42,22 @@ def advance_noted(seed: Seed, progress: Progress, meta: Meta) -> list[Write]:
     if not progress.seen or progress.advanced_at != meta.fetched_at:
         return []
     advance = msgspec.json.encode(Advance(progress.advanced_at, meta.newest_item_at))
-    return [Append(seed.own_key("advances"), advance, _limit(seed))]
+    return [Append(own_key(seed, "advances"), advance, _limit(seed))]
 
 
 def commit(
-    seed: Seed, store: Store, lease: Lease, writes: list[Write], record: RunRecord, memory: Memory
+    seed: Seed,
+    store: Store,
+    lease: Lease,
+    writes: list[Write],
+    record: RunRecord,
+    memory: PublishState,
 ) -> bool:
     """False if the lease has lapsed, and nothing was written."""
-    history = seed.own_key("runs")
+    history = own_key(seed, "runs")
     bookkeeping: list[Write] = [
-        Put(seed.run_key, msgspec.json.encode(record)),
-        Put(seed.own_key("memory"), msgspec.json.encode(memory)),
+        Put(own_key(seed, "run"), msgspec.json.encode(record)),
+        Put(own_key(seed, "memory"), msgspec.json.encode(memory)),
         Append(history, msgspec.json.encode(record.last), _limit(seed)),
     ]
     if store.commit(lease, [*writes, *bookkeeping]):

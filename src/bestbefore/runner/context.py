@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import Any
 
 from bestbefore.core.seed import Hook
-from bestbefore.logs import SeedLog
-from bestbefore.runner.conditional import Conditional
-from bestbefore.runner.http import Http
+from bestbefore.http.client import Http
+from bestbefore.http.conditional import Conditional
+from bestbefore.http.transfer import Response
 from bestbefore.runner.previous import Previous
-from bestbefore.runner.secrets import Secrets
-from bestbefore.runner.threads import in_thread
-from bestbefore.runner.transfer import Response
+from bestbefore.runtime.logs import SeedLog
+from bestbefore.runtime.secrets import Secrets
+from bestbefore.runtime.threads import in_thread
 
 
 class _RunBase:

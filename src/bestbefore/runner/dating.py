@@ -5,27 +5,27 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from bestbefore.core.dates.column import WHOLE, Column, Dated, Reading, dated
 from bestbefore.core.envelope import PartMeta
-from bestbefore.core.errors import BestBeforeError
-from bestbefore.core.records import Memory
+from bestbefore.core.records import PublishState
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
-from bestbefore.logs import SeedLog, describe
-from bestbefore.runner.conditional import Unchanged
+from bestbefore.dates.column import WHOLE, Column, Dated, DateSummary, dated
+from bestbefore.errors import BestBeforeError
+from bestbefore.http.conditional import Unchanged
 from bestbefore.runner.merging import Merge
+from bestbefore.runtime.logs import SeedLog, describe
 
 _REMEMBERED_READINGS = 4  # so that an odd answer or two do not make a frozen file look new
 
 
 class Dating(NamedTuple):
-    readings: dict[str, Reading]
-    memory: Memory
+    readings: dict[str, DateSummary]
+    memory: PublishState
     warning: str | None = None  # the seed's hook failed
 
 
-def read_dates(seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int) -> Dating:
+def read_dates(seed: Seed, raw: Any, merge: Merge, memory: PublishState, now: int) -> Dating:
     if seed.content_dates is None:
         return Dating({}, memory)
     if isinstance(raw, Unchanged):
@@ -36,7 +36,7 @@ def read_dates(seed: Seed, raw: Any, merge: Merge, memory: Memory, now: int) -> 
     # A part that is carried over is read as of its own fetch, so that it cannot ripen.
     fetched_at = {name: copy.fetched_at for name, copy in merge.copies.items()}
     now = max(fetched_at.values(), default=now)
-    column = Column(seed.spelling, now, first_dates=memory.first_dates, fetched_at=fetched_at)
+    column = Column(seed.date_parser, now, first_dates=memory.first_dates, fetched_at=fetched_at)
     try:
         column.extend(_dates(seed, raw, merge))
     except BestBeforeError:
@@ -74,7 +74,11 @@ def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:
 
 
 def describe_parts(
-    seed: Seed, merge: Merge, readings: dict[str, Reading], earlier: dict[str, PartMeta], now: int
+    seed: Seed,
+    merge: Merge,
+    readings: dict[str, DateSummary],
+    earlier: dict[str, PartMeta],
+    now: int,
 ) -> dict[str, PartMeta]:
     """The declared parts; and, where each has a budget, the groups that the dates fall into.
 

@@ -7,18 +7,18 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Container
 from typing import Any
 
-from bestbefore.core.dates.column import WHOLE
-from bestbefore.core.errors import FetchError
-from bestbefore.core.moments import SECOND, from_ms
 from bestbefore.core.records import Validator
 from bestbefore.core.seed import Seed
-from bestbefore.logs import SeedLog
-from bestbefore.runner.conditional import Conditional, Unchanged
+from bestbefore.dates.column import WHOLE
+from bestbefore.dates.moments import SECOND, from_ms
+from bestbefore.errors import FetchError
+from bestbefore.http.client import Http, Routes
+from bestbefore.http.conditional import Conditional, Unchanged
 from bestbefore.runner.context import Run, call
-from bestbefore.runner.http import Http, Routes
 from bestbefore.runner.previous import Previous
-from bestbefore.runner.secrets import Secrets
-from bestbefore.runner.threads import Overdue, run_blocking, within
+from bestbefore.runtime.logs import SeedLog
+from bestbefore.runtime.secrets import Secrets
+from bestbefore.runtime.threads import Overdue, run_blocking, within
 
 PARTS_AT_ONCE = 32
 

@@ -6,10 +6,11 @@ import msgspec
 from msgspec.structs import replace
 
 from bestbefore.core.envelope import meta_ttl, mirror_of, wrap
-from bestbefore.core.errors import ConfigError, nearest
-from bestbefore.core.seed import OWN_KINDS, Seed
-from bestbefore.runner.lease import lease_on, release
+from bestbefore.core.seed import Seed
+from bestbefore.errors import ConfigError, nearest
 from bestbefore.runner.previous import Previous
+from bestbefore.stores.keys import keys_written_by_runs, own_key
+from bestbefore.stores.leases import lease_on, release
 from bestbefore.stores.protocol import Drop, Put, Write
 from bestbefore.stores.store import Store
 
@@ -37,7 +38,7 @@ def _repeated(store: Store, writes: list[Write]) -> bool:
 
 def _everything(seed: Seed, previous: Previous) -> list[Write]:
     data = [] if seed.watched else [seed.key, seed.meta_key, *previous.memory.extra_keys]
-    return [Drop(key) for key in (*map(seed.own_key, OWN_KINDS), *data)]
+    return [Drop(key) for key in (*keys_written_by_runs(seed), *data)]
 
 
 def _one_part(seed: Seed, part: str, previous: Previous) -> list[Write]:
@@ -53,10 +54,10 @@ def _one_part(seed: Seed, part: str, previous: Previous) -> list[Write]:
         Put(seed.key, wrap(header, envelope.payload), ttl),
     ]
     if copies := previous.copies():
-        writes.append(Put(seed.own_key("parts"), msgspec.json.encode(_without(copies, part))))
+        writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(_without(copies, part))))
     if previous.record:
         record = replace(previous.record, failing=_without(previous.record.failing, part))
-        writes.append(Put(seed.run_key, msgspec.json.encode(record)))
+        writes.append(Put(own_key(seed, "run"), msgspec.json.encode(record)))
     return writes
 
 

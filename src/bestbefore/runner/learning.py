@@ -4,24 +4,25 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from bestbefore.core.budget import Budget
-from bestbefore.core.errors import StoreError
-from bestbefore.core.moments import DAY
-from bestbefore.core.records import HISTORY_LIMIT, Advance, Memory, RunRecord
+from bestbefore.core.records import HISTORY_LIMIT, Advance, PublishState, RunRecord
 from bestbefore.core.rhythm import from_dates, from_releases
 from bestbefore.core.seed import Seed
-from bestbefore.logs import SeedLog
+from bestbefore.dates.moments import DAY
+from bestbefore.errors import StoreError
+from bestbefore.runtime.logs import SeedLog
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.store import Store
 
 
-def silence_from(seed: Seed, advances: Sequence[int], memory: Memory) -> Budget | None:
+def silence_from(seed: Seed, advances: Sequence[int], memory: PublishState) -> Budget | None:
     """From its advances; until there are enough of them, from the dates that it has held."""
     turn = 0 if seed.watched else seed.schedule.two_runs().ms // 2  # by which we may be late
-    learnt = from_releases(advances, seed.calendar, min(turn, DAY))
-    return learnt or from_dates(memory.releases, seed.calendar, min(turn, DAY))
+    learnt = from_releases(advances, seed.business_calendar, min(turn, DAY))
+    return learnt or from_dates(memory.releases, seed.business_calendar, min(turn, DAY))
 
 
 def learn(
-    seed: Seed, store: Store, record: RunRecord, earlier: RunRecord | None, memory: Memory
+    seed: Seed, store: Store, record: RunRecord, earlier: RunRecord | None, memory: PublishState
 ) -> None:
     """For `max_silence = "auto"`. Only an advance teaches, so a stall never stretches it."""
     progress = memory.progress
@@ -33,7 +34,7 @@ def learn(
     advances = []
     if progress.seen:
         try:
-            stored = store.entries(seed.own_key("advances"), Advance, HISTORY_LIMIT)
+            stored = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
         except StoreError as error:
             SeedLog(seed.name).warning("its silence budget stays as it was: %s", error)
             return

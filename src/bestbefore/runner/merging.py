@@ -7,16 +7,17 @@ import msgspec
 from msgspec import Raw
 
 from bestbefore.core import payload
-from bestbefore.core.errors import ConfigError, FetchError
-from bestbefore.core.moments import from_ms, to_ms
+from bestbefore.core.failure import Failure
 from bestbefore.core.parts import Part, side_by_side
 from bestbefore.core.records import Copy, Failing
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import listed
-from bestbefore.logs import SeedLog, describe, one_line
-from bestbefore.runner.conditional import Unchanged
+from bestbefore.dates.moments import from_ms, to_ms
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.http.conditional import Unchanged
 from bestbefore.runner.previous import Previous
-from bestbefore.runner.secrets import Secrets
+from bestbefore.runtime.logs import SeedLog, describe, one_line
+from bestbefore.runtime.secrets import Secrets
 
 _BUGS = (
     *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError),
@@ -72,7 +73,9 @@ class Merge:
         record = self._previous.record
         earlier = record.failing.get(name) if record else None
         since = min(earlier.since, self._now) if earlier else self._now
-        self.failing[name] = Failing(since, one_line(describe(error), 300))
+        self.failing[name] = Failing(
+            since, message := one_line(describe(error), 300), Failure.of(error, message)
+        )
         log = SeedLog(f"{self._seed.name}/{name}")
         log.warning("%s", describe(error))
         log.debug("it was raised here:", exc_info=error)

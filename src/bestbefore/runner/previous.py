@@ -4,10 +4,11 @@ from functools import cached_property
 from typing import Any
 
 from bestbefore.core.envelope import Envelope, Meta, meta_from, read_meta
-from bestbefore.core.errors import StoreError
-from bestbefore.core.records import Copy, Memory, RunRecord, Validator
+from bestbefore.core.records import Copy, PublishState, RunRecord, Validator
 from bestbefore.core.seed import Seed
-from bestbefore.logs import log
+from bestbefore.errors import StoreError
+from bestbefore.runtime.logs import log
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Value
 from bestbefore.stores.store import decoded, envelope_in
 
@@ -15,14 +16,20 @@ from bestbefore.stores.store import decoded, envelope_in
 class Previous:
     @staticmethod
     def keys(seed: Seed) -> list[str]:
-        return [seed.key, seed.meta_key, *map(seed.own_key, ("run", "memory", "parts"))]
+        return [
+            seed.key,
+            seed.meta_key,
+            own_key(seed, "run"),
+            own_key(seed, "memory"),
+            own_key(seed, "parts"),
+        ]
 
     def __init__(self, seed: Seed, values: list[Value]) -> None:
         self._seed = seed
         self._value, meta, record, memory, self._copies = values
         self.raw_meta = meta if isinstance(meta, bytes) else None
-        self.record = decoded(record, RunRecord, seed.run_key)
-        self.memory = decoded(memory, Memory, seed.own_key("memory")) or Memory()
+        self.record = decoded(record, RunRecord, own_key(seed, "run"))
+        self.memory = decoded(memory, PublishState, own_key(seed, "memory")) or PublishState()
 
     @cached_property
     def envelope(self) -> Envelope | None:
@@ -68,7 +75,7 @@ class Previous:
         """The last good copy of each part. None if they are there, but cannot be read."""
         if self._copies is None:
             return {}
-        return decoded(self._copies, dict[str, Copy], self._seed.own_key("parts"))
+        return decoded(self._copies, dict[str, Copy], own_key(self._seed, "parts"))
 
     def data(self) -> Any:
         """Raises for a damaged value, which a fetch function must not take for "nothing there"."""

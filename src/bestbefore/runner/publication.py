@@ -6,27 +6,28 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from bestbefore.core.dates.column import Reading
 from bestbefore.core.declaration import store_key
 from bestbefore.core.envelope import Meta, PartMeta, header_of, meta_ttl, mirror_of, wrap
-from bestbefore.core.errors import ConfigError, FetchError
-from bestbefore.core.progress import Content, Extent, follow, undated
-from bestbefore.core.records import Memory
+from bestbefore.core.progress import Content, Extent, follow, path, undated
+from bestbefore.core.records import PublishState
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
+from bestbefore.dates.column import DateSummary
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.http.conditional import Unchanged
 from bestbefore.runner.bookkeeping import advance_noted
-from bestbefore.runner.conditional import Unchanged
 from bestbefore.runner.dating import describe_parts, read_dates
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
-from bestbefore.runner.secrets import Secrets
+from bestbefore.runtime.secrets import Secrets
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Drop, Keep, Put, Write
 
 
 class Publication(NamedTuple):
     data: Any
     meta: Meta
-    memory: Memory
+    memory: PublishState
     warnings: list[str]
     writes: list[Write]
 
@@ -38,7 +39,7 @@ def prepare(
         merge.take(raw)
         raw = seed.combine(merge.parts())
     source = seed.fingerprint()
-    memory = previous.memory if previous.memory.source == source else Memory(source)
+    memory = previous.memory if previous.memory.source == source else PublishState(source)
     readings, memory, warning = read_dates(seed, raw, merge, memory, now)
     # Encoded before `transform` runs, which may change the raw data in place.
     extras = _extra_envelopes(seed, raw, secrets, now)
@@ -81,24 +82,24 @@ def prepare(
         *(Keep(key, ttl) for key in absent),
     ]
     if seed.parts and seed.origin.keep_data:
-        writes.append(Put(seed.own_key("parts"), msgspec.json.encode(merge.copies)))
+        writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(merge.copies)))
     elif previous.memory.turns:
-        writes.append(Drop(seed.own_key("parts")))
+        writes.append(Drop(own_key(seed, "parts")))
     writes += advance_noted(seed, progress, meta)
     if previous.memory.progress and previous.memory.source != source:
-        writes.append(Drop(seed.own_key("advances")))  # they were another source's
+        writes.append(Drop(own_key(seed, "advances")))  # they were another source's
     return Publication(data, meta, memory, warnings, writes)
 
 
 def _content(
-    seed: Seed, meta: Meta, readings: dict[str, Reading], encoded: bytes, merge: Merge
+    seed: Seed, meta: Meta, readings: dict[str, DateSummary], encoded: bytes, merge: Merge
 ) -> Content:
     extent = Extent(meta.record_count or 0, meta.oldest_item_at, meta.newest_item_at)
     if len(merge.copies) < len(seed.parts) and not seed.origin.keep_data:
         return Content(Extent())  # a part is missing, which is no change at the source
     if seed.content_dates:
         return Content(extent, max((r.label or 0 for r in readings.values()), default=0) or None)
-    return undated(extent, encoded, seed.ignore, in_parts=bool(seed.parts))
+    return undated(extent, encoded, tuple(map(path, seed.ignore)), in_parts=bool(seed.parts))
 
 
 def _earlier_parts(seed: Seed, previous: Previous, source: str, dated: bool) -> dict[str, PartMeta]:

@@ -14,23 +14,24 @@ from msgspec.structs import replace
 
 from bestbefore.core.due import is_due
 from bestbefore.core.envelope import Meta
-from bestbefore.core.errors import ConfigError, FetchError, StoreError
-from bestbefore.core.moments import SECOND, Clock, to_ms
+from bestbefore.core.failure import Failure
 from bestbefore.core.payload import MIB
-from bestbefore.core.records import Attempt, Failing, Memory, Outcome, RunRecord
+from bestbefore.core.records import Attempt, Failing, Outcome, PublishState, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import listed
-from bestbefore.logs import SeedLog, describe, one_line
+from bestbefore.dates.moments import SECOND, Clock, to_ms
+from bestbefore.errors import ConfigError, FetchError, StoreError
+from bestbefore.http.client import Routes
 from bestbefore.runner.bookkeeping import commit, recorded
 from bestbefore.runner.fetching import Fetch
-from bestbefore.runner.http import Routes
 from bestbefore.runner.learning import learn
-from bestbefore.runner.lease import lease_on, release, renewed
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.publication import Publication, prepare, upkeep
-from bestbefore.runner.secrets import Secrets
-from bestbefore.runner.threads import Overdue, in_thread, run_blocking, within
+from bestbefore.runtime.logs import SeedLog, describe, one_line
+from bestbefore.runtime.secrets import Secrets
+from bestbefore.runtime.threads import Overdue, in_thread, run_blocking, within
+from bestbefore.stores.leases import lease_on, release, renewed
 from bestbefore.stores.protocol import Put, Write
 from bestbefore.stores.store import Store, check_arguments
 
@@ -200,6 +201,7 @@ class OneRun:
         self._log.warning("%s; %s", problem, sequel)
         self._log.debug("it was raised here:", exc_info=error)
         record = self._record(previous, outcome, previous.meta, previous.memory, problem)
+        record.last.failure = Failure.of(error, problem)
         record.failing = failing
         gone = [name for name in previous.memory.turns if name not in turns]
         try:
@@ -221,7 +223,7 @@ class OneRun:
         previous: Previous,
         outcome: Outcome,
         meta: Meta,
-        memory: Memory,
+        memory: PublishState,
         error: str | None = None,
     ) -> RunRecord:
         took = round((time.monotonic() - self._started) * SECOND)
@@ -229,5 +231,5 @@ class OneRun:
         self.record = recorded(self._seed, previous.record, attempt, meta, memory)
         return self.record
 
-    def _commit(self, writes: list[Write], record: RunRecord, memory: Memory) -> bool:
+    def _commit(self, writes: list[Write], record: RunRecord, memory: PublishState) -> bool:
         return commit(self._seed, self._store, self._lease, writes, record, memory)

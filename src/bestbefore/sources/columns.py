@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from bestbefore.core import declaration as valid
-from bestbefore.core.errors import ConfigError
+from bestbefore.errors import ConfigError
 
 ColumnName = str | int
 Row = list[str]

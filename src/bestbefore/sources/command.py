@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any
 
-from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.json import JsonSource
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class CommandSource(JsonSource):
     async def fetch(self, place: list[str], run: "Run") -> Any:
         from tempfile import TemporaryFile
 
-        from bestbefore.runner.threads import in_thread
+        from bestbefore.runtime.threads import in_thread
         from bestbefore.sources.download import Download
 
         arguments = [run.secrets.expand(argument) for argument in place]
@@ -46,7 +46,7 @@ class CommandSource(JsonSource):
         import asyncio
         from subprocess import DEVNULL, Popen
 
-        from bestbefore.runner.transfer import check_size
+        from bestbefore.http.transfer import check_size
 
         try:
             process = Popen(

@@ -6,12 +6,12 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from bestbefore.core.errors import FetchError
 from bestbefore.core.payload import MIB
+from bestbefore.errors import FetchError
+from bestbefore.http.client import save
+from bestbefore.http.transfer import check_size
 from bestbefore.runner.context import Run
-from bestbefore.runner.http import save
-from bestbefore.runner.secrets import CREDENTIAL
-from bestbefore.runner.transfer import check_size
+from bestbefore.runtime.secrets import CREDENTIAL
 from bestbefore.sources.source import Source
 
 

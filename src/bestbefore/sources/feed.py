@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from bestbefore.core.dates.column import Dated, digest
 from bestbefore.core.documents import is_html, not_a, parse_json
-from bestbefore.core.errors import FetchError
+from bestbefore.dates.column import Dated, digest
+from bestbefore.errors import FetchError
 from bestbefore.sources.source import FileSource
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from bestbefore.core import declaration as valid
-from bestbefore.core.dates.column import WHOLE, Dated
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import glimpse, parse_json
-from bestbefore.core.errors import ConfigError, FetchError
+from bestbefore.dates.column import WHOLE, Dated
+from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.source import FileSource, group_name
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from bestbefore.core import declaration as valid
-from bestbefore.core.dates.column import WHOLE, Dated
-from bestbefore.core.dates.periods import period_name
-from bestbefore.core.dates.sample import Sample
-from bestbefore.core.dates.spelling import Spelling
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import FetchError
-from bestbefore.core.moments import SECOND, zone
 from bestbefore.core.payload import MIB
+from bestbefore.dates.column import WHOLE, Dated
+from bestbefore.dates.moments import SECOND, zone
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.periods import period_name
+from bestbefore.dates.sample import Sample
+from bestbefore.errors import FetchError
 from bestbefore.sources.columns import column, columns
 from bestbefore.sources.source import Source, group_name
 
@@ -31,7 +31,7 @@ class RowSource(Source):
         self.value = declared.get("value", column)
         self.group_by = declared.get("group_by", column)
         self.has_dates = bool(self.date)
-        self.spelling = Spelling(
+        self.spelling = DateParser(
             declared.get("timezone", lambda name: zone(valid.text(name))) or zone("UTC"),
             declared.get("date_format", valid.text),
             declared.get("period", lambda unit: period_name(valid.text(unit))),

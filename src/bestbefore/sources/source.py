@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from bestbefore.core import declaration as valid
-from bestbefore.core.dates.column import Dated, digest
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import ConfigError, nearest
 from bestbefore.core.parts import REST
-from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed
+from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_with
+from bestbefore.dates.column import Dated, digest
+from bestbefore.errors import ConfigError, nearest
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
@@ -63,7 +63,7 @@ class FileSource(Source):
     quick_to_read: ClassVar[int] = 0  # bytes, under which a thread would cost more than it saves
 
     async def fetch(self, place: Any, run: "Run") -> Any:
-        from bestbefore.runner.threads import in_thread
+        from bestbefore.runtime.threads import in_thread
         from bestbefore.sources.download import download
 
         def read() -> Any:
@@ -78,7 +78,7 @@ class FileSource(Source):
         """`deadline` is a time of the monotonic clock, past which nobody waits for the result."""
 
 
-def seed_from(kind: type[Source], declared: Declaration, folder: Path) -> Seed:
+def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: str | None) -> Seed:
     source = kind(declared, folder)
     own = {name: v for name, v in declared.given.items() if name in (kind.kind, *kind.settings)}
     arguments = {name: v for name, v in declared.given.items() if name not in (*own, "keep_data")}
@@ -100,15 +100,17 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path) -> Seed:
     if not (budgets or (source.has_dates and "max_silence" in arguments)):
         del hooks["content_dates"]
 
-    seed = Seed(declared.name, **arguments, **hooks)
     own.pop("headers", None)  # a new token is no new source
-    seed.origin = Origin(
+    places = own[kind.kind].values() if "parts" in hooks else [own[kind.kind]]
+    origin = Origin(
         identity=digest(repr(sorted(own.items()))),
+        mirror=mirror,
         keep_data=source.keep_data,
         hooks_are_ours=True,
         is_empty=lambda data: not source.count(source.public(data)),
+        places=tuple(place for place in places if isinstance(place, str)),
     )
-    return seed
+    return seed_with(origin, declared.name, arguments | hooks)
 
 
 def _in_parts(source: Source, declared: Declaration) -> dict[str, Any]:

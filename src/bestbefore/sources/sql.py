@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import ConfigError, FetchError, nearest, require
-from bestbefore.logs import conceal
+from bestbefore.errors import ConfigError, FetchError, nearest, require
+from bestbefore.runtime.logs import conceal
 from bestbefore.sources.columns import ColumnName, DateColumns, as_cell, is_gap, position_of
 from bestbefore.sources.rows import Gathering, RowSource
 from bestbefore.sources.source import group_name
@@ -43,7 +43,7 @@ class SqlSource(RowSource):
         return value.strip()
 
     async def fetch(self, place: str, run: "Run") -> dict[str, Any]:
-        from bestbefore.runner.threads import in_thread
+        from bestbefore.runtime.threads import in_thread
 
         require("sqlalchemy", extra="sql")
         return await in_thread(self._ask, run.secrets.expand(place), run.http.deadline)

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from bestbefore.core.errors import ConfigError, require
-from bestbefore.logs import redact
+from bestbefore.errors import ConfigError, require
+from bestbefore.runtime.logs import redact
 from bestbefore.stores.keyspace import Keyspace
 from bestbefore.stores.protocol import Backend
 from bestbefore.stores.store import Store
@@ -38,12 +38,12 @@ def _backend(url: str, folder: Path) -> Backend:
     if scheme in ("redis", "rediss") and rest:
         require("redis", extra="redis")
         require("hiredis", extra="redis")
-        from bestbefore.stores.redis import RedisWire
+        from bestbefore.stores.redis import SocketTransport
 
-        return Keyspace(RedisWire(f"{scheme}://{rest}"))
+        return Keyspace(SocketTransport(f"{scheme}://{rest}"))
     if url.lower() == "upstash":
-        from bestbefore.stores.upstash import UpstashWire
+        from bestbefore.stores.upstash import UpstashTransport
 
-        return Keyspace(UpstashWire(os.environ))
+        return Keyspace(UpstashTransport(os.environ))
     known = f'"{DEFAULT_URL}", "redis://HOST:6379" or "upstash"'
     raise ConfigError(f"{redact(url)!r} is no store; write {known}")

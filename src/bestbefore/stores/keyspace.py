@@ -7,8 +7,9 @@ way to check the lease and write in one atomic step.
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from bestbefore.core.errors import ReadOnlyStore, StoreError
 from bestbefore.core.retry import Transient
+from bestbefore.errors import ReadOnlyStore, StoreError
+from bestbefore.stores.keys import FORMAT_KEY
 from bestbefore.stores.protocol import (
     LIST_SIZE,
     Append,
@@ -24,7 +25,7 @@ from bestbefore.stores.protocol import (
 
 Command = Sequence[str | bytes | int]
 
-_FORMAT, _FORMAT_KEY = 1, "bestbefore:format"
+_FORMAT = 1
 _KEYS_AT_ONCE = 1000
 _PASSING = ("LOADING", "BUSY", "TRYAGAIN", "READONLY", "MASTERDOWN", "CLUSTERDOWN")
 
@@ -69,7 +70,7 @@ return {{'ours'}}
 """
 
 
-class Wire(Protocol):
+class RedisTransport(Protocol):
     name: str
     largest_value: int
 
@@ -82,16 +83,20 @@ class Wire(Protocol):
 class Keyspace:
     is_local = False
 
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
-        self.name, self.largest_value, self.close = wire.name, wire.largest_value, wire.close
+    def __init__(self, transport: RedisTransport) -> None:
+        self._transport = transport
+        self.name, self.largest_value, self.close = (
+            transport.name,
+            transport.largest_value,
+            transport.close,
+        )
 
     def read(
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
     ) -> tuple[list[Value], list[Size]]:
         # MGET gives nil for a key of another type, as for an absent one; EXISTS tells them apart.
         batches = list(_batches(keys))
-        commands: list[Command] = [("GET", _FORMAT_KEY)]
+        commands: list[Command] = [("GET", FORMAT_KEY)]
         commands += [(verb, *batch) for batch in batches for verb in ("MGET", "EXISTS")]
         commands += [("STRLEN", key) for key in sized]
         format, *replies = self._execute(commands, seconds)
@@ -134,7 +139,7 @@ class Keyspace:
         self, script: str, lease: Lease, keys: Sequence[str], arguments: Command, seconds: float
     ) -> list[Any] | None:
         # EVAL, not EVALSHA: a restarted server would cost a round trip to say that it forgot.
-        keys = [_FORMAT_KEY, lease.key, *keys]
+        keys = [FORMAT_KEY, lease.key, *keys]
         command = ("EVAL", script, len(keys), *keys, lease.holder, *arguments)
         (reply,) = self._execute([command], seconds)
         if isinstance(reply, Unreadable) and "eval" in reply.reason.lower():
@@ -149,7 +154,7 @@ class Keyspace:
         return list(reply[1:]) if reply[0] == b"ours" else None
 
     def _execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
-        replies = self._wire.execute(commands, seconds)
+        replies = self._transport.execute(commands, seconds)
         for reply in replies:
             if type(reply) is Unreadable and reply.reason.startswith(_PASSING):
                 raise Transient(reply.reason)

@@ -9,17 +9,17 @@ from hiredis import pack_command
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from bestbefore.core.errors import ConfigError, StoreError
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
-from bestbefore.logs import conceal
+from bestbefore.errors import ConfigError, StoreError
+from bestbefore.runtime.logs import conceal
 from bestbefore.stores.keyspace import Command
 from bestbefore.stores.protocol import Unreadable
 
 _pack: Any = pack_command  # redis-py takes longer over a sweep's commands than Redis does
 
 
-class RedisWire:
+class SocketTransport:
     largest_value = 64 * MIB
 
     def __init__(self, url: str) -> None:

@@ -11,9 +11,9 @@ from typing import Any, cast
 
 import msgspec
 
-from bestbefore.core.errors import StoreError
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
+from bestbefore.errors import StoreError
 from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Size, Value, Write
 
 MEMORY = ":memory:"

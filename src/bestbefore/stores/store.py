@@ -8,10 +8,10 @@ import msgspec
 
 from bestbefore.core import retry
 from bestbefore.core.envelope import Envelope, unwrap
-from bestbefore.core.errors import ConfigError, ReadOnlyStore, StoreError
 from bestbefore.core.retry import Transient
 from bestbefore.core.seed import Seed
-from bestbefore.logs import describe, log, redact
+from bestbefore.errors import ConfigError, ReadOnlyStore, StoreError
+from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.stores.protocol import (
     Backend,
     Drop,

@@ -8,10 +8,10 @@ import httpx2
 import msgspec
 
 from bestbefore.core.documents import glimpse
-from bestbefore.core.errors import ConfigError, StoreError
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient, is_transient, retry_after
-from bestbefore.logs import conceal, describe
+from bestbefore.errors import ConfigError, StoreError
+from bestbefore.runtime.logs import conceal, describe
 from bestbefore.stores.keyspace import Command
 from bestbefore.stores.protocol import Unreadable
 
@@ -24,7 +24,7 @@ class _Reply(msgspec.Struct):
     error: str | None = None
 
 
-class UpstashWire:
+class UpstashTransport:
     largest_value = 5 * MIB
 
     def __init__(self, env: Mapping[str, str]) -> None:

@@ -8,9 +8,9 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from bestbefore.core.errors import ConfigError, StoreError
-from bestbefore.core.moments import iso
-from bestbefore.logs import describe, log, one_line
+from bestbefore.dates.moments import iso
+from bestbefore.errors import ConfigError, StoreError
+from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.web import data, health, metrics, pages, schema, seeds
 from bestbefore.web.access import Guard
 from bestbefore.web.site import NO_STORE, Site, json_reply, site_of
@@ -72,6 +72,6 @@ def _store_is_down(request: Request, error: Exception) -> Response:
         detail = f"Nothing can be assessed, because {describe(error)}"
         heading = "The store cannot be read"
         return pages.render(request, "problem.html", 503, heading=heading, detail=detail)
-    now = iso(site_of(request).live.now())
+    now = iso(site_of(request).server.now())
     document = {"overall": "critical", "cause": "store", "error": describe(error), "checkedAt": now}
     return json_reply(document, 503)

@@ -5,10 +5,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core.dates.column import digest
-from bestbefore.core.errors import StoreError
-from bestbefore.logs import log
+from bestbefore.dates.column import digest
+from bestbefore.errors import StoreError
 from bestbefore.report import read_envelope
+from bestbefore.runtime.logs import log
 from bestbefore.stores.store import envelope_in
 from bestbefore.web.site import asked_keys, json_reply, site_of
 

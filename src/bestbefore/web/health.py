@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.config import Config
-from bestbefore.runner.threads import daemons
+from bestbefore.loading import Config
+from bestbefore.runtime.threads import daemons
 from bestbefore.web.site import Site, asked_keys, json_reply, site_of
 
 _FAILING = {"": (), "critical": ("critical",), "degraded": ("critical", "degraded")}
@@ -40,7 +40,7 @@ class Recent:
 
     async def get(self, site: Site) -> _Answer:
         answer = self._answer
-        age = site.live.clock().timestamp() - answer.begun if answer else _OLDEST
+        age = site.server.clock().timestamp() - answer.begun if answer else _OLDEST
         usable = answer is not None and answer.config is site.config and 0 <= age < _OLDEST
         if answer and usable and age < _OLDEST / 2:
             return answer
@@ -55,7 +55,7 @@ class Recent:
 
 
 def _answer(site: Site, names: Sequence[str], compact: bool) -> _Answer:
-    begun, config = site.live.clock().timestamp(), site.config
+    begun, config = site.server.clock().timestamp(), site.config
     report = site.report([site.seed(name) for name in names])
     return _Answer(begun, config, report.to_json(compact=compact), report.overall, report.blind)
 

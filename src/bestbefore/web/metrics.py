@@ -10,11 +10,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bestbefore.core.check import RANK, Check
-from bestbefore.core.errors import StoreError
-from bestbefore.core.moments import SECOND, parse_iso
 from bestbefore.core.verdict import Facts
-from bestbefore.logs import log
+from bestbefore.dates.moments import SECOND, parse_iso
+from bestbefore.errors import StoreError
 from bestbefore.report import Report
+from bestbefore.runtime.logs import log
 from bestbefore.web.site import NO_STORE, site_of
 
 GAUGES = {

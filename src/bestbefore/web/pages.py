@@ -9,15 +9,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import Response
 
+from bestbefore.alerts.outbox import undelivered
 from bestbefore.core import words
 from bestbefore.core.due import due_at
-from bestbefore.core.errors import StoreError
-from bestbefore.core.moments import iso
 from bestbefore.core.seed import Seed
-from bestbefore.logs import describe, log, redact
+from bestbefore.dates.moments import iso
+from bestbefore.errors import StoreError
+from bestbefore.history.timeline import read_history
 from bestbefore.report import read_envelope
-from bestbefore.service.alerts.outbox import undelivered
-from bestbefore.service.history import read_history
+from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.stores.store import Store
 from bestbefore.web import views
 from bestbefore.web.plots import Chart
@@ -42,10 +42,10 @@ _templates.globals.update(views=views, words=words, iso=iso)
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    live = site_of(request).live
+    server = site_of(request).server
     root = "../" * (request.url.path.count("/") - 1) or "./"  # so that a proxy may add a prefix
     text = _templates.get_template(template).render(
-        root=root, now=live.now(), troubles=live.troubles, **values
+        root=root, now=server.now(), troubles=server.troubles, **values
     )
     kind = "image/svg+xml" if template.endswith(".svg") else "text/html"
     return Response(text, status, _HEADERS, kind)

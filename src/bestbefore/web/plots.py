@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bestbefore.core.check import SEVERITY, Check
-from bestbefore.core.moments import DAY, HOUR, MINUTE, from_ms
 from bestbefore.core.records import Attempt
 from bestbefore.core.verdict import Facts
 from bestbefore.core.words import briefly
-from bestbefore.service.history import History, Stretch
+from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms
+from bestbefore.history.timeline import History, Stretch
 
 _LEAST_WINDOW = 7 * DAY
 

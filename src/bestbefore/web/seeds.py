@@ -5,16 +5,18 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core.moments import iso
-from bestbefore.service import mutes
-from bestbefore.service.history import read_history
-from bestbefore.service.outside import take_report, understood
+from bestbefore.alerts import mutes
+from bestbefore.dates.moments import iso
+from bestbefore.history.timeline import read_history
+from bestbefore.runner.outside import parse_report, take_report
 from bestbefore.web.site import fields_of, json_reply, seed_of, site_of
 
 
 def history(request: Request) -> Response:
     site = site_of(request)
-    return json_reply(read_history(seed_of(request), site.config.store, site.live.now()).to_dict())
+    return json_reply(
+        read_history(seed_of(request), site.config.store, site.server.now()).to_dict()
+    )
 
 
 async def report(request: Request) -> Response:
@@ -24,8 +26,8 @@ async def report(request: Request) -> Response:
     fields = await fields_of(request)
 
     def take() -> Response:
-        now = site.live.now()
-        take_report(seed, understood(seed, fields, now), site.config.store, now)
+        now = site.server.now()
+        take_report(seed, parse_report(seed, fields, now), site.config.store, now)
         request.app.state.recent.forget()
         return json_reply(site.report([seed]).checks[seed.name])
 
@@ -35,12 +37,12 @@ async def report(request: Request) -> Response:
 async def mute(request: Request) -> Response:
     site, pattern = site_of(request), request.path_params["name"]
     if request.method == "DELETE":
-        ended = await run_in_threadpool(mutes.unmute, site.config, pattern, site.live.now())
+        ended = await run_in_threadpool(mutes.unmute, site.config, pattern, site.server.now())
         return json_reply({"unmuted": ended})
     fields = await fields_of(request)
     duration, note = fields.pop("duration", None), fields.pop("note", "")
     if fields or not isinstance(duration, str) or not isinstance(note, str):
         raise HTTPException(422, 'send {"duration": "2h"}, and a "note" if you like')
-    now = site.live.now()
+    now = site.server.now()
     new, covered = await run_in_threadpool(mutes.mute, site.config, pattern, duration, note, now)
     return json_reply({"until": iso(new.until), "note": new.note, "seeds": covered})

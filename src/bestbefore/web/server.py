@@ -8,17 +8,17 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from bestbefore.core.errors import ConfigError
-from bestbefore.logs import conceal, guard
-from bestbefore.service.live import Live
-from bestbefore.service.loops import in_the_background
+from bestbefore.errors import ConfigError
+from bestbefore.runtime.logs import conceal, guard
+from bestbefore.server_state import ServerState
 from bestbefore.web.access import TOKEN_VARIABLE
 from bestbefore.web.app import create_app
+from bestbefore.web.background import in_the_background
 from bestbefore.web.site import Site
 
 
 def run_server(
-    live: Live, host: str, port: int, *, run: bool, ready: Callable[[str], object]
+    state: ServerState, host: str, port: int, *, run: bool, ready: Callable[[str], object]
 ) -> None:
     """`ready` gets the server's URL, once it is listening."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
@@ -26,8 +26,8 @@ def run_server(
     guard("uvicorn.error")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        site = Site(live, token, exposed=not ip_address(address).is_loopback)
-        if site.exposed and not (token or live.config.public):
+        site = Site(state, token, exposed=not ip_address(address).is_loopback)
+        if site.exposed and not (token or state.config.public):
             raise ConfigError(
                 f"others can reach {host}; export {TOKEN_VARIABLE}, or set public = true in the"
                 " file to let anyone read"
@@ -46,8 +46,8 @@ def run_server(
             signal.signal(number, server.handle_exit)
         name = socket.gethostname() if ip_address(address).is_unspecified else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}"
-        live.address = live.address or url
-        with in_the_background(live, run=run):
+        state.address = state.address or url
+        with in_the_background(state, run=run):
             ready(url)
             server.run([listener])
 

@@ -9,14 +9,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.config import Config
 from bestbefore.core.documents import parse_json
-from bestbefore.core.errors import FetchError
 from bestbefore.core.payload import MIB
 from bestbefore.core.seed import Seed
-from bestbefore.logs import describe
+from bestbefore.errors import FetchError
+from bestbefore.loading import Config
 from bestbefore.report import Report
-from bestbefore.service.live import Live
+from bestbefore.runtime.logs import describe
+from bestbefore.server_state import ServerState
 
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY = MIB
@@ -24,13 +24,13 @@ _LARGEST_BODY = MIB
 
 @dataclass
 class Site:
-    live: Live
+    server: ServerState
     token: str = ""
     exposed: bool = False  # it listens on more than loopback
 
     @property
     def config(self) -> Config:
-        return self.live.config
+        return self.server.config
 
     def seed(self, name: str) -> Seed:
         if (seed := self.config.by_name.get(name)) is None:
@@ -38,7 +38,7 @@ class Site:
         return seed
 
     def report(self, seeds: Sequence[Seed] = ()) -> Report:
-        return self.config.report(seeds, self.live.clock())
+        return self.config.report(seeds, self.server.clock())
 
 
 def site_of(request: Request) -> Site:

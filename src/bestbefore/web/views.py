@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bestbefore.core.check import Check
-from bestbefore.core.moments import MINUTE, from_ms, minutes, parse_iso
 from bestbefore.core.words import briefly, exactly
+from bestbefore.dates.moments import MINUTE, from_ms, minutes, parse_iso
 
 STATUS_WORDS = {
     "REDIS_PARTIAL": "Unreadable",

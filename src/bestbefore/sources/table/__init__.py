@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.errors import ConfigError, FetchError, nearest
 from bestbefore.core.payload import MIB
+from bestbefore.errors import ConfigError, FetchError, nearest
 from bestbefore.sources.columns import column, key_of
 from bestbefore.sources.rows import Gathering, RowSource, too_much_to_keep
 from bestbefore.sources.source import FileSource

@@ -10,9 +10,9 @@ from lzma import LZMAError
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from bestbefore.core.errors import FetchError, nearest
 from bestbefore.core.payload import MIB
-from bestbefore.runner.transfer import check_size
+from bestbefore.errors import FetchError, nearest
+from bestbefore.http.transfer import check_size
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _MOST_CELLS = 10_000_000

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from bestbefore.core.documents import encoding_of, glimpse, is_html, not_a
-from bestbefore.core.errors import FetchError, nearest, require
 from bestbefore.core.payload import MIB
+from bestbefore.errors import FetchError, nearest, require
 from bestbefore.sources.columns import ColumnName, Row, as_cell, position_of
 from bestbefore.sources.table.archives import check_workbook, starts_with, unpacked
 

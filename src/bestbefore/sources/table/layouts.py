@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from bestbefore.core.dates.single import read_date
-from bestbefore.core.dates.spelling import Spelling
-from bestbefore.core.errors import FetchError, nearest
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.single import read_date
+from bestbefore.errors import FetchError, nearest
 from bestbefore.sources.columns import (
     ColumnName,
     DateColumns,
@@ -106,7 +106,7 @@ def plan_for(source: "TableSource", head: list[Row]) -> Plan:
     return plan
 
 
-def long(head: list[Row], names: list[ColumnName], spelling: Spelling) -> Plan:
+def long(head: list[Row], names: list[ColumnName], spelling: DateParser) -> Plan:
     """The data starts at the first run of dates under the header, if the columns have one."""
     if len(names) == 1 and "+" in str(names[0]) and not any(_headers(head, names)):
         names = [name.strip() for name in str(names[0]).split("+")]
@@ -125,7 +125,7 @@ def long(head: list[Row], names: list[ColumnName], spelling: Spelling) -> Plan:
     raise Mismatch(f"the column {names[0]!r} holds no dates, but such as {example!r}; {hint}")
 
 
-def first_dated(head: list[Row], date: DateColumns, spelling: Spelling, begin: int) -> int | None:
+def first_dated(head: list[Row], date: DateColumns, spelling: DateParser, begin: int) -> int | None:
     """A lone date above the header is the file's, not a row's."""
     dated = [at for at in range(begin, len(head)) if spelling.unit_of(date.text(head[at]))]
     if dated and dated[0] == begin > 0:
@@ -134,7 +134,7 @@ def first_dated(head: list[Row], date: DateColumns, spelling: Spelling, begin: i
     return next(runs, dated[-1] if dated else None)
 
 
-def wide(head: list[Row], spelling: Spelling) -> Plan:
+def wide(head: list[Row], spelling: DateParser) -> Plan:
     """The header is the first row that is full of periods."""
     rows = [
         {
@@ -153,7 +153,7 @@ def wide(head: list[Row], spelling: Spelling) -> Plan:
     return Plan(at + 1, head[at], periods=rows[at], has_details=details)
 
 
-def is_label(text: str, spelling: Spelling) -> bool:
+def is_label(text: str, spelling: DateParser) -> bool:
     """A date that could head a column. A large figure is an epoch too, but heads none."""
     return not re.match(r"\d{9}|[\d.]+e", text, re.IGNORECASE) and bool(spelling.unit_of(text))
 
@@ -165,9 +165,9 @@ def _are_headings(periods: dict[int, str]) -> bool:
     return 2 * sum(step > 10 for step in steps) <= len(steps)
 
 
-def grid(head: list[Row], spelling: Spelling) -> Plan:
+def grid(head: list[Row], spelling: DateParser) -> Plan:
     """A row for each year, under months or quarters, or the other way round. Totals are skipped."""
-    plain = Spelling(spelling.zone)
+    plain = DateParser(spelling.zone)
     for at, row in enumerate(head):
         numbered = [str(n) for n in range(1, 13)] == [c.lstrip("0") for c in row if c.isdecimal()]
         labels = {

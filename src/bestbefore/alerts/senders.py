@@ -1,0 +1,90 @@
+"""Sending a message through Apprise. A target's URL is its secret, and is never shown."""
+
+import logging
+import re
+from typing import Any
+
+from bestbefore.alerts.messages import Message
+from bestbefore.core.routing import Target
+from bestbefore.errors import ConfigError
+from bestbefore.loading import Config
+from bestbefore.runtime.logs import conceal, describe, one_line
+
+SECONDS = 20
+
+# Apprise logs URLs and tokens; what it has to say of a failure is taken from its result instead.
+logging.getLogger("apprise").propagate = False
+
+
+class Sender:
+    def __init__(self, target: Target, config: Config) -> None:
+        setting = f"alerts[{target.number}].url"
+        try:
+            self._url = config.secrets.expand(target.url)
+        except ConfigError as error:
+            raise error.of(None, setting) from None
+        conceal(self._url, f"ALERT_{target.number}_URL")
+        if (service := self._service()) is None:
+            raise ConfigError(
+                "Apprise does not accept it; write a URL such as slack://A/B/C, mailto://… or,"
+                " for a webhook, json://HOST/PATH",
+                setting=setting,
+            )
+        self.target = target
+        self.name = f"alert {target.number} ({service.service_name})"
+
+    def _service(self) -> Any:
+        from apprise import Apprise
+
+        try:
+            return Apprise.instantiate(self._url)
+        except ValueError:  # the caller says that the URL is wrong; the error would quote it
+            return None
+
+    def send(self, message: Message) -> str | None:
+        """What went wrong, or None."""
+        try:
+            for service in self._services(message):
+                if problem := self._notify(service, message):
+                    return problem
+        except Exception as error:
+            return self._without_url(describe(error))
+        return None
+
+    def _services(self, message: Message) -> list[Any]:
+        """PagerDuty would page for a recovery too, unless told which incident that resolves."""
+        service = self._service()
+        if not self._url.lower().startswith("pagerduty:") or service.dedup:
+            return [service]
+        threads = message.threads if message.kind == "success" else message.threads or [message.id]
+        services = [self._service() for _ in threads]
+        for service, thread in zip(services, threads, strict=True):
+            service.action, service.dedup = "map", thread
+        return services
+
+    def _notify(self, service: Any, message: Message) -> str | None:
+        from apprise import Apprise, OverflowMode
+
+        if service.overflow_mode == OverflowMode.UPSTREAM:  # some refuse what is too long for them
+            service.overflow_mode = OverflowMode.TRUNCATE
+        with Apprise(service).notify(
+            message.body,
+            message.title,
+            message.kind,
+            body_format="text",
+            interpret_escapes=False,
+            timeout=SECONDS,
+            log_level=logging.WARNING,
+        ) as result:
+            said = " ".join(entry.message for entry in result.logs())
+            return None if result else self._without_url(said or result.status.name.lower())
+
+    def _without_url(self, text: str) -> str:
+        for piece in re.findall(r"[^:/?&=@,]{4,}", self._url.partition("://")[2]):
+            text = text.replace(piece, "…")
+        return one_line(text, 200)
+
+
+def senders_of(config: Config) -> dict[str, Sender]:
+    """By their targets' ids. Raises ConfigError for a URL that is wrong or unset."""
+    return {target.id: Sender(target, config) for target in config.targets}

@@ -1,1 +1,0 @@
-"""Reading the dates that publishers give, and working out how recent they make the content."""

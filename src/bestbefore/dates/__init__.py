@@ -1,0 +1,1 @@
+"""Text and numbers to instants and periods; calendars."""

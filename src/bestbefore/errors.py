@@ -1,0 +1,85 @@
+"""The three ways in which things go wrong: our set-up, a source, or the store."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import Literal
+
+FailureKind = Literal[
+    "unreachable",  # the host gave no answer at all: no connection, or none in time
+    "answer",  # what came is of no use: an error status, a broken body, another format
+    "rejected",  # the answer was read, and a check refused it
+    "config",
+    "bug",
+    "store",
+]
+
+
+class BestBeforeError(Exception):
+    """The base of every error that bestbefore raises."""
+
+
+class ConfigError(BestBeforeError):
+    """A declaration, a setting or a command line is wrong. The message names the fix."""
+
+    def __init__(self, problem: str, *, seed: str | None = None, setting: str | None = None):
+        self.problem = problem
+        self.seed = seed
+        self.setting = setting
+        place = [f"seed {seed!r}" if seed else "", f"setting {setting!r}" if setting else ""]
+        where = ", ".join(filter(None, place))
+        super().__init__(f"{where}: {problem}" if where else problem)
+
+    def of(self, seed: str | None, setting: str | None = None) -> "ConfigError":
+        """The same problem, placed in a seed and a setting unless it has them already."""
+        return ConfigError(self.problem, seed=self.seed or seed, setting=self.setting or setting)
+
+
+class FetchError(BestBeforeError):
+    """A source gave no usable answer. `status` is the HTTP status, if that was the cause."""
+
+    # Ours alone; they mean what the fields of `Failure` do.
+    kind: FailureKind = "answer"
+    host: str | None = None
+    retry_after = 0
+
+    def __init__(self, problem: str, *, status: int | None = None):
+        self.status = status
+        super().__init__(problem)
+
+
+class Rejected(FetchError):
+    """A source answered, and a check refused to publish the answer."""
+
+    kind = "rejected"
+
+    def __init__(self, problem: str):
+        super().__init__(f"rejected: {problem}")
+
+
+class Unusable(BestBeforeError):
+    """A source that was only being looked at answered, but not with anything that we can read."""
+
+
+class StoreError(BestBeforeError):
+    """The store could not be reached, or refused a call."""
+
+
+class ReadOnlyStore(StoreError):
+    """The store lets us watch, but not write."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The hint that ends a message about a mistyped name."""
+    from difflib import get_close_matches
+
+    names = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), names, n=1, cutoff=0.5):
+        return f"did you mean {names[close[0]]!r}?"
+    listed = sorted(names.values())
+    return f"known: {', '.join(listed[:40]) or 'none'}{', …' if len(listed) > 40 else ''}"
+
+
+def require(module: str, *, extra: str) -> None:
+    """Say how to install an optional library, before an import would fail for want of it."""
+    if find_spec(module) is None:
+        raise ConfigError(f"this needs {module}; install bestbefore with its [{extra}] extra")

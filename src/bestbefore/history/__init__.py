@@ -1,0 +1,1 @@
+"""What sweeps record of each seed, and what is read from that record."""

@@ -1,0 +1,85 @@
+"""Turning a series of reports into history: changes of status, and when we were looking."""
+
+import msgspec
+
+from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Attempt, Change
+from bestbefore.dates.moments import DAY, SECOND
+from bestbefore.history.logbook import Logbook, Standing
+from bestbefore.loading import Config
+from bestbefore.report import Report
+from bestbefore.stores.keys import SEED_NAMES_KEY, own_key
+from bestbefore.stores.protocol import Append, Put, Write
+from bestbefore.stores.store import Store, decoded
+
+_FORGET_AFTER = 7 * DAY  # a seed that has left the file
+_WRITERS_DELAY = 30 * SECOND  # between another program's `fetchedAt` and its write
+
+
+class Observer:
+    """Sweeps that lie at most `patience` apart count as having watched the time between."""
+
+    def __init__(self, patience: int) -> None:
+        self.patience = patience
+        self._introduced: Config | None = None
+        self._publishes: dict[str, int] = {}
+
+    def observe(self, config: Config, report: Report, book: Logbook, store: Store) -> list[Write]:
+        """Bring the logbook up to date, and return what goes into the seeds' own histories."""
+        now, last = report.at, book.observed[-1][1] if book.observed else 0
+        new, writes = self._newcomers(config, store, now)
+        for name, check in report.checks.items():
+            before = book.standings.get(name)
+            was = (before.status, before.cause) if before else ("OK", None)
+            if was != (check.status, check.cause) or name in new:
+                change = Change(now, check.status, check.cause, check.reason)
+                writes.append(_entry(own_key(config.by_name[name], "changes"), change))
+                book.standings[name] = Standing(check.status, now, now, check.cause)
+                if check.status == "OK":
+                    del book.standings[name]
+            elif before:
+                before.seen = now
+        book.standings = {n: s for n, s in book.standings.items() if s.seen > now - _FORGET_AFTER}
+        if 0 <= now - last <= self.patience:
+            book.observed[-1] = book.observed[-1][0], now
+        else:
+            earlier = [span for span in book.observed if span[1] < now]
+            book.observed = [*earlier, (now, now)][-HISTORY_LIMIT:]
+        return writes + self._others_publishes(config, report, last - _WRITERS_DELAY, new)
+
+    def stored(self, config: Config) -> None:
+        """The writes went through."""
+        self._introduced = config
+
+    def _newcomers(self, config: Config, store: Store, now: int) -> tuple[set[str], list[Write]]:
+        if config is self._introduced:
+            return set(), []
+        (value,), _ = store.read([SEED_NAMES_KEY])
+        known = decoded(value, dict[str, str], SEED_NAMES_KEY) or {}
+        present = {seed.name: own_key(seed, "changes") for seed in config.seeds}
+        if known == present:
+            return set(), []
+        writes: list[Write] = [Put(SEED_NAMES_KEY, msgspec.json.encode(present))]
+        left = set(known.values()) - set(present.values())
+        writes += [_entry(key, Change(now, NOT_OBSERVED)) for key in left]
+        return {name for name, key in present.items() if known.get(name) != key}, writes
+
+    def _others_publishes(
+        self, config: Config, report: Report, since: int, new: set[str]
+    ) -> list[Write]:
+        """A watched seed's writer keeps no history, so each publish we see stands for a run."""
+        writes: list[Write] = []
+        for seed in config.seeds:
+            facts = report.facts[seed.name]
+            if not (seed.watched and facts.meta and facts.meta.fetched_at) or facts.reported:
+                continue
+            meta, at = facts.meta, facts.meta.fetched_at
+            if self._publishes.get(seed.name) != at and (at > since or seed.name in new):
+                self._publishes[seed.name] = at
+                run = Attempt(f"seen-{at}", at, "published", 0, None, meta.record_count, at)
+                run.newest_item_at, run.advanced_at = meta.newest_item_at, meta.advanced_at
+                writes.append(_entry(own_key(seed, "runs"), run))
+        return writes
+
+
+def _entry(key: str, entry: object) -> Append:
+    return Append(key, msgspec.json.encode(entry), HISTORY_LIMIT)

@@ -1,0 +1,106 @@
+"""A seed's past: its runs, its advances, and its status for as long as anyone was looking."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bestbefore.core.check import RANK, SEVERITY
+from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Advance, Attempt, Change
+from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import MINUTE, iso
+from bestbefore.history.logbook import read_logbook
+from bestbefore.stores.keys import own_key
+from bestbefore.stores.store import Store
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int | None  # None for an incident that goes on
+    status: str
+    cause: str | None = None
+    reason: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        times = {"from": iso(self.start), "until": self.end and iso(self.end)}
+        return times | {"status": self.status, "cause": self.cause, "reason": self.reason}
+
+
+@dataclass(frozen=True)
+class History:
+    """Each list is oldest first."""
+
+    runs: list[Attempt]
+    advances: list[Advance]
+    statuses: list[Stretch]
+    incidents: list[Stretch]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "runs": [
+                {
+                    "at": iso(run.at),
+                    "outcome": run.outcome,
+                    "durationMs": run.duration_ms,
+                    "records": run.records,
+                    "newestItemAt": run.newest_item_at,
+                    "error": run.error,
+                }
+                for run in self.runs
+            ],
+            "advances": [
+                {"at": iso(a.at), "newestItemAt": a.newest_item_at} for a in self.advances
+            ],
+            "statuses": [stretch.to_dict() for stretch in self.statuses],
+            "incidents": [stretch.to_dict() for stretch in self.incidents],
+        }
+
+
+def read_history(seed: Seed, store: Store, now: int) -> History:
+    runs = {run.id: run for run in store.entries(own_key(seed, "runs"), Attempt, HISTORY_LIMIT)}
+    advances = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
+    changes = store.entries(own_key(seed, "changes"), Change, HISTORY_LIMIT)
+    changes.sort(key=lambda change: change.at)
+    start = min([now, *(run.at for run in runs.values()), *(change.at for change in changes)])
+    statuses = _timeline(changes, read_logbook(store).observed, start, now)
+    return History(list(runs.values()), advances, statuses, _incidents(changes))
+
+
+def _timeline(
+    changes: list[Change], observed: list[tuple[int, int]], start: int, now: int
+) -> list[Stretch]:
+    times = [change.at for change in changes]
+    stretches: list[Stretch] = []
+    reached = start
+    for first, last in observed:
+        if not times or last < times[0]:
+            continue
+        first = max(first, times[0])
+        if first - reached > (0 if stretches else MINUTE):
+            stretches.append(Stretch(reached, first, NOT_OBSERVED))
+        seen = changes[bisect_right(times, first) - 1 : bisect_right(times, last)]
+        ends = [*(change.at for change in seen[1:]), last]
+        for change, end in zip(seen, ends, strict=True):
+            since = max(change.at, first)
+            stretches.append(Stretch(since, end, change.status, change.cause, change.reason))
+        reached = last
+    if now - reached > MINUTE:
+        stretches.append(Stretch(reached, now, NOT_OBSERVED))
+    return stretches
+
+
+def _incidents(changes: list[Change]) -> list[Stretch]:
+    """Each unbroken time of trouble, under its worst status."""
+    incidents: list[Stretch] = []
+    for change in changes:
+        found = Stretch(change.at, None, change.status, change.cause, change.reason)
+        if not incidents or incidents[-1].end is not None:
+            incidents += [found] if _rank(change.status) else []
+        elif not _rank(change.status):
+            incidents[-1] = incidents[-1]._replace(end=change.at)
+        elif _rank(change.status) > _rank(incidents[-1].status):
+            incidents[-1] = found._replace(start=incidents[-1].start)
+    return incidents
+
+
+def _rank(status: str) -> int:
+    return RANK[SEVERITY.get(status, "ok")]

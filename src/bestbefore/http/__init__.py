@@ -1,0 +1,1 @@
+"""The client behind `run.http`."""

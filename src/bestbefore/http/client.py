@@ -1,0 +1,182 @@
+"""The client behind `run.http`: deadlines, retries, a pace for each host, and a second route."""
+
+import asyncio
+import time
+from asyncio import sleep
+from io import BytesIO
+from typing import IO, Any
+
+import httpx2
+
+from bestbefore.core import retry
+from bestbefore.core.failure import host_id
+from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import SECOND
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.http.pace import take_turn
+from bestbefore.http.transfer import Response, complete, exchange, new_client, refusal, shown
+from bestbefore.runtime.logs import SeedLog, describe
+from bestbefore.runtime.secrets import Secrets
+
+_BLOCKED = (403, 451)  # another route may not be
+_LEAST_PATIENCE = 30  # seconds of silence, after which a request is tried again
+_CONNECT_SECONDS = 10
+
+
+class Routes:
+    """The connections of one run, which all its parts share. `lent` ones outlive it."""
+
+    def __init__(
+        self,
+        seed: Seed,
+        secrets: Secrets,
+        transport: httpx2.AsyncBaseTransport | None,
+        lent: httpx2.AsyncClient | None = None,
+    ) -> None:
+        self.seed = seed
+        self.held_until: dict[str, float] = {}  # by host, after a Retry-After
+        self._secrets = secrets
+        self._transport = transport
+        self._lent = lent
+        self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self._closed = False
+        self.received = 0  # bytes
+
+    def client(self, proxied: bool) -> httpx2.AsyncClient:
+        if self._closed:
+            raise FetchError("the fetch is over, so it can send no more requests")
+        if self._lent and not proxied:
+            return self._lent
+        if proxied not in self._clients:
+            proxy = self._secrets.expand(self.seed.proxy or "") if proxied else None
+            self._clients[proxied] = new_client(self._transport, proxy)
+        return self._clients[proxied]
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._lent:
+            self._lent.cookies.clear()
+        for client in self._clients.values():
+            await client.aclose()
+
+
+class _Failure(FetchError):
+    def __init__(
+        self, problem: str, status: int | None = None, retry_after: float = 0, url: object = None
+    ) -> None:
+        super().__init__(problem, status=status)
+        self.retry_after = round(retry_after * SECOND)
+        if url:
+            self.kind, self.host = "unreachable", host_id(str(url))
+        self.passing = status is None or retry.is_transient(status)
+
+
+class Http:
+    """Raises FetchError for whatever is no success. No request outlasts `seconds` from now."""
+
+    def __init__(self, routes: Routes, seconds: float, log: SeedLog) -> None:
+        self._routes = routes
+        self._log = log
+        # A little early, so that a fetch can still return what it has without this answer.
+        self.deadline = time.monotonic() + seconds - min(seconds / 20, 0.25)
+        self._timeout = httpx2.Timeout(max(seconds / 3, _LEAST_PATIENCE), connect=_CONNECT_SECONDS)
+        self.sent = 0
+        self.crowded_out = False  # the host had no turn for a request
+
+    async def get(self, url: str, **options: Any) -> Response:
+        return await self.request("GET", url, **options)
+
+    async def post(self, url: str, **options: Any) -> Response:
+        return await self.request("POST", url, **options)
+
+    async def request(self, method: str, url: str, **options: Any) -> Response:
+        """`options` are httpx2's: `params`, `headers`, `json`, `data`, `content`."""
+        body = BytesIO()
+        return complete(await self._download(method, url, body, options), body.getvalue())
+
+    async def _download(
+        self, method: str, url: str, body: IO[bytes], options: dict[str, Any]
+    ) -> httpx2.Response:
+        options.setdefault("timeout", self._timeout)
+        try:
+            client = self._routes.client(proxied=False)
+            request = client.build_request(method, url, **options)
+        except httpx2.InvalidURL as error:
+            raise ConfigError(f"the URL is not valid ({error}); correct it") from None
+        except UnicodeEncodeError:
+            raise ConfigError("a header holds more than ASCII; %-escape the rest") from None
+        if not 0 <= (request.url.port or 0) < 2**16:
+            raise ConfigError(f"there is no port {request.url.port}; correct the URL")
+        if not self._routes.seed.proxy:
+            return await self._retried(request, body, self.deadline)
+        try:
+            return await self._retried(request, body, (time.monotonic() + self.deadline) / 2)
+        except _Failure as direct:
+            if not direct.passing and direct.status not in _BLOCKED:
+                raise
+            self._log.warning("%s; trying the proxy", direct)
+            try:
+                return await self._retried(request, body, self.deadline, proxied=True)
+            except _Failure as error:
+                problem = f"{direct}; through the proxy: {error}"
+                raise FetchError(problem, status=error.status) from error
+
+    async def _retried(
+        self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool = False
+    ) -> httpx2.Response:
+        tries = 0
+        while True:
+            await self._wait_for_turn(request.url, deadline, proxied)
+            try:
+                return await self._try(request, body, deadline, proxied)
+            except _Failure as error:
+                tries += 1
+                wait = retry.pause(tries, error.retry_after / SECOND) if error.passing else None
+                if error.retry_after and not proxied:
+                    self._routes.held_until[request.url.host] = (
+                        time.monotonic() + error.retry_after / SECOND
+                    )
+                if wait is None or time.monotonic() + wait >= deadline:
+                    raise
+                self._log.info("%s; retrying in %.1f s", error, wait)
+                await sleep(wait)
+
+    async def _wait_for_turn(self, url: httpx2.URL, deadline: float, proxied: bool) -> None:
+        held = 0 if proxied else self._routes.held_until.get(url.host, 0)
+        if held < deadline:
+            if (wait := held - time.monotonic()) > 0:
+                await sleep(wait)
+            interval = self._routes.seed.request_interval
+            if not interval or await take_turn(url.netloc.decode(), interval.ms / SECOND, deadline):
+                return
+        self.crowded_out = True
+        raise _Failure(f"the rate limit of {url.host} left no turn for this request in time")
+
+    async def _try(
+        self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool
+    ) -> httpx2.Response:
+        client, mirror = self._routes.client(proxied), self._routes.seed.origin.mirror
+        self.sent += 1
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                response = await exchange(client, request, body, mirror)
+        except (TimeoutError, httpx2.TimeoutException) as error:
+            raise _Failure(f"{shown(request.url)} timed out", url=request.url) from error
+        except (httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
+            raise ConfigError(f"the request is not valid: {describe(error)}") from None
+        except (httpx2.ConnectError, httpx2.ProxyError) as error:
+            raise _Failure(
+                f"{shown(request.url)} could not be reached: {describe(error)}", url=request.url
+            ) from error
+        except httpx2.HTTPError as error:
+            raise _Failure(f"{shown(request.url)} failed: {describe(error)}") from error
+        self._routes.received += response.num_bytes_downloaded
+        if response.is_error:
+            asked = retry.retry_after(response.headers.get("retry-after"), time.time())
+            raise _Failure(refusal(request.url, response, body), response.status_code, asked)
+        return response
+
+
+async def save(http: Http, url: str, file: IO[bytes], headers: dict[str, str]) -> httpx2.Response:
+    """GET a body that may be too large for memory."""
+    return await http._download("GET", url, file, {"headers": headers})

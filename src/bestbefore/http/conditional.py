@@ -1,0 +1,54 @@
+"""Asking a server whether its answer has changed. What it says never dates the content."""
+
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+
+from bestbefore.core.records import Validator
+from bestbefore.dates.column import digest
+from bestbefore.dates.moments import SECOND
+
+_LONGEST_ETAG = 500
+
+
+class Unchanged(Exception):
+    """The server says that the copy which we hold is still its latest."""
+
+
+class Conditional:
+    """For one request. `validator` is what the next may send, once this answer is published."""
+
+    def __init__(self, known: Validator | None, now: int) -> None:
+        self._known = known
+        self._now = now
+        self._request = ""
+        self.validator: Validator | None = None
+
+    def headers(self, request: object) -> dict[str, str]:
+        self._request = digest(repr(request))
+        if self._known is None or self._known.request != self._request:
+            self._known = None
+            return {}
+        pairs = {"If-None-Match": self._known.etag, "If-Modified-Since": self._known.last_modified}
+        return {name: value for name, value in pairs.items() if value}
+
+    def take(self, status: int, headers: Mapping[str, str]) -> None:
+        """Raises Unchanged for a 304 that was asked for."""
+        if status == 304 and self._known:
+            self.validator = self._known
+            raise Unchanged
+        etag, modified = headers.get("etag", ""), headers.get("last-modified", "")
+        usable = etag.isascii() and etag.isprintable() and len(etag) < _LONGEST_ETAG
+        # One from the future would hide every change until then; and one from the very second of
+        # the answer, a change later in that second.
+        settled = modified and _moment(modified) < min(self._now, _moment(headers.get("date", "")))
+        found = Validator(
+            self._request, etag if usable and etag else None, modified if settled else None
+        )
+        self.validator = found if found.etag or found.last_modified else None
+
+
+def _moment(text: str) -> float:
+    try:
+        return parsedate_to_datetime(text).timestamp() * SECOND if text.isascii() else float("inf")
+    except (ValueError, OverflowError):  # no date, so none to rely on
+        return float("inf")

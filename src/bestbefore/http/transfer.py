@@ -1,0 +1,128 @@
+"""One HTTP exchange: redirects, the mirror, and the limit on a download's size."""
+
+import ssl
+from functools import cache
+from typing import IO, Any
+
+import httpx2
+
+from bestbefore import __version__
+from bestbefore.core.documents import glimpse, parse_json
+from bestbefore.core.payload import MIB
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.runtime.logs import redact
+
+LARGEST_DOWNLOAD = 256 * MIB
+USER_AGENT = f"bestbefore/{__version__} (data freshness monitor)"
+
+_MOST_REDIRECTS = 10
+_ERROR_BYTES = 20_000
+_HEADERS_FOR_ANY_HOST = frozenset(
+    ("host", "accept", "accept-encoding", "accept-language", "connection", "user-agent"),
+) | {"content-type", "content-length", "if-none-match", "if-modified-since"}
+
+
+class Response(httpx2.Response):
+    def json(self, **options: Any) -> Any:
+        """Raises a FetchError that says what came instead: an HTML page, or half a document."""
+        return super().json(**options) if options else parse_json(self.content)
+
+
+def new_client(
+    transport: httpx2.AsyncBaseTransport | None, proxy: str | None
+) -> httpx2.AsyncClient:
+    try:
+        return httpx2.AsyncClient(
+            transport=transport,
+            proxy=None if transport else proxy,
+            verify=_tls(),
+            headers={"User-Agent": USER_AGENT},
+        )
+    except (ValueError, ImportError, httpx2.InvalidURL):
+        raise ConfigError("it is not usable; write http://HOST:PORT", setting="proxy") from None
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()  # loading the certificates takes longer than most runs
+
+
+async def exchange(
+    client: httpx2.AsyncClient, request: httpx2.Request, body: IO[bytes], mirror: str | None
+) -> httpx2.Response:
+    """Send a request and write its answer's body, or the start of an error's, to `body`."""
+    origin = request.url
+    for _ in range(_MOST_REDIRECTS + 1):
+        if not _same_site(request.url, origin):  # any header of the seed's may be a credential
+            for name in set(request.headers) - _HEADERS_FOR_ANY_HOST:
+                del request.headers[name]
+        response = await client.send(_through(mirror, request), stream=True)
+        try:
+            if response.next_request is None:
+                await _save(response, body)
+                return response
+        finally:
+            await response.aclose()
+        asked, request = request.url, response.next_request
+        request.url = asked.join(response.headers["location"])  # as if there were no mirror
+        request.headers["host"] = request.url.netloc.decode()
+    raise FetchError(f"{shown(origin)} redirects more than {_MOST_REDIRECTS} times")
+
+
+def _same_site(url: httpx2.URL, origin: httpx2.URL) -> bool:
+    return url.netloc == origin.netloc and url.scheme in ("https", origin.scheme)
+
+
+def _through(mirror: str | None, request: httpx2.Request) -> httpx2.Request:
+    url = request.url
+    if mirror is None or url.scheme != "https":
+        return request
+    mirrored = httpx2.URL(f"{mirror.rstrip('/')}/{url.netloc.decode()}{url.raw_path.decode()}")
+    headers = request.headers.copy()
+    headers["host"] = mirrored.netloc.decode()
+    return httpx2.Request(
+        request.method,
+        mirrored,
+        headers=headers,
+        stream=request.stream,
+        extensions=request.extensions,
+    )
+
+
+async def _save(response: httpx2.Response, body: IO[bytes]) -> None:
+    body.seek(0)
+    body.truncate()
+    announced = response.headers.get("content-length", "")
+    if response.is_success and announced.isdecimal() and response.request.method != "HEAD":
+        check_size(int(announced))
+    async for chunk in response.aiter_bytes():
+        body.write(chunk)
+        check_size(body.tell())
+        if response.is_error and body.tell() > _ERROR_BYTES:
+            break
+    body.seek(0)
+
+
+def check_size(size: int) -> None:
+    if size > LARGEST_DOWNLOAD:
+        raise FetchError(f"the source is larger than {LARGEST_DOWNLOAD // MIB} MiB, the limit")
+
+
+def complete(response: httpx2.Response, content: bytes) -> Response:
+    """A response that holds its body, already decompressed."""
+    headers = response.headers.copy()
+    headers.pop("content-encoding", None)
+    return Response(
+        response.status_code, headers=headers, content=content, request=response.request
+    )
+
+
+def refusal(url: httpx2.URL, response: httpx2.Response, body: IO[bytes]) -> str:
+    said = glimpse(redact(body.read(_ERROR_BYTES).decode(errors="replace")))
+    status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
+    return f"{status} from {shown(url)}{said}"
+
+
+def shown(url: httpx2.URL) -> str:
+    """A URL without the places where credentials go."""
+    return redact(f"{url.scheme}://{url.netloc.decode()}{url.path}")

@@ -1,0 +1,38 @@
+"""A configuration file together with its store."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from bestbefore.config import DEFAULT_PATH, ConfigFile
+from bestbefore.config.file import parse_toml, read_file, stamp_of
+from bestbefore.core.seed import Seed
+from bestbefore.report import Report, assess
+from bestbefore.stores import DEFAULT_URL, open_beside
+from bestbefore.stores.store import Store
+
+
+class Config(ConfigFile):
+    """What `load_config` returns: a file's `seeds` and `store`."""
+
+    file_stamp: object = None  # taken just before the file was read
+    store_is_given = False  # on the command line, so the file's own setting does not count
+
+    @cached_property
+    def store(self) -> Store:
+        return open_beside(self.text("store") or DEFAULT_URL, self.folder)
+
+    def report(self, seeds: Sequence[Seed] = (), at: datetime | None = None) -> Report:
+        """Return the health of these seeds, or of all the file's, now or `at` another moment."""
+        return assess(seeds or self.seeds, self.seeds, self.store, at, self.windows)
+
+
+def load_config(path: str | os.PathLike[str] = DEFAULT_PATH) -> Config:
+    """Return a configuration file's seeds and store. Relative paths start from its folder."""
+    path = Path(path)
+    stamp = stamp_of(path)
+    config = Config(path, parse_toml(read_file(path), path), os.environ)
+    config.file_stamp = stamp
+    return config

@@ -1,0 +1,1 @@
+"""What any part of the process may use: threads, the log, and secrets."""

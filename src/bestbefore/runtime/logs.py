@@ -1,0 +1,87 @@
+"""The log, and the redaction that keeps secrets out of it and out of every stored message."""
+
+import json
+import logging
+import re
+import threading
+import traceback
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from bestbefore.errors import BestBeforeError
+
+_SHORTEST_SECRET = 4
+_LONGEST_MESSAGE = 500
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_secrets: dict[str, str] = {}  # replaced whole, never changed, so that readers need no lock
+_adding = threading.Lock()
+
+
+def spellings(secret: str) -> set[str]:
+    """The forms that a secret takes in URLs, JSON and reprs."""
+    escaped = quote(secret), quote(secret, safe=""), quote_plus(secret)
+    return {secret, *escaped, json.dumps(secret)[1:-1], repr(secret)[1:-1]}
+
+
+def conceal(secret: str, name: str) -> None:
+    """From now on, show `${name}` wherever this value would appear."""
+    global _secrets
+    if len(secret) < _SHORTEST_SECRET or secret in _secrets:
+        return
+    with _adding:
+        known = _secrets | dict.fromkeys(spellings(secret), f"${{{name}}}")
+        _secrets = dict(sorted(known.items(), key=lambda pair: -len(pair[0])))
+
+
+def redact(text: str) -> str:
+    """Take out secrets, and the control characters that would let a source drive a terminal."""
+    for secret, shown in _secrets.items():
+        text = text.replace(secret, shown)
+    return _CONTROL.sub("\ufffd", _PASSWORD_IN_URL.sub("***@", text))
+
+
+def one_line(text: str, longest: int = _LONGEST_MESSAGE) -> str:
+    line = " ".join(redact(text.replace("\r", " ")).split())
+    return line if len(line) <= longest else f"{line[: longest - 1]}…"
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one line that is safe to store and show."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, BestBeforeError):
+        return one_line(str(error))
+    return one_line(f"{type(error).__name__}: {error}".removesuffix(": "))
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redact(record.getMessage()), None
+    if record.exc_info and record.exc_info[1]:
+        record.exc_text = redact("".join(traceback.format_exception(record.exc_info[1]))).rstrip()
+        record.exc_info = None
+    return True
+
+
+def guard(name: str) -> logging.Logger:
+    """A logger whose records are redacted before any handler sees them."""
+    logger = logging.getLogger(name)
+    logger.addFilter(_redact_record)
+    return logger
+
+
+log = guard("bestbefore")
+guard("httpx2")  # it logs each URL, query and all
+
+
+class SeedLog(logging.LoggerAdapter[logging.Logger]):
+    """The log, with each line under a seed's name."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(log, {"seed": name})
+        self._name = name
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        name = self._name.replace("%", "%%") if args else self._name
+        super().log(level, f"{name}: {msg}", *args, **kwargs)

@@ -1,0 +1,110 @@
+"""Running code that may never return, without letting it hold a run or the process's exit."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
+from typing import Any, ParamSpec, TypeVar
+
+from bestbefore.runtime.logs import describe, log
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_TIME_TO_TIDY_UP = 0.25
+_IDLE_SECONDS = 5
+
+
+class _Daemons(ThreadPoolExecutor):
+    """An executor that nobody waits for. The standard one joins its threads at exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future: Future[T] = Future()
+
+        def job() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except StopIteration as error:  # asyncio cannot carry this one
+                    future.set_exception(LookupError(f"an iterator was empty: {error!r}"))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        self._jobs.put(job)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, name="bestbefore", daemon=True).start()
+        return future
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._jobs.get(timeout=_IDLE_SECONDS)()
+            except Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+            else:
+                self._idle.release()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Every event loop shares these threads, so none may shut them down."""
+
+
+daemons = _Daemons()
+
+
+async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
+    return await asyncio.get_running_loop().run_in_executor(daemons, function, *arguments)
+
+
+class Overdue(Exception):
+    """The deadline passed."""
+
+
+async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
+    """Cancel the work at the deadline, and leave it behind if it ignores that."""
+    task = asyncio.ensure_future(_contained(work))
+    try:
+        await asyncio.wait([task], timeout=seconds)
+        if not task.done():
+            raise Overdue
+    finally:
+        if task.cancel():
+            task.add_done_callback(_note_late_error)
+            await asyncio.wait([task], timeout=_TIME_TO_TIDY_UP)
+    if task.cancelled():
+        raise RuntimeError("the seed's code cancelled itself")
+    return task.result()
+
+
+async def _contained(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        return await work
+    except SystemExit as exit:
+        raise RuntimeError(f"the seed's code called exit({exit.code!r})") from exit
+
+
+def _note_late_error(task: asyncio.Future[Any]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.warning("abandoned work failed: %s", describe(error))
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but it waits for no straggler, and works inside a running loop too."""
+    if asyncio._get_running_loop() is not None:
+        return daemons.submit(lambda: run_blocking(work)).result()
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(daemons)
+    try:
+        return loop.run_until_complete(work)
+    finally:
+        # After Ctrl-C the work itself is among these, and needs a moment to release its lease.
+        if stragglers := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
+            loop.run_until_complete(asyncio.wait(stragglers, timeout=4 * _TIME_TO_TIDY_UP))
+        loop.run_until_complete(loop.shutdown_asyncgens())
+        loop.close()

@@ -1,0 +1,1 @@
+"""What runs when: one planner, and an executor each for `run`, `serve` and the workers."""

@@ -1,0 +1,97 @@
+"""Celery, with Redis as its broker. It is imported only if the file names a `broker`."""
+
+import re
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+import msgspec
+
+from bestbefore.errors import ConfigError, StoreError, require
+from bestbefore.loading import Config
+from bestbefore.runtime.logs import describe
+from bestbefore.stores.protocol import Unreadable
+
+QUEUE, TASK = "bestbefore", "bestbefore.run"
+
+_SECONDS = 5
+_OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs"}
+
+
+class _Headers(msgspec.Struct):
+    id: str = ""
+
+
+class _Message(msgspec.Struct):
+    headers: _Headers
+
+
+def open_broker(config: Config) -> "Broker | None":
+    if (url := config.text("broker")) is None:
+        return None
+    try:
+        if not re.match("rediss?://", url):
+            raise ConfigError("it must be a URL that starts with redis:// or rediss://")
+        require("celery", extra="celery")
+        return Broker(url)
+    except ConfigError as error:
+        raise error.of(None, "broker") from None
+
+
+class Broker:
+    def __init__(self, url: str) -> None:
+        from bestbefore.stores.redis import SocketTransport
+
+        self._transport = SocketTransport(url)
+        self.name = self._transport.name
+        options = parse_qs(urlsplit(url).query)
+        if options.keys() - _OPTIONS:
+            raise ConfigError(
+                f"of a URL's options, Celery takes only {', '.join(sorted(_OPTIONS))}"
+            )
+        if url.startswith("rediss:") and "ssl_cert_reqs" not in options:  # or Celery checks none
+            url += f"{'&' if options else '?'}ssl_cert_reqs=required"
+        self.app = _app(url)
+
+    def waiting(self) -> set[str]:
+        """The seeds in the queue. Read, not remembered: a restarted broker may have lost it."""
+        try:
+            (messages,) = self._transport.execute([("LRANGE", QUEUE, 0, -1)], _SECONDS)
+            if isinstance(messages, Unreadable):
+                raise StoreError(messages.reason)
+            found = (msgspec.json.decode(message, type=_Message) for message in messages)
+            return {message.headers.id.partition("@")[0] for message in found}
+        except (StoreError, ValueError) as error:
+            raise StoreError(f"the broker {self.name} failed: {describe(error)}") from error
+
+    def send(self, names: list[str], now: int) -> None:
+        from kombu.exceptions import KombuError
+        from redis import RedisError
+
+        try:
+            with self.app.producer_or_acquire() as producer:
+                for name in names:
+                    self.app.send_task(TASK, [name], task_id=f"{name}@{now}", producer=producer)
+        except (KombuError, RedisError, OSError) as error:
+            raise StoreError(f"the broker {self.name} failed: {describe(error)}") from error
+
+
+def _app(url: str) -> Any:
+    from celery import Celery
+
+    app = Celery("bestbefore", broker=url, set_as_current=False)
+    # Another application's CELERY_BROKER_URL would otherwise win over the file.
+    app.connection_for_read = partial(app.connection_for_read, url)
+    app.connection_for_write = partial(app.connection_for_write, url)
+    app.conf.update(
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={"socket_timeout": _SECONDS, "socket_connect_timeout": _SECONDS},
+        task_default_queue=QUEUE,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_disable_prefetch=True,  # what a worker has taken, it has started
+        worker_enable_remote_control=False,
+        worker_prefetch_multiplier=1,
+    )
+    return app

@@ -1,0 +1,48 @@
+"""The name of every key that bestbefore keeps for itself. They are part of the stored format.
+
+A seed's data and meta are under its own settings, `key` and `meta_key`.
+"""
+
+from typing import Literal, get_args
+
+from bestbefore.core.seed import Seed
+
+FORMAT_KEY = "bestbefore:format"
+HOLDS_KEY = "bestbefore:holds"  # the hosts that have asked for a pause
+LOGBOOK_KEY = "bestbefore:logbook"
+SEED_NAMES_KEY = "bestbefore:logbook:names"  # apart, as it is long and seldom needed
+MUTES_KEY = "bestbefore:mutes"
+OUTBOX_KEY = "bestbefore:outbox"
+
+LOCK_PREFIX = "seed-lock:"
+DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
+MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
+SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
+
+# The last run, all runs, the `PublishState`, the copies of the parts, and all advances.
+WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances"]
+
+
+def own_key(seed: Seed, kind: WrittenByRuns | Literal["changes"]) -> str:
+    """Return the key of one of a seed's records; `changes` are its changes of status.
+
+    Watched seeds may share a data key and yet have different budgets, so theirs go by name.
+    """
+    if seed.watched:
+        return f"bestbefore:{kind}:watched:{seed.name}"
+    return f"bestbefore:{kind}:{seed.key}"
+
+
+def keys_written_by_runs(seed: Seed) -> list[str]:
+    """Return the keys of all that a seed's runs record beside its data."""
+    return [own_key(seed, kind) for kind in get_args(WrittenByRuns)]
+
+
+def run_lock(seed: Seed) -> str:
+    """Return the key of the lease on a seed's runs. JavaScript seeders take the same one."""
+    return LOCK_PREFIX + seed.meta_key.removeprefix("seed-meta:")
+
+
+def report_lock(seed: Seed) -> str:
+    """Return the key of the lease under which an outside job's report is recorded."""
+    return f"{LOCK_PREFIX}bestbefore:report:{seed.name}"

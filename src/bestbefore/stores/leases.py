@@ -1,0 +1,71 @@
+"""The lease, which alone puts the runs of a seed in order."""
+
+import asyncio
+import os
+import random
+import time
+from base64 import b32encode
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import SECOND
+from bestbefore.errors import StoreError
+from bestbefore.runtime.logs import log
+from bestbefore.runtime.threads import in_thread
+from bestbefore.stores.keys import run_lock
+from bestbefore.stores.protocol import Lease, Value
+from bestbefore.stores.store import Store
+
+_SHORTEST, _LONGEST = 10 * SECOND, 60 * SECOND
+_PATIENCE = 12  # seconds
+
+
+def new_lease(key: str, now: int, ms: int = _LONGEST) -> Lease:
+    """Return a lease on a lock's key, not yet taken, that lapses after `ms` unless renewed."""
+    suffix = b32encode(os.urandom(5))[:6].decode().lower()
+    return Lease(key, f"{now}-{suffix}", ms)
+
+
+def lease_on(seed: Seed, now: int) -> Lease:
+    """Return a lease for one run. A frequent seed's is short, so a killed run costs few turns."""
+    ms = min(max(seed.schedule.two_runs().ms // 4, _SHORTEST), _LONGEST)
+    return new_lease(run_lock(seed), now, ms)
+
+
+@contextmanager
+def renewed(lease: Lease, store: Store) -> Iterator[None]:
+    """Keep the lease alive for as long as the block runs."""
+    task = asyncio.create_task(_renew(lease, store))
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+async def _renew(lease: Lease, store: Store) -> None:
+    while True:
+        await asyncio.sleep(lease.ms / SECOND / 3)
+        try:
+            if not await in_thread(store.renew, lease):
+                log.warning("%s has lapsed, so its run will write nothing", lease.key)
+                return
+        except StoreError as error:
+            log.warning("%s could not be renewed: %s", lease.key, error)
+
+
+def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:
+    """Take a lease that others hold only for a moment."""
+    deadline = time.monotonic() + _PATIENCE
+    while (found := store.acquire(lease, keys)) is None:
+        if time.monotonic() > deadline:
+            raise StoreError(f"another process holds {lease.key}; try again")
+        time.sleep(random.uniform(0.005, 0.05))
+    return found
+
+
+def release(lease: Lease, store: Store) -> None:
+    try:
+        store.commit(lease)
+    except StoreError as error:
+        log.warning("%s could not be released, and will lapse: %s", lease.key, error)

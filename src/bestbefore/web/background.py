@@ -1,0 +1,74 @@
+"""The threads behind `serve`. Whatever goes wrong in one turn, there is a next."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from bestbefore.alerts import senders
+from bestbefore.dates.moments import MINUTE, SECOND
+from bestbefore.errors import BestBeforeError
+from bestbefore.history.sweeper import Sweeper
+from bestbefore.runtime.logs import describe, log
+from bestbefore.scheduling.broker import open_broker
+from bestbefore.scheduling.dispatcher import Dispatcher
+from bestbefore.scheduling.scheduler import Scheduler
+from bestbefore.server_state import ServerState
+
+_BETWEEN_SWEEPS = 10  # seconds
+_AFTER_A_FAILURE = 2
+_TIME_TO_FINISH = 5
+
+
+@contextmanager
+def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
+    stopping = threading.Event()
+    broker = open_broker(server.config) if run else None
+    if broker:
+        log.info("runs are handed to workers, through %s", broker.name)
+    scheduler = Dispatcher(server, broker) if broker else Scheduler(server)
+    sweeper = Sweeper(server, patience=MINUTE, allow_memory_fallback=True)
+
+    def reload() -> float:
+        server.reload()
+        return 0.5
+
+    def sweep() -> float:
+        began = time.thread_time()
+        sweeper.sweep()
+        pause = max(_BETWEEN_SWEEPS, 10 * (time.thread_time() - began))  # for a large fleet
+        sweeper.observer.patience = round(6 * pause * SECOND)
+        return pause
+
+    def repeat(subject: str, turn: Callable[[], float], wake: threading.Event) -> None:
+        while not stopping.is_set():
+            try:
+                pause = turn()
+                server.note(subject, None)
+            except Exception as error:
+                if not isinstance(error, BestBeforeError):
+                    log.exception("%s met a bug", subject)
+                server.note(subject, describe(error))
+                pause = _AFTER_A_FAILURE
+            if wake.wait(pause) and wake is not stopping:
+                wake.clear()
+
+    def started(subject: str, turn: Callable[[], float], wake: threading.Event) -> threading.Thread:
+        thread = threading.Thread(target=repeat, args=(subject, turn, wake), daemon=True)
+        thread.start()
+        return thread
+
+    sweeping = started("The sweep", sweep, stopping)
+    threads = [sweeping, started("Reloading", reload, stopping)]
+    if run:
+        threads.append(started("The scheduler", lambda: min(scheduler.tick(), 0.5), scheduler.wake))
+    try:
+        yield
+    finally:
+        stopping.set()
+        scheduler.wake.set()
+        for thread in threads:
+            thread.join(2)
+        scheduler.finish(_TIME_TO_FINISH)
+        if sweeper.postman.busy:  # or the next instance would send the message again
+            sweeping.join(senders.SECONDS)

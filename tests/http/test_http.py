@@ -1,0 +1,142 @@
+import asyncio
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from email.utils import formatdate
+
+import pytest
+
+from bestbefore import Seed
+from bestbefore.core import retry
+from bestbefore.http import client as http
+from bestbefore.http import pace
+from tests.support import Publisher, Reply
+from tests.support.servers import eventually, free_port
+
+
+def getting(url, **settings):
+    return Seed("it", fetch=lambda run: run.http.get(url).json(), **settings)
+
+
+def in_turn(*replies):
+    waiting = list(replies)
+    return lambda request: waiting.pop(0)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Time passes for the client only when it sleeps."""
+    waits = []
+
+    class Time:
+        time = staticmethod(time.time)
+        monotonic = staticmethod(lambda: sum(waits))
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    for module in (http, pace):
+        monkeypatch.setattr(module, "time", Time)
+        monkeypatch.setattr(module, "sleep", sleep)
+    monkeypatch.setattr(pace, "_booked", {})
+    monkeypatch.setattr(pace, "_sent", {})
+    return waits
+
+
+@pytest.mark.parametrize(("status", "tries"), [(401, 1), (404, 1), (408, 4), (429, 4), (503, 4)])
+def test_only_passing_failures_are_retried(publisher, run, status, tries):
+    publisher.routes["/"] = Reply("no", status)
+    assert f"HTTP {status}" in run(getting(publisher.url)).error
+    assert len(publisher.requests) == tries
+
+
+def test_pauses_grow_and_are_jittered(monkeypatch):
+    monkeypatch.undo()
+    firsts, thirds = ({retry.pause(tries) for _ in range(20)} for tries in (1, 3))
+    assert (len(firsts), max(firsts) < min(thirds), retry.pause(4)) == (20, True, None)
+
+
+@pytest.mark.parametrize("form", [lambda: "40", lambda: formatdate(time.time() + 40, usegmt=True)])
+def test_retry_after_in_both_forms(publisher, run, waits, form):
+    publisher.routes["/"] = in_turn(Reply("", 429, {"Retry-After": form()}), [1])
+    assert run(getting(publisher.url)).data == [1]
+    assert 30 < sum(waits) <= 40
+
+
+def test_a_retry_after_beyond_the_deadline_fails_at_once(publisher, run, waits):
+    publisher.routes["/"] = Reply("", 429, {"Retry-After": "3600"})
+    assert (run(getting(publisher.url)).outcome, waits) == ("failed", [])
+
+
+def test_requests_to_a_host_keep_their_distance_across_runs(publisher, run, waits):
+    times = []
+    publisher.routes["/"] = lambda request: times.append(sum(waits)) or [1]
+    for _ in range(3):
+        run(getting(publisher.url, request_interval="5s"))
+    assert times == [0, 5, 10]
+
+
+def test_parts_that_found_no_turn_go_first_next_time(publisher, run, waits):
+    publisher.routes["/"] = [1]
+
+    async def fetch(run, name):
+        return (await run.http.get(f"{publisher.url}/{name}")).json()
+
+    parts = {name: lambda run, name=name: fetch(run, name) for name in "abc"}
+    seed = Seed("it", parts=parts, request_interval="1h", timeout="30m")
+    for _ in range(3):
+        result = run(seed)
+        waits.append(3600)
+    assert sorted(request.path for request in publisher.requests) == ["/a", "/b", "/c"]
+    assert result.data == {"a": [1], "b": [1], "c": [1]}
+
+
+def test_a_dripping_server_cannot_outlast_the_deadline_and_is_hung_up_on(publisher, run):
+    hung_up = []
+
+    def drip(request):
+        request.send_response(200)
+        request.end_headers()
+        with suppress(OSError):
+            while not publisher.closing.wait(0.01):
+                request.wfile.write(b" ")
+        hung_up.append(True)
+
+    publisher.routes["/"] = drip
+    assert "timed out" in run(getting(publisher.url, timeout="500ms")).error
+    assert eventually(lambda: hung_up)
+
+
+@pytest.mark.parametrize("direct", ["refused", 403, 503, "hangs"])
+def test_the_proxy_is_the_second_route(publisher, run, direct):
+    publisher.routes["/"] = publisher.hang if direct == "hangs" else Reply("no", direct)
+    url = f"http://127.0.0.1:{free_port()}" if direct == "refused" else publisher.url
+    with Publisher().serving() as proxy:
+        proxy.routes[url] = ["proxied"]
+        seed = getting(url, proxy="${PROXY}", timeout="3s")
+        assert run(seed, env={"PROXY": proxy.url}).data == ["proxied"]
+        publisher.routes["/"] = ["direct"]
+        assert run(getting(publisher.url, proxy=proxy.url)).data == ["direct"]
+
+
+def test_an_abandoned_fetch_is_cancelled(run):
+    ended = []
+
+    async def hang(_):
+        try:
+            await asyncio.Future()
+        finally:
+            ended.append(True)
+
+    assert "timed out" in run(Seed("it", fetch=hang, timeout="50ms")).error
+    assert ended
+
+
+def test_a_plain_function_that_hangs_does_not_hold_the_exit():
+    program = """
+import threading, bestbefore as b
+seed = b.Seed("it", fetch=lambda run: threading.Event().wait(), timeout="50ms")
+print(b.run_seed(seed, store=b.open_store("sqlite:///:memory:")).outcome)"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert done.stdout == b"failed\n"

@@ -1,0 +1,106 @@
+import ssl
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from bestbefore import health, load_config, read
+from bestbefore.scheduling.broker import open_broker
+from bestbefore.scheduling.dispatcher import Dispatcher
+from tests.support.servers import Process, RedisServer, Server, eventually
+
+
+def fleet(redis, url, number, every="1s"):
+    seeds = (f'[seeds.s{n}]\njson = "{url}/{n}"\nevery = "{every}"' for n in range(number))
+    return "\n".join([f'store = "{redis.url}"', f'broker = "{redis.url}"', *seeds])
+
+
+def test_a_backlog_holds_each_seed_once_and_a_lost_one_is_made_again(live, redis, clock):
+    states = [live(fleet(redis, "http://127.0.0.1", 5)) for _ in range(2)]
+    dispatchers = [Dispatcher(state, open_broker(state.config)) for state in states]
+    for turn in range(6):
+        for dispatcher in dispatchers:
+            dispatcher.tick()
+        assert redis.client.llen("bestbefore") == 5
+        clock.advance(hours=1)
+        if turn == 2:
+            redis.client.flushall()
+    report = states[0].config.report(at=clock())
+    assert {check.cause for check in report.checks.values()} == {"job"}
+
+
+def test_a_killed_worker_and_a_restarted_redis_lose_nothing(configure, publisher, tmp_path):
+    hold = threading.Event()
+
+    def answer(request):
+        if hold.is_set():
+            return publisher.hang(request)
+        return [time.time()] * 1000
+
+    def published_since(moment):
+        facts = health(config.seeds, store=config.store).facts.values()
+        return all(fact.meta and fact.meta.fetched_at > moment * 1000 for fact in facts)
+
+    publisher.routes["/"] = answer
+    with RedisServer(tmp_path, "--appendonly", "yes", "--appendfsync", "always") as redis:
+        config = load_config(configure(fleet(redis, publisher.url, 10)))
+        with Server():
+            with Process("worker"):
+                eventually(lambda: published_since(0))
+                hold.set()
+                asked = len(publisher.requests)
+                eventually(lambda: len(publisher.requests) >= asked + 5)
+            hold.clear()
+            with Process("worker") as worker:
+                killed = time.time()
+                eventually(lambda: published_since(killed))
+                redis.kill()
+                redis.start()
+                restarted = time.time()
+                assert all(read(seed, store=config.store) for seed in config.seeds)
+                eventually(lambda: published_since(restarted))
+                assert worker.stop() == 0
+        for seed in config.seeds:
+            data, meta = read(seed, store=config.store), config.report([seed]).facts[seed.name].meta
+            assert (data, meta.record_count) == (data[:1] * 1000, 1000)
+
+
+def test_without_a_broker_celery_is_not_imported(configure, cli):
+    configure("[seeds.it]")
+    code = "import sys, bestbefore.cli.serve, bestbefore.cli.worker; exit('celery' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    assert (cli("worker").code, "broker" in cli("worker").err) == (2, True)
+
+
+def test_the_environment_does_not_redirect_the_broker(live, redis, monkeypatch):
+    monkeypatch.setenv("CELERY_BROKER_URL", f"{redis.url}/5")
+    broker = open_broker(live(fleet(redis, "http://127.0.0.1", 1)).config)
+    broker.send(["s0"], 0)
+    assert broker.waiting() == {"s0"}
+
+
+def test_a_brokers_certificate_is_verified(live):
+    broker = open_broker(live('broker = "rediss://127.0.0.1"').config)
+    assert broker.app.connection_for_read().ssl["ssl_cert_reqs"] == ssl.CERT_REQUIRED
+
+
+@pytest.mark.parametrize("url", ["amqp://127.0.0.1", "redis://127.0.0.1?socket_timeout=3"])
+def test_a_broker_that_cannot_work_is_refused(configure, cli, url):
+    configure(f'broker = "{url}"')
+    assert "setting 'broker'" in cli("worker").err
+
+
+def test_a_seed_that_blocks_for_good_takes_no_more_than_one_slot(configure, publisher, redis):
+    publisher.routes["/"] = [1]
+    blocked = '[seeds.blocked]\nuse = "blocks:it"\ntimeout = "100ms"\nevery = "1s"'
+    path = configure(f"concurrency = 1\n{fleet(redis, publisher.url, 1)}\n{blocked}")
+    path.with_name("blocks.py").write_text(
+        "import time, bestbefore\n"
+        "async def f(run): time.sleep(999)\n"
+        "it = bestbefore.Seed('it', fetch=f)"
+    )
+    with Server(), Process("worker") as worker:
+        eventually(lambda: len(publisher.requests) > 2)
+        assert worker.stop() == 0
