@@ -12,7 +12,9 @@ from bestbefore.runtime.logs import describe, log
 
 
 class ServerState:
-    """Without `alerting` it needs none of the alerts' secrets."""
+    """The configuration in force, with its senders. Without `alerting` it needs none of the
+    alerts' secrets.
+    """
 
     def __init__(
         self, config: Config, clock: Clock | None = None, *, alerting: bool = True
@@ -22,16 +24,17 @@ class ServerState:
         self._alerting = alerting
         self._adopt(config)
         self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock
-        self._loaded = self._seen = config.file_stamp
+        self._loaded_stamp = self._seen_stamp = config.file_stamp
 
     def _adopt(self, config: Config) -> None:
-        """All of it, or with a ConfigError none."""
+        """Put a configuration in force. If that raises ConfigError, nothing has changed."""
         senders = senders_of(config) if self._alerting else {}
         heartbeat = config.url("heartbeat") if self._alerting else None
         self.address = config.url("public_url") or self.address
         self.config, self.senders, self.heartbeat = config, senders, heartbeat
 
     def now(self) -> int:
+        """Return the time in Unix milliseconds."""
         return to_ms(self.clock())
 
     def note(self, subject: str, trouble: str | None) -> None:
@@ -47,11 +50,11 @@ class ServerState:
 
     def reload(self) -> None:
         """Take up a changed file, once two looks in a row find it the same: it is fully saved."""
-        old, before = self.config, self._seen
-        self._seen = stamp_of(old.path)
-        if self._seen != before or self._seen == self._loaded:
+        old, before = self.config, self._seen_stamp
+        self._seen_stamp = stamp_of(old.path)
+        if self._seen_stamp != before or self._seen_stamp == self._loaded_stamp:
             return
-        self._loaded = self._seen
+        self._loaded_stamp = self._seen_stamp
         try:
             new = load_config(old.path)
             if old.seeds and not new.seeds:

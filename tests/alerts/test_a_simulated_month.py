@@ -9,6 +9,7 @@ import pytest
 
 from bestbefore import FetchError, Seed, run_seed
 from bestbefore.core.due import is_due
+from bestbefore.core.failure import Failure
 from bestbefore.dates.moments import HOUR
 from bestbefore.history.sweeper import Sweeper
 from bestbefore.scheduling.timetable import last_runs
@@ -34,7 +35,7 @@ class Receiver:
 
     def send(self, message):
         if self.down:
-            return "it is down"
+            return Failure("unreachable", message="it is down")
         self.heard.append(message)
         if self.luck.random() < 0.05:
             self.crashed.add(message.id)

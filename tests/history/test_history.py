@@ -6,7 +6,7 @@ from tests.support import ms, put
 
 def test_statuses_incidents_and_the_time_that_nobody_saw(served, tmp_path, clock):
     client = served('[seeds.it]\njson = "it.json"\nmax_stale = "90m"')
-    config, sweeper = client.state.config, Sweeper(client.state, patience=HOUR)
+    config, sweeper = client.state.config, Sweeper(client.state, max_gap_ms=HOUR)
     for hour, step in enumerate(["run", "", "", "run", "away", "away", "run", "run"]):
         clock.advance(hours=1)
         (tmp_path / "it.json").write_text(f"[{hour // 6}]")

@@ -18,7 +18,7 @@ from bestbefore.stores.store import Store, decoded
 
 
 def mute(config: Config, pattern: str, duration: object, note: str, now: int) -> tuple[Mute, int]:
-    """The mute, and how many seeds it covers."""
+    """Store a mute. Return it, and the number of seeds that it covers."""
     covered = sum(map(Selection((pattern,)).covers, config.seeds))
     if not covered:
         raise ConfigError(f"no seed matches {pattern!r}; {nearest(pattern, config.by_name)}")
@@ -28,7 +28,7 @@ def mute(config: Config, pattern: str, duration: object, note: str, now: int) ->
 
 
 def unmute(config: Config, pattern: str, now: int) -> list[str]:
-    """End the mute of that name, and any that the pattern matches. Returns those ended."""
+    """End the mute of that name, and any that the pattern matches. Return their patterns."""
 
     def is_meant(other: str) -> bool:
         return other == pattern or fnmatchcase(other, pattern)
@@ -40,6 +40,7 @@ def unmute(config: Config, pattern: str, now: int) -> list[str]:
 def _change(
     store: Store, now: int, change: Callable[[dict[str, Mute]], dict[str, Mute]]
 ) -> dict[str, Mute]:
+    """Apply `change` to the stored mutes under a lease. Return those in force before it."""
     lease = new_lease(MUTES_LOCK, now, 10 * SECOND)
     (value,) = wait_for(lease, [MUTES_KEY], store)
     stored = decoded(value, dict[str, Mute], MUTES_KEY) or {}

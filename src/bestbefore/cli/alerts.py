@@ -59,8 +59,9 @@ def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:
     body = "Alerts from bestbefore reach you here. Nothing is wrong."
     rows: list[list[Cell]] = []
     for sender in senders:
-        problem = sender.send(Message(trial, sender.target.id, 0, "info", "A test alert", body))
+        failure = sender.send(Message(trial, sender.target.id, 0, "info", "A test alert", body))
         hears = "critical" if sender.target.only_critical else "degraded"
-        rows.append([sender.name, hears, (f"failed: {problem}", "red") if problem else "sent"])
+        result: Cell = (f"failed: {failure.message}", "red") if failure else "sent"
+        rows.append([sender.name, hears, result])
     print_table(("TARGET", "ON", "RESULT"), rows)
     return int(any(row[-1] != "sent" for row in rows))

@@ -20,7 +20,10 @@ def suggest(*names: str, common: Common = COMMON) -> None:
 
 
 def _row(name: str, advice: Advice) -> list[Cell]:
+    """Return the table's row for one setting of one seed."""
+
     def replayed(budget: Budget | None) -> list[Cell]:
+        """Return two cells: the budget, and the alarms that it would have raised."""
         alarms = str(advice.alarms(budget)) if budget and advice.gaps else "-"
         return [str(budget or "-"), alarms]
 

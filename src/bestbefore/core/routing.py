@@ -29,6 +29,8 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
+    """One `[[alerts]]` table."""
+
     id: str  # what the store knows it by; it gives nothing of the URL away
     number: int  # its place in the file
     url: str = field(repr=False)  # with its variables not yet filled in
@@ -38,23 +40,28 @@ class Target:
 
 
 class Window(NamedTuple):
+    """One `[[maintenance]]` table: a mute that recurs."""
+
     starts: Cron
     duration: Budget
     selection: Selection
     note: str
 
     def mute_at(self, now: int) -> "Mute | None":
+        """Return the mute that the window amounts to at `now`, or None if it is closed."""
         start = self.starts.after(now - self.duration.ms)
         return Mute(start + self.duration.ms, self.note) if start <= now else None
 
 
 class Mute(Struct, gc=False):
+    """Holds alerts back until a moment, in Unix milliseconds."""
+
     until: int
     note: str = ""
 
 
 class Silencers:
-    """All that holds alerts back at one moment."""
+    """The mutes and maintenance windows that are in force at one moment."""
 
     def __init__(self, mutes: Mapping[str, Mute], windows: Iterable[Window], now: int) -> None:
         self.active = [(Selection((pattern,)), m) for pattern, m in mutes.items() if m.until > now]
@@ -62,6 +69,6 @@ class Silencers:
         self.active.sort(key=lambda pair: -pair[1].until)
 
     def of(self, seed: Seed) -> Muted | None:
-        """The one that lasts longest."""
+        """Return the longest-lasting mute that covers the seed, or None."""
         found = (Muted(iso(m.until), m.note) for which, m in self.active if which.covers(seed))
         return next(found, None)

@@ -91,7 +91,7 @@ def fleet() -> ServerState:
     *fetched, export = config.seeds = _seeds(to_ms(start))
     moment = start
     past = ServerState(config, lambda: moment)
-    sweeper = Sweeper(past, patience=(_STEP + 1) * HOUR)
+    sweeper = Sweeper(past, max_gap_ms=(_STEP + 1) * HOUR)
     for hours in range(_PAST, -1, -_STEP):
         if hours in _UNOBSERVED:
             continue

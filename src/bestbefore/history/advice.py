@@ -20,6 +20,8 @@ Gaps = Sequence[tuple[int, int]]  # when a clock started, and when it was next r
 
 
 class Advice(NamedTuple):
+    """One budget setting of a seed, with the evidence for a better value."""
+
     setting: str
     present: Budget | None
     suggested: Budget | None  # None if there is too little history
@@ -27,10 +29,12 @@ class Advice(NamedTuple):
     observed: bool  # the gaps are between advances that we saw, not between the content's dates
 
     def alarms(self, budget: Budget) -> int:
+        """Return how many of the gaps were longer than the budget."""
         return sum(end - start > budget.span(start) for start, end in self.gaps)
 
 
 def advise(seed: Seed, store: Store) -> Iterator[Advice]:
+    """Yield advice on `max_silence`, on `max_content_age` or on both, as the seed uses them."""
     keys = [own_key(seed, "memory"), own_key(seed, "run")]
     values, _ = store.read(keys)
     memory = decoded(values[0], PublishState, keys[0]) or PublishState()

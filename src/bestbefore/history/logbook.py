@@ -8,6 +8,8 @@ from bestbefore.stores.store import Store, decoded
 
 
 class Standing(Struct, rename="camel", omit_defaults=True, gc=False):
+    """A seed's status, and when sweeps first and last saw it, in Unix milliseconds."""
+
     status: str
     since: int
     seen: int
@@ -21,5 +23,6 @@ class Logbook(Struct, rename="camel", omit_defaults=True):
 
 
 def read_logbook(store: Store) -> Logbook:
+    """Return the stored logbook, or an empty one."""
     (value,), _ = store.read([LOGBOOK_KEY])
     return decoded(value, Logbook, LOGBOOK_KEY) or Logbook()

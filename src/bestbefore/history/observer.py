@@ -11,21 +11,24 @@ from bestbefore.stores.keys import SEED_NAMES_KEY, own_key
 from bestbefore.stores.protocol import Append, Put, Write
 from bestbefore.stores.store import Store, decoded
 
-_FORGET_AFTER = 7 * DAY  # a seed that has left the file
-_WRITERS_DELAY = 30 * SECOND  # between another program's `fetchedAt` and its write
+_FORGET_AFTER_MS = 7 * DAY  # for a seed that has left the file, and may yet be put back
+_WRITERS_DELAY_MS = 30 * SECOND  # between another program's `fetchedAt` and its write
 
 
 class Observer:
-    """Sweeps that lie at most `patience` apart count as having watched the time between."""
+    """Sweeps that lie at most `max_gap_ms` apart count as having watched the time between."""
 
-    def __init__(self, patience: int) -> None:
-        self.patience = patience
-        self._introduced: Config | None = None
+    def __init__(self, max_gap_ms: int) -> None:
+        self.max_gap_ms = max_gap_ms
+        self._recorded_config: Config | None = None
         self._publishes: dict[str, int] = {}
 
     def observe(self, config: Config, report: Report, book: Logbook, store: Store) -> list[Write]:
         """Bring the logbook up to date, and return what goes into the seeds' own histories."""
-        now, last = report.at, book.observed[-1][1] if book.observed else 0
+        now = report.at
+        if book.observed and book.observed[-1][1] > now:  # a sweep had its clock ahead
+            book.observed = [(start, min(end, now)) for start, end in book.observed if start <= now]
+        last = book.observed[-1][1] if book.observed else 0
         new, writes = self._newcomers(config, store, now)
         for name, check in report.checks.items():
             before = book.standings.get(name)
@@ -37,21 +40,25 @@ class Observer:
                 if check.status == "OK":
                     del book.standings[name]
             elif before:
-                before.seen = now
-        book.standings = {n: s for n, s in book.standings.items() if s.seen > now - _FORGET_AFTER}
-        if 0 <= now - last <= self.patience:
+                before.since, before.seen = min(before.since, now), now
+        book.standings = {
+            n: s for n, s in book.standings.items() if now - s.seen < _FORGET_AFTER_MS
+        }
+        if book.observed and now - last <= self.max_gap_ms:
             book.observed[-1] = book.observed[-1][0], now
         else:
-            earlier = [span for span in book.observed if span[1] < now]
-            book.observed = [*earlier, (now, now)][-HISTORY_LIMIT:]
-        return writes + self._others_publishes(config, report, last - _WRITERS_DELAY, new)
+            book.observed = [*book.observed, (now, now)][-HISTORY_LIMIT:]
+        return writes + self._watched_publishes(config, report, last - _WRITERS_DELAY_MS, new)
 
-    def stored(self, config: Config) -> None:
-        """The writes went through."""
-        self._introduced = config
+    def note_stored(self, config: Config) -> None:
+        """Note that the writes of `observe` went through."""
+        self._recorded_config = config
 
     def _newcomers(self, config: Config, store: Store, now: int) -> tuple[set[str], list[Write]]:
-        if config is self._introduced:
+        """Return the seeds that are new to the file, and the writes that record who came and
+        left.
+        """
+        if config is self._recorded_config:
             return set(), []
         (value,), _ = store.read([SEED_NAMES_KEY])
         known = decoded(value, dict[str, str], SEED_NAMES_KEY) or {}
@@ -63,10 +70,10 @@ class Observer:
         writes += [_entry(key, Change(now, NOT_OBSERVED)) for key in left]
         return {name for name, key in present.items() if known.get(name) != key}, writes
 
-    def _others_publishes(
+    def _watched_publishes(
         self, config: Config, report: Report, since: int, new: set[str]
     ) -> list[Write]:
-        """A watched seed's writer keeps no history, so each publish we see stands for a run."""
+        """Return a run for each new publish of a watched seed, whose writer keeps no history."""
         writes: list[Write] = []
         for seed in config.seeds:
             facts = report.facts[seed.name]

@@ -4,8 +4,8 @@ import httpx2
 import msgspec
 
 from bestbefore.alerts import outbox
-from bestbefore.alerts.incidents import Tracker
-from bestbefore.alerts.messages import Composer, Message
+from bestbefore.alerts.incidents import IncidentTracker
+from bestbefore.alerts.messages import Message, MessageComposer
 from bestbefore.alerts.outage import Outage
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ReadOnlyStore, StoreError
@@ -22,47 +22,48 @@ from bestbefore.stores.leases import new_lease, release
 from bestbefore.stores.protocol import Lease, Put
 from bestbefore.stores.store import Store, decoded
 
+_READ_ONLY = "it can only be read, so there is no history, and a restart repeats alerts"
+
 
 class Sweeper:
-    """With `allow_memory_fallback`, its state is kept in memory if the store is read-only."""
+    """Sweeps at most `max_gap_ms` apart count as having watched the time between. With
+    `allow_memory_fallback`, the state is kept in memory if the store is read-only.
+    """
 
     def __init__(
-        self, server: ServerState, patience: int, *, allow_memory_fallback: bool = False
+        self, server: ServerState, max_gap_ms: int, *, allow_memory_fallback: bool = False
     ) -> None:
         self._server = server
         self._allow_memory_fallback = allow_memory_fallback
-        self._own_store: Store | None = None
-        self.postman = outbox.Postman()
-        self.observer = Observer(patience)
+        self._memory_store: Store | None = None
+        self.deliverer = outbox.Deliverer()
+        self.observer = Observer(max_gap_ms)
         self._outage_file = server.config.folder / f".{server.config.path.stem}-outage.json"
-        self._outage = Outage.recalled(self._outage_file)
+        self._outage = Outage.load(self._outage_file)
 
     def sweep(self) -> None:
-        """Raises StoreError, after it has dealt with the outage."""
+        """Sweep once, then ping the heartbeat. Raises StoreError, after alerting for the outage."""
         server, config = self._server, self._server.config
+        damping_ms = config.damping.ms
         try:
-            completed = self._take_turn(config, self._own_store or config.store)
+            completed = self._take_turn(config, self._memory_store or config.store)
         except StoreError as error:
             if isinstance(error, ReadOnlyStore) and self._allow_memory_fallback:
-                self._own_store = open_store("sqlite:///:memory:")
-                trouble = (
-                    "it can only be read, so there is no history, and a restart repeats alerts"
-                )
-                server.note("The store", trouble)
+                self._memory_store = open_store("sqlite:///:memory:")
+                server.note("The store", _READ_ONLY)
                 return
             if server.senders:
-                self._outage.goes_on(
-                    describe(error), server.senders, config.damping.ms, server.now()
-                )
-                self._outage.remember(self._outage_file)
+                self._outage.note_down(describe(error), server.senders, damping_ms, server.now())
+                self._outage.save(self._outage_file)
             raise
         if self._outage.began:
-            self._outage.is_over(server.senders, config.damping.ms, server.now())
-            self._outage.remember(self._outage_file)
+            self._outage.note_up(server.senders, damping_ms, server.now())
+            self._outage.save(self._outage_file)
         if completed and server.heartbeat and config.seeds:
             server.note("The heartbeat", _ping(server.heartbeat))
 
     def _take_turn(self, config: Config, state: Store) -> bool:
+        """Return whether this instance made the sweep; False if another has the lease."""
         lease, senders = self._lease(), self._server.senders
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
             return False
@@ -73,25 +74,26 @@ class Sweeper:
                 raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
             writes = self.observer.observe(config, report, book, state)
             messages = [*outbox.messages_in(found[1]), *self._alerts(config, report, book)]
-            messages = outbox.trimmed(messages, senders, report.at)
+            messages = outbox.tidied(messages, senders, report.at)
         except BaseException:
             release(lease, state)
             raise
         writes += [Put(LOGBOOK_KEY, msgspec.json.encode(book)), outbox.put(messages)]
         if not state.commit(lease, writes):
             return False
-        self.observer.stored(config)
+        self.observer.note_stored(config)
         if any(message.not_before <= report.at for message in messages):
-            self.postman.deliver(state, self._lease(), senders, report.at)
+            self.deliverer.deliver(state, self._lease(), senders, report.at)
         return True
 
     def _alerts(self, config: Config, report: Report, book: Logbook) -> list[Message]:
+        """Bring the logbook's incidents up to date, and return the messages that follow."""
         if not config.targets:
             return []
-        tracker = Tracker(book.incidents, config.by_name, report, config.damping.ms)
+        tracker = IncidentTracker(book.incidents, config.by_name, report, config.damping.ms)
         tracker.update()
         address = self._server.address
-        composer = Composer(book.incidents, config.by_name, report, address, tracker.offline)
+        composer = MessageComposer(book.incidents, config.by_name, report, address, tracker.offline)
         return [message for target in config.targets for message in composer.messages(target)]
 
     def _lease(self) -> Lease:
@@ -99,7 +101,7 @@ class Sweeper:
 
 
 def _ping(url: str) -> str | None:
-    """What went wrong, or None."""
+    """Request the heartbeat's URL. Return what went wrong, for people, or None."""
     conceal(url, "HEARTBEAT_URL")
     try:
         reply = httpx2.get(url, headers={"User-Agent": USER_AGENT}, follow_redirects=True)

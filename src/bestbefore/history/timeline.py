@@ -14,6 +14,8 @@ from bestbefore.stores.store import Store
 
 
 class Stretch(NamedTuple):
+    """A time under one status, in Unix milliseconds."""
+
     start: int
     end: int | None  # None for an incident that goes on
     status: str
@@ -35,6 +37,7 @@ class History:
     incidents: list[Stretch]
 
     def to_dict(self) -> dict[str, Any]:
+        advances = [{"at": iso(a.at), "newestItemAt": a.newest_item_at} for a in self.advances]
         return {
             "runs": [
                 {
@@ -47,19 +50,20 @@ class History:
                 }
                 for run in self.runs
             ],
-            "advances": [
-                {"at": iso(a.at), "newestItemAt": a.newest_item_at} for a in self.advances
-            ],
+            "advances": advances,
             "statuses": [stretch.to_dict() for stretch in self.statuses],
             "incidents": [stretch.to_dict() for stretch in self.incidents],
         }
 
 
 def read_history(seed: Seed, store: Store, now: int) -> History:
+    """Return what the store holds of a seed's past, up to `now`."""
     runs = {run.id: run for run in store.entries(own_key(seed, "runs"), Attempt, HISTORY_LIMIT)}
     advances = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
     changes = store.entries(own_key(seed, "changes"), Change, HISTORY_LIMIT)
-    changes.sort(key=lambda change: change.at)
+    latest = now
+    for change in reversed(changes):  # the stored order holds, even where a clock was ahead
+        change.at = latest = min(change.at, latest)
     start = min([now, *(run.at for run in runs.values()), *(change.at for change in changes)])
     statuses = _timeline(changes, read_logbook(store).observed, start, now)
     return History(list(runs.values()), advances, statuses, _incidents(changes))
@@ -68,6 +72,7 @@ def read_history(seed: Seed, store: Store, now: int) -> History:
 def _timeline(
     changes: list[Change], observed: list[tuple[int, int]], start: int, now: int
 ) -> list[Stretch]:
+    """Return the statuses from `start` to `now`, with `NOT_OBSERVED` where no sweep looked."""
     times = [change.at for change in changes]
     stretches: list[Stretch] = []
     reached = start
@@ -89,12 +94,13 @@ def _timeline(
 
 
 def _incidents(changes: list[Change]) -> list[Stretch]:
-    """Each unbroken time of trouble, under its worst status."""
+    """Return each unbroken time of trouble, under its worst status."""
     incidents: list[Stretch] = []
     for change in changes:
         found = Stretch(change.at, None, change.status, change.cause, change.reason)
         if not incidents or incidents[-1].end is not None:
-            incidents += [found] if _rank(change.status) else []
+            if _rank(change.status):
+                incidents.append(found)
         elif not _rank(change.status):
             incidents[-1] = incidents[-1]._replace(end=change.at)
         elif _rank(change.status) > _rank(incidents[-1].status):
@@ -103,4 +109,5 @@ def _incidents(changes: list[Change]) -> list[Stretch]:
 
 
 def _rank(status: str) -> int:
+    """Return 0 for a status that is no trouble, and more for a worse one."""
     return RANK[SEVERITY.get(status, "ok")]

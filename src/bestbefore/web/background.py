@@ -27,7 +27,7 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
     if broker:
         log.info("runs are handed to workers, through %s", broker.name)
     scheduler = Dispatcher(server, broker) if broker else Scheduler(server)
-    sweeper = Sweeper(server, patience=MINUTE, allow_memory_fallback=True)
+    sweeper = Sweeper(server, max_gap_ms=MINUTE, allow_memory_fallback=True)
 
     def reload() -> float:
         server.reload()
@@ -37,7 +37,7 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
         began = time.thread_time()
         sweeper.sweep()
         pause = max(_BETWEEN_SWEEPS, 10 * (time.thread_time() - began))  # for a large fleet
-        sweeper.observer.patience = round(6 * pause * SECOND)
+        sweeper.observer.max_gap_ms = round(6 * pause * SECOND)
         return pause
 
     def repeat(subject: str, turn: Callable[[], float], wake: threading.Event) -> None:
@@ -70,5 +70,5 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
         for thread in threads:
             thread.join(2)
         scheduler.finish(_TIME_TO_FINISH)
-        if sweeper.postman.busy:  # or the next instance would send the message again
-            sweeping.join(senders.SECONDS)
+        if sweeper.deliverer.is_sending:  # or the next instance would send the message again
+            sweeping.join(senders.SEND_TIMEOUT_SECONDS)
