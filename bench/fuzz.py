@@ -6,6 +6,7 @@ Usage: python -m bench.fuzz -max_total_time=600 [FOLDER OF SAMPLES]
 import io
 import math
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,18 +16,17 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore import BestBeforeError, Budget, read_date, read_feed
     from bestbefore.catalog._think_global_health import alerts_in
     from bestbefore.core.declaration import Declaration
-    from bestbefore.core.documents import parse_json
+    from bestbefore.core.documents import Download, parse_json
     from bestbefore.core.envelope import read_meta
     from bestbefore.core.progress import path
     from bestbefore.probe import documents, kinds, tables
-    from bestbefore.sources.download import Download
     from bestbefore.sources.json import JsonSource
     from bestbefore.sources.table import TableSource
 
 
 def as_guessed(kind, settings, content):
     source = kind(Declaration("it", settings), Path())
-    data = source.read(Download(io.BytesIO(content)), math.inf)
+    data = source.read(Download(io.BytesIO(content)), int(time.time() * 1000), math.inf)
     return source.count(source.public(data)), source.has_dates and list(source.dates(data))
 
 

@@ -37,6 +37,9 @@ class ConfigError(BestBeforeError):
 class FetchError(BestBeforeError):
     """A source gave no usable answer. `status` is the HTTP status, if that was the cause."""
 
+    body = ""
+    """The start of the body that came with an error status, without secrets."""
+
     # Ours alone; they mean what the fields of `Failure` do.
     kind: FailureKind = "answer"
     host: str | None = None

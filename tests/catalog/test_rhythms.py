@@ -179,3 +179,19 @@ def test_a_month_without_figures_is_rejected(built_in, publisher, run):
     row = {"countryName": "Korea", "yearMonth": 202601, "total": ""}
     publisher.routes = {"latest": {"year": 2026, "month": 1}, "monthly": [row]}
     assert run(built_in("iea_oil_stocks")).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "key_is_blamed"),
+    [
+        (200, "Invalid MAP_KEY.", True),
+        (400, "Invalid MAP_KEY.", True),
+        (400, "Sorry. " * 50 + "Invalid MAP_KEY.", True),  # past what a message quotes
+        (400, "Invalid source.", False),
+    ],
+)
+def test_only_the_body_says_that_the_fires_key_is_refused(
+    built_in, publisher, run, status, body, key_is_blamed
+):
+    publisher.routes["/"] = Reply(body, status)
+    assert ("KEY is refused" in run(built_in("wildfires"), env=KEY).error) == key_is_blamed

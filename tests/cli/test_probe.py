@@ -6,9 +6,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bestbefore import load_config
+from bestbefore.core.documents import Download
+from bestbefore.dates.moments import to_ms
+from bestbefore.probe import Probe
 from bestbefore.probe.kinds import feed_link, kind_of
-from bestbefore.sources.download import Download
-from tests.support import end_of, manifest, ms, rss, shared
+from bestbefore.runtime.secrets import Secrets
+from tests.support import NOW, end_of, manifest, ms, rss, shared
 
 
 @pytest.fixture
@@ -193,3 +196,10 @@ def test_add_writes_what_was_asked_for(cli, tmp_path, monkeypatch):
         assert f"${{X_{name}}}" in text
         monkeypatch.setenv(f"X_{name}", "exported")
     assert [row.split()[2] for row in cli("run", *file).out.splitlines()[1:]] == ["2", "1"]
+
+
+def test_a_probe_reads_a_table_at_the_time_that_it_is_given(tmp_path):
+    times = [NOW + timedelta(minutes=n) for n in (-900, -3, *range(100, 4000))]
+    (tmp_path / "it.csv").write_text("Date,Value\n" + "".join(f"{at},1\n" for at in times))
+    probe = Probe(Secrets({}), None, tmp_path, to_ms(NOW))
+    assert probe.look(str(tmp_path / "it.csv"), None, {}).newest == to_ms(times[1])

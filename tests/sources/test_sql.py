@@ -90,3 +90,12 @@ def test_a_year_and_a_month_are_joined(declare, run, check):
     seed = declare('sql = "sqlite://"', query, 'date = ["y", "m"]', 'max_silence = "1d"')
     run(seed)
     assert check(seed)["newestItemAt"] == ms("2026-04-01") - 1
+
+
+def test_a_long_schedule_is_split_into_past_and_future_by_the_runs_clock(declare, run, check):
+    steps = "with recursive n(i) as (select -3 union all select i + 1 from n where i < 4000)"
+    select = "select datetime('2026-05-04', i || ' minutes') as at from n where i < 0 or i > 999"
+    settings = ('date = "at"', 'max_content_age = "9d"')
+    seed = declare('sql = "sqlite://"', f'query = "{steps} {select}"', *settings)
+    run(seed)
+    assert check(seed)["newestItemAt"] == ms("2026-05-03T23:59")

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from bestbefore.dates.moments import to_ms
 from tests.support import NOW, end_of, manifest, shared
 
 CLEAN = "Date,Region,Value\n2026-01-31,Zürich,1.5\n2026-02-27,Bern,2.5\n2026-03-31,Bern,\n"
@@ -140,3 +141,10 @@ def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check):
 
 def test_a_where_that_matches_nothing_is_named(table):
     assert "`where`" in table(CLEAN, *SETTINGS, 'where.Region = "Basel"')
+
+
+def test_a_long_schedule_is_split_into_past_and_future_by_the_runs_clock(table):
+    """Only a sample of the dates is kept, and it must hold the newest that has come."""
+    times = [NOW + timedelta(minutes=n) for n in (-900, -3, *range(100, 4000))]
+    found = table("Date,Value\n" + "".join(f"{at},1\n" for at in times), *SETTINGS)
+    assert found["newestItemAt"] == to_ms(times[1])

@@ -35,12 +35,13 @@ async def fetch_satellite(satellite: str, run: "Run") -> list[Fire]:
     key = either_secret(run, "NASA_FIRMS_API_KEY", "FIRMS_API_KEY")
     fires = []
     for region, box in REGIONS.items():
+        text = ""
         try:
             text = (await run.http.get(f"{API}/{key}/{satellite}/{box}/{DAYS}")).text
             if not text.startswith("latitude,"):
                 raise FetchError(f"the answer is not a table of fires: {text:.9999}")
         except FetchError as error:
-            if "MAP_KEY" in str(error):
+            if "MAP_KEY" in (text or error.body):  # FIRMS's word for the key, under any status
                 raise FetchError(f"NASA_FIRMS_API_KEY is refused: {error}", status=401) from None
             raise
         fires += [fire(row, region) for row in csv.DictReader(text.splitlines())]

@@ -14,7 +14,15 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.http.pace import take_turn
-from bestbefore.http.transfer import Response, complete, exchange, new_client, refusal, shown
+from bestbefore.http.transfer import (
+    Response,
+    complete,
+    error_text,
+    exchange,
+    new_client,
+    refusal,
+    shown,
+)
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.secrets import Secrets
 
@@ -119,7 +127,9 @@ class Http:
                 return await self._retried(request, body, self.deadline, proxied=True)
             except _Failure as error:
                 problem = f"{direct}; through the proxy: {error}"
-                raise FetchError(problem, status=error.status) from error
+                both = FetchError(problem, status=error.status)
+                both.body = error.body or direct.body
+                raise both from error
 
     async def _retried(
         self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool = False
@@ -173,7 +183,10 @@ class Http:
         self._routes.received += response.num_bytes_downloaded
         if response.is_error:
             asked = retry.retry_after(response.headers.get("retry-after"), time.time())
-            raise _Failure(refusal(request.url, response, body), response.status_code, asked)
+            text = error_text(body)
+            failure = _Failure(refusal(request.url, response, text), response.status_code, asked)
+            failure.body = text
+            raise failure
         return response
 
 

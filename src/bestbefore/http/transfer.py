@@ -117,10 +117,14 @@ def complete(response: httpx2.Response, content: bytes) -> Response:
     )
 
 
-def refusal(url: httpx2.URL, response: httpx2.Response, body: IO[bytes]) -> str:
-    said = glimpse(redact(body.read(_ERROR_BYTES).decode(errors="replace")))
+def error_text(body: IO[bytes]) -> str:
+    """Return the start of an error's body, without secrets."""
+    return redact(body.read(_ERROR_BYTES).decode(errors="replace"))
+
+
+def refusal(url: httpx2.URL, response: httpx2.Response, body: str) -> str:
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
-    return f"{status} from {shown(url)}{said}"
+    return f"{status} from {shown(url)}{glimpse(body)}"
 
 
 def shown(url: httpx2.URL) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 
 from bestbefore.config.seeds import SOURCES, SeedReader
 from bestbefore.core.declaration import Declaration
+from bestbefore.core.documents import Download
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column
@@ -17,7 +18,7 @@ from bestbefore.probe.fields import Guess, first_days_of
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.runner.fetching import fetch_once
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.sources.download import Download, download, is_url
+from bestbefore.sources.download import download, is_url
 from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
 
@@ -69,14 +70,19 @@ class Probe:
     def _download(self, place: str, given: dict[str, Any]) -> Download:
         settings = {name: v for name, v in given.items() if name in ("headers", "timeout")}
         seed, source = self._declare("feed", {"feed": place} | settings)
-        found: Download = fetch_once(seed, lambda run: download(source, place, run), self._secrets)
+        found: Download = fetch_once(
+            seed,
+            lambda run: download(place, source.folder, source.headers, run),
+            self._secrets,
+            self._now,
+        )
         return found
 
     def _read(self, kind: str, place: str, given: dict[str, Any], found: Download) -> Finding:
         def data(source: Source) -> Any:
             assert isinstance(source, FileSource)
             found.file.seek(0)
-            return source.read(found, math.inf)
+            return source.read(found, self._now, math.inf)
 
         guess = Guess({})
         if kind == "json":
@@ -87,7 +93,7 @@ class Probe:
 
     def _ask(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
         def data(source: Source) -> Any:
-            return fetch_once(seed, lambda run: source.fetch(place, run), self._secrets)
+            return fetch_once(seed, lambda run: source.fetch(place, run), self._secrets, self._now)
 
         seed, source = self._declare(kind, {kind: place} | given)
         if kind == "command":

@@ -3,10 +3,9 @@
 import re
 from html.parser import HTMLParser
 
-from bestbefore.core.documents import is_html
+from bestbefore.core.documents import Download, is_html
 from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError
-from bestbefore.sources.download import Download
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json")
 

@@ -86,7 +86,9 @@ class Fetch:
         return {part: c.validator for part, c in found if c.validator and part not in failed}
 
 
-def fetch_once(seed: Seed, fetch: Callable[[Run], Awaitable[Any]], secrets: Secrets) -> Any:
+def fetch_once(
+    seed: Seed, fetch: Callable[[Run], Awaitable[Any]], secrets: Secrets, now: int | None = None
+) -> Any:
     """Call a function as the seed's fetch would be, with no store and no past."""
 
     async def awaited(run: Run) -> Any:
@@ -94,5 +96,5 @@ def fetch_once(seed: Seed, fetch: Callable[[Run], Awaitable[Any]], secrets: Secr
 
     nothing = Previous(seed, [None] * len(Previous.keys(seed)))
     routes = Routes(seed.replace(fetch=awaited), secrets, None)
-    once = Fetch(routes, nothing, secrets, int(time.time() * SECOND))
+    once = Fetch(routes, nothing, secrets, now or int(time.time() * SECOND))
     return run_blocking(once.within(seed.timeout.ms / SECOND))

@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any
 
+from bestbefore.core.documents import Download
+from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.json import JsonSource
 
@@ -30,7 +32,6 @@ class CommandSource(JsonSource):
         from tempfile import TemporaryFile
 
         from bestbefore.runtime.threads import in_thread
-        from bestbefore.sources.download import Download
 
         arguments = [run.secrets.expand(argument) for argument in place]
         with TemporaryFile() as output, TemporaryFile() as errors:
@@ -40,7 +41,7 @@ class CommandSource(JsonSource):
                 said = errors.read().decode(errors="replace").strip().splitlines()[-2:]
                 raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
             output.seek(0)
-            return await in_thread(self.read, Download(output), run.http.deadline)
+            return await in_thread(self.read, Download(output), to_ms(run.now), run.http.deadline)
 
     async def _execute(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> int:
         import asyncio

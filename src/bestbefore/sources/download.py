@@ -1,43 +1,29 @@
 """Getting a source's bytes, from a URL or a path."""
 
-import os
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO
 
+from bestbefore.core.documents import Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError
 from bestbefore.http.client import save
 from bestbefore.http.transfer import check_size
 from bestbefore.runner.context import Run
 from bestbefore.runtime.secrets import CREDENTIAL
-from bestbefore.sources.source import Source
-
-
-@dataclass
-class Download:
-    """An open file, which its receiver closes."""
-
-    file: IO[bytes]
-    content_type: str = ""
-
-    def size(self) -> int:
-        size = self.file.seek(0, os.SEEK_END)
-        self.file.seek(0)
-        return size
 
 
 def is_url(place: str) -> bool:
     return place.lower().startswith(("http://", "https://"))
 
 
-async def download(source: Source, place: str, run: Run) -> Download:
+async def download(
+    place: str, folder: Path, declared_headers: dict[str, str], run: Run
+) -> Download:
     place = run.secrets.expand(place)
     if not is_url(place):
-        return _open(source.folder / Path(place).expanduser())
-    headers = {name: run.secrets.expand(value, name) for name, value in source.headers.items()}
-    for name, value in source.headers.items():
+        return _open(folder / Path(place).expanduser())
+    headers = {name: run.secrets.expand(value, name) for name, value in declared_headers.items()}
+    for name, value in declared_headers.items():
         if CREDENTIAL.search(name) and value == headers[name]:  # typed straight into the file
             run.secrets.keep_out_of_data(value.rpartition(" ")[2], name)
     file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115

@@ -5,15 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from io import BytesIO
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
-from bestbefore.core.documents import is_html, not_a, parse_json
+from bestbefore.core.documents import Download, is_html, not_a, parse_json
 from bestbefore.dates.column import Dated, digest
 from bestbefore.errors import FetchError
 from bestbefore.sources.source import FileSource
-
-if TYPE_CHECKING:
-    from bestbefore.sources.download import Download
 
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
@@ -127,7 +124,7 @@ class FeedSource(FileSource):
     kind = "feed"
     settings = ("headers",)
 
-    def read(self, found: "Download", deadline: float) -> list[FeedItem]:
+    def read(self, found: Download, now: int, deadline: float) -> list[FeedItem]:
         return read_feed(found.file.read(), found.content_type)
 
     def count(self, public: list[FeedItem]) -> int:

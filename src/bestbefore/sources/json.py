@@ -4,17 +4,14 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import glimpse, parse_json
+from bestbefore.core.documents import Download, glimpse, parse_json
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.source import FileSource, group_name
-
-if TYPE_CHECKING:
-    from bestbefore.sources.download import Download
 
 Search = Callable[[Any], Any]
 
@@ -38,7 +35,7 @@ class JsonSource(FileSource):
         self._group = declared.get("group_by", search)
         self.has_dates = self._date is not None
 
-    def read(self, found: "Download", deadline: float) -> Any:
+    def read(self, found: Download, now: int, deadline: float) -> Any:
         """The whole document, which is what gets stored, unless it is an error in disguise."""
         document = parse_json(found.file.read())
         items = self._items(document) if self._items else None

@@ -10,7 +10,7 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.payload import MIB
 from bestbefore.dates.column import WHOLE, Dated
-from bestbefore.dates.moments import SECOND, zone
+from bestbefore.dates.moments import zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.periods import period_name
 from bestbefore.dates.sample import Sample
@@ -50,8 +50,11 @@ class RowSource(Source):
 
 
 class Gathering:
-    def __init__(self, source: RowSource, headings: Sequence[str], deadline: float) -> None:
+    def __init__(
+        self, source: RowSource, headings: Sequence[str], now: int, deadline: float
+    ) -> None:
         self._source = source
+        self._now = now
         self._deadline = deadline
         self._names: list[str] = []
         for position, heading in enumerate(headings, 1):
@@ -78,7 +81,7 @@ class Gathering:
         if group not in self._samples:
             if len(self._samples) >= _MOST_GROUPS:
                 raise FetchError(f"there are more than {_MOST_GROUPS:,} groups, which is the limit")
-            self._samples[group] = Sample(self._source.spelling, int(time.time() * SECOND))
+            self._samples[group] = Sample(self._source.spelling, self._now)
         return self._samples[group]
 
     def row(self, values: Sequence[Any], dated: bool) -> None:

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
+from bestbefore.core.documents import Download
 from bestbefore.core.parts import REST
 from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_with
 from bestbefore.dates.column import Dated, digest
+from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, nearest
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
-    from bestbefore.sources.download import Download
 
 
 class Source(ABC):
@@ -68,13 +69,13 @@ class FileSource(Source):
 
         def read() -> Any:
             with found.file:
-                return self.read(found, run.http.deadline)
+                return self.read(found, to_ms(run.now), run.http.deadline)
 
-        found = await download(self, place, run)
+        found = await download(place, self.folder, self.headers, run)
         return read() if found.size() < self.quick_to_read else await in_thread(read)
 
     @abstractmethod
-    def read(self, found: "Download", deadline: float) -> Any:
+    def read(self, found: Download, now: int, deadline: float) -> Any:
         """`deadline` is a time of the monotonic clock, past which nobody waits for the result."""
 
 

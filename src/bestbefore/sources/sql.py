@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
+from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError, nearest, require
 from bestbefore.runtime.logs import conceal
 from bestbefore.sources.columns import ColumnName, DateColumns, as_cell, is_gap, position_of
@@ -46,9 +47,11 @@ class SqlSource(RowSource):
         from bestbefore.runtime.threads import in_thread
 
         require("sqlalchemy", extra="sql")
-        return await in_thread(self._ask, run.secrets.expand(place), run.http.deadline)
+        return await in_thread(
+            self._ask, run.secrets.expand(place), to_ms(run.now), run.http.deadline
+        )
 
-    def _ask(self, address: str, deadline: float) -> dict[str, Any]:
+    def _ask(self, address: str, now: int, deadline: float) -> dict[str, Any]:
         from sqlalchemy import NullPool, create_engine, exc
 
         try:
@@ -62,7 +65,7 @@ class SqlSource(RowSource):
                 _restrain(connection, deadline)
                 options = {"stream_results": True, "no_parameters": True}
                 result = connection.exec_driver_sql(self._query, execution_options=options)
-                return self._gather(result, deadline)
+                return self._gather(result, now, deadline)
         except exc.SQLAlchemyError as error:
             late = "timed out" if time.monotonic() >= deadline else "failed"
             raise FetchError(f"the query {late}: {getattr(error, 'orig', error)}") from None
@@ -82,13 +85,13 @@ class SqlSource(RowSource):
             return url.set(query={"connect_timeout": seconds, **url.query})
         return url
 
-    def _gather(self, result: "CursorResult[Any]", deadline: float) -> dict[str, Any]:
+    def _gather(self, result: "CursorResult[Any]", now: int, deadline: float) -> dict[str, Any]:
         headings = list(result.keys())
         date = DateColumns([_find(name, headings) for name in self.date], headings)
         value, group = (
             _find(name, headings) if name else None for name in (self.value, self.group_by)
         )
-        gathering = Gathering(self, headings, deadline)
+        gathering = Gathering(self, headings, now, deadline)
         for batch in result.partitions(1000):
             gathering.check_time()
             for row in batch:

@@ -1,18 +1,16 @@
 """`table`: CSV, TSV and spreadsheets, as statistics offices export them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
+from bestbefore.core.documents import Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import ConfigError, FetchError, nearest
 from bestbefore.sources.columns import column, key_of
 from bestbefore.sources.rows import Gathering, RowSource, too_much_to_keep
 from bestbefore.sources.source import FileSource
-
-if TYPE_CHECKING:
-    from bestbefore.sources.download import Download
 
 LAYOUTS = ("long", "wide", "grid")
 
@@ -33,7 +31,7 @@ class TableSource(RowSource, FileSource):
                 "value", f"every cell of a {self.layout} table is one; try `where`"
             )
 
-    def read(self, found: "Download", deadline: float) -> dict[str, Any]:
+    def read(self, found: Download, now: int, deadline: float) -> dict[str, Any]:
         """Without `sheet`, the first one that has the columns asked for."""
         from bestbefore.sources.table.cells import sheets
         from bestbefore.sources.table.layouts import Mismatch, plan_for
@@ -43,11 +41,11 @@ class TableSource(RowSource, FileSource):
         mismatches = []
         for sheet in sheets(found.file, self.sheet):
             try:
-                plan = plan_for(self, sheet.head)
+                plan = plan_for(sheet.head, self, self.layout, self.where)
             except Mismatch as mismatch:
                 mismatches.append(mismatch)
                 continue
-            gathering = Gathering(self, plan.headings, deadline)
+            gathering = Gathering(self, plan.headings, now, deadline)
             for number, row in enumerate(sheet.rows_from(plan.start)):
                 if number % 1000 == 0:
                     gathering.check_time()

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.single import read_date
@@ -20,10 +19,7 @@ from bestbefore.sources.columns import (
     position_of,
     whole,
 )
-from bestbefore.sources.rows import Gathering
-
-if TYPE_CHECKING:
-    from bestbefore.sources.table import TableSource
+from bestbefore.sources.rows import Gathering, RowSource
 
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
@@ -82,10 +78,10 @@ class Plan:
         return len(self.headings) <= len(dates) or not all(map(is_gap, others))
 
 
-def plan_for(source: "TableSource", head: list[Row]) -> Plan:
-    if source.layout == "wide":
+def plan_for(head: list[Row], source: RowSource, kind: str, where: dict[str, set[str]]) -> Plan:
+    if kind == "wide":
         plan = wide(head, source.spelling)
-    elif source.layout == "grid":
+    elif kind == "grid":
         plan = grid(head, source.spelling)
         year = _find(source.date[0], head, plan) if source.date else None
         plan.date = plan.date if year is None else DateColumns([year])
@@ -96,7 +92,7 @@ def plan_for(source: "TableSource", head: list[Row]) -> Plan:
         values = [text for row in head[plan.start :] if not is_gap(text := cell(row, plan.value))]
         plan.holds_figures = sum(map(is_figure, values)) > len(values) / 2
     plan.group = None if source.group_by is None else _find(source.group_by, head, plan)
-    plan.where = {_find(name, head, plan): wanted for name, wanted in source.where.items()}
+    plan.where = {_find(name, head, plan): wanted for name, wanted in where.items()}
     width = max(len(row) for row in [plan.headings, *head[plan.start :]])
     plan.headings = [cell(plan.headings, at) for at in range(width)]
     while plan.headings and not any(
