@@ -1,18 +1,19 @@
 """Reading the store: one batch for the facts of all seeds, then the core's verdict on each."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from bestbefore.core.check import RANK, STATUSES, Check, Severity
+from bestbefore.core.clocks import ClockReading
 from bestbefore.core.envelope import NO_DATA, Envelope, Meta, meta_from, read_meta, unwrap
 from bestbefore.core.records import Attempt, RunRecord
 from bestbefore.core.routing import Mute, Silencers, Window
 from bestbefore.core.seed import Seed
-from bestbefore.core.verdict import Facts, judge
+from bestbefore.core.verdict import Facts, judge, read_clocks
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import one_line
@@ -26,10 +27,18 @@ _NO_DATA_SIZES = frozenset(map(len, NO_DATA))
 class Report:
     """The health of some seeds at one moment. `to_dict` is its public form."""
 
-    def __init__(self, at: int, checks: dict[str, Check], facts: dict[str, Facts]) -> None:
-        self.at = at
-        self.checks = checks
-        self.facts = facts
+    def __init__(
+        self,
+        at: int,
+        checks: dict[str, Check],
+        facts: dict[str, Facts],
+        seeds: Mapping[str, Seed] = {},
+    ) -> None:
+        self.at, self.checks, self.facts, self._seeds = at, checks, facts, seeds
+
+    def readings(self, name: str) -> list[ClockReading]:
+        """Return what each clock of a seed says, its job's first. They are worked out anew."""
+        return read_clocks(self._seeds[name], self.facts[name], self.at)
 
     @property
     def overall(self) -> Severity:
@@ -109,7 +118,7 @@ def assess(
     silencers = Silencers(mutes, windows, now)
     for seed in seeds if silencers.active else ():
         checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
-    return Report(now, checks, facts)
+    return Report(now, checks, facts, named)
 
 
 def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:

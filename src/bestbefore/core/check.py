@@ -78,3 +78,7 @@ class Check(Struct, rename="camel", gc=False):
     muted: Muted | UnsetType = UNSET
     best_before: str | None = None
     last_run: LastRun | UnsetType = UNSET
+
+
+JSON_NAMES = dict(zip(Check.__struct_fields__, Check.__struct_encode_fields__, strict=True))
+"""The name in a JSON report of each field of `Check`."""

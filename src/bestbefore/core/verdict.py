@@ -3,15 +3,17 @@
 from msgspec import UNSET, Struct
 
 from bestbefore.core.check import SEVERITY, Cause, Check, LastRun, Status
-from bestbefore.core.clocks import Clocks
+from bestbefore.core.clocks import CLOCK_KINDS, ClockKind, ClockReading, Evidence, Readings
 from bestbefore.core.envelope import Meta
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import ago, counted, listed
 from bestbefore.dates.moments import age, iso
 
+_ByKind = dict[ClockKind, Readings]
 _NO_META = Meta()
-_MOST_WARNINGS = 4
+_MOST_WARNINGS = 4  # about failing parts; more would bury the reason
+_OTHER_SETTINGS = "its copy was published under other settings, and has no dates until the next run"
 
 
 class Facts(Struct, gc=False):
@@ -27,24 +29,42 @@ class Facts(Struct, gc=False):
 
 
 def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Check:
-    """`stand_in` names a seed of the same cascade group that has data."""
+    """Return a seed's entry in the report, as of `now` (epoch milliseconds).
+
+    `stand_in` names a seed of the same cascade group that has data.
+    """
     if facts.unreadable:
         reason = f"Its keys could not be read: {facts.unreadable}."
-        budget = seed.max_stale.minutes(now)
-        return Check("REDIS_PARTIAL", "degraded", "store", reason, max_stale_min=budget)
+        check = Check("REDIS_PARTIAL", "degraded", "store", reason)
+        for reading in read_clocks(seed, facts, now):
+            reading.kind.fill(check, [reading], _evidence(seed, facts, now))
+        return check
 
-    meta, record = facts.meta or _NO_META, facts.record
-    count = 1 if meta.record_count is None else meta.record_count
-    check = Check(records=count if facts.has_data else 0)
-    clocks = Clocks(check, seed, meta, record, now)
-    check.status, check.cause, problem = _classify(seed, facts, check, clocks, now, stand_in)
+    evidence, record = _evidence(seed, facts, now), facts.record
+    check = Check(records=evidence.records)
+    by_kind, spent, best_before = {}, [], None
+    for kind in CLOCK_KINDS:
+        if readings := kind.read(evidence):
+            by_kind[kind] = readings
+            kind.fill(check, readings, evidence)
+            for reading in readings:
+                if reading.spent:
+                    spent.append(reading)
+                if (end := reading.deadline) and (best_before is None or end < best_before):
+                    best_before = end
+    check.status, check.cause, problem = _classify(facts, evidence, check, spent, stand_in)
+    problems = [problem] if problem else []
+    if record and record.failing and (lost := _lost_parts(check, record, now)):
+        check.stale_parts = [*(check.stale_parts or ()), *lost]
+        have = "has" if len(lost) == 1 else "have"
+        problems.append(f"{listed(lost)} {have} been failing for over {seed.max_stale}")
+        if check.status in ("OK", "STALE_CONTENT"):
+            check.status, check.cause = "COVERAGE_PARTIAL", _why_runs_fail(record) or "fetch"
     check.severity = SEVERITY[check.status]
-    check.reason = _reason(facts, clocks, problem, now)
-    if clocks.best_before is not None:
-        check.best_before = iso(clocks.best_before)
+    check.reason = _reason(facts, evidence, by_kind, spent, problems)
+    check.best_before = iso(best_before) if best_before else None
     if record:
-        last = record.last
-        check.last_run = LastRun(iso(last.at), last.outcome, last.error)
+        check.last_run = LastRun(iso(record.last.at), record.last.outcome, record.last.error)
     if facts.warning:
         check.warnings = [facts.warning]
     elif record and (record.warnings or record.failing):
@@ -52,11 +72,29 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
     return check
 
 
+def read_clocks(seed: Seed, facts: Facts, now: int) -> list[ClockReading]:
+    """Return the readings that `judge` goes by. An unreadable seed has only its job's, unknown."""
+    evidence = _evidence(seed, facts, now)
+    kinds = [kind for kind in CLOCK_KINDS if not (facts.unreadable and kind.of_content)]
+    return [reading for kind in kinds for reading in kind.read(evidence)]
+
+
+def _evidence(seed: Seed, facts: Facts, now: int) -> Evidence:
+    """Return what the clocks are read from. Data whose meta gives no count is one record."""
+    meta = _NO_META if facts.meta is None or facts.unreadable else facts.meta
+    records = 1 if meta.record_count is None else meta.record_count
+    evidence = Evidence(seed, meta, facts.record, now, records if facts.has_data else 0)
+    if seed.allow_empty:
+        all_empty = meta.parts and all(part.empty for part in meta.parts.values())
+        evidence.has_content = evidence.records > 0 and not all_empty
+    return evidence
+
+
 def _classify(
-    seed: Seed, facts: Facts, check: Check, clocks: Clocks, now: int, stand_in: str | None
+    facts: Facts, evidence: Evidence, check: Check, spent: Readings, stand_in: str | None
 ) -> tuple[Status, Cause | None, str]:
-    """The first row that applies, and a clause about it where no clock has one."""
-    records = check.records or 0
+    """Return the first status that applies, its cause, and a clause where no clock has one."""
+    seed, record, records = evidence.seed, facts.record, evidence.records
     if facts.garbled:
         return "SEED_ERROR", "store", facts.garbled
     if facts.meta and facts.meta.error:
@@ -67,25 +105,63 @@ def _classify(
         return "EMPTY_ON_DEMAND", None, "there are no records, as it is filled on demand"
     if not facts.has_data:
         problem = "the data is gone" if facts.meta else "nothing has been published yet"
-        return "EMPTY", _who_stopped(seed, facts.record, now), problem
+        return "EMPTY", _who_stopped(seed, record, evidence.now), problem
     if not records and not seed.allow_empty:
-        return "EMPTY_DATA", "fetch", "the data has no records"
-    if clocks.run_spent:
-        return "STALE_SEED", _who_stopped(seed, facts.record, now), ""
-
-    failing = facts.record is not None and facts.record.failures > 0
+        return "EMPTY_DATA", _why_runs_fail(record) or "fetch", "the data has no records"
+    if spent and not spent[0].kind.of_content:
+        return spent[0].kind.status, _who_stopped(seed, record, evidence.now), ""
     if records and seed.min_records and records < seed.min_records:
         problem = f"it has only {counted(records, 'record')} (minimum: {seed.min_records:,})"
-        ours = failing or bool(facts.record and facts.record.failing)
-        return "COVERAGE_PARTIAL", "fetch" if ours else "publisher", problem
-    if clocks.uncovered:
-        return "COVERAGE_PARTIAL", "fetch", ""
-    if clocks.spent:
-        return "STALE_CONTENT", "fetch" if failing or clocks.our_fetch else "publisher", ""
+        cause: Cause = "fetch" if record and record.failing else "publisher"
+        return "COVERAGE_PARTIAL", _why_runs_fail(record) or cause, problem
+    if spent:
+        return spent[0].kind.status, _why_runs_fail(record) or _why_old(evidence, check, spent), ""
     return "OK", None, ""
 
 
+def _why_runs_fail(record: RunRecord | None) -> Cause | None:
+    """Return `store` or `fetch` if the last run failed; None if it published, or none has run."""
+    if record is None or not record.failures:
+        return None
+    return "store" if record.last.failure and record.last.failure.kind == "store" else "fetch"
+
+
+def _why_old(evidence: Evidence, check: Check, spent: Readings) -> Cause:
+    """Return whose fault old content is, when the last run published.
+
+    It is our fetch's if a stale part is failing; or if the whole is old, and the part that holds
+    its newest item is failing (any part, if none holds it).
+    """
+    if evidence.record and (failing := evidence.record.failing) and check.parts is not UNSET:
+        suspects = [reading.part for reading in spent]
+        if not all(reading.kind.per_part for reading in spent):
+            newest = check.newest_item_at or None
+            suspects += [n for n, p in check.parts.items() if p.newest_item_at == newest] or failing
+        if any(name in failing for name in suspects):
+            return "fetch"
+    return "job" if any(_awaits_rerun(evidence, reading) for reading in spent) else "publisher"
+
+
+def _awaits_rerun(evidence: Evidence, reading: ClockReading) -> bool:
+    """Return whether a clock has no date because the copy was published under other settings."""
+    seed, record = evidence.seed, evidence.record
+    if reading.since is not None or record is None or seed.watched:
+        return False
+    return record.source != seed.fingerprint() or record.settings not in (
+        "",
+        seed.settings_digest(),
+    )
+
+
+def _lost_parts(check: Check, record: RunRecord, now: int) -> list[str]:
+    """Return the parts that no clock judges, and that have failed for a whole run budget."""
+    unjudged = [name for name, p in (check.parts or {}).items() if p.max_content_age_min is UNSET]
+    minutes = {name: age(failing.since, now) or 0 for name, failing in record.failing.items()}
+    return [name for name in unjudged if minutes.get(name, 0) > check.max_stale_min]
+
+
 def _failing_parts(record: RunRecord, now: int) -> list[str]:
+    """Return a warning for each part that is failing; the last one lists any that do not fit."""
     if not record.failing or record.failures:  # the reason tells of a run that failed as a whole
         return []
     warnings = [
@@ -99,28 +175,45 @@ def _failing_parts(record: RunRecord, now: int) -> list[str]:
 
 
 def _who_stopped(seed: Seed, record: RunRecord | None, now: int) -> Cause:
-    """`fetch` while we try and fail; `job` once nobody has tried for a whole run budget."""
-    if record is None or not record.failures:
+    """Return why runs fail, while we try; `job` once nobody has tried for a whole run budget.
+
+    Waiting for as long as the host asked, in a Retry-After, counts as trying.
+    """
+    cause = _why_runs_fail(record)
+    if record is None or cause is None or (idle_min := age(record.last.at, now)) is None:
         return "job"
-    tried = age(record.last.at, now)
-    return "job" if tried is None or tried > seed.max_stale.minutes(record.last.at) else "fetch"
+    last = record.last
+    wait_ms = last.failure.retry_after if last.failure else 0
+    is_waiting = wait_ms and now < last.at + last.duration_ms + wait_ms
+    return cause if is_waiting or idle_min <= seed.max_stale.minutes(last.at) else "job"
 
 
-def _reason(facts: Facts, clocks: Clocks, problem: str, now: int) -> str:
-    """One sentence that tells of every spent budget, also those that an earlier row outranks."""
+def _reason(
+    facts: Facts, evidence: Evidence, by_kind: _ByKind, spent: Readings, problems: list[str]
+) -> str:
+    """Return one sentence that tells of every spent clock, even where another status outranks it.
+
+    It begins with the job's clock. The clocks that are fine are told of only if nothing is wrong.
+    """
+    job, fine = "", []
+    for kind, readings in by_kind.items():
+        clauses = kind.clauses(readings, evidence)
+        if not kind.of_content:
+            job, conjunction = clauses[0], "and" if readings[0].spent else "but"
+        elif spent and (its_spent := [reading for reading in spent if reading.kind is kind]):
+            if all(_awaits_rerun(evidence, reading) for reading in its_spent):
+                clauses = [] if _OTHER_SETTINGS in problems else [_OTHER_SETTINGS]
+            problems = problems + clauses
+        else:
+            fine += clauses
     if facts.garbled or (not facts.has_data and (facts.meta is None or facts.reported)):
-        sentence = problem
-    elif problem or clocks.uncovered or clocks.spent:
-        troubles = filter(None, (problem, clocks.uncovered, *clocks.spent))
-        sentence = f"{clocks.run}, {'and' if clocks.run_spent else 'but'} {', and '.join(troubles)}"
-    elif len(fine := clocks.fine) > 1:
-        sentence = f"{clocks.run}, {', '.join(fine[:-1])}, and {fine[-1]}"
+        sentence = problems[0]
+    elif problems:
+        sentence = f"{job}, {conjunction} {', and '.join(problems)}"
     else:
-        sentence = f"{clocks.run}, and {fine[0]}" if fine else clocks.run
+        sentence = f"{', '.join([job, *fine[:-1]])}, and {fine[-1]}" if fine else job
     if facts.record and facts.record.failures and not facts.reported:
         last = facts.record.last
-        sentence = sentence.replace("the job ran", "the job last published", 1)
-        sentence += (
-            f"; a run {ago(age(last.at, now) or 0)} failed: {(last.error or '').rstrip('.')}"
-        )
+        when = ago(age(last.at, evidence.now) or 0)
+        sentence += f"; a run {when} failed: {(last.error or '').rstrip('.')}"
     return f"{sentence[0].upper()}{sentence[1:]}{'' if sentence[-1] in '?!…' else '.'}"
