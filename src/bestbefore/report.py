@@ -40,8 +40,14 @@ class Report:
         """Return what each clock of a seed says, its job's first. They are worked out anew."""
         return read_clocks(self._seeds[name], self.facts[name], self.at)
 
+    def content_is_stale(self, name: str) -> bool:
+        """Return whether a seed's content is too old, even where another status outranks that."""
+        overdue = (r.spent and r.deadline for r in self.readings(name) if r.kind.of_content)
+        return self.checks[name].status == "STALE_CONTENT" or any(overdue)
+
     @property
     def overall(self) -> Severity:
+        """The worst severity of any seed; `ok` if there are none."""
         severities: set[Severity] = {check.severity for check in self.checks.values()}
         return max(severities, key=RANK.__getitem__, default="ok")
 
@@ -51,6 +57,8 @@ class Report:
         return bool(self.checks) and all(c.status == "REDIS_PARTIAL" for c in self.checks.values())
 
     def worst_first(self) -> list[tuple[str, Check]]:
+        """Return (name, check) for each seed: by severity, then by status, then by name."""
+
         def order(entry: tuple[str, Check]) -> tuple[int, int, str]:
             name, check = entry
             return -RANK[check.severity], STATUSES.index(check.status), name.lower()
@@ -58,11 +66,12 @@ class Report:
         return sorted(self.checks.items(), key=order)
 
     def to_dict(self, *, compact: bool = False) -> dict[str, Any]:
-        """The compact form has `problems`, the entries that are not ok, in place of `checks`."""
+        """Return the report. The compact form has `problems`, those not ok, for `checks`."""
         document: dict[str, Any] = msgspec.to_builtins(self._document(compact))
         return document
 
     def to_json(self, *, compact: bool = False) -> bytes:
+        """Return `to_dict` as UTF-8 JSON."""
         return msgspec.json.encode(self._document(compact))
 
     def _document(self, compact: bool) -> dict[str, Any]:
@@ -101,7 +110,7 @@ def assess(
     at: datetime | None,
     windows: Sequence[Window] = (),
 ) -> Report:
-    """Judge `seeds`, for whom any seed of `among` may stand in."""
+    """Return the report on `seeds`, for whom any seed of `among` may stand in."""
     named = {seed.name: seed for seed in seeds}
     if len(named) < len(seeds):
         twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
@@ -116,12 +125,14 @@ def assess(
         s.name: judge(s, found, now, s.cascade and stand_ins.get(s.cascade)) for s, found in judged
     }
     silencers = Silencers(mutes, windows, now)
-    for seed in seeds if silencers.active else ():
-        checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
+    if silencers.active:
+        for seed in seeds:
+            checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
     return Report(now, checks, facts, named)
 
 
 def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:
+    """Return each seed's facts, in the order of `seeds`, and the mutes by pattern."""
     keys = [seed.meta_key for seed in seeds] + [own_key(seed, "run") for seed in seeds]
     values, sizes = store.read([*keys, MUTES_KEY], [seed.key for seed in seeds])
     mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
@@ -140,6 +151,7 @@ def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict
 
 
 def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
+    """Return what a seed's stored meta, run record and payload size say."""
     if isinstance(meta, Unreadable):
         return Facts(unreadable=meta.reason)
     if isinstance(size, Unreadable):
@@ -165,7 +177,7 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
 
 
 def _take_report(facts: Facts, last: Attempt) -> None:
-    """A watched seed's record is what its job reported. Its own meta wins, if that is later."""
+    """Update a watched seed's facts from what its job reported, unless its meta is later."""
     if facts.meta and (facts.meta.fetched_at or 0) > last.at:
         facts.record = None
         return
@@ -179,7 +191,7 @@ def _take_report(facts: Facts, last: Attempt) -> None:
 
 
 def _consult_envelope(facts: Facts, value: Value) -> None:
-    """The only payloads that a sweep reads: a possible "no data" mark, or one without a meta."""
+    """Update the facts from a payload that may be a "no data" mark, or has no meta."""
     if isinstance(value, Unreadable):
         facts.unreadable = value.reason
         return
@@ -194,12 +206,13 @@ def _consult_envelope(facts: Facts, value: Value) -> None:
 
 
 def read(seed: Seed, *, store: Store) -> Any:
-    """The stored data without its envelope, or None if there is none. A failed read raises."""
+    """Return the stored data without its envelope, or None. A failed read raises StoreError."""
     check_arguments(store, seed)
     envelope = read_envelope(seed, store)
     return envelope.data() if envelope else None
 
 
 def read_envelope(seed: Seed, store: Store) -> Envelope | None:
+    """Return the stored copy with its header, or None. A failed read raises StoreError."""
     (value,), _ = store.read([seed.key])
     return envelope_in(value, seed.key)

@@ -6,7 +6,6 @@ from enum import IntEnum
 
 from msgspec import Struct, field
 
-from bestbefore.core.check import Check
 from bestbefore.core.due import due_at
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts
@@ -112,7 +111,7 @@ class IncidentTracker:
         if self.offline and check.cause == "publisher" and not self.seeds[name].watched:
             # For all we know, it has posted.
             return min(incident.level, Level.PAGED_CONTENT)
-        paged = self.seeds[name].page_on_stale_content and _content_is_stale(check)
+        paged = self.seeds[name].page_on_stale_content and self.report.content_is_stale(name)
         return Level.PAGED_CONTENT if paged else Level.DEGRADED
 
     def _open(self, rising: dict[str, Level]) -> None:
@@ -181,7 +180,8 @@ class IncidentTracker:
         failure = facts.record.last.failure if facts.record else None
         refused_by_store = failure is not None and failure.kind == "store"
         is_new = check.status == "EMPTY" and facts.meta is None and not refused_by_store
-        return max(self.damping_ms, check.max_stale_min * MINUTE if is_new else 0)
+        run_budget_min = self.report.readings(name)[0].budget_min if is_new else None
+        return max(self.damping_ms, (run_budget_min or 0) * MINUTE)
 
     def _is_failing(self, name: str) -> bool:
         """Return whether our last run of the seed failed, or its next is two minutes overdue."""
@@ -197,21 +197,8 @@ class IncidentTracker:
 
     def _is_nearly_critical(self, name: str) -> bool:
         """Return whether the seed is failing and has little of its run budget left."""
-        check = self.report.checks[name]
-        if check.seed_age_min is None:
-            return False
-        left = (check.max_stale_min - check.seed_age_min) * MINUTE
-        return left < _FORESIGHT_MS and self._is_failing(name)
-
-
-def _content_is_stale(check: Check) -> bool:
-    """Also where `COVERAGE_PARTIAL` outranks it."""
-    clocks = [
-        (check.content_age_min, check.max_content_age_min),
-        (check.silence_min, check.max_silence_min),
-        *((p.content_age_min, p.max_content_age_min) for p in (check.parts or {}).values()),
-    ]
-    return check.status == "STALE_CONTENT" or any(b and a and a > b for a, b in clocks)
+        deadline = self.report.readings(name)[0].deadline if self._is_failing(name) else None
+        return deadline is not None and deadline - self._now < _FORESIGHT_MS
 
 
 def _we_are_offline(report: Report) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from bestbefore.cli.options import COMMON, Common, moment
 from bestbefore.cli.reports import Entries, entries_of, served_report, severity_of
+from bestbefore.core.clocks import CLOCK_KINDS
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.runtime.logs import one_line
 
@@ -38,21 +39,20 @@ def check(
     if url and (run or at):
         raise ConfigError("a server judges its own store, now; leave out --run and --at")
     common.start_logging()
-    report, misconfigured = (served_report(url), False) if url else _judged(run, at, common)
+    report, misconfigured = (served_report(url), False) if url else _local_report(run, at, common)
     entries = entries_of(report) or {}
     problems = {name: entry for name, entry in entries.items() if severity_of(entry) != "ok"}
-    _print(problems)
+    _print_problems(problems)
     if not problems:
-        print(
-            f"Seed freshness OK: {report.get('summary', {}).get('total', 'all')} seed(s) checked."
-        )
+        total = report.get("summary", {}).get("total", "all")
+        print(f"Seed freshness OK: {total} seed(s) checked.")
     if misconfigured:
         return 2
     return int(any(strict or severity_of(entry) == "critical" for entry in problems.values()))
 
 
-def _judged(run: bool, at: str | None, common: Common) -> tuple[dict[str, Any], bool]:
-    """The report, and whether a run met a mistake in the configuration."""
+def _local_report(run: bool, at: str | None, common: Common) -> tuple[dict[str, Any], bool]:
+    """Return the store's compact report, and whether a run met a mistake in the configuration."""
     when, misconfigured = moment(at), False
     with common.loaded() as config:
         if not config.seeds:
@@ -68,7 +68,8 @@ def _judged(run: bool, at: str | None, common: Common) -> tuple[dict[str, Any], 
     return report.to_dict(compact=True), misconfigured
 
 
-def _print(problems: Entries) -> None:
+def _print_problems(problems: Entries) -> None:
+    """Print a heading for each status, the worst first, and under it a line for each seed."""
     lines: dict[str, list[str]] = defaultdict(list)
     for name, entry in problems.items():
         lines[entry["status"]].append(one_line(f"- {name}: {_figures(entry)}"))
@@ -79,23 +80,8 @@ def _print(problems: Entries) -> None:
 
 
 def _figures(entry: dict[str, Any]) -> str:
-    """The clock that fired and its budget, never one that is fine."""
-
-    def against(age: str, budget: str, label: str = "age") -> str:
-        shown = "unknown" if entry.get(age) is None else f"{entry[age]}m"
-        return f"{label}={shown} max={entry.get(budget)}m"
-
-    def spent(age: str, budget: str) -> bool:
-        return budget in entry and (entry.get(age) is None or entry[age] > entry[budget])
-
-    if entry["status"] == "STALE_SEED":
-        return against("seedAgeMin", "maxStaleMin")
-    figures = []
-    if entry["status"] == "STALE_CONTENT":
-        if spent("contentAgeMin", "maxContentAgeMin"):
-            figures.append(against("contentAgeMin", "maxContentAgeMin"))
-        if spent("silenceMin", "maxSilenceMin"):
-            figures.append(against("silenceMin", "maxSilenceMin", "silence"))
-        if entry.get("staleParts"):
-            figures.append(f"parts={','.join(entry['staleParts'])}")
-    return " ".join(figures) or entry.get("reason") or f"records={entry.get('records')}"
+    """Return the age and budget of each clock that gave the entry its status; else its reason."""
+    figures = [kind.gate_figures(entry) for kind in CLOCK_KINDS if kind.status == entry["status"]]
+    return (
+        " ".join(filter(None, figures)) or entry.get("reason") or f"records={entry.get('records')}"
+    )

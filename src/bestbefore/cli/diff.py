@@ -27,9 +27,8 @@ def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:
         was, now = (entries.get(name, {}).get("status", "-") for entries in (old, new))
         if was != now:
             change = "appeared" if name not in old else "changed" if name in new else "vanished"
-            rows.append(
-                [(name, "bold"), change, was, now, str(new.get(name, {}).get("reason", ""))]
-            )
+            reason = str(new.get(name, {}).get("reason", ""))
+            rows.append([(name, "bold"), change, was, now, reason])
     if rows:
         print_table(("SEED", "CHANGE", "BEFORE", "AFTER", "REASON"), rows)
     else:

@@ -11,7 +11,7 @@ from bestbefore.core.words import counted, roughly
 from bestbefore.dates.moments import MINUTE, iso, to_ms
 from bestbefore.history.timeline import History, read_history
 
-_RUNS_SHOWN = 20
+_RUNS_SHOWN = 20  # about a screenful; --json gives all
 
 
 def history(name: str, /, *, json: bool = False, common: Common = COMMON) -> None:
@@ -33,6 +33,7 @@ def history(name: str, /, *, json: bool = False, common: Common = COMMON) -> Non
 
 
 def _events(past: History) -> list[tuple[int, list[Cell]]]:
+    """Return the latest runs, advances and statuses as (epoch milliseconds, cells), unsorted."""
     events: list[tuple[int, list[Cell]]] = []
     for run in past.runs[-_RUNS_SHOWN:]:
         detail = run.error or ("" if run.records is None else counted(run.records, "record"))

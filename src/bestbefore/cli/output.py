@@ -14,15 +14,17 @@ Cell = str | tuple[str, str]  # text, or text and a style
 SEVERITY_STYLE = {"ok": "green", "degraded": "yellow", "critical": "bold red"}
 OUTCOME_STYLE = {"published": "green", "kept": "yellow", "busy": "yellow", "failed": "bold red"}
 
-_NARROWEST_LAST_COLUMN = 48
+_NARROWEST_PROSE_CHARS = 48  # any narrower, and it reads better under the other columns
 
 
 def print_json(encoded: bytes) -> None:
+    """Print encoded JSON, indented, as UTF-8 whatever the terminal's encoding."""
     sys.stdout.flush()
     sys.stdout.buffer.write(msgspec.json.format(encoded, indent=2) + b"\n")
 
 
 def say(text: str = "", style: str = "") -> None:
+    """Print one line, in a Rich style if the output is a terminal."""
     _print([(text, style)])
 
 
@@ -34,22 +36,25 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None
     table += [[_styled(cell) for cell in row] for row in rows]
     widths = [max(len(row[i][0]) for row in table) + 2 for i in range(len(headings) - 1)]
     screen = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    beside = screen - sum(widths) >= min(_NARROWEST_LAST_COLUMN, max(len(r[-1][0]) for r in table))
+    beside = screen - sum(widths) >= min(_NARROWEST_PROSE_CHARS, max(len(r[-1][0]) for r in table))
     indent = sum(widths) if beside else 2
     for *cells, (prose, style) in table:
         padded = [(text.ljust(w), look) for (text, look), w in zip(cells, widths, strict=True)]
         lines = textwrap.wrap(prose, max(screen - indent, 20))
         _print([*padded, (lines.pop(0) if beside and lines else "", style)])
-        for line in lines if prose != headings[-1] else ():
-            _print([(" " * indent + line, style)])
+        if prose != headings[-1]:
+            for line in lines:
+                _print([(" " * indent + line, style)])
 
 
 def _styled(cell: Cell) -> tuple[str, str]:
+    """Return a cell's text, as one redacted line, and its style."""
     text, style = (cell, "") if isinstance(cell, str) else cell
     return one_line(text, longest=2000), style
 
 
 def _print(pieces: Sequence[tuple[str, str]]) -> None:
+    """Print pieces of (text, style) as one line."""
     if not sys.stdout.isatty():
         print("".join(text for text, _ in pieces).rstrip())
         return

@@ -17,12 +17,12 @@ from bestbefore.runtime.logs import conceal, describe
 
 Entries = dict[str, dict[str, Any]]
 
-_OLDEST = 10 * MINUTE  # an older report comes from a cache, whatever the two clocks say
+_OLDEST_REPORT_MS = 10 * MINUTE  # an older report comes from a cache, whatever the two clocks say
 _URL = re.compile(r"https?://(?:[^/\[\]]+|\[[^/]+\](?::\d+)?)(?P<path>/.*)?", re.IGNORECASE)
 
 
 def entries_of(report: Any) -> Entries | None:
-    """A report's checks, or its problems if it is compact. None if it is no report."""
+    """Return a report's checks, or its problems if it is compact; None if it is no report."""
     entries = report.get("checks", report.get("problems")) if isinstance(report, dict) else None
     if isinstance(entries, dict) and all(
         isinstance(entry, dict) and isinstance(entry.get("status"), str)
@@ -33,12 +33,12 @@ def entries_of(report: Any) -> Entries | None:
 
 
 def severity_of(entry: dict[str, Any]) -> str:
-    """A status that we do not know is never taken for fine."""
+    """Return an entry's severity. A status that we do not know is critical."""
     return str(entry.get("severity") or SEVERITY.get(entry["status"], "critical"))
 
 
 def saved_report(path: Path) -> tuple[Entries, bool]:
-    """Its entries, and whether it is compact."""
+    """Return a saved report's entries, and whether it is compact; or raise ConfigError."""
     try:
         if not path.exists():
             raise FetchError("there is no such file")
@@ -52,7 +52,7 @@ def saved_report(path: Path) -> tuple[Entries, bool]:
 
 
 def served_report(url: str) -> dict[str, Any]:
-    """`url` is a server's address, or that of its health route."""
+    """Return the report of the server at `url` (or its health route); or raise FetchError."""
     from bestbefore.runner.context import Run
     from bestbefore.runner.fetching import fetch_once
     from bestbefore.runtime.secrets import Secrets
@@ -79,7 +79,7 @@ def served_report(url: str) -> dict[str, Any]:
         if isinstance(summary := report.get("summary"), dict) and summary.get("total") == 0:
             raise FetchError("it has no seeds")
         made = read_date(report.get("checkedAt"))
-        if made and made < time.time() * SECOND - _OLDEST:
+        if made and made < time.time() * SECOND - _OLDEST_REPORT_MS:
             raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")
     except FetchError as error:
         hint = "; export BESTBEFORE_TOKEN" if error.status == 401 else ""

@@ -2,15 +2,15 @@
 
 import sys
 
-from msgspec import UNSET
-
 from bestbefore.cli.options import COMMON, Common, moment
 from bestbefore.cli.output import SEVERITY_STYLE, Cell, print_json, print_table
 from bestbefore.core.check import Check
-from bestbefore.core.words import ago, counted, roughly
+from bestbefore.core.clocks import CLOCK_KINDS
+from bestbefore.core.words import counted
 from bestbefore.report import Report
 
 _MARKS = {"ok": "✓", "degraded": "!", "critical": "✗"}
+_COLUMN_KINDS = [kind for kind in CLOCK_KINDS if kind.column]
 
 
 def status(*names: str, json: bool = False, at: str | None = None, common: Common = COMMON) -> None:
@@ -30,9 +30,10 @@ def status(*names: str, json: bool = False, at: str | None = None, common: Commo
 
 
 def print_report(report: Report, *, summary: bool = True) -> None:
+    """Print a row for each seed, worst first, and with `summary` the count of each severity."""
     rows = [_row(name, check) for name, check in report.worst_first()]
     if rows:
-        print_table(("SEED", "STATUS", "PUBLISHED", "NEWEST ITEM", "CAUSE", "REASON"), rows)
+        print_table(("SEED", "STATUS", *(k.column for k in _COLUMN_KINDS), "CAUSE", "REASON"), rows)
     if summary:
         severities = [check.severity for check in report.checks.values()]
         counts = [f"{severities.count(s):,} {s}" for s in reversed(_MARKS) if s in severities]
@@ -40,18 +41,16 @@ def print_report(report: Report, *, summary: bool = True) -> None:
 
 
 def _row(name: str, check: Check) -> list[Cell]:
+    """Return a seed's cells. Its warnings and its mute follow the reason."""
     mark = f"{_MARKS[check.severity]} " if sys.stdout.isatty() else ""
-    newest = check.content_age_min
     warnings = "".join(f" Warning: {warning}" for warning in check.warnings or ())
     if muted := check.muted:
-        warnings += (
-            f" Alerts are muted until {muted.until}{': ' if muted.note else ''}{muted.note}."
-        )
+        note = f": {muted.note}" if muted.note else ""
+        warnings += f" Alerts are muted until {muted.until}{note}."
     return [
         (name, "bold"),
         (mark + check.status, SEVERITY_STYLE[check.severity]),
-        "-" if check.seed_age_min is None else ago(check.seed_age_min),
-        "-" if newest is UNSET else "undated" if newest is None else f"{roughly(newest)} old",
+        *(kind.cell(getattr(check, kind.age_field)) for kind in _COLUMN_KINDS),
         check.cause or "-",
         (check.reason + warnings, "" if check.cause or warnings else "dim"),
     ]

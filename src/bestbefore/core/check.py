@@ -23,16 +23,9 @@ Cause = Literal["publisher", "fetch", "job", "store"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 SEVERITY: dict[str, Severity] = {
-    "REDIS_PARTIAL": "degraded",
-    "SEED_ERROR": "critical",
-    "OK_CASCADE": "ok",
-    "EMPTY_ON_DEMAND": "ok",
-    "EMPTY": "critical",
-    "EMPTY_DATA": "critical",
-    "STALE_SEED": "critical",
-    "COVERAGE_PARTIAL": "degraded",
-    "STALE_CONTENT": "degraded",
-    "OK": "ok",
+    **dict.fromkeys(("OK", "OK_CASCADE", "EMPTY_ON_DEMAND"), "ok"),
+    **dict.fromkeys(("REDIS_PARTIAL", "COVERAGE_PARTIAL", "STALE_CONTENT"), "degraded"),
+    **dict.fromkeys(("SEED_ERROR", "EMPTY", "EMPTY_DATA", "STALE_SEED"), "critical"),
 }
 RANK: dict[Severity, int] = {"ok": 0, "degraded": 1, "critical": 2}
 

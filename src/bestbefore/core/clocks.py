@@ -93,6 +93,10 @@ class ClockKind:
         setattr(check, self.age_field, readings[0].age_min)
         setattr(check, self.budget_field, readings[0].budget_min)
 
+    def has_gauge(self, reading: ClockReading, check: Check) -> bool:
+        """Return whether the pages show this reading."""
+        return bool(reading.budget_min)
+
     def cell(self, age_min: Any) -> str:
         """Return the value of its `age_field` as text for its `column`."""
         return ago(age_min) if isinstance(age_min, int) else "-"
@@ -196,6 +200,9 @@ class _ContentAge(ClockKind):
         if reading.spent:
             return [f"the newest item is {reading.overrun()} old (budget: {reading.budget})"]
         return [f"the newest item is {roughly(reading.age_min)} old"] if reading.budget else []
+
+    def has_gauge(self, reading: ClockReading, check: Check) -> bool:
+        return bool(reading.budget_min and check.records)
 
     def cell(self, age_min: Any) -> str:
         if age_min is UNSET:
@@ -302,6 +309,10 @@ class _PartAge(ClockKind):
             return [f"the part {name} {state}"]
         which = f"{len(stale):,} of {len(readings):,} parts are stale ({listed(list(stale), 6)})"
         return [f"{which}, of which {name} {state}"]
+
+    def has_gauge(self, reading: ClockReading, check: Check) -> bool:
+        """Beside a gauge for the whole, a part gets one only when some part is in trouble."""
+        return bool(reading.budget_min and (check.stale_parts or not check.max_content_age_min))
 
     def gate_figures(self, entry: dict[str, Any]) -> str:
         return f"parts={','.join(entry['staleParts'])}" if entry.get("staleParts") else ""

@@ -9,11 +9,12 @@ _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"), 
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun: `1 day`, `1,200 records`."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
-    """`a, b and c`; a long list ends in `and 3 more`."""
+    """Return `a, b and c`; a list of more than `most` ends in `and 3 more`."""
     if len(names) > most:
         return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
@@ -21,7 +22,7 @@ def listed(names: Sequence[str], most: int = 4) -> str:
 
 @lru_cache(maxsize=4096)
 def exactly(ms: int) -> str:
-    """`9 days`, `1 day 12 hours`, `13 months`: nothing is rounded away."""
+    """Return milliseconds as `9 days` or `1 day 12 hours`, with nothing rounded away."""
     if ms >= YEAR:
         for size, unit in ((YEAR, "year"), (MONTH, "month")):
             if ms % size == 0:
@@ -36,7 +37,7 @@ def exactly(ms: int) -> str:
 
 @lru_cache(maxsize=16384)
 def roughly(age_min: int) -> str:
-    """An age in the one unit that suits it, rounded down."""
+    """Return an age in minutes in the one unit that suits it, rounded down: `11 days`."""
     ms = age_min * MINUTE
     if ms < MINUTE:
         return "under a minute"
@@ -53,16 +54,17 @@ def roughly(age_min: int) -> str:
 
 @lru_cache(maxsize=16384)
 def ago(age_min: int) -> str:
+    """Return an age in minutes as `11 days ago`, or `just now`."""
     return f"{roughly(age_min)} ago" if age_min else "just now"
 
 
 def beyond(age_min: int, budget_min: int) -> str:
-    """An age that is over its budget, never rounded down so far that it seems to be within it."""
+    """Return `roughly`, or `over 9 days` where rounding would hide that the budget is spent."""
     words = roughly(age_min)
     return f"over {words}" if words == roughly(budget_min) else words
 
 
 def briefly(age_min: int) -> str:
-    """`11d`: the same as `roughly`, where room is short."""
+    """Return an age in minutes as `11d`: the same as `roughly`, where room is short."""
     number, _, unit = roughly(age_min).partition(" ")
     return f"{number}{'mo' if unit.startswith('mo') else unit[0]}" if age_min else "<1m"

@@ -12,6 +12,8 @@ TOKEN_VARIABLE = "BESTBEFORE_TOKEN"
 
 
 class Guard:
+    """Middleware that answers 401 to a request that needs the token and lacks it."""
+
     def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
         self._site = site
@@ -31,6 +33,7 @@ class Guard:
         await reply(scope, receive, send)
 
     def _has_token(self, request: Request, reads: bool) -> bool:
+        """Return whether the request carries the token: as a bearer, or to read as a password."""
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         offered = given.strip().encode("latin-1")
         # A browser sends it as a password. That is no good for writes: it would do so for any site.

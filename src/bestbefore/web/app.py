@@ -38,6 +38,7 @@ ROUTES = [
 
 
 def create_app(site: Site) -> Starlette:
+    """Return the ASGI application for a site."""
     app = Starlette(
         routes=[*ROUTES, Mount("/static", StaticFiles(packages=[("bestbefore.web", "static")]))],
         middleware=[Middleware(Guard, site)],
@@ -57,6 +58,7 @@ def _is_page(request: Request) -> bool:
 
 
 def _refused(request: Request, error: Exception) -> Response:
+    """Return a refusal as JSON; a missing page gets a page."""
     assert isinstance(error, HTTPException)
     status, detail = error.status_code, one_line(error.detail)
     if _is_page(request) and status == 404:
@@ -67,6 +69,7 @@ def _refused(request: Request, error: Exception) -> Response:
 
 
 def _store_is_down(request: Request, error: Exception) -> Response:
+    """Log a store's failure, and return it as a 503."""
     log.error("%s", error)
     if _is_page(request):
         detail = f"Nothing can be assessed, because {describe(error)}"

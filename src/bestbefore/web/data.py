@@ -5,6 +5,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from bestbefore.core.clocks import CLOCK_KINDS
 from bestbefore.dates.column import digest
 from bestbefore.errors import StoreError
 from bestbefore.report import read_envelope
@@ -17,6 +18,7 @@ _NO_OUTBREAKS = {"outbreaks": [], "fetchedAt": 0, "alertLevelMethodologyVersion"
 
 
 def bootstrap(request: Request) -> Response:
+    """`/api/bootstrap`: the payloads of `keys`, or of all seeds, and the names without one."""
     config = site_of(request).config
     names = asked_keys(request) or list(config.by_name)
     seeds = [config.by_name[name] for name in names if name in config.by_name]
@@ -34,6 +36,7 @@ def bootstrap(request: Request) -> Response:
 
 
 def data(request: Request) -> Response:
+    """`/api/data/NAME`: one payload, with its freshness in headers."""
     site = site_of(request)
     seed = site.seed(request.path_params["name"])
     # Judged before it is read: a publish in between makes the headers too old, never too fresh.
@@ -43,8 +46,7 @@ def data(request: Request) -> Response:
         raise HTTPException(404, f"{seed.name} has no stored data")
     freshness = {
         "X-Seed-Status": check.status,
-        "X-Seed-Age-Min": check.seed_age_min,
-        "X-Content-Age-Min": check.content_age_min,
+        **{kind.header: getattr(check, kind.age_field) for kind in CLOCK_KINDS if kind.header},
         "X-Best-Before": check.best_before,
     }
     headers = {name: str(v) for name, v in freshness.items() if isinstance(v, str | int)}
@@ -55,6 +57,7 @@ def data(request: Request) -> Response:
 
 
 def outbreaks(request: Request) -> Response:
+    """The built-in outbreak seed's payload, or an empty list of outbreaks if it has none."""
     config = site_of(request).config
     seed = next((seed for seed in config.seeds if seed.key == _OUTBREAKS_KEY), None)
     if seed is None:

@@ -9,33 +9,33 @@ from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core.check import RANK, Check
-from bestbefore.core.verdict import Facts
-from bestbefore.dates.moments import SECOND, parse_iso
+from bestbefore.core.check import RANK, Check, PartCheck
+from bestbefore.core.clocks import CLOCK_KINDS, ClockKind
+from bestbefore.core.envelope import Meta
+from bestbefore.core.records import RunRecord
+from bestbefore.dates.moments import MINUTE, SECOND, parse_iso
 from bestbefore.errors import StoreError
 from bestbefore.report import Report
 from bestbefore.runtime.logs import log
 from bestbefore.web.site import NO_STORE, site_of
 
+_Gauges = dict[str, GaugeMetricFamily]
+_Figures = dict[str, float | None]
+_SEED_KINDS = [kind for kind in CLOCK_KINDS if not kind.per_part]
+_PART_KINDS = [kind for kind in CLOCK_KINDS if kind.per_part]
 GAUGES = {
     "severity": "0 is ok, 1 degraded and 2 critical.",
     "records": "The records being served.",
-    "published_timestamp_seconds": "The last publish.",
-    "newest_item_timestamp_seconds": "The newest item's own date.",
-    "advanced_timestamp_seconds": "When the content last advanced.",
+    **dict(kind.since_metric for kind in _SEED_KINDS),
     "best_before_timestamp_seconds": "When the first budget runs out.",
-    "max_stale_seconds": "The run budget.",
-    "max_content_age_seconds": "The content budget.",
-    "max_silence_seconds": "The silence budget.",
+    **dict(kind.budget_metric for kind in _SEED_KINDS),
     "last_run_duration_seconds": "How long the last run took.",
 }
-_PART_GAUGES = {
-    "newest_item_timestamp_seconds": "The date of a part's newest item.",
-    "max_content_age_seconds": "A part's budget.",
-}
+_PART_GAUGES = dict(metric for k in _PART_KINDS for metric in (k.since_metric, k.budget_metric))
 
 
 def metrics(request: Request) -> Response:
+    """Return the metrics. If the store cannot be read, only `bestbefore_store_up`, as 0."""
     try:
         report = site_of(request).report()
     except StoreError as error:
@@ -62,51 +62,51 @@ class _Health(Collector):
         part_gauges = _gauges("part", _PART_GAUGES, ["seed", "part"])
         for name, check in report.checks.items():
             status.add_metric([name, check.status, check.severity, check.cause or ""], 1)
-            _fill(gauges, [name], _figures(check, report.facts[name]))
+            meta, record = report.facts[name].meta or Meta(), report.facts[name].record
+            figures = {
+                "severity": RANK[check.severity],
+                "records": check.records,
+                "best_before_timestamp_seconds": _seconds(
+                    check.best_before and parse_iso(check.best_before)
+                ),
+                "last_run_duration_seconds": _seconds(record and record.last.duration_ms),
+            }
+            _add_samples(gauges, [name], figures | _clock_figures(_SEED_KINDS, check, meta, record))
             for part, one in (check.parts or {}).items():
-                figures = _of_ms(one.newest_item_at), _of_minutes(one.max_content_age_min)
-                _fill(part_gauges, [name, part], figures)
-            if record := report.facts[name].record:
+                _add_samples(
+                    part_gauges, [name, part], _clock_figures(_PART_KINDS, one, meta, record)
+                )
+            if record:
                 for outcome in ("published", "kept", "failed"):
                     runs.add_metric([name, outcome], record.totals.get(outcome, 0))
                 took.add_metric([name], sum(record.totals.values()), record.total_ms / SECOND)
-        yield from (
-            family for family in (status, *gauges, *part_gauges, runs, took) if family.samples
-        )
+        families = status, *gauges.values(), *part_gauges.values(), runs, took
+        yield from (family for family in families if family.samples)
 
 
-def _figures(check: Check, facts: Facts) -> tuple[float | None, ...]:
-    """In the order of `GAUGES`."""
-    meta, last = facts.meta, facts.record.last if facts.record else None
-    return (
-        RANK[check.severity],
-        check.records,
-        _of_ms(meta and meta.fetched_at),
-        _of_ms(check.newest_item_at),
-        _of_ms((meta and meta.advanced_at) or (last and last.advanced_at)),
-        _of_ms(check.best_before and parse_iso(check.best_before)),
-        _of_minutes(check.max_stale_min),
-        _of_minutes(check.max_content_age_min),
-        _of_minutes(check.max_silence_min),
-        _of_ms(last and last.duration_ms),
-    )
+def _clock_figures(
+    kinds: list[ClockKind], check: Check | PartCheck, meta: Meta, record: RunRecord | None
+) -> _Figures:
+    """Return when each clock started, and its budget, in seconds by the name of the gauge."""
+    starts = {k.since_metric[0]: _seconds(k.metric_since(check, meta, record)) for k in kinds}
+    budgets = {k.budget_metric[0]: _seconds(getattr(check, k.budget_field), MINUTE) for k in kinds}
+    return starts | budgets
 
 
-def _gauges(of: str, helps: dict[str, str], labels: list[str]) -> list[GaugeMetricFamily]:
-    return [GaugeMetricFamily(f"bestbefore_{of}_{n}", h, labels=labels) for n, h in helps.items()]
+def _gauges(of: str, helps: dict[str, str], labels: list[str]) -> _Gauges:
+    """Return an empty gauge `bestbefore_OF_NAME` for each name."""
+    return {
+        n: GaugeMetricFamily(f"bestbefore_{of}_{n}", h, labels=labels) for n, h in helps.items()
+    }
 
 
-def _fill(
-    gauges: list[GaugeMetricFamily], labels: list[str], figures: tuple[float | None, ...]
-) -> None:
-    for gauge, figure in zip(gauges, figures, strict=True):
+def _add_samples(gauges: _Gauges, labels: list[str], figures: _Figures) -> None:
+    """Add each figure that is known to the gauge of its name."""
+    for name, figure in figures.items():
         if figure is not None:
-            gauge.add_metric(labels, figure)
+            gauges[name].add_metric(labels, figure)
 
 
-def _of_ms(ms: object) -> float | None:
-    return ms / SECOND if isinstance(ms, int) else None
-
-
-def _of_minutes(minutes: object) -> float | None:
-    return minutes * 60 if isinstance(minutes, int) else None
+def _seconds(number: object, unit_ms: int = 1) -> float | None:
+    """Return a number of that unit in seconds; None for a figure that is unknown or unset."""
+    return number * unit_ms / SECOND if isinstance(number, int) else None

@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from bestbefore.alerts.outbox import undelivered
 from bestbefore.core import words
+from bestbefore.core.check import SEVERITY
 from bestbefore.core.due import due_at
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import iso
@@ -23,8 +24,8 @@ from bestbefore.web import views
 from bestbefore.web.plots import Chart
 from bestbefore.web.site import NO_STORE, seed_of, site_of
 
-_ROWS = 200
-_GLIMPSE_BYTES, _GLIMPSE_LINES = 2_000_000, 60
+_ROWS_PER_PAGE = 200  # few enough for a browser to redraw at each refresh
+_GLIMPSE_BYTES, _GLIMPSE_LINES = 2_000_000, 60  # larger data is too slow to indent on each view
 _HEADERS = NO_STORE | {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
@@ -38,10 +39,11 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(views=views, words=words, iso=iso)
+_templates.globals.update(views=views, words=words, iso=iso, SEVERITY=SEVERITY)
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    """Return a page, or an image for an `.svg` template, with the security headers."""
     server = site_of(request).server
     root = "../" * (request.url.path.count("/") - 1) or "./"  # so that a proxy may add a prefix
     text = _templates.get_template(template).render(
@@ -52,22 +54,18 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
 
 
 def overview(request: Request) -> Response:
+    """`/`: the seeds that match `q` and `show`, worst first, a page at a time."""
     site, query = site_of(request), request.query_params
     config = site.config
     report = site.report(config.seeds)
     search, show = query.get("q", "").strip(), query.get("show", "")
-    terms = search.lower().split()
-    found = [
-        (seed, check)
-        for name, check in report.worst_first()
-        if show in ("", check.severity)
-        and (seed := config.by_name[name])
-        and all(
-            term in f"{name} {' '.join(seed.tags)} {check.status} {check.cause or ''}".lower()
-            for term in terms
-        )
-    ]
-    pages = max(-(-len(found) // _ROWS), 1)
+    found = []
+    for name, check in report.worst_first():
+        seed = config.by_name[name]
+        text = f"{name} {' '.join(seed.tags)} {check.status} {check.cause or ''}".lower()
+        if show in ("", check.severity) and all(term in text for term in search.lower().split()):
+            found.append((seed, check))
+    pages = max(-(-len(found) // _ROWS_PER_PAGE), 1)
     asked = query.get("page", "")[:9]
     page = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
 
@@ -75,23 +73,19 @@ def overview(request: Request) -> Response:
         fields = {"q": search, "show": show} | changes
         return f"?{urlencode({name: value for name, value in fields.items() if value})}"
 
-    return render(
-        request,
-        "overview.html",
-        503 if report.blind else 200,
-        overall=report.overall,
-        undelivered=undelivered(config.store, config.targets) if config.targets else [],
-        counts=Counter(check.severity for check in report.checks.values()),
-        rows=found[(page - 1) * _ROWS : page * _ROWS],
-        search=search,
-        show=show,
-        page=page,
-        pages=pages,
-        link=link,
-    )
+    rows = found[(page - 1) * _ROWS_PER_PAGE : page * _ROWS_PER_PAGE]
+    values: dict[str, Any] = {
+        "overall": report.overall,
+        "undelivered": undelivered(config.store, config.targets) if config.targets else [],
+        "counts": Counter(check.severity for check in report.checks.values()),
+        "rows": [(seed, check, report.readings(seed.name)) for seed, check in rows],
+    }
+    paging = {"search": search, "show": show, "page": page, "pages": pages, "link": link}
+    return render(request, "overview.html", 503 if report.blind else 200, **values | paging)
 
 
 def seed_page(request: Request) -> Response:
+    """`/seeds/NAME`: one seed's gauges, plots, parts, incidents, runs and data."""
     site, seed = site_of(request), seed_of(request)
     report = site.report([seed])
     check, facts = report.checks[seed.name], report.facts[seed.name]
@@ -101,14 +95,16 @@ def seed_page(request: Request) -> Response:
         "seed.html",
         seed=seed,
         check=check,
+        readings=report.readings(seed.name),
         history=history,
-        chart=Chart(history, check, facts, report.at),
+        chart=Chart(history, report.readings(seed.name), facts.meta, report.at),
         due=None if seed.watched else max(due_at(seed, facts.record, report.at), report.at),
         glimpse=_glimpse(seed, site.config.store),
     )
 
 
 def _glimpse(seed: Seed, store: Store) -> str:
+    """Return the first lines of a seed's data, redacted; or why they could not be read."""
     try:
         envelope = read_envelope(seed, store)
     except StoreError as error:
@@ -123,13 +119,20 @@ def _glimpse(seed: Seed, store: Store) -> str:
 
 
 def badge(request: Request) -> Response:
+    """`/badge/NAME.svg`: the status in words, and the content's age."""
     seed = seed_of(request)
     try:
-        check = site_of(request).report([seed]).checks[seed.name]
+        report = site_of(request).report([seed])
     except StoreError as error:
         log.error("%s", error)
         return render(request, "badge.svg", 503, name=seed.name, text="unknown", severity="")
-    text = views.status_words(check).lower()
-    if isinstance(check.content_age_min, int) and check.status in ("OK", "STALE_CONTENT"):
-        text += f" · {words.briefly(check.content_age_min)}"
+    check, readings = report.checks[seed.name], report.readings(seed.name)
+    text = views.status_words(check, readings).lower()
+    for reading in readings:
+        if (
+            reading.kind.on_badge
+            and reading.age_min is not None
+            and check.status in ("OK", reading.kind.status)
+        ):
+            text += f" · {words.briefly(reading.age_min)}"
     return render(request, "badge.svg", name=seed.name, text=text, severity=check.severity)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bestbefore.core.check import SEVERITY, Check
+from bestbefore.core.check import SEVERITY
+from bestbefore.core.clocks import ClockReading, Readings
+from bestbefore.core.envelope import Meta
 from bestbefore.core.records import Attempt
-from bestbefore.core.verdict import Facts
 from bestbefore.core.words import briefly
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms
 from bestbefore.history.timeline import History, Stretch
 
-_LEAST_WINDOW = 7 * DAY
+_LEAST_WINDOW_MS = 7 * DAY  # takes in a weekend; a longer budget is shown three times over
 
 
 class Plot(NamedTuple):
@@ -33,24 +34,17 @@ class Band(NamedTuple):
 class Chart:
     """Each clock's age over time. It climbs steadily, and drops at a run that moves it."""
 
-    def __init__(self, history: History, check: Check, facts: Facts, now: int) -> None:
+    def __init__(self, history: History, readings: Readings, meta: Meta | None, now: int) -> None:
         runs = sorted((run for run in history.runs if run.at <= now), key=lambda run: run.at)
-        if (meta := facts.meta) and (runs[-1].at if runs else 0) < (meta.fetched_at or 0) <= now:
+        if meta and (runs[-1].at if runs else 0) < (meta.fetched_at or 0) <= now:
             at = meta.fetched_at or 0
             runs.append(Attempt("", at, "published", 0, None, None, at, meta.newest_item_at))
-        clocks = [
-            ("Content age", "newest_item_at", check.max_content_age_min, "degraded"),
-            ("Silence", "advanced_at", check.max_silence_min, "degraded"),
-            ("Run age", "fetched_at", check.max_stale_min, "critical"),
-        ]
-        window = max(_LEAST_WINDOW, *(3 * (budget or 0) * MINUTE for _, _, budget, _ in clocks))
+        plotted = [reading for reading in readings if reading.kind.title and reading.budget_min]
+        plotted.sort(key=lambda reading: reading.kind.page_order)
+        window = max([_LEAST_WINDOW_MS, *(3 * (r.budget_min or 0) * MINUTE for r in plotted)])
         first = min([now - MINUTE, *(r.at for r in runs[:1]), *(s.start for s in history.statuses)])
         self._start, self._now = max(first, now - window), now
-        self.plots = [
-            plot
-            for title, field, budget, when_spent in clocks
-            if budget and (plot := self._plot(title, runs, field, budget * MINUTE, when_spent))
-        ]
+        self.plots = [plot for reading in plotted if (plot := self._plot(reading, runs))]
         self.bands = [
             Band(x, round(self._x(s.end or now) - x, 2), SEVERITY.get(s.status, "unknown"), s)
             for s in history.statuses
@@ -60,27 +54,29 @@ class Chart:
         self.ticks = [self._label(self._start + (now - self._start) * i // 4) for i in range(4)]
 
     def _x(self, moment: int) -> float:
+        """Return how far across the plot a moment lies, in percent."""
         return round(100 * max(moment - self._start, 0) / (self._now - self._start), 2)
 
     def _label(self, moment: int) -> str:
+        """Return a moment as a label for the axis, as exact as the span needs."""
         at, span = from_ms(moment), self._now - self._start
         if span > 4 * DAY:
             return f"{at:%b %Y}" if span > 300 * DAY else f"{at.day} {at:%b}"
         return f"{at:%a %H:%M}" if span > 12 * HOUR else f"{at:%H:%M}"
 
-    def _plot(
-        self, title: str, runs: Sequence[Attempt], field: str, budget: int, when_spent: str
-    ) -> Plot | None:
-        climbs = []
+    def _plot(self, reading: ClockReading, runs: Sequence[Attempt]) -> Plot | None:
+        """Return one clock's plot, or None if no run in the window had started that clock."""
+        kind, budget, climbs = reading.kind, (reading.budget_min or 0) * MINUTE, []
         for run, end in zip(runs, [*(run.at for run in runs[1:]), self._now], strict=False):
-            if (since := getattr(run, field)) and end > self._start:
+            if (since := getattr(run, kind.attempt_field)) and end > self._start:
                 climbs.append([(t, max(t - since, 0)) for t in (max(run.at, self._start), end)])
         if not climbs:
             return None
         peak = max(climb[1][1] for climb in climbs)
-        top = max(peak, budget) * 1.12
+        top = max(peak, budget) * 1.12  # leaves room for the label above the line
         points = [(self._x(t), round(100 - 100 * age / top, 1)) for c in climbs for t, age in c]
         line = "M" + "L".join(f"{x} {y}" for x, y in points)
         area = f"{line}V100H{points[0][0]}Z"
         words = briefly(budget // MINUTE), briefly(peak // MINUTE)
-        return Plot(title, line, area, round(100 - 100 * budget / top, 1), *words, when_spent)
+        budget_y = round(100 - 100 * budget / top, 1)
+        return Plot(kind.title, line, area, budget_y, *words, SEVERITY[kind.status])

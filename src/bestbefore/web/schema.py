@@ -12,12 +12,11 @@ from bestbefore.core.check import RANK, Check
 from bestbefore.web.site import json_reply
 
 _TEXT, _COUNT, _OBJECT = {"type": "string"}, {"type": "integer", "minimum": 0}, {"type": "object"}
-_DATE = {
-    "type": ["string", "number", "null"],
-    "description": "In any spelling, or an epoch number.",
-}
+_DATE_HELP = "In any spelling, or an epoch number."
+_DATE = {"type": ["string", "number", "null"], "description": _DATE_HELP}
 _CHECK = {"$ref": "#/components/schemas/Check"}
 _NAME = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
+_BEARER = {"type": "http", "scheme": "bearer"}
 _ERRORS = {
     400: "The request is malformed.",
     401: "The token is missing or wrong.",
@@ -38,6 +37,7 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 
 def _each(schema: Any) -> dict[str, Any]:
+    """Return the schema of an object whose values, under any keys, all have this schema."""
     return {"type": "object", "additionalProperties": schema}
 
 
@@ -57,11 +57,14 @@ def _operation(
     kind: str = "application/json",
     errors: tuple[int, ...] = (404, 503),
 ) -> dict[str, Any]:
+    """Return an OpenAPI operation. One that takes a `body` is a write, and needs the token."""
     responses = {"200": {"description": summary, "content": {kind: {"schema": reply}}}}
-    codes = (401, *errors, *((400, 413, 422) if body else ()))
-    operation: dict[str, Any] = {"summary": summary, "parameters": parameters}
-    operation["responses"] = responses | {
-        str(c): {"description": _ERRORS[c]} for c in sorted(codes)
+    codes = sorted((401, *errors, *((400, 413, 422) if body else ())))
+    responses |= {str(code): {"description": _ERRORS[code]} for code in codes}
+    operation: dict[str, Any] = {
+        "summary": summary,
+        "parameters": parameters,
+        "responses": responses,
     }
     if body:
         content = {"application/json": {"schema": body | {"additionalProperties": False}}}
@@ -72,6 +75,7 @@ def _operation(
 
 @cache
 def _document() -> dict[str, Any]:
+    """Return the whole OpenAPI document."""
     _, schemas = msgspec.json.schema_components([Check], ref_template="#/components/schemas/{name}")
     keys = _query("keys", "Only these seeds, separated by commas.")
     report = _object(
@@ -83,10 +87,10 @@ def _document() -> dict[str, Any]:
         checks=_each(_CHECK),
         problems=_each(_CHECK),
     )
-    history = _object(
-        **dict.fromkeys(("runs", "advances", "statuses", "incidents"), _list(_OBJECT))
-    )
-    told = _object(recordCount=_COUNT, newestItemAt=_DATE, oldestItemAt=_DATE, error=_TEXT)
+    events = _list(_OBJECT)
+    history = _object(runs=events, advances=events, statuses=events, incidents=events)
+    payloads = _object(data=_OBJECT, missing=_list(_TEXT))
+    run = _object(recordCount=_COUNT, newestItemAt=_DATE, oldestItemAt=_DATE, error=_TEXT)
     reads = {
         "/api/health": _operation(
             "The health report.",
@@ -96,9 +100,7 @@ def _document() -> dict[str, Any]:
             _query("fail", "Makes this verdict a 503.", {"enum": ["critical", "degraded"]}),
             errors=(400, 404, 503),
         ),
-        "/api/bootstrap": _operation(
-            "Payloads.", _object(data=_OBJECT, missing=_list(_TEXT)), keys
-        ),
+        "/api/bootstrap": _operation("Payloads.", payloads, keys),
         "/api/data/{name}": _operation("One payload, with its freshness in headers.", {}, _NAME),
         "/api/health/v1/list-disease-outbreaks": _operation("That seed's payload.", _OBJECT),
         "/api/history/{name}": _operation("A seed's past, oldest first.", history, _NAME),
@@ -107,11 +109,8 @@ def _document() -> dict[str, Any]:
         "/livez": _operation("The process answers.", _TEXT, kind="text/plain", errors=()),
     }
     paths = {path: {"get": operation} for path, operation in reads.items()}
-    paths["/api/report/{name}"] = {
-        "post": _operation(
-            "An outside job's run.", _CHECK, _NAME, body=told, errors=(404, 409, 503)
-        )
-    }
+    post = _operation("An outside job's run.", _CHECK, _NAME, body=run, errors=(404, 409, 503))
+    paths["/api/report/{name}"] = {"post": post}
     muting = _object(duration=_TEXT | {"examples": ["2h"]}, note=_TEXT) | {"required": ["duration"]}
     paths["/api/mute/{name}"] = {
         "post": _operation("Mute a seed or a pattern.", _OBJECT, _NAME, body=muting),
@@ -122,8 +121,5 @@ def _document() -> dict[str, Any]:
         "info": {"title": "bestbefore", "version": __version__},
         "security": [{}, {"token": []}],
         "paths": paths,
-        "components": {
-            "schemas": schemas,
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-        },
+        "components": {"schemas": schemas, "securitySchemes": {"token": _BEARER}},
     }

@@ -13,13 +13,14 @@ from bestbefore.web.site import fields_of, json_reply, seed_of, site_of
 
 
 def history(request: Request) -> Response:
+    """Return a seed's runs, advances, statuses and incidents."""
     site = site_of(request)
-    return json_reply(
-        read_history(seed_of(request), site.config.store, site.server.now()).to_dict()
-    )
+    past = read_history(seed_of(request), site.config.store, site.server.now())
+    return json_reply(past.to_dict())
 
 
 async def report(request: Request) -> Response:
+    """Store what an outside job says of its run, and return the seed's new check."""
     site, seed = site_of(request), seed_of(request)
     if not seed.watched:
         raise HTTPException(409, f"bestbefore fetches {seed.name} itself, so it takes no reports")
@@ -35,6 +36,7 @@ async def report(request: Request) -> Response:
 
 
 async def mute(request: Request) -> Response:
+    """Mute the seeds that match a pattern (POST), or end that mute (DELETE)."""
     site, pattern = site_of(request), request.path_params["name"]
     if request.method == "DELETE":
         ended = await run_in_threadpool(mutes.unmute, site.config, pattern, site.server.now())

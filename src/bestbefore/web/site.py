@@ -19,7 +19,7 @@ from bestbefore.runtime.logs import describe
 from bestbefore.server_state import ServerState
 
 NO_STORE = {"Cache-Control": "no-store"}
-_LARGEST_BODY = MIB
+_LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
 
 
 @dataclass
@@ -33,11 +33,13 @@ class Site:
         return self.server.config
 
     def seed(self, name: str) -> Seed:
+        """Return the seed of that name, or raise a 404."""
         if (seed := self.config.by_name.get(name)) is None:
             raise HTTPException(404, f"there is no seed {name[:200]!r}")
         return seed
 
     def report(self, seeds: Sequence[Seed] = ()) -> Report:
+        """Return the health of these seeds, or of all, by the server's clock."""
         return self.config.report(seeds, self.server.clock())
 
 
@@ -47,17 +49,18 @@ def site_of(request: Request) -> Site:
 
 
 def seed_of(request: Request) -> Seed:
+    """Return the seed that the path names, or raise a 404."""
     return site_of(request).seed(request.path_params["name"])
 
 
 async def fields_of(request: Request) -> dict[str, Any]:
-    """The JSON object in a request's body."""
+    """Return the JSON object in a request's body, or raise a 400 or a 413."""
     body = bytearray()
     announced = request.headers.get("content-length", "")
-    if not (too_large := announced.isdecimal() and int(announced) > _LARGEST_BODY):
+    if not (too_large := announced.isdecimal() and int(announced) > _LARGEST_BODY_BYTES):
         async for chunk in request.stream():
             body += chunk
-            if too_large := len(body) > _LARGEST_BODY:
+            if too_large := len(body) > _LARGEST_BODY_BYTES:
                 break
     if too_large:
         raise HTTPException(413, "the body is larger than 1 MiB, the limit")
@@ -71,11 +74,12 @@ async def fields_of(request: Request) -> dict[str, Any]:
 
 
 def asked_keys(request: Request) -> list[str]:
+    """Return the seed names in `?keys=a,b`, each once."""
     names = ",".join(request.query_params.getlist("keys")).split(",")
     return list(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
 def json_reply(document: object, status: int = 200) -> Response:
-    """`document` may be JSON that is already encoded."""
+    """Return a response that no cache keeps. `document` may be JSON that is already encoded."""
     body = document if isinstance(document, bytes) else msgspec.json.encode(document)
     return Response(body, status, NO_STORE, "application/json")
