@@ -30,7 +30,7 @@ class ConfigError(BestBeforeError):
         super().__init__(f"{where}: {problem}" if where else problem)
 
     def of(self, seed: str | None, setting: str | None = None) -> "ConfigError":
-        """The same problem, placed in a seed and a setting unless it has them already."""
+        """Return the same problem, placed in a seed and a setting unless it has them already."""
         return ConfigError(self.problem, seed=self.seed or seed, setting=self.setting or setting)
 
 
@@ -72,7 +72,7 @@ class ReadOnlyStore(StoreError):
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The hint that ends a message about a mistyped name."""
+    """Return the hint that ends a message about a mistyped name."""
     from difflib import get_close_matches
 
     names = {name.lower(): name for name in known}

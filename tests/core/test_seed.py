@@ -1,6 +1,6 @@
 import pytest
 
-from bestbefore import ConfigError, Seed
+from bestbefore import Budget, ConfigError, Seed
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,12 @@ def test_default_keys():
 
 def test_a_new_schedule_replaces_the_other_kind():
     assert str(Seed("a", every="1h").replace(cron="0 6 * * *").schedule) == "cron 0 6 * * * (UTC)"
+
+
+def test_assigning_to_a_setting_takes_effect(run, check, clock):
+    seed = Seed("it", fetch=lambda run: [])
+    seed.fetch, seed.min_records, seed.key = lambda run: [1], 2, "other"
+    assert (run(seed).data, check(seed)["status"]) == ([1], "COVERAGE_PARTIAL")
+    seed.max_stale = Budget.parse("1m")
+    clock.advance(minutes=5)
+    assert check(seed)["status"] == "STALE_SEED"

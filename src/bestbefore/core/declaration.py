@@ -85,7 +85,7 @@ def store_key(value: object) -> str:
 
 
 def length(value: Any) -> Budget:
-    """A time that no calendar can stretch."""
+    """Return a time that no calendar can stretch."""
     budget = Budget.parse(value)
     if budget.business_days:
         raise ConfigError(f'{value!r} cannot be business days; write a plain time, such as "24h"')
@@ -93,7 +93,7 @@ def length(value: Any) -> Budget:
 
 
 def in_minutes(budget: Budget) -> Budget:
-    """Run ages are whole minutes, so their budget is rounded up to them."""
+    """Return the budget rounded up to whole minutes, in which ages are counted."""
     return replace(budget, ms=budget.ms + -budget.ms % MINUTE) if budget.ms % MINUTE else budget
 
 

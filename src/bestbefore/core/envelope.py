@@ -76,7 +76,7 @@ def wrap(header: dict[str, Any], payload: bytes) -> bytes:
 
 
 def unwrap(value: bytes) -> Envelope | None:
-    """None if the value says that there is no data. Raises ValueError if it is not JSON."""
+    """Return a stored value's envelope; None if it means "no data". ValueError if no JSON."""
     if not value or value in NO_DATA:
         return None
     try:
@@ -93,7 +93,7 @@ def _is_header(header: object) -> bool:
 
 
 def header_of(meta: Meta, schema_version: int) -> dict[str, Any]:
-    """The `_seed` block. The three content fields are there together, or not at all."""
+    """Return the `_seed` block. The three content fields are there together, or not at all."""
     header: dict[str, Any] = {
         "fetchedAt": meta.fetched_at,
         "recordCount": meta.record_count,
@@ -113,7 +113,7 @@ def header_of(meta: Meta, schema_version: int) -> dict[str, Any]:
 
 
 def mirror_of(header: dict[str, Any], replacing: bytes | None = None) -> bytes:
-    """The meta that describes an envelope. Free diagnostics in the one it replaces are kept."""
+    """Return an envelope's meta, with any free diagnostics of the one that it replaces."""
     fields = {name: v for name, v in header.items() if name not in ("schemaVersion", "state")}
     for name, value in (_fields(replacing) or {}).items():
         if name not in _MIRRORED and name not in ("_seed", "data"):
@@ -122,12 +122,12 @@ def mirror_of(header: dict[str, Any], replacing: bytes | None = None) -> bytes:
 
 
 def meta_ttl(ttl: int | None) -> int | None:
-    """The meta outlives the data, so that health can say when vanished data was last written."""
+    """Return the meta's TTL in ms. It outlives the data, to say when that was last written."""
     return None if ttl is None else max(ttl, _LEAST_META_TTL)
 
 
 def read_meta(value: bytes) -> Meta | None:
-    """None if the value is not a JSON object."""
+    """Return a stored meta; None if the value is not a JSON object."""
     try:
         return _decode_our_meta(value)
     except (ValueError, RecursionError):  # then it is another writer's, or no JSON
@@ -157,7 +157,7 @@ def meta_from(fields: dict[str, Any]) -> Meta:
 
 
 def _parts(value: Any) -> dict[str, PartMeta] | None:
-    """None also where another writer uses the name for a diagnostic of its own."""
+    """Return the stored parts; None also where another writer uses the name its own way."""
     if not isinstance(value, dict) or not all(isinstance(part, dict) for part in value.values()):
         return None
     return {

@@ -25,7 +25,7 @@ def side_by_side(parts: Mapping[str, Part]) -> dict[str, Any]:
 
 
 def is_empty(data: object) -> bool:
-    """None, `[]`, `{}` and `{"items": []}` are; the number 0 is not."""
+    """Return True for None, `[]`, `{}` and `{"items": []}`, but not for the number 0."""
     if isinstance(data, Mapping):
         return all(isinstance(inner, list | dict) and not inner for inner in data.values())
     return data is None or (isinstance(data, Sized) and not len(data))
@@ -38,7 +38,7 @@ def fetchers(value: object) -> dict[str, Callable[[Any], Any]]:
 
 
 def part_budgets(value: object) -> dict[str, Budget]:
-    """One budget for all parts, or a mapping by name with "*" for the rest."""
+    """Return budgets by part name, with "*" for the rest, from one budget or a mapping."""
     by_name = value if isinstance(value, Mapping) else {REST: value}
     if not by_name:
         raise ConfigError('it is empty; write one budget, or { name = "2d", "*" = "7d" }')

@@ -17,8 +17,8 @@ Path = tuple[str, ...]
 
 _STEP = re.compile(r'"([^"]+)"|\[(\d+|\*?)\]|([^."\[\]]+)')
 _PATH = re.compile(rf"(?:\.?(?>{_STEP.pattern}))+")
-_NEW_NORMAL = 7 * DAY  # a collapse that has lasted this long is no longer news
-_FEWEST_TO_COMPARE = 5
+_NEW_NORMAL_MS = 7 * DAY  # a collapse that has lasted this long is no longer news
+_FEWEST_TO_COMPARE = 5  # records; smaller counts swing by chance
 
 
 class Extent(Struct, gc=False, array_like=True):
@@ -29,6 +29,7 @@ class Extent(Struct, gc=False, array_like=True):
     newest: int | None = None
 
     def span(self) -> int:
+        """Return the milliseconds from its oldest date to its newest."""
         return self.newest - self.oldest if self.newest and self.oldest else 0
 
 
@@ -38,7 +39,6 @@ class Content(NamedTuple):
     extent: Extent
     label: int | None = None
     digest: str | None = None
-    idle_paths: tuple[str, ...] = ()  # those of `ignore` that match nothing
 
 
 class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -51,22 +51,23 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
     collapsed_at: int | None = None
 
     def after(self, content: Content, now: int) -> "Progress":
-        later = replace(self, digest=content.digest or self.digest)
+        """Return the progress once this content is published."""
+        advanced_at = min(self.advanced_at, now)  # the clock that set it may have been fast
+        later = replace(self, advanced_at=advanced_at, digest=content.digest or self.digest)
         if content.label and content.label >= (self.label or 0):
             later.label, later.newest = content.label, content.extent.newest
         if (later.label, later.digest) != (self.label, self.digest) and (self.label or self.digest):
             later.advanced_at, later.seen = now, True
         since = self.collapsed_at or now
-        if self.usual and now - since < _NEW_NORMAL and _collapse(self.usual, content.extent):
+        if self.usual and now - since < _NEW_NORMAL_MS and _collapse(self.usual, content.extent):
             later.collapsed_at = since
         else:
             later.usual, later.collapsed_at = content.extent, None
         return later
 
     def warnings(self, content: Content) -> list[str]:
-        found = [
-            f"The path {p} in `ignore` matches nothing in the data." for p in content.idle_paths
-        ]
+        """Return a sentence for each way in which the content has moved back."""
+        found = []
         if content.extent.newest and self.newest and content.label != self.label:
             was, now = iso(self.newest), iso(content.extent.newest)
             found.append(f"The newest date moved back from {was} to {now}.")
@@ -76,12 +77,13 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
 
 
 def follow(earlier: Progress | None, content: Content, now: int) -> Progress:
-    """The first publish starts the clock; so does one after a publish from the future."""
+    """Return the progress after a publish. The first, or one after a wrong clock, starts it."""
     usable = earlier if earlier and earlier.advanced_at <= now + SKEW else Progress(now)
     return usable.after(content, now)
 
 
 def _collapse(usual: Extent, now: Extent) -> str | None:
+    """Return how the content has shrunk from its usual extent, or None if it has not."""
     if usual.records < _FEWEST_TO_COMPARE or not now.records:
         return None
     if now.records * 2 < usual.records:
@@ -95,7 +97,7 @@ def _collapse(usual: Extent, now: Extent) -> str | None:
 
 
 def path(text: str) -> Path:
-    """`meta.generatedAt`, `items[*].seenAt`, `*.ts` or `"odd.name"`."""
+    """Return the steps of `meta.generatedAt`, `items[*].seenAt`, `*.ts` or `"odd.name"`."""
     if not _PATH.fullmatch(bare := text.strip().removeprefix("$.")):
         raise ConfigError(f'{text!r} is not a path; write it like "meta.at" or "items[*].seen"')
     return tuple("".join(groups) or "*" for groups in _STEP.findall(bare))
@@ -106,19 +108,24 @@ def checked_paths(value: object) -> tuple[str, ...]:
     return tuple(text for text in valid.texts(value) if path(text))
 
 
-def undated(extent: Extent, encoded: bytes, ignored: tuple[Path, ...], in_parts: bool) -> Content:
-    """The order of an object's keys does not count. A path may start within each part."""
+def digest_without(
+    ignore: tuple[str, ...], encoded: bytes, in_parts: bool
+) -> tuple[str, tuple[str, ...]]:
+    """Return a digest of JSON less the ignored paths, and a warning for each that matches nothing.
+
+    The order of an object's keys does not count. A path may start within each part.
+    """
     data = msgspec.json.decode(encoded)
-    idle = [
-        ".".join(steps)
-        for steps in ignored
+    warnings = tuple(
+        f"The path {'.'.join(steps)} in `ignore` matches nothing in the data."
+        for steps in map(path, ignore)
         if not (_remove(data, steps) or (in_parts and _remove(data, ("*", *steps))))
-    ]
-    return Content(extent, None, digest(msgspec.json.encode(data, order="sorted")), tuple(idle))
+    )
+    return digest(msgspec.json.encode(data, order="sorted")), warnings
 
 
 def _remove(data: Any, steps: Path) -> int:
-    """How many values there were at the path."""
+    """Delete the values at a path, and return how many there were."""
     step, rest = steps[0], steps[1:]
     if isinstance(data, list):
         if step != "*" and not step.isdecimal():  # `items.seenAt` means that of each item

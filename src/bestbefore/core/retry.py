@@ -7,7 +7,7 @@ from bestbefore.errors import StoreError
 PAUSES = (0.25, 0.6, 1.5)
 """Seconds before the second, third and fourth try, of which jitter takes off up to half."""
 
-LONGEST_RETRY_AFTER = 60
+LONGEST_RETRY_AFTER = 60  # seconds; a store that asks for more counts as down
 
 
 class Transient(StoreError):
@@ -23,14 +23,14 @@ def is_transient(status: int) -> bool:
 
 
 def pause(tries: int, retry_after: float = 0) -> float | None:
-    """The seconds to wait after this many failed tries; None if it is time to give up."""
+    """Return the seconds to wait after this many failed tries; None if it is time to give up."""
     if tries > len(PAUSES):
         return None
     return max(PAUSES[tries - 1] * random.uniform(0.5, 1), retry_after)
 
 
 def retry_after(header: str | None, now: float) -> float:
-    """The seconds that a Retry-After asks for, as a number or as a date; 0 if it is neither."""
+    """Return the seconds that a Retry-After asks for, as a number or a date; else 0."""
     from email.utils import parsedate_to_datetime
 
     text = (header or "").strip()

@@ -11,8 +11,9 @@ import httpx2
 from bestbefore.core import retry
 from bestbefore.core.failure import host_id
 from bestbefore.core.seed import Seed
-from bestbefore.dates.moments import SECOND
-from bestbefore.errors import ConfigError, FetchError
+from bestbefore.core.words import roughly
+from bestbefore.dates.moments import SECOND, minutes
+from bestbefore.errors import ConfigError, FailureKind, FetchError
 from bestbefore.http.pace import take_turn
 from bestbefore.http.transfer import (
     Response,
@@ -26,9 +27,10 @@ from bestbefore.http.transfer import (
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.secrets import Secrets
 
-_BLOCKED = (403, 451)  # another route may not be
-_LEAST_PATIENCE = 30  # seconds of silence, after which a request is tried again
+_BLOCKED_STATUSES = (403, 451)  # another route may not be blocked
+_LEAST_SILENCE_SECONDS = 30  # after which a request is tried again
 _CONNECT_SECONDS = 10
+_LONGEST_HOLD_SECONDS = 24 * 60 * 60  # a wrong Retry-After must not stop a seed for good
 
 
 class Routes:
@@ -42,7 +44,9 @@ class Routes:
         lent: httpx2.AsyncClient | None = None,
     ) -> None:
         self.seed = seed
-        self.held_until: dict[str, float] = {}  # by host, after a Retry-After
+        self.held_until: dict[str, float] = {}  # by `host_id`, on the monotonic clock
+        self.asked_to_wait: set[str] = set()  # those whose Retry-After came in this run
+        self.first_host: str | None = None
         self._secrets = secrets
         self._transport = transport
         self._lent = lent
@@ -60,7 +64,19 @@ class Routes:
             self._clients[proxied] = new_client(self._transport, proxy)
         return self._clients[proxied]
 
-    async def close(self) -> None:
+    def hold(self, holds: dict[str, int]) -> None:
+        """Send nothing to these hosts for so many milliseconds."""
+        self.held_until |= {host: time.monotonic() + ms / SECOND for host, ms in holds.items()}
+
+    def held_ms(self, host: str) -> int:
+        """Return the milliseconds that are left of a host's hold; 0 if it has none."""
+        return max(round((self.held_until.get(host, 0) - time.monotonic()) * SECOND), 0)
+
+    def new_holds(self) -> dict[str, int]:
+        """Return the holds that began in this run and outlast it, in milliseconds by host."""
+        return {host: ms for host in self.asked_to_wait if (ms := self.held_ms(host))}
+
+    async def aclose(self) -> None:
         self._closed = True
         if self._lent:
             self._lent.cookies.clear()
@@ -68,15 +84,11 @@ class Routes:
             await client.aclose()
 
 
-class _Failure(FetchError):
-    def __init__(
-        self, problem: str, status: int | None = None, retry_after: float = 0, url: object = None
-    ) -> None:
+class _RequestFailed(FetchError):
+    def __init__(self, problem: str, url: httpx2.URL, kind: FailureKind, status: int | None = None):
         super().__init__(problem, status=status)
-        self.retry_after = round(retry_after * SECOND)
-        if url:
-            self.kind, self.host = "unreachable", host_id(str(url))
-        self.passing = status is None or retry.is_transient(status)
+        self.kind, self.host = kind, host_id(str(url))
+        self.is_transient = status is None or retry.is_transient(status)
 
 
 class Http:
@@ -84,10 +96,13 @@ class Http:
 
     def __init__(self, routes: Routes, seconds: float, log: SeedLog) -> None:
         self._routes = routes
-        self._log = log
+        self.seconds = seconds
+        self.log = log
         # A little early, so that a fetch can still return what it has without this answer.
         self.deadline = time.monotonic() + seconds - min(seconds / 20, 0.25)
-        self._timeout = httpx2.Timeout(max(seconds / 3, _LEAST_PATIENCE), connect=_CONNECT_SECONDS)
+        self._timeout = httpx2.Timeout(
+            max(seconds / 3, _LEAST_SILENCE_SECONDS), connect=_CONNECT_SECONDS
+        )
         self.sent = 0
         self.crowded_out = False  # the host had no turn for a request
 
@@ -115,21 +130,21 @@ class Http:
             raise ConfigError("a header holds more than ASCII; %-escape the rest") from None
         if not 0 <= (request.url.port or 0) < 2**16:
             raise ConfigError(f"there is no port {request.url.port}; correct the URL")
+        self._routes.first_host = self._routes.first_host or host_id(str(request.url))
         if not self._routes.seed.proxy:
             return await self._retried(request, body, self.deadline)
         try:
             return await self._retried(request, body, (time.monotonic() + self.deadline) / 2)
-        except _Failure as direct:
-            if not direct.passing and direct.status not in _BLOCKED:
+        except _RequestFailed as direct:
+            if not direct.is_transient and direct.status not in _BLOCKED_STATUSES:
                 raise
-            self._log.warning("%s; trying the proxy", direct)
+            self.log.warning("%s; trying the proxy", direct)
             try:
                 return await self._retried(request, body, self.deadline, proxied=True)
-            except _Failure as error:
-                problem = f"{direct}; through the proxy: {error}"
-                both = FetchError(problem, status=error.status)
-                both.body = error.body or direct.body
-                raise both from error
+            except _RequestFailed as error:
+                error.args = (f"{direct}; through the proxy: {error}",)
+                error.body = error.body or direct.body
+                raise
 
     async def _retried(
         self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool = False
@@ -139,54 +154,63 @@ class Http:
             await self._wait_for_turn(request.url, deadline, proxied)
             try:
                 return await self._try(request, body, deadline, proxied)
-            except _Failure as error:
+            except _RequestFailed as error:
                 tries += 1
-                wait = retry.pause(tries, error.retry_after / SECOND) if error.passing else None
-                if error.retry_after and not proxied:
-                    self._routes.held_until[request.url.host] = (
-                        time.monotonic() + error.retry_after / SECOND
-                    )
+                wait = (
+                    retry.pause(tries, error.retry_after / SECOND) if error.is_transient else None
+                )
+                if error.retry_after and error.host and not proxied:
+                    self._routes.hold({error.host: error.retry_after})
+                    self._routes.asked_to_wait.add(error.host)
                 if wait is None or time.monotonic() + wait >= deadline:
                     raise
-                self._log.info("%s; retrying in %.1f s", error, wait)
+                self.log.info("%s; retrying in %.1f s", error, wait)
                 await sleep(wait)
 
     async def _wait_for_turn(self, url: httpx2.URL, deadline: float, proxied: bool) -> None:
-        held = 0 if proxied else self._routes.held_until.get(url.host, 0)
-        if held < deadline:
-            if (wait := held - time.monotonic()) > 0:
-                await sleep(wait)
+        held_ms = 0 if proxied else self._routes.held_ms(host_id(str(url)))
+        if time.monotonic() + held_ms / SECOND < deadline:
+            if held_ms:
+                await sleep(held_ms / SECOND)
             interval = self._routes.seed.request_interval
             if not interval or await take_turn(url.netloc.decode(), interval.ms / SECOND, deadline):
                 return
         self.crowded_out = True
-        raise _Failure(f"the rate limit of {url.host} left no turn for this request in time")
+        problem = f"the rate limit of {url.host} left no turn for this request in time"
+        if held_ms:
+            problem += f": it has asked us to wait, for {roughly(minutes(held_ms))} more"
+        error = _RequestFailed(problem, url, "answer")
+        error.retry_after = held_ms
+        raise error
 
     async def _try(
         self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool
     ) -> httpx2.Response:
         client, mirror = self._routes.client(proxied), self._routes.seed.origin.mirror
+        url = request.url
         self.sent += 1
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
                 response = await exchange(client, request, body, mirror)
         except (TimeoutError, httpx2.TimeoutException) as error:
-            raise _Failure(f"{shown(request.url)} timed out", url=request.url) from error
+            raise _RequestFailed(f"{shown(url)} timed out", url, "unreachable") from error
         except (httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
             raise ConfigError(f"the request is not valid: {describe(error)}") from None
         except (httpx2.ConnectError, httpx2.ProxyError) as error:
-            raise _Failure(
-                f"{shown(request.url)} could not be reached: {describe(error)}", url=request.url
-            ) from error
+            problem = f"{shown(url)} could not be reached: {describe(error)}"
+            raise _RequestFailed(problem, url, "unreachable") from error
         except httpx2.HTTPError as error:
-            raise _Failure(f"{shown(request.url)} failed: {describe(error)}") from error
+            raise _RequestFailed(
+                f"{shown(url)} failed: {describe(error)}", url, "answer"
+            ) from error
         self._routes.received += response.num_bytes_downloaded
         if response.is_error:
+            text, status = error_text(body), response.status_code
+            failed = _RequestFailed(refusal(url, response, text), url, "answer", status)
+            failed.body = text
             asked = retry.retry_after(response.headers.get("retry-after"), time.time())
-            text = error_text(body)
-            failure = _Failure(refusal(request.url, response, text), response.status_code, asked)
-            failure.body = text
-            raise failure
+            failed.retry_after = round(min(asked, _LONGEST_HOLD_SECONDS) * SECOND)
+            raise failed
         return response
 
 

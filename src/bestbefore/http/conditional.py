@@ -7,7 +7,7 @@ from bestbefore.core.records import Validator
 from bestbefore.dates.column import digest
 from bestbefore.dates.moments import SECOND
 
-_LONGEST_ETAG = 500
+_LONGEST_ETAG = 500  # characters; it is stored with every publish
 
 
 class Unchanged(Exception):
@@ -24,6 +24,7 @@ class Conditional:
         self.validator: Validator | None = None
 
     def headers(self, request: object) -> dict[str, str]:
+        """Return the conditional headers; none, unless the request is the same as last time."""
         self._request = digest(repr(request))
         if self._known is None or self._known.request != self._request:
             self._known = None

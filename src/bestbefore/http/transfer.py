@@ -15,8 +15,8 @@ from bestbefore.runtime.logs import redact
 LARGEST_DOWNLOAD = 256 * MIB
 USER_AGENT = f"bestbefore/{__version__} (data freshness monitor)"
 
-_MOST_REDIRECTS = 10
-_ERROR_BYTES = 20_000
+_MOST_REDIRECTS = 10  # more is a loop
+_ERROR_BYTES = 20_000  # enough of an error page to reach its title
 _HEADERS_FOR_ANY_HOST = frozenset(
     ("host", "accept", "accept-encoding", "accept-language", "connection", "user-agent"),
 ) | {"content-type", "content-length", "if-none-match", "if-modified-since"}
@@ -109,7 +109,7 @@ def check_size(size: int) -> None:
 
 
 def complete(response: httpx2.Response, content: bytes) -> Response:
-    """A response that holds its body, already decompressed."""
+    """Return a response that holds its body, already decompressed."""
     headers = response.headers.copy()
     headers.pop("content-encoding", None)
     return Response(
@@ -128,5 +128,5 @@ def refusal(url: httpx2.URL, response: httpx2.Response, body: str) -> str:
 
 
 def shown(url: httpx2.URL) -> str:
-    """A URL without the places where credentials go."""
+    """Return a URL without the places where credentials go."""
     return redact(f"{url.scheme}://{url.netloc.decode()}{url.path}")

@@ -4,9 +4,11 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Container
-from typing import Any
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from typing import Any, cast
 
+from bestbefore.core.observation import Answer, Fetched, NotModified
 from bestbefore.core.records import Validator
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import WHOLE
@@ -15,12 +17,13 @@ from bestbefore.errors import FetchError
 from bestbefore.http.client import Http, Routes
 from bestbefore.http.conditional import Conditional, Unchanged
 from bestbefore.runner.context import Run, call
+from bestbefore.runner.merging import part_failed
 from bestbefore.runner.previous import Previous
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, run_blocking, within
 
-PARTS_AT_ONCE = 32
+PARTS_AT_ONCE = 32  # as many as the seeds that a process runs at once by default
 
 
 class Fetch:
@@ -32,69 +35,62 @@ class Fetch:
         self._secrets = secrets
         self._now = now
         self._routes = routes
-        self._conditionals: dict[str, Conditional] = {}
+        self.validators: dict[str, Validator] = {}  # by part, of the answers that came
         tried = [name for name in previous.memory.turns if name in seed.parts]
         self.turns = [*(name for name in seed.parts if name not in tried), *tried]
 
-    async def within(self, seconds: float) -> Any:
-        """The data, or Unchanged; or, by part, those or the exception that it raised."""
-        try:
-            if self._seed.fetch is None:
-                return await self._parts(time.monotonic() + seconds)
-            log = SeedLog(self._seed.name)
-            return await self._call(WHOLE, Http(self._routes, seconds, log), seconds, log)
-        finally:
-            await self._routes.close()
+    async def whole(self, seconds: float) -> Fetched | NotModified:
+        """Return the answer of a seed without parts, or raise what its function raised."""
+        async with aclosing(self._routes):
+            return await self._call(WHOLE, Http(self._routes, seconds, SeedLog(self._seed.name)))
 
-    async def _parts(self, deadline: float) -> dict[str, Any]:
-        answers: dict[str, Any] = {}
+    async def parts(self, seconds: float) -> dict[str, Answer]:
+        """Return each part's answer."""
+        answers: dict[str, Answer] = {}
         crowded_out = set()
-        waiting = deque(self.turns)
+        waiting, deadline = deque(self.turns), time.monotonic() + seconds
 
         async def work() -> None:
             while waiting:
                 # Its share leaves as much for each round of parts that must still follow it.
-                seconds = (deadline - time.monotonic()) / math.ceil(len(waiting) / PARTS_AT_ONCE)
+                share = (deadline - time.monotonic()) / math.ceil(len(waiting) / PARTS_AT_ONCE)
                 name = waiting.popleft()
-                log = SeedLog(f"{self._seed.name}/{name}")
-                http = Http(self._routes, seconds, log)
+                http = Http(self._routes, share, SeedLog(f"{self._seed.name}/{name}"))
                 try:
-                    answers[name] = await self._call(name, http, seconds, log)
+                    answers[name] = await self._call(name, http)
                 except Exception as error:
-                    answers[name] = error
+                    answers[name] = part_failed(self._seed, name, error)
                 if http.crowded_out and not http.sent:
                     crowded_out.add(name)
 
-        await asyncio.gather(*(work() for _ in range(min(PARTS_AT_ONCE, len(waiting)))))
+        async with aclosing(self._routes):
+            await asyncio.gather(*(work() for _ in range(min(PARTS_AT_ONCE, len(waiting)))))
         self.turns.sort(key=lambda name: name not in crowded_out)
-        return answers
+        return {name: answers[name] for name in self._seed.parts}
 
-    async def _call(self, part: str, http: Http, seconds: float, log: SeedLog) -> Any:
+    async def _call(self, part: str, http: Http) -> Fetched | NotModified:
         conditional = Conditional(self._previous.validators.get(part), self._now)
-        self._conditionals[part] = conditional
-        run = Run(http, from_ms(self._now), log, self._secrets, self._previous, conditional)
+        run = Run(http, from_ms(self._now), http.log, self._secrets, self._previous, conditional)
+        fetch = self._seed.fetch or self._seed.parts[part]
         try:
-            return await within(seconds, call(self._seed.fetch or self._seed.parts[part], run))
-        except Unchanged as unchanged:
-            return unchanged
+            return Fetched(await within(http.seconds, call(fetch, run)))
+        except Unchanged:
+            return NotModified()
         except Overdue:
             raise FetchError(f"the fetch timed out (timeout: {self._seed.timeout})") from None
-
-    def validators(self, failed: Container[str]) -> dict[str, Validator]:
-        """Those of the answers that were accepted."""
-        found = self._conditionals.items()
-        return {part: c.validator for part, c in found if c.validator and part not in failed}
+        finally:
+            if conditional.validator:
+                self.validators[part] = conditional.validator
 
 
 def fetch_once(
     seed: Seed, fetch: Callable[[Run], Awaitable[Any]], secrets: Secrets, now: int | None = None
 ) -> Any:
-    """Call a function as the seed's fetch would be, with no store and no past."""
+    """Return what a function gives when called as the seed's fetch, with no store and no past."""
 
     async def awaited(run: Run) -> Any:
         return await fetch(run)
 
-    nothing = Previous(seed, [None] * len(Previous.keys(seed)))
     routes = Routes(seed.replace(fetch=awaited), secrets, None)
-    once = Fetch(routes, nothing, secrets, now or int(time.time() * SECOND))
-    return run_blocking(once.within(seed.timeout.ms / SECOND))
+    once = Fetch(routes, Previous(seed), secrets, now or int(time.time() * SECOND))
+    return cast(Fetched, run_blocking(once.whole(seed.timeout.ms / SECOND))).data

@@ -16,7 +16,7 @@ from bestbefore.stores.store import Store
 
 
 def forget(seed: Seed, part: str | None, store: Store, now: int) -> bool:
-    """False if a run holds the lease. The keys of a watched seed's writer are left alone."""
+    """Drop it and return True; False if a run holds the lease. A watched seed's data stays."""
     lease = lease_on(seed, now)
     found = store.acquire(lease, Previous.keys(seed))
     if found is None:
@@ -31,7 +31,7 @@ def forget(seed: Seed, part: str | None, store: Store, now: int) -> bool:
 
 
 def _repeated(store: Store, writes: list[Write]) -> bool:
-    """Whether an earlier try went through, and only its reply was lost."""
+    """Return whether an earlier try went through, and only its reply was lost."""
     values, _ = store.read([writes[0].key])
     return values == [getattr(writes[0], "value", None)]
 

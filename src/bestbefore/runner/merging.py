@@ -1,86 +1,96 @@
 """A run's parts: those that answered, and the last good copies of those that did not."""
 
-from json import JSONDecodeError
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from bestbefore.core import payload
+from bestbefore.core.envelope import PartMeta
 from bestbefore.core.failure import Failure
+from bestbefore.core.observation import Answer, Failed, Fetched, NotModified
 from bestbefore.core.parts import Part, side_by_side
-from bestbefore.core.records import Copy, Failing
+from bestbefore.core.records import Copy
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import listed
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.http.conditional import Unchanged
 from bestbefore.runner.previous import Previous
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.secrets import Secrets
 
-_BUGS = (
-    *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError),
-    *(NameError, RuntimeError, SyntaxError, TypeError, ValueError),
-)
+_LONGEST_PART_ERROR = 300  # characters; every sweep reads one for each failing part
+
+
+def part_failed(seed: Seed, name: str, error: Exception) -> Failed:
+    """Log a part's error, and return it as the part's answer."""
+    log = SeedLog(f"{seed.name}/{name}")
+    log.warning("%s", describe(error))
+    log.debug("it was raised here:", exc_info=error)
+    return Failed(Failure.of(error, one_line(describe(error), _LONGEST_PART_ERROR)))
 
 
 class Merge:
+    """`answers` are the parts' own, once they are checked. `copies` make up the data."""
+
     def __init__(self, seed: Seed, previous: Previous, secrets: Secrets, now: int) -> None:
         self._seed = seed
         self._previous = previous
         self._secrets = secrets
         self._now = now
+        self.answers: dict[str, Answer] = {}
         self.copies: dict[str, Copy] = {}
-        self.failing: dict[str, Failing] = {}
 
-    def take(self, answers: dict[str, Any]) -> None:
-        """Fill the gaps in the answers. Raises if nothing may be published."""
-        fresh, errors = {}, {}
-        unchanged = [name for name, answer in answers.items() if isinstance(answer, Unchanged)]
+    @property
+    def failures(self) -> dict[str, Failure]:
+        return {name: a.failure for name, a in self.answers.items() if isinstance(a, Failed)}
+
+    def combined(self) -> Any:
+        """Return the raw data, with last good copies in the gaps. Raises if there may be none."""
+        fresh = {}
+        unchanged = any(isinstance(answer, NotModified) for answer in self.answers.values())
         known = (self._previous.copies() or {}) if unchanged else {}
-        for name in self._seed.parts:
+        for name, answer in self.answers.items():
             try:
-                if name in unchanged:
+                if isinstance(answer, NotModified):
                     fresh[name] = Copy(known[name].data, self._now)
-                else:
-                    fresh[name] = self._accepted(answers[name])
+                elif isinstance(answer, Fetched):
+                    fresh[name] = self._accepted(answer.data)
             except Exception as error:
-                errors[name] = error
-                self._note(name, error)
-        if not fresh and all(map(_is_ours, errors.values())):
-            raise _all_failed(errors)
-        copies = (self._last_good(list(errors)) if errors else {}) | fresh
-        self.copies = {name: copies[name] for name in self._seed.parts if name in copies}
-        if not self.copies:
-            raise _all_failed(errors)
+                self.answers[name] = part_failed(self._seed, name, error)
+        failures = self.failures
+        if fresh or not all(failure.is_ours_to_fix for failure in failures.values()):
+            copies = (self._last_good(list(failures)) if failures else {}) | fresh
+            self.copies = {name: copies[name] for name in self._seed.parts if name in copies}
+        if self.copies:
+            return self._seed.combine(self.parts())
+        name, first = next(iter(failures.items()))
+        if all(failure.kind == "config" for failure in failures.values()):
+            raise ConfigError(first.message)
+        raise FetchError(f"every part failed; {name}: {first.message}")
 
     def parts(self, *names: str) -> dict[str, Part]:
-        """Decoded anew each time, so that no hook can change a copy."""
+        """Return these parts, or all; decoded anew each time, so that no hook can change a copy."""
         copies = ((name, self.copies[name]) for name in names or self.copies)
         return {n: Part(msgspec.json.decode(c.data), from_ms(c.fetched_at)) for n, c in copies}
 
-    def _accepted(self, answer: Any) -> Copy:
-        if isinstance(answer, Exception):
-            raise answer
-        if answer is None:
-            raise FetchError("the answer is None; does the function return its result?")
-        if not self._seed.allow_empty and self._seed.origin.is_empty(answer):
-            raise FetchError("the answer is empty")
-        return Copy(Raw(self._secrets.encode(answer)), self._now)
+    def described(self) -> dict[str, PartMeta]:
+        """Return when each copy was fetched, and whether it is an allowed empty one."""
+        parts = {name: PartMeta(copy.fetched_at) for name, copy in self.copies.items()}
+        if self._seed.allow_empty:
+            for name, part in self.parts().items():
+                parts[name].empty = self._seed.origin.is_empty(part.data)
+        return parts
 
-    def _note(self, name: str, error: Exception) -> None:
-        record = self._previous.record
-        earlier = record.failing.get(name) if record else None
-        since = min(earlier.since, self._now) if earlier else self._now
-        self.failing[name] = Failing(
-            since, message := one_line(describe(error), 300), Failure.of(error, message)
-        )
-        log = SeedLog(f"{self._seed.name}/{name}")
-        log.warning("%s", describe(error))
-        log.debug("it was raised here:", exc_info=error)
+    def _accepted(self, data: Any) -> Copy:
+        if data is None:
+            raise FetchError("the answer is None; does the function return its result?")
+        if not self._seed.allow_empty and self._seed.origin.is_empty(data):
+            raise FetchError("the answer is empty")
+        return Copy(Raw(self._secrets.encode(data)), self._now)
 
     def _last_good(self, names: list[str]) -> dict[str, Copy]:
+        """Return the stored copies. Raises if a part of `names` is served, but its copy is lost."""
         seed, previous = self._seed, self._previous
         if not seed.origin.keep_data:
             return {}
@@ -103,7 +113,7 @@ class Merge:
         return copies
 
     def _adopted(self, names: list[str], copies: dict[str, Copy]) -> dict[str, Part]:
-        """Parts taken from the served data, where another program wrote it or a copy is lost."""
+        """Return parts of the served data, where another program wrote it or a copy is lost."""
         seed, previous = self._seed, self._previous
         served = previous.meta.parts
         wanted = [n for n in names if served is None or (n in served and n not in copies)]
@@ -113,25 +123,9 @@ class Merge:
         return {n: part for n, part in adopt(previous.data()).items() if n in wanted}
 
     def _side_by_side(self, data: Any) -> dict[str, Part]:
-        """Data that no hook has reshaped can be taken apart without one."""
+        """Return the parts of data that no hook has reshaped, and none of any other."""
         meta = self._previous.meta
         if self._seed.combine is not side_by_side or self._seed.transform or meta.parts is not None:
             return {}
         fetched_at = from_ms(meta.fetched_at or 1)
         return {n: Part(d, fetched_at) for n, d in data.items()} if isinstance(data, dict) else {}
-
-
-def _is_ours(error: Exception) -> bool:
-    """A refused credential, a missing secret or a bug: no publisher's recovery will mend it."""
-    if isinstance(error, FetchError):
-        return error.status in (401, 403)
-    if isinstance(error, JSONDecodeError | UnicodeError):  # ValueErrors that a bad answer causes
-        return False
-    return isinstance(error, (ConfigError, *_BUGS))
-
-
-def _all_failed(errors: dict[str, Exception]) -> Exception:
-    if all(isinstance(error, ConfigError) for error in errors.values()):
-        return next(iter(errors.values()))
-    name, error = next(iter(errors.items()))
-    return FetchError(f"every part failed; {name}: {describe(error)}")

@@ -1,44 +1,35 @@
 """What a job outside bestbefore says of its own run. Its writer's keys are never touched."""
 
-from typing import Any, NamedTuple
-
-from msgspec.structs import replace
+from typing import Any
 
 from bestbefore.core.envelope import Meta
-from bestbefore.core.progress import Content, Extent, follow
-from bestbefore.core.records import Attempt, PublishState, RunRecord
+from bestbefore.core.failure import Failure
+from bestbefore.core.observation import Failed, Fetched, Observation
+from bestbefore.core.records import PublishState, RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.dates.column import WHOLE, Column, Dated
-from bestbefore.dates.moments import SECOND
+from bestbefore.core.state import SeedState, next_state
+from bestbefore.dates.column import Column, Dated
 from bestbefore.dates.single import read_alone
 from bestbefore.errors import ConfigError, StoreError, nearest
-from bestbefore.runner.bookkeeping import advance_noted, commit, recorded
-from bestbefore.runner.learning import learn
+from bestbefore.runner.writes import commit
 from bestbefore.runtime.logs import one_line
 from bestbefore.stores.keys import own_key, report_lock
-from bestbefore.stores.leases import new_lease, wait_for
-from bestbefore.stores.protocol import Write
+from bestbefore.stores.leases import BRIEF_LEASE_MS, new_lease, wait_for
 from bestbefore.stores.store import Store, decoded
 
 _FIELDS = ("recordCount", "newestItemAt", "oldestItemAt", "error")
-_MOST_RECORDS = 10**14
+_MOST_RECORDS = 10**14  # more would not be read back from the store
 
 
-class OutsideReport(NamedTuple):
-    records: int | None
-    dates: list[Dated]
-    error: str | None
-
-
-def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> OutsideReport:
-    """Raises ConfigError, with the reason, for a report that is malformed."""
+def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Failed:
+    """Return what a report says. Raises ConfigError, with the reason, if it is malformed."""
     for name in fields.keys() - _FIELDS:
         raise ConfigError(f"there is no field {name[:100]!r}; {nearest(name[:100], _FIELDS)}")
     records, newest, oldest, error = map(fields.get, _FIELDS)
     if error is not None:
         if not isinstance(error, str) or not error.strip():
             raise ConfigError("error must be text that says what went wrong")
-        return OutsideReport(None, [], one_line(error))
+        return Failed(Failure("answer", message=one_line(error)))
     if records is None and newest is None:
         raise ConfigError("send recordCount or newestItemAt, or error if the job failed")
     if records is not None and (type(records) is not int or not 0 <= records < _MOST_RECORDS):
@@ -55,35 +46,25 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> OutsideReport:
             stamps.append(stamp)
     if stamps and stamps[-1].start > stamps[0].end:
         raise ConfigError("oldestItemAt is later than newestItemAt")
-    return OutsideReport(records, [Dated(newest), Dated(oldest)], None)
+    column = Column(seed.date_parser, now)
+    column.extend([Dated(newest), Dated(oldest)])
+    return Fetched(None, records, column, None if stamps else str(records))
 
 
-def take_report(seed: Seed, told: OutsideReport, store: Store, now: int) -> None:
-    lease = new_lease(report_lock(seed), now, 10 * SECOND)
+def take_report(seed: Seed, report: Fetched | Failed, store: Store, now: int) -> None:
+    """Record a report as the seed's latest run."""
+    lease = new_lease(report_lock(seed), now, BRIEF_LEASE_MS)
     keys = [own_key(seed, "run"), own_key(seed, "memory")]
     found = wait_for(lease, keys, store)
-    earlier = decoded(found[0], RunRecord, keys[0])
+    record = decoded(found[0], RunRecord, keys[0])
     memory = decoded(found[1], PublishState, keys[1]) or PublishState()
-    writes: list[Write] = []
-    if told.error:
-        last = earlier.last if earlier else Attempt("", now, "failed")
+    meta = None
+    if record and (last := record.last).fetched_at:
         meta = Meta(last.fetched_at, last.records, "", last.newest_item_at, last.oldest_item_at)
-        attempt = Attempt(lease.holder, now, "kept" if last.fetched_at else "failed", 0, told.error)
-        record = recorded(seed, earlier, attempt, meta, memory)
-    else:
-        memory = memory if memory.source == seed.fingerprint() else PublishState(seed.fingerprint())
-        column = Column(seed.date_parser, now)
-        column.extend(told.dates)
-        reading = column.readings(memory.readings)[WHOLE]
-        meta = Meta(now, told.records, "", reading.newest, reading.oldest)
-        dated = reading.label or (memory.progress and memory.progress.label)
-        extent = Extent(told.records or 0, reading.oldest, reading.newest)
-        content = Content(extent, reading.label, None if dated else str(told.records))
-        progress = follow(memory.progress, content, now)
-        memory = replace(memory, progress=progress, readings={WHOLE: [reading]})
-        record = recorded(seed, earlier, Attempt(lease.holder, now, "published"), meta, memory)
-        record.warnings = tuple(progress.warnings(content)) if seed.opted_in else ()
-        learn(seed, store, record, earlier, memory)
-        writes = advance_noted(seed, progress, meta)
-    if not commit(seed, store, lease, writes, record, memory):
+    before = SeedState(meta, record, memory)
+    progress = before.memory_for(seed).progress
+    if isinstance(report, Fetched) and progress and progress.label:
+        report = report._replace(digest=None)  # once it has had dates, a new count is no advance
+    after = next_state(seed, before, Observation(lease.holder, 0, report), now)
+    if not commit(seed, store, lease, before, after, []):
         raise StoreError("the store was too slow to take the report; send it again")

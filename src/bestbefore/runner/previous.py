@@ -1,32 +1,31 @@
 """What a run found in the store when it took the lease."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from bestbefore.core.envelope import Envelope, Meta, meta_from, read_meta
 from bestbefore.core.records import Copy, PublishState, RunRecord, Validator
 from bestbefore.core.seed import Seed
+from bestbefore.core.state import SeedState
 from bestbefore.errors import StoreError
 from bestbefore.runtime.logs import log
-from bestbefore.stores.keys import own_key
+from bestbefore.stores.keys import HOLDS_KEY, own_key
 from bestbefore.stores.protocol import Value
 from bestbefore.stores.store import decoded, envelope_in
 
 
 class Previous:
+    """`values` are those of `keys(seed)`. Without them, it stands for a seed that has no past."""
+
     @staticmethod
     def keys(seed: Seed) -> list[str]:
-        return [
-            seed.key,
-            seed.meta_key,
-            own_key(seed, "run"),
-            own_key(seed, "memory"),
-            own_key(seed, "parts"),
-        ]
+        own = own_key(seed, "run"), own_key(seed, "memory"), own_key(seed, "parts")
+        return [seed.key, seed.meta_key, *own, HOLDS_KEY]
 
-    def __init__(self, seed: Seed, values: list[Value]) -> None:
+    def __init__(self, seed: Seed, values: Sequence[Value] = (None,) * 6) -> None:
         self._seed = seed
-        self._value, meta, record, memory, self._copies = values
+        self._value, meta, record, memory, self._copies, self.holds = values
         self.raw_meta = meta if isinstance(meta, bytes) else None
         self.record = decoded(record, RunRecord, own_key(seed, "run"))
         self.memory = decoded(memory, PublishState, own_key(seed, "memory")) or PublishState()
@@ -51,20 +50,19 @@ class Previous:
             return meta
         return (self.envelope and self.raw_meta and read_meta(self.raw_meta)) or Meta()
 
+    @property
+    def state(self) -> SeedState:
+        return SeedState(self.meta if self.envelope else None, self.record, self.memory)
+
     @cached_property
     def validators(self) -> dict[str, Validator]:
-        """Only those that stand for a copy which is still there, and still read the same way."""
-        seed, validators, last = (
-            self._seed,
-            self.memory.validators,
-            self.record and self.record.last,
-        )
-        if not (validators and last and self.envelope and self.memory.source == seed.fingerprint()):
+        """By part; only those for a copy that is still there, and still read the same way."""
+        seed, validators = self._seed, self.memory.validators
+        if not (validators and self.record and self.envelope):
             return {}
-        if (
-            last.fetched_at != self.meta.fetched_at
-            or self.envelope.is_kept != seed.origin.keep_data
-        ):
+        is_ours = self.record.last.fetched_at == self.meta.fetched_at
+        is_kept_alike = self.envelope.is_kept == seed.origin.keep_data
+        if not (is_ours and is_kept_alike and self.memory.source == seed.fingerprint()):
             return {}
         if not seed.parts:
             return validators if self.meta.record_count or seed.allow_empty else {}
@@ -72,12 +70,12 @@ class Previous:
         return {part: validator for part, validator in validators.items() if part in copies}
 
     def copies(self) -> dict[str, Copy] | None:
-        """The last good copy of each part. None if they are there, but cannot be read."""
+        """Return the last good copy of each part; None if they are there, but cannot be read."""
         if self._copies is None:
             return {}
         return decoded(self._copies, dict[str, Copy], own_key(self._seed, "parts"))
 
     def data(self) -> Any:
-        """Raises for a damaged value, which a fetch function must not take for "nothing there"."""
+        """Return the stored data. A damaged value raises, so that it is not taken for none."""
         envelope = self.envelope or envelope_in(self._value, self._seed.key)
         return envelope.data() if envelope else None

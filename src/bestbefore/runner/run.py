@@ -6,39 +6,41 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx2
+import msgspec
 from msgspec.structs import replace
 
 from bestbefore.core.due import is_due
-from bestbefore.core.envelope import Meta
 from bestbefore.core.failure import Failure
-from bestbefore.core.payload import MIB
-from bestbefore.core.records import Attempt, Failing, Outcome, PublishState, RunRecord
+from bestbefore.core.observation import Answer, Failed, Fetched, NotModified, Observation
+from bestbefore.core.records import Outcome, RunRecord
 from bestbefore.core.seed import Seed
+from bestbefore.core.state import SeedState, next_state
 from bestbefore.core.words import listed
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.errors import ConfigError, FetchError, StoreError
 from bestbefore.http.client import Routes
-from bestbefore.runner.bookkeeping import commit, recorded
 from bestbefore.runner.fetching import Fetch
-from bestbefore.runner.learning import learn
+from bestbefore.runner.holds import holds_in, holds_write
+from bestbefore.runner.hooks import Payloads, run_hooks
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
-from bestbefore.runner.publication import Publication, prepare, upkeep
+from bestbefore.runner.writes import commit, copy_writes, upkeep_writes
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_thread, run_blocking, within
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.leases import lease_on, release, renewed
-from bestbefore.stores.protocol import Put, Write
+from bestbefore.stores.protocol import Drop, Put, Write
 from bestbefore.stores.store import Store, check_arguments
 
 T = TypeVar("T")
 
-_LEAST_TIME_FOR_HOOKS = 30
-_SMALL_ANSWER = 20_000  # bytes
+_LEAST_SECONDS_FOR_HOOKS = 30  # a short `timeout` is meant for the network
+_SMALL_ANSWER_BYTES = 20_000  # under this, a thread would cost more than the work
+_MOST_EXTRA_KEYS = 1000  # to keep alive, of those that the seed no longer writes
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ class RunResult:
     records: int | None = None
     misconfigured: bool = field(default=False, repr=False)  # these two are for our own commands
     failed_parts: tuple[str, ...] = field(default=(), repr=False)
+
+
+class _Decision(NamedTuple):
+    state: SeedState
+    writes: list[Write]
+    data: Any  # for the caller
 
 
 def run_seed(
@@ -113,7 +121,7 @@ class OneRun:
         self.record: RunRecord | None = None
 
     async def result(self, *, only_if_due: bool = False) -> RunResult:
-        """Whether it is due is decided under the lease, so that two schedulers run it once."""
+        """Return the result. Due or not is decided under the lease, so two schedulers run once."""
         try:
             keys = Previous.keys(self._seed)
             found = await self._stored(self._store.acquire, self._lease, keys)
@@ -125,6 +133,8 @@ class OneRun:
                 self.record = previous.record
                 await in_thread(release, self._lease, self._store)
                 return RunResult("busy", error="another process has just run it")
+            if only_if_due:  # whoever asks for a run by hand gets one
+                self._routes.hold(holds_in(previous.holds, self._now))
             with renewed(self._lease, self._store):
                 return await self._under_lease(previous)
         except asyncio.CancelledError:
@@ -132,104 +142,113 @@ class OneRun:
             raise
 
     async def _under_lease(self, previous: Previous) -> RunResult:
-        fetch = Fetch(self._routes, previous, self._secrets, self._now)
-        merge = Merge(self._seed, previous, self._secrets, self._now)
+        self._previous = previous
+        self._fetch = Fetch(self._routes, previous, self._secrets, self._now)
+        self._merge = Merge(self._seed, previous, self._secrets, self._now)
         try:
-            raw = await fetch.within(self._time_left())
-            publication = await self._prepare(raw, merge, previous)
-            publication.memory.validators = fetch.validators(merge.failing)
+            decision = await self._decided(await self._fetched())
         except Exception as error:
-            return await in_thread(self._keep, previous, error, merge.failing, fetch.turns)
-        return await self._stored(self._publish, previous, publication, merge.failing, fetch.turns)
+            return await in_thread(self._keep, error)
+        return await self._stored(self._publish, *decision)
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
         return step(*arguments) if self._may_block else await in_thread(step, *arguments)
 
-    def _time_left(self) -> float:
-        """A slow store takes its time out of the fetch's, but never more than half of it."""
+    async def _fetched(self) -> Fetched | NotModified | None:
+        """Return the seed's answer; or None, if the answers are those of its parts."""
         timeout = self._seed.timeout.ms / SECOND
-        return max(timeout - (time.monotonic() - self._started), timeout / 2)
+        # A slow store takes its time out of the fetch's, but never more than half of it.
+        seconds = max(timeout - self._elapsed_ms() / SECOND, timeout / 2)
+        if self._seed.fetch:
+            return await self._fetch.whole(seconds)
+        self._merge.answers = await self._fetch.parts(seconds)
+        return None
 
-    async def _prepare(self, raw: Any, merge: Merge, previous: Previous) -> Publication:
-        seconds = max(self._seed.timeout.ms / SECOND, _LEAST_TIME_FOR_HOOKS)
-        work = partial(prepare, self._seed, raw, merge, previous, self._secrets, self._now)
+    async def _decided(self, answer: Fetched | NotModified | None) -> _Decision:
         # Only a user's hooks can hang, and only a large answer can take long.
-        is_quick = self._seed.origin.hooks_are_ours and 0 < self._routes.received < _SMALL_ANSWER
+        if self._seed.origin.hooks_are_ours and 0 < self._routes.received < _SMALL_ANSWER_BYTES:
+            return self._decide(answer)
+        seconds = max(self._seed.timeout.ms / SECOND, _LEAST_SECONDS_FOR_HOOKS)
         try:
-            publication = work() if is_quick else await within(seconds, in_thread(work))
+            return await within(seconds, in_thread(self._decide, answer))
         except Overdue:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
-        largest = self._store.backend.largest_value
-        for write in publication.writes:
-            if isinstance(write, Put) and len(write.value) > largest:
-                raise FetchError(
-                    f"{write.key} would be {len(write.value) / MIB:.1f} MiB, over the store's limit"
-                    f" of {largest // MIB} MiB; store less, or set keep_data = false"
-                )
-        return publication
 
-    def _publish(
-        self,
-        previous: Previous,
-        publication: Publication,
-        failing: dict[str, Failing],
-        turns: list[str],
-    ) -> RunResult:
-        record = self._record(previous, "published", publication.meta, publication.memory)
-        record.warnings, record.failing = tuple(publication.warnings), failing
-        learn(self._seed, self._store, record, previous.record, publication.memory)
+    def _decide(self, answer: Fetched | NotModified | None) -> _Decision:
+        """Return what to publish, or raise the reason not to."""
+        seed, previous, merge = self._seed, self._previous, self._merge
+        if isinstance(answer, NotModified):
+            assert previous.envelope  # or no validator would have been sent
+            data, payloads = previous.data(), Payloads(previous.envelope.payload, {})
+        else:
+            raw = answer.data if answer is not None else merge.combined()
+            memory = previous.state.memory_for(seed)
+            answer, payloads = run_hooks(seed, raw, merge, memory, self._secrets, self._now)
+            data = answer.data if seed.origin.keep_data else None
+        state = self._next_state(answer)
+        assert state.meta
+        writes = copy_writes(seed, state.meta, payloads, previous.memory.extra_keys)
+        if seed.parts and seed.origin.keep_data:
+            writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(merge.copies)))
+        elif previous.memory.turns:
+            writes.append(Drop(own_key(seed, "parts")))
+        self._store.check_sizes(writes)
+
+        extras, failed = list(payloads.extra_envelopes), merge.failures
+        all_extras = list(dict.fromkeys([*extras, *previous.memory.extra_keys]))
+        state.memory.extra_keys = all_extras[: max(len(extras), _MOST_EXTRA_KEYS)]
+        state.memory.turns = self._fetch.turns
+        state.memory.validators = {
+            p: v for p, v in self._fetch.validators.items() if p not in failed
+        }
+        return _Decision(state, writes, data)
+
+    def _publish(self, state: SeedState, writes: list[Write], data: Any) -> RunResult:
         try:
-            if not self._commit(
-                publication.writes, record, replace(publication.memory, turns=turns)
-            ):
-                return self._overtaken()
-        except StoreError:
-            release(self._lease, self._store)
+            if self._commit(state, writes):
+                records, failed = state.meta.record_count if state.meta else 0, self._merge.failures
+                return RunResult("published", data, None, records, failed_parts=tuple(failed))
+        except StoreError as error:
+            self._keep(error)  # a store that is too full for the data may have room for that
             raise
-        records = publication.meta.record_count
-        return RunResult("published", publication.data, None, records, failed_parts=tuple(failing))
-
-    def _keep(
-        self, previous: Previous, error: Exception, failing: dict[str, Failing], turns: list[str]
-    ) -> RunResult:
-        outcome: Outcome = "kept" if previous.envelope else "failed"
-        problem = describe(error)
-        if failing and problem.startswith("rejected"):
-            first = next(iter(failing.values())).error
-            problem = one_line(f"{problem}, after {listed(list(failing))} failed: {first}")
-        sequel = "the last good copy stands" if previous.envelope else "there is no earlier copy"
-        self._log.warning("%s; %s", problem, sequel)
-        self._log.debug("it was raised here:", exc_info=error)
-        record = self._record(previous, outcome, previous.meta, previous.memory, problem)
-        record.last.failure = Failure.of(error, problem)
-        record.failing = failing
-        gone = [name for name in previous.memory.turns if name not in turns]
-        try:
-            memory = replace(previous.memory, turns=[*turns, *gone])
-            self._commit(upkeep(self._seed, previous), record, memory)
-        except StoreError as trouble:
-            self._log.warning("the failed run could not be recorded: %s", trouble)
-        data = previous.envelope.data() if previous.envelope else None
-        misconfigured = isinstance(error, ConfigError)
-        return RunResult(outcome, data, problem, previous.meta.record_count, misconfigured)
-
-    def _overtaken(self) -> RunResult:
         problem = "the lease lapsed during the run, so nothing was written"
         self._log.warning(problem)
         return RunResult("busy", error=problem)
 
-    def _record(
-        self,
-        previous: Previous,
-        outcome: Outcome,
-        meta: Meta,
-        memory: PublishState,
-        error: str | None = None,
-    ) -> RunRecord:
-        took = round((time.monotonic() - self._started) * SECOND)
-        attempt = Attempt(self._lease.holder, self._now, outcome, took, error)
-        self.record = recorded(self._seed, previous.record, attempt, meta, memory)
-        return self.record
+    def _keep(self, error: Exception) -> RunResult:
+        """Record a failed run, and return its result."""
+        previous, failure = self._previous, Failure.of(error, describe(error))
+        if failure.kind == "rejected" and (parts := self._merge.failures):
+            after = f"after {listed(list(parts))} failed: {next(iter(parts.values())).message}"
+            failure = replace(failure, message=one_line(f"{failure.message}, {after}"))
+        sequel = "the last good copy stands" if previous.envelope else "there is no earlier copy"
+        self._log.warning("%s; %s", failure.message, sequel)
+        self._log.debug("it was raised here:", exc_info=error)
+        state = self._next_state(Failed(failure))
+        turns = list(dict.fromkeys([*self._fetch.turns, *previous.memory.turns]))
+        try:
+            state = state._replace(memory=replace(state.memory, turns=turns))
+            self._commit(state, upkeep_writes(self._seed, previous))
+        except StoreError as trouble:
+            self._log.warning("the failed run could not be recorded: %s", trouble)
+            release(self._lease, self._store)
+        outcome: Outcome = "kept" if previous.envelope else "failed"
+        data, records = previous.envelope and previous.data(), previous.meta.record_count
+        return RunResult(outcome, data, failure.message, records, failure.kind == "config")
 
-    def _commit(self, writes: list[Write], record: RunRecord, memory: PublishState) -> bool:
-        return commit(self._seed, self._store, self._lease, writes, record, memory)
+    def _next_state(self, whole: Answer) -> SeedState:
+        observation = Observation(
+            self._lease.holder, self._elapsed_ms(), whole, self._merge.answers
+        )
+        return next_state(self._seed, self._previous.state, observation, self._now)
+
+    def _commit(self, state: SeedState, writes: list[Write]) -> bool:
+        self.record = state.record
+        assert self.record
+        self.record.host = self._routes.first_host or self.record.host
+        if asked := self._routes.new_holds():
+            writes = [*writes, holds_write(self._store, asked, self._now + self._elapsed_ms())]
+        return commit(self._seed, self._store, self._lease, self._previous.state, state, writes)
+
+    def _elapsed_ms(self) -> int:
+        return round((time.monotonic() - self._started) * SECOND)

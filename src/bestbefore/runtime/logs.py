@@ -10,8 +10,8 @@ from urllib.parse import quote, quote_plus
 
 from bestbefore.errors import BestBeforeError
 
-_SHORTEST_SECRET = 4
-_LONGEST_MESSAGE = 500
+_SHORTEST_SECRET = 4  # characters; a shorter one would match ordinary text
+_LONGEST_MESSAGE = 500  # characters; messages are stored, and sweeps read them
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -20,7 +20,7 @@ _adding = threading.Lock()
 
 
 def spellings(secret: str) -> set[str]:
-    """The forms that a secret takes in URLs, JSON and reprs."""
+    """Return the forms that a secret takes in URLs, JSON and reprs."""
     escaped = quote(secret), quote(secret, safe=""), quote_plus(secret)
     return {secret, *escaped, json.dumps(secret)[1:-1], repr(secret)[1:-1]}
 
@@ -36,7 +36,7 @@ def conceal(secret: str, name: str) -> None:
 
 
 def redact(text: str) -> str:
-    """Take out secrets, and the control characters that would let a source drive a terminal."""
+    """Return text without secrets, or the control characters that could drive a terminal."""
     for secret, shown in _secrets.items():
         text = text.replace(secret, shown)
     return _CONTROL.sub("\ufffd", _PASSWORD_IN_URL.sub("***@", text))
@@ -48,7 +48,7 @@ def one_line(text: str, longest: int = _LONGEST_MESSAGE) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception as one line that is safe to store and show."""
+    """Return an exception as one line that is safe to store and show."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, BestBeforeError):
@@ -65,7 +65,7 @@ def _redact_record(record: logging.LogRecord) -> bool:
 
 
 def guard(name: str) -> logging.Logger:
-    """A logger whose records are redacted before any handler sees them."""
+    """Return a logger whose records are redacted before any handler sees them."""
     logger = logging.getLogger(name)
     logger.addFilter(_redact_record)
     return logger

@@ -16,7 +16,7 @@ CREDENTIAL = re.compile(
 )
 _PARAMETER = re.compile(r"[?&]([^=&]*)=$")
 
-_SHORTEST_IN_DATA = 8
+_SHORTEST_IN_DATA = 8  # characters; a shorter secret could be an ordinary value
 
 
 class Secrets:
@@ -53,7 +53,7 @@ class Secrets:
         return self.cleaned(data)[1]
 
     def cleaned(self, data: Any) -> tuple[Any, bytes]:
-        """The data and its JSON, less any credential that the source has echoed."""
+        """Return the data and its JSON, less any credential that the source has echoed."""
         encoded = payload.encode(data)
         if any(secret.encode() in encoded for secret in self._credentials):
             data = self._scrubbed(payload.decode(encoded))

@@ -1,6 +1,7 @@
 """Running code that may never return, without letting it hold a run or the process's exit."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,8 +13,8 @@ from bestbefore.runtime.logs import describe, log
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_TIME_TO_TIDY_UP = 0.25
-_IDLE_SECONDS = 5
+_TIDY_UP_SECONDS = 0.25  # for cancelled work to close its connections
+_IDLE_SECONDS = 5  # after which a thread without work ends
 
 
 class _Daemons(ThreadPoolExecutor):
@@ -56,6 +57,8 @@ class _Daemons(ThreadPoolExecutor):
 
 
 daemons = _Daemons()
+if hasattr(os, "register_at_fork"):  # a child has none of the idle threads that its parent counts
+    os.register_at_fork(after_in_child=lambda: _Daemons.__init__(daemons))
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
@@ -67,7 +70,7 @@ class Overdue(Exception):
 
 
 async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
-    """Cancel the work at the deadline, and leave it behind if it ignores that."""
+    """Return the work's result, or raise Overdue. Work that ignores a cancel is left behind."""
     task = asyncio.ensure_future(_contained(work))
     try:
         await asyncio.wait([task], timeout=seconds)
@@ -76,7 +79,7 @@ async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
     finally:
         if task.cancel():
             task.add_done_callback(_note_late_error)
-            await asyncio.wait([task], timeout=_TIME_TO_TIDY_UP)
+            await asyncio.wait([task], timeout=_TIDY_UP_SECONDS)
     if task.cancelled():
         raise RuntimeError("the seed's code cancelled itself")
     return task.result()
@@ -105,6 +108,6 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     finally:
         # After Ctrl-C the work itself is among these, and needs a moment to release its lease.
         if stragglers := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
-            loop.run_until_complete(asyncio.wait(stragglers, timeout=4 * _TIME_TO_TIDY_UP))
+            loop.run_until_complete(asyncio.wait(stragglers, timeout=4 * _TIDY_UP_SECONDS))
         loop.run_until_complete(loop.shutdown_asyncgens())
         loop.close()

@@ -26,8 +26,8 @@ from bestbefore.stores.protocol import (
 Command = Sequence[str | bytes | int]
 
 _FORMAT = 1
-_KEYS_AT_ONCE = 1000
-_PASSING = ("LOADING", "BUSY", "TRYAGAIN", "READONLY", "MASTERDOWN", "CLUSTERDOWN")
+_KEYS_AT_ONCE = 1000  # so that no one command holds the server up
+_TRANSIENT_ERRORS = ("LOADING", "BUSY", "TRYAGAIN", "READONLY", "MASTERDOWN", "CLUSTERDOWN")
 
 # Both scripts are given the format key, the lease's key, and then the keys that they work on.
 _GUARD = f"""
@@ -156,7 +156,7 @@ class Keyspace:
     def _execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
         replies = self._transport.execute(commands, seconds)
         for reply in replies:
-            if type(reply) is Unreadable and reply.reason.startswith(_PASSING):
+            if type(reply) is Unreadable and reply.reason.startswith(_TRANSIENT_ERRORS):
                 raise Transient(reply.reason)
         return replies
 

@@ -17,11 +17,12 @@ from bestbefore.stores.keys import run_lock
 from bestbefore.stores.protocol import Lease, Value
 from bestbefore.stores.store import Store
 
-_SHORTEST, _LONGEST = 10 * SECOND, 60 * SECOND
-_PATIENCE = 12  # seconds
+BRIEF_LEASE_MS = 10 * SECOND  # outlasts the first three tries of a call to the store
+LONGEST_LEASE_MS = 60 * SECOND  # how long a killed run may hold up its seed
+_WAIT_SECONDS = 12  # a little over a brief lease, whose holder may have died
 
 
-def new_lease(key: str, now: int, ms: int = _LONGEST) -> Lease:
+def new_lease(key: str, now: int, ms: int = LONGEST_LEASE_MS) -> Lease:
     """Return a lease on a lock's key, not yet taken, that lapses after `ms` unless renewed."""
     suffix = b32encode(os.urandom(5))[:6].decode().lower()
     return Lease(key, f"{now}-{suffix}", ms)
@@ -29,7 +30,7 @@ def new_lease(key: str, now: int, ms: int = _LONGEST) -> Lease:
 
 def lease_on(seed: Seed, now: int) -> Lease:
     """Return a lease for one run. A frequent seed's is short, so a killed run costs few turns."""
-    ms = min(max(seed.schedule.two_runs().ms // 4, _SHORTEST), _LONGEST)
+    ms = min(max(seed.schedule.two_runs().ms // 4, BRIEF_LEASE_MS), LONGEST_LEASE_MS)
     return new_lease(run_lock(seed), now, ms)
 
 
@@ -55,8 +56,8 @@ async def _renew(lease: Lease, store: Store) -> None:
 
 
 def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:
-    """Take a lease that others hold only for a moment."""
-    deadline = time.monotonic() + _PATIENCE
+    """Take a lease that others hold only for a moment, and return the values of `keys`."""
+    deadline = time.monotonic() + _WAIT_SECONDS
     while (found := store.acquire(lease, keys)) is None:
         if time.monotonic() > deadline:
             raise StoreError(f"another process holds {lease.key}; try again")

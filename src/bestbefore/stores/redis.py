@@ -43,7 +43,10 @@ class SocketTransport:
             connection: Any = pool.get_connection()
             try:
                 connection.send_packed_command([b"".join([_pack(tuple(c)) for c in commands])])
-                return [_reply(connection) for _ in commands]
+                replies = [_reply(connection) for _ in commands]
+                if isinstance(replies[0], Unreadable):
+                    connection.disconnect()  # a full Redis counts a refused request until then
+                return replies
             except BaseException:
                 connection.disconnect()  # it may hold replies that would answer the next call
                 raise

@@ -14,6 +14,7 @@ import msgspec
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
 from bestbefore.errors import StoreError
+from bestbefore.stores.keys import LOCK_PREFIX
 from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Size, Value, Write
 
 MEMORY = ":memory:"
@@ -29,9 +30,11 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_FORMAT}",
 )
-_ROWS_AT_ONCE = 100
-_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
-_LIVE = "(expires_at IS NULL OR expires_at > :now)"
+_ROWS_AT_ONCE = 100  # older SQLite takes 999 parameters in a statement
+_TRANSIENT_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_WRONG_CLOCK_MS = 120_000  # twice the longest lease: one that ends later was set by a fast clock
+_LIVE = f"""(expires_at IS NULL OR expires_at > :now
+    AND NOT (expires_at > :now + {_WRONG_CLOCK_MS} AND keys.key GLOB '{LOCK_PREFIX}*'))"""
 _SELECT = f"""
     SELECT {{}} FROM json_each(:keys) AS wanted
     LEFT JOIN keys ON keys.key = wanted.value AND {_LIVE}"""
@@ -49,7 +52,7 @@ class SqliteBackend:
         self._clock = clock
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
-        self._patience = 0.0
+        self._busy_seconds = 0.0
         self._inode: int | None = None
 
     def read(
@@ -131,9 +134,9 @@ class SqliteBackend:
         with self._lock:
             try:
                 db = self._connect(seconds)
-                if seconds != self._patience:
+                if seconds != self._busy_seconds:
                     db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
-                    self._patience = seconds
+                    self._busy_seconds = seconds
                 with db:
                     db.execute(f"BEGIN {mode}")
                     if db.execute("PRAGMA user_version").fetchone() != (_FORMAT,):
@@ -143,7 +146,7 @@ class SqliteBackend:
                 if self._path != MEMORY:
                     self._disconnect()
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                raise (Transient if code in _PASSING else StoreError)(str(error)) from error
+                raise (Transient if code in _TRANSIENT_CODES else StoreError)(str(error)) from error
 
     def _connect(self, seconds: float) -> sqlite3.Connection:
         # An open connection goes on reading a file that was deleted or replaced, so look.
@@ -156,7 +159,7 @@ class SqliteBackend:
             except BaseException:
                 db.close()
                 raise
-            self._connection, self._patience = db, seconds
+            self._connection, self._busy_seconds = db, seconds
             self._inode = None if self._path == MEMORY else os.stat(self._path).st_ino
         return self._connection
 

@@ -8,9 +8,10 @@ import msgspec
 
 from bestbefore.core import retry
 from bestbefore.core.envelope import Envelope, unwrap
+from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
 from bestbefore.core.seed import Seed
-from bestbefore.errors import ConfigError, ReadOnlyStore, StoreError
+from bestbefore.errors import ConfigError, FetchError, ReadOnlyStore, StoreError
 from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.stores.protocol import (
     Backend,
@@ -26,7 +27,7 @@ from bestbefore.stores.protocol import (
 
 T = TypeVar("T")
 
-_FIRST_TIMEOUT = 1.5  # seconds, doubled for each further try: a blip costs a run little
+_FIRST_TIMEOUT_SECONDS = 1.5  # doubled for each further try: a blip costs a run little
 
 
 class Store:
@@ -42,7 +43,7 @@ class Store:
         return self._call("read", self.backend.read, keys, sized)
 
     def entries(self, key: str, kind: type[T], last: int) -> list[T]:
-        """The last entries of a list, oldest first."""
+        """Return the last entries of a list, oldest first."""
         found = self._call(f"read {key}", self.backend.entries, key, last)
         return [entry for value in found if (entry := decoded(value, kind, key)) is not None]
 
@@ -60,12 +61,22 @@ class Store:
         writes = [*writes, Drop(lease.key)]
         return self._call(f"write under {lease.key}", self.backend.write, lease, writes)
 
+    def check_sizes(self, writes: Sequence[Write]) -> None:
+        """Raise FetchError if a value is over the store's limit."""
+        largest = self.backend.largest_value
+        for write in writes:
+            if isinstance(write, Put) and len(write.value) > largest:
+                raise FetchError(
+                    f"{write.key} would be {len(write.value) / MIB:.1f} MiB, over the store's limit"
+                    f" of {largest // MIB} MiB; store less, or set keep_data = false"
+                )
+
     def _call(self, action: str, method: Callable[..., T], *arguments: Any) -> T:
         """Every call goes through here, so none is without retries, and none fails unlogged."""
         tries = 0
         while True:
             try:
-                return method(*arguments, _FIRST_TIMEOUT * 2**tries)
+                return method(*arguments, _FIRST_TIMEOUT_SECONDS * 2**tries)
             except StoreError as error:
                 tries += 1
                 cause, wait = describe(error), None
@@ -92,7 +103,7 @@ class Store:
 
 
 def decoded(value: Value, kind: type[T], key: str) -> T | None:
-    """One of our own records. A damaged one is logged and passed over: the next write mends it."""
+    """Return one of our records, or None. A damaged one is logged; the next write mends it."""
     if value is None:
         return None
     try:

@@ -1,0 +1,37 @@
+"""What one run saw of its source: of the seed as a whole, and of each of its parts."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bestbefore.core.envelope import PartMeta
+from bestbefore.core.failure import Failure
+from bestbefore.dates.column import Column
+
+
+class Fetched(NamedTuple):
+    """An answer. All but `data` is filled in for the whole seed only, once its hooks have run."""
+
+    data: Any
+    records: int | None = None
+    dates: Column | None = None  # None if it has no `content_dates`, or that failed
+    digest: str | None = None  # of undated content, whose every change is an advance
+    warnings: tuple[str, ...] = ()
+    copies: Mapping[str, PartMeta] = {}  # the parts that it is made of, new or carried over
+
+
+class NotModified(NamedTuple):
+    """The source says that the copy which we hold is still its latest."""
+
+
+class Failed(NamedTuple):
+    failure: Failure
+
+
+Answer = Fetched | NotModified | Failed
+
+
+class Observation(NamedTuple):
+    run_id: str
+    duration_ms: int
+    whole: Answer
+    parts: Mapping[str, Answer] = {}

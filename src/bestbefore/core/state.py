@@ -1,0 +1,158 @@
+"""The one step from a seed's state to the next. A run and an outside report both take it."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bestbefore.core.envelope import Meta, PartMeta
+from bestbefore.core.observation import Failed, Fetched, NotModified, Observation
+from bestbefore.core.progress import Content, Extent, follow
+from bestbefore.core.records import Attempt, Failing, PublishState, RunRecord
+from bestbefore.core.rhythm import RECENT_RELEASES
+from bestbefore.core.seed import Seed
+from bestbefore.dates.column import WHOLE, Column, DateSummary
+
+_REMEMBERED_SUMMARIES = 4  # so that an odd answer or two do not make a frozen file look new
+
+
+class SeedState(NamedTuple):
+    """All that is known of a seed, but for its data. `meta` is None if it has no good copy."""
+
+    meta: Meta | None
+    record: RunRecord | None
+    memory: PublishState
+
+    def memory_for(self, seed: Seed) -> PublishState:
+        """Return what earlier runs learnt; nothing, if the seed has another source since."""
+        source = seed.fingerprint()
+        return self.memory if self.memory.source == source else PublishState(source)
+
+
+def next_state(seed: Seed, previous: SeedState, observation: Observation, now: int) -> SeedState:
+    """Return the state after a run. A failed one changes the record alone.
+
+    Raises ConfigError if the dates could be day- or month-first, and nothing says which.
+    """
+    attempt = Attempt(observation.run_id, now, "published", observation.duration_ms)
+    if isinstance(whole := observation.whole, Failed):
+        meta, memory = previous.meta, previous.memory
+        warnings = previous.record.warnings if previous.record else ()
+        attempt.outcome = "kept" if meta else "failed"
+        attempt.error, attempt.failure = whole.failure.message, whole.failure
+    else:
+        meta, memory, warnings = _published(seed, previous, whole, now)
+    if meta:
+        attempt.records, attempt.fetched_at = meta.record_count, meta.fetched_at
+        attempt.newest_item_at, attempt.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
+
+    record = (previous.record or RunRecord(attempt)).followed_by(attempt)
+    record.source, record.settings = seed.fingerprint(), seed.settings_digest()
+    record.warnings, record.failing = warnings, _failing_parts(record, observation, now)
+    if memory.progress:
+        attempt.advanced_at, record.advance_seen = memory.progress.advanced_at, memory.progress.seen
+    return SeedState(meta, record, memory)
+
+
+def _failing_parts(before: RunRecord, observation: Observation, now: int) -> dict[str, Failing]:
+    failing = {}
+    for name, answer in observation.parts.items():
+        if isinstance(answer, Failed):
+            since = min(before.failing[name].since, now) if name in before.failing else now
+            failing[name] = Failing(since, answer.failure.message, answer.failure)
+    return failing
+
+
+def _published(
+    seed: Seed, previous: SeedState, answer: Fetched | NotModified, now: int
+) -> tuple[Meta, PublishState, tuple[str, ...]]:
+    """Return the new copy's meta, what to remember of it, and the warnings about it."""
+    memory = previous.memory_for(seed)
+    if isinstance(answer, NotModified):
+        dates = {part: memory.readings[part][0].at(now) for part in memory.dated_parts}
+        answer = Fetched(None, previous.meta.record_count if previous.meta else None)
+    elif answer.dates:
+        dates = answer.dates.readings(memory.readings, memory.day_first)
+        memory = _remembered(seed, memory, answer.dates, dates)
+    else:
+        dates, memory = {}, replace(memory, dated_parts=[])
+
+    meta = Meta(now, answer.records, seed.source_version)
+    meta.newest_item_at = max((d.newest for d in dates.values() if d.newest), default=None)
+    meta.oldest_item_at = min((d.oldest for d in dates.values() if d.oldest), default=None)
+    if seed.parts or seed.max_part_age:
+        meta.parts = _parts(seed, answer, dates, _earlier_parts(seed, previous, answer), now)
+        # With keep_data = false a failed part has no copy, only its dates.
+        carried = [meta.parts[name].newest_item_at or 0 for name in seed.parts]
+        meta.newest_item_at = max([meta.newest_item_at or 0, *carried]) or None
+    if seed.max_content_age:
+        meta.max_content_age_min = seed.max_content_age.minutes(meta.newest_item_at or now)
+
+    extent = Extent(meta.record_count or 0, meta.oldest_item_at, meta.newest_item_at)
+    label = max((summary.label for summary in dates.values() if summary.label), default=None)
+    content = Content(extent, label, answer.digest)
+    if len(answer.copies) < len(seed.parts) and not seed.origin.keep_data:
+        content = Content(Extent())  # a part is missing, which is no change at the source
+    progress = follow(memory.progress, content, now)
+    meta.advanced_at = progress.advanced_at if seed.max_silence else None
+    warnings = (*answer.warnings, *progress.warnings(content)) if seed.opted_in else ()
+    return meta, replace(memory, progress=progress), warnings
+
+
+def _remembered(
+    seed: Seed, memory: PublishState, column: Column, dates: dict[str, DateSummary]
+) -> PublishState:
+    """Return the memory with this answer's dates added to it."""
+    summaries = dict(memory.readings)
+    for part, new in dates.items():
+        others = [other for other in summaries.get(part, ()) if other.signature != new.signature]
+        summaries[part] = [new, *others][:_REMEMBERED_SUMMARIES]
+    # A report gives only the two ends of its range, which are no rhythm.
+    releases = [] if seed.watched else column.latest(RECENT_RELEASES)
+    return replace(
+        memory,
+        readings=summaries,
+        dated_parts=list(dates),
+        releases=sorted({*memory.releases, *releases})[-RECENT_RELEASES:],
+        first_dates=column.first_dates(),
+        day_first=column.day_first,
+    )
+
+
+def _earlier_parts(seed: Seed, previous: SeedState, answer: Fetched) -> dict[str, PartMeta]:
+    """Return the parts of the served copy, less any that the declaration no longer has."""
+    if previous.meta is None or previous.memory.source != seed.fingerprint():
+        return {}
+    removed = set(previous.memory.turns) - seed.parts.keys()
+    hook_failed = seed.content_dates and answer.data is not None and answer.dates is None
+    return {
+        name: PartMeta(part.fetched_at) if hook_failed else part
+        for name, part in (previous.meta.parts or {}).items()
+        if name not in removed
+    }
+
+
+def _parts(
+    seed: Seed,
+    answer: Fetched,
+    dates: dict[str, DateSummary],
+    earlier: dict[str, PartMeta],
+    now: int,
+) -> dict[str, PartMeta]:
+    """Return the declared parts; and, where each has a budget, the groups of the dates.
+
+    `earlier` keeps a group that has vanished in sight, so that it goes stale.
+    """
+    groups = [name for name in (*dates, *earlier) if name != WHOLE and seed.max_part_age]
+    parts = {}
+    for name in dict.fromkeys([*seed.parts, *groups]):
+        newest = dates[name].newest if name in dates else None
+        if name in answer.copies:
+            part = replace(answer.copies[name], newest_item_at=newest)
+        elif name in dates and name not in seed.parts:
+            part = PartMeta(now, newest)
+        else:
+            part = replace(earlier.get(name, PartMeta()))
+        budget = seed.part_budget(name)
+        part.max_content_age_min = budget.minutes(part.newest_item_at or now) if budget else None
+        parts[name] = part
+    return parts

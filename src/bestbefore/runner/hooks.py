@@ -1,0 +1,105 @@
+"""Running a seed's hooks on what it fetched: its dates, its public form, its count and checks."""
+
+from collections.abc import Iterator, Mapping, Sized
+from typing import Any, NamedTuple
+
+from bestbefore.core.declaration import store_key
+from bestbefore.core.envelope import Meta, header_of, wrap
+from bestbefore.core.observation import Fetched
+from bestbefore.core.progress import digest_without
+from bestbefore.core.records import PublishState
+from bestbefore.core.seed import Seed
+from bestbefore.core.words import counted
+from bestbefore.dates.column import Column, Dated, dated
+from bestbefore.errors import BestBeforeError, ConfigError, Rejected
+from bestbefore.runner.merging import Merge
+from bestbefore.runtime.logs import SeedLog, describe
+from bestbefore.runtime.secrets import Secrets
+
+
+class Payloads(NamedTuple):
+    """What a publish stores, as JSON."""
+
+    data: bytes
+    extra_envelopes: dict[str, bytes]
+
+
+def run_hooks(
+    seed: Seed, raw: Any, merge: Merge, memory: PublishState, secrets: Secrets, now: int
+) -> tuple[Fetched, Payloads]:
+    """Return the answer with its public form as `data`, and what to store. Raises Rejected."""
+    dates, warnings = _read_dates(seed, raw, merge, memory, now)
+    extras = _extra_envelopes(seed, raw, secrets, now)  # before `transform` can change `raw`
+    data = seed.transform(raw) if seed.transform else raw
+    records, digest, encoded = _accepted_count(seed, data), None, b"null"
+    if seed.origin.keep_data or not seed.content_dates:
+        data, encoded = secrets.cleaned(data)
+    if not seed.content_dates:
+        digest, warnings = digest_without(seed.ignore, encoded, in_parts=bool(seed.parts))
+    answer = Fetched(data, records, dates, digest, warnings, merge.described())
+    return answer, Payloads(encoded if seed.origin.keep_data else b"null", extras)
+
+
+def _read_dates(
+    seed: Seed, raw: Any, merge: Merge, memory: PublishState, now: int
+) -> tuple[Column | None, tuple[str, ...]]:
+    """Return the dates; or None, and a warning if that is because the hook failed."""
+    if seed.content_dates is None:
+        return None, ()
+    log = SeedLog(seed.name)
+    # A part that is carried over is read as of its own fetch, so that it cannot ripen.
+    fetched_at = {name: copy.fetched_at for name, copy in merge.copies.items()}
+    now = max(fetched_at.values(), default=now)
+    column = Column(seed.date_parser, now, first_dates=memory.first_dates, fetched_at=fetched_at)
+    try:
+        column.extend(_dates(seed, raw, merge))
+    except BestBeforeError:
+        raise
+    except Exception as error:
+        log.warning("content_dates failed, so nothing is dated: %s", describe(error))
+        return None, (f"content_dates failed: {describe(error)}",)
+    if left_out := column.left_out():
+        reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
+        log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
+    return column, ()
+
+
+def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:
+    assert seed.content_dates
+    dates = seed.content_dates(raw)
+    if seed.parts and seed.max_part_age and not isinstance(dates, Mapping):
+        # The hook does not say which dates are whose, so it is shown one part at a time.
+        dates = {name: seed.content_dates(seed.combine(merge.parts(name))) for name in merge.copies}
+    return dated(dates)
+
+
+def _accepted_count(seed: Seed, data: Any) -> int:
+    if data is None:
+        raise Rejected("the data is None; does the function return its result?")
+    records = seed.count(data)
+    if not isinstance(records, int) or isinstance(records, bool) or records < 0:
+        raise ConfigError(f"it returned {records!r}; return a whole number", setting="count")
+    if not records and not seed.allow_empty:
+        raise Rejected("the answer is empty, with zero records (see allow_empty)")
+    if seed.validate and not seed.validate(data):
+        raise Rejected(f"validate refused the data, with {counted(records, 'record')}")
+    return records
+
+
+def _extra_envelopes(seed: Seed, raw: Any, secrets: Secrets, now: int) -> dict[str, bytes]:
+    envelopes = {}
+    for key, value in (seed.extra_keys(raw) if seed.extra_keys else {}).items():
+        if store_key(key) in (seed.key, seed.meta_key):
+            problem = f"{key!r} is the seed's own key; choose another"
+            raise ConfigError(problem, setting="extra_keys")
+        meta = Meta(now, _extra_count(value), seed.source_version)
+        envelopes[key] = wrap(header_of(meta, seed.schema_version), secrets.encode(value))
+    return envelopes
+
+
+def _extra_count(value: Any) -> int:
+    """Return its records. A mapping with one list, such as `{"items": [...]}`, has that list's."""
+    if isinstance(value, dict):
+        lists = [inner for inner in value.values() if isinstance(inner, list)]
+        value = lists[0] if len(lists) == 1 else value
+    return len(value) if isinstance(value, Sized) and not isinstance(value, str) else 1

@@ -1,0 +1,70 @@
+"""What a run writes, and the one atomic step in which it does so."""
+
+from msgspec.json import encode
+
+from bestbefore.core.envelope import Meta, header_of, meta_ttl, mirror_of, wrap
+from bestbefore.core.records import HISTORY_LIMIT, Advance, Attempt
+from bestbefore.core.seed import Seed
+from bestbefore.core.state import SeedState
+from bestbefore.dates.moments import SECOND
+from bestbefore.runner.hooks import Payloads
+from bestbefore.runner.learning import learnt_silence
+from bestbefore.runner.previous import Previous
+from bestbefore.stores.keys import own_key
+from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Write
+from bestbefore.stores.store import Store
+
+_RUNS_TO_SEARCH = 20  # for our own, after a lost reply; others may have run since
+_FREQUENT_MS = 10 * SECOND  # runs closer than this say little each, and would churn the store
+
+
+def copy_writes(seed: Seed, meta: Meta, payloads: Payloads, earlier_keys: list[str]) -> list[Write]:
+    """Return the writes of a new copy. Extra keys that it no longer has are kept alive."""
+    header, ttl = header_of(meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
+    return [
+        Put(seed.key, wrap(header, payloads.data), ttl),
+        Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
+        *(Put(key, value, ttl) for key, value in payloads.extra_envelopes.items()),
+        *(Keep(key, ttl) for key in earlier_keys if key not in payloads.extra_envelopes),
+    ]
+
+
+def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
+    """Return a failed run's writes: they keep the last good copy alive, and its meta true to it."""
+    if previous.envelope is None:
+        return []
+    ttl = seed.ttl.ms if seed.ttl else None
+    writes: list[Write] = [Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)]
+    if header := previous.envelope.header:
+        mirror = mirror_of(header, replacing=previous.raw_meta)
+        if mirror != previous.raw_meta:
+            return [*writes, Put(seed.meta_key, mirror, meta_ttl(ttl))]
+    return [*writes, Keep(seed.meta_key, meta_ttl(ttl))]
+
+
+def commit(
+    seed: Seed, store: Store, lease: Lease, before: SeedState, after: SeedState, writes: list[Write]
+) -> bool:
+    """Store the new state with `writes`, and release the lease.
+
+    Returns False if the lease had lapsed, and nothing was written.
+    """
+    record, runs, advances = after.record, own_key(seed, "runs"), own_key(seed, "advances")
+    assert record
+    last, is_frequent = record.last, seed.schedule.two_runs().ms < 2 * _FREQUENT_MS
+    limit = HISTORY_LIMIT // 10 if is_frequent else HISTORY_LIMIT
+    writes = [
+        *writes,
+        Put(own_key(seed, "memory"), encode(after.memory)),
+        Append(runs, encode(last), limit),
+    ]
+    if not record.failures:
+        record.learnt = learnt_silence(seed, store, before, after)
+        if record.advance_seen and last.advanced_at == last.at:
+            writes.append(Append(advances, encode(Advance(last.at, last.newest_item_at)), limit))
+        if before.memory.progress and before.memory.source != after.memory.source:
+            writes.append(Drop(advances))  # they were another source's
+    if store.commit(lease, [*writes, Put(own_key(seed, "run"), encode(record))]):
+        return True
+    # The lease is gone too if an earlier try went through and only its reply was lost.
+    return any(run.id == lease.holder for run in store.entries(runs, Attempt, _RUNS_TO_SEARCH))
