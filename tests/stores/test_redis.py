@@ -29,7 +29,7 @@ def test_a_run_costs_two_round_trips_and_a_sweep_one(redis):
 @pytest.mark.parametrize("lost", ["request", "reply"])
 @pytest.mark.parametrize("trip", [1, 2])
 def test_a_real_timeout_changes_no_exit_code(redis, configure, cli, monkeypatch, trip, lost):
-    monkeypatch.setattr(store_module, "_FIRST_TIMEOUT", 0.3)
+    monkeypatch.setattr(store_module, "_FIRST_TIMEOUT_SECONDS", 0.3)
     configure('[seeds.it]\njson = "it.json"').with_name("it.json").write_text("[1]")
     with Relay(redis.port).serving() as relay:
         relay.lose[trip] = lost
