@@ -10,9 +10,10 @@ if TYPE_CHECKING:
 
 
 def expect(answer: Any, *steps: str | int) -> Any:
-    """What lies at these steps into an answer. An error sent with status 200 has nothing there.
+    """Return what lies at these keys and indexes of an answer, or raise FetchError.
 
-    The message quotes generously: it is cut short later, once its secrets have been taken out.
+    That catches an error sent with status 200. The message quotes generously: it is cut short
+    later, once its secrets have been taken out.
     """
     found = answer
     try:
@@ -26,11 +27,12 @@ def expect(answer: Any, *steps: str | int) -> Any:
 
 
 async def stored(run: "Run", field: str) -> Any:
+    """Return a field of the last published data, or {} if there is none."""
     return (await run.previous() or {}).get(field) or {}
 
 
 def refuse_partial(what: str, now: Sized, before: Sized, share: float = 0.9) -> None:
-    """A reply with a fraction of the stored copy's records must not replace it."""
+    """Raise FetchError if a reply has less than `share` of the stored copy's records."""
     if len(now) < len(before) * share:
         raise FetchError(
             f"rejected: a partial reply, with {len(now)} {what} against {len(before)} before;"
@@ -39,6 +41,7 @@ def refuse_partial(what: str, now: Sized, before: Sized, share: float = 0.9) -> 
 
 
 def either_secret(run: "Run", name: str, older_name: str) -> str:
+    """Return a secret under its name or its older one. If unset, the error gives the newer."""
     try:
         return run.secret(name)
     except ConfigError as missing:

@@ -8,7 +8,7 @@ from bestbefore.catalog._values import link, ms
 if TYPE_CHECKING:
     from bestbefore import Run
 
-_HOUR = 3_600_000
+_HOUR_MS = 3_600_000
 
 
 async def headlines(url: str, run: "Run") -> list[dict[str, Any]]:
@@ -18,10 +18,10 @@ async def headlines(url: str, run: "Run") -> list[dict[str, Any]]:
 
 
 def headline(item: dict[str, Any], run: "Run") -> dict[str, Any]:
-    """A feed's item with `publishedAt`, which is None if it is undated or from the future."""
+    """Return an item with `publishedAt`: epoch ms, or None if undated or in the future."""
     at, now = read_date(item["date"]), ms(run.now)
-    if at and at > now + _HOUR:
-        at = now if at < now + 24 * _HOUR and ":" not in item["date"] else None  # a bare "today"
+    if at and at > now + _HOUR_MS:
+        at = now if at < now + 24 * _HOUR_MS and ":" not in item["date"] else None  # a bare "today"
     return item | {"link": link(item["link"]), "summary": item["summary"][:300], "publishedAt": at}
 
 

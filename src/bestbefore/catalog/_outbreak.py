@@ -30,16 +30,14 @@ def outbreak(source: str, title: str, link: str, summary: str, date: Any, now: i
     disease, location = split.groups() if (split := _LAST_DASH.fullmatch(title)) else (title, "")
     if source != "WHO" and (named := _DISEASE.search(f"{title} {summary}")):
         disease = named[0].capitalize() if named[0].islower() else named[0]
+    levels = (level for level, words in _LEVELS.items() if words.search(f"{title} {summary}"))
     own_date = read_date(date)
     return {
         "id": sha256(f"{source} {link} {title} {summary}".encode()).hexdigest()[:16],
         "disease": disease.strip(),
         "location": location.strip(),
         "countryCode": country_in(location or title),
-        "alertLevel": next(
-            (level for level, words in _LEVELS.items() if words.search(f"{title} {summary}")),
-            "watch",
-        ),
+        "alertLevel": next(levels, "watch"),
         "summary": (summary or title)[:300],
         "sourceUrl": link if link.startswith(("https://", "http://")) else "",
         "sourceName": source,

@@ -1,7 +1,6 @@
 """Disease outbreaks, merged from the WHO, two news feeds and ThinkGlobalHealth."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ from bestbefore import FetchError, Part, Seed, feed_dates, read_date, read_feed
 from bestbefore.catalog._countries import country_in
 from bestbefore.catalog._outbreak import Outbreak, mentions_illness, number, outbreak
 from bestbefore.catalog._think_global_health import alerts_in
-from bestbefore.catalog._values import ms
+from bestbefore.catalog._values import from_ms, ms
 
 if TYPE_CHECKING:
     from bestbefore import Run
@@ -29,7 +28,7 @@ BUNDLE = (
     "https://raw.githubusercontent.com/thinkglobalhealth/disease_tracker/master/index_bundle.js"
 )
 
-DAY = 86_400_000
+DAY_MS = 86_400_000
 MOST_ALERTS, MOST_OTHERS = 150, 50
 
 
@@ -60,11 +59,14 @@ async def news(source: str, run: "Run") -> list[Outbreak]:
 
 
 async def tracker(run: "Run") -> list[Outbreak]:
-    """The 90 days up to its own newest alert, so that a stall shows as old and not as nothing."""
+    """Return the alerts of the 90 days up to the tracker's own newest one.
+
+    Counting from there makes a stall show as old alerts, and not as none.
+    """
     now = ms(run.now)
     days = [(_day(alert), alert) for alert in alerts_in((await run.http.get(BUNDLE)).text)]
-    newest = max((day for day, _ in days if day and day < now + 2 * DAY), default=now)
-    recent = [(day, alert) for day, alert in days if day is None or day >= newest - 90 * DAY]
+    newest = max((day for day, _ in days if day and day < now + 2 * DAY_MS), default=now)
+    recent = [(day, alert) for day, alert in days if day is None or day >= newest - 90 * DAY_MS]
     recent.sort(key=lambda pair: -(pair[0] or 0) if (pair[0] or 0) <= newest else 0)
     alerts = {(item := _alert(alert, day, now))["id"]: item for day, alert in recent}
     return list(alerts.values())[:MOST_ALERTS]
@@ -76,10 +78,10 @@ def _day(alert: dict[str, str]) -> int | None:
 
 def _alert(alert: dict[str, str], day: int | None, now: int) -> Outbreak:
     disease, place = alert.get("diseases", ""), alert.get("place_name", "")
-    written = day and str(datetime.fromtimestamp(day // 1000, UTC).date())
+    written = day and str(from_ms(day).date())
     link, summary = alert.get("link", ""), alert.get("summary", "")
     item = outbreak(TRACKER, f"{disease} – {place} {written}", link, summary, written, now)
-    if day and now < day < now + DAY:  # today's alerts are not from tonight
+    if day and now < day < now + DAY_MS:  # today's alerts are not from tonight
         item["publishedAt"] = now
     return item | {
         "disease": disease,
@@ -105,26 +107,27 @@ def combine(parts: Mapping[str, Part]) -> dict[str, Any]:
 
 
 def adopt(stored: dict[str, Any]) -> dict[str, Part]:
-    """From another writer's payload, in which a date near the time of its run was invented."""
+    """Return the parts in another writer's payload.
+
+    A date within an hour of that writer's run was made up by it, and counts as missing.
+    """
     fetched_at = read_date(stored.get("fetchedAt")) or 0
     parts: dict[str, Part] = {}
     for item in stored.get("outbreaks", []):
-        invented = not fetched_at or item["publishedAt"] > fetched_at - DAY // 24
+        invented = not fetched_at or item["publishedAt"] > fetched_at - DAY_MS // 24
         date = None if invented else item["publishedAt"]
         helpers = {"_publishedAtIsSynthetic": invented, "_originalPublishedMs": date}
-        part = Part([], datetime.fromtimestamp(fetched_at / 1000, UTC))
-        parts.setdefault(item["sourceName"], part).data.append(
-            item | helpers | {"_writtenDate": date}
-        )
+        part = parts.setdefault(item["sourceName"], Part([], from_ms(fetched_at)))
+        part.data.append(item | helpers | {"_writtenDate": date})
     return parts
 
 
 def merged(items: list[Outbreak], fetched_at: int) -> dict[str, Any]:
-    """All the tracker's alerts, and the newest other report of each disease in each country."""
+    """Return the tracker's alerts, and the newest other report per disease and country."""
 
     def recency(item: Outbreak) -> int:  # no undated or future item may displace a dated one
         own_date = item["_originalPublishedMs"] or 0
-        return own_date if own_date < fetched_at + DAY else 0
+        return own_date if own_date < fetched_at + DAY_MS else 0
 
     reports = [
         item
@@ -150,6 +153,7 @@ def merged(items: list[Outbreak], fetched_at: int) -> dict[str, Any]:
 
 
 def own_dates(data: dict[str, Any]) -> dict[str, Any]:
+    """Return by source the dates that publishers gave, and none that we filled in."""
     items: dict[str, list[Any]] = {}
     for item in data["_reports"]:
         date = None if item["_publishedAtIsSynthetic"] else item["_writtenDate"]

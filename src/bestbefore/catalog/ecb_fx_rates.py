@@ -28,6 +28,7 @@ async def fetch(run: "Run") -> dict[str, Any]:
 
 
 def latest(by_day: dict[str, float]) -> dict[str, Any]:
+    """Return the newest rate, with its date and its change from the day before."""
     days = sorted(by_day)[-2:]
     change = by_day[days[-1]] - by_day[days[0]]
     return {"rate": by_day[days[-1]], "date": days[-1], "change1d": round(change, 6)}

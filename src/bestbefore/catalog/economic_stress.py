@@ -28,7 +28,7 @@ GSCPI = (
 
 
 async def supply_chain(run: "Run") -> list[dict[str, Any]]:
-    """A row for each month and a column for each revision, of which the last one counts."""
+    """Return the GSCPI's months, newest first, each with its last revision."""
     run.secret("FRED_API_KEY")  # without it there is no index, and the whole run should say so
     text = (await run.http.get(GSCPI)).text
     rows: list[dict[str, Any]] = []
@@ -42,6 +42,7 @@ async def supply_chain(run: "Run") -> list[dict[str, Any]]:
 
 
 def component(name: str, part: Part | None) -> dict[str, Any]:
+    """Return one series' latest value and its score from 0 to 100."""
     label, weight, calm, stressed = COMPONENTS[name]
     fields = {"id": name, "label": label, "weight": weight}
     if part is None:
@@ -52,6 +53,7 @@ def component(name: str, part: Part | None) -> dict[str, Any]:
 
 
 def index(parts: Mapping[str, Part]) -> dict[str, Any]:
+    """Return the weighted mean of the scores that are present, with its components."""
     components = [component(name, parts.get(name)) for name in COMPONENTS]
     present = [one for one in components if "missing" not in one]
     total = sum(one["score"] * one["weight"] for one in present)

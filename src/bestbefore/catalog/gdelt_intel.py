@@ -1,12 +1,11 @@
 """Six topics from GDELT's DOC API, each with its latest articles and two timelines."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Part, Seed, read_date
-from bestbefore.catalog._values import iso, link
+from bestbefore.catalog._values import from_ms, iso, link
 
 if TYPE_CHECKING:
     from bestbefore import Run
@@ -79,10 +78,8 @@ def adopt(stored: dict[str, Any]) -> dict[str, Part]:
     for topic in stored.get("topics", []):
         if articles := topic.get("articles"):
             seen = max(read_date(article.get("date")) or 0 for article in articles)
-            fetched_at = (read_date(topic.get("fetchedAt")) or seen) / 1000
-            parts[topic["id"]] = Part(
-                {"articles": articles}, datetime.fromtimestamp(fetched_at, UTC)
-            )
+            fetched_at = from_ms(read_date(topic.get("fetchedAt")) or seen)
+            parts[topic["id"]] = Part({"articles": articles}, fetched_at)
     return parts
 
 

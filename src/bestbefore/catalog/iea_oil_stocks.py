@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bestbefore import Run
 
 API = "https://api.iea.org/netimports"
-OBLIGATION, MOST_PLAUSIBLE = 90, 500  # days
+OBLIGATION_DAYS, MOST_PLAUSIBLE_DAYS = 90, 500  # of net imports; members must hold 90
 
 
 async def fetch(run: "Run") -> dict[str, Any]:
@@ -29,16 +29,17 @@ async def fetch(run: "Run") -> dict[str, Any]:
 
 def member(row: dict[str, Any]) -> dict[str, Any]:
     total = number(row.get("total"))
-    days = None if total is None or total > MOST_PLAUSIBLE else round(total)
+    days = None if total is None or total > MOST_PLAUSIBLE_DAYS else round(total)
     return {
         "iso2": country_in(row["countryName"]),
         "daysOfCover": days,
         "netExporter": row.get("total") == "Net Exporter",
-        "belowObligation": days is not None and days < OBLIGATION,
+        "belowObligation": days is not None and days < OBLIGATION_DAYS,
     }
 
 
 def side_keys(data: dict[str, Any]) -> dict[str, Any]:
+    """Return the extra keys to publish: a ranking, and one for each member."""
     when = {"dataMonth": data["dataMonth"], "updatedAt": data["updatedAt"]}
     ranked = sorted(data["members"], key=lambda one: -(one["daysOfCover"] or 0))
     below = [one["iso2"] for one in ranked if one["belowObligation"]]

@@ -53,11 +53,12 @@ async def fetch(run: "Run") -> dict[str, Any]:
 
 
 def having(field: str, countries: dict[str, Any]) -> list[str]:
+    """Return the countries that have a value for this field."""
     return [country for country, row in countries.items() if row.get(field) is not None]
 
 
 def current(table: dict[str, dict[int, float]], this_year: int) -> dict[str, Any] | None:
-    """Each field's value for this year, or else for one of the two before."""
+    """Return each field's value for this year, or else for one of the two before."""
     recent = (this_year, this_year - 1, this_year - 2)
     years = {f: year for f in table if (year := next((y for y in recent if y in table[f]), None))}
     if not years:

@@ -33,7 +33,7 @@ async def fetch(run: "Run") -> dict[str, Any]:
 
 
 def total(series: dict[str, dict[int, float]], year: int) -> dict[str, Any]:
-    """At the newest year that all of a country's series have reached."""
+    """Return a country's shares and their sum, in percent, for one year."""
     shares = {f"{share}Share": series[share][year] if share in series else 0.0 for share in SHARES}
     newest = {share: max(series[share]) if share in series else None for share in SHARES}
     return {"value": min(sum(shares.values()), 100), "year": year, **shares, "sourceYears": newest}

@@ -40,7 +40,7 @@ def digest(parts: Mapping[str, Part]) -> dict[str, Any]:
             for item in newest_first(part.data)[:PER_FEED]
         ]
     latest = max(part.fetched_at for part in parts.values())
-    statuses = {name: trouble(parts.get(name), latest) for name in FEEDS}
+    statuses = {name: feed_status(parts.get(name), latest) for name in FEEDS}
     return {
         "categories": {c: {"items": newest_first(i)[:PER_CATEGORY]} for c, i in items.items()},
         "feedStatuses": {name: status for name, status in statuses.items() if status},
@@ -48,7 +48,8 @@ def digest(parts: Mapping[str, Part]) -> dict[str, Any]:
     }
 
 
-def trouble(part: Part | None, latest: object) -> str | None:
+def feed_status(part: Part | None, latest: object) -> str | None:
+    """Return what is wrong with a feed, in the payload's words, or None."""
     if part is None:
         return "empty"
     if part.fetched_at != latest:

@@ -26,7 +26,7 @@ REGIONS = {  # west, south, east, north
     "Turkey": "26,36,45,42",
 }
 DAYS = 2  # 1 is the UTC day so far, which is empty for some hours after midnight
-MOST = 15_000
+MOST_FIRES = 15_000
 
 Fire = list[Any]  # as short as can be, since each satellite's last good copy is stored too
 
@@ -58,12 +58,13 @@ def fire(row: dict[str, str], region: str) -> Fire:
 
 
 def newest(fires: list[Fire]) -> list[Fire]:
-    """One for each time and position: the regions overlap."""
+    """Return the newest fires, one for each time and position, since the regions overlap."""
     distinct = {tuple(one[:3]): one for one in reversed(fires)}
-    return sorted(distinct.values(), key=lambda one: -one[0])[:MOST]
+    return sorted(distinct.values(), key=lambda one: -one[0])[:MOST_FIRES]
 
 
 def detection(one: Fire) -> dict[str, Any]:
+    """Return a fire in the form that is published."""
     at, latitude, longitude, frp, brightness, satellite, region, day_night, confidence = one
     if (percent := number(confidence)) is not None:  # as MODIS gives it
         confidence = "l" if percent < 30 else "n" if percent < 80 else "h"

@@ -49,7 +49,11 @@ def build() -> App:
 
 
 def invoke(arguments: Sequence[str]) -> int:
-    """0: fine. 1: a problem was found. 2: wrong usage or configuration. 3: out of reach."""
+    """Run a command, and return its exit code.
+
+    0: fine. 1: a problem was found. 2: wrong usage or configuration. 3: the store or a source is
+    out of reach.
+    """
     try:
         code: int = build()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

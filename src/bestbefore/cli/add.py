@@ -40,12 +40,12 @@ def add(
     before = read_file(path) if path.exists() else ""
     taken = ConfigFile(path, parse_toml(before, path), os.environ).by_name
     if source in catalog.NAMES:
-        name = _free(name or catalog.built_in(source).name, taken)
+        name = _unused_name(name or catalog.built_in(source).name, taken)
         table, note, wanted = {"use": source} | settings.given(), "", {}
     elif re.fullmatch(r"\w+", source) and not (settings.kind or Path(source).exists()):
         raise ConfigError(f"{source!r} is no file or built-in; {nearest(source, catalog.NAMES)}")
     else:
-        name = _free(name or _name_for(source), taken)
+        name = _unused_name(name or _name_for(source), taken)
         finding = look(source, settings, common)
         if not finding.records:
             raise Unusable("it has no records, so there is nothing to go by")
@@ -59,8 +59,9 @@ def add(
         wanted = credentials.wanted
 
     text = _as_toml(name, table, note)
-    addition = "\n" * (2 - min(len(before) - len(before.rstrip("\n")), 2)) * bool(before) + text
-    ConfigFile(path, parse_toml(before + addition, path), os.environ)
+    line_ends = len(before) - len(before.rstrip("\n"))
+    addition = "\n" * max(2 - line_ends, 0) + text if before else text  # after one blank line
+    ConfigFile(path, parse_toml(before + addition, path), os.environ)  # raises if invalid
     append(path, addition)
     say(f"Added to {path}:\n", "bold")
     say(redact(text))
@@ -69,14 +70,14 @@ def add(
     say(f"Next: bestbefore run {name} && bestbefore status")
 
 
-def _free(name: str, taken: dict[str, Any]) -> str:
+def _unused_name(name: str, taken: dict[str, Any]) -> str:
     if name in taken:
         raise ConfigError(f"there is a seed {name!r} already; choose another --name")
     return name
 
 
 def _name_for(source: str) -> str:
-    """A file's own name; or a site's, and its last word unless that says nothing."""
+    """Return a seed's name from a file's name, or from a URL's site and last telling words."""
     try:
         url = urlsplit(re.sub(r"\$\{\w+\}", "", source))
     except ValueError:
@@ -89,7 +90,7 @@ def _name_for(source: str) -> str:
 
 
 def _from_folder(place: Any, folder: Path) -> Any:
-    """Paths in the file start from its own folder, and those on the command line from here."""
+    """Return a place with its relative path restated to start from the file's folder."""
     if not isinstance(place, str) or folder == Path.cwd():
         return place
     scheme, path = re.findall(r"^(sqlite:///)?(.*)", place, re.DOTALL)[0]
@@ -98,6 +99,7 @@ def _from_folder(place: Any, folder: Path) -> Any:
 
 
 def _as_toml(name: str, table: dict[str, Any], note: str) -> str:
+    """Return the seed's table, with `note` as a comment above the first budget."""
     lines = [f"[seeds.{tomlkit.key(name).as_string()}]"]
     for setting, value in table.items():
         if note and setting.startswith("max_"):

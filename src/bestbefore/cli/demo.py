@@ -31,7 +31,8 @@ def demo(*, serve: bool = False, port: int = 8000, common: Common = COMMON) -> N
     if not common.verbose:
         log.setLevel(logging.ERROR)  # each scene's report shows what the log would
     if serve:
-        return _serve(port)
+        _serve(port)
+        return
     _narrate("Fetched recently is not the same as fresh.", "bold")
     _narrate(
         "This is the real code, with a pretend clock and a local publisher of made up content."
@@ -51,7 +52,6 @@ def demo(*, serve: bool = False, port: int = 8000, common: Common = COMMON) -> N
     _narrate("Then: bestbefore run && bestbefore status")
     _narrate("Or let it write those lines, budget and all: bestbefore add URL")
     _narrate("To see the dashboard first: bestbefore demo --serve")
-    return None
 
 
 def _serve(port: int) -> None:

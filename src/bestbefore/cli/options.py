@@ -33,6 +33,7 @@ class Common:
 
     @contextmanager
     def loaded(self, *, timestamps: bool = False) -> Iterator[Config]:
+        """Start logging, and yield the configuration with its store open."""
         self.start_logging(timestamps=timestamps)
         config = load_config(self.config)
         if self.store:
@@ -60,7 +61,7 @@ class _ToStandardError(logging.Handler):
 
 
 def moment(text: str | None) -> datetime | None:
-    """The value of `--at`."""
+    """Return the time that `--at` gives, or None without it."""
     if text is None:
         return None
     if (ms := read_date(text)) is None:

@@ -21,7 +21,7 @@ from bestbefore.probe.credentials import Credentials
 from bestbefore.runtime.logs import one_line
 from bestbefore.runtime.secrets import Secrets
 
-_BARS, _WIDTH = "▁▂▃▄▅▆▇█", 60
+_BARS, _CHART_COLUMNS = "▁▂▃▄▅▆▇█", 60
 
 
 def _flag(help: str, *names: str) -> Parameter:
@@ -35,9 +35,7 @@ class Settings:
 
     kind: Annotated[Literal["feed", "json", "table", "sql", "command"] | None, _flag("")] = None
     items: Annotated[str | None, _flag("JMESPath to the items.")] = None
-    date: Annotated[list[str] | None, _flag("A field or a column; repeat it to join columns.")] = (
-        None
-    )
+    date: Annotated[list[str] | None, _flag("A field or column; repeat to join columns.")] = None
     value: Annotated[str | None, _flag("The column without which a row does not count.")] = None
     layout: Annotated[Literal["long", "wide", "grid"] | None, _flag("")] = None
     sheet: Annotated[str | None, _flag("A name or a position.")] = None
@@ -52,13 +50,13 @@ class Settings:
     timeout: Annotated[str | None, _flag("Default: 150s.")] = None
 
     def given(self) -> dict[str, Any]:
+        """Return the options that were given, as the settings of a seed's table."""
         given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "kind"}
         given["date"] = self.date[0] if self.date and len(self.date) == 1 else self.date
         where = _pairs("--where", self.where, "=")
         given["where"] = {name: v if len(v) > 1 else v[0] for name, v in where.items()}
-        given["headers"] = {
-            n: ", ".join(v) for n, v in _pairs("--header", self.headers, ":=").items()
-        }
+        headers = _pairs("--header", self.headers, ":=")
+        given["headers"] = {name: ", ".join(values) for name, values in headers.items()}
         return {name: value for name, value in given.items() if value}
 
 
@@ -66,6 +64,7 @@ GUESSED = Settings()
 
 
 def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, list[str]]:
+    """Return the values by name, splitting each text at the first of the `marks`."""
     pairs: dict[str, list[str]] = {}
     for text in texts or ():
         if not (cuts := [text.index(mark) for mark in marks if mark in text]):
@@ -75,6 +74,7 @@ def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, list[str
 
 
 def look(source: str, settings: Settings, common: Common) -> Finding:
+    """Probe a source. Raise Unusable if it answers with nothing that can be read."""
     common.start_logging()
     mirror = load_config(common.config).url("mirror") if common.config.exists() else None
     try:
@@ -134,9 +134,9 @@ def describe(finding: Finding) -> None:
         line("", f"or, with --date {shlex.quote(str(date))}: {_aged(newest)}")
     if len(finding.releases) > 2:
         start = finding.releases[0]
-        line("Rhythm", _rhythm(finding.releases))
+        line("Rhythm", _bar_chart(finding.releases))
         span = f"{from_ms(start):%Y-%m-%d}, the last {counted(len(finding.releases), 'date')}"
-        say(f"{'':10}{span:{_WIDTH - 3}}now", "dim")
+        say(f"{'':10}{span:{_CHART_COLUMNS - 3}}now", "dim")
     budgets, why = budgets_for(finding)
     line("Budget", ", ".join(f'{name} = "{value}"' for name, value in budgets.items()))
     line("", why, "dim")
@@ -148,11 +148,11 @@ def _aged(moment: int | None) -> str:
     return f"{iso(moment)}, {roughly(age(moment, _now()) or 0)} old"
 
 
-def _rhythm(releases: list[int]) -> str:
-    """How many dates fall in each stretch of time, up to now."""
-    counts, span = [0] * _WIDTH, max(_now(), releases[-1]) - releases[0] + 1
+def _bar_chart(releases: list[int]) -> str:
+    """Return a line of bars: how many releases fall in each stretch of time up to now."""
+    counts, span = [0] * _CHART_COLUMNS, max(_now(), releases[-1]) - releases[0] + 1
     for release in releases:
-        counts[(release - releases[0]) * _WIDTH // span] += 1
+        counts[(release - releases[0]) * _CHART_COLUMNS // span] += 1
     return "".join(_BARS[(len(_BARS) - 1) * n // max(*counts, 2)] if n else "·" for n in counts)
 
 

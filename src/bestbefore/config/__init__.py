@@ -16,8 +16,8 @@ from bestbefore.runtime.secrets import Secrets
 T = TypeVar("T")
 
 DEFAULT_PATH = Path("bestbefore.toml")
-_CONCURRENCY = 32
-_DAMPING = Budget.parse("1m")
+_DEFAULT_CONCURRENCY = 32
+_DEFAULT_DAMPING = Budget.parse("1m")
 
 
 class ConfigFile:
@@ -33,12 +33,14 @@ class ConfigFile:
         self.seeds = reader.read(document.get("seeds", {}))
         self.targets = self.setting("alerts", read_targets) or []
         self.windows = self.setting("maintenance", read_windows) or []
-        self.damping = self.setting("damping", valid.length) or _DAMPING
+        self.damping = self.setting("damping", valid.length) or _DEFAULT_DAMPING
         self.public = bool(self.setting("public", valid.flag))
-        self.concurrency = self.setting("concurrency", valid.positive_number) or _CONCURRENCY
+        self.concurrency = (
+            self.setting("concurrency", valid.positive_number) or _DEFAULT_CONCURRENCY
+        )
 
     def named(self, names: Sequence[str]) -> list[Seed]:
-        """The seeds of these names; all of them if no name is given."""
+        """Return the seeds of these names, or all of them if no name is given."""
         for name in names:
             if name not in self.by_name:
                 raise ConfigError(f"there is no seed {name!r}; {nearest(name, self.by_name)}")
@@ -49,7 +51,7 @@ class ConfigFile:
         return {seed.name: seed for seed in self.seeds}
 
     def setting(self, name: str, convert: Callable[[Any], T]) -> T | None:
-        """One at the top of the file."""
+        """Return a top-level setting as `convert` checks it, or None if it is not set."""
         try:
             value = self._document.get(name)
             return None if value is None else convert(value)
@@ -57,13 +59,12 @@ class ConfigFile:
             raise error.of(None, name) from None
 
     def text(self, setting: str) -> str | None:
-        """With its variables filled in."""
+        """Return a top-level text, with its variables filled in."""
         return self.setting(setting, lambda value: self.secrets.expand(valid.text(value)))
 
     def url(self, setting: str) -> str | None:
         url = self.text(setting)
         if url and not url.lower().startswith(("http://", "https://")):
-            raise ConfigError(
-                "it must be a URL that starts with http:// or https://", setting=setting
-            )
+            problem = "it must be a URL that starts with http:// or https://"
+            raise ConfigError(problem, setting=setting)
         return url

@@ -20,6 +20,8 @@ SETTINGS = {
 
 
 class _Table:
+    """One `[[alerts]]` or `[[maintenance]]` table. `number` counts from 1, for messages."""
+
     def __init__(self, kind: str, number: int, given: dict[str, Any]) -> None:
         self.number = number
         self._kind = kind
@@ -53,6 +55,7 @@ def _tables(kind: str, value: object) -> Iterator[_Table]:
 
 
 def read_targets(value: object) -> list[Target]:
+    """Return the alert targets. Each is named by its URL, so reordering them changes nothing."""
     targets: list[Target] = []
     for table in _tables("alerts", value):
         url = table.need("url", _url, "${PAGER_URL}")

@@ -28,7 +28,7 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 
 def stamp_of(path: Path) -> object:
-    """Something that changes whenever the file does."""
+    """Return a value that changes whenever the file does, or when it goes missing."""
     try:
         stat = path.stat()
     except OSError as error:
@@ -37,7 +37,7 @@ def stamp_of(path: Path) -> object:
 
 
 def append(path: Path, text: str) -> None:
-    """What is there stays byte for byte, and the addition takes its encoding and line ends."""
+    """Add text to the file, in the file's encoding and line ends. What is there stays as it is."""
     try:
         content = path.read_bytes() if path.exists() else b""
         encoding = encoding_of(content)

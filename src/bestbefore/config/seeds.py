@@ -42,6 +42,8 @@ TOP_SETTINGS = (
 
 @dataclass
 class SeedReader:
+    """Makes seeds from their tables. Paths and imports start from `folder`."""
+
     folder: Path
     secrets: Secrets
     mirror: str | None
@@ -54,6 +56,7 @@ class SeedReader:
         return seeds
 
     def _seed(self, name: str, table: dict[str, Any]) -> Seed:
+        """Return a seed with a source, one that `use` names, or one that is only watched."""
         declared = Declaration(name, dict(table))
         kinds = [kind for kind in ("use", *SOURCES) if kind in table]
         if len(kinds) > 1:
@@ -83,6 +86,7 @@ class SeedReader:
         return seed_with(origin, name, used.changed(changes))
 
     def _import(self, value: object) -> Seed:
+        """Return the seed that `use` names: a built-in, or `package.module:variable`."""
         module, is_path, attribute = valid.text(value).partition(":")
         if not is_path:
             return catalog.built_in(module)
@@ -103,6 +107,7 @@ class SeedReader:
 def refuse_unknown(
     table: dict[str, Any], known: Sequence[str], seed: str | None, elsewhere: Sequence[str] = ()
 ) -> None:
+    """Raise ConfigError for the first setting that is not `known`, saying where it belongs."""
     for setting in table:
         if setting in known:
             continue
@@ -119,11 +124,12 @@ def refuse_unknown(
 
 
 def _check_owners(seeds: list[Seed]) -> None:
+    """Raise ConfigError if two seeds would write the same key."""
     owners: dict[str, str] = {}
     for seed in seeds:
-        for setting, key in (
-            () if seed.watched else (("key", seed.key), ("meta_key", seed.meta_key))
-        ):
+        if seed.watched:
+            continue
+        for setting, key in (("key", seed.key), ("meta_key", seed.meta_key)):
             if (owner := owners.setdefault(key, seed.name)) != seed.name:
                 problem = f"{owner!r} writes {key!r} too; give one of them another {setting}"
                 raise ConfigError(problem, seed=seed.name, setting=setting)

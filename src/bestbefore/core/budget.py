@@ -11,7 +11,7 @@ from bestbefore.dates.calendars import Calendar, calendar_name
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, from_ms, to_ms, zone
 from bestbefore.errors import ConfigError
 
-_UNITS = {
+_MS_BY_UNIT = {
     name: size
     for size, names in {
         1: "ms millisecond milliseconds",
@@ -28,8 +28,8 @@ _UNITS = {
 _BUSINESS_DAYS = re.compile(r"(?<![a-z])(?:(?:business|working|work)[ -]?days?|bd)\b")
 _TERM = r"(\d{1,15}(?:\.\d{1,9})?) ?([a-z]+)"
 _BUDGET = re.compile(rf"{_TERM}(?:,? ?(?:and )?{_TERM})*")
-_LONGEST = 200 * YEAR
-_MOST_BUSINESS_DAYS = 5000
+_LONGEST_MS = 200 * YEAR  # keeps every deadline within what a datetime holds
+_MOST_BUSINESS_DAYS = 5000  # they are counted one by one
 _EXAMPLES = 'write a number and a unit, such as "90m", "9d", "13mo" or "2 business days"'
 _WEEKDAYS = Calendar()
 
@@ -69,7 +69,7 @@ class Budget:
         return budget.within(Calendar(name, zone(timezone) if timezone else None))
 
     def within(self, calendar: Calendar) -> "Budget":
-        """Counted by this calendar, as far as it names days or a zone."""
+        """Return this budget under a calendar's days and zone, as far as it names them."""
         if not self.business_days:
             return self
         merged = Calendar(calendar.name or self.calendar.name, calendar.zone or self.calendar.zone)
@@ -82,17 +82,17 @@ class Budget:
         return from_ms(start + local.span(start)).astimezone(since.tzinfo)
 
     def span(self, since: int) -> int:
-        """How many milliseconds the budget lasts from that instant."""
+        """Return how many milliseconds the budget lasts if it starts at that epoch ms."""
         if not self.business_days:
             return self.ms
         return self.calendar.after(since, self.business_days, self.ms) - since
 
     def minutes(self, since: int) -> int:
-        """The span in whole minutes, rounded up: the form that is stored and reported."""
+        """Return the span in whole minutes, rounded up: the form that is stored and reported."""
         return -(-(self.span(since) if self.business_days else self.ms) // MINUTE)
 
     def longest(self) -> int:
-        """The span at its longest, give or take a rare run of holidays."""
+        """Return the longest span in ms, whenever it starts, barring a rare run of holidays."""
         days = self.business_days
         return self.ms + (days and days * 3 // 2 + 4) * DAY
 
@@ -105,16 +105,16 @@ class Budget:
 def _parse(text: str) -> Budget:
     tidy = _BUSINESS_DAYS.sub("bd", " ".join(text.lower().split()))
     terms = re.findall(_TERM, tidy) if _BUDGET.fullmatch(tidy) else []
-    if not terms or any(unit not in _UNITS and unit != "bd" for _, unit in terms):
+    if not terms or any(unit not in _MS_BY_UNIT and unit != "bd" for _, unit in terms):
         raise ConfigError(f"{text!r} is not a length of time; {_EXAMPLES}")
     days = sum(Decimal(number) for number, unit in terms if unit == "bd")
     if days % 1 or days > _MOST_BUSINESS_DAYS:
         raise ConfigError(f"{text!r} must be whole business days, {_MOST_BUSINESS_DAYS} at most")
-    ms = sum(Decimal(number) * _UNITS.get(unit, 0) for number, unit in terms)
+    ms = sum(Decimal(number) * _MS_BY_UNIT.get(unit, 0) for number, unit in terms)
     return _checked(int(ms), int(days), text)
 
 
 def _checked(ms: int, business_days: int, given: object) -> Budget:
-    if not 0 < ms + business_days <= _LONGEST:
+    if not 0 < ms + business_days <= _LONGEST_MS:
         raise ConfigError(f"{given!r} must be above zero and at most 200 years; {_EXAMPLES}")
     return Budget(ms, business_days)

@@ -30,6 +30,7 @@ class Download(NamedTuple):
 
 
 def encoding_of(content: bytes) -> str:
+    """Return the name of the encoding: UTF-8 or UTF-16 if one fits, or else a Western one."""
     from charset_normalizer import from_bytes
 
     found = from_bytes(
@@ -50,7 +51,7 @@ def is_html(text: str) -> bool:
 
 
 def not_a(kind: str, text: str) -> FetchError:
-    """The error for a body that is not the `kind` of thing expected, saying what it is instead."""
+    """Return the error for a body that is not the `kind` expected, saying what it is instead."""
     if not text.strip():
         return FetchError(f"the answer is empty, not {kind}")
     if is_html(text):
@@ -59,7 +60,7 @@ def not_a(kind: str, text: str) -> FetchError:
 
 
 def glimpse(text: str) -> str:
-    """The start of a body, or a page's title, to end a message with. It is cut between words."""
+    """Return ": " and the start of a body, or a page's title, to end a message with; or ""."""
     if is_html(text):
         title = _TITLE.search(text, 0, 20_000)
         text = title[1] if title else ""
@@ -68,6 +69,7 @@ def glimpse(text: str) -> str:
 
 
 def parse_json(content: bytes) -> Any:
+    """Return the document, or raise a FetchError that says what came instead."""
     text = as_text(content)
     if not re.match(r"\s*[\[{\"\dtfn-]", text):
         raise not_a("JSON", text)

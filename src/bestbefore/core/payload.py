@@ -7,7 +7,7 @@ import msgspec
 
 from bestbefore.errors import FetchError
 
-DEEPEST = 200
+MAX_DEPTH = 200  # levels; well within what recursive parsers and encoders can take
 MIB = 1024 * 1024
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -16,6 +16,7 @@ _BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 
 def encode(data: object) -> bytes:
+    """Return data as JSON. Raise TypeError if it has no such form, FetchError if too deep."""
     try:
         encoded = msgspec.json.encode(data)
     except RecursionError:
@@ -32,18 +33,18 @@ def decode(encoded: bytes) -> Any:
 
 def check_nesting(encoded: bytes) -> None:
     """Refuse JSON that is nested too deeply, without parsing it."""
-    if encoded.count(b"[") + encoded.count(b"{") <= DEEPEST:
+    if encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH:
         return
     unescaped = encoded.replace(b"\\\\", b"").replace(b'\\"', b"")
     skeleton = unescaped.translate(_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = _STRING.sub(b"", skeleton)
-    for _ in range(DEEPEST):  # each pass peels off the innermost level
+    for _ in range(MAX_DEPTH):  # each pass peels off the innermost level
         brackets, before = brackets.replace(b"[]", b""), brackets
         if len(brackets) == len(before):
             break
-    if b"[]" in brackets or b"[" * (DEEPEST + 1) in brackets:
+    if b"[]" in brackets or b"[" * (MAX_DEPTH + 1) in brackets:
         raise _too_deep()
 
 
 def _too_deep() -> FetchError:
-    return FetchError(f"the JSON is nested more than {DEEPEST} levels deep, which is the limit")
+    return FetchError(f"the JSON is nested more than {MAX_DEPTH} levels deep, which is the limit")

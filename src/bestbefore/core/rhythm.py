@@ -13,11 +13,11 @@ from bestbefore.dates.parser import DateParser
 from bestbefore.dates.single import read_alone
 from bestbefore.errors import ConfigError
 
-FEWEST_RELEASES = 8
-RECENT_RELEASES = 101
+FEWEST_RELEASES = 8  # fewer gaps say too little about a rhythm
+RECENT_RELEASES = 101  # a hundred gaps, enough for a 98th percentile
 
-_FORTNIGHT = 15 * DAY
-_STALL = 4  # times the 90th percentile
+_TWO_WEEKENDS_MS = 15 * DAY
+_STALL_FACTOR = 4  # a gap of this many times the 90th percentile is an outage, not the rhythm
 _CALENDARS = ("ECB", "NYSE", "US", "GB")
 
 
@@ -30,48 +30,59 @@ def suggest_budget(
     whichever common one fits. Raises ConfigError for fewer than eight distinct dates.
     """
     days = Calendar(calendar_name(calendar) if calendar else None, zone(timezone))
-    spelling = DateParser(zone(timezone))
-    moments = sorted({stamp.start for date in dates if (stamp := read_alone(date, spelling))})
+    parser = DateParser(zone(timezone))
+    moments = sorted({stamp.start for date in dates if (stamp := read_alone(date, parser))})
     if (budget := from_releases(moments, days)) is None:
         raise ConfigError(f"too little history: {len(moments)} dates, of {FEWEST_RELEASES} needed")
     return budget
 
 
-def from_releases(moments: Sequence[int], calendar: Calendar, slack: int = 0) -> Budget | None:
-    """`moments` are distinct and in order. None if they are too few."""
+def from_releases(moments: Sequence[int], calendar: Calendar, slack_ms: int = 0) -> Budget | None:
+    """Return how long to wait for the next release, or None if there are too few.
+
+    `moments` are distinct epoch ms, in order. The budget is the 98th percentile of the recent gaps,
+    outages aside, with a margin. It is longer if the last ten gaps show a slowing.
+    """
     if len(moments) < FEWEST_RELEASES:
         return None
-    recent = _last(moments, RECENT_RELEASES)
+    recent = _recent(moments, RECENT_RELEASES)
     gaps = [later - earlier for earlier, later in pairwise(recent)]
-    kept = _kept_calendar(moments, calendar) if median(gaps) < 3 * DAY else None
+    kept = _observed_calendar(moments, calendar) if median(gaps) < 3 * DAY else None
     if kept:
         gaps = [kept.between(earlier, later) for earlier, later in pairwise(recent)]
     gaps = _without_stalls(gaps)
     margin = 1.15 if len(moments) >= 20 else 1.5
     slowing = max(fmean(gaps[-10:]) - median(gaps), 0)
-    wait = _rounded_up(int(margin * _percentile(gaps, 98) + 3 * slowing) + slack)
-    return (
-        Budget(wait % DAY if wait > DAY else 0, max(wait // DAY, 1), kept) if kept else Budget(wait)
-    )
+    wait_ms = _rounded_up(int(margin * _percentile(gaps, 98) + 3 * slowing) + slack_ms)
+    if kept is None:
+        return Budget(wait_ms)
+    business_days, rest_ms = divmod(max(wait_ms, DAY), DAY)
+    return Budget(rest_ms, business_days, kept)
 
 
-def from_dates(moments: Sequence[int], calendar: Calendar, slack: int = 0) -> Budget | None:
-    """The same for the dates in one answer, which may be too few hours to hold a weekend."""
-    budget = from_releases(moments, calendar, slack)
+def from_dates(moments: Sequence[int], calendar: Calendar, slack_ms: int = 0) -> Budget | None:
+    """Return `from_releases` for the dates in one answer.
+
+    If they span under six days they may hold no weekend, so the budget is at least three days.
+    """
+    budget = from_releases(moments, calendar, slack_ms)
     if budget and not budget.business_days and moments[-1] - moments[0] < 6 * DAY:
         return Budget(max(budget.ms, 3 * DAY))
     return budget
 
 
-def _last(moments: Sequence[int], number: int) -> Sequence[int]:
-    """Or more, to take in two weekends."""
-    return moments[
-        min(max(len(moments) - number, 0), bisect_left(moments, moments[-1] - _FORTNIGHT)) :
-    ]
+def _recent(moments: Sequence[int], number: int) -> Sequence[int]:
+    """Return the last `number` releases, or all of the last 15 days if those are more.
+
+    That way two weekends are covered.
+    """
+    two_weekends_ago = bisect_left(moments, moments[-1] - _TWO_WEEKENDS_MS)
+    return moments[min(max(len(moments) - number, 0), two_weekends_ago) :]
 
 
-def _kept_calendar(moments: Sequence[int], declared: Calendar) -> Calendar | None:
-    lately = _last(moments, 41)
+def _observed_calendar(moments: Sequence[int], declared: Calendar) -> Calendar | None:
+    """Return the calendar on whose business days alone the source publishes, or None."""
+    lately = _recent(moments, 41)
     if lately[-1] - lately[0] < 9 * DAY:
         return None
     if not all(declared.is_open(day) for day in set(map(declared.day_of, lately))):
@@ -94,13 +105,18 @@ def _kept_calendar(moments: Sequence[int], declared: Calendar) -> Calendar | Non
 
 
 def _without_stalls(gaps: list[int]) -> list[int]:
-    limit = _STALL * _percentile(gaps, 90)
+    """Return the gaps, in ms, that a budget must allow for.
+
+    Very long gaps are outages, and are dropped. But if they recur with much the same length, as
+    nights do, they are the rhythm, and they alone are returned.
+    """
+    limit = _STALL_FACTOR * _percentile(gaps, 90)
     long = [gap for gap in gaps if gap > limit]
     typical = median(long or [0])
     alike = [gap for gap in long if typical / 1.5 < gap < typical * 1.5]
     nightly = typical < DAY and len(alike) > 0.5 * sum(gaps) / DAY
-    if len(alike) >= 3 and (nightly or sum(alike) > 0.5 * sum(gaps)):  # no stalls, but its rests
-        return [gap for gap in long if gap <= _STALL * typical]
+    if len(alike) >= 3 and (nightly or sum(alike) > 0.5 * sum(gaps)):  # nights or weekends
+        return [gap for gap in long if gap <= _STALL_FACTOR * typical]
     return [gap for gap in gaps if gap <= limit]
 
 
@@ -109,5 +125,6 @@ def _percentile(gaps: list[int], percent: int) -> int:
 
 
 def _rounded_up(ms: int) -> int:
+    """Return a length in ms, rounded up to whole minutes, hours or days as suits its size."""
     unit = DAY if ms > 30 * DAY else HOUR if ms > 20 * HOUR else MINUTE
     return max(ms + -ms % unit, MINUTE)

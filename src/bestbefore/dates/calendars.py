@@ -13,7 +13,10 @@ _ONE_DAY = timedelta(days=1)
 
 @dataclass(frozen=True, slots=True)
 class Calendar:
-    """Without a name, Monday to Friday. Without a zone, days are those of UTC."""
+    """Which days are business days.
+
+    Without a name, they are Monday to Friday. Without a zone, days are those of UTC.
+    """
 
     name: str | None = None
     zone: tzinfo | None = None
@@ -22,25 +25,34 @@ class Calendar:
         return day in _open_days(self.name, day.year) if self.name else day.weekday() < 5
 
     def after(self, since: int, days: int, ms: int = 0) -> int:
-        """So much business time on, by the wall clock. None passes on a closed day."""
+        """Return the epoch ms that is `days` business days and `ms` later than `since`.
+
+        It keeps the time on the wall clock. No time passes on a closed day.
+        """
         start = self._local(since)
         closed = not self.is_open(start.date())
         if closed:  # it counts as the last millisecond of the working day before
             start = datetime.combine(start.date(), time(23, 59, 59, 999_000), start.tzinfo)
         later = start + timedelta(milliseconds=ms)
-        last = _step(self, start.date(), days + (later.date() - start.date()).days)
+        last = _add_business_days(self, start.date(), days + (later.date() - start.date()).days)
         return to_ms(datetime.combine(last, later.timetz())) + closed
 
     def between(self, earlier: int, later: int) -> int:
-        """The milliseconds of business time from one instant to another."""
+        """Return the milliseconds of business time between two epoch ms."""
         first, last = self._local(earlier), self._local(later)
         days = (first.date() + timedelta(days=n) for n in range((last.date() - first.date()).days))
-        return sum(map(self.is_open, days)) * DAY + self._worked(last) - self._worked(first)
+        return (
+            sum(map(self.is_open, days)) * DAY
+            + self._business_ms_today(last)
+            - self._business_ms_today(first)
+        )
 
     def day_of(self, moment: int) -> date:
+        """Return the date of an epoch ms, in the calendar's zone."""
         return self._local(moment).date()
 
-    def _worked(self, moment: datetime) -> int:
+    def _business_ms_today(self, moment: datetime) -> int:
+        """Return the milliseconds since midnight, or 0 on a closed day."""
         since_midnight = moment - datetime.combine(moment.date(), time(), moment.tzinfo)
         return since_midnight // timedelta(milliseconds=1) if self.is_open(moment.date()) else 0
 
@@ -49,7 +61,7 @@ class Calendar:
 
 
 def calendar_name(given: str) -> str:
-    """A country (`US`), one of its regions (`DE-BY`) or a market (`NYSE`)."""
+    """Return the checked name of a country (`US`), a region (`DE-BY`) or a market (`NYSE`)."""
     name = given.strip().upper()
     try:
         _open_days(name, 2024)
@@ -63,7 +75,7 @@ def calendar_name(given: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _step(calendar: Calendar, day: date, days: int) -> date:
+def _add_business_days(calendar: Calendar, day: date, days: int) -> date:
     while days:
         day += _ONE_DAY
         days -= calendar.is_open(day)
@@ -72,6 +84,7 @@ def _step(calendar: Calendar, day: date, days: int) -> date:
 
 @lru_cache(maxsize=1024)
 def _open_days(name: str, year: int) -> frozenset[date]:
+    """Return a year's business days. Raise NotImplementedError for an unknown calendar."""
     import holidays
     from holidays.registry import COUNTRIES, FINANCIAL
 

@@ -4,37 +4,32 @@ import re
 from datetime import time, timedelta, timezone
 
 # Only names with one meaning in feeds. Any other counts as the seed's own zone.
-_ZONE_HOURS = {
-    **dict.fromkeys(("z", "ut", "utc", "gmt", "wet"), 0),
-    **dict.fromkeys(("bst", "cet", "mez", "west", "wat"), 1),
-    **dict.fromkeys(("cest", "mesz", "eet", "sast", "cat"), 2),
-    **dict.fromkeys(("eest", "msk", "eat", "trt", "idt"), 3),
-    **dict.fromkeys(("wib", "ict"), 7),
-    **dict.fromkeys(("hkt", "sgt", "awst", "myt", "pht", "wita"), 8),
-    "pkt": 5,
-    "ist": 5.5,  # also Israel's and Ireland's; India's is the reading that makes nothing fresher
-    "npt": 5.75,
-    "jst": 9,
-    "kst": 9,
-    "acst": 9.5,
-    "aest": 10,
-    "aedt": 11,
-    "nzst": 12,
-    "nzdt": 13,
-    "brt": -3,
-    "adt": -3,
-    "edt": -4,
-    "est": -5,
-    "cdt": -5,
-    "cst": -6,
-    "mdt": -6,
-    "mst": -7,
-    "pdt": -7,
-    "pst": -8,
-    "akdt": -8,
-    "akst": -9,
-    "hst": -10,
+_ZONE_NAMES_BY_HOURS = {
+    -10: "hst",
+    -9: "akst",
+    -8: "pst akdt",
+    -7: "mst pdt",
+    -6: "cst mdt",
+    -5: "est cdt",
+    -4: "edt",
+    -3: "brt adt",
+    0: "z ut utc gmt wet",
+    1: "bst cet mez west wat",
+    2: "cest mesz eet sast cat",
+    3: "eest msk eat trt idt",
+    5: "pkt",
+    5.5: "ist",  # also Israel's and Ireland's; India's is the reading that makes nothing fresher
+    5.75: "npt",
+    7: "wib ict",
+    8: "hkt sgt awst myt pht wita",
+    9: "jst kst",
+    9.5: "acst",
+    10: "aest",
+    11: "aedt",
+    12: "nzst",
+    13: "nzdt",
 }
+_ZONE_HOURS = {name: h for h, names in _ZONE_NAMES_BY_HOURS.items() for name in names.split()}
 _DAYTIME = re.compile(
     r"""(?<![\d:])(?P<hour>\d\d?)
     (?: [:h](?P<minute>\d\d) (?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? | (?=\ ?[ap]m\b) )
@@ -48,7 +43,10 @@ _NOT_ZONES = frozenset(("oct", "okt", "out", "ott", "set", "sept", "sat", "mrt",
 
 
 def split_daytime(text: str) -> tuple[str, time | None]:
-    """Take the time of day out of a lower-case date. Raises ValueError for one such as 25:61."""
+    """Return a lower-case date without its time of day, and that time if it has one.
+
+    Raise ValueError for a time such as 25:61.
+    """
     found = _DAYTIME.search(text)
     if not found:
         return text, None
@@ -63,6 +61,7 @@ def split_daytime(text: str) -> tuple[str, time | None]:
 
 
 def _zone(found: re.Match[str]) -> timezone | None:
+    """Return the zone that an offset or a known abbreviation gives, or None."""
     if found["sign"]:
         offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
         return timezone(offset if found["sign"] == "+" else -offset)

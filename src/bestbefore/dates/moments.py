@@ -19,23 +19,25 @@ SKEW = HOUR
 
 Clock = Callable[[], datetime]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ISO_SECONDS = [f"{second:02}Z" for second in range(60)]
 _MILLISECOND = timedelta(milliseconds=1)
 
 
 def to_ms(moment: datetime) -> int:
+    """Return epoch ms. Raise ConfigError for a datetime without a zone."""
     if moment.tzinfo is None:
         raise ConfigError(f"{moment} names no time zone; give it one, such as tzinfo=UTC")
-    return (moment - _EPOCH) // _MILLISECOND
+    return (moment - EPOCH) // _MILLISECOND
 
 
 def from_ms(ms: int) -> datetime:
-    return _EPOCH + ms * _MILLISECOND
+    """Return the datetime, in UTC, of an epoch ms."""
+    return EPOCH + ms * _MILLISECOND
 
 
 def iso(ms: int) -> str:
-    """`2026-05-04T14:16:47Z`."""
+    """Return an epoch ms as text, to the second: `2026-05-04T14:16:47Z`."""
     return _iso_minute(ms // MINUTE) + _ISO_SECONDS[ms // SECOND % 60]
 
 
@@ -45,22 +47,24 @@ def _iso_minute(minute: int) -> str:
 
 
 def parse_iso(text: str) -> int:
+    """Return the epoch ms of an ISO 8601 time that names its zone."""
     return to_ms(datetime.fromisoformat(text))
 
 
 def minutes(ms: int) -> int:
-    """Whole minutes, rounded half up."""
+    """Return a length in whole minutes, rounded half up."""
     return (ms + MINUTE // 2) // MINUTE
 
 
 def age(since: int | None, now: int) -> int | None:
-    """Minutes since an instant; None if there is none, or it lies too far ahead to believe."""
+    """Return the minutes since an epoch ms; None without one, or if it is over SKEW ahead."""
     if since is None or since > now + SKEW:
         return None
     return (now - since + MINUTE // 2) // MINUTE if since < now else 0
 
 
 def zone(name: str) -> tzinfo:
+    """Return the IANA zone of this name, or raise ConfigError."""
     if name.upper() == "UTC":
         return UTC
     try:

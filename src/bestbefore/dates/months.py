@@ -25,10 +25,11 @@ _ENGLISH: _Vocabulary = {
 
 @lru_cache(maxsize=2048)
 def month_in(words: tuple[str, ...]) -> int | None:
-    """The month that these lower-case words name; 0 if they name none; None if they are no date's.
+    """Return the month, 1 to 12, that these lower-case words name.
 
-    All must belong to one language, which is how "mar, 16 nov" comes to be a Tuesday in November.
-    Where several languages fit, the most widely used wins.
+    Return 0 if they are only weekdays and words such as "of", and None if they are not the words of
+    a date. All must belong to one language, which is how "mar, 16 nov" comes to be a Tuesday in
+    November. Where several languages fit, the most widely used wins.
     """
     if (month := _read(words, _ENGLISH)) is not None:
         return month
@@ -37,6 +38,7 @@ def month_in(words: tuple[str, ...]) -> int | None:
 
 
 def _read(words: tuple[str, ...], vocabulary: _Vocabulary) -> int | None:
+    """Return what `month_in` does, for one language."""
     if not all(word in vocabulary for word in words):
         return None
     months = [vocabulary[word] for word in words if vocabulary[word] != {_FILLER}]
@@ -49,6 +51,7 @@ def _read(words: tuple[str, ...], vocabulary: _Vocabulary) -> int | None:
 
 @cache
 def _languages() -> list[_Vocabulary]:
+    """Return each language's vocabulary, the most widely used first."""
     # Only dateparser's words are used. Its parser fills gaps from today, reads "yesterday",
     # and takes seconds over a string that is no date.
     from dateparser.data import language_order
@@ -57,7 +60,7 @@ def _languages() -> list[_Vocabulary]:
     for language in language_order:
         info = import_module(f"dateparser.data.date_translation_data.{language}").info
         vocabulary: _Vocabulary = {}
-        meanings = {**dict.fromkeys((*_WEEKDAYS, "skip", "year"), _FILLER)}
+        meanings = dict.fromkeys((*_WEEKDAYS, "skip", "year"), _FILLER)
         meanings |= {name: number for number, name in enumerate(_MONTHS, 1)}
         for name, meaning in meanings.items():
             for phrase in info.get(name, ()):

@@ -9,46 +9,48 @@ from numbers import Real
 from typing import NamedTuple, get_args
 
 from bestbefore.dates.daytime import split_daytime
+from bestbefore.dates.moments import EPOCH
 from bestbefore.dates.months import WORD, month_in
 from bestbefore.dates.periods import read_period
-from bestbefore.dates.stamp import Stamp, Unit, Written, full_year, place
+from bestbefore.dates.stamp import ParsedDate, Stamp, Unit, full_year, place
 from bestbefore.errors import ConfigError
 
-_LONGEST = 100
-_SIZES = get_args(Unit)
+_MAX_DATE_CHARS = 100  # no date is longer, and the patterns are slow on long text
+_UNITS_BY_SIZE = get_args(Unit)
 _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\d\d)?)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T|$)")  # as a spreadsheet's or a database's own dates come
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e\+?\d\d?)?")
 _DOTNET = re.compile(r"/date\((\d+)(?:[+-]\d{4})?\)/")
 _EAST_ASIAN = re.compile(r"(?<=\d) ?[年月日년월일]")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-class Either(NamedTuple):
-    """`03/04/2024`, whose column must decide. None stands for a reading that is no date."""
+class AmbiguousDate(NamedTuple):
+    """Both readings of a date such as `03/04/2024`. One that is impossible is None."""
 
     day_first: Stamp | None
     month_first: Stamp | None
 
 
-class _Numeric(NamedTuple):
-    day_first: Written | None
-    month_first: Written | None
+class _AmbiguousParse(NamedTuple):
+    """An AmbiguousDate before it is placed in a zone."""
+
+    day_first: ParsedDate | None
+    month_first: ParsedDate | None
 
 
 @dataclass(frozen=True, slots=True)
 class DateParser:
-    """How one source writes its dates."""
+    """Reads dates the way that one source writes them."""
 
     zone: tzinfo = UTC
     format: str | None = None
     period: Unit | None = None  # what each date stands for
 
-    def read(self, value: object) -> Stamp | Either | None:
-        """None for whatever is no date."""
+    def read(self, value: object) -> Stamp | AmbiguousDate | None:
+        """Return the instant or period that a value stands for, or None if it is no date."""
         try:
             if isinstance(value, str):
-                return _read_text(value, self) if len(value) <= _LONGEST else None
+                return _read_text(value, self) if len(value) <= _MAX_DATE_CHARS else None
             if self.format and type(value) is int:
                 return _read_text(str(value), self)
             return self._place(_from_object(value, self.zone))
@@ -56,26 +58,31 @@ class DateParser:
             return None
 
     def unit_of(self, value: object) -> Unit | None:
-        """What a date stands for as written. Unlike `read`, it knows one from before 1970."""
-        if not isinstance(value, str) or len(value) > _LONGEST:
+        """Return what a text stands for as written, such as a month; None if it is no date.
+
+        Unlike `read`, it accepts dates from before 1970.
+        """
+        if not isinstance(value, str) or len(value) > _MAX_DATE_CHARS:
             return None
         try:
-            written = _written(" ".join(value.split()), self)
+            parsed = _parse_text(" ".join(value.split()), self)
         except (ValueError, ArithmeticError):
             return None
-        if isinstance(written, _Numeric):
-            written = written.day_first or written.month_first
-        return written.unit if written else None
+        if isinstance(parsed, _AmbiguousParse):
+            parsed = parsed.day_first or parsed.month_first
+        return parsed.unit if parsed else None
 
-    def _place(self, written: Written | None) -> Stamp | None:
-        if written is None:
+    def _place(self, parsed: ParsedDate | None) -> Stamp | None:
+        """Return the Stamp of a date, widened to `period` if that is longer than its own unit."""
+        if parsed is None:
             return None
-        if self.period and _SIZES.index(self.period) > _SIZES.index(written.unit):
-            written = Written(written.moment, self.period)
-        return place(written, self.zone)
+        if self.period and _UNITS_BY_SIZE.index(self.period) > _UNITS_BY_SIZE.index(parsed.unit):
+            parsed = ParsedDate(parsed.moment, self.period)
+        return place(parsed, self.zone)
 
 
 def checked_format(format: str) -> str:
+    """Return a strptime format that names a year, or raise ConfigError."""
     if not re.search("%[YyG]", format):
         raise ConfigError(f'{format!r} has no year; write it for strptime, such as "%d/%m/%Y"')
     try:
@@ -86,59 +93,62 @@ def checked_format(format: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _read_text(text: str, spelling: DateParser) -> Stamp | Either | None:
-    written = _written(" ".join(text.split()), spelling)
-    if not isinstance(written, _Numeric):
-        return spelling._place(written)
-    either = Either(*map(spelling._place, written))
-    return either.day_first if either.day_first == either.month_first else either
+def _read_text(text: str, parser: DateParser) -> Stamp | AmbiguousDate | None:
+    parsed = _parse_text(" ".join(text.split()), parser)
+    if not isinstance(parsed, _AmbiguousParse):
+        return parser._place(parsed)
+    ambiguous = AmbiguousDate(*map(parser._place, parsed))
+    return ambiguous.day_first if ambiguous.day_first == ambiguous.month_first else ambiguous
 
 
-def _written(text: str, spelling: DateParser) -> Written | _Numeric | None:
-    format = spelling.format
+def _parse_text(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse | None:
+    """Parse by the declared format, if any. ISO dates are understood in spite of it."""
+    format = parser.format
     if format and (format.startswith("%Y-%d") or not _ISO.match(text)):
         return _by_format(text, format)
-    return _from_text(text, spelling.zone)
+    return _from_text(text, parser.zone)
 
 
-def _by_format(text: str, format: str) -> Written:
+def _by_format(text: str, format: str) -> ParsedDate:
+    """Parse with strptime. The finest directive in the format gives the unit."""
     directives = set(re.findall("%(.)", format))
     sizes: dict[Unit, str] = {"instant": "HI", "day": "djuw", "month": "mbB", "year": "YyG"}
     unit = next(unit for unit, letters in sizes.items() if directives & set(letters))
     if unit == "year" and directives & set("UWV"):  # strptime needs a weekday to use a week
-        return Written(datetime.strptime(f"{text} 1", f"{format} %u"), "week")
-    return Written(datetime.strptime(text, format), unit)
+        return ParsedDate(datetime.strptime(f"{text} 1", f"{format} %u"), "week")
+    return ParsedDate(datetime.strptime(text, format), unit)
 
 
-def _from_object(value: object, zone: tzinfo) -> Written | None:
+def _from_object(value: object, zone: tzinfo) -> ParsedDate | None:
     if isinstance(value, datetime):
-        return Written(value, "instant")
+        return ParsedDate(value, "instant")
     if isinstance(value, date):
-        return Written(datetime.combine(value, time()), "day")
+        return ParsedDate(datetime.combine(value, time()), "day")
     if isinstance(value, Real | Decimal) and not isinstance(value, bool):
         return _from_number(Decimal(str(value)), zone)
     return None
 
 
-def _from_number(number: Decimal, zone: tzinfo) -> Written | None:
-    """Digits that spell a date (20240705), or else an epoch number, whose size gives its unit."""
+def _from_number(number: Decimal, zone: tzinfo) -> ParsedDate | None:
+    """Parse digits that spell a date (20240705), or else an epoch number of any unit."""
     if not 0 < number < 10**20:
         return None
     if number == int(number) and 1900 <= int((digits := str(int(number)))[:4]) < 2200:
         compact = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
         if len(digits) in compact:
             return _by_format(digits, compact[len(digits)])
-    if number < 10**8:
+    if number < 10**8:  # as seconds, before March 1973: more likely a plain figure
         return None
-    while number >= 10**11:
+    while number >= 10**11:  # as seconds, past the year 5000: so it is in ms, µs or ns
         number /= 1000
-    moment = _EPOCH + timedelta(microseconds=int(number * 10**6))
-    return Written(moment.astimezone(zone), "instant")
+    moment = EPOCH + timedelta(microseconds=int(number * 10**6))
+    return ParsedDate(moment.astimezone(zone), "instant")
 
 
-def _from_text(text: str, zone: tzinfo) -> Written | _Numeric | None:
+def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
+    """Parse without a format: ISO, a number, a period, and last a day with perhaps a time."""
     if _ISO_INSTANT.fullmatch(text):
-        return Written(datetime.fromisoformat(text), "instant")
+        return ParsedDate(datetime.fromisoformat(text), "instant")
     text = text.lower()
     if _NUMBER.fullmatch(text) and not re.fullmatch(r"\d{1,4}\.(?!0$)\d{1,4}", text):
         return _from_number(Decimal(text), zone)
@@ -154,18 +164,23 @@ def _from_text(text: str, zone: tzinfo) -> Written | _Numeric | None:
         return None
     if month and len(numbers) == 2:
         day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
-        return _on(year, month, day, daytime)
+        return _on_day(year, month, day, daytime)
     if month or len(numbers) != 3:
         return None
     first, second, last = numbers
     if len(first) == 4:
-        return _on(first, int(second), last, daytime)
-    return _Numeric(_on(last, int(second), first, daytime), _on(last, int(first), second, daytime))
+        return _on_day(first, int(second), last, daytime)
+    return _AmbiguousParse(
+        _on_day(last, int(second), first, daytime), _on_day(last, int(first), second, daytime)
+    )
 
 
-def _on(year: str, month: int, day: str, daytime: time | None) -> Written | None:
+def _on_day(year: str, month: int, day: str, daytime: time | None) -> ParsedDate | None:
+    """Return that day, or that instant if there is a time; None if there is no such day."""
     try:
         that_day = date(full_year(year), month, int(day))
     except (ValueError, OverflowError):
         return None
-    return Written(datetime.combine(that_day, daytime or time()), "instant" if daytime else "day")
+    return ParsedDate(
+        datetime.combine(that_day, daytime or time()), "instant" if daytime else "day"
+    )

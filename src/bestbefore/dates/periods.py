@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from bestbefore.dates.months import WORD, month_in
-from bestbefore.dates.stamp import Unit, Written, full_year
+from bestbefore.dates.stamp import MONTHS_IN, ParsedDate, Unit, full_year
 from bestbefore.errors import ConfigError, nearest
 
 _SETTINGS: tuple[Unit, ...] = ("day", "week", "month", "quarter", "half", "year")
@@ -14,7 +14,6 @@ _MARKERS: dict[str, Unit] = {
     **dict.fromkeys(("q", "qtr", "quarter", "quartal", "k", "t", "trimestre"), "quarter"),
     **dict.fromkeys(("h", "s", "half", "semester"), "half"),
 }
-_MONTHS_IN = {"month": 1, "quarter": 3, "half": 6}
 
 # As in `2022 (P)`, `2015 [YR2015]`, `2024*` and `2024 Q3 p`: provisional, estimated, revised.
 _FLAG = re.compile(r"(?: ?(?:\([^()]{1,15}\)|\[[^\[\]]{1,15}\]|\*)| [per]|(?<=\d)[per])+$")
@@ -40,32 +39,36 @@ _WHOLE_YEAR = re.compile(rf"(?:yr?|cy|fy)? ?{_YEAR}(?:[-/–](?P<next>\d\d|\d{{4
 _SHORT_YEAR = re.compile(r"(?P<name>[^\W\d]+)\.?(?:-| ?['’])(?P<year>\d\d)")
 
 
-def read_period(text: str) -> Written | None:
-    """From lower-case text. Raises ValueError for one such as a thirteenth month."""
+def read_period(text: str) -> ParsedDate | None:
+    """Return the period that lower-case text names, or None.
+
+    Raise ValueError for one such as a thirteenth month.
+    """
     text = _FLAG.sub("", text)
     if found := _WHOLE_YEAR.fullmatch(text):
         year = int(found["year"])
         following = found["next"] or str(year + 1)
         if following == str(year + 1) or 12 < int(following) == (year + 1) % 100:
-            return Written(datetime(year, 1, 1), "year")
+            return ParsedDate(datetime(year, 1, 1), "year")
     for pattern in _NUMBERED:
         if found := pattern.fullmatch(text):
             return _numbered(found.groupdict())
     return _named_month(text)
 
 
-def _numbered(found: dict[str, str]) -> Written | None:
+def _numbered(found: dict[str, str]) -> ParsedDate | None:
+    """Return the period from the groups of one of the `_NUMBERED` patterns."""
     unit, day = _MARKERS[found.get("mark", "m")], int(found.get("day") or 0)
     year, number = full_year(found["year"]), int(found["n"])
     if unit == "week":
         start = datetime.fromisocalendar(year, number, day or 1)
     else:
-        start = datetime(year, (number - 1) * _MONTHS_IN[unit] + 1, day or 1)
-    return Written(start, "day" if day else unit)
+        start = datetime(year, (number - 1) * MONTHS_IN[unit] + 1, day or 1)
+    return ParsedDate(start, "day" if day else unit)
 
 
-def _named_month(text: str) -> Written | None:
-    """`Jul 2024`, `2024 JUL`, a spreadsheet's `Jul-24`; and `May-Jul 2024`, by its last month."""
+def _named_month(text: str) -> ParsedDate | None:
+    """Return the month of `Jul 2024`, `2024 JUL` or `Jul-24`; of `May-Jul 2024`, the last."""
     numbers, words = re.findall(r"\d+", text), tuple(WORD.findall(text))
     if len(numbers) != 1 or not (len(numbers[0]) == 4 or _SHORT_YEAR.fullmatch(text)):
         return None
@@ -73,11 +76,11 @@ def _named_month(text: str) -> Written | None:
     if month is None and len(words) == 2 and (first := month_in(words[:1])):
         month = month_in(words[1:])
         month = month if month and month > first else None
-    return Written(datetime(full_year(numbers[0]), month, 1), "month") if month else None
+    return ParsedDate(datetime(full_year(numbers[0]), month, 1), "month") if month else None
 
 
 def period_name(given: str) -> Unit:
-    """The value of the setting `period`."""
+    """Return the unit that the setting `period` names, or raise ConfigError."""
     name = given.strip().lower()
     for unit in _SETTINGS:
         if name in (unit, f"{unit}s", f"{unit}ly"):

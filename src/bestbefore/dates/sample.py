@@ -2,48 +2,56 @@
 
 from heapq import nlargest, nsmallest
 
-from bestbefore.dates.parser import DateParser, Either
+from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.stamp import Stamp
 
-_KEPT = 1000
+_KEPT_DATES = 1000  # as many as the signature of a column covers
 
 
 class Sample:
-    """It keeps the earliest, the latest that have come, the latest that have not, and any that
-    tell whether the day or the month comes first: under both orders, since that is decided later.
+    """A bounded selection of a column's dates, which gives the same summary as all of them.
+
+    It keeps the earliest, the latest up to `now` (epoch ms), the latest of all, and one that shows
+    whether the day or the month comes first. It does so for both orders, since the order is decided
+    later.
     """
 
-    def __init__(self, spelling: DateParser, now: int) -> None:
-        self._spelling = spelling
+    def __init__(self, parser: DateParser, now: int) -> None:
+        self._parser = parser
         self._now = now
         self._dates: dict[str, tuple[Stamp | None, Stamp | None]] = {}
-        self._odd: list[str] = []
+        self._unreadable: list[str] = []
 
     def add(self, text: str) -> bool:
-        """Whether it is a date."""
+        """Consider a text for the sample, and return whether it is a date."""
         if text in self._dates:
             return True
-        stamp = self._spelling.read(text)
+        stamp = self._parser.read(text)
         if stamp is None:
-            is_date = self._spelling.unit_of(text) is not None
-            if not is_date and len(self._odd) < 10:
-                self._odd.append(text[:100])
+            is_date = self._parser.unit_of(text) is not None
+            if not is_date and len(self._unreadable) < 10:
+                self._unreadable.append(text[:100])
             return is_date
-        self._dates[text] = stamp if isinstance(stamp, Either) else (stamp, stamp)
-        if len(self._dates) > 12 * _KEPT:
+        self._dates[text] = stamp if isinstance(stamp, AmbiguousDate) else (stamp, stamp)
+        if len(self._dates) > 12 * _KEPT_DATES:  # thinning keeps about a third at most
             self._thin_out()
         return True
 
     def texts(self) -> list[str]:
+        """Return the kept dates as they were written, and a few texts that were no dates."""
         self._thin_out()
-        return [*self._dates, *self._odd]
+        return [*self._dates, *self._unreadable]
 
     def _thin_out(self) -> None:
         kept: set[str] = set()
         for order in (0, 1):
             dated = [(stamp, text) for text, pair in self._dates.items() if (stamp := pair[order])]
             come = [entry for entry in dated if entry[0].opens <= self._now]
-            ends = [*nsmallest(1, dated), *nlargest(_KEPT, come), *nlargest(_KEPT, dated)]
+            ends = [
+                *nsmallest(1, dated),
+                *nlargest(_KEPT_DATES, come),
+                *nlargest(_KEPT_DATES, dated),
+            ]
             kept.update(text for _, text in ends)
             kept.update([text for _, text in dated if not self._dates[text][1 - order]][:1])
         self._dates = {text: pair for text, pair in self._dates.items() if text in kept}

@@ -1,7 +1,7 @@
 """A date on its own, with no column to help read it."""
 
 from bestbefore.dates.moments import zone
-from bestbefore.dates.parser import DateParser, Either
+from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 
@@ -18,9 +18,10 @@ def read_date(
     return stamp.end if stamp else None
 
 
-def read_alone(value: object, spelling: DateParser) -> Stamp | None:
-    stamp = spelling.read(value)
-    if not isinstance(stamp, Either):
+def read_alone(value: object, parser: DateParser) -> Stamp | None:
+    """Return a date's Stamp, or None. Raise ConfigError if day and month could be swapped."""
+    stamp = parser.read(value)
+    if not isinstance(stamp, AmbiguousDate):
         return stamp
     if None not in stamp:
         raise ConfigError(

@@ -18,13 +18,18 @@ from bestbefore.runner.outside import parse_report, take_report
 from bestbefore.runner.run import run_seed
 from bestbefore.server_state import ServerState
 
-_PAST, _STEP = 240, 2  # hours
-_UNOBSERVED = range(150, 156)
+_PAST_HOURS, _STEP_HOURS = 240, 2
+_ONGOING = -(10**6)  # hours ago: the end of a span that outlasts the demo
+_UNOBSERVED_HOURS = range(150, 156)  # a gap, so that the timelines show one
 
 
 @dataclass(frozen=True)
 class _Source:
-    """Posts about every `gap` hours. `quiet` and `down` are spans of hours before the demo."""
+    """A fetch that posts about every `gap` hours, with dates that are `lag` hours old.
+
+    `start` is the demo's start in epoch ms. `quiet` (it posts nothing) and `down` (it fails) are
+    spans, from and to, in hours before that.
+    """
 
     start: int
     gap: float
@@ -52,16 +57,18 @@ def _dates(items: list[dict[str, Any]]) -> list[str]:
 
 
 def _seeds(start: int) -> list[Seed]:
-    source, on = partial(_Source, start), -(10**6)
+    source = partial(_Source, start)
 
     def seed(name: str, every: str, **settings: Any) -> Seed:
         return Seed(name, every=every, content_dates=_dates, **settings)
 
     topics = {"cyber": source(3), "energy": source(5), "trade": source(4)}
-    topics["maritime"] = source(6, down=(110, on))
+    topics["maritime"] = source(6, down=(110, _ONGOING))
     return [
-        seed("ferryTimetable", "2h", fetch=source(9, down=(15, on)), max_content_age="3d"),
-        seed("outbreakNotices", "6h", fetch=source(50, quiet=(255, on)), max_content_age="9d"),
+        seed("ferryTimetable", "2h", fetch=source(9, down=(15, _ONGOING)), max_content_age="3d"),
+        seed(
+            "outbreakNotices", "6h", fetch=source(50, quiet=(255, _ONGOING)), max_content_age="9d"
+        ),
         seed("cropYields", "12h", fetch=source(100, lag=2200), max_silence="7d", tags=["farming"]),
         seed("riverLevels", "2h", fetch=source(1, down=(100, 84)), max_content_age="12h"),
         seed("exchangeRates", "4h", fetch=source(24), max_content_age="2 business days"),
@@ -69,7 +76,11 @@ def _seeds(start: int) -> list[Seed]:
         seed("tideGauges", "1m", fetch=source(0.02), max_stale="5h", max_content_age="6h"),
         seed("recallNotices", "6h", fetch=source(40), max_content_age="7d", tags=["safety"]),
         seed(
-            "portCalls", "2h", fetch=source(3, down=(3, on)), max_stale="1d", max_content_age="2d"
+            "portCalls",
+            "2h",
+            fetch=source(3, down=(3, _ONGOING)),
+            max_stale="1d",
+            max_content_age="2d",
         ),
         Seed(
             "topicWatch",
@@ -85,18 +96,19 @@ def _seeds(start: int) -> list[Seed]:
 
 
 def fleet() -> ServerState:
+    """Return a server's state, after running ten days of the fleet on a pretend clock."""
     start = datetime.now(UTC)
     config = Config(Path(__file__), {"store": "sqlite:///:memory:"}, {})
     config.file_stamp = stamp_of(config.path)
     *fetched, export = config.seeds = _seeds(to_ms(start))
     moment = start
     past = ServerState(config, lambda: moment)
-    sweeper = Sweeper(past, max_gap_ms=(_STEP + 1) * HOUR)
-    for hours in range(_PAST, -1, -_STEP):
-        if hours in _UNOBSERVED:
+    sweeper = Sweeper(past, max_gap_ms=(_STEP_HOURS + 1) * HOUR)
+    for hours in range(_PAST_HOURS, -1, -_STEP_HOURS):
+        if hours in _UNOBSERVED_HOURS:
             continue
         for number, seed in enumerate(fetched):
-            if hours % max(seed.schedule.two_runs().ms // 2 // HOUR, _STEP) == 0:
+            if hours % max(seed.schedule.two_runs().ms // 2 // HOUR, _STEP_HOURS) == 0:
                 moment = start - timedelta(hours=hours, minutes=number * 7 % 40 + 12)
                 run_seed(seed, store=config.store, clock=past.clock)
         moment = start - timedelta(hours=hours, seconds=30)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -14,7 +15,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column
 from bestbefore.errors import FetchError
 from bestbefore.probe import documents, tables
-from bestbefore.probe.fields import Guess, first_days_of
+from bestbefore.probe.fields import Guess, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.runner.fetching import fetch_once
 from bestbefore.runtime.secrets import Secrets
@@ -22,12 +23,16 @@ from bestbefore.sources.download import download, is_url
 from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
 
-_MOST_ROWS_TO_KEEP = 100_000
+_MAX_ROWS_TO_KEEP = 100_000  # past it, `add` writes keep_data = false
 
 
 @dataclass
 class Finding:
-    """`settings` is the seed's table, without budgets. `others` would do for a date too."""
+    """What a probe found. Times are epoch ms.
+
+    `settings` is the seed's table, without budgets. `releases` are the latest distinct dates,
+    oldest first. `others` pairs each other candidate for `date` with the newest date it gives.
+    """
 
     kind: str
     settings: dict[str, Any]
@@ -42,7 +47,7 @@ class Finding:
 
 
 class Probe:
-    """`folder` is where a command runs."""
+    """Looks at sources. `folder` is where a command runs, and `now` is in epoch ms."""
 
     def __init__(self, secrets: Secrets, mirror: str | None, folder: Path, now: int) -> None:
         self._secrets = secrets
@@ -51,15 +56,18 @@ class Probe:
         self._now = now
 
     def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Finding:
-        """`given` are the settings that need no guessing."""
+        """Return what a source holds, guessing the settings that are not `given`.
+
+        A web page is followed to the feed that it links to.
+        """
         kind = kind or ("sql" if "query" in given or _is_database(place) else None)
         if kind in ("sql", "command"):
-            return self._ask(kind, place, given)
+            return self._probe_query_or_command(kind, place, given)
         found = self._download(place, given)
         with found.file:
             kind = kind or kind_of(found)
             if kind != "page":
-                return self._read(kind, place, given, found)
+                return self._probe_file(kind, place, given, found)
             link = feed_link(found)
         if is_url(link := urljoin(place, link)):  # a page may name no file of ours
             if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
@@ -70,15 +78,11 @@ class Probe:
     def _download(self, place: str, given: dict[str, Any]) -> Download:
         settings = {name: v for name, v in given.items() if name in ("headers", "timeout")}
         seed, source = self._declare("feed", {"feed": place} | settings)
-        found: Download = fetch_once(
-            seed,
-            lambda run: download(place, source.folder, source.headers, run),
-            self._secrets,
-            self._now,
-        )
+        fetch = partial(download, place, source.folder, source.headers)
+        found: Download = fetch_once(seed, fetch, self._secrets, self._now)
         return found
 
-    def _read(self, kind: str, place: str, given: dict[str, Any], found: Download) -> Finding:
+    def _probe_file(self, kind: str, place: str, given: dict[str, Any], found: Download) -> Finding:
         def data(source: Source) -> Any:
             assert isinstance(source, FileSource)
             found.file.seek(0)
@@ -89,9 +93,9 @@ class Probe:
             guess = documents.guess(data(self._declare(kind, {kind: place})[1]), given)
         elif kind == "table":
             guess = tables.guess(found.file, given)
-        return self._weigh(kind, {kind: place}, guess, given, data)
+        return self._refine(kind, {kind: place}, guess, given, data)
 
-    def _ask(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
+    def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
         def data(source: Source) -> Any:
             return fetch_once(seed, lambda run: source.fetch(place, run), self._secrets, self._now)
 
@@ -99,40 +103,48 @@ class Probe:
         if kind == "command":
             document = data(source)
             guess = documents.guess(document, given)
-            return self._weigh(kind, {kind: place}, guess, given, lambda source: document)
+            return self._refine(kind, {kind: place}, guess, given, lambda source: document)
         guess = Guess({})
         if "date" not in given:
             source.keep_data = True
             guess = tables.guess_column(data(source)["rows"])
-        return self._weigh(kind, {kind: place}, guess, given, data)
+        return self._refine(kind, {kind: place}, guess, given, data)
 
-    def _weigh(
+    def _refine(
         self, kind: str, place: dict[str, Any], guess: Guess, given: dict[str, Any], data: Any
     ) -> Finding:
+        """Return the finding for a guess, improved by trying its alternatives on the data.
+
+        `data` is a function that returns the data as a given source reads it.
+        """
+
         def measure(**changes: Any) -> Finding:
             return self._measure(kind, place | guess.settings | given | changes, data)
 
         finding = measure()
         changes: dict[str, Any] = {}
-        for value in guess.other_values if finding.records < _MOST_ROWS_TO_KEEP else ():
-            other = measure(value=value)
-            if sum(release > (finding.newest or 0) for release in other.releases) > 3:
-                finding, changes = other, {"value": value}
-        if "period" not in given and (period := first_days_of(finding.releases, finding.unit)):
+        if finding.records < _MAX_ROWS_TO_KEEP:  # each try reads the whole table again
+            for value in guess.other_values:
+                other = measure(value=value)
+                if sum(release > (finding.newest or 0) for release in other.releases) > 3:
+                    finding, changes = other, {"value": value}
+        if "period" not in given and (period := implied_period(finding.releases, finding.unit)):
             changes["period"] = period
             finding = measure(**changes)
-        if guess.narrower and (narrow := measure(**changes, items=guess.narrower)).newest:
-            finding = narrow if narrow.newest != finding.newest else finding
+        if guess.items_with_values:
+            narrow = measure(**changes, items=guess.items_with_values)
+            if narrow.newest and narrow.newest != finding.newest:
+                finding = narrow
         if kind == "table" and not (finding.records or "date" in finding.settings):
             raise FetchError("it is no feed, no JSON and no table with rows")
-        finding.others = [
-            (date, measure(**changes, date=date).newest) for date in guess.other_dates
-        ]
-        if kind == "table" and finding.records > _MOST_ROWS_TO_KEEP:
+        for date in guess.other_dates:
+            finding.others.append((date, measure(**changes, date=date).newest))
+        if kind == "table" and finding.records > _MAX_ROWS_TO_KEEP:
             finding.settings["keep_data"] = False
         return finding
 
     def _measure(self, kind: str, settings: dict[str, Any], read: Any) -> Finding:
+        """Return the counts and dates that the source gives under exactly these settings."""
         seed, source = self._declare(kind, settings)
         data = read(source)
         finding = Finding(kind, settings, seed, source.count(source.public(data)))
@@ -147,7 +159,7 @@ class Probe:
         return finding
 
     def _declare(self, kind: str, settings: dict[str, Any]) -> tuple[Seed, Source]:
-        """Checked as the file would check them."""
+        """Return the seed and the source for these settings, checked as in the file."""
         table = settings | {"keep_data": False}
         (seed,) = self._reader.read({"probe": {s: table[s] for s in table if s != "group_by"}})
         folder = self._folder if kind == "command" else Path()

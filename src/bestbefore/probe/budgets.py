@@ -10,7 +10,7 @@ from bestbefore.dates.moments import DAY, HOUR
 from bestbefore.probe import Finding
 
 # A file shows its periods, but not how late each came. These ages allow for a statistics office.
-_BY_PERIOD = {
+_AGE_AND_SILENCE_BY_PERIOD = {
     "week": ("28d", "12d"),
     "month": ("120d", "50d"),
     "quarter": ("240d", "120d"),
@@ -20,48 +20,47 @@ _BY_PERIOD = {
 _DAYS_IN = {"month": range(28, 32), "quarter": range(89, 93), "year": range(365, 367)}
 
 
-def _gaps(finding: Finding) -> list[int]:
+def _gaps_ms(finding: Finding) -> list[int]:
     return [later - earlier for earlier, later in pairwise(finding.releases)]
 
 
 def _period_of(finding: Finding) -> str | None:
-    """Also where days such as year ends stand for them."""
-    if finding.unit in _BY_PERIOD:
+    """Return the period that the dates stand for, also if they are days such as year ends."""
+    if finding.unit in _AGE_AND_SILENCE_BY_PERIOD:
         return finding.unit
-    days = [round(gap / DAY) for gap in _gaps(finding)] if finding.unit == "day" else []
+    days = [round(gap / DAY) for gap in _gaps_ms(finding)] if finding.unit == "day" else []
     fitting = (p for p, lengths in _DAYS_IN.items() if all(gap in lengths for gap in days))
     return next(fitting, None) if len(days) > 1 else None
 
 
 def suggestion(finding: Finding) -> Budget | None:
-    """For the newest item's age. None if there is too little to go by."""
+    """Return a budget for the newest item's age, or None if there are too few dates."""
     if period := _period_of(finding):
-        return Budget.parse(_BY_PERIOD[period][0])
+        return Budget.parse(_AGE_AND_SILENCE_BY_PERIOD[period][0])
     # We see an item up to an hour late; and a day's figure often appears the day after.
-    slack = HOUR if finding.unit == "instant" else DAY // 2
-    budget = from_dates(finding.releases, finding.seed.business_calendar, slack)
+    slack_ms = HOUR if finding.unit == "instant" else DAY // 2
+    budget = from_dates(finding.releases, finding.seed.business_calendar, slack_ms)
     if budget is None:
         return None
     unit = DAY if budget.business_days or budget.ms > DAY else HOUR
-    whole = budget.ms + -budget.ms % unit
+    rounded_ms = budget.ms + -budget.ms % unit
     if budget.business_days:
-        return replace(budget, ms=0, business_days=budget.business_days + whole // DAY)
-    return Budget(whole)
+        return replace(budget, ms=0, business_days=budget.business_days + rounded_ms // DAY)
+    return Budget(rounded_ms)
 
 
 def budgets_for(finding: Finding) -> tuple[dict[str, Any], str]:
-    """The settings, and a comment on where they come from."""
+    """Return the budget settings, and a comment that says where they come from."""
     if finding.newest is None:
         return {"max_silence": "auto"}, "It has no dates, so it is judged by how often it changes."
     if period := _period_of(finding):
-        age, silence = _BY_PERIOD[period]
+        age, silence = _AGE_AND_SILENCE_BY_PERIOD[period]
         settings = {"every": "12h", "max_content_age": age, "max_silence": silence}
         return settings, f"Usual allowances for figures that come once a {period}, and late."
     if (budget := suggestion(finding)) is None:
         note = "A guess, for want of history: `bestbefore suggest` will know better."
-        return {
-            "max_content_age": f"{max([30, *(2 * gap // DAY for gap in _gaps(finding))])}d"
-        }, note
+        days = max([30, *(2 * gap // DAY for gap in _gaps_ms(finding))])
+        return {"max_content_age": f"{days}d"}, note
     calendar = {"calendar": budget.calendar.name} if budget.calendar.name else {}
     note = f"From the gaps between its last {len(finding.releases)} dates."
     return calendar | {"max_content_age": str(budget)}, note

@@ -14,7 +14,10 @@ _SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
 
 
 class Credentials:
-    """`wanted` gathers the variables that must now be exported, each with what it stands for."""
+    """Replaces credentials with `${VARIABLE}`, and hides them from the log.
+
+    `wanted` gathers the variables that must now be exported, each with what it stands for.
+    """
 
     def __init__(self, seed: str, env: Mapping[str, str]) -> None:
         self._seed = seed
@@ -24,6 +27,7 @@ class Credentials:
         self.wanted: dict[str, str] = {}
 
     def out_of(self, kind: str, settings: dict[str, Any]) -> dict[str, Any]:
+        """Return the settings with a variable for each credential in the place or the headers."""
         place, headers = settings[kind], settings.get("headers", {})
         if isinstance(place, list):
             clean = settings | {kind: list(map(self._argument, ["", *place], place))}
@@ -34,6 +38,7 @@ class Credentials:
         return clean
 
     def _argument(self, before: str, argument: str) -> str:
+        """Return a command's argument without credentials, given the argument before it."""
         if before in ("-u", "--user") and (found := re.fullmatch(r"([^:]*:)(.+)", argument)):
             return found[1] + self._variable(found[2], "password")
         if found := re.fullmatch(r"(([\w-]+): *)([^/].*)", argument):  # a header
@@ -42,12 +47,15 @@ class Credentials:
         return self._named(before, argument) if is_value else self._in_text(argument)
 
     def _named(self, name: str, value: str) -> str:
+        """Return a header's or an option's value, as a variable if its name says it is secret."""
         if not CREDENTIAL.search(name):
             return self._in_text(value)
         secret = _SCHEME.sub("", value)
         return value.removesuffix(secret) + self._variable(secret, name)
 
     def _in_text(self, text: str) -> str:
+        """Return a URL or other text without passwords, secret parameters and known secrets."""
+
         def password(found: re.Match[str]) -> str:
             secret = found[1] or found[2]
             return f"{found[0][: -len(secret) - 1]}{self._variable(secret, 'password')}@"
@@ -64,6 +72,7 @@ class Credentials:
         return text
 
     def _variable(self, secret: str, what: str) -> str:
+        """Return `${NAME}` for a secret: the variable that holds it already, or a new one."""
         if "${" in secret:
             return secret
         name = self._known.get(secret)

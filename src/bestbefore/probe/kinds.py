@@ -11,7 +11,7 @@ _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+
 
 
 def kind_of(found: Download) -> str:
-    """`feed`, `json`, `table`; or `page`, which may link to a feed."""
+    """Return "feed", "json", "table", or "page" for HTML, which may link to a feed."""
     start = _start(found)
     if start.startswith("SQLite format 3"):
         raise FetchError('it is a database; give sqlite:///PATH and --query "select …"')
@@ -24,6 +24,7 @@ def kind_of(found: Download) -> str:
 
 
 def feed_link(found: Download) -> str:
+    """Return a page's link to its feed, preferring one that is not for comments."""
     links: list[str] = []
 
     class Links(HTMLParser):
@@ -39,7 +40,7 @@ def feed_link(found: Download) -> str:
 
 
 def _start(found: Download) -> str:
-    """Only its ASCII matters here, which UTF-16 spreads out with zeros."""
+    """Return the first MiB as text. Only ASCII matters here, so UTF-16's zeros are dropped."""
     start = found.file.read(MIB).replace(b"\0", b"")
     found.file.seek(0)
     return start.lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")

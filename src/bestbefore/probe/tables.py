@@ -6,143 +6,132 @@ from contextlib import suppress
 from typing import IO, Any
 
 from bestbefore.dates.parser import DateParser
-from bestbefore.probe.fields import Guess, best_first, likeness, name_worth
-from bestbefore.sources.columns import (
-    ColumnName,
-    DateColumns,
-    Row,
-    as_cell,
-    cell,
-    is_gap,
-    key_of,
-    position_of,
-    whole,
-)
+from bestbefore.probe.fields import Guess, best_first, date_score, name_score
+from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
 from bestbefore.sources.table import layouts
 from bestbefore.sources.table.cells import sheets
-from bestbefore.sources.table.layouts import Mismatch
+from bestbefore.sources.table.layouts import SheetMismatch
+from bestbefore.sources.values import as_cell, as_integer, cell, filled_cells, is_gap
 
 _FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I)
 _MAIN_VALUES = ("value", "obsvalue", "total", "close", "price", "rate", "wert", "valor")
 _DAY = re.compile("day|tag|jour|d[ií]a", re.IGNORECASE)
 _COUNTERS = re.compile(r"(.*(id|code)|no\.?|day|week|month|quarter|year|.*time)")
-_MOST_COLUMNS = 60
+_MAX_COLUMNS = 60  # to stay quick; dates and main values come early
 _WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period", re.IGNORECASE)
 
 
 def guess(file: IO[bytes], given: dict[str, Any]) -> Guess:
-    """From the sheet with the most dates."""
-    spelling = DateParser(format=given.get("date_format"))
+    """Return the settings for the sheet that seems to hold the most dated data."""
+    parser = DateParser(format=given.get("date_format"))
     options = [(0, Guess({}))]
     for sheet in sheets(file, given.get("sheet")):
-        dates, found = _of_sheet(sheet.head, spelling, given)
+        dates, found = _guess_sheet(sheet.head, parser, given)
         found.settings = ({"sheet": sheet.name} if sheet.name else {}) | found.settings
         options.append((dates, found))
     return max(options, key=lambda option: option[0])[1]
 
 
 def guess_column(rows: list[dict[str, Any]]) -> Guess:
-    """In the result of a query."""
+    """Return the likeliest `date` among the columns of a query's result."""
     head = [list(row) for row in rows[:1]] + [list(map(as_cell, r.values())) for r in rows[:200]]
-    found = _long(head, DateParser(), {})[1] if rows else Guess({})
+    found = _guess_long(head, DateParser(), {})[1] if rows else Guess({})
     return Guess({n: v for n, v in found.settings.items() if n == "date"}, found.other_dates)
 
 
-def _of_sheet(head: list[Row], spelling: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
-    """How much data it seems to hold, and how to read that."""
+def _guess_sheet(head: list[Row], parser: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
+    """Return roughly how many values a sheet holds, and the settings that read them."""
     layout = given.get("layout")
     if layout in (None, "grid") and "value" not in given:
-        with suppress(Mismatch):  # then it has another layout
-            plan = layouts.grid(head, spelling)
-            down = (plan.date.text(row) for row in head[plan.start :] if plan.date)
-            years = [*plan.periods.values(), *down]
-            if any(spelling.unit_of(text) == "year" for text in years):
+        with suppress(SheetMismatch):  # then it has another layout
+            table = layouts.grid_layout(head, parser)
+            down = (table.date.text(row) for row in head[table.start :] if table.date)
+            years = [*table.periods.values(), *down]
+            if any(parser.unit_of(text) == "year" for text in years):
                 return 12 * len(head), Guess({"layout": "grid"})
     if layout in (None, "wide") and not (given.keys() & {"date", "value"}):
-        with suppress(Mismatch):
-            plan = layouts.wide(head, spelling)
-            below = [cell(row, at) for row in head[plan.start :][:5] for at in plan.periods]
-            dates = sum(layouts.is_label(text, spelling) for text in below)
-            if layout or (len(plan.periods) > 1 and _are_figures(below) and 2 * dates < len(below)):
-                return len(plan.periods) * len(head), Guess({"layout": "wide"})
-    return _long(head, spelling, given)
+        with suppress(SheetMismatch):
+            table = layouts.wide_layout(head, parser)
+            below = [cell(row, at) for row in head[table.start :][:5] for at in table.periods]
+            dates = sum(layouts.is_period_heading(text, parser) for text in below)
+            if layout or (
+                len(table.periods) > 1 and _are_figures(below) and 2 * dates < len(below)
+            ):
+                return len(table.periods) * len(head), Guess({"layout": "wide"})
+    return _guess_long(head, parser, given)
 
 
-def _long(head: list[Row], spelling: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
-    width = min(max(map(len, head)), _MOST_COLUMNS)
+def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
+    """Return the same as `_guess_sheet`, for a table with a date in each row."""
+    width = min(max(map(len, head)), _MAX_COLUMNS)
     scores: dict[tuple[int, ...], float] = {}
     starts: dict[tuple[int, ...], int] = {}
     for at in range(width):
-        if (start := layouts.first_dated(head, DateColumns([at]), spelling, 0)) is not None:
-            for choice in [(at,), *_within_year(at, head[start], _header(head, start, spelling))]:
-                starts[choice], scores[choice] = start, _score(choice, head, start, spelling)
+        if (start := layouts.first_dated_row(head, DateColumns([at]), parser, 0)) is not None:
+            for choice in [(at,), *_within_year(at, head[start], _header(head, start, parser))]:
+                starts[choice], scores[choice] = start, _score(choice, head, start, parser)
     if not (ranked := best_first(scores)):
         return 0, Guess({})
     best, start = ranked[0], starts[ranked[0]]
-    header = _header(head, start, spelling)
+    header = _header(head, start, parser)
     others = [_named(choice, header) for choice in ranked[1:] if not set(choice) & set(best)]
     settings = {"date": _named(best, header)}
-    figures = [
-        at
-        for at in range(width)
-        if at not in best and _are_figures([cell(row, at) for row in head[start:]])
-    ]
-    figures = [at for at in figures if not _COUNTERS.fullmatch(key_of(cell(header, at)))]
-    main = [at for at in figures if key_of(cell(header, at)) in _MAIN_VALUES]
+    rest = (at for at in range(width) if at not in best)
+    figures = [at for at in rest if _are_figures([cell(row, at) for row in head[start:]])]
+    figures = [at for at in figures if not _COUNTERS.fullmatch(match_key(cell(header, at)))]
+    main = [at for at in figures if match_key(cell(header, at)) in _MAIN_VALUES]
     value = main[:1] or [at for at in figures if at > max(best)]
     names = [_named((at,), header if cell(header, best[0]) else []) for at in value[:4]]
     if names:
         settings["value"] = names[0]
     weight = (len(head) - start) * (2 if value else 1)
-    return weight, Guess(
-        settings, [] if "date" in given else others, [] if "value" in given else names[1:]
-    )
+    other_dates = [] if "date" in given else others
+    return weight, Guess(settings, other_dates, [] if "value" in given else names[1:])
 
 
 def _within_year(year: int, row: Row, header: Row) -> Iterator[tuple[int, ...]]:
-    """A column of years, with any that could name a time within it: `M03`, or 3 under `Month`."""
-    if len(whole(row[year])) != 4:
+    """Yield a column of years joined to each that could refine it: `M03`, or 3 under `Month`."""
+    if len(as_integer(row[year])) != 4:
         return
     days = [at for at, heading in enumerate(header) if _DAY.fullmatch(heading)]
     for at, text in enumerate(row):
-        counted = whole(text).isdecimal() and _WITHIN_A_YEAR.search(cell(header, at))
+        counted = as_integer(text).isdecimal() and _WITHIN_A_YEAR.search(cell(header, at))
         if at != year and (counted or (text[:1].isalpha() and len(re.findall(r"\d+", text)) < 2)):
             yield from ((year, at), *((year, at, day) for day in days))
 
 
-def _score(choice: tuple[int, ...], head: list[Row], start: int, spelling: DateParser) -> float:
-    header, rows = _header(head, start, spelling), head[start:]
+def _score(choice: tuple[int, ...], head: list[Row], start: int, parser: DateParser) -> float:
+    """Return how well these columns together would serve as the date; 0 if not at all."""
+    header, rows = _header(head, start, parser), head[start:]
     name, date = cell(header, choice[0]), DateColumns(list(choice), header)
     texts = [date.text(row) for row in rows]
     if len(choice) == 1:
         serials = texts != [cell(row, choice[0]) for row in rows]
-        return (
-            0
-            if serials and name_worth(name) < 2
-            else likeness(name, texts, spelling) - choice[0] / 1000
-        )
-    finer = [text for text in texts if spelling.unit_of(text) not in (None, "year")]
+        if serials and name_score(name) < 2:  # five digits are a date only under a date's name
+            return 0
+        return date_score(name, texts, parser) - choice[0] / 1000  # of equals, the leftmost
+    finer = [text for text in texts if parser.unit_of(text) not in (None, "year")]
     return 3 + len(choice) / 2 + 0.1 - choice[1] / 1000 if len(finer) > len(texts) / 2 else 0
 
 
-def _header(head: list[Row], start: int, spelling: DateParser) -> Row:
-    """The row above the data, or the one above that if this holds units. None if it is a note."""
+def _header(head: list[Row], start: int, parser: DateParser) -> Row:
+    """Return the row above the data, or the one above that if it holds units; [] for a note."""
     above = head[max(start - 2, 0) : start]
     row = next(filter(_has_date_name, reversed(above)), above[-1] if above else [])
-    is_note = len(row) - row.count("") < min(len(head[start]) - head[start].count(""), 2)
-    if any(map(spelling.unit_of, row[:2])) or (is_note and not _has_date_name(row)):
+    is_note = filled_cells(row) < min(filled_cells(head[start]), 2)
+    if any(map(parser.unit_of, row[:2])) or (is_note and not _has_date_name(row)):
         return []
     return row
 
 
 def _has_date_name(row: Row) -> bool:
-    return any(len(text) < 25 and name_worth(text) > 2 for text in row) and not any(
-        character.isdecimal() for character in "".join(row[:2])[-4:]
-    )
+    """Return whether a row has a heading such as `Date`, and does not look like data."""
+    has_digits = any(character.isdecimal() for character in "".join(row[:2])[-4:])
+    return not has_digits and any(len(text) < 25 and name_score(text) > 2 for text in row)
 
 
 def _named(choice: tuple[int, ...], header: Row) -> Any:
-    """By heading, where that finds it; or else by position."""
+    """Return columns as a setting names them: by heading, or else by position from 1."""
     names: list[ColumnName] = [
         cell(header, at) if cell(header, at) and position_of(header[at], header) == at else at + 1
         for at in choice
@@ -151,5 +140,6 @@ def _named(choice: tuple[int, ...], header: Row) -> Any:
 
 
 def _are_figures(cells: list[str]) -> bool:
+    """Return whether over 70% of the cells that are not gaps are numbers."""
     filled = [text for text in cells if not is_gap(text)]
     return sum(bool(_FIGURE.fullmatch(text[:60])) for text in filled) > 0.7 * len(filled)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from bestbefore.runner.context import Run
 
-_LAST_WORDS = 20_000  # bytes
+_STDERR_TAIL_BYTES = 20_000  # enough to hold its last two lines, which the message quotes
 
 
 class CommandSource(JsonSource):
@@ -23,9 +23,8 @@ class CommandSource(JsonSource):
 
     def place(self, value: object) -> list[str]:
         if not (isinstance(value, list) and value and all(isinstance(a, str) for a in value)):
-            raise ConfigError(
-                'it must be a list, such as ["python", "export.py"]: no shell is used'
-            )
+            example = '["python", "export.py"]'
+            raise ConfigError(f"it must be a list, such as {example}: no shell is used")
         return value
 
     async def fetch(self, place: list[str], run: "Run") -> Any:
@@ -37,13 +36,14 @@ class CommandSource(JsonSource):
         with TemporaryFile() as output, TemporaryFile() as errors:
             if status := await self._execute(arguments, output, errors):
                 how = f"exited with {status}" if status > 0 else f"was killed by signal {-status}"
-                errors.seek(max(errors.seek(0, os.SEEK_END) - _LAST_WORDS, 0))
+                errors.seek(max(errors.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES, 0))
                 said = errors.read().decode(errors="replace").strip().splitlines()[-2:]
                 raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
             output.seek(0)
             return await in_thread(self.read, Download(output), to_ms(run.now), run.http.deadline)
 
     async def _execute(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> int:
+        """Run the program and return its exit status. If cancelled, kill it and its children."""
         import asyncio
         from subprocess import DEVNULL, Popen
 

@@ -19,6 +19,10 @@ def is_url(place: str) -> bool:
 async def download(
     place: str, folder: Path, declared_headers: dict[str, str], run: Run
 ) -> Download:
+    """Return the content of a URL, or of a path that starts from `folder`.
+
+    Variables in the place and the headers are filled in first.
+    """
     place = run.secrets.expand(place)
     if not is_url(place):
         return _open(folder / Path(place).expanduser())

@@ -31,7 +31,7 @@ class FeedItem(TypedDict):
 
 
 def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:
-    """A feed's items. Raises FetchError for an HTML page, an error or a truncated body."""
+    """Return a feed's items. Raises FetchError for an HTML page, an error or a truncated body."""
     from feedparser.encodings import convert_to_utf8
 
     headers = {"content-type": content_type} if "charset" in content_type.lower() else {}
@@ -41,21 +41,27 @@ def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:
 
 
 def feed_dates(items: Sequence[FeedItem]) -> list[Dated]:
-    """For `content_dates`: the items' dates. An old item under a new date is no fresher."""
+    """Return the items' dates, for `content_dates`. An old item under a new date is no fresher."""
     identities = [_identity(item) for item in items]
     copies = Counter(identities)
     return [
-        Dated(item["date"], item=identity if copies[identity] == 1 and _named(item) else None)
+        Dated(
+            item["date"],
+            item=identity if copies[identity] == 1 and _is_identifiable(item) else None,
+        )
         for item, identity in zip(items, identities, strict=True)
     ]
 
 
 def _identity(item: FeedItem) -> str:
-    """The title counts even beside an id, since some feeds give every new item the same one."""
+    """Return a digest by which to know an item again.
+
+    The title counts even beside an id, since some feeds give every new item the same id.
+    """
     return digest(repr((item["title"], item["id"] or (item["link"], item["summary"]))))
 
 
-def _named(item: FeedItem) -> bool:
+def _is_identifiable(item: FeedItem) -> bool:
     return bool(item["id"] or item["link"] or item["title"] or item["summary"])
 
 
@@ -109,14 +115,14 @@ def _item(id: object, title: object, link: object, summary: object, date: object
     link = str(link or "").strip()
     return FeedItem(
         id=str(id or ""),
-        title=_plain(title),
+        title=_plain_text(title),
         link=link if link.lower().startswith(("http://", "https://", "/")) else "",
-        summary=_plain(summary),
+        summary=_plain_text(summary),
         date=" ".join(str(date).split()) if date else None,
     )
 
 
-def _plain(markup: object) -> str:
+def _plain_text(markup: object) -> str:
     return " ".join(html.unescape(_MARKUP.sub(" ", str(markup or ""))).split())
 
 

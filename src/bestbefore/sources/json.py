@@ -17,15 +17,13 @@ Search = Callable[[Any], Any]
 
 _ERROR_FIELDS = ("error", "errors", "error_message", "errormessage", "error message")
 _STATUS_FIELDS = ("status", "statuscode", "status_code", "code", "error_code", "cod")
-_NOTICE_FIELDS = frozenset(
-    ("message", "detail", "title", "type", "information", "note", "documentation_url"),
-) | set(_STATUS_FIELDS)
+_NOTICE_FIELDS = {"message", "detail", "title", "type", "information", "note", "documentation_url"}
 
 
 class JsonSource(FileSource):
     kind = "json"
     settings: ClassVar[tuple[str, ...]] = ("headers", "items", "date", "group_by")
-    quick_to_read = 20_000
+    max_inline_bytes = 20_000
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)
@@ -36,7 +34,7 @@ class JsonSource(FileSource):
         self.has_dates = self._date is not None
 
     def read(self, found: Download, now: int, deadline: float) -> Any:
-        """The whole document, which is what gets stored, unless it is an error in disguise."""
+        """Return the whole document. Raise FetchError if it is an error or lacks its items."""
         document = parse_json(found.file.read())
         items = self._items(document) if self._items else None
         if not items and self._is_error(document):
@@ -52,6 +50,7 @@ class JsonSource(FileSource):
         return document
 
     def _is_error(self, document: Any) -> bool:
+        """Return whether a document is an API's error message, though sent with status 200."""
         if isinstance(document, list) and len(document) == 1:
             (document,) = document
         if not isinstance(document, dict) or (self._date and self._date(document) is not None):
@@ -64,7 +63,7 @@ class JsonSource(FileSource):
             or any(status in ("error", "fail") for status in statuses)
         ):
             return True
-        if not fields or not fields.keys() <= _NOTICE_FIELDS:
+        if not fields or not fields.keys() <= _NOTICE_FIELDS.union(_STATUS_FIELDS):
             return False
         # A bare `{"message": …}` may be a document in its own right, unless more was expected.
         return bool(
@@ -76,7 +75,7 @@ class JsonSource(FileSource):
         )
 
     def items(self, document: Any) -> list[Any]:
-        """An object is one item, unless it is a table of items under their ids."""
+        """Return the items. An object is one item, unless it holds items under their ids."""
         found = self._items(document) if self._items else document
         if isinstance(found, list):
             return found
@@ -93,12 +92,12 @@ class JsonSource(FileSource):
         for item in self.items(data):
             found = self._date(item)
             group = group_name(self._group(item)) if self._group else WHOLE
-            for value in found if isinstance(found, list) else [found]:
-                yield Dated(value, group)
+            values = found if isinstance(found, list) else [found]
+            yield from (Dated(value, group) for value in values)
 
 
 def search(expression: object) -> Search:
-    """Compile JMESPath. A plain dotted path, by far the commonest, needs no library."""
+    """Return a function that applies a JMESPath. A plain dotted path needs no library."""
     path = valid.text(expression)
     if re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", path):
         return lambda value: _follow(value, path.split("."))

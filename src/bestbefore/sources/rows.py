@@ -18,12 +18,12 @@ from bestbefore.errors import FetchError
 from bestbefore.sources.columns import column, columns
 from bestbefore.sources.source import Source, group_name
 
-_MOST_GROUPS = 10_000
-_MOST_KEPT = 64 * MIB
+_MAX_GROUPS = 10_000  # each holds a sample of dates in memory
+_MAX_KEPT_BYTES = 64 * MIB  # the limit for stored data
 
 
 class RowSource(Source):
-    """Its data is what `Gathering.result` gives."""
+    """A source of rows. Its data is what `RowCollector.result` returns."""
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)
@@ -31,7 +31,7 @@ class RowSource(Source):
         self.value = declared.get("value", column)
         self.group_by = declared.get("group_by", column)
         self.has_dates = bool(self.date)
-        self.spelling = DateParser(
+        self.parser = DateParser(
             declared.get("timezone", lambda name: zone(valid.text(name))) or zone("UTC"),
             declared.get("date_format", valid.text),
             declared.get("period", lambda unit: period_name(valid.text(unit))),
@@ -44,12 +44,16 @@ class RowSource(Source):
         return len(public) if self.keep_data else int(public["count"])
 
     def dates(self, data: dict[str, Any]) -> Iterable[Dated]:
-        return (
-            Dated(text, group) for group, texts in data["dates"].items() for text in texts or [None]
-        )
+        for group, texts in data["dates"].items():
+            yield from (Dated(text, group) for text in texts or [None])
 
 
-class Gathering:
+class RowCollector:
+    """Counts rows, samples their dates by group, and keeps the rows if they are to be stored.
+
+    `now` is in epoch ms, and `deadline` in seconds of `time.monotonic()`.
+    """
+
     def __init__(
         self, source: RowSource, headings: Sequence[str], now: int, deadline: float
     ) -> None:
@@ -58,9 +62,8 @@ class Gathering:
         self._deadline = deadline
         self._names: list[str] = []
         for position, heading in enumerate(headings, 1):
-            self._names.append(
-                heading if heading and heading not in self._names else f"#{position}"
-            )
+            is_usable = heading and heading not in self._names
+            self._names.append(heading if is_usable else f"#{position}")
         self._samples: dict[str, Sample] = {}
         self._rows: list[dict[str, Any]] = []
         self.count = self._dated = self._size = self._digest = 0
@@ -69,36 +72,34 @@ class Gathering:
         if time.monotonic() > self._deadline:
             raise FetchError("reading the rows timed out; raise `timeout`")
 
-    def date(self, text: str, group: str | None) -> bool:
-        """Note a date, and say whether it is one."""
+    def add_date(self, text: str, group: str | None) -> bool:
+        """Add a text to its group's dates, and return whether it is a date."""
         name = WHOLE if group is None else group_name(group)
-        if name not in self._samples and not self._source.spelling.unit_of(text):
+        if name not in self._samples and not self._source.parser.unit_of(text):
             return False  # a footer is no group
-        return self.expect(name).add(text)
+        return self.add_group(name).add(text)
 
-    def expect(self, group: str) -> Sample:
-        """A group's dates. Without any, it is stale."""
+    def add_group(self, group: str) -> Sample:
+        """Return a group's sample, made if it is new. A group that gets no dates is stale."""
         if group not in self._samples:
-            if len(self._samples) >= _MOST_GROUPS:
-                raise FetchError(f"there are more than {_MOST_GROUPS:,} groups, which is the limit")
-            self._samples[group] = Sample(self._source.spelling, self._now)
+            if len(self._samples) >= _MAX_GROUPS:
+                raise FetchError(f"there are more than {_MAX_GROUPS:,} groups, which is the limit")
+            self._samples[group] = Sample(self._source.parser, self._now)
         return self._samples[group]
 
-    def row(self, values: Sequence[Any], dated: bool) -> None:
+    def add_row(self, values: Sequence[Any], dated: bool) -> None:
         self.count += 1
         self._dated += dated
-        if not self._source.keep_data:  # a sum, since the order of the rows does not count
-            if not self._source.has_dates:
-                self._digest += int.from_bytes(
-                    blake2b(repr(values).encode(), digest_size=12).digest()
-                )
-            return
-        self._rows.append(row := dict(zip(self._names, values, strict=False)))
-        self._size += len(str(row))
-        if self._size > _MOST_KEPT * 1.25:  # a repr has more spaces than JSON
-            raise too_much_to_keep()
+        if self._source.keep_data:
+            self._rows.append(row := dict(zip(self._names, values, strict=False)))
+            self._size += len(str(row))
+            if self._size > _MAX_KEPT_BYTES * 1.25:  # a repr has more spaces than JSON
+                raise too_much_to_keep()
+        elif not self._source.has_dates:  # a sum, since the order of the rows does not count
+            self._digest += int.from_bytes(blake2b(repr(values).encode(), digest_size=12).digest())
 
     def result(self) -> dict[str, Any]:
+        """Return the kept rows, the sampled dates by group, the counts and a digest."""
         dates = {group: sample.texts() for group, sample in self._samples.items()}
         counts = {"count": self.count, "dated": self._dated, "digest": f"{self._digest:x}"}
         return {"rows": self._rows, "dates": dates, **counts}

@@ -27,17 +27,17 @@ class Source(ABC):
 
     kind: ClassVar[str]  # the setting that names the source
     settings: ClassVar[tuple[str, ...]]  # the others that it takes
-    keeps_data: ClassVar[bool] = True
+    keeps_data_by_default: ClassVar[bool] = True
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         self.folder = folder
         self.headers = declared.get("headers", text_table) or {}
         self.has_dates = True
         keep_data = declared.get("keep_data", valid.flag)
-        self.keep_data = self.keeps_data if keep_data is None else keep_data
+        self.keep_data = self.keeps_data_by_default if keep_data is None else keep_data
 
     def place(self, value: object) -> Any:
-        """Check where the source is said to be."""
+        """Return the checked value of the setting that says where the source is."""
         place = valid.text(value).strip()
         scheme, is_url, _ = place.partition("://")
         if is_url and scheme.lower() not in ("http", "https") and "${" not in scheme:
@@ -45,23 +45,26 @@ class Source(ABC):
         return place
 
     @abstractmethod
-    async def fetch(self, place: Any, run: "Run") -> Any: ...
+    async def fetch(self, place: Any, run: "Run") -> Any:
+        """Return the data at one place. `public` and `dates` are given this."""
 
     def public(self, data: Any) -> Any:
-        """What is stored of the data."""
+        """Return the part of the data that is stored."""
         return data
 
     @abstractmethod
-    def count(self, public: Any) -> int: ...
+    def count(self, public: Any) -> int:
+        """Return the number of records in what `public` returned."""
 
     @abstractmethod
-    def dates(self, data: Any) -> Iterable[Dated]: ...
+    def dates(self, data: Any) -> Iterable[Dated]:
+        """Return the content's dates, as the publisher wrote them."""
 
 
 class FileSource(Source):
     """A source that is the bytes at a URL or a path."""
 
-    quick_to_read: ClassVar[int] = 0  # bytes, under which a thread would cost more than it saves
+    max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
 
     async def fetch(self, place: Any, run: "Run") -> Any:
         from bestbefore.runtime.threads import in_thread
@@ -72,14 +75,19 @@ class FileSource(Source):
                 return self.read(found, to_ms(run.now), run.http.deadline)
 
         found = await download(place, self.folder, self.headers, run)
-        return read() if found.size() < self.quick_to_read else await in_thread(read)
+        return read() if found.size() < self.max_inline_bytes else await in_thread(read)
 
     @abstractmethod
     def read(self, found: Download, now: int, deadline: float) -> Any:
-        """`deadline` is a time of the monotonic clock, past which nobody waits for the result."""
+        """Return the data in a file, or raise FetchError.
+
+        `now` is the run's time, in epoch ms. `deadline` is in seconds of `time.monotonic()`; past
+        it, nobody waits for the result.
+        """
 
 
 def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: str | None) -> Seed:
+    """Return the seed that a table of the file declares, with hooks that call its source."""
     source = kind(declared, folder)
     own = {name: v for name, v in declared.given.items() if name in (kind.kind, *kind.settings)}
     arguments = {name: v for name, v in declared.given.items() if name not in (*own, "keep_data")}
@@ -91,7 +99,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
     if budgets and not source.has_dates:
         raise declared.error(budgets[0], "it needs `date`, to say where the dates are")
     if isinstance(own[kind.kind], dict):
-        hooks = _in_parts(source, declared)
+        hooks = _hooks_for_parts(source, declared)
     elif "max_part_age" in arguments and "group_by" not in own:
         raise declared.error("max_part_age", "it needs parts: a table of URLs, or `group_by`")
     else:
@@ -114,8 +122,8 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
     return seed_with(origin, declared.name, arguments | hooks)
 
 
-def _in_parts(source: Source, declared: Declaration) -> dict[str, Any]:
-    """The hooks of a seed whose source is a table of places."""
+def _hooks_for_parts(source: Source, declared: Declaration) -> dict[str, Any]:
+    """Return the hooks of a seed whose source is a table of places, one for each part."""
     places = declared.get(source.kind, lambda t: {n: source.place(p) for n, p in t.items()})
     if not places:
         raise declared.error(source.kind, 'the table is empty; write { name = "https://…" }')
@@ -135,6 +143,7 @@ def _in_parts(source: Source, declared: Declaration) -> dict[str, Any]:
 
 
 def check_part_names(declared: Declaration, parts: Mapping[str, object]) -> None:
+    """Raise ConfigError if `max_part_age` names a part that does not exist."""
     if isinstance(by_name := declared.given.get("max_part_age"), dict):
         for name in by_name.keys() - parts.keys() - {REST}:
             problem = f"there is no part {name!r}; {nearest(name, parts)}"
@@ -142,6 +151,7 @@ def check_part_names(declared: Declaration, parts: Mapping[str, object]) -> None
 
 
 def group_name(value: object) -> str:
+    """Return the name of the part for a value of `group_by`: one line, never empty."""
     return "(none)" if value in (None, "") else " ".join(str(value).split())[:200] or "(none)"
 
 

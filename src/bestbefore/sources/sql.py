@@ -10,9 +10,10 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError, nearest, require
 from bestbefore.runtime.logs import conceal
-from bestbefore.sources.columns import ColumnName, DateColumns, as_cell, is_gap, position_of
-from bestbefore.sources.rows import Gathering, RowSource
+from bestbefore.sources.columns import ColumnName, DateColumns, position_of
+from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.source import group_name
+from bestbefore.sources.values import as_cell, is_gap
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, CursorResult
@@ -30,7 +31,7 @@ _READ_ONLY = {
 class SqlSource(RowSource):
     kind = "sql"
     settings = ("query", "date", "value", "group_by")
-    keeps_data = False
+    keeps_data_by_default = False
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)
@@ -48,10 +49,10 @@ class SqlSource(RowSource):
 
         require("sqlalchemy", extra="sql")
         return await in_thread(
-            self._ask, run.secrets.expand(place), to_ms(run.now), run.http.deadline
+            self._run_query, run.secrets.expand(place), to_ms(run.now), run.http.deadline
         )
 
-    def _ask(self, address: str, now: int, deadline: float) -> dict[str, Any]:
+    def _run_query(self, address: str, now: int, deadline: float) -> dict[str, Any]:
         from sqlalchemy import NullPool, create_engine, exc
 
         try:
@@ -62,15 +63,16 @@ class SqlSource(RowSource):
             raise ConfigError(f"its driver is missing: {error}", setting="sql") from None
         try:
             with engine.connect() as connection:  # which rolls back at its end
-                _restrain(connection, deadline)
+                _make_read_only(connection, deadline)
                 options = {"stream_results": True, "no_parameters": True}
                 result = connection.exec_driver_sql(self._query, execution_options=options)
-                return self._gather(result, now, deadline)
+                return self._collect(result, now, deadline)
         except exc.SQLAlchemyError as error:
             late = "timed out" if time.monotonic() >= deadline else "failed"
             raise FetchError(f"the query {late}: {getattr(error, 'orig', error)}") from None
 
     def _url(self, address: str, deadline: float) -> "URL":
+        """Return the URL to connect to: read-only for SQLite, with a timeout for PostgreSQL."""
         from sqlalchemy import make_url
 
         url = make_url(address)
@@ -85,32 +87,31 @@ class SqlSource(RowSource):
             return url.set(query={"connect_timeout": seconds, **url.query})
         return url
 
-    def _gather(self, result: "CursorResult[Any]", now: int, deadline: float) -> dict[str, Any]:
+    def _collect(self, result: "CursorResult[Any]", now: int, deadline: float) -> dict[str, Any]:
         headings = list(result.keys())
         date = DateColumns([_find(name, headings) for name in self.date], headings)
-        value, group = (
-            _find(name, headings) if name else None for name in (self.value, self.group_by)
-        )
-        gathering = Gathering(self, headings, now, deadline)
+        value = _find(self.value, headings) if self.value else None
+        group = _find(self.group_by, headings) if self.group_by else None
+        collector = RowCollector(self, headings, now, deadline)
         for batch in result.partitions(1000):
-            gathering.check_time()
+            collector.check_time()
             for row in batch:
                 if value is None or not is_gap(as_cell(row[value])):
                     text = date.text(list(map(as_cell, row))) if self.date else ""
                     name = None if group is None else as_cell(row[group])
-                    dated = gathering.date(text, name)
+                    dated = collector.add_date(text, name)
                     if not dated and name is not None:
-                        gathering.expect(group_name(name))
-                    gathering.row([_plain(cell) for cell in row], dated)
-        return gathering.result()
+                        collector.add_group(group_name(name))
+                    collector.add_row([_as_json(cell) for cell in row], dated)
+        return collector.result()
 
 
-def _restrain(connection: "Connection", deadline: float) -> None:
+def _make_read_only(connection: "Connection", deadline: float) -> None:
+    """Forbid writes, and have the query stopped at the deadline, where the database can."""
     dialect = connection.dialect.name
     for statement in _READ_ONLY.get(dialect, ()):
-        connection.exec_driver_sql(
-            statement.format(ms=max(int((deadline - time.monotonic()) * 1000), 0) + 1)
-        )
+        left_ms = max(int((deadline - time.monotonic()) * 1000), 1)  # 0 would mean no limit
+        connection.exec_driver_sql(statement.format(ms=left_ms))
     if dialect == "sqlite":
         import sqlite3
 
@@ -121,15 +122,13 @@ def _restrain(connection: "Connection", deadline: float) -> None:
 
 
 def _find(name: ColumnName, headings: Sequence[str]) -> int:
+    """Return a column's index from 0, or raise ConfigError."""
     position = position_of(name, headings)
     if position is None or position >= len(headings):
         raise ConfigError(f"the query gives no column {name!r}; {nearest(str(name), headings)}")
     return position
 
 
-def _plain(value: object) -> object:
-    return (
-        value
-        if value is None or isinstance(value, str | int | float | list | dict)
-        else as_cell(value)
-    )
+def _as_json(value: object) -> object:
+    is_json = value is None or isinstance(value, str | int | float | list | dict)
+    return value if is_json else as_cell(value)

@@ -8,8 +8,8 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import ConfigError, FetchError, nearest
-from bestbefore.sources.columns import column, key_of
-from bestbefore.sources.rows import Gathering, RowSource, too_much_to_keep
+from bestbefore.sources.columns import column, match_key
+from bestbefore.sources.rows import RowCollector, RowSource, too_much_to_keep
 from bestbefore.sources.source import FileSource
 
 LAYOUTS = ("long", "wide", "grid")
@@ -27,32 +27,31 @@ class TableSource(RowSource, FileSource):
         self._allow_empty = declared.given.get("allow_empty")
         self.has_dates = bool(self.date) or self.layout != "long"
         if self.layout != "long" and self.value:
-            raise declared.error(
-                "value", f"every cell of a {self.layout} table is one; try `where`"
-            )
+            problem = f"every cell of a {self.layout} table is one; try `where`"
+            raise declared.error("value", problem)
 
     def read(self, found: Download, now: int, deadline: float) -> dict[str, Any]:
-        """Without `sheet`, the first one that has the columns asked for."""
+        """Return the rows of `sheet`, or else of the first sheet with the columns asked for."""
         from bestbefore.sources.table.cells import sheets
-        from bestbefore.sources.table.layouts import Mismatch, plan_for
+        from bestbefore.sources.table.layouts import SheetMismatch, find_layout
 
         if self.keep_data and not self.where and found.size() > 64 * MIB:
             raise too_much_to_keep()
         mismatches = []
         for sheet in sheets(found.file, self.sheet):
             try:
-                plan = plan_for(sheet.head, self, self.layout, self.where)
-            except Mismatch as mismatch:
+                table = find_layout(sheet.head, self, self.layout, self.where)
+            except SheetMismatch as mismatch:
                 mismatches.append(mismatch)
                 continue
-            gathering = Gathering(self, plan.headings, now, deadline)
-            for number, row in enumerate(sheet.rows_from(plan.start)):
+            collector = RowCollector(self, table.headings, now, deadline)
+            for number, row in enumerate(sheet.rows_from(table.start)):
                 if number % 1000 == 0:
-                    gathering.check_time()
-                plan.gather(row, gathering)
-            if self.where and not gathering.count and not self._allow_empty:
+                    collector.check_time()
+                table.collect(row, collector)
+            if self.where and not collector.count and not self._allow_empty:
                 raise FetchError("no row with a date and a value matches `where`")
-            return gathering.result()
+            return collector.result()
         raise mismatches[0] if mismatches else FetchError("the table is empty")
 
 
@@ -63,7 +62,8 @@ def _layout(value: object) -> str:
 
 
 def _conditions(value: object) -> dict[str, set[str]]:
+    """Return the setting `where`: for each column, the match keys of the values wanted."""
     if not isinstance(value, dict):
         raise ConfigError('it must be a table of columns and values, such as { geo = "DE" }')
     listed = {name: one if isinstance(one, list) else [one] for name, one in value.items()}
-    return {name: {key_of(str(one)) for one in wanted} for name, wanted in listed.items()}
+    return {name: {match_key(str(one)) for one in wanted} for name, wanted in listed.items()}

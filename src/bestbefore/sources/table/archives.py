@@ -15,7 +15,7 @@ from bestbefore.errors import FetchError, nearest
 from bestbefore.http.transfer import check_size
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
-_MOST_CELLS = 10_000_000
+_MAX_CELLS = 10_000_000  # the reader holds a whole sheet in memory
 _CELL = re.compile(rb"""\br=["']([A-Za-z]{0,7})(\d{1,12})["']""")
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, LZMAError, zipfile.BadZipFile)
 
@@ -28,20 +28,21 @@ def starts_with(file: IO[bytes], *marks: bytes) -> bool:
 
 
 def unpacked(file: IO[bytes], member: object = None) -> IO[bytes]:
-    """The file itself, or what it holds. Of several, the one named `member`, or the largest."""
+    """Return the table inside a gzip or zip file; any other file, or a workbook, as it is."""
     with _refusing_damage():
         if starts_with(file, b"\x1f\x8b"):
-            return _copy(gzip.GzipFile(fileobj=file, mode="rb"))
+            return _unpack_to_file(gzip.GzipFile(fileobj=file, mode="rb"))
         if starts_with(file, b"PK\x03\x04"):
             archive = zipfile.ZipFile(file)
             check_size(sum(info.file_size for info in archive.infolist()))
             if not _WORKBOOK_PARTS & set(archive.namelist()):
-                return _copy(archive.open(_chosen(archive, member)))
+                return _unpack_to_file(archive.open(_choose_member(archive, member)))
     file.seek(0)
     return file
 
 
-def _chosen(archive: zipfile.ZipFile, member: object) -> zipfile.ZipInfo:
+def _choose_member(archive: zipfile.ZipFile, member: object) -> zipfile.ZipInfo:
+    """Return the file named `member`, or else the largest table that is not metadata."""
     files = [i for i in archive.infolist() if not (i.is_dir() or "__MACOSX" in i.filename)]
     if isinstance(member, str) and re.search(r"\.(csv|tsv|txt)$", member, re.IGNORECASE):
         names = [info.filename for info in files]
@@ -51,16 +52,19 @@ def _chosen(archive: zipfile.ZipFile, member: object) -> zipfile.ZipInfo:
     if not files:
         raise FetchError("the archive is empty")
 
-    def likeness(info: zipfile.ZipInfo) -> tuple[bool, bool, int]:
+    def preference(info: zipfile.ZipInfo) -> tuple[bool, bool, int]:
         name = info.filename.lower()
         is_table = name.endswith((".csv", ".tsv", ".xlsx", ".xls", ".ods"))
         return is_table, "metadata" not in name, info.file_size
 
-    return max(files, key=likeness)
+    return max(files, key=preference)
 
 
 def check_workbook(file: IO[bytes]) -> None:
-    """A sheet is held as a full rectangle, so two cells far apart could fill the memory."""
+    """Raise FetchError if a sheet spans too many cells.
+
+    A sheet is held as a full rectangle, so two cells far apart could fill the memory.
+    """
     if not starts_with(file, b"PK\x03\x04"):
         return
     with _refusing_damage():
@@ -72,18 +76,21 @@ def check_workbook(file: IO[bytes]) -> None:
                 while chunk := part.read(MIB):
                     cells = _CELL.findall(tail + chunk)
                     rows = max([rows, *(int(row) for _, row in cells)])
-                    columns = max([columns, *map(_number, {letters for letters, _ in cells})])
+                    columns = max(
+                        [columns, *map(_column_number, {letters for letters, _ in cells})]
+                    )
                     tail = chunk[-30:]
-            if rows * columns > _MOST_CELLS:
-                raise FetchError(f"a sheet spans over {_MOST_CELLS:,} cells, the limit; use CSV")
+            if rows * columns > _MAX_CELLS:
+                raise FetchError(f"a sheet spans over {_MAX_CELLS:,} cells, the limit; use CSV")
     file.seek(0)
 
 
-def _number(letters: bytes) -> int:
-    return _number(letters[:-1]) * 26 + (letters[-1] & 31) if letters else 0
+def _column_number(letters: bytes) -> int:
+    """Return the number of a spreadsheet's column: A is 1, and AA is 27."""
+    return _column_number(letters[:-1]) * 26 + (letters[-1] & 31) if letters else 0
 
 
-def _copy(packed: IO[bytes] | gzip.GzipFile) -> IO[bytes]:
+def _unpack_to_file(packed: IO[bytes] | gzip.GzipFile) -> IO[bytes]:
     file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
     while chunk := packed.read(MIB):
         file.write(chunk)

@@ -8,18 +8,9 @@ from itertools import pairwise
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.single import read_date
 from bestbefore.errors import FetchError, nearest
-from bestbefore.sources.columns import (
-    ColumnName,
-    DateColumns,
-    Row,
-    cell,
-    is_figure,
-    is_gap,
-    key_of,
-    position_of,
-    whole,
-)
-from bestbefore.sources.rows import Gathering, RowSource
+from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
+from bestbefore.sources.rows import RowCollector, RowSource
+from bestbefore.sources.values import as_integer, cell, filled_cells, is_figure, is_gap
 
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
@@ -28,13 +19,15 @@ _SPLIT_YEAR = re.compile(r"(\d{4})[-/–]\d\d(?:\d\d)?")
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 
 
-class Mismatch(FetchError):
+class SheetMismatch(FetchError):
     """A sheet does not have what the settings ask for."""
 
 
 @dataclass
-class Plan:
-    start: int
+class Layout:
+    """Where one sheet has its data, dates, values and groups. Columns are indexes from 0."""
+
+    start: int  # the index of the first row of data
     headings: Row
     date: DateColumns | None = None
     periods: dict[int, str] = field(default_factory=dict)  # by column, where the header has them
@@ -45,30 +38,33 @@ class Plan:
     group: int | None = None
     where: dict[int, set[str]] = field(default_factory=dict)
 
-    def gather(self, row: Row, into: Gathering) -> None:
+    def collect(self, row: Row, into: RowCollector) -> None:
+        """Add a row and its dates to the collector, if it matches `where` and has a value."""
         date = self.date.text(row) if self.date else ""
-        if any(key_of(cell(row, at)) not in wanted for at, wanted in self.where.items()):
+        if any(match_key(cell(row, at)) not in wanted for at, wanted in self.where.items()):
             return
         group = None if self.group is None else cell(row, self.group)
         if self.periods:
-            if self.has_details and not self.where and key_of(row[0]) in _TOTALS:
+            if self.has_details and not self.where and match_key(row[0]) in _TOTALS:
                 return  # a sum of nothing is 0, which looks like a figure
             filled = [at for at in self.periods if is_figure(cell(row, at))]
-            dated = sum(into.date(self._label(date, at), group) for at in filled) > 0
+            dated = sum(into.add_date(self._label(date, at), group) for at in filled) > 0
         elif not self._has_value(row):
             return
         else:
-            dated = self.date is not None and into.date(date, group)
+            dated = self.date is not None and into.add_date(date, group)
         if dated or not (self.date or self.periods):
-            into.row(row, dated)
+            into.add_row(row, dated)
 
     def _label(self, date: str, at: int) -> str:
+        """Return the date of one cell: the row's date joined to the column's period."""
         if split := _SPLIT_YEAR.fullmatch(date):
             date = str(int(split[1]) + (at in self.after_new_year))
         return f"{date} {self.periods[at]}".strip()
 
     def _has_value(self, row: Row) -> bool:
-        if len(row) - row.count("") <= 2 and _ABOUT_THE_FILE.match(row[0]):
+        """Return whether a row holds data, and not just a date or a note about the file."""
+        if filled_cells(row) <= 2 and _ABOUT_THE_FILE.match(row[0]):
             return False
         if self.value is not None:
             text = cell(row, self.value)
@@ -78,32 +74,38 @@ class Plan:
         return len(self.headings) <= len(dates) or not all(map(is_gap, others))
 
 
-def plan_for(head: list[Row], source: RowSource, kind: str, where: dict[str, set[str]]) -> Plan:
+def find_layout(
+    head: list[Row], source: RowSource, kind: str, where: dict[str, set[str]]
+) -> Layout:
+    """Return the layout of a sheet from its first rows, or raise SheetMismatch.
+
+    `kind` is "long", "wide" or "grid".
+    """
     if kind == "wide":
-        plan = wide(head, source.spelling)
+        table = wide_layout(head, source.parser)
     elif kind == "grid":
-        plan = grid(head, source.spelling)
-        year = _find(source.date[0], head, plan) if source.date else None
-        plan.date = plan.date if year is None else DateColumns([year])
+        table = grid_layout(head, source.parser)
+        if source.date:
+            table.date = DateColumns([_find(source.date[0], head, table)])
     else:
-        plan = long(head, source.date, source.spelling) if source.date else _undated(head)
-    plan.value = None if source.value is None else _find(source.value, head, plan)
-    if plan.value is not None:
-        values = [text for row in head[plan.start :] if not is_gap(text := cell(row, plan.value))]
-        plan.holds_figures = sum(map(is_figure, values)) > len(values) / 2
-    plan.group = None if source.group_by is None else _find(source.group_by, head, plan)
-    plan.where = {_find(name, head, plan): wanted for name, wanted in where.items()}
-    width = max(len(row) for row in [plan.headings, *head[plan.start :]])
-    plan.headings = [cell(plan.headings, at) for at in range(width)]
-    while plan.headings and not any(
-        cell(r, len(plan.headings) - 1) for r in head[plan.start - 1 :]
-    ):
-        plan.headings.pop()
-    return plan
+        table = (
+            _long_layout(head, source.date, source.parser) if source.date else _undated_layout(head)
+        )
+    if source.value is not None:
+        table.value = _find(source.value, head, table)
+        values = [text for row in head[table.start :] if not is_gap(text := cell(row, table.value))]
+        table.holds_figures = sum(map(is_figure, values)) > len(values) / 2
+    table.group = None if source.group_by is None else _find(source.group_by, head, table)
+    table.where = {_find(name, head, table): wanted for name, wanted in where.items()}
+    width = max(len(row) for row in [table.headings, *head[table.start :]])
+    while width and not any(cell(row, width - 1) for row in head[table.start - 1 :]):
+        width -= 1
+    table.headings = [cell(table.headings, at) for at in range(width)]
+    return table
 
 
-def long(head: list[Row], names: list[ColumnName], spelling: DateParser) -> Plan:
-    """The data starts at the first run of dates under the header, if the columns have one."""
+def _long_layout(head: list[Row], names: list[ColumnName], parser: DateParser) -> Layout:
+    """Return the layout with a date in each row. Data starts at the first run of dates."""
     if len(names) == 1 and "+" in str(names[0]) and not any(_headers(head, names)):
         names = [name.strip() for name in str(names[0]).split("+")]
     headers = list(_headers(head, names))
@@ -111,117 +113,121 @@ def long(head: list[Row], names: list[ColumnName], spelling: DateParser) -> Plan
         if None in positions:
             raise _no_column(names[positions.index(None)], head)
         date = DateColumns([p for p in positions if p is not None], head[at] if at >= 0 else ())
-        if (start := first_dated(head, date, spelling, at + 1)) is not None:
+        if (start := first_dated_row(head, date, parser, at + 1)) is not None:
             headings = head[at] if at >= 0 else _fullest(head[:start])
-            return Plan(start, headings, DateColumns(date.positions, headings))
+            return Layout(start, headings, DateColumns(date.positions, headings))
     if headers and headers[-1][0] >= len(head) - 1:  # nothing but a header
-        return Plan(len(head), head[-1], date)
+        return Layout(len(head), head[-1], date)
     example = date.text(head[min(at + 1, len(head) - 1)])
     hint = "set date_format, or choose another column"
-    raise Mismatch(f"the column {names[0]!r} holds no dates, but such as {example!r}; {hint}")
+    raise SheetMismatch(f"the column {names[0]!r} holds no dates, but such as {example!r}; {hint}")
 
 
-def first_dated(head: list[Row], date: DateColumns, spelling: DateParser, begin: int) -> int | None:
-    """A lone date above the header is the file's, not a row's."""
-    dated = [at for at in range(begin, len(head)) if spelling.unit_of(date.text(head[at]))]
+def first_dated_row(
+    head: list[Row], date: DateColumns, parser: DateParser, begin: int
+) -> int | None:
+    """Return the index of the first row of dated data from `begin` on, or None.
+
+    A lone date above the header is the file's own, and is passed over.
+    """
+    dated = [at for at in range(begin, len(head)) if parser.unit_of(date.text(head[at]))]
     if dated and dated[0] == begin > 0:
         return begin
     runs = (at for at, after in pairwise(dated) if after == at + 1)
     return next(runs, dated[-1] if dated else None)
 
 
-def wide(head: list[Row], spelling: DateParser) -> Plan:
-    """The header is the first row that is full of periods."""
-    rows = [
-        {
-            at: text
-            for at in range(len(row))
-            if is_label(text := DateColumns([at]).text(row), spelling)
-        }
-        for row in head[:50]
-    ]
-    rows = [periods if _are_headings(periods) else {} for periods in rows]
+def wide_layout(head: list[Row], parser: DateParser) -> Layout:
+    """Return the layout whose header is the first row that is full of periods."""
+    rows = [_period_headings(row, parser) for row in head[:50]]
     most = max(map(len, rows))
     if not most:
-        raise Mismatch('no row has periods for headings, as layout = "wide" needs')
+        raise SheetMismatch('no row has periods for headings, as layout = "wide" needs')
     at = next(at for at, periods in enumerate(rows) if len(periods) > most / 2)
-    details = any(key_of(row[0]) not in _TOTALS and any(row[1:]) for row in head[at + 1 :])
-    return Plan(at + 1, head[at], periods=rows[at], has_details=details)
+    details = any(match_key(row[0]) not in _TOTALS and any(row[1:]) for row in head[at + 1 :])
+    return Layout(at + 1, head[at], periods=rows[at], has_details=details)
 
 
-def is_label(text: str, spelling: DateParser) -> bool:
-    """A date that could head a column. A large figure is an epoch too, but heads none."""
-    return not re.match(r"\d{9}|[\d.]+e", text, re.IGNORECASE) and bool(spelling.unit_of(text))
+def is_period_heading(text: str, parser: DateParser) -> bool:
+    """Return whether a text is a date that could head a column, which no epoch number does."""
+    return not re.match(r"\d{9}|[\d.]+e", text, re.IGNORECASE) and bool(parser.unit_of(text))
 
 
-def _are_headings(periods: dict[int, str]) -> bool:
-    """Figures can look like years too, but not in small steps."""
+def _period_headings(row: Row, parser: DateParser) -> dict[int, str]:
+    """Return the row's periods by column; none if they are figures that only look like years.
+
+    Real years follow each other in small steps.
+    """
+    texts = (DateColumns([at]).text(row) for at in range(len(row)))
+    periods = {at: text for at, text in enumerate(texts) if is_period_heading(text, parser)}
     years = [int(text) for text in periods.values() if len(text) == 4 and text.isdecimal()]
     steps = [abs(later - earlier) for earlier, later in pairwise(years)]
-    return 2 * sum(step > 10 for step in steps) <= len(steps)
+    return periods if 2 * sum(step > 10 for step in steps) <= len(steps) else {}
 
 
-def grid(head: list[Row], spelling: DateParser) -> Plan:
-    """A row for each year, under months or quarters, or the other way round. Totals are skipped."""
-    plain = DateParser(spelling.zone)
+def grid_layout(head: list[Row], parser: DateParser) -> Layout:
+    """Return the layout of years down and months or quarters across, or the other way round."""
+    unit_of = DateParser(parser.zone).unit_of  # a date_format is for whole dates, not for halves
     for at, row in enumerate(head):
-        numbered = [str(n) for n in range(1, 13)] == [c.lstrip("0") for c in row if c.isdecimal()]
-        labels = {
-            p: f"M{c}" if numbered else c
-            for p, c in enumerate(row)
-            if numbered or not c.isdecimal()
-        }
-        for unit in ("month", "quarter"):
-            periods = {p: c for p, c in labels.items() if plain.unit_of(f"2000 {c}") == unit}
-            if len(set(periods.values())) >= 4:
-                below = head[at + 1 : at + 6]
-                years = (
-                    p for r in below for p, c in enumerate(r) if plain.unit_of(whole(c)) == "year"
-                )
-                year = next((p for p in years if p not in periods), 0)
-                ends = {p: read_date(f"2000 {c}") or 0 for p, c in periods.items()}
-                wrapped = frozenset(p for p in periods if ends[p] < ends[min(periods)])
-                return Plan(at + 1, row, DateColumns([year]), periods, after_new_year=wrapped)
-        years_across = {p: c for p, c in enumerate(map(whole, row)) if plain.unit_of(c) == "year"}
-        down = {r[0] for r in head[at + 1 : at + 7] if r[0][:1].isalpha()}
-        if (
-            years_across
-            and sum(plain.unit_of(f"2000 {c}") in ("month", "quarter") for c in down) > 3
-        ):
-            return Plan(at + 1, row, DateColumns([0]), years_across)
-    raise Mismatch('no row has months or quarters for headings, as layout = "grid" needs')
+        if periods := _months_or_quarters(row, parser):
+            below = (pair for other in head[at + 1 : at + 6] for pair in enumerate(other))
+            years = (p for p, text in below if unit_of(as_integer(text)) == "year")
+            year = next((p for p in years if p not in periods), 0)
+            ends = {p: read_date(f"2000 {text}") or 0 for p, text in periods.items()}
+            wrapped = frozenset(p for p in periods if ends[p] < ends[min(periods)])
+            return Layout(at + 1, row, DateColumns([year]), periods, after_new_year=wrapped)
+        across = {p: as_integer(c) for p, c in enumerate(row) if unit_of(as_integer(c)) == "year"}
+        down = {other[0] for other in head[at + 1 : at + 7] if other[0][:1].isalpha()}
+        if across and sum(unit_of(f"2000 {text}") in ("month", "quarter") for text in down) > 3:
+            return Layout(at + 1, row, DateColumns([0]), across)
+    raise SheetMismatch('no row has months or quarters for headings, as layout = "grid" needs')
 
 
-def _undated(head: list[Row]) -> Plan:
-    most = max(len(row) - row.count("") for row in head)
-    at = next(at for at, row in enumerate(head) if len(row) - row.count("") > most / 2)
-    return Plan(at + 1, head[at])
+def _months_or_quarters(row: Row, parser: DateParser) -> dict[int, str]:
+    """Return such headings by column, if the row has four or more. 1 to 12 count as months."""
+    unit_of = DateParser(parser.zone).unit_of
+    if [text.lstrip("0") for text in row if text.isdecimal()] == [str(n) for n in range(1, 13)]:
+        labels = {at: f"M{text}" for at, text in enumerate(row)}
+    else:
+        labels = {at: text for at, text in enumerate(row) if not text.isdecimal()}
+    for unit in ("month", "quarter"):
+        periods = {at: text for at, text in labels.items() if unit_of(f"2000 {text}") == unit}
+        if len(set(periods.values())) >= 4:
+            return periods
+    return {}
+
+
+def _undated_layout(head: list[Row]) -> Layout:
+    """Return the layout whose header is the first row over half as full as the fullest."""
+    most = max(filled_cells(row) for row in head)
+    at = next(at for at, row in enumerate(head) if filled_cells(row) > most / 2)
+    return Layout(at + 1, head[at])
 
 
 def _headers(head: list[Row], names: list[ColumnName]) -> Iterator[tuple[int, list[int | None]]]:
-    """The rows that hold every name that is not a position."""
+    """Yield the index of each row that holds all the named headings, with their columns."""
     if all(position_of(name, ()) is not None for name in names):
         return
     found = [(at, [position_of(name, row) for name in names]) for at, row in enumerate(head)]
     # A title may repeat a heading, but has fewer cells.
-    found.sort(key=lambda entry: len(head[entry[0]]) - head[entry[0]].count("") == 1)
+    found.sort(key=lambda entry: filled_cells(head[entry[0]]) == 1)
     yield from ((at, positions) for at, positions in found if None not in positions)
 
 
 def _fullest(rows: list[Row]) -> Row:
-    return max(rows, key=lambda row: len(row) - row.count(""), default=[])
+    return max(rows, key=filled_cells, default=[])
 
 
-def _find(name: ColumnName, head: list[Row], plan: Plan) -> int:
-    """In the header, or in another row above the data: a header may have several."""
-    for row in (plan.headings, *reversed(head[: plan.start])):
+def _find(name: ColumnName, head: list[Row], table: Layout) -> int:
+    """Return a column's index, by the header or any row above it: a header may have several."""
+    for row in (table.headings, *reversed(head[: table.start])):
         if (position := position_of(name, row)) is not None:
             if position >= max(map(len, head)):
                 break
             return position
-    raise _no_column(name, [plan.headings])
+    raise _no_column(name, [table.headings])
 
 
-def _no_column(name: ColumnName, head: list[Row]) -> Mismatch:
+def _no_column(name: ColumnName, head: list[Row]) -> SheetMismatch:
     known = [heading[:60] for heading in _fullest(head[:20]) if heading]
-    return Mismatch(f"the table has no column {name!r}; {nearest(str(name), known)}")
+    return SheetMismatch(f"the table has no column {name!r}; {nearest(str(name), known)}")
