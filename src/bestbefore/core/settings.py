@@ -50,7 +50,7 @@ class Declared:
         if own := {name: one for name, one in vars(cls).items() if isinstance(one, Setting)}:
             cls.settings = own
             for name, setting in own.items():
-                setattr(cls, name, setting.default)
+                setattr(cls, name, staticmethod(setting.default))  # or a function would be bound
             first = Parameter("name", Parameter.POSITIONAL_OR_KEYWORD)
             rest = (Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in own)
             cls.__signature__ = Signature([first, *rest])
