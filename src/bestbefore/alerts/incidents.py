@@ -109,8 +109,7 @@ class IncidentTracker:
         if check.severity == "ok":
             return Level.WELL
         if self.offline and check.cause == "publisher" and not self.seeds[name].watched:
-            # For all we know, it has posted.
-            return min(incident.level, Level.PAGED_CONTENT)
+            return min(incident.level, Level.PAGED_CONTENT)  # for all we know, it has posted
         paged = self.seeds[name].page_on_stale_content and self.report.content_is_stale(name)
         return Level.PAGED_CONTENT if paged else Level.DEGRADED
 
@@ -175,8 +174,7 @@ class IncidentTracker:
         """Return how long trouble must last to count. A new seed gets its run budget for a first
         publish, unless it was the store that refused one.
         """
-        check = self.report.checks[name]
-        facts = self.report.facts[name]
+        check, facts = self.report.checks[name], self.report.facts[name]
         failure = facts.record.last.failure if facts.record else None
         refused_by_store = failure is not None and failure.kind == "store"
         is_new = check.status == "EMPTY" and facts.meta is None and not refused_by_store

@@ -16,6 +16,8 @@ from bestbefore.stores.leases import new_lease, wait_for
 from bestbefore.stores.protocol import Put
 from bestbefore.stores.store import Store, decoded
 
+Mutes = dict[str, Mute]  # by pattern
+
 
 def mute(config: Config, pattern: str, duration: object, note: str, now: int) -> tuple[Mute, int]:
     """Store a mute. Return it, and the number of seeds that it covers."""
@@ -37,13 +39,11 @@ def unmute(config: Config, pattern: str, now: int) -> list[str]:
     return list(filter(is_meant, before))
 
 
-def _change(
-    store: Store, now: int, change: Callable[[dict[str, Mute]], dict[str, Mute]]
-) -> dict[str, Mute]:
+def _change(store: Store, now: int, change: Callable[[Mutes], Mutes]) -> Mutes:
     """Apply `change` to the stored mutes under a lease. Return those in force before it."""
     lease = new_lease(MUTES_LOCK, now, 10 * SECOND)
     (value,) = wait_for(lease, [MUTES_KEY], store)
-    stored = decoded(value, dict[str, Mute], MUTES_KEY) or {}
+    stored = decoded(value, Mutes, MUTES_KEY) or {}
     before = {pattern: one for pattern, one in stored.items() if one.until > now}
     after = msgspec.json.encode(change(before))
     if not store.commit(lease, [Put(MUTES_KEY, after)]) and store.read([MUTES_KEY])[0] != [after]:

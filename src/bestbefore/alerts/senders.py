@@ -30,11 +30,9 @@ class Sender:
             raise error.of(None, setting) from None
         conceal(self._url, f"ALERT_{target.number}_URL")
         if (service := self._service()) is None:
-            raise ConfigError(
-                "Apprise does not accept it; write a URL such as slack://A/B/C, mailto://… or,"
-                " for a webhook, json://HOST/PATH",
-                setting=setting,
-            )
+            examples = "slack://A/B/C, mailto://… or, for a webhook, json://HOST/PATH"
+            problem = f"Apprise does not accept it; write a URL such as {examples}"
+            raise ConfigError(problem, setting=setting)
         self.target = target
         self.name = f"alert {target.number} ({service.service_name})"
 
@@ -75,18 +73,12 @@ class Sender:
 
         if service.overflow_mode == OverflowMode.UPSTREAM:  # some refuse what is too long for them
             service.overflow_mode = OverflowMode.TRUNCATE
-        with Apprise(service).notify(
-            message.body,
-            message.title,
-            message.kind,
-            body_format="text",
-            interpret_escapes=False,
-            timeout=SEND_TIMEOUT_SECONDS,
-            log_level=logging.WARNING,
-        ) as result:
-            if result:
+        options: dict[str, Any] = {"body_format": "text", "interpret_escapes": False}
+        options |= {"timeout": SEND_TIMEOUT_SECONDS, "log_level": logging.WARNING}
+        with Apprise(service).notify(message.body, message.title, message.kind, **options) as sent:
+            if sent:
                 return None
-            said = " ".join(entry.message for entry in result.logs()) or result.status.name.lower()
+            said = " ".join(entry.message for entry in sent.logs()) or sent.status.name.lower()
         status = int(found[1]) if (found := _LOGGED_STATUS.search(said)) else None
         return Failure("answer", status=status, message=self._without_url(said))
 

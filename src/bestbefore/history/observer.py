@@ -48,7 +48,7 @@ class Observer:
             book.observed[-1] = book.observed[-1][0], now
         else:
             book.observed = [*book.observed, (now, now)][-HISTORY_LIMIT:]
-        return writes + self._watched_publishes(config, report, last - _WRITERS_DELAY_MS, new)
+        return writes + self._seen_runs(config, report, last - _WRITERS_DELAY_MS, new)
 
     def note_stored(self, config: Config) -> None:
         """Note that the writes of `observe` went through."""
@@ -70,9 +70,7 @@ class Observer:
         writes += [_entry(key, Change(now, NOT_OBSERVED)) for key in left]
         return {name for name, key in present.items() if known.get(name) != key}, writes
 
-    def _watched_publishes(
-        self, config: Config, report: Report, since: int, new: set[str]
-    ) -> list[Write]:
+    def _seen_runs(self, config: Config, report: Report, since: int, new: set[str]) -> list[Write]:
         """Return a run for each new publish of a watched seed, whose writer keeps no history."""
         writes: list[Write] = []
         for seed in config.seeds:

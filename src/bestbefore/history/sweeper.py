@@ -19,9 +19,10 @@ from bestbefore.server_state import ServerState
 from bestbefore.stores import open_store
 from bestbefore.stores.keys import LOGBOOK_KEY, OUTBOX_KEY, SWEEP_LOCK
 from bestbefore.stores.leases import new_lease, release
-from bestbefore.stores.protocol import Lease, Put
+from bestbefore.stores.protocol import Put
 from bestbefore.stores.store import Store, decoded
 
+_LEASE_MS = 30 * SECOND  # so a killed instance costs three sweeps at most
 _READ_ONLY = "it can only be read, so there is no history, and a restart repeats alerts"
 
 
@@ -64,7 +65,7 @@ class Sweeper:
 
     def _take_turn(self, config: Config, state: Store) -> bool:
         """Return whether this instance made the sweep; False if another has the lease."""
-        lease, senders = self._lease(), self._server.senders
+        lease, senders = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS), self._server.senders
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
             return False
         try:
@@ -83,7 +84,8 @@ class Sweeper:
             return False
         self.observer.note_stored(config)
         if any(message.not_before <= report.at for message in messages):
-            self.deliverer.deliver(state, self._lease(), senders, report.at)
+            lease = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS)
+            self.deliverer.deliver(state, lease, senders, report.at)
         return True
 
     def _alerts(self, config: Config, report: Report, book: Logbook) -> list[Message]:
@@ -95,9 +97,6 @@ class Sweeper:
         address = self._server.address
         composer = MessageComposer(book.incidents, config.by_name, report, address, tracker.offline)
         return [message for target in config.targets for message in composer.messages(target)]
-
-    def _lease(self) -> Lease:
-        return new_lease(SWEEP_LOCK, self._server.now(), 30 * SECOND)
 
 
 def _ping(url: str) -> str | None:

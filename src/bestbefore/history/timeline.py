@@ -39,21 +39,16 @@ class History:
     def to_dict(self) -> dict[str, Any]:
         advances = [{"at": iso(a.at), "newestItemAt": a.newest_item_at} for a in self.advances]
         return {
-            "runs": [
-                {
-                    "at": iso(run.at),
-                    "outcome": run.outcome,
-                    "durationMs": run.duration_ms,
-                    "records": run.records,
-                    "newestItemAt": run.newest_item_at,
-                    "error": run.error,
-                }
-                for run in self.runs
-            ],
+            "runs": [_run_to_dict(run) for run in self.runs],
             "advances": advances,
             "statuses": [stretch.to_dict() for stretch in self.statuses],
             "incidents": [stretch.to_dict() for stretch in self.incidents],
         }
+
+
+def _run_to_dict(run: Attempt) -> dict[str, Any]:
+    timing = {"at": iso(run.at), "outcome": run.outcome, "durationMs": run.duration_ms}
+    return timing | {"records": run.records, "newestItemAt": run.newest_item_at, "error": run.error}
 
 
 def read_history(seed: Seed, store: Store, now: int) -> History:
