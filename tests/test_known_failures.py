@@ -1,57 +1,15 @@
-"""Ways in which freshness has failed in production, and where each is shown to be handled."""
+"""Ways in which freshness has failed in production that no test of a single module shows."""
 
 import asyncio
 
 import pytest
 
-from bestbefore import Seed, run_seed
+from bestbefore import ConfigError, FetchError, Seed, health, open_store, read, run_seed
+from bestbefore.core.due import due_at
 from bestbefore.stores import leases as lease
 from bestbefore.stores.protocol import Keep
-from tests.support import ROOT, ms, put
+from tests.support import Upstream, ms, put, stored
 from tests.support.servers import eventually
-
-SHOWN_BY = {
-    "a fresh run serves old content": "the_incident_and_then_a_dead_job",
-    "the clock stands in for a date": "an_undated_item_gets_the_fetch_time_and_is_never_fresh",
-    "old data gets a new stamp": "republished_topics_are_no_fresher",
-    "one live part hides dead ones": "a_fresh_part_never_hides_a_stale_one",
-    "a frozen source looks calm": "an_allowed_empty_result_can_still_be_silent",
-    "a forecast counts as newest": "a_frozen_outlook_does_not_advance_in_january",
-    "a stamp lies in the future": "an_advance_from_the_future_is_unusable_until_the_next_run",
-    "a budget forgets the lag": "a_yearly_series_three_years_behind",
-    "weekends raise alarms": "the_ecbs_real_publication_days_raise_no_alarm",
-    "budget and schedule disagree": "the_run_budget_follows_the_schedule",
-    "the date hook breaks": "a_broken_hook_is_told_apart_from_old_content",
-    "a failed part erases the dates": "a_part_is_filled_from_its_own_copy",
-    "a failed run spoils the meta": "failed_runs_change_neither_the_copy_nor_its_age",
-    "a failed run uses up its turn": "retries_come_sooner_and_never_end",
-    "a valid zero fails": "an_allowed_empty_result_is_published",
-    "an empty answer replaces data": "a_bad_answer_names_its_cause_and_replaces_nothing",
-    "a web page passes for a feed": "an_error_with_status_200_is_a_failed_fetch",
-    "a fraction passes for the whole": "a_partial_reply_is_rejected",
-    "a publish is torn": "200_kills_during_publishing",
-    "envelope and meta disagree": "a_seed_that_has_not_opted_in_has_exactly_the_legacy_fields",
-    "data expires before its warning": "a_wrong_declaration_names_the_seed_the_setting_and_the_fix",
-    "the meta expires first": "keeping_never_shortens_and_never_creates",
-    "the copy expires in an outage": "we_store_what_was_recorded_apart_from_the_listed_differences",
-    "the unknown reads as OK": "what_cannot_be_assessed_is_never_ok",
-    "a failed read passes for absence": "hanging_topics_and_a_read_that_times_out",
-    "a store's blip ends a run": "one_timeout_changes_no_outcome",
-    "a long run outlives its lock": "a_long_run_renews_its_lease",
-    "a lock is left behind": "sigterm_abandons_a_run_and_frees_its_seed",
-    "a fetch hangs": "a_hanging_part_starves_none_of_the_rest",
-    "a job never starts": "a_new_seed_has_its_run_budget",
-    "writer and checker name two keys": "default_keys",
-    "a reader forgets the envelope": "payloads_come_without_envelope_or_helpers",
-    "an excuse hides a dead job": "on_demand_excuses_only_absence",
-    "a cache hides the truth": "no_report_never_passes",
-    "the wrong clock shows": "stale_content_is_listed_with_its_own_clock_and_fails_only_strict",
-}
-
-
-def test_each_still_has_its_test():
-    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    assert [kind for kind, name in SHOWN_BY.items() if f"def test_{name}(" not in tests] == []
 
 
 @pytest.mark.parametrize(
@@ -82,3 +40,81 @@ def test_a_long_run_renews_its_lease(store, monkeypatch):
     monkeypatch.setattr(store.backend, "write", write)
     seed = Seed("it", fetch=lambda run: [eventually(lambda: len(renewals) == 2)])
     assert (run_seed(seed, store=store).outcome, waited[0]) == ("published", 20)
+
+
+def test_a_run_stamp_from_the_future_is_not_ok_but_a_small_skew_is(store, check, clock):
+    for minutes, is_ok in ((1, True), (1440, False)):
+        meta = {"fetchedAt": ms(clock.ago(minutes=-minutes))}
+        put(store, {"seed:it": "[1]", "seed-meta:it": meta})
+        assert (check(Seed("it"))["status"] == "OK") == is_ok
+
+
+def test_a_rejected_run_does_not_use_up_a_monthly_turn(store, run, clock):
+    seed = Seed("it", fetch=(upstream := Upstream([1])), every="30d")
+    run(seed)
+    clock.advance(days=30)
+    upstream.answer = []
+    assert run(seed).outcome == "kept"
+    report = health([seed], store=store, at=clock())
+    assert report.to_dict()["checks"]["it"]["seedAgeMin"] == 30 * 1440
+    assert due_at(seed, report.facts["it"].record, report.at) < ms(clock.ago(hours=-1))
+
+
+def test_one_publish_has_one_time_though_the_clock_moves(store, clock):
+    def ticking():
+        clock.advance(seconds=1)
+        return clock()
+
+    run_seed(seed := Seed("it", fetch=Upstream([1])), store=store, clock=ticking)
+    envelope, meta = stored(store, seed.key), stored(store, seed.meta_key)
+    assert envelope["_seed"]["fetchedAt"] == meta["fetchedAt"]
+
+
+def test_data_may_not_expire_before_its_warning():
+    with pytest.raises(ConfigError, match="exceed max_stale"):
+        Seed("it", fetch=print, every="15m", ttl="15m")
+
+
+def test_a_failed_run_extends_the_copy_and_the_meta_outlives_it(redis):
+    seed = Seed("it", fetch=(upstream := Upstream([1])), max_stale="14d", ttl="21d")
+    with open_store(redis.url) as store:
+        run_seed(seed, store=store)
+        assert redis.client.ttl(seed.meta_key) >= redis.client.ttl(seed.key) - 1
+        for key in (seed.key, seed.meta_key):
+            redis.client.expire(key, 60)
+        upstream.answer = FetchError("down")
+        assert run_seed(seed, store=store).outcome == "kept"
+    assert min(redis.client.ttl(seed.key), redis.client.ttl(seed.meta_key)) > 20 * 86_400
+
+
+def test_a_fresh_meta_without_data_is_not_ok(store, check, clock):
+    put(store, {"seed-meta:it": {"fetchedAt": ms(clock()), "recordCount": 209}})
+    found = check(Seed("it"))
+    assert (found["status"], found["severity"]) == ("EMPTY", "critical")
+    assert not found.get("records")
+
+
+def test_a_run_that_lost_its_lease_publishes_nothing(store, run):
+    def fetch(run):
+        put(store, {"seed-lock:it": "another run"})
+        return [1]
+
+    assert run(seed := Seed("it", fetch=fetch)).outcome != "published"
+    assert store.read([seed.key, "seed-lock:it"])[0] == [None, b"another run"]
+
+
+def test_the_writer_and_the_checker_agree_on_unusual_keys(store, run, check):
+    seed = Seed("it", fetch=Upstream([1, 2]), key="x:y:v12", meta_key="elsewhere")
+    run(seed)
+    assert (check(seed)["status"], stored(store, "elsewhere")["recordCount"]) == ("OK", 2)
+
+
+@pytest.mark.parametrize("value", [[1], {"_seed": {"fetchedAt": 1}, "data": [1]}])
+def test_a_reader_gets_the_data_with_or_without_an_envelope(store, value):
+    put(store, {"seed:it": value})
+    assert read(Seed("it"), store=store) == [1]
+
+
+@pytest.mark.parametrize("path", ["/api/health", "/api/health?compact=1"])
+def test_no_cache_may_keep_a_verdict(served, path):
+    assert served("[seeds.it]").get(path).headers["cache-control"] == "no-store"

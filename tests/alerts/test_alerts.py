@@ -7,18 +7,13 @@ from aiosmtpd.controller import Controller
 
 from bestbefore import FetchError, Seed, StoreError, run_seed
 from bestbefore.alerts.messages import Message
-from bestbefore.dates.moments import HOUR
+from bestbefore.alerts.outage import Outage
+from bestbefore.dates.moments import DAY, HOUR
 from bestbefore.history.sweeper import Sweeper
-from tests.support import Reply, Upstream, at, dated_seed, ms, put
+from tests.support import Publisher, Reply, Upstream, at, dated_seed, ms, put, rss
 from tests.support.servers import RedisServer, free_port
 
 SECRET = "hook-s3cr3t-token"
-
-
-def unreachable(host):
-    error = FetchError("no route")
-    error.kind, error.host = "unreachable", host
-    return error
 
 
 @pytest.fixture
@@ -52,7 +47,7 @@ def site(served, publisher, inbox, clock):
                 f'[[alerts]]\nurl = "{inbox[0]}"\non = "critical"'
             )
             self.live = self.client.state
-            self.live.config.seeds = list(seeds)
+            self.live.config.seeds = [*self.live.config.seeds, *seeds]
             self.sweeper = Sweeper(self.live, HOUR)
 
         def after(self, *, run=True, **length):
@@ -118,15 +113,39 @@ def test_a_flapping_seed_is_damped(site, clock):
     assert site.after(hours=1) == (4, 0)
 
 
-def test_when_nothing_answers_no_publisher_is_blamed(site, clock):
-    upstreams = {name: Upstream([clock.ago(days=8, hours=22)]) for name in "ab"}
-    site.start(*(dated_seed(upstream, name) for name, upstream in upstreams.items()))
-    site.after()
-    for name, upstream in upstreams.items():
-        upstream.answer = unreachable(name)
-    assert site.after(hours=3) == (1, 1)
-    assert "our own network" in site.chat[0]["message"]
-    assert "publisher" not in site.chat[0]["message"]
+@pytest.fixture
+def gone_offline(site, clock, monkeypatch):
+    """Publish seeds whose URLs are variables, close their ports, and return the chat's alert."""
+
+    def alert(*variables, parts=False):
+        tables = []
+        for name, variable in zip("ab", variables, strict=True):
+            feed = f'"${{{variable}}}/{name}"'
+            feed = f"{{ x = {feed}, y = {feed} }}" if parts else feed
+            tables.append(f'[seeds.{name}]\nfeed = {feed}\nmax_content_age = "9d"')
+        with Publisher().serving() as first, Publisher().serving() as second:
+            for variable, source in (("FIRST_URL", first), ("SECOND_URL", second)):
+                source.routes["/"] = rss(("news", clock.ago(days=8, hours=22)))
+                monkeypatch.setenv(variable, source.url)
+            site.start(chat="\n".join(tables))
+            assert site.after() == (0, 0)
+        site.after(hours=3)
+        (message,) = site.chat
+        return message["message"]
+
+    return alert
+
+
+@pytest.mark.parametrize("parts", [False, True])
+def test_when_nothing_answers_no_publisher_is_blamed(gone_offline, parts):
+    message = gone_offline("FIRST_URL", "SECOND_URL", parts=parts)
+    assert "our own network" in message
+    assert "publisher" not in message
+    assert "127.0.0.1" not in message
+
+
+def test_one_dead_host_is_not_our_network(gone_offline):
+    assert "our own network" not in gone_offline("FIRST_URL", "FIRST_URL")
 
 
 def test_mutes_and_windows_hold_alerts_back_and_change_no_status(site, clock):
@@ -247,13 +266,25 @@ def test_a_message_that_is_refused_for_its_size_blocks_nothing(site, publisher, 
     assert "not getting through" not in site.client.get("/").text
 
 
-def test_one_dead_host_is_not_our_network(site, clock):
-    upstream = Upstream([clock()])
-    site.start(dated_seed(upstream, "a"), dated_seed(upstream, "b"))
-    site.after()
-    upstream.answer = unreachable("a")
-    site.after(hours=3)
-    assert "network" not in site.chat[0]["message"]
+def test_a_send_returns_the_status_and_no_other_number(site, publisher):
+    site.start()
+    sender, _ = site.live.senders.values()
+    message = Message("m", "", 0, "info", "title", "body")
+    assert sender.send(message) is None
+    for status in (413, 503):
+        publisher.routes[SECRET] = Reply("400", status)
+        assert sender.send(message).status == status
+
+
+def test_a_wrong_clock_does_not_hold_the_page_for_the_store(site, clock):
+    site.start()
+    outage, now = Outage(), ms(clock())
+    for moment in (now + DAY, now, now + HOUR):
+        outage.note_down("it is away", site.live.senders, HOUR, moment)
+    assert len(site.chat) == 1
+    for moment in (now + DAY, now + 2 * HOUR, now + 3 * HOUR):
+        outage.note_up(site.live.senders, HOUR, moment)
+    assert site.chat[1]["title"] == "The store has recovered, after 2 hours"
 
 
 def test_a_seed_that_leaves_the_file_closes_its_incident(site, clock):

@@ -49,3 +49,19 @@ def test_time_out_of_the_file_is_not_observed_and_forgetting_hides_none(served, 
         cli("forget", "it")
     statuses = client.get("/api/history/it").json()["statuses"]
     assert [stretch["status"] for stretch in statuses] == ["EMPTY", "NOT_OBSERVED", "EMPTY"]
+
+
+def test_a_sweep_with_the_clock_ahead_leaves_no_open_incident(served, clock):
+    client = served("[seeds.it]")
+    store, sweeper = client.state.config.store, Sweeper(client.state, HOUR)
+    put(store, {"seed:it": "[1]", "seed-meta:it": {"fetchedAt": ms(clock())}})
+    for minutes in (0, 10, 1440, -1430, 10, -1):
+        clock.advance(minutes=minutes)
+        sweeper.sweep()
+    history = client.get("/api/history/it").json()
+    assert [incident["until"] == incident["from"] for incident in history["incidents"]] == [True]
+    lasting = [s for s in history["statuses"] if s["from"] != s["until"]]
+    assert [(s["status"], s["from"][11:16], s["until"][11:16]) for s in lasting] == [
+        ("OK", "14:16", "14:36"),
+        ("OK", "14:36", "14:45"),
+    ]

@@ -1,6 +1,7 @@
 """Stores that a release wrote. Never regenerate one: a later version must open it as it is."""
 
 import json
+import re
 import sqlite3
 from pathlib import Path
 
@@ -8,13 +9,15 @@ import pytest
 
 from bestbefore import load_config, read, run_seed
 from bestbefore.alerts.outbox import undelivered
+from bestbefore.core.due import due_at
 from bestbefore.dates.moments import HOUR
+from bestbefore.history.logbook import read_logbook
 from bestbefore.history.sweeper import Sweeper
 from bestbefore.history.timeline import read_history
 from bestbefore.server_state import ServerState
-from tests.support import at, ms
+from tests.support import Reply, at, ms, rss
 
-RELEASES = sorted(Path(__file__).with_name("released").iterdir())
+RELEASED = Path(__file__).with_name("released")
 
 
 def within(old, new):
@@ -27,7 +30,12 @@ def within(old, new):
 
 
 @pytest.fixture(params=["sqlite", "redis"])
-def opened(request, release, configure, tmp_path):
+def opened(request, release, configure, tmp_path, publisher, monkeypatch):
+    monkeypatch.setenv("SOURCE_URL", publisher.url)
+    for target in ("chat", "pager"):
+        monkeypatch.setenv(
+            f"{target.upper()}_URL", f"{publisher.url}/{target}".replace("http", "json")
+        )
     database = sqlite3.connect(tmp_path / "bestbefore.db")
     database.executescript((release / "store.sql").read_text("utf-8"))
     top = ""
@@ -41,13 +49,13 @@ def opened(request, release, configure, tmp_path):
         top = f'store = "{redis.url}"\n'
     database.close()
     expected = json.loads((release / "expected.json").read_text("utf-8"))
-    for name, text in expected["files"].items():
+    for name, text in expected.get("files", {}).items():
         (tmp_path / name).write_text(text)
     return load_config(configure(top + (release / "bestbefore.toml").read_text())), expected
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-def test_it_opens_whole_and_carries_on(opened, clock):
+@pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
+def test_it_opens_whole(opened, clock):
     config, expected = opened
     store, clock.now = config.store, at(expected["report"]["checkedAt"])
     assert within(expected["report"], config.report(at=clock()).to_dict())
@@ -58,7 +66,11 @@ def test_it_opens_whole_and_carries_on(opened, clock):
         )
     assert undelivered(store, config.targets)
 
-    # What it had learnt still holds: no clock starts again, and no incident is announced twice.
+
+@pytest.mark.parametrize("release", [RELEASED / "format-1"], ids=["format-1"])
+def test_no_clock_starts_again_and_no_incident_is_announced_twice(opened, clock):
+    config, expected = opened
+    store, clock.now = config.store, at(expected["report"]["checkedAt"])
     live, sent = ServerState(config, clock), []
     for sender in live.senders.values():
         sender.send = sent.append
@@ -71,3 +83,68 @@ def test_it_opens_whole_and_carries_on(opened, clock):
         before = expected["report"]["checks"][name]
         assert (check["status"], check["records"]) == (before["status"], before["records"])
         assert check.get("silenceMin", 10) == before.get("silenceMin", 0) + 10
+
+
+# `serve` was stopped with SIGTERM, after two minutes. Both targets had heard of `told` and
+# `parted`, whose part b fails. The chat had heard of `failing`, and that message was waiting for
+# the pager. `damped` had just gone stale, `muted` was stale and muted, `unborn` had no copy yet.
+while_serving = pytest.mark.parametrize("release", [RELEASED / "format-1-serving"], ids=["serving"])
+
+
+@while_serving
+def test_no_seed_is_fetched_sooner_or_later_than_the_release_would_have(opened):
+    config, expected = opened
+    report = config.report(at=at(expected["report"]["checkedAt"]))
+    due = {s.name: due_at(s, report.facts[s.name].record, report.at) for s in config.seeds}
+    assert due == expected["dueAt"]
+
+
+@while_serving
+def test_open_incidents_carry_on_and_each_closes_once(opened, clock, publisher):
+    config, expected = opened
+    clock.now = at(expected["report"]["checkedAt"])
+    publisher.routes = {path: Reply(*answer) for path, answer in expected["answers"].items()}
+    publisher.routes |= {"/chat": "", "/pager": ""}
+    server, sent = ServerState(config, clock), []
+    for sender in server.senders.values():
+        sender.send = lambda message, send=sender.send: sent.append(message) or send(message)
+    sweeper = Sweeper(server, HOUR)
+
+    def heard_after(*, run=True, **length):
+        """The titles that reach the chat and the pager."""
+        clock.advance(**length)
+        publisher.requests.clear()
+        for seed in config.seeds if run else ():
+            run_seed(seed, store=config.store, clock=clock)
+        sweeper.sweep()
+        return [
+            [json.loads(r.body)["title"] for r in publisher.requests if r.path == path]
+            for path in ("/chat", "/pager")
+        ]
+
+    stored = read_logbook(config.store).incidents
+    assert heard_after(run=False) == [[], []]
+    damped, muted = "damped is STALE_CONTENT", "muted is STALE_CONTENT"
+    assert heard_after(run=False, seconds=18) == [[damped], ["failing is STALE_SEED", damped]]
+    assert heard_after(minutes=30) == heard_after(minutes=30) == [[], []]
+    assert heard_after(hours=1) == [[muted], [muted]]
+    assert config.report(at=clock()).facts["parted"].record.failing["b"].since < ms(
+        expected["report"]["checkedAt"]
+    )
+
+    opened_threads = {t for i in stored.values() for n in i.notified.values() for t in n.threads}
+    opened_threads |= {message.id for message in sent}
+    sent.clear()
+    for turn in range(4):
+        feed, items = rss((f"item {turn}", clock.ago())), [{"at": clock.ago()}]
+        for path in expected["answers"]:
+            publisher.routes[path] = feed if path.endswith(".xml") else items
+        heard_after(seconds=30)
+    assert [message.body for message in sent if message.kind != "success"] == []
+    assert sorted(t for message in sent for t in message.threads) == sorted(opened_threads)
+    for target in config.targets:
+        text = "\n".join(message.body for message in sent if message.target == target.id)
+        recovered = sorted(re.findall(r"(\w+) has recovered", text))
+        assert recovered == ["damped", "failing", "muted", "parted", "told"]
+    assert heard_after(hours=1) == [[], []]
+    assert undelivered(config.store, config.targets) == []
