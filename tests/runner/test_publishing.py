@@ -86,11 +86,19 @@ def test_only_a_publishers_date_makes_content_fresh(offsets, later):
         assert stored(store, seed.meta_key)["newestItemAt"] == max(usable, default=None)
 
 
-@given(st.dictionaries(st.sampled_from(["recordCount", "status", "fetchedAt"]), st.text("x ")))
-def test_what_cannot_be_assessed_is_never_ok(meta):
-    store = open_store("sqlite:///:memory:")
-    put(store, {"seed:it": "[1]", "seed-meta:it": meta})
-    assert health([Seed("it")], store=store).to_dict()["overall"] == "critical"
+UNUSABLE_MOMENTS = st.none() | st.text("x ") | st.integers(ms(NOW) + 3_600_001, 10**18)
+
+
+@pytest.mark.parametrize("field", ["fetchedAt", "newestItemAt", "advancedAt"])
+@given(st.integers(ms(NOW) - 3_600_000, ms(NOW)), UNUSABLE_MOMENTS)
+def test_what_cannot_be_assessed_is_never_ok(field, recent, unusable):
+    """The same meta is OK until one of its moments is spoilt, so that moment is what decides."""
+    store, seed = open_store("sqlite:///:memory:"), dated_seed(Upstream(), max_silence="1d")
+    seed = seed.replace(max_content_age="1d")
+    good = dict.fromkeys(("fetchedAt", "newestItemAt", "advancedAt"), recent)
+    for meta, is_ok in ((good, True), (good | {field: unusable}, False)):
+        put(store, {seed.key: "[1]", seed.meta_key: meta})
+        assert (health([seed], store=store, at=NOW).overall == "ok") == is_ok
 
 
 def test_a_first_failure_writes_no_meta_and_blames_the_fetch(store, run, check, clock):

@@ -195,23 +195,23 @@ def _reason(
 
     It begins with the job's clock. The clocks that are fine are told of only if nothing is wrong.
     """
-    job, fine = "", []
     for kind, readings in by_kind.items():
         clauses = kind.clauses(readings, evidence)
         if not kind.of_content:
-            job, conjunction = clauses[0], "and" if readings[0].spent else "but"
+            told, conjunction = clauses, "and" if readings[0].spent else "but"
         elif spent and (its_spent := [reading for reading in spent if reading.kind is kind]):
             if all(_awaits_rerun(evidence, reading) for reading in its_spent):
                 clauses = [] if _OTHER_SETTINGS in problems else [_OTHER_SETTINGS]
             problems = problems + clauses
         else:
-            fine += clauses
+            told += clauses
     if facts.garbled or (not facts.has_data and (facts.meta is None or facts.reported)):
         sentence = problems[0]
     elif problems:
-        sentence = f"{job}, {conjunction} {', and '.join(problems)}"
+        sentence = f"{told[0]}, {conjunction} {', and '.join(problems)}"
     else:
-        sentence = f"{', '.join([job, *fine[:-1]])}, and {fine[-1]}" if fine else job
+        last_clause = told.pop()
+        sentence = f"{', '.join(told)}, and {last_clause}" if told else last_clause
     if facts.record and facts.record.failures and not facts.reported:
         last = facts.record.last
         when = ago(age(last.at, evidence.now) or 0)
