@@ -3,6 +3,7 @@
 import pytest
 
 from bestbefore import Seed, health
+from bestbefore.core.clocks import CLOCK_KINDS
 from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.failure import Failure
 from bestbefore.core.records import Attempt, Failing, RunRecord
@@ -137,3 +138,38 @@ def test_a_report_gives_the_readings_behind_its_verdict(store, run, clock):
         ("Silence", before(0), before(-1440), False),
     ]
     assert report.checks["news"].best_before == "2026-05-03T14:16:47Z"
+
+
+@pytest.mark.parametrize("fetched_at", [before(5), None])
+def test_the_dates_of_another_copy_make_nothing_fresh(fetched_at):
+    last = Attempt("", before(9), "published", newest_item_at=before(9))
+    last.fetched_at = fetched_at and before(9)
+    facts = Facts(True, Meta(fetched_at), RunRecord(last))
+    assert judge(dated_seed(FETCH), facts, ms(NOW)).content_age_min is None
+
+
+@pytest.mark.parametrize(("records", "status"), [(2, "COVERAGE_PARTIAL"), (3, "OK"), (4, "OK")])
+def test_min_records_is_a_least_number(records, status):
+    facts = Facts(True, Meta(before(0), records))
+    assert judge(Seed("it", min_records=3), facts, ms(NOW)).status == status
+
+
+def test_a_watched_seeds_parts_go_by_their_stored_budgets_unless_it_declares_one():
+    facts = Facts(True, Meta(before(0), parts={"a": PartMeta(before(0), before(61), 60)}))
+    assert judge(Seed("it"), facts, ms(NOW)).stale_parts == ["a"]
+    assert judge(Seed("it", max_part_age="2h"), facts, ms(NOW)).status == "OK"
+
+
+def test_data_that_is_gone_has_no_records():
+    check = judge(Seed("it"), Facts(False, Meta(before(0), 5)), ms(NOW))
+    assert (check.records, check.reason) == (0, "The job ran just now, but the data is gone.")
+
+
+@pytest.mark.parametrize(
+    ("age_min", "figures"),
+    [(60, []), (61, ["silence=61m max=60m"]), (None, ["silence=unknown max=60m"])],
+)
+def test_the_gate_shows_only_spent_clocks(age_min, figures):
+    entry = {"silenceMin": age_min, "maxSilenceMin": 60, "contentAgeMin": 900}
+    shown = [kind.gate_figures(entry) for kind in CLOCK_KINDS if kind.of_content]
+    assert list(filter(None, shown)) == figures

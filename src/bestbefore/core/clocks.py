@@ -137,6 +137,10 @@ class _RunAge(ClockKind):
     def read(self, evidence: Evidence) -> Readings:
         return (self.measure(evidence.meta.fetched_at, evidence.seed.max_stale, evidence.now),)
 
+    def fill(self, check: Check, readings: Readings, evidence: Evidence) -> None:
+        """As in the base class, without `setattr`: a sweep does this for every seed."""
+        check.seed_age_min, check.max_stale_min = readings[0].age_min, readings[0].budget_min or 0
+
     def clauses(self, readings: Readings, evidence: Evidence) -> list[str]:
         reading, record = readings[0], evidence.record
         if reading.since is None:
@@ -184,7 +188,7 @@ class _ContentAge(ClockKind):
             return None, None
         if seed.watched or record is None or (seed.max_content_age and meta.newest_item_at):
             return meta.newest_item_at, meta.oldest_item_at
-        if seed.max_content_age and record.last.fetched_at != meta.fetched_at:
+        if seed.max_content_age and record.last.fetched_at != (meta.fetched_at or 0):
             return None, meta.oldest_item_at  # the record is about another copy
         return record.last.newest_item_at, record.last.oldest_item_at
 

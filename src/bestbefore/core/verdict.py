@@ -195,25 +195,31 @@ def _reason(
 
     It begins with the job's clock. The clocks that are fine are told of only if nothing is wrong.
     """
-    for kind, readings in by_kind.items():
-        clauses = kind.clauses(readings, evidence)
-        if not kind.of_content:
-            told, conjunction = clauses, "and" if readings[0].spent else "but"
-        elif spent and (its_spent := [reading for reading in spent if reading.kind is kind]):
-            if all(_awaits_rerun(evidence, reading) for reading in its_spent):
-                clauses = [] if _OTHER_SETTINGS in problems else [_OTHER_SETTINGS]
-            problems = problems + clauses
-        else:
-            told += clauses
     if facts.garbled or (not facts.has_data and (facts.meta is None or facts.reported)):
         sentence = problems[0]
-    elif problems:
-        sentence = f"{told[0]}, {conjunction} {', and '.join(problems)}"
     else:
-        last_clause = told.pop()
-        sentence = f"{', '.join(told)}, and {last_clause}" if told else last_clause
+        clauses = []
+        for kind, readings in by_kind.items():
+            clauses += kind.clauses(readings, evidence)
+        if spent:
+            problems = problems + _spent_clauses(evidence, by_kind, spent)
+        if problems:
+            joint = "and" if spent and not spent[0].kind.of_content else "but"
+            sentence = f"{clauses[0]}, {joint} {', and '.join(problems)}"
+        else:
+            final = clauses.pop()
+            sentence = f"{', '.join(clauses)}, and {final}" if clauses else final
     if facts.record and facts.record.failures and not facts.reported:
         last = facts.record.last
         when = ago(age(last.at, evidence.now) or 0)
         sentence += f"; a run {when} failed: {(last.error or '').rstrip('.')}"
     return f"{sentence[0].upper()}{sentence[1:]}{'' if sentence[-1] in '?!…' else '.'}"
+
+
+def _spent_clauses(evidence: Evidence, by_kind: _ByKind, spent: Readings) -> list[str]:
+    """Return what the spent clocks say about the content, each clause once."""
+    clauses = []
+    for kind in dict.fromkeys([reading.kind for reading in spent if reading.kind.of_content]):
+        undated = all(_awaits_rerun(evidence, r) for r in spent if r.kind is kind)
+        clauses += [_OTHER_SETTINGS] if undated else kind.clauses(by_kind[kind], evidence)
+    return list(dict.fromkeys(clauses))
