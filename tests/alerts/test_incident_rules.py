@@ -263,3 +263,8 @@ def test_a_seed_with_parts_is_cut_off_only_if_all_of_them_are(fleet, kinds, offl
 
     fleet.sweep(0, a=parted, b=cut_off("y"), c=cut_off("z"))
     assert fleet.offline == offline
+
+
+def test_stale_content_with_a_failing_run_is_not_critical(fleet):
+    failing = state(content=2000, failure=REFUSED)
+    assert [fleet.sweep(minute, a=failing) for minute in (0, 1)] == [{}, {"a": DEGRADED}]
