@@ -4,11 +4,11 @@ from concurrent.futures import wait
 
 import pytest
 
-from bestbefore import FetchError, Seed
+from bestbefore import FetchError, Seed, StoreError
 from bestbefore.core.due import due_at, is_due, jittered
 from bestbefore.scheduling.scheduler import Scheduler
 from bestbefore.scheduling.timetable import last_runs
-from tests.support import Upstream, at, ms
+from tests.support import Publisher, Upstream, at, ms
 from tests.support.servers import eventually
 
 
@@ -141,3 +141,60 @@ def test_seeds_that_begin_to_hang_do_not_take_every_slot(scheduling, clock):
     assert eventually(lambda: healthy.calls) == 1
     gate.set()
     scheduler.finish(60)
+
+
+def test_a_seed_keeps_its_schedule_beside_a_thousand_on_a_hanging_host(live, publisher, clock):
+    publisher.routes["/"] = [1]
+    with Publisher().serving() as hanging:
+        hanging.routes["/"] = hanging.hang
+        text = "".join(f'[seeds.a{n}]\njson = "{hanging.url}/{n}"\n' for n in range(1000))
+        scheduler = Scheduler(
+            live(f'concurrency = 8\n{text}[seeds.b]\njson = "{publisher.url}/"\nevery = "5s"')
+        )
+        for turn in range(1, 9):
+            scheduler.tick()
+            scheduler.running["b"].done.result()
+            scheduler.tick()
+            assert len(publisher.requests) == turn
+            clock.advance(seconds=5.25)
+        assert eventually(lambda: len(hanging.requests) >= 8)
+        assert len(scheduler.running) == 8
+        scheduler.finish(0)
+
+
+def test_a_wrong_clock_does_not_stop_the_runs(scheduling, clock):
+    upstream = Upstream([1])
+    scheduler = scheduling(Seed("it", fetch=upstream, every="10m"))
+    for calls, minutes in enumerate((0, 50, -50), 1):
+        clock.advance(minutes=minutes)
+        settle(scheduler)
+        assert upstream.calls == calls
+
+
+def test_a_store_that_refuses_every_publish_draws_few_downloads(scheduling, clock, monkeypatch):
+    upstream = Upstream([1])
+    scheduler = scheduling(Seed("it", fetch=upstream, every="24h"))
+    store = scheduler._server.config.store
+    commit = store.commit
+
+    def refuse(lease, writes=()):
+        if writes:
+            raise StoreError("full")
+        return commit(lease)
+
+    monkeypatch.setattr(store, "commit", refuse)
+    for _ in range(120):
+        settle(scheduler)
+        clock.advance(seconds=5)
+    assert upstream.calls == 6  # at 0, 15, 45, 105, 225 and 465 s
+
+
+def test_a_batch_takes_hosts_in_turn(cli, configure, publisher):
+    with Publisher().serving() as other:
+        publisher.routes["/"] = lambda request: [len(other.requests)]
+        other.routes["/"] = lambda request: [seen.append(len(publisher.requests))]
+        seen, urls = [], [publisher.url] * 3 + [other.url]
+        seeds = "".join(f'[seeds.s{n}]\njson = "{url}/"\n' for n, url in enumerate(urls))
+        configure(f"concurrency = 1\n{seeds}")
+        cli("run")
+    assert (seen, len(publisher.requests)) == ([1], 3)

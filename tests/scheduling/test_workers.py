@@ -9,6 +9,7 @@ import pytest
 from bestbefore import health, load_config, read
 from bestbefore.scheduling.broker import open_broker
 from bestbefore.scheduling.dispatcher import Dispatcher
+from tests.support import Publisher
 from tests.support.servers import Process, RedisServer, Server, eventually
 
 
@@ -104,3 +105,30 @@ def test_a_seed_that_blocks_for_good_takes_no_more_than_one_slot(configure, publ
     with Server(), Process("worker") as worker:
         eventually(lambda: len(publisher.requests) > 2)
         assert worker.stop() == 0
+
+
+def test_the_queue_is_as_short_as_the_workers_are_few(live, redis):
+    state = live(fleet(redis, "http://127.0.0.1", 100))
+    broker = open_broker(state.config)
+    redis.client.zadd("bestbefore:workers", {"50 long-gone": 1})
+    for worker in ("one", "two", "two"):
+        broker.announce(worker, 10)
+    Dispatcher(state, broker).tick()
+    assert redis.client.llen("bestbefore") == 30
+
+
+def test_a_hanging_host_does_not_hold_up_the_workers(configure, publisher, redis):
+    publisher.routes["/"] = [1]
+    with Publisher().serving() as hanging:
+        hanging.routes["/"] = lambda request: hanging.hang(request) or [1]
+        healthy = f'[seeds.healthy]\njson = "{publisher.url}/"\nevery = "1s"'
+        config = load_config(
+            configure(f"concurrency = 8\n{fleet(redis, hanging.url, 1000, '1h')}\n{healthy}")
+        )
+        with Process("worker") as worker:
+            with Server():
+                eventually(lambda: len(publisher.requests) >= 4)
+            assert len(hanging.requests) <= 12
+            threading.Timer(2, hanging.closing.set).start()
+            assert worker.stop() == 0
+    assert read(config.by_name["s0"], store=config.store) == [1]  # SIGTERM waited for it

@@ -1,11 +1,9 @@
 """`run`: fetch seeds now."""
 
-import asyncio
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
@@ -14,12 +12,12 @@ from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import MINUTE
 from bestbefore.errors import ConfigError, StoreError
-from bestbefore.http.transfer import new_client
 from bestbefore.loading import Config
-from bestbefore.runner.run import OneRun, RunResult
+from bestbefore.runner.run import RunResult
 from bestbefore.runtime.threads import run_blocking
+from bestbefore.scheduling.batch import ShowProgress, run_batch
 
-_CRON_PATIENCE = 16 * MINUTE
+_CRON_PATIENCE_MS = 16 * MINUTE  # a call every quarter of an hour leaves no time unobserved
 
 
 def run(*names: str, due: bool = False, strict: bool = False, common: Common = COMMON) -> int:
@@ -57,48 +55,19 @@ def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
         due = [s for s, last in last_runs(seeds, config.store) if is_due(s, last, server.now())]
         results = run_all(due, config, only_if_due=True)
     except StoreError:
-        Sweeper(server, _CRON_PATIENCE).sweep()  # which pages for it
+        Sweeper(server, _CRON_PATIENCE_MS).sweep()  # which pages for it
         raise
-    Sweeper(server, _CRON_PATIENCE).sweep()
+    Sweeper(server, _CRON_PATIENCE_MS).sweep()
     return results
 
 
 def run_all(
     seeds: Sequence[Seed], config: Config, *, only_if_due: bool = False
 ) -> dict[str, RunResult]:
-    """Run some seeds side by side. If the store fails, those under way finish and no more start."""
+    """Return the results of running these seeds side by side, less the watched ones."""
     seeds = [seed for seed in seeds if not seed.watched]
-    results: dict[str, RunResult] = {}
-    running: list[str] = []
-    errors: list[StoreError] = []
-    waiting = iter(seeds)
-
-    async def work(show: Callable[[int, list[str]], None]) -> None:
-        async with new_client(None, None) as client:  # so that one run's connection serves the next
-            for seed in waiting:
-                running.append(seed.name)
-                show(len(results), running)
-                try:
-                    one = OneRun(seed, config.store, client=client)
-                    results[seed.name] = replace(
-                        await one.result(only_if_due=only_if_due), data=None
-                    )
-                except StoreError as error:
-                    errors.append(error)
-                    return
-                finally:
-                    running.remove(seed.name)
-                    show(len(results), running)
-
-    async def work_together() -> None:
-        with _progress(len(seeds)) as show:
-            await asyncio.gather(*(work(show) for _ in range(min(config.concurrency, len(seeds)))))
-
-    with _stopped_by_sigterm():
-        run_blocking(work_together())
-    if errors:
-        raise errors[0]
-    return {seed.name: results[seed.name] for seed in seeds}
+    with _stopped_by_sigterm(), _progress(len(seeds)) as show:
+        return run_blocking(run_batch(seeds, config, show, only_if_due=only_if_due))
 
 
 @contextmanager
@@ -112,7 +81,8 @@ def _stopped_by_sigterm() -> Iterator[None]:
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[int, list[str]], None]]:
+def _progress(total: int) -> Iterator[ShowProgress]:
+    """Draw a progress bar, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield lambda done, running: None
         return

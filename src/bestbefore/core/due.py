@@ -1,44 +1,72 @@
-"""When a seed's next run is due. It follows from the record of its last one, and nothing else."""
+"""When a seed's next run is due. It follows from the record of its last one, and nothing else.
+
+Moments are epoch milliseconds.
+"""
 
 from zlib import crc32
 
 from bestbefore.core.records import RunRecord
 from bestbefore.core.schedule import Every
 from bestbefore.core.seed import Seed
-from bestbefore.dates.moments import MINUTE, SECOND, SKEW
+from bestbefore.dates.moments import MINUTE, SECOND
 
-_FIRST_RETRY, _LONGEST_RETRY = 15 * SECOND, 30 * MINUTE
-_MOST_JITTER = 30 * SECOND
+_FIRST_RETRY_MS = 15 * SECOND  # enough for a server to restart
+_LONGEST_RETRY_MS = 30 * MINUTE  # so that a daily seed recovers soon after its source does
+_MOST_JITTER_MS = 30 * SECOND  # spreads a large fleet, and is small beside any budget
+_CLOCK_TOLERANCE_MS = MINUTE  # machines that share a store may disagree by this much
 
 
 def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
-    """However many runs were missed, one makes up for them."""
-    if record is None or record.last.at > now + SKEW:
+    """Return when the next run is due. However many were missed, one makes up for them.
+
+    It is 0 for a seed that has never run, or whose last run a wrong clock dated in the future.
+    """
+    if record is None or record.last.at > now + _CLOCK_TOLERANCE_MS:
         return 0
     last = record.last
+    if record.source != seed.fingerprint() or record.settings not in ("", seed.settings_digest()):
+        return last.at
     regular = seed.schedule.after(last.at)
-    if not record.failures and record.source == seed.fingerprint():
+    if not record.failures:
         return regular
-    doublings = min(record.failures - 1, 10) if record.source == seed.fingerprint() else 0
-    pause: int = min(_FIRST_RETRY * 2**doublings, _LONGEST_RETRY)
-    return min(regular, last.at + last.duration_ms + pause)
+    ended = last.at + last.duration_ms
+    retry = min(regular, ended + retry_pause_ms(record.failures))
+    return max(retry, ended + _retry_after_ms(record)) if _retry_after_ms(record) else retry
+
+
+def retry_pause_ms(failures: int) -> int:
+    """Return the pause after so many failures in a row. It doubles with each, up to a limit."""
+    return min(_FIRST_RETRY_MS << (failures - 1), _LONGEST_RETRY_MS)
 
 
 def jittered(seed: Seed, record: RunRecord | None, now: int) -> int:
-    """A little later, so that seeds with one schedule spread out. Every instance agrees on it."""
+    """Return a moment just after `due_at`, so that seeds with one schedule spread out.
+
+    Every process arrives at the same moment.
+    """
     due = due_at(seed, record, now)
     if record is None or not due:
         return due
-    return due + crc32(f"{seed.name} {due}".encode()) % (_leeway(record, due) + 1)
+    return due + crc32(f"{seed.name} {due}".encode()) % (_leeway_ms(record, due) + 1)
 
 
 def is_due(seed: Seed, record: RunRecord | None, now: int) -> bool:
-    """With some slack: cron's call an hour after the last may come a moment short of the hour."""
+    """Return whether a run may start now.
+
+    An interval has some slack, as cron's call an hour after the last may come a moment short of
+    the hour. A pause that the host asked for has none.
+    """
     due = due_at(seed, record, now)
-    if record and due and isinstance(seed.schedule, Every):
-        due -= _leeway(record, due)
+    if record and due and isinstance(seed.schedule, Every) and not _retry_after_ms(record):
+        due -= _leeway_ms(record, due)
     return due <= now
 
 
-def _leeway(record: RunRecord, due: int) -> int:
-    return min((due - record.last.at) // 20, _MOST_JITTER)
+def _retry_after_ms(record: RunRecord) -> int:
+    """Return the pause that the host asked for when the whole run failed, or 0."""
+    return record.last.failure.retry_after if record.last.failure else 0
+
+
+def _leeway_ms(record: RunRecord, due: int) -> int:
+    """Return how far a run may start from its due moment: 5% of the wait, up to a limit."""
+    return min((due - record.last.at) // 20, _MOST_JITTER_MS)

@@ -16,10 +16,11 @@ class Every:
     interval: Budget
 
     def after(self, moment: int) -> int:
+        """Return the moment one interval later, both in epoch milliseconds."""
         return moment + self.interval.span(moment)
 
     def two_runs(self) -> Budget:
-        """The longest time that two missed runs can take."""
+        """Return the longest time that two missed runs can take."""
         return Budget(2 * self.interval.ms)
 
     def __str__(self) -> str:
@@ -35,12 +36,15 @@ class Cron:
         self.two_runs()
 
     def after(self, moment: int) -> int:
+        """Return the first firing later than a moment, both in epoch milliseconds."""
         from cronsim import CronSim
 
-        return to_ms(next(CronSim(self.line, from_ms(moment).astimezone(self.zone))))
+        # In the hour that autumn repeats, CronSim may begin with a time of the hour's first pass.
+        firings = map(to_ms, CronSim(self.line, from_ms(moment).astimezone(self.zone)))
+        return next(firing for firing in firings if firing > moment)
 
     def two_runs(self) -> Budget:
-        """The longest time that two missed runs can take: over a weekend, say."""
+        """Return the longest time that two missed runs can take: over a weekend, say."""
         return _longest_two_gaps(self.line)
 
     def __str__(self) -> str:

@@ -10,11 +10,13 @@ import msgspec
 from bestbefore.errors import ConfigError, StoreError, require
 from bestbefore.loading import Config
 from bestbefore.runtime.logs import describe
+from bestbefore.stores.keys import WORKERS_KEY
 from bestbefore.stores.protocol import Unreadable
 
 QUEUE, TASK = "bestbefore", "bestbefore.run"
 
-_SECONDS = 5
+_TIMEOUT_SECONDS = 5  # for any one exchange with the broker
+_PRESENCE_SECONDS = 10  # a worker that has been silent for this long is gone
 _OPTIONS = {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs"}
 
 
@@ -27,6 +29,7 @@ class _Message(msgspec.Struct):
 
 
 def open_broker(config: Config) -> "Broker | None":
+    """Return the file's broker, or None if it names none. Nothing is sent yet."""
     if (url := config.text("broker")) is None:
         return None
     try:
@@ -39,6 +42,8 @@ def open_broker(config: Config) -> "Broker | None":
 
 
 class Broker:
+    """The queue of runs, and the list of workers. Each method may raise StoreError."""
+
     def __init__(self, url: str) -> None:
         from bestbefore.stores.redis import SocketTransport
 
@@ -54,17 +59,27 @@ class Broker:
         self.app = _app(url)
 
     def waiting(self) -> set[str]:
-        """The seeds in the queue. Read, not remembered: a restarted broker may have lost it."""
+        """Return the seeds in the queue. It is read each time, as a restart may have emptied it."""
+        messages = self._ask("LRANGE", QUEUE, 0, -1)
         try:
-            (messages,) = self._transport.execute([("LRANGE", QUEUE, 0, -1)], _SECONDS)
-            if isinstance(messages, Unreadable):
-                raise StoreError(messages.reason)
             found = (msgspec.json.decode(message, type=_Message) for message in messages)
             return {message.headers.id.partition("@")[0] for message in found}
-        except (StoreError, ValueError) as error:
-            raise StoreError(f"the broker {self.name} failed: {describe(error)}") from error
+        except ValueError as error:
+            raise self._failed(error) from error
+
+    def announce(self, worker_id: str, concurrency: int) -> None:
+        """Count a worker in for the next seconds, by the broker's clock, and drop silent ones."""
+        now_seconds = int(self._ask("TIME")[0])
+        self._ask("ZADD", WORKERS_KEY, now_seconds, f"{concurrency} {worker_id}")
+        self._ask("ZREMRANGEBYSCORE", WORKERS_KEY, 0, now_seconds - _PRESENCE_SECONDS)
+        self._ask("EXPIRE", WORKERS_KEY, _PRESENCE_SECONDS)
+
+    def capacity(self) -> int:
+        """Return how many runs the workers can have under way together."""
+        return sum(int(worker.split()[0]) for worker in self._ask("ZRANGE", WORKERS_KEY, 0, -1))
 
     def send(self, names: list[str], now: int) -> None:
+        """Put a run of each of these seeds at the end of the queue."""
         from kombu.exceptions import KombuError
         from redis import RedisError
 
@@ -73,7 +88,19 @@ class Broker:
                 for name in names:
                     self.app.send_task(TASK, [name], task_id=f"{name}@{now}", producer=producer)
         except (KombuError, RedisError, OSError) as error:
-            raise StoreError(f"the broker {self.name} failed: {describe(error)}") from error
+            raise self._failed(error) from error
+
+    def _ask(self, *command: str | int) -> Any:
+        try:
+            (reply,) = self._transport.execute([command], _TIMEOUT_SECONDS)
+            if isinstance(reply, Unreadable):
+                raise StoreError(reply.reason)
+        except StoreError as error:
+            raise self._failed(error) from error
+        return reply
+
+    def _failed(self, error: Exception) -> StoreError:
+        return StoreError(f"the broker {self.name} failed: {describe(error)}")
 
 
 def _app(url: str) -> Any:
@@ -86,7 +113,10 @@ def _app(url: str) -> Any:
     app.conf.update(
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        broker_transport_options={"socket_timeout": _SECONDS, "socket_connect_timeout": _SECONDS},
+        broker_transport_options={
+            "socket_timeout": _TIMEOUT_SECONDS,
+            "socket_connect_timeout": _TIMEOUT_SECONDS,
+        },
         task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,

@@ -1,69 +1,66 @@
-"""Hands due runs to workers. A seed stays due until a run is recorded, so none can be lost."""
+"""The executor of `serve` with a broker: it hands what the planner has ready to workers.
+
+Workers report nothing back. A run is waiting while the queue has it, under way while its lease is
+held, and over when its record is stored. A seed stays due until then, so none can be lost.
+"""
 
 import threading
-from heapq import heappop, heappush
 
-from bestbefore.core.due import jittered
-from bestbefore.core.records import RunRecord
 from bestbefore.dates.moments import SECOND
 from bestbefore.loading import Config
 from bestbefore.scheduling.broker import Broker
-from bestbefore.scheduling.timetable import Queue, Timetable
+from bestbefore.scheduling.timetable import Timetable, last_runs
 from bestbefore.server_state import ServerState
-from bestbefore.stores.keys import DISPATCH_LOCK, own_key
-from bestbefore.stores.leases import lease_on, new_lease, release
-from bestbefore.stores.store import decoded
+from bestbefore.stores.keys import DISPATCH_LOCK, run_lock
+from bestbefore.stores.leases import new_lease, release
 
-_LONGEST_QUEUE = 2000  # the rest wait here, the most overdue first
-_TIME_TO_START = 2 * SECOND  # between leaving the queue and taking the lease
+_TIME_TO_START_MS = 2 * SECOND  # between leaving the queue and taking the lease
+_LEASE_MS = 15 * SECOND  # outlasts a broker that is slow to answer
+_BUSY_PAUSE_SECONDS = 0.01  # after sending, as quick runs empty the short queue at once
+_PAUSE_SECONDS = 0.1  # the longest that a free slot goes unnoticed
 
 
 class Dispatcher:
-    """What `Scheduler` is to a single process."""
+    """It is driven as `Scheduler` is."""
 
     def __init__(self, server: ServerState, broker: Broker) -> None:
         self._server = server
         self._broker = broker
-        self._timetable = Timetable()
-        self._upcoming: Queue = []
-        self._out: dict[str, int] = {}  # due seeds, by when each may be sent (again)
+        self._planner = Timetable()
         self.wake = threading.Event()
 
     def tick(self) -> float:
+        """Hand out what is ready, and return the seconds until the next look."""
         config, now = self._server.config, self._server.now()
-        if (runs := self._timetable.news(config, now)) is not None:
-            self._out = {name: at for name, at in self._out.items() if name in config.by_name}
-            rest = ((seed, record) for seed, record in runs if seed.name not in self._out)
-            self._upcoming = sorted((jittered(s, record, now), s.name) for s, record in rest)
-        while self._upcoming and self._upcoming[0][0] <= now and len(self._out) < _LONGEST_QUEUE:
-            self._out[heappop(self._upcoming)[1]] = now
-        lease = new_lease(DISPATCH_LOCK, now, 15 * SECOND)
-        if self._out and config.store.acquire(lease) is not None:
-            try:
-                self._hand_out(config, now)
-            finally:
-                release(lease, config.store)
-        return 0.25
+        self._planner.refresh(config, now)
+        due = self._planner.next_due()
+        has_work = self._planner.running or (due is not None and due <= now)
+        lease = new_lease(DISPATCH_LOCK, now, _LEASE_MS)
+        if not has_work or config.store.acquire(lease) is None:
+            return _PAUSE_SECONDS
+        try:
+            waiting = self._broker.waiting()
+            self._follow_runs(config, waiting, now)
+            self._planner.slots = self._broker.capacity() or config.concurrency
+            self._planner.queue_ahead = self._planner.slots // 2
+            names = [seed.name for seed in self._planner.ready(now) if seed.name not in waiting]
+            self._broker.send(names, now)
+        finally:
+            release(lease, config.store)
+        return _BUSY_PAUSE_SECONDS if names else _PAUSE_SECONDS
 
-    def _hand_out(self, config: Config, now: int) -> None:
-        waiting = self._broker.waiting()
-        self._out |= dict.fromkeys(waiting & self._out.keys(), now + _TIME_TO_START)
-        seeds = [config.by_name[name] for name in self._out if name not in waiting]
-        keys = [key for seed in seeds for key in (own_key(seed, "run"), lease_on(seed, now).key)]
-        values, _ = config.store.read(keys)
-        ready = []
-        for seed, record, holder in zip(seeds, values[::2], values[1::2], strict=True):
-            due = jittered(seed, decoded(record, RunRecord, own_key(seed, "run")), now)
-            if seed.watched or due > now:
-                del self._out[seed.name]
-                if not seed.watched:
-                    heappush(self._upcoming, (due, seed.name))
-            elif holder is not None:
-                self._out[seed.name] = now  # it has started, and may be due again as it ends
-            elif self._out[seed.name] <= now:
-                ready.append(seed.name)
-        self._out |= dict.fromkeys(ready, now + _TIME_TO_START)
-        self._broker.send(ready, now)
+    def _follow_runs(self, config: Config, waiting: set[str], now: int) -> None:
+        """Tell the planner of the runs that have been recorded, or have vanished."""
+        seeds = [turn.seed for turn in self._planner.running.values()]
+        # Leases first: a run that ends between the two reads is then seen in one of them.
+        holders, _ = config.store.read([run_lock(seed) for seed in seeds])
+        for (seed, record), holder in zip(last_runs(seeds, config.store), holders, strict=True):
+            turn = self._planner.running[seed.name]
+            has_vanished = holder is None and now - turn.started > _TIME_TO_START_MS
+            if seed.name in waiting:
+                turn.started = now
+            elif has_vanished or turn.is_done(record, now):
+                self._planner.finished(seed.name, record, now)
 
     def finish(self, seconds: float) -> None:
-        """The workers carry on."""
+        """Do nothing: the workers carry on."""

@@ -1,4 +1,4 @@
-"""When each seed is next due, as the store has it."""
+"""Keeps a planner in step with the file and the store."""
 
 from collections.abc import Sequence
 
@@ -6,16 +6,15 @@ from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import MINUTE
 from bestbefore.loading import Config
+from bestbefore.scheduling.planner import Planner
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.store import Store, decoded
 
-Queue = list[tuple[int, str]]  # a heap of due times and names
-
-_REREAD = MINUTE  # to learn of a seed that was forgotten, or run by hand
+_REREAD_MS = MINUTE  # to learn of a seed that was forgotten, or run by hand
 
 
 def last_runs(seeds: Sequence[Seed], store: Store) -> list[tuple[Seed, RunRecord | None]]:
-    """Those that we fetch, each with its record."""
+    """Return the seeds that are not merely watched, each with the record of its last run."""
     fetched = [seed for seed in seeds if not seed.watched]
     values, _ = store.read([own_key(seed, "run") for seed in fetched])
     return [
@@ -23,15 +22,14 @@ def last_runs(seeds: Sequence[Seed], store: Store) -> list[tuple[Seed, RunRecord
     ]
 
 
-class Timetable:
-    def __init__(self) -> None:
-        self._config: Config | None = None
-        self._read_at = 0
+class Timetable(Planner):
+    """A planner that reads its seeds' records for itself."""
 
-    def news(self, config: Config, now: int) -> list[tuple[Seed, RunRecord | None]] | None:
-        """Every seed's last run; or None, if they were read lately for this same file."""
-        if config is self._config and 0 <= now - self._read_at < _REREAD:
-            return None
-        runs = last_runs(config.seeds, config.store)
-        self._config, self._read_at = config, now
-        return runs
+    _config: Config | None = None
+    _read_at = 0
+
+    def refresh(self, config: Config, now: int) -> None:
+        """Plan afresh if the file has changed, a minute has passed or the clock was set back."""
+        if config is not self._config or not 0 <= now - self._read_at < _REREAD_MS:
+            self.plan(last_runs(config.seeds, config.store), now)
+            self._config, self._read_at = config, now

@@ -13,6 +13,7 @@ LOGBOOK_KEY = "bestbefore:logbook"
 SEED_NAMES_KEY = "bestbefore:logbook:names"  # apart, as it is long and seldom needed
 MUTES_KEY = "bestbefore:mutes"
 OUTBOX_KEY = "bestbefore:outbox"
+WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
 
 LOCK_PREFIX = "seed-lock:"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"

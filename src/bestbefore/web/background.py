@@ -15,13 +15,14 @@ from bestbefore.scheduling.dispatcher import Dispatcher
 from bestbefore.scheduling.scheduler import Scheduler
 from bestbefore.server_state import ServerState
 
-_BETWEEN_SWEEPS = 10  # seconds
-_AFTER_A_FAILURE = 2
-_TIME_TO_FINISH = 5
+_BETWEEN_SWEEPS_SECONDS = 10  # so that a change of status is noticed promptly
+_AFTER_A_FAILURE_SECONDS = 2  # spares a store that is struggling
+_TIME_TO_FINISH_SECONDS = 5  # for runs under way; a container is killed 10 s after SIGTERM
 
 
 @contextmanager
 def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
+    """Sweep, reload the file and, with `run`, schedule the seeds while the block lasts."""
     stopping = threading.Event()
     broker = open_broker(server.config) if run else None
     if broker:
@@ -36,11 +37,12 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
     def sweep() -> float:
         began = time.thread_time()
         sweeper.sweep()
-        pause = max(_BETWEEN_SWEEPS, 10 * (time.thread_time() - began))  # for a large fleet
+        pause = max(_BETWEEN_SWEEPS_SECONDS, 10 * (time.thread_time() - began))  # for a large fleet
         sweeper.observer.max_gap_ms = round(6 * pause * SECOND)
         return pause
 
     def repeat(subject: str, turn: Callable[[], float], wake: threading.Event) -> None:
+        """Call `turn` until we stop, pausing for the seconds that it returns or until woken."""
         while not stopping.is_set():
             try:
                 pause = turn()
@@ -49,7 +51,7 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
                 if not isinstance(error, BestBeforeError):
                     log.exception("%s met a bug", subject)
                 server.note(subject, describe(error))
-                pause = _AFTER_A_FAILURE
+                pause = _AFTER_A_FAILURE_SECONDS
             if wake.wait(pause) and wake is not stopping:
                 wake.clear()
 
@@ -61,7 +63,7 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
     sweeping = started("The sweep", sweep, stopping)
     threads = [sweeping, started("Reloading", reload, stopping)]
     if run:
-        threads.append(started("The scheduler", lambda: min(scheduler.tick(), 0.5), scheduler.wake))
+        threads.append(started("The scheduler", scheduler.tick, scheduler.wake))
     try:
         yield
     finally:
@@ -69,6 +71,6 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
         scheduler.wake.set()
         for thread in threads:
             thread.join(2)
-        scheduler.finish(_TIME_TO_FINISH)
+        scheduler.finish(_TIME_TO_FINISH_SECONDS)
         if sweeper.deliverer.is_sending:  # or the next instance would send the message again
             sweeping.join(senders.SEND_TIMEOUT_SECONDS)

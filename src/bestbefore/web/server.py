@@ -20,7 +20,7 @@ from bestbefore.web.site import Site
 def run_server(
     state: ServerState, host: str, port: int, *, run: bool, ready: Callable[[str], object]
 ) -> None:
-    """`ready` gets the server's URL, once it is listening."""
+    """Serve until SIGTERM or Ctrl-C. `ready` gets the server's URL, once it is listening."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     conceal(token, TOKEN_VARIABLE)
     guard("uvicorn.error")

@@ -1,0 +1,46 @@
+"""The executor of `run` and `check --run`: each seed once, in one event loop."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from bestbefore.core.seed import Seed
+from bestbefore.errors import StoreError
+from bestbefore.http.transfer import new_client
+from bestbefore.loading import Config
+from bestbefore.runner.run import OneRun, RunResult
+from bestbefore.scheduling.planner import Planner
+
+ShowProgress = Callable[[int, list[str]], None]  # gets the number done, and the names under way
+
+
+async def run_batch(
+    seeds: Sequence[Seed], config: Config, show: ShowProgress, *, only_if_due: bool
+) -> dict[str, RunResult]:
+    """Return each seed's result, without its data. Hosts share `concurrency` slots evenly.
+
+    If the store fails, the runs under way finish, no more start, and StoreError is raised.
+    """
+    results: dict[str, RunResult] = {}
+    errors: list[StoreError] = []
+    # Without records all are due, and while time stands still none is slow: no slot is kept free.
+    planner = Planner(config.concurrency)
+    planner.plan([(seed, None) for seed in seeds], now=0)
+
+    async def fill_one_slot() -> None:
+        async with new_client(None, None) as client:  # so that one run's connection serves the next
+            while not errors and (seed := next(planner.ready(now=0), None)):
+                show(len(results), list(planner.running))
+                try:
+                    run = OneRun(seed, config.store, client=client)
+                    result = await run.result(only_if_due=only_if_due)
+                    results[seed.name] = replace(result, data=None)
+                except StoreError as error:
+                    errors.append(error)
+                del planner.running[seed.name]
+                show(len(results), list(planner.running))
+
+    await asyncio.gather(*(fill_one_slot() for _ in range(min(config.concurrency, len(seeds)))))
+    if errors:
+        raise errors[0]
+    return {seed.name: results[seed.name] for seed in seeds}

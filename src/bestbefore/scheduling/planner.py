@@ -1,0 +1,172 @@
+"""The one place that decides what runs next. It does no I/O, and is told the time.
+
+A seed waits in a heap until it is due, then in its lane until it gets a slot, and then it is
+running until its executor says otherwise. Moments are epoch milliseconds.
+"""
+
+import os
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from typing import NamedTuple
+
+from bestbefore.core.due import due_at, jittered, retry_pause_ms
+from bestbefore.core.failure import host_id
+from bestbefore.core.records import RunRecord
+from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import SECOND
+from bestbefore.runtime.secrets import VARIABLE
+
+SLOW_MS = 3 * SECOND  # most answers come sooner, and a seed that runs every 5 s can wait this long
+_TIDY_UP_MS = 5 * SECOND  # for a run that has timed out to record that
+
+
+class Lane(NamedTuple):
+    """The seeds of one host whose last runs were slow, or those whose last runs were not."""
+
+    host: str
+    was_slow: bool
+
+
+@dataclass
+class Turn:
+    """A run that has a slot. While it waits for a worker, its executor moves `started` on."""
+
+    seed: Seed
+    lane: Lane
+    planned: int
+    started: int
+
+    def is_done(self, record: RunRecord | None, now: int) -> bool:
+        """Return whether the seed's stored record shows that it has had this turn."""
+        return due_at(self.seed, record, now) > self.planned
+
+
+def lost_after_ms(seed: Seed) -> int:
+    """Return the age at which a run is given up: its code blocks, and no timeout can stop it."""
+    return 2 * seed.timeout.ms + _TIDY_UP_MS
+
+
+class Planner:
+    """Shares `slots` between hosts. An executor starts what is `ready`, and reports it `finished`.
+
+    `queue_ahead` more runs may be handed out, so that a worker finds its next one waiting.
+    """
+
+    def __init__(self, slots: int = 1) -> None:
+        self.slots, self.queue_ahead = slots, 0
+        self.running: dict[str, Turn] = {}
+        self._seeds: dict[str, Seed] = {}
+        self._upcoming: list[tuple[int, int, Seed, Lane]] = []  # a heap, by due moment and arrival
+        self._arrivals = count()
+        # The due seeds with their due moments, by `was_slow` and by lane. Lanes take turns.
+        self._due: dict[bool, OrderedDict[Lane, deque[tuple[int, Seed]]]] = {}
+        self._ended_slowly: set[Lane] = set()  # those whose last finished run was slow
+        self._unrecorded: dict[str, tuple[Turn, int, int]] = {}  # the last, how many, the next try
+
+    def plan(self, last_runs: Iterable[tuple[Seed, RunRecord | None]], now: int) -> None:
+        """Replace all that waits with these seeds. Runs under way and pauses carry over."""
+        self._seeds, self._upcoming, self._due = {}, [], {}
+        for seed, record in last_runs:
+            self._seeds[seed.name] = seed
+            if seed.name not in self.running:
+                self._schedule(seed, record, now)
+
+    def ready(self, now: int) -> Iterator[Seed]:
+        """Yield the seeds to start now. Each takes its slot as it is yielded."""
+        while self._upcoming and self._upcoming[0][0] <= now:
+            due, _, seed, lane = heappop(self._upcoming)
+            lanes = self._due.setdefault(lane.was_slow, OrderedDict())
+            lanes.setdefault(lane, deque()).append((due, seed))
+        while chosen := self._next_lane(now):
+            lanes = self._due[chosen.was_slow]
+            _, seed = lanes[chosen].popleft()
+            lanes.move_to_end(chosen)
+            if not lanes[chosen]:
+                del lanes[chosen]
+            self.running[seed.name] = Turn(seed, chosen, now, now)
+            yield seed
+
+    def finished(self, name: str, record: RunRecord | None, now: int) -> None:
+        """Free a run's slot, and plan the seed's next run from the record that is now stored.
+
+        A run that left no record is followed by the same pauses as a failed one.
+        """
+        turn = self.running.pop(name)
+        self._ended_slowly.discard(turn.lane)
+        if now - turn.started > SLOW_MS:
+            self._ended_slowly.add(turn.lane)
+        if not turn.is_done(record, now):
+            misses = self._unrecorded[name][1] + 1 if name in self._unrecorded else 1
+            retry = min(now + retry_pause_ms(misses), turn.seed.schedule.after(turn.planned))
+            self._unrecorded[name] = turn, misses, retry
+        if name in self._seeds:
+            self._schedule(self._seeds[name], record, now)
+
+    def next_due(self) -> int | None:
+        """Return when the next seed falls due: 0 if one waits for a slot, None if none will."""
+        if any(self._due.values()):
+            return 0
+        return self._upcoming[0][0] if self._upcoming else None
+
+    def _schedule(self, seed: Seed, record: RunRecord | None, now: int) -> None:
+        due = jittered(seed, record, now)
+        if seed.name in self._unrecorded:
+            turn, _, retry = self._unrecorded[seed.name]
+            # The pause ends with a new file, with a record at last, or if the clock is set back.
+            if turn.seed is not seed or turn.is_done(record, now) or now < turn.planned:
+                del self._unrecorded[seed.name]
+            else:
+                due = retry
+        lane = Lane(_host(seed, record), record is not None and record.last.duration_ms > SLOW_MS)
+        heappush(self._upcoming, (due, next(self._arrivals), seed, lane))
+
+    def _next_lane(self, now: int) -> Lane | None:
+        """Return the lane with the fewest runs under way, of those that may start another."""
+        under_way, overrunning = self._load(now)
+        slow = {lane for lane in under_way if lane.was_slow or lane in self._ended_slowly}
+        surprises = sum(runs for lane, runs in overrunning.items() if lane not in slow)
+        slow.update(overrunning)
+        total, slow_total = under_way.total(), sum(under_way[lane] for lane in slow)
+        quarter = max(self.slots // 4, 1)
+        has_room = total < self.slots + self.queue_ahead
+        has_slow_room = has_room and slow_total < max(self.slots - quarter, 1)
+        # Past `slots`, quick lanes keep a quarter, or one for each run that hangs unexpectedly.
+        has_reserve = total - slow_total < max(quarter, surprises) and total < 2 * self.slots
+        if not has_room and not has_reserve:
+            return None
+        candidates: list[tuple[int, int, int, Lane]] = []  # by runs, due moment and place in line
+        for was_slow, lanes in self._due.items():
+            if was_slow and not has_slow_room:
+                continue
+            for lane, seeds in lanes.items():
+                # An idle lane that ended slowly gets one trial, but not from the reserve.
+                needs_slow_room = lane in slow or (lane in self._ended_slowly and not has_room)
+                if has_slow_room or not needs_slow_room:
+                    candidates.append((under_way[lane], seeds[0][0], len(candidates), lane))
+                    if not under_way[lane]:
+                        break  # none has fewer, and there may be 100,000 more
+        return min(candidates)[-1] if candidates else None
+
+    def _load(self, now: int) -> tuple[Counter[Lane], Counter[Lane]]:
+        """Return each lane's number of runs under way, and of those past `SLOW_MS`."""
+        for turn in self.running.values():
+            turn.started = min(turn.started, now)  # the clock may have been set back
+        alive = [t for t in self.running.values() if now - t.started < lost_after_ms(t.seed)]
+        overrunning = Counter(turn.lane for turn in alive if now - turn.started > SLOW_MS)
+        return Counter(turn.lane for turn in alive), overrunning
+
+
+def _host(seed: Seed, record: RunRecord | None) -> str:
+    """Return the `host_id` of the host that a seed asks or, if none is known, the seed's name."""
+    if record and record.host:
+        return record.host
+    for place in seed.origin.places:
+        url = VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]).strip(), place)
+        if "://" in url:
+            with suppress(ValueError):  # a malformed URL, which its run will report
+                return host_id(url)
+    return seed.name
