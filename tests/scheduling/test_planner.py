@@ -130,8 +130,8 @@ def test_a_trial_does_not_take_the_reserve():
 
 def test_runs_may_queue_ahead():
     planner = planned(8, new(on("a", 20)))
-    planner.queue_ahead = 4
-    assert len(hosts(planner)) == 12
+    planner.queue_ahead = 9
+    assert len(hosts(planner)) == 17
 
 
 def test_a_host_comes_from_the_record_or_a_filled_in_url(monkeypatch):
@@ -179,3 +179,32 @@ def test_a_seed_that_left_the_file_during_its_run_is_not_planned_again():
     planner.plan([], T)
     end(planner, "a0", 1)
     assert planner.next_due() is None
+
+
+def test_one_slow_answer_does_not_put_a_host_behind_a_hanging_one():
+    planner = planned(8, new(on("a", 20)))
+    hosts(planner)
+    planner.plan(new(on("a", 20)) + slow(on("b", 5)), T + 4000)
+    assert hosts(planner, 4000) == "b"
+
+
+@pytest.mark.parametrize(("hanging", "trials"), [(8, 5), (12, 2)])
+def test_trials_leave_a_quarter_to_quick_hosts(hanging, trials):
+    planner = planned(hanging, new(on("a", 20)))
+    hosts(planner)
+    planner.slots = 8
+    planner.plan(slow([seed for host in "bcdefghij" for seed in on(host, 1)]), T + 4000)
+    assert len(hosts(planner, 4000)) == trials
+    planner.plan(new(on("z", 9)), T + 4000)
+    assert hosts(planner, 4000) == "z" * (16 - hanging - trials)
+
+
+def test_the_earliest_moment_counts_among_several():
+    seeds = on("a", 2) + on("b", 1) + on("c", 2)
+    records = [
+        record_of(s, T - m * 60_000) for s, m in zip(seeds, (300, 70, 200, 30, 0), strict=True)
+    ]
+    records[2].last.duration_ms = 4000
+    planner = planned(8, zip(seeds, records, strict=True))
+    assert [seed.name for seed in planner.ready(T)] == ["a0", "b0", "a1"]
+    assert 1_800_000 <= planner.next_due() - T <= 1_830_000

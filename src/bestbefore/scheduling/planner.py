@@ -132,20 +132,23 @@ class Planner:
         slow.update(overrunning)
         total, slow_total = under_way.total(), sum(under_way[lane] for lane in slow)
         quarter = max(self.slots // 4, 1)
+        slow_share = max(self.slots - quarter, 1)
         has_room = total < self.slots + self.queue_ahead
-        has_slow_room = has_room and slow_total < max(self.slots - quarter, 1)
+        has_slow_room = has_room and slow_total < slow_share
         # Past `slots`, quick lanes keep a quarter, or one for each run that hangs unexpectedly.
         has_reserve = total - slow_total < max(quarter, surprises) and total < 2 * self.slots
         if not has_room and not has_reserve:
             return None
+        # While a few lanes hold the whole slow share, an idle slow lane may still start one run.
+        # Otherwise one slow answer would put a healthy host behind a hanging one.
+        has_trial = len(slow) < slow_share and total < 2 * self.slots - quarter
         candidates: list[tuple[int, int, int, Lane]] = []  # by runs, due moment and place in line
         for was_slow, lanes in self._due.items():
-            if was_slow and not has_slow_room:
+            if was_slow and not (has_slow_room or has_trial):
                 continue
             for lane, seeds in lanes.items():
-                # An idle lane that ended slowly gets one trial, but not from the reserve.
-                needs_slow_room = lane in slow or (lane in self._ended_slowly and not has_room)
-                if has_slow_room or not needs_slow_room:
+                is_slow = was_slow or lane in slow or lane in self._ended_slowly
+                if not is_slow or has_slow_room or (has_trial and not under_way[lane]):
                     candidates.append((under_way[lane], seeds[0][0], len(candidates), lane))
                     if not under_way[lane]:
                         break  # none has fewer, and there may be 100,000 more
