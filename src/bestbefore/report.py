@@ -19,7 +19,7 @@ from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import one_line
 from bestbefore.stores.keys import MUTES_KEY, own_key
 from bestbefore.stores.protocol import LIST_SIZE, Size, Unreadable, Value
-from bestbefore.stores.store import Store, check_arguments, decoded, envelope_in
+from bestbefore.stores.store import Store, check_arguments, decoded, decoded_each, envelope_in
 
 _NO_DATA_SIZES = frozenset(map(len, NO_DATA))
 
@@ -133,12 +133,14 @@ def assess(
 
 def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:
     """Return each seed's facts, in the order of `seeds`, and the mutes by pattern."""
-    keys = [seed.meta_key for seed in seeds] + [own_key(seed, "run") for seed in seeds]
-    values, sizes = store.read([*keys, MUTES_KEY], [seed.key for seed in seeds])
+    run_keys = [own_key(seed, "run") for seed in seeds]
+    keys = [*(seed.meta_key for seed in seeds), *run_keys, MUTES_KEY]
+    values, sizes = store.read(keys, [seed.key for seed in seeds])
+    records = decoded_each(values[len(seeds) : -1], RunRecord, run_keys)
     mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
     facts: dict[str, Facts] = {}
     doubtful = []
-    for seed, meta, record, size in zip(seeds, values, values[len(seeds) :], sizes, strict=False):
+    for seed, meta, record, size in zip(seeds, values, records, sizes, strict=False):
         found = facts[seed.name] = _facts(seed, meta, record, size)
         is_doubtful = meta is None or size in _NO_DATA_SIZES
         if is_doubtful and found.has_data and size != LIST_SIZE and not found.reported:
@@ -150,7 +152,7 @@ def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict
     return facts, mutes
 
 
-def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
+def _facts(seed: Seed, meta: Value, record: RunRecord | Unreadable | None, size: Size) -> Facts:
     """Return what a seed's stored meta, run record and payload size say."""
     if isinstance(meta, Unreadable):
         return Facts(unreadable=meta.reason)
@@ -163,16 +165,20 @@ def _facts(seed: Seed, meta: Value, record: Value, size: Size) -> Facts:
             facts.garbled = f"its meta, {seed.meta_key}, is not a JSON object"
         elif found.error:
             found.error = one_line(found.error)
-    if record is not None:
-        facts.record = decoded(record, RunRecord, own_key(seed, "run"))
-        if facts.record is None:
-            facts.warning = "The record of its last run is unreadable."
-        elif seed.watched:
-            _take_report(facts, facts.record.last)
-        elif facts.record.failures and size and facts.meta:
-            last = facts.record.last  # which failed, and did not keep: so it found no good copy
-            if last.outcome == "failed" and (facts.meta.fetched_at or 0) <= last.at:
-                facts.garbled = f"its data, {seed.key}, was unreadable at the last run"
+    if isinstance(record, Unreadable):
+        facts.warning = "The record of its last run is unreadable."
+    elif record is not None:
+        facts.record, last = record, record.last
+        if seed.watched:
+            _take_report(facts, last)
+        # A run that failed, and did not keep, found no good copy.
+        elif (
+            last.outcome == "failed"
+            and size
+            and facts.meta
+            and (facts.meta.fetched_at or 0) <= last.at
+        ):
+            facts.garbled = f"its data, {seed.key}, was unreadable at the last run"
     return facts
 
 

@@ -119,7 +119,7 @@ class ClockKind:
             return ClockReading(self, part, since, None, False, age_min)
         if since is None or age_min is None:
             return ClockReading(self, part, since, None, True, None, budget.minutes(now), budget)
-        limit = budget.minutes(since)
+        limit = budget.minutes(since) if budget.business_days else budget.ms // MINUTE
         deadline = since + limit * MINUTE
         return ClockReading(self, part, since, deadline, age_min > limit, age_min, limit, budget)
 
@@ -324,6 +324,14 @@ class _PartAge(ClockKind):
 
 CLOCK_KINDS: tuple[ClockKind, ...] = (_RunAge(), _ContentAge(), _Silence(), _PartAge())
 """In the order in which a reason tells of them. The job's clock, which every seed has, is first."""
+_COMMON_KINDS = CLOCK_KINDS[:2]
+
+
+def kinds_of(seed: Seed) -> tuple[ClockKind, ...]:
+    """Return the kinds that can have a reading for a seed. Most seeds have only the first two."""
+    if seed.watched or seed.max_silence or seed.parts or seed.max_part_age:
+        return CLOCK_KINDS
+    return _COMMON_KINDS
 
 
 def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:

@@ -60,7 +60,7 @@ class Seed(Declared):
     # a publish stores, so a new value makes the seed due.
     fetch: Setting[Hook, Hook | None] = _hook()
     parts: Setting[Mapping[str, Hook], dict[str, Hook]] = Setting(fetchers, {}, in_file=False)
-    combine: Setting[Hook, Hook] = _hook(staticmethod(side_by_side))
+    combine: Setting[Hook, Hook] = _hook(side_by_side)
     adopt: Setting[Hook, Hook | None] = _hook()
     count: Setting[Hook, Callable[[Any], int]] = _hook(len)
     validate: Setting[Hook, Hook | None] = _hook()

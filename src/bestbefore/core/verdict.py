@@ -3,7 +3,7 @@
 from msgspec import UNSET, Struct
 
 from bestbefore.core.check import SEVERITY, Cause, Check, LastRun, Status
-from bestbefore.core.clocks import CLOCK_KINDS, ClockKind, ClockReading, Evidence, Readings
+from bestbefore.core.clocks import ClockKind, ClockReading, Evidence, Readings, kinds_of
 from bestbefore.core.envelope import Meta
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
@@ -43,7 +43,7 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
     evidence, record = _evidence(seed, facts, now), facts.record
     check = Check(records=evidence.records)
     by_kind, spent, best_before = {}, [], None
-    for kind in CLOCK_KINDS:
+    for kind in kinds_of(seed):
         if readings := kind.read(evidence):
             by_kind[kind] = readings
             kind.fill(check, readings, evidence)
@@ -75,7 +75,7 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
 def read_clocks(seed: Seed, facts: Facts, now: int) -> list[ClockReading]:
     """Return the readings that `judge` goes by. An unreadable seed has only its job's, unknown."""
     evidence = _evidence(seed, facts, now)
-    kinds = [kind for kind in CLOCK_KINDS if not (facts.unreadable and kind.of_content)]
+    kinds = [kind for kind in kinds_of(seed) if not (facts.unreadable and kind.of_content)]
     return [reading for kind in kinds for reading in kind.read(evidence)]
 
 

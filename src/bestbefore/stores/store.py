@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
@@ -113,6 +113,18 @@ def decoded(value: Value, kind: type[T], key: str) -> T | None:
     except ValueError as error:
         log.warning("%s is unreadable, and is passed over: %s", key, error)
         return None
+
+
+def decoded_each(
+    values: list[Value], kind: type[T], keys: list[str]
+) -> list[T | Unreadable | None]:
+    """Return many records of one kind: None where one is absent, Unreadable where it is damaged."""
+    decode = msgspec.json.Decoder(kind).decode
+    try:
+        return [None if value is None else decode(value) for value in cast(Any, values)]
+    except (ValueError, TypeError):  # one by one then, which logs the cause
+        pairs = zip(values, keys, strict=True)
+        return [None if v is None else decoded(v, kind, key) or Unreadable(key) for v, key in pairs]
 
 
 def envelope_in(value: Value, key: str) -> Envelope | None:
