@@ -16,7 +16,8 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore import BestBeforeError, Budget, read_date, read_feed
     from bestbefore.catalog._think_global_health import alerts_in
     from bestbefore.core.declaration import Declaration
-    from bestbefore.core.documents import Download, parse_json
+    from bestbefore.core.documents import parse_json
+    from bestbefore.core.download import Download
     from bestbefore.core.envelope import read_meta
     from bestbefore.core.progress import path
     from bestbefore.probe import documents, kinds, tables

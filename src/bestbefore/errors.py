@@ -67,6 +67,10 @@ class StoreError(BestBeforeError):
     """The store could not be reached, or refused a call."""
 
 
+class StoreFull(StoreError):
+    """The store refused a write for lack of space."""
+
+
 class ReadOnlyStore(StoreError):
     """The store lets us watch, but not write."""
 

@@ -16,6 +16,7 @@ from bestbefore.errors import ConfigError
 T = TypeVar("T")
 
 _NAME = re.compile(r"\w[\w.:-]{0,199}")
+_MOST_COPIES = 100  # every run reads and writes the list of them
 _OUR_PREFIXES = ("bestbefore:", "seed-lock:")
 
 
@@ -74,6 +75,12 @@ def whole_number(value: object) -> int:
 def positive_number(value: object) -> int:
     if not (number := whole_number(value)):
         raise ConfigError("it must be at least 1")
+    return number
+
+
+def number_of_copies(value: object) -> int:
+    if (number := whole_number(value)) > _MOST_COPIES:
+        raise ConfigError(f"{number} is over the limit of {_MOST_COPIES} earlier copies")
     return number
 
 

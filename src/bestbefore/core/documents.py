@@ -1,9 +1,8 @@
 """What a source sent: its text, its JSON, and what to call it when it is neither of use."""
 
 import json
-import os
 import re
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 from bestbefore.core.payload import check_nesting
 from bestbefore.errors import FetchError
@@ -14,19 +13,6 @@ _HTML = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _TITLE = re.compile(r"<title[^>]{0,99}>([^<]{1,200})<", re.IGNORECASE)
-
-
-class Download(NamedTuple):
-    """What a source sent, as an open file. Whoever receives it closes it."""
-
-    file: IO[bytes]
-    content_type: str = ""
-
-    def size(self) -> int:
-        """Return the length in bytes, and rewind the file."""
-        size = self.file.seek(0, os.SEEK_END)
-        self.file.seek(0)
-        return size
 
 
 def encoding_of(content: bytes) -> str:

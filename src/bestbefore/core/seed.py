@@ -11,6 +11,7 @@ from bestbefore.core.budget import Budget
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.parts import REST, fetchers, is_empty, part_budgets, side_by_side
 from bestbefore.core.progress import checked_paths, path
+from bestbefore.core.rejection import Reject, checked_reject
 from bestbefore.core.schedule import Cron, Every, checked_cron
 from bestbefore.core.settings import (
     BudgetSetting,
@@ -76,6 +77,10 @@ class Seed(Declared):
     allow_empty: Setting[bool, bool] = Setting(valid.flag, False, rerun=True)
     on_demand: Setting[bool, bool] = Setting(valid.flag, False)
     cascade: TextSetting = Setting(valid.text)
+
+    require: TextsSetting = Setting(valid.texts, (), rerun=True)
+    reject: Setting[Mapping[str, str | bool], Reject] = Setting(checked_reject, Reject())
+    keep: Setting[int, int] = Setting(valid.number_of_copies, 1)
 
     every: BudgetSetting = Setting(valid.length)
     cron: TextSetting = Setting(checked_cron)
@@ -149,6 +154,8 @@ class Seed(Declared):
                 raise error(hook, "it works on parts; add `parts`, or remove this")
         if self.content_dates and not self.opted_in:
             raise error("content_dates", 'dates need a budget; add max_content_age="9d", say')
+        if (self.reject.older or self.reject.undated) and not self.content_dates:
+            raise error("reject", "`older` and `undated` need dates, and a budget that uses them")
         for budget in DATED_BUDGETS:
             if budget in given and not self.content_dates:
                 raise error(budget, "it needs content_dates, to say where the dates are")

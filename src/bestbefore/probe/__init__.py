@@ -9,7 +9,7 @@ from urllib.parse import urljoin
 
 from bestbefore.config.seeds import SOURCES, SeedReader
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import Download
+from bestbefore.core.download import Download
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column

@@ -3,7 +3,8 @@
 import re
 from html.parser import HTMLParser
 
-from bestbefore.core.documents import Download, is_html
+from bestbefore.core.documents import is_html
+from bestbefore.core.download import Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError
 

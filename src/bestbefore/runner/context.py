@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from datetime import datetime
 from typing import Any
 
+from bestbefore.core.download import AnswerSample, Remarks
 from bestbefore.core.seed import Hook
 from bestbefore.http.client import Http
 from bestbefore.http.conditional import Conditional
@@ -43,6 +44,8 @@ class Run(_RunBase):
         super().__init__(now, log, secrets, previous)
         self.http = http
         self.conditional = conditional
+        self.remarks = Remarks()
+        self.sample: AnswerSample | None = None  # of a file or a command's output
 
     async def previous(self) -> Any:
         """The stored data, or None if there is none."""

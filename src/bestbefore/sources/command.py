@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any
 
-from bestbefore.core.documents import Download
+from bestbefore.core.download import AnswerSample, Download
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.json import JsonSource
@@ -39,8 +39,8 @@ class CommandSource(JsonSource):
                 errors.seek(max(errors.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES, 0))
                 said = errors.read().decode(errors="replace").strip().splitlines()[-2:]
                 raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
-            output.seek(0)
-            return await in_thread(self.read, Download(output), to_ms(run.now), run.http.deadline)
+            run.sample, found = AnswerSample.of(output), Download(output, remarks=run.remarks)
+            return await in_thread(self.read, found, to_ms(run.now), run.http.deadline)
 
     async def _execute(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> int:
         """Run the program and return its exit status. If cancelled, kill it and its children."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
-from bestbefore.core.documents import Download
+from bestbefore.core.download import AnswerSample, Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError
 from bestbefore.http.client import save
@@ -25,7 +25,9 @@ async def download(
     """
     place = run.secrets.expand(place)
     if not is_url(place):
-        return _open(folder / Path(place).expanduser())
+        found = _open(folder / Path(place).expanduser())
+        found.remarks, run.sample = run.remarks, AnswerSample.of(found.file)
+        return found
     headers = {name: run.secrets.expand(value, name) for name, value in declared_headers.items()}
     for name, value in declared_headers.items():
         if CREDENTIAL.search(name) and value == headers[name]:  # typed straight into the file
@@ -40,7 +42,7 @@ async def download(
     except BaseException:
         file.close()
         raise
-    return Download(file, response.headers.get("content-type", ""))
+    return Download(file, response.headers.get("content-type", ""), response.headers, run.remarks)
 
 
 def _open(path: Path) -> Download:

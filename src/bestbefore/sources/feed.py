@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from io import BytesIO
 from typing import Any, TypedDict
 
-from bestbefore.core.documents import Download, is_html, not_a, parse_json
+from bestbefore.core.documents import is_html, not_a, parse_json
+from bestbefore.core.download import Download
 from bestbefore.dates.column import Dated, digest
 from bestbefore.errors import FetchError
 from bestbefore.sources.source import FileSource

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import Download, glimpse, parse_json
+from bestbefore.core.documents import glimpse, parse_json
+from bestbefore.core.download import Download
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.source import FileSource, group_name

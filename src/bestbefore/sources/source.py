@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import Download
+from bestbefore.core.download import Download
+from bestbefore.core.items import items_of, share_filled
 from bestbefore.core.parts import REST
 from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_with
 from bestbefore.dates.column import Dated, digest
@@ -59,6 +60,14 @@ class Source(ABC):
     @abstractmethod
     def dates(self, data: Any) -> Iterable[Dated]:
         """Return the content's dates, as the publisher wrote them."""
+
+    def shape(self, data: Any) -> Any:
+        """Return JSON whose keys are the answer's fields or headings; None if they never vary."""
+        return None
+
+    def share_filled(self, data: Any, field: str) -> float:
+        """Return the share of the items, from 0 to 1, that have a value in a field of `require`."""
+        return share_filled(items_of(self.public(data)), field)
 
 
 class FileSource(Source):

@@ -4,11 +4,12 @@ Reading takes plain commands, which every proxy allows. Writing takes a script, 
 way to check the lease and write in one atomic step.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from bestbefore.core.retry import Transient
-from bestbefore.errors import ReadOnlyStore, StoreError
+from bestbefore.errors import ReadOnlyStore, StoreError, StoreFull
 from bestbefore.stores.keys import FORMAT_KEY
 from bestbefore.stores.protocol import (
     LIST_SIZE,
@@ -16,6 +17,7 @@ from bestbefore.stores.protocol import (
     Drop,
     Keep,
     Lease,
+    Move,
     Put,
     Size,
     Unreadable,
@@ -28,6 +30,7 @@ Command = Sequence[str | bytes | int]
 _FORMAT = 1
 _KEYS_AT_ONCE = 1000  # so that no one command holds the server up
 _TRANSIENT_ERRORS = ("LOADING", "BUSY", "TRYAGAIN", "READONLY", "MASTERDOWN", "CLUSTERDOWN")
+_FULL = re.compile(r"maxmemory|capacity quota exceeded")  # as Redis and Upstash say it
 
 # Both scripts are given the format key, the lease's key, and then the keys that they work on.
 _GUARD = f"""
@@ -37,6 +40,8 @@ local holder = redis.call('GET', KEYS[2])
 """
 _ACQUIRE = f"""{_GUARD}
 if holder and holder ~= ARGV[1] then return {{'busy'}} end
+-- A full Redis lets a script go on once it has written, and room is made only under a lease.
+redis.call('DEL', KEYS[2])
 redis.call('SET', KEYS[2], ARGV[1], 'PX', ARGV[2])
 local found = {{'ours'}}
 for i = 3, #KEYS do
@@ -48,11 +53,13 @@ return found
 _WRITE = f"""{_GUARD}
 if holder ~= ARGV[1] then return {{'busy'}} end
 if not format then redis.call('SET', KEYS[1], '{_FORMAT}') end
-for i = 3, #KEYS do
+for i = 3, (#ARGV - 1) / 3 + 2 do
   local key, verb, value, number = KEYS[i], ARGV[3 * i - 7], ARGV[3 * i - 6], ARGV[3 * i - 5]
   if verb == 'put' and number == '0' then redis.call('SET', key, value)
   elseif verb == 'put' then redis.call('SET', key, value, 'PX', number)
   elseif verb == 'drop' then redis.call('DEL', key)
+  elseif verb == 'move' then
+    if redis.call('EXISTS', key) == 1 then redis.call('RENAME', key, value) end
   elseif verb == 'keep' and number == '0' then redis.call('PERSIST', key)
   elseif verb == 'keep' then
     local left = redis.call('PTTL', key)
@@ -133,6 +140,7 @@ class Keyspace:
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         arguments = [argument for write in writes for argument in _arguments(write)]
         keys = [write.key for write in writes]
+        keys += [write.to for write in writes if isinstance(write, Move)]  # a script names them all
         return self._script(_WRITE, lease, keys, arguments, seconds) is not None
 
     def _script(
@@ -148,7 +156,7 @@ class Keyspace:
                 " watched here, but to publish, connect to Redis itself with redis://"
             )
         if isinstance(reply, Unreadable):
-            raise StoreError(reply.reason)
+            raise (StoreFull if _FULL.search(reply.reason) else StoreError)(reply.reason)
         if reply[0] == b"format":
             raise _newer(reply[1])
         return list(reply[1:]) if reply[0] == b"ours" else None
@@ -169,6 +177,8 @@ def _arguments(write: Write) -> Command:
             return "keep", "", ttl or 0
         case Drop():
             return "drop", "", 0
+        case Move(_, to):
+            return "move", to, 0
         case Append(_, value, limit):
             return "append", value, limit
 

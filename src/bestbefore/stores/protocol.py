@@ -40,6 +40,13 @@ class Drop(NamedTuple):
     key: str
 
 
+class Move(NamedTuple):
+    """Rename a key, with its TTL, so that its value is not sent again. An absent one stays so."""
+
+    key: str
+    to: str
+
+
 class Append(NamedTuple):
     """Add to a list, of which the last `limit` entries are kept."""
 
@@ -48,7 +55,7 @@ class Append(NamedTuple):
     limit: int
 
 
-Write = Put | Keep | Drop | Append
+Write = Put | Keep | Drop | Move | Append
 
 
 class Backend(Protocol):

@@ -13,9 +13,9 @@ import msgspec
 
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
-from bestbefore.errors import StoreError
+from bestbefore.errors import StoreError, StoreFull
 from bestbefore.stores.keys import LOCK_PREFIX
-from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Size, Value, Write
+from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Move, Put, Size, Value, Write
 
 MEMORY = ":memory:"
 
@@ -119,6 +119,8 @@ class SqliteBackend:
             case Drop(key):
                 db.execute("DELETE FROM keys WHERE key = ?", (key,))
                 db.execute("DELETE FROM entries WHERE key = ?", (key,))
+            case Move(key, to):
+                db.execute("UPDATE OR REPLACE keys SET key = ? WHERE key = ?", (to, key))
             case Append(key, value, limit):
                 query = "SELECT coalesce(max(position), 0) FROM entries WHERE key = ?"
                 position = db.execute(query, (key,)).fetchone()[0] + 1
@@ -146,6 +148,8 @@ class SqliteBackend:
                 if self._path != MEMORY:
                     self._disconnect()
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                if code == sqlite3.SQLITE_FULL:
+                    raise StoreFull(str(error)) from error
                 raise (Transient if code in _TRANSIENT_CODES else StoreError)(str(error)) from error
 
     def _connect(self, seconds: float) -> sqlite3.Connection:

@@ -11,7 +11,7 @@ from bestbefore.core.envelope import Envelope, unwrap
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
 from bestbefore.core.seed import Seed
-from bestbefore.errors import ConfigError, FetchError, ReadOnlyStore, StoreError
+from bestbefore.errors import ConfigError, FetchError, StoreError
 from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.stores.protocol import (
     Backend,
@@ -84,7 +84,7 @@ class Store:
                     wait = retry.pause(tries, error.retry_after)
                 if wait is None:
                     log.warning("store: gave up on try %d to %s: %s", tries, action, cause)
-                    kind = ReadOnlyStore if isinstance(error, ReadOnlyStore) else StoreError
+                    kind = StoreError if isinstance(error, Transient) else type(error)
                     raise kind(f"the store {self} failed: {cause}") from error
                 log.warning("store: failed to %s (%s); retrying in %.1f s", action, cause, wait)
                 self._sleep(wait)

@@ -5,7 +5,7 @@ from typing import Any
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import Download
+from bestbefore.core.download import Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import ConfigError, FetchError, nearest
 from bestbefore.sources.columns import column, match_key
