@@ -6,7 +6,10 @@ from datetime import timedelta
 
 import pytest
 
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.download import Download
 from bestbefore.dates.moments import to_ms
+from bestbefore.sources.table import TableSource
 from tests.support import NOW, end_of, manifest, shared
 
 CLEAN = "Date,Region,Value\n2026-01-31,Zürich,1.5\n2026-02-27,Bern,2.5\n2026-03-31,Bern,\n"
@@ -148,3 +151,13 @@ def test_a_long_schedule_is_split_into_past_and_future_by_the_runs_clock(table):
     times = [NOW + timedelta(minutes=n) for n in (-900, -3, *range(100, 4000))]
     found = table("Date,Value\n" + "".join(f"{at},1\n" for at in times), *SETTINGS)
     assert found["newestItemAt"] == to_ms(times[1])
+
+
+@pytest.mark.parametrize("keep_data", [True, False])
+def test_headings_and_filled_shares_are_known_with_or_without_the_rows(tmp_path, keep_data):
+    settings = {"date": "Date", "value": "Value", "require": ["région", "4", "gone"]}
+    source = TableSource(Declaration("it", settings | {"keep_data": keep_data}), tmp_path)
+    text = "Date,Region,Value,\n2026-01-31,NA,1,0\n2026-02-27,Bern,2,0\n2026-03-31,Bern,,\n"
+    data = source.read(Download(io.BytesIO(text.encode())), to_ms(NOW), float("inf"))
+    assert source.shape(data) == [dict.fromkeys(["Date", "Region", "Value", "#4"])]
+    assert [source.share_filled(data, name) for name in settings["require"]] == [0.5, 1, 0]

@@ -15,8 +15,9 @@ from bestbefore.dates.parser import DateParser
 from bestbefore.dates.periods import period_name
 from bestbefore.dates.sample import Sample
 from bestbefore.errors import FetchError
-from bestbefore.sources.columns import column, columns
+from bestbefore.sources.columns import column, columns, position_of
 from bestbefore.sources.source import Source, group_name
+from bestbefore.sources.values import as_cell, is_gap
 
 _MAX_GROUPS = 10_000  # each holds a sample of dates in memory
 _MAX_KEPT_BYTES = 64 * MIB  # the limit for stored data
@@ -30,6 +31,7 @@ class RowSource(Source):
         self.date = declared.get("date", columns) or []
         self.value = declared.get("value", column)
         self.group_by = declared.get("group_by", column)
+        self.required = declared.get("require", valid.texts) or ()
         self.has_dates = bool(self.date)
         self.parser = DateParser(
             declared.get("timezone", lambda name: zone(valid.text(name))) or zone("UTC"),
@@ -47,15 +49,27 @@ class RowSource(Source):
         for group, texts in data["dates"].items():
             yield from (Dated(text, group) for text in texts or [None])
 
+    def shape(self, data: dict[str, Any]) -> Any:
+        return [dict.fromkeys(data.get("headings", ()))]
+
+    def share_filled(self, data: dict[str, Any], field: str) -> float:
+        return int(data.get("filled", {}).get(field, 0)) / max(int(data["count"]), 1)
+
 
 class RowCollector:
     """Counts rows, samples their dates by group, and keeps the rows if they are to be stored.
 
-    `now` is in epoch ms, and `deadline` in seconds of `time.monotonic()`.
+    `now` is in epoch ms, and `deadline` in seconds of `time.monotonic()`. `above` are the other
+    rows of a header that has several, in which a required column may be named too.
     """
 
     def __init__(
-        self, source: RowSource, headings: Sequence[str], now: int, deadline: float
+        self,
+        source: RowSource,
+        headings: Sequence[str],
+        now: int,
+        deadline: float,
+        above: Sequence[Sequence[str]] = (),
     ) -> None:
         self._source = source
         self._now = now
@@ -64,6 +78,12 @@ class RowCollector:
         for position, heading in enumerate(headings, 1):
             is_usable = heading and heading not in self._names
             self._names.append(heading if is_usable else f"#{position}")
+        self._required: dict[str, int] = {}  # the index of each column that is there
+        for name in source.required:
+            found = (position_of(name, row) for row in (headings, *reversed(above)))
+            if (index := next((at for at in found if at is not None), None)) is not None:
+                self._required[name] = index
+        self._filled = dict.fromkeys(self._required, 0)
         self._samples: dict[str, Sample] = {}
         self._rows: list[dict[str, Any]] = []
         self.count = self._dated = self._size = self._digest = 0
@@ -90,6 +110,8 @@ class RowCollector:
     def add_row(self, values: Sequence[Any], dated: bool) -> None:
         self.count += 1
         self._dated += dated
+        for name, at in self._required.items():
+            self._filled[name] += at < len(values) and not is_gap(as_cell(values[at]))
         if self._source.keep_data:
             self._rows.append(row := dict(zip(self._names, values, strict=False)))
             self._size += len(str(row))
@@ -99,10 +121,11 @@ class RowCollector:
             self._digest += int.from_bytes(blake2b(repr(values).encode(), digest_size=12).digest())
 
     def result(self) -> dict[str, Any]:
-        """Return the kept rows, the sampled dates by group, the counts and a digest."""
+        """Return the kept rows, the sampled dates by group, the counts, headings and a digest."""
         dates = {group: sample.texts() for group, sample in self._samples.items()}
         counts = {"count": self.count, "dated": self._dated, "digest": f"{self._digest:x}"}
-        return {"rows": self._rows, "dates": dates, **counts}
+        by_column = {"headings": self._names, "filled": self._filled}
+        return {"rows": self._rows, "dates": dates, **counts, **by_column}
 
 
 def too_much_to_keep() -> FetchError:

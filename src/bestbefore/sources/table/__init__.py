@@ -44,7 +44,7 @@ class TableSource(RowSource, FileSource):
             except SheetMismatch as mismatch:
                 mismatches.append(mismatch)
                 continue
-            collector = RowCollector(self, table.headings, now, deadline)
+            collector = RowCollector(self, table.headings, now, deadline, sheet.head[: table.start])
             for number, row in enumerate(sheet.rows_from(table.start)):
                 if number % 1000 == 0:
                     collector.check_time()
