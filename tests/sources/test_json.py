@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from bestbefore import ConfigError, Seed
 from tests.support import Reply, end_of
 
 ITEMS = [{"on": {"day": "2026-05-01"}, "name": "Zürich"}, {"on": {"day": "2026-04-01"}}]
@@ -100,3 +101,50 @@ def test_a_mistake_that_only_a_run_meets_is_still_ours(declare, publisher, run, 
 def test_a_group_that_no_item_has_is_a_mistake(declare, publisher, run):
     publisher.routes["/"] = ITEMS
     assert "group_by" in run(declare(f'json = "{publisher.url}"', 'group_by = "nam"', *DATED)).error
+
+
+@pytest.mark.parametrize(
+    ("body", "charset", "setting", "expected"),
+    [
+        ('["Zürich", "caf'.encode() + b'\xe9"]', "", "", ["Zürich", "café"]),
+        ('["Жук"]'.encode("cp1251"), "; charset=windows-1251", "", ["Жук"]),
+        ('["Жук"]'.encode("cp1251"), "; charset=utf-8", 'encoding = "cp1251"', ["Жук"]),
+        ('["Жук"]'.encode("utf-8-sig"), "; charset=iso-8859-1", "", ["Жук"]),
+        ('["Жук"]'.encode(), "; charset=zip", "", ["Жук"]),
+        (rb'["\ud83d", "\ud83d\ude00", "\\ud83d"]', "", "", ["\ufffd", "😀", r"\ud83d"]),
+    ],
+)
+def test_text_is_decoded_by_the_setting_then_as_declared(
+    declare, publisher, run, body, charset, setting, expected
+):
+    publisher.routes["/"] = Reply(body, 200, {"Content-Type": f"application/json{charset}"})
+    assert run(declare(f'json = "{publisher.url}"', setting)).data == expected
+
+
+def test_an_unknown_encoding_is_refused(declare):
+    with pytest.raises(ConfigError, match="no known encoding"):
+        declare('json = "it.json"', 'encoding = "klingon"')
+
+
+def test_a_fetcher_gets_json_in_the_declared_charset_and_never_a_part_of_it(publisher, run):
+    async def fetch(run):
+        return (await run.http.get(publisher.url)).json()
+
+    seed = Seed("it", fetch=fetch)
+    headers = {"Content-Type": "application/json; charset=koi8-r"}
+    publisher.routes["/"] = Reply('["Жук"]'.encode("koi8-r"), 200, headers)
+    assert run(seed).data == ["Жук"]
+    publisher.routes["/"] = Reply([1], 206)
+    assert "only a part" in run(seed).error
+
+
+@pytest.mark.parametrize("status", [202, 204, 206])
+def test_a_success_that_is_not_the_whole_answer_is_a_failed_fetch(declare, publisher, run, status):
+    publisher.routes["/"] = Reply("" if status == 204 else {"state": "queued"}, status)
+    assert f"HTTP {status}" in run(declare(f'json = "{publisher.url}"')).error
+
+
+def test_a_notice_in_place_of_keyed_items_is_quoted(declare, publisher, run):
+    publisher.routes["/"] = {"Hinweis": "Come back tomorrow"}
+    seed = declare(f'json = "{publisher.url}"', 'items = "keys(days)"', 'date = "@"')
+    assert "Come back tomorrow" in run(seed).error

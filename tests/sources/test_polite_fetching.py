@@ -60,3 +60,19 @@ def test_a_validator_stands_only_for_a_copy_that_we_hold(declare, publisher, run
         assert run(seed).outcome == outcome
     publisher.routes["/"] = Reply("", 304)
     assert "304" in run(seed.replace(source_version="2")).error
+
+
+def test_a_validator_stands_only_for_the_resource_that_gave_it(declare, publisher, run):
+    publisher.routes |= {"/may": tagged([5]), "/june": tagged([6])}
+    seed = declare(f'json = "{publisher.url}/latest"')
+    for target, data, requests in [("/may", [5], 2), ("/june", [6], 4), ("/june", [6], 2)]:
+        publisher.routes["/latest"] = Reply("", 302, {"Location": target})
+        publisher.requests.clear()
+        assert (run(seed).data, len(publisher.requests)) == (data, requests)
+
+
+def test_validators_can_be_turned_off(declare, publisher, run):
+    publisher.routes["/"] = tagged([1])
+    run(declare(f'json = "{publisher.url}"'))
+    publisher.routes["/"] = tagged([2])
+    assert run(declare(f'json = "{publisher.url}"', "conditional = false")).data == [2]

@@ -1,10 +1,11 @@
 """The file itself: its text, and its TOML."""
 
+import codecs
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from bestbefore.core.documents import as_text, encoding_of
+from bestbefore.core.text import as_text, encoding_of, fits
 from bestbefore.errors import ConfigError
 
 
@@ -36,14 +37,21 @@ def stamp_of(path: Path) -> object:
     return stat.st_ino, stat.st_mtime_ns, stat.st_size
 
 
+def _encoding_to_add_in(content: bytes) -> str:
+    if content.startswith(codecs.BOM_UTF16_BE):
+        return "utf-16-be"
+    encoding = encoding_of(content)
+    return encoding if fits(content, encoding) else "cp1252"
+
+
 def append(path: Path, text: str) -> None:
     """Add text to the file, in the file's encoding and line ends. What is there stays as it is."""
     try:
         content = path.read_bytes() if path.exists() else b""
-        encoding = encoding_of(content)
-        old = content.decode(encoding)
+        encoding = _encoding_to_add_in(content)
+        old = as_text(content)
         new = text.replace("\n", "\r\n") if "\r\n" in old else text
         with path.open("ab") as file:
-            file.write((old + new).encode(encoding)[len(old.encode(encoding)) :])
+            file.write(new.encode(encoding).removeprefix("".encode(encoding)))  # no second mark
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"{path} cannot be written: {error}") from None

@@ -1,10 +1,11 @@
-"""What a source sent: its text, its JSON, and what to call it when it is neither of use."""
+"""What a source sent: its JSON, and what to call it when it is of no use."""
 
 import json
 import re
 from typing import Any
 
 from bestbefore.core.payload import check_nesting
+from bestbefore.core.text import as_text
 from bestbefore.errors import FetchError
 
 _HTML = re.compile(
@@ -12,24 +13,11 @@ _HTML = re.compile(
     r"<(?:!doctype\s+html|html|head|body|title|script|meta|h1|div|br|center)\b",
     re.IGNORECASE | re.DOTALL,
 )
+# An escaped backslash and a whole pair are matched too, so that they are passed over.
+_SURROGATE = re.compile(
+    r"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f][\da-f]{2}))", re.IGNORECASE
+)
 _TITLE = re.compile(r"<title[^>]{0,99}>([^<]{1,200})<", re.IGNORECASE)
-
-
-def encoding_of(content: bytes) -> str:
-    """Return the name of the encoding: UTF-8 or UTF-16 if one fits, or else a Western one."""
-    from charset_normalizer import from_bytes
-
-    found = from_bytes(
-        content,
-        cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"],
-        threshold=float("inf"),
-        preemptive_behaviour=False,
-    )
-    return min(found, key=lambda match: not match.encoding.startswith("utf")).encoding
-
-
-def as_text(content: bytes) -> str:
-    return content.decode(encoding_of(content)).removeprefix("\ufeff")
 
 
 def is_html(text: str) -> bool:
@@ -54,12 +42,14 @@ def glimpse(text: str) -> str:
     return f": {' '.join(start.split())}" if start.strip() else ""
 
 
-def parse_json(content: bytes) -> Any:
+def parse_json(content: bytes | str) -> Any:
     """Return the document, or raise a FetchError that says what came instead."""
-    text = as_text(content)
+    text = content if isinstance(content, str) else as_text(content)
     if not re.match(r"\s*[\[{\"\dtfn-]", text):
         raise not_a("JSON", text)
     check_nesting(text.encode())
+    # Half a character, as left by a publisher that cuts text short, cannot be stored.
+    text = _SURROGATE.sub(lambda escape: r"\ufffd" if escape["lone"] else escape[0], text)
     try:
         return json.loads(text, strict=False)
     except json.JSONDecodeError as error:

@@ -7,6 +7,12 @@ from typing import IO
 
 from msgspec import Struct
 
+from bestbefore.core.text import as_text, fits
+
+UNDECLARED_ENCODING = (
+    "some bytes of the answer are not UTF-8, and were read as Windows-1252; "
+    "set `encoding` to say what it is"
+)
 SAMPLE_BYTES = 64 * 1024
 _MARGIN_BYTES = 8 * 1024  # so that a secret which straddles the cut is still recognised
 
@@ -22,6 +28,11 @@ class Remarks:
 
     warnings: list[str] = field(default_factory=list)
     doubt: str | None = None
+
+    def warn(self, warning: str) -> None:
+        """Add a warning, once however often the answer is read."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
 
 class AnswerSample(Struct, omit_defaults=True):
@@ -46,12 +57,24 @@ class AnswerSample(Struct, omit_defaults=True):
 
 @dataclass
 class Download:
-    """An answer as an open file, which whoever receives it closes. Header names are lower case."""
+    """An answer as an open file, which whoever receives it closes. Header names are lower case.
+
+    `encoding` is the seed's setting, or else what the byte order mark or the header declares.
+    """
 
     file: IO[bytes]
     content_type: str = ""
     headers: Mapping[str, str] = field(default_factory=dict)
     remarks: Remarks = field(default_factory=Remarks)
+    encoding: str | None = None
+
+    def text(self) -> str:
+        """Return the whole answer as text, with a warning if its encoding had to be assumed."""
+        self.file.seek(0)
+        content = self.file.read()
+        if self.encoding is None and not fits(content, "utf-8"):
+            self.remarks.warn(UNDECLARED_ENCODING)
+        return as_text(content, self.encoding)
 
     def size(self) -> int:
         """Return the length in bytes, and rewind the file."""

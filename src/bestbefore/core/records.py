@@ -91,6 +91,8 @@ class Validator(_Stored):
     request: str  # a digest of what was asked
     etag: str | None = None
     last_modified: str | None = None
+    resource: str | None = None  # a digest of the URL that answered, after any redirects
+    plain_at: int | None = None  # epoch ms of the last answer with a body
 
 
 class PublishState(_Stored):

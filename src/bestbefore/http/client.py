@@ -211,6 +211,9 @@ class Http:
             asked = retry.retry_after(response.headers.get("retry-after"), time.time())
             failed.retry_after = round(min(asked, _LONGEST_HOLD_SECONDS) * SECOND)
             raise failed
+        if response.status_code == 206 and "range" not in request.headers:
+            problem = f"HTTP 206 from {shown(url)}: it sent only a part, though we asked for all"
+            raise _RequestFailed(problem, url, "answer", 206)
         return response
 
 

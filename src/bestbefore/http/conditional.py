@@ -32,9 +32,13 @@ class Conditional:
         pairs = {"If-None-Match": self._known.etag, "If-Modified-Since": self._known.last_modified}
         return {name: value for name, value in pairs.items() if value}
 
-    def take(self, status: int, headers: Mapping[str, str]) -> None:
-        """Raises Unchanged for a 304 that was asked for."""
-        if status == 304 and self._known:
+    def is_about_another(self, status: int, url: str) -> bool:
+        """Return whether a 304 came from another URL than our copy did, and so says nothing."""
+        return status == 304 and self._known is not None and self._known.resource != digest(url)
+
+    def take(self, status: int, headers: Mapping[str, str], url: str) -> None:
+        """Raise Unchanged for a 304 that was asked for. `url` answered, after any redirects."""
+        if status == 304 and self._known and not self.is_about_another(status, url):
             self.validator = self._known
             raise Unchanged
         etag, modified = headers.get("etag", ""), headers.get("last-modified", "")
@@ -43,7 +47,11 @@ class Conditional:
         # the answer, a change later in that second.
         settled = modified and _moment(modified) < min(self._now, _moment(headers.get("date", "")))
         found = Validator(
-            self._request, etag if usable and etag else None, modified if settled else None
+            self._request,
+            etag if usable and etag else None,
+            modified if settled else None,
+            resource=digest(url),
+            plain_at=self._now,
         )
         self.validator = found if found.etag or found.last_modified else None
 

@@ -1,5 +1,6 @@
 """One HTTP exchange: redirects, the mirror, and the limit on a download's size."""
 
+import json
 import ssl
 from functools import cache
 from typing import IO, Any
@@ -9,6 +10,7 @@ import httpx2
 from bestbefore import __version__
 from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.payload import MIB
+from bestbefore.core.text import as_text, declared_encoding
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.runtime.logs import redact
 
@@ -25,7 +27,9 @@ _HEADERS_FOR_ANY_HOST = frozenset(
 class Response(httpx2.Response):
     def json(self, **options: Any) -> Any:
         """Raises a FetchError that says what came instead: an HTML page, or half a document."""
-        return super().json(**options) if options else parse_json(self.content)
+        encoding = declared_encoding(self.content, self.headers.get("content-type", ""))
+        text = as_text(self.content, encoding)
+        return json.loads(text, **options) if options else parse_json(text)
 
 
 def new_client(

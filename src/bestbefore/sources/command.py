@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import IO, TYPE_CHECKING, Any
 
 from bestbefore.core.download import AnswerSample, Download
+from bestbefore.core.text import declared_encoding
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.json import JsonSource
@@ -19,7 +20,7 @@ _STDERR_TAIL_BYTES = 20_000  # enough to hold its last two lines, which the mess
 
 class CommandSource(JsonSource):
     kind = "command"
-    settings = ("items", "date", "group_by")
+    settings = ("encoding", "items", "date", "group_by")
 
     def place(self, value: object) -> list[str]:
         if not (isinstance(value, list) and value and all(isinstance(a, str) for a in value)):
@@ -39,7 +40,9 @@ class CommandSource(JsonSource):
                 errors.seek(max(errors.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES, 0))
                 said = errors.read().decode(errors="replace").strip().splitlines()[-2:]
                 raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
-            run.sample, found = AnswerSample.of(output), Download(output, remarks=run.remarks)
+            run.sample = AnswerSample.of(output)
+            encoding = self.encoding or declared_encoding(run.sample.start, "")
+            found = Download(output, remarks=run.remarks, encoding=encoding)
             return await in_thread(self.read, found, to_ms(run.now), run.http.deadline)
 
     async def _execute(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> int:

@@ -9,11 +9,13 @@ from typing import Any, TypedDict
 
 from bestbefore.core.documents import is_html, not_a, parse_json
 from bestbefore.core.download import Download
+from bestbefore.core.text import as_text, codec_named, declared_encoding, fits
 from bestbefore.dates.column import Dated, digest
 from bestbefore.errors import FetchError
 from bestbefore.sources.source import FileSource
 
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
+_XML_ENCODING = re.compile(rb"""\s*<\?xml\s[^>]{0,99}encoding\s*=\s*["']([\w.:-]+)""")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _ROOT = re.compile(r"<((?:\w+:)?(?:rss|feed|rdf))(?:\s[^<>]*)?>", re.IGNORECASE)
 _NESTED_ENTITY = re.compile(r"<!ENTITY[^<>]*&\w+;")
@@ -33,10 +35,21 @@ class FeedItem(TypedDict):
 
 def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:
     """Return a feed's items. Raises FetchError for an HTML page, an error or a truncated body."""
-    from feedparser.encodings import convert_to_utf8
+    encoding = declared_encoding(content, content_type)
+    return _items(as_text(content, _feed_encoding(content, encoding)))
 
-    headers = {"content-type": content_type} if "charset" in content_type.lower() else {}
-    text = convert_to_utf8(headers, content, {}).decode()
+
+def _feed_encoding(content: bytes, outer: str | None) -> str | None:
+    """Return `outer`, from the mark or the header; the XML declaration's if that cannot be it."""
+    if outer and fits(content, outer):
+        return outer
+    declaration = _XML_ENCODING.match(content)
+    inner = codec_named(declaration[1].decode()) if declaration else None
+    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    return inner if inner and not inner.startswith(("utf-16", "utf-32")) else outer
+
+
+def _items(text: str) -> list[FeedItem]:
     text = _DECLARATION.sub("", text.replace("\ufeff", ""))
     return _json_items(text) if text.startswith(("{", "[")) else _xml_items(text)
 
@@ -96,7 +109,7 @@ def _xml_item(entry: dict[str, Any]) -> FeedItem:
 
 
 def _json_items(text: str) -> list[FeedItem]:
-    feed = parse_json(text.encode())
+    feed = parse_json(text)
     items = feed.get("items") if isinstance(feed, dict) else None
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise not_a("a feed", text)
@@ -129,10 +142,10 @@ def _plain_text(markup: object) -> str:
 
 class FeedSource(FileSource):
     kind = "feed"
-    settings = ("headers",)
 
     def read(self, found: Download, now: int, deadline: float) -> list[FeedItem]:
-        return read_feed(found.file.read(), found.content_type)
+        found.encoding = self.encoding or _feed_encoding(found.file.read(), found.encoding)
+        return _items(found.text())
 
     def count(self, public: list[FeedItem]) -> int:
         return len(public)

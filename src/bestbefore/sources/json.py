@@ -10,6 +10,7 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.download import Download
+from bestbefore.core.items import share_filled
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.source import FileSource, group_name
@@ -23,7 +24,7 @@ _NOTICE_FIELDS = {"message", "detail", "title", "type", "information", "note", "
 
 class JsonSource(FileSource):
     kind = "json"
-    settings: ClassVar[tuple[str, ...]] = ("headers", "items", "date", "group_by")
+    settings: ClassVar[tuple[str, ...]] = (*FileSource.settings, "items", "date", "group_by")
     max_inline_bytes = 20_000
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
@@ -36,7 +37,7 @@ class JsonSource(FileSource):
 
     def read(self, found: Download, now: int, deadline: float) -> Any:
         """Return the whole document. Raise FetchError if it is an error or lacks its items."""
-        document = parse_json(found.file.read())
+        document = parse_json(found.text())
         items = self._items(document) if self._items else None
         if not items and self._is_error(document):
             raise FetchError(f"the source answered with an error{_start_of(document)}")
@@ -88,6 +89,20 @@ class JsonSource(FileSource):
     def count(self, public: Any) -> int:
         return len(self.items(public))
 
+    def shape(self, data: Any) -> Any:
+        return data
+
+    def share_filled(self, data: Any, field: str) -> float:
+        """Return the share of the items with a value under a name, a dotted path or a JMESPath."""
+        items = self.items(data)
+        if share := share_filled(items, field):
+            return share
+        try:
+            find = search(field)
+        except ConfigError:  # a plain name such as "unit price", which no item has
+            return 0
+        return share_filled([{"value": find(item)} for item in items], "value")
+
     def dates(self, data: Any) -> Iterable[Dated]:
         assert self._date
         for item in self.items(data):
@@ -116,6 +131,8 @@ def search(expression: object) -> Search:
             return compiled.search(value)
         except (jmespath.exceptions.UnknownFunctionError, jmespath.exceptions.ArityError) as error:
             raise ConfigError(f"{path!r} is not JMESPath: {error}") from None
+        except jmespath.exceptions.JMESPathTypeError:  # as `keys(days)` without any days
+            return None
 
     return find
 

@@ -12,6 +12,7 @@ from bestbefore.core.download import Download
 from bestbefore.core.items import items_of, share_filled
 from bestbefore.core.parts import REST
 from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_with
+from bestbefore.core.text import encoding_setting
 from bestbefore.dates.column import Dated, digest
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, nearest
@@ -33,6 +34,8 @@ class Source(ABC):
     def __init__(self, declared: Declaration, folder: Path) -> None:
         self.folder = folder
         self.headers = declared.get("headers", text_table) or {}
+        self.encoding = declared.get("encoding", encoding_setting)
+        self.is_conditional = declared.get("conditional", valid.flag) is not False
         self.has_dates = True
         keep_data = declared.get("keep_data", valid.flag)
         self.keep_data = self.keeps_data_by_default if keep_data is None else keep_data
@@ -73,6 +76,7 @@ class Source(ABC):
 class FileSource(Source):
     """A source that is the bytes at a URL or a path."""
 
+    settings: ClassVar[tuple[str, ...]] = ("headers", "encoding", "conditional")
     max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
 
     async def fetch(self, place: Any, run: "Run") -> Any:
@@ -83,7 +87,14 @@ class FileSource(Source):
             with found.file:
                 return self.read(found, to_ms(run.now), run.http.deadline)
 
-        found = await download(place, self.folder, self.headers, run)
+        found = await download(
+            place,
+            self.folder,
+            self.headers,
+            run,
+            encoding=self.encoding,
+            is_conditional=self.is_conditional,
+        )
         return read() if found.size() < self.max_inline_bytes else await in_thread(read)
 
     @abstractmethod
@@ -119,6 +130,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         del hooks["content_dates"]
 
     own.pop("headers", None)  # a new token is no new source
+    own.pop("conditional", None)
     places = own[kind.kind].values() if "parts" in hooks else [own[kind.kind]]
     origin = Origin(
         identity=digest(repr(sorted(own.items()))),

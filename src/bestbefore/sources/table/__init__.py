@@ -17,7 +17,7 @@ LAYOUTS = ("long", "wide", "grid")
 
 class TableSource(RowSource, FileSource):
     kind = "table"
-    settings = ("headers", "sheet", "layout", "date", "value", "where", "group_by")
+    settings = (*FileSource.settings, "sheet", "layout", "date", "value", "where", "group_by")
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)

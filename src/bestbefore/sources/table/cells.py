@@ -8,8 +8,9 @@ from io import TextIOWrapper
 from itertools import chain, islice
 from typing import IO, Any
 
-from bestbefore.core.documents import encoding_of, glimpse, is_html, not_a
+from bestbefore.core.documents import glimpse, is_html, not_a
 from bestbefore.core.payload import MIB
+from bestbefore.core.text import STRAY_BYTES, encoding_of
 from bestbefore.errors import FetchError, nearest, require
 from bestbefore.sources.columns import ColumnName, Row, position_of
 from bestbefore.sources.table.archives import check_workbook, starts_with, unpacked
@@ -73,11 +74,11 @@ def _calamine(function: Any, argument: object) -> Any:
 def _delimited_rows(file: IO[bytes]) -> Iterator[Row]:
     sample = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
     file.seek(0)
-    encoding = encoding_of(sample[: len(sample) & ~1] if b"\0" in sample[:9] else sample)
-    start = sample.decode(encoding, errors="replace").removeprefix("\ufeff")
+    encoding = encoding_of(sample)
+    start = sample.decode(encoding, STRAY_BYTES).removeprefix("\ufeff")
     if is_html(start) or re.match(r'\s*(\[\s*)?\{\s*"|\s*<\?xml|%PDF', start):
         raise not_a("a table", start)
-    text = TextIOWrapper(file, encoding, errors="replace", newline="")
+    text = TextIOWrapper(file, encoding, errors=STRAY_BYTES, newline="")
     reader = csv.reader(_lines(text), delimiter=_separator(start), skipinitialspace=True)
     try:
         for row in reader:
