@@ -60,7 +60,7 @@ class Rejected(FetchError):
 
 
 class Unusable(BestBeforeError):
-    """A source that was only being looked at answered, but not with anything that we can read."""
+    """A command cannot do what was asked: it cannot read the source, or has no such copy."""
 
 
 class StoreError(BestBeforeError):

@@ -28,6 +28,8 @@ COMMANDS = {
     "unmute": ("alerts:unmute", "End a mute early."),
     "alerts": ("alerts:alerts", "`alerts test` sends a trial to each target."),
     "get": ("stored:get", "Print a seed's stored data."),
+    "accept": ("copies:accept", "Run a seed once with its guards off."),
+    "rollback": ("copies:rollback", "Serve an earlier copy again."),
     "forget": ("stored:forget", "Drop what is stored for a seed or a part."),
     "serve": ("serve:serve", "Run seeds on schedule; serve the dashboard and the routes."),
     "worker": ("worker:worker", "Run seeds that `serve` hands out through a broker."),

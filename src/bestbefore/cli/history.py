@@ -37,7 +37,7 @@ def _events(past: History) -> list[tuple[int, list[Cell]]]:
     events: list[tuple[int, list[Cell]]] = []
     for run in past.runs[-_RUNS_SHOWN:]:
         detail = run.error or ("" if run.records is None else counted(run.records, "record"))
-        events.append((run.at, [(run.outcome, OUTCOME_STYLE[run.outcome]), detail]))
+        events.append((run.at, [(run.action or run.outcome, OUTCOME_STYLE[run.outcome]), detail]))
     for advance in past.advances[-_RUNS_SHOWN:]:
         newest = advance.newest_item_at
         events.append((advance.at, ["advanced", f"to {iso(newest)}" if newest else "it changed"]))

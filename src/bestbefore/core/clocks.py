@@ -172,6 +172,8 @@ class _ContentAge(ClockKind):
             budget = _stored_budget(evidence.meta.max_content_age_min)
         if budget is None and not (seed.content_dates and evidence.record and evidence.has_content):
             return ()
+        if budget is None and evidence.record and evidence.record.is_undated:
+            return ()
         reading = self.measure(self._dates(evidence)[0], budget, evidence.now)
         if reading.age_min is None:  # with no budget for the whole, its parts' budgets decide
             reading.spent = evidence.has_content and bool(budget or not seed.max_part_age)

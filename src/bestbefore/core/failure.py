@@ -37,8 +37,8 @@ class Failure(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False)
 
     @property
     def is_ours_to_fix(self) -> bool:
-        """Whether it is a refused credential, a wrong setting or a bug, which no wait will mend."""
-        return self.kind in ("config", "bug") or self.status in (401, 403)
+        """Whether no wait will mend it: a refused credential, a dead address, a setting, a bug."""
+        return self.kind in ("config", "bug") or self.status in (401, 403, 404, 410)
 
 
 def host_id(url: str) -> str:

@@ -1,5 +1,6 @@
 """What one run saw of its source: of the seed as a whole, and of each of its parts."""
 
+from bestbefore.core.records import Outline
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,12 +10,14 @@ from bestbefore.dates.column import Column
 
 
 class Fetched(NamedTuple):
-    """An answer. All but `data` is filled in for the whole seed only, once its hooks have run."""
+    """An answer. What follows `size` is filled in for the whole seed, once its hooks have run."""
 
     data: Any
+    outline: Outline = Outline()
+    size: int = 0  # bytes, as the source sent them
     records: int | None = None
     dates: Column | None = None  # None if it has no `content_dates`, or that failed
-    digest: str | None = None  # of undated content, whose every change is an advance
+    digests: tuple[str, ...] = ()  # of undated content, as `Content` has them
     warnings: tuple[str, ...] = ()
     copies: Mapping[str, PartMeta] = {}  # the parts that it is made of, new or carried over
 

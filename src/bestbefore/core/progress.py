@@ -1,5 +1,6 @@
 """Whether content has moved forward since the last publish; and whether it has moved back."""
 
+from bestbefore.dates.column import WHOLE
 import re
 from typing import Any, NamedTuple
 
@@ -34,11 +35,14 @@ class Extent(Struct, gc=False, array_like=True):
 
 
 class Content(NamedTuple):
-    """A copy, as far as progress goes: the start of its newest date, or else its digest."""
+    """A copy, as far as progress goes: the start of its newest date, or else its digest.
+
+    A second digest is the one that the first release would have stored for the same content.
+    """
 
     extent: Extent
     label: int | None = None
-    digest: str | None = None
+    digests: tuple[str, ...] = ()
 
 
 class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -49,14 +53,24 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
     digest: str | None = None
     usual: Extent | None = None
     collapsed_at: int | None = None
+    recent_digests: tuple[str, ...] | None = None  # newest first; None from the first release
 
-    def after(self, content: Content, now: int) -> "Progress":
-        """Return the progress once this content is published."""
+    def after(self, content: Content, now: int, remembered: int) -> "Progress":
+        """Return the progress once this content is published.
+
+        A return to one of the last `remembered` states of undated content is no advance.
+        """
         advanced_at = min(self.advanced_at, now)  # the clock that set it may have been fast
-        later = replace(self, advanced_at=advanced_at, digest=content.digest or self.digest)
+        later = replace(self, advanced_at=advanced_at)
+        known = self.recent_digests or (self.digest,)
+        is_changed = bool(content.digests) and not set(content.digests) & set(known)
+        if content.digests:
+            later.digest = content.digests[0]
+            recent = dict.fromkeys([later.digest, *(self.recent_digests or ())])
+            later.recent_digests = tuple(recent)[:remembered]
         if content.label and content.label >= (self.label or 0):
             later.label, later.newest = content.label, content.extent.newest
-        if (later.label, later.digest) != (self.label, self.digest) and (self.label or self.digest):
+        if (is_changed or later.label != self.label) and (self.label or self.digest):
             later.advanced_at, later.seen = now, True
         since = self.collapsed_at or now
         if self.usual and now - since < _NEW_NORMAL_MS and _collapse(self.usual, content.extent):
@@ -76,10 +90,10 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
         return found
 
 
-def follow(earlier: Progress | None, content: Content, now: int) -> Progress:
+def follow(earlier: Progress | None, content: Content, now: int, remembered: int) -> Progress:
     """Return the progress after a publish. The first, or one after a wrong clock, starts it."""
     usable = earlier if earlier and earlier.advanced_at <= now + SKEW else Progress(now)
-    return usable.after(content, now)
+    return usable.after(content, now, remembered)
 
 
 def _collapse(usual: Extent, now: Extent) -> str | None:
@@ -108,12 +122,12 @@ def checked_paths(value: object) -> tuple[str, ...]:
     return tuple(text for text in valid.texts(value) if path(text))
 
 
-def digest_without(
+def without_ignored(
     ignore: tuple[str, ...], encoded: bytes, in_parts: bool
-) -> tuple[str, tuple[str, ...]]:
-    """Return a digest of JSON less the ignored paths, and a warning for each that matches nothing.
+) -> tuple[Any, tuple[str, ...]]:
+    """Return JSON's data less the ignored paths, and a warning for each that matches nothing.
 
-    The order of an object's keys does not count. A path may start within each part.
+    A path may start within each part.
     """
     data = msgspec.json.decode(encoded)
     warnings = tuple(
@@ -121,7 +135,38 @@ def digest_without(
         for steps in map(path, ignore)
         if not (_remove(data, steps) or (in_parts and _remove(data, ("*", *steps))))
     )
-    return digest(msgspec.json.encode(data, order="sorted")), warnings
+    return data, warnings
+
+
+def ordered_digest(data: Any) -> str:
+    """Return a digest in which the order of a list counts, and that of an object's keys not."""
+    return digest(msgspec.json.encode(data, order="sorted"))
+
+
+def unordered_digest(data: Any) -> str:
+    """Return a digest in which the order of the items does not count either."""
+    return ordered_digest(_with_items_sorted(data))
+
+
+def _with_items_sorted(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _with_items_sorted(member) for name, member in data.items()}
+    if isinstance(data, list):
+        encode = msgspec.json.Encoder(order="sorted").encode
+        return [msgspec.Raw(item) for item in sorted(map(encode, data))]
+    return data
+
+
+def content_digest(ignore: tuple[str, ...], encoded: bytes, part: str) -> str:
+    """Return the digest by which withdrawn content is known again, of a part or of the `WHOLE`."""
+    if part != WHOLE:
+        encoded = msgspec.json.encode({part: msgspec.Raw(encoded)})
+    return unordered_digest(without_ignored(ignore, encoded, part != WHOLE)[0])
+
+
+def copy_digest(ignore: tuple[str, ...], encoded: bytes, in_parts: bool) -> str:
+    """Return the digest that tells distinct copies apart. Without `ignore`, it decodes nothing."""
+    return ordered_digest(without_ignored(ignore, encoded, in_parts)[0]) if ignore else digest(encoded)
 
 
 def _remove(data: Any, steps: Path) -> int:

@@ -34,6 +34,7 @@ class Attempt(_Stored):
     oldest_item_at: int | None = None
     advanced_at: int | None = None
     failure: Failure | None = None  # absent from the failed runs of the first release
+    action: str | None = None  # "accept" or "rollback", where a person asked for that
 
 
 class Advance(_Stored):
@@ -74,6 +75,8 @@ class RunRecord(_Stored):
     source: str = ""  # the fingerprint of the declaration that ran
     settings: str = ""  # its `settings_digest`; absent from the records of the first release
     host: str | None = None  # the first that the last run asked, as `host_id` gives it
+    doubts: dict[str, str] = {}  # by part, why its newest date may not be the publisher's
+    is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
@@ -95,6 +98,22 @@ class Validator(_Stored):
     plain_at: int | None = None  # epoch ms of the last answer with a body
 
 
+class Outline(_Stored):
+    """What is remembered of an accepted answer, to compare the next one with."""
+
+    records: int | None = None
+    fields: list[str] = []  # as `fields_of` gives them
+    warnings: list[str] = []  # its reader's remarks
+    doubt: str | None = None
+
+
+class EarlierCopy(_Stored):
+    """A copy that was replaced. The values of its `keys` are under `earlier_key(serial, key)`."""
+
+    serial: int
+    keys: list[str]
+
+
 class PublishState(_Stored):
     """What one publish leaves for the next."""
 
@@ -108,6 +127,15 @@ class PublishState(_Stored):
     day_first: bool | None = None
     extra_keys: list[str] = []
     turns: list[str] = []  # the parts, least recently tried first
+    outlines: dict[str, Outline] = {}  # by part
+    copy_digest: str = ""  # of the served data
+    earlier: list[EarlierCopy] = []  # newest first
+    withdrawn: dict[str, list[str]] = {}  # by part, the digests of what a rollback took away
+
+    def label_of(self, part: str | None) -> int | None:
+        """Return the start of a served part's newest date, or of any part's; None if undated."""
+        parts = [name for name in self.dated_parts if part in (None, name)]
+        return max((self.readings[name][0].label or 0 for name in parts), default=0) or None
 
 
 class Copy(_Stored):

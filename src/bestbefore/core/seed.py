@@ -1,5 +1,8 @@
 """A seed: one data set that we fetch, store, serve and judge."""
 
+from typing import ClassVar, Protocol
+from collections.abc import Iterable
+from bestbefore.dates.column import Dated
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, field
@@ -33,15 +36,31 @@ _HOURLY = Budget.parse("1h")
 _SILENCE_WHILE_LEARNING = Budget.parse("30d")  # lets a monthly source through
 
 
+class Reader(Protocol):
+    """What the guards ask of a source in the file. `Source` documents each member."""
+
+    has_dates: bool
+    dates_are_optional: ClassVar[bool]
+
+    def public(self, data: Any) -> Any: ...
+    def count(self, public: Any) -> int: ...
+    def dates(self, data: Any) -> Iterable[Dated]: ...
+    def shape(self, data: Any) -> Any: ...
+    def share_filled(self, data: Any, field: str) -> float: ...
+
+
 class Origin(NamedTuple):
     """What a configuration file says of a seed beyond its settings."""
 
     identity: str = ""  # changes with the source and with how it is read
     mirror: str | None = None
     keep_data: bool = True
-    hooks_are_ours: bool = False
-    is_empty: Callable[[Any], bool] = is_empty  # of one part's data
+    reader: Reader | None = None  # None for a seed in Python, whose hooks are the user's
     places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
+
+    def is_empty(self, data: Any) -> bool:
+        """Return whether one part's data has no records."""
+        return not self.reader.count(self.reader.public(data)) if self.reader else is_empty(data)
 
 
 def _hook(default: Any = None) -> Any:

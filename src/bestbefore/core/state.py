@@ -1,5 +1,6 @@
 """The one step from a seed's state to the next. A run and an outside report both take it."""
 
+from bestbefore.core.records import Outline
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.column import WHOLE, Column, DateSummary
 
 _REMEMBERED_SUMMARIES = 4  # so that an odd answer or two do not make a frozen file look new
+_MOST_REMARKS = 6  # every sweep reads them
+_REMEMBERED_DIGESTS = 8  # for mirrors that answer in turn; a reported count may well recur
 
 
 class SeedState(NamedTuple):
@@ -41,6 +44,10 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         attempt.error, attempt.failure = whole.failure.message, whole.failure
     else:
         meta, memory, warnings = _published(seed, previous, whole, now)
+        memory.outlines = _outlines(memory, observation)
+        remarks = [(part, w) for part, one in memory.outlines.items() for w in one.warnings]
+        if seed.opted_in:
+            warnings += tuple(f"{p}: {w}" if p else w for p, w in remarks[:_MOST_REMARKS])
     if meta:
         attempt.records, attempt.fetched_at = meta.record_count, meta.fetched_at
         attempt.newest_item_at, attempt.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
@@ -48,9 +55,25 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
     record = (previous.record or RunRecord(attempt)).followed_by(attempt)
     record.source, record.settings = seed.fingerprint(), seed.settings_digest()
     record.warnings, record.failing = warnings, _failing_parts(record, observation, now)
+    record.doubts = {part: one.doubt for part, one in memory.outlines.items() if one.doubt}
     if memory.progress:
+        record.is_undated = bool(seed.content_dates and memory.progress.digest) and not memory.progress.label
         attempt.advanced_at, record.advance_seen = memory.progress.advanced_at, memory.progress.seen
     return SeedState(meta, record, memory)
+
+
+def _outlines(before: PublishState, observation: Observation) -> dict[str, Outline]:
+    """Return the outline of each answer that the new copy is made of, new or carried over."""
+    outlines = {}
+    for part, answer in (observation.parts or {WHOLE: observation.whole}).items():
+        earlier = before.outlines.get(part)
+        if isinstance(answer, Fetched):
+            outlines[part] = replace(answer.outline)
+            if earlier and answer.outline.records == 0:  # a quiet day shows few of its fields
+                outlines[part].fields = list(dict.fromkeys(answer.outline.fields + earlier.fields))
+        elif earlier:
+            outlines[part] = earlier
+    return outlines
 
 
 def _failing_parts(before: RunRecord, observation: Observation, now: int) -> dict[str, Failing]:
@@ -69,7 +92,7 @@ def _published(
     memory = previous.memory_for(seed)
     if isinstance(answer, NotModified):
         dates = {part: memory.readings[part][0].at(now) for part in memory.dated_parts}
-        answer = Fetched(None, previous.meta.record_count if previous.meta else None)
+        answer = Fetched(None, records=previous.meta.record_count if previous.meta else None)
     elif answer.dates:
         dates = answer.dates.readings(memory.readings, memory.day_first)
         memory = _remembered(seed, memory, answer.dates, dates)
@@ -89,10 +112,10 @@ def _published(
 
     extent = Extent(meta.record_count or 0, meta.oldest_item_at, meta.newest_item_at)
     label = max((summary.label for summary in dates.values() if summary.label), default=None)
-    content = Content(extent, label, answer.digest)
+    content = Content(extent, label, answer.digests)
     if len(answer.copies) < len(seed.parts) and not seed.origin.keep_data:
         content = Content(Extent())  # a part is missing, which is no change at the source
-    progress = follow(memory.progress, content, now)
+    progress = follow(memory.progress, content, now, 1 if seed.watched else _REMEMBERED_DIGESTS)
     meta.advanced_at = progress.advanced_at if seed.max_silence else None
     warnings = (*answer.warnings, *progress.warnings(content)) if seed.opted_in else ()
     return meta, replace(memory, progress=progress), warnings

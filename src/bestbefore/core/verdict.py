@@ -1,5 +1,7 @@
 """The one classifier: a status is a function of a declaration, the stored facts and the time."""
 
+from bestbefore.core.words import roughly
+from bestbefore.dates.column import WHOLE
 from msgspec import UNSET, Struct
 
 from bestbefore.core.check import SEVERITY, Cause, Check, LastRun, Status
@@ -59,6 +61,10 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
         have = "has" if len(lost) == 1 else "have"
         problems.append(f"{listed(lost)} {have} been failing for over {seed.max_stale}")
         if check.status in ("OK", "STALE_CONTENT"):
+            check.status, check.cause = "COVERAGE_PARTIAL", _why_runs_fail(record) or "fetch"
+    elif record and record.failing and (silent_min := _minutes_unanswered(evidence)):
+        problems.append(f"no part has answered for {roughly(silent_min)}")
+        if check.status == "OK":
             check.status, check.cause = "COVERAGE_PARTIAL", _why_runs_fail(record) or "fetch"
     check.severity = SEVERITY[check.status]
     check.reason = _reason(facts, evidence, by_kind, spent, problems)
@@ -132,6 +138,8 @@ def _why_old(evidence: Evidence, check: Check, spent: Readings) -> Cause:
     It is our fetch's if a stale part is failing; or if the whole is old, and the part that holds
     its newest item is failing (any part, if none holds it).
     """
+    if _doubts(evidence.record, spent):
+        return "fetch"
     if evidence.record and (failing := evidence.record.failing) and check.parts is not UNSET:
         suspects = [reading.part for reading in spent]
         if not all(reading.kind.per_part for reading in spent):
@@ -158,6 +166,26 @@ def _lost_parts(check: Check, record: RunRecord, now: int) -> list[str]:
     unjudged = [name for name, p in (check.parts or {}).items() if p.max_content_age_min is UNSET]
     minutes = {name: age(failing.since, now) or 0 for name, failing in record.failing.items()}
     return [name for name in unjudged if minutes.get(name, 0) > check.max_stale_min]
+
+
+def _minutes_unanswered(evidence: Evidence) -> int:
+    """Return the minutes since any part answered, if that is over the run budget; or else 0."""
+    stored, seed = evidence.meta.parts or {}, evidence.seed
+    last = max((stored[name].fetched_at or 0 for name in seed.parts if name in stored), default=0)
+    minutes = (last and age(last, evidence.now)) or 0
+    return minutes if minutes > seed.max_stale.minutes(last) else 0
+
+
+def _doubts(record: RunRecord | None, spent: Readings) -> list[str]:
+    """Return the reasons why a spent content clock may not be the publisher's fault."""
+    if not (record and record.doubts):
+        return []
+    parts = {reading.part for reading in spent if reading.kind.of_content}
+    return [
+        f"in {part}, {doubt}" if part else doubt
+        for part, doubt in record.doubts.items()
+        if parts and (part == WHOLE or None in parts or part in parts)
+    ]
 
 
 def _failing_parts(record: RunRecord, now: int) -> list[str]:
@@ -209,6 +237,8 @@ def _reason(
         else:
             final = clauses.pop()
             sentence = f"{', '.join(clauses)}, and {final}" if clauses else final
+    if spent and (doubts := _doubts(facts.record, spent)):
+        sentence += f"; {doubts[0].rstrip('.')}"
     if facts.record and facts.record.failures and not facts.reported:
         last = facts.record.last
         when = ago(age(last.at, evidence.now) or 0)

@@ -1,5 +1,6 @@
 """The client behind `run.http`: deadlines, retries, a pace for each host, and a second route."""
 
+from bestbefore.core.download import AnswerSample
 import asyncio
 import time
 from asyncio import sleep
@@ -104,6 +105,7 @@ class Http:
             max(seconds / 3, _LEAST_SILENCE_SECONDS), connect=_CONNECT_SECONDS
         )
         self.sent = 0
+        self.sample: AnswerSample | None = None  # of the answer to its latest request
         self.crowded_out = False  # the host had no turn for a request
 
     async def get(self, url: str, **options: Any) -> Response:
@@ -188,7 +190,7 @@ class Http:
     ) -> httpx2.Response:
         client, mirror = self._routes.client(proxied), self._routes.seed.origin.mirror
         url = request.url
-        self.sent += 1
+        self.sent, self.sample = self.sent + 1, None
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
                 response = await exchange(client, request, body, mirror)
@@ -204,6 +206,7 @@ class Http:
                 f"{shown(url)} failed: {describe(error)}", url, "answer"
             ) from error
         self._routes.received += response.num_bytes_downloaded
+        self.sample = AnswerSample.of(body, response.status_code, response.headers)
         if response.is_error:
             text, status = error_text(body), response.status_code
             failed = _RequestFailed(refusal(url, response, text), url, "answer", status)

@@ -1,5 +1,9 @@
 """Calling a seed's fetch function, or those of its parts, each within its time."""
 
+from collections.abc import Mapping
+from bestbefore.core.download import AnswerSample
+from bestbefore.core.records import Outline
+from bestbefore.runtime.logs import one_line
 import asyncio
 import math
 import time
@@ -36,6 +40,8 @@ class Fetch:
         self._now = now
         self._routes = routes
         self.validators: dict[str, Validator] = {}  # by part, of the answers that came
+        self.samples: dict[str, AnswerSample] = {}  # likewise
+        self.known: Mapping[str, Validator] = {}  # the validators that may be sent
         tried = [name for name in previous.memory.turns if name in seed.parts]
         self.turns = [*(name for name in seed.parts if name not in tried), *tried]
 
@@ -69,16 +75,21 @@ class Fetch:
         return {name: answers[name] for name in self._seed.parts}
 
     async def _call(self, part: str, http: Http) -> Fetched | NotModified:
-        conditional = Conditional(self._previous.validators.get(part), self._now)
+        conditional = Conditional(self.known.get(part), self._now)
         run = Run(http, from_ms(self._now), http.log, self._secrets, self._previous, conditional)
         fetch = self._seed.fetch or self._seed.parts[part]
         try:
-            return Fetched(await within(http.seconds, call(fetch, run)))
+            data = await within(http.seconds, call(fetch, run))
+            sample, remarks = run.sample or http.sample, run.remarks
+            outline = Outline(warnings=list(map(one_line, remarks.warnings)), doubt=remarks.doubt and one_line(remarks.doubt))
+            return Fetched(data, outline, sample.size if sample else 0)
         except Unchanged:
             return NotModified()
         except Overdue:
             raise FetchError(f"the fetch timed out (timeout: {self._seed.timeout})") from None
         finally:
+            if sample := run.sample or http.sample:
+                self.samples[part] = sample
             if conditional.validator:
                 self.validators[part] = conditional.validator
 

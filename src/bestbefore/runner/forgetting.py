@@ -1,5 +1,6 @@
 """Dropping what is stored for a seed, or for one of its parts."""
 
+from bestbefore.runner.copies import drops
 from collections.abc import Mapping
 
 import msgspec
@@ -38,7 +39,8 @@ def _repeated(store: Store, writes: list[Write]) -> bool:
 
 def _everything(seed: Seed, previous: Previous) -> list[Write]:
     data = [] if seed.watched else [seed.key, seed.meta_key, *previous.memory.extra_keys]
-    return [Drop(key) for key in (*keys_written_by_runs(seed), *data)]
+    keys = [*keys_written_by_runs(seed), *data]
+    return [*map(Drop, keys), *drops(previous.memory.earlier)]
 
 
 def _one_part(seed: Seed, part: str, previous: Previous) -> list[Write]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from bestbefore.core.declaration import store_key
 from bestbefore.core.envelope import Meta, header_of, wrap
 from bestbefore.core.observation import Fetched
-from bestbefore.core.progress import digest_without
+from bestbefore.core.progress import copy_digest, ordered_digest, unordered_digest, without_ignored
 from bestbefore.core.records import PublishState
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
@@ -22,6 +22,7 @@ class Payloads(NamedTuple):
 
     data: bytes
     extra_envelopes: dict[str, bytes]
+    digest: str  # as `copy_digest` gives it
 
 
 def run_hooks(
@@ -31,13 +32,29 @@ def run_hooks(
     dates, warnings = _read_dates(seed, raw, merge, memory, now)
     extras = _extra_envelopes(seed, raw, secrets, now)  # before `transform` can change `raw`
     data = seed.transform(raw) if seed.transform else raw
-    records, digest, encoded = _accepted_count(seed, data), None, b"null"
-    if seed.origin.keep_data or not seed.content_dates:
+    records, encoded, in_parts = _accepted_count(seed, data), b"null", bool(seed.parts)
+    is_undated, digests = _is_undated(seed, dates, memory), []
+    if seed.origin.keep_data or is_undated:
         data, encoded = secrets.cleaned(data)
-    if not seed.content_dates:
-        digest, warnings = digest_without(seed.ignore, encoded, in_parts=bool(seed.parts))
-    answer = Fetched(data, records, dates, digest, warnings, merge.described())
-    return answer, Payloads(encoded if seed.origin.keep_data else b"null", extras)
+    if is_undated:
+        compared, warnings = without_ignored(seed.ignore, encoded, in_parts)
+        digests = [unordered_digest(compared)]
+        if memory.progress and memory.progress.recent_digests is None:
+            digests.append(ordered_digest(compared))
+    answer = Fetched(data, records=records, dates=dates, digests=tuple(digests))
+    encoded = encoded if seed.origin.keep_data else b"null"
+    payloads = Payloads(encoded, extras, copy_digest(seed.ignore, encoded, in_parts))
+    return answer._replace(warnings=warnings, copies=merge.described()), payloads
+
+
+def _is_undated(seed: Seed, dates: Column | None, memory: PublishState) -> bool:
+    """Return whether its changes stand in for dates: it has no hook, or is a feed without any."""
+    reader = seed.origin.reader
+    if not (seed.content_dates and reader and reader.dates_are_optional):
+        return not seed.content_dates
+    had_dates = memory.progress is not None and memory.progress.label is not None
+    has_dates = dates is None or dates.usable() or dates.left_out().keys() - {"missing"}
+    return not (had_dates or has_dates or seed.max_content_age or seed.max_part_age)
 
 
 def _read_dates(
@@ -67,7 +84,8 @@ def _read_dates(
 def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:
     assert seed.content_dates
     dates = seed.content_dates(raw)
-    if seed.parts and seed.max_part_age and not isinstance(dates, Mapping):
+    by_part = seed.max_part_age or seed.reject.older or seed.reject.undated
+    if seed.parts and by_part and not isinstance(dates, Mapping):
         # The hook does not say which dates are whose, so it is shown one part at a time.
         dates = {name: seed.content_dates(seed.combine(merge.parts(name))) for name in merge.copies}
     return dated(dates)

@@ -45,6 +45,10 @@ class Merge:
     def failures(self) -> dict[str, Failure]:
         return {name: a.failure for name, a in self.answers.items() if isinstance(a, Failed)}
 
+    def fresh(self) -> dict[str, Fetched]:
+        """Return the new answers that have not been refused."""
+        return {name: a for name, a in self.answers.items() if isinstance(a, Fetched)}
+
     def combined(self) -> Any:
         """Return the raw data, with last good copies in the gaps. Raises if there may be none."""
         fresh = {}
@@ -59,7 +63,8 @@ class Merge:
             except Exception as error:
                 self.answers[name] = part_failed(self._seed, name, error)
         failures = self.failures
-        if fresh or not all(failure.is_ours_to_fix for failure in failures.values()):
+        self.copies = {}
+        if fresh or not all(f.is_ours_to_fix or f.kind == "rejected" for f in failures.values()):
             copies = (self._last_good(list(failures)) if failures else {}) | fresh
             self.copies = {name: copies[name] for name in self._seed.parts if name in copies}
         if self.copies:

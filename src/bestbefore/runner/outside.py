@@ -48,7 +48,7 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Fail
         raise ConfigError("oldestItemAt is later than newestItemAt")
     column = Column(seed.date_parser, now)
     column.extend([Dated(newest), Dated(oldest)])
-    return Fetched(None, records, column, None if stamps else str(records))
+    return Fetched(None, records=records, dates=column, digests=() if stamps else (str(records),))
 
 
 def take_report(seed: Seed, report: Fetched | Failed, store: Store, now: int) -> None:
@@ -64,7 +64,7 @@ def take_report(seed: Seed, report: Fetched | Failed, store: Store, now: int) ->
     before = SeedState(meta, record, memory)
     progress = before.memory_for(seed).progress
     if isinstance(report, Fetched) and progress and progress.label:
-        report = report._replace(digest=None)  # once it has had dates, a new count is no advance
+        report = report._replace(digests=())  # once it has had dates, a new count is no advance
     after = next_state(seed, before, Observation(lease.holder, 0, report), now)
     if not commit(seed, store, lease, before, after, []):
         raise StoreError("the store was too slow to take the report; send it again")

@@ -1,5 +1,7 @@
 """What a run found in the store when it took the lease."""
 
+from bestbefore.core.verdict import Facts, read_clocks
+from bestbefore.dates.moments import DAY
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -51,18 +53,44 @@ class Previous:
         return (self.envelope and self.raw_meta and read_meta(self.raw_meta)) or Meta()
 
     @property
+    def has_copy(self) -> bool:
+        return self.envelope is not None
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether there is a good copy, and it has its data."""
+        return self.envelope is not None and self.envelope.is_kept
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether our last publish wrote the copy, and no other program has since."""
+        return self.record is not None and self.record.last.fetched_at == self.meta.fetched_at
+
+    @property
     def state(self) -> SeedState:
         return SeedState(self.meta if self.envelope else None, self.record, self.memory)
 
-    @cached_property
-    def validators(self) -> dict[str, Validator]:
-        """By part; only those for a copy that is still there, and still read the same way."""
+    def validators_to_send(self, now: int) -> dict[str, Validator]:
+        """Return the validators by part, less those whose 304 has been believed long enough.
+
+        Some servers answer 304 whatever has changed. So a request is plain once a day, and so is
+        each from the last before a content budget runs out to the first after.
+        """
+        if not (validators := self._validators()):
+            return {}
+        next_run = self._seed.schedule.after(now)
+        readings = read_clocks(self._seed, Facts(True, self.meta, self.record), now)
+        ends = [r.deadline for r in readings if r.kind.of_content and r.deadline]
+        since = max([now - DAY, *(end for end in ends if end <= next_run)])
+        return {part: v for part, v in validators.items() if since < (v.plain_at or 0) <= now}
+
+    def _validators(self) -> dict[str, Validator]:
+        """Return only those for a copy that is still there, and still read the same way."""
         seed, validators = self._seed, self.memory.validators
         if not (validators and self.record and self.envelope):
             return {}
-        is_ours = self.record.last.fetched_at == self.meta.fetched_at
         is_kept_alike = self.envelope.is_kept == seed.origin.keep_data
-        if not (is_ours and is_kept_alike and self.memory.source == seed.fingerprint()):
+        if not (self.is_ours and is_kept_alike and self.memory.source == seed.fingerprint()):
             return {}
         if not seed.parts:
             return validators if self.meta.record_count or seed.allow_empty else {}

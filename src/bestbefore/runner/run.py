@@ -1,5 +1,11 @@
 """The steps of one run, in order."""
 
+from bestbefore.core.download import AnswerSample
+from bestbefore.dates.column import WHOLE
+from bestbefore.errors import StoreFull
+from bestbefore.runner.copies import drops
+from bestbefore.runner.deciding import Decider, Decision
+from bestbefore.runner.rejected import rejected_writes, sample_of_data
 import asyncio
 import os
 import time
@@ -40,7 +46,6 @@ T = TypeVar("T")
 
 _LEAST_SECONDS_FOR_HOOKS = 30  # a short `timeout` is meant for the network
 _SMALL_ANSWER_BYTES = 20_000  # under this, a thread would cost more than the work
-_MOST_EXTRA_KEYS = 1000  # to keep alive, of those that the seed no longer writes
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,6 @@ class RunResult:
     records: int | None = None
     misconfigured: bool = field(default=False, repr=False)  # these two are for our own commands
     failed_parts: tuple[str, ...] = field(default=(), repr=False)
-
-
-class _Decision(NamedTuple):
-    state: SeedState
-    writes: list[Write]
-    data: Any  # for the caller
 
 
 def run_seed(
@@ -120,8 +119,12 @@ class OneRun:
         self._lease = lease_on(seed, self._now)
         self.record: RunRecord | None = None
 
-    async def result(self, *, only_if_due: bool = False) -> RunResult:
-        """Return the result. Due or not is decided under the lease, so two schedulers run once."""
+    async def result(self, *, only_if_due: bool = False, accept: bool = False) -> RunResult:
+        """Return the result. Due or not is decided under the lease, so two schedulers run once.
+
+        With `accept`, the guards are off.
+        """
+        self._accept = accept
         try:
             keys = Previous.keys(self._seed)
             found = await self._stored(self._store.acquire, self._lease, keys)
@@ -144,12 +147,16 @@ class OneRun:
     async def _under_lease(self, previous: Previous) -> RunResult:
         self._previous = previous
         self._fetch = Fetch(self._routes, previous, self._secrets, self._now)
+        self._fetch.known = {} if self._accept else previous.validators_to_send(self._now)
         self._merge = Merge(self._seed, previous, self._secrets, self._now)
+        answer = None
         try:
-            decision = await self._decided(await self._fetched())
+            answer = await self._fetched()
+            decision = await self._decided(answer)
+            self._store.check_sizes(decision.writes)
         except Exception as error:
-            return await in_thread(self._keep, error)
-        return await self._stored(self._publish, *decision)
+            return await in_thread(self._keep, error, answer)
+        return await self._stored(self._publish, decision)
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
         return step(*arguments) if self._may_block else await in_thread(step, *arguments)
@@ -164,58 +171,58 @@ class OneRun:
         self._merge.answers = await self._fetch.parts(seconds)
         return None
 
-    async def _decided(self, answer: Fetched | NotModified | None) -> _Decision:
+    async def _decided(self, answer: Fetched | NotModified | None) -> Decision:
+        seed, sources = self._seed, (self._previous, self._fetch, self._merge, self._secrets)
+        decide = Decider(seed, *sources, self._now, self._next_state, self._accept).decide
         # Only a user's hooks can hang, and only a large answer can take long.
-        if self._seed.origin.hooks_are_ours and 0 < self._routes.received < _SMALL_ANSWER_BYTES:
-            return self._decide(answer)
-        seconds = max(self._seed.timeout.ms / SECOND, _LEAST_SECONDS_FOR_HOOKS)
+        if seed.origin.reader and 0 < self._routes.received < _SMALL_ANSWER_BYTES:
+            return decide(answer)
+        seconds = max(seed.timeout.ms / SECOND, _LEAST_SECONDS_FOR_HOOKS)
         try:
-            return await within(seconds, in_thread(self._decide, answer))
+            return await within(seconds, in_thread(decide, answer))
         except Overdue:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
 
-    def _decide(self, answer: Fetched | NotModified | None) -> _Decision:
-        """Return what to publish, or raise the reason not to."""
-        seed, previous, merge = self._seed, self._previous, self._merge
-        if isinstance(answer, NotModified):
-            assert previous.envelope  # or no validator would have been sent
-            data, payloads = previous.data(), Payloads(previous.envelope.payload, {})
-        else:
-            raw = answer.data if answer is not None else merge.combined()
-            memory = previous.state.memory_for(seed)
-            answer, payloads = run_hooks(seed, raw, merge, memory, self._secrets, self._now)
-            data = answer.data if seed.origin.keep_data else None
-        state = self._next_state(answer)
-        assert state.meta
-        writes = copy_writes(seed, state.meta, payloads, previous.memory.extra_keys)
-        if seed.parts and seed.origin.keep_data:
-            writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(merge.copies)))
-        elif previous.memory.turns:
-            writes.append(Drop(own_key(seed, "parts")))
-        self._store.check_sizes(writes)
-
-        extras, failed = list(payloads.extra_envelopes), merge.failures
-        all_extras = list(dict.fromkeys([*extras, *previous.memory.extra_keys]))
-        state.memory.extra_keys = all_extras[: max(len(extras), _MOST_EXTRA_KEYS)]
-        state.memory.turns = self._fetch.turns
-        state.memory.validators = {
-            p: v for p, v in self._fetch.validators.items() if p not in failed
-        }
-        return _Decision(state, writes, data)
-
-    def _publish(self, state: SeedState, writes: list[Write], data: Any) -> RunResult:
+    def _publish(self, decision: Decision) -> RunResult:
+        state, failed = decision.state, self._merge.failures
+        writes = [*decision.writes, *rejected_writes(self._seed, failed, self._samples(None), self._now)]
+        # A full Redis refuses a script only at its first write, so that must be one that adds.
+        first = Put(self._lease.key, self._lease.holder.encode(), self._lease.ms)
         try:
-            if self._commit(state, writes):
-                records, failed = state.meta.record_count if state.meta else 0, self._merge.failures
-                return RunResult("published", data, None, records, failed_parts=tuple(failed))
+            try:
+                is_written = self._commit(state, [first, *decision.copies.writes, *writes])
+            except StoreFull:
+                if not (decision.copies.kept or self._previous.memory.earlier):
+                    raise
+                is_written = self._dropped_earlier_copies(state) and self._commit(state, writes)
         except StoreError as error:
-            self._keep(error)  # a store that is too full for the data may have room for that
+            self._keep(error, None)  # a store that is too full for the data may have room for that
             raise
+        if is_written:
+            records = state.meta.record_count if state.meta else 0
+            return RunResult("published", decision.data, None, records, failed_parts=tuple(failed))
         problem = "the lease lapsed during the run, so nothing was written"
         self._log.warning(problem)
         return RunResult("busy", error=problem)
 
-    def _keep(self, error: Exception) -> RunResult:
+    def _dropped_earlier_copies(self, state: SeedState) -> bool:
+        """Make room in a step of its own. Returns False if the lease has lapsed."""
+        self._log.warning("the store is full, so no earlier copy is kept")
+        memory = self._previous.memory
+        writes = drops(memory.earlier)
+        memory.earlier, state.memory.earlier = [], []
+        return not writes or self._store.renew(
+            self._lease, [*writes, Put(own_key(self._seed, "memory"), msgspec.json.encode(memory))]
+        )
+
+    def _samples(self, whole: Answer | None) -> dict[str, AnswerSample]:
+        """Return what came for each part: a response or a file, or else what its code returned."""
+        samples = dict(self._fetch.samples)
+        if isinstance(whole, Fetched) and WHOLE not in samples:
+            samples[WHOLE] = sample_of_data(whole.data)
+        return samples
+
+    def _keep(self, error: Exception, answer: Answer | None) -> RunResult:
         """Record a failed run, and return its result."""
         previous, failure = self._previous, Failure.of(error, describe(error))
         if failure.kind == "rejected" and (parts := self._merge.failures):
@@ -226,9 +233,14 @@ class OneRun:
         self._log.debug("it was raised here:", exc_info=error)
         state = self._next_state(Failed(failure))
         turns = list(dict.fromkeys([*self._fetch.turns, *previous.memory.turns]))
+        writes = upkeep_writes(self._seed, previous)
+        if isinstance(error, StoreError):
+            writes.insert(0, Drop(self._lease.key))  # after which a full Redis takes the record
+        else:
+            whole = dict.fromkeys(self._seed.parts or [WHOLE], failure)
+            writes += rejected_writes(self._seed, self._merge.failures or whole, self._samples(answer), self._now)
         try:
-            state = state._replace(memory=replace(state.memory, turns=turns))
-            self._commit(state, upkeep_writes(self._seed, previous))
+            self._commit(state._replace(memory=replace(state.memory, turns=turns)), writes)
         except StoreError as trouble:
             self._log.warning("the failed run could not be recorded: %s", trouble)
             release(self._lease, self._store)
@@ -245,6 +257,7 @@ class OneRun:
     def _commit(self, state: SeedState, writes: list[Write]) -> bool:
         self.record = state.record
         assert self.record
+        self.record.last.action = "accept" if self._accept else None
         self.record.host = self._routes.first_host or self.record.host
         if asked := self._routes.new_holds():
             writes = [*writes, holds_write(self._store, asked, self._now + self._elapsed_ms())]

@@ -1,5 +1,6 @@
 """What a run writes, and the one atomic step in which it does so."""
 
+from bestbefore.runner.copies import keep_alive
 from msgspec.json import encode
 
 from bestbefore.core.envelope import Meta, header_of, meta_ttl, mirror_of, wrap
@@ -35,6 +36,7 @@ def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
         return []
     ttl = seed.ttl.ms if seed.ttl else None
     writes: list[Write] = [Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)]
+    writes += keep_alive(seed, previous.memory.earlier)
     if header := previous.envelope.header:
         mirror = mirror_of(header, replacing=previous.raw_meta)
         if mirror != previous.raw_meta:
@@ -66,5 +68,10 @@ def commit(
             writes.append(Drop(advances))  # they were another source's
     if store.commit(lease, [*writes, Put(own_key(seed, "run"), encode(record))]):
         return True
-    # The lease is gone too if an earlier try went through and only its reply was lost.
-    return any(run.id == lease.holder for run in store.entries(runs, Attempt, _RUNS_TO_SEARCH))
+    return was_recorded(seed, store, lease)
+
+
+def was_recorded(seed: Seed, store: Store, lease: Lease) -> bool:
+    """Return whether a lease is gone because its write went through, and only the reply was lost."""
+    runs = store.entries(own_key(seed, "runs"), Attempt, _RUNS_TO_SEARCH)
+    return any(run.id == lease.holder for run in runs)

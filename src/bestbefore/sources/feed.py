@@ -142,6 +142,7 @@ def _plain_text(markup: object) -> str:
 
 class FeedSource(FileSource):
     kind = "feed"
+    dates_are_optional = True
 
     def read(self, found: Download, now: int, deadline: float) -> list[FeedItem]:
         found.encoding = self.encoding or _feed_encoding(found.file.read(), found.encoding)

@@ -29,6 +29,7 @@ class Source(ABC):
 
     kind: ClassVar[str]  # the setting that names the source
     settings: ClassVar[tuple[str, ...]]  # the others that it takes
+    dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
@@ -136,8 +137,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         identity=digest(repr(sorted(own.items()))),
         mirror=mirror,
         keep_data=source.keep_data,
-        hooks_are_ours=True,
-        is_empty=lambda data: not source.count(source.public(data)),
+        reader=source,
         places=tuple(place for place in places if isinstance(place, str)),
     )
     return seed_with(origin, declared.name, arguments | hooks)

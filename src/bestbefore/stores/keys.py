@@ -20,8 +20,9 @@ DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
 MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
 SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
 
-# The last run, all runs, the `PublishState`, the copies of the parts, and all advances.
-WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances"]
+# The last run, all runs, the `PublishState`, the copies of the parts, all advances, and the last
+# answer that was not published.
+WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected"]
 
 
 def own_key(seed: Seed, kind: WrittenByRuns | Literal["changes"]) -> str:
@@ -37,6 +38,11 @@ def own_key(seed: Seed, kind: WrittenByRuns | Literal["changes"]) -> str:
 def keys_written_by_runs(seed: Seed) -> list[str]:
     """Return the keys of all that a seed's runs record beside its data."""
     return [own_key(seed, kind) for kind in get_args(WrittenByRuns)]
+
+
+def earlier_key(serial: int, key: str) -> str:
+    """Return where the value of `key` is kept, as a piece of an earlier copy."""
+    return f"bestbefore:earlier:{serial}:{key}"
 
 
 def run_lock(seed: Seed) -> str:

@@ -51,7 +51,7 @@ class Store:
         action = f"take {lease.key} and read the previous state"
         return self._call(action, self.backend.acquire, lease, keys)
 
-    def renew(self, lease: Lease, writes: Sequence[Put | Keep | Drop] = ()) -> bool:
+    def renew(self, lease: Lease, writes: Sequence[Write] = ()) -> bool:
         """Extend a lease that is still ours. A lapsed one is never taken up again."""
         writes = [*writes, Keep(lease.key, lease.ms)]
         return self._call(f"renew {lease.key}", self.backend.write, lease, writes)

@@ -1,0 +1,67 @@
+"""The last answer that was not published, kept so that a person can see what came."""
+
+from io import BytesIO
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from bestbefore.core.download import SAMPLE_BYTES, AnswerSample
+from bestbefore.core.failure import Failure
+from bestbefore.core.seed import Seed
+from bestbefore.runtime.logs import one_line, redact
+from bestbefore.runtime.secrets import CREDENTIAL
+from bestbefore.stores.keys import own_key
+from bestbefore.stores.protocol import Put, Write
+from bestbefore.stores.store import Store, decoded
+
+_MOST_PARTS = 4  # in a brownout they all say the same
+_MOST_HEADERS = 100
+
+
+class RejectedAnswer(Struct, rename="camel", omit_defaults=True):
+    """`body` is its first 64 KiB, of `size` bytes in all. Secrets are redacted."""
+
+    at: int
+    part: str
+    reason: str
+    body: str
+    size: int
+    status: int | None = None
+    headers: dict[str, str] = {}
+
+
+def rejected_writes(
+    seed: Seed, failures: Mapping[str, Failure], samples: Mapping[str, AnswerSample], now: int
+) -> list[Write]:
+    """Return the write that keeps the answers of these failures; none if no answer came."""
+    answered = [part for part in failures if part in samples]
+    answered.sort(key=lambda part: failures[part].kind != "rejected")
+    answers = [_redacted(now, part, failures[part], samples[part]) for part in answered[:_MOST_PARTS]]
+    ttl = seed.ttl.ms if seed.ttl else None
+    return [Put(own_key(seed, "rejected"), msgspec.json.encode(answers), ttl)] if answers else []
+
+
+def sample_of_data(data: object) -> AnswerSample:
+    """Return the sample of what a query or a fetch function gave, as JSON."""
+    try:
+        encoded = msgspec.json.encode(data, enc_hook=str)
+    except (TypeError, ValueError, RecursionError) as error:
+        encoded = f"It cannot be shown as JSON: {error}".encode(errors="replace")
+    return AnswerSample.of(BytesIO(encoded))
+
+
+def _redacted(now: int, part: str, failure: Failure, sample: AnswerSample) -> RejectedAnswer:
+    text = redact(sample.start.decode(errors="replace").replace("\r\n", "\n"))
+    body = text.encode()[:SAMPLE_BYTES].decode(errors="ignore")
+    headers = {
+        one_line(name): "***" if CREDENTIAL.search(name) else one_line(value)
+        for name, value in list(sample.headers.items())[:_MOST_HEADERS]
+    }
+    return RejectedAnswer(now, part, failure.message, body, sample.size, sample.status, headers)
+
+
+def rejected_answers(seed: Seed, store: Store) -> list[RejectedAnswer]:
+    """Return what the last run that refused an answer got: one, or one for each of some parts."""
+    (value,), _ = store.read([key := own_key(seed, "rejected")])
+    return decoded(value, list[RejectedAnswer], key) or []

@@ -1,0 +1,145 @@
+"""Serving an earlier copy again, with its own dates, in one step under the seed's lease."""
+
+from bestbefore.stores.protocol import Drop
+from typing import NamedTuple
+
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from bestbefore.core.envelope import Envelope, meta_ttl
+from bestbefore.core.progress import content_digest
+from bestbefore.core.records import HISTORY_LIMIT, Attempt, EarlierCopy, PublishState, RunRecord
+from bestbefore.core.seed import Seed
+from bestbefore.dates.column import WHOLE
+from bestbefore.dates.moments import iso
+from bestbefore.errors import ConfigError, Unusable
+from bestbefore.runner.copies import drops, keys_of, nth_earlier
+from bestbefore.runner.previous import Previous
+from bestbefore.runner.writes import was_recorded
+from bestbefore.stores.keys import earlier_key, own_key
+from bestbefore.stores.leases import lease_on, release
+from bestbefore.stores.protocol import Append, Put, Value, Write
+from bestbefore.stores.store import Store, decoded, envelope_in
+
+_MOST_WITHDRAWN = 20  # digests for each part; every run reads and writes them
+
+
+class Restored(NamedTuple):
+    """The copy that is served again. `warning` is set if it is already past `max_stale`."""
+
+    fetched_at: int | None
+    records: int | None
+    warning: str | None
+
+
+def roll_back(seed: Seed, back: int, store: Store, now: int) -> Restored:
+    """Serve the copy so many back, and withdraw those after it.
+
+    Raises Unusable if there is no such copy, or a run holds the lease.
+    """
+    if seed.watched:
+        raise ConfigError("it is only watched, so its copies are its writer's", seed=seed.name)
+    lease = lease_on(seed, now)
+    if (found := store.acquire(lease, Previous.keys(seed))) is None:
+        raise Unusable(f"{seed.name} is running; try again when it has finished")
+    try:
+        served = Previous(seed, found)
+        attempt = Attempt(lease.holder, now, "kept", action="rollback")
+        restored, writes = _restoring(seed, served, back, store, attempt)
+    except BaseException:
+        release(lease, store)
+        raise
+    if not (store.commit(lease, writes) or was_recorded(seed, store, lease)):
+        raise Unusable("the lease lapsed during the rollback, so nothing was changed; try again")
+    since = restored.meta.fetched_at
+    warning = None
+    if since is None or now - since > seed.max_stale.span(since):
+        warning = (
+            f"That copy is past max_stale ({seed.max_stale}), so {seed.name} is STALE_SEED until a"
+            " run publishes other content."
+        )
+    return Restored(since, restored.meta.record_count, warning)
+
+
+def earlier_envelope(seed: Seed, back: int, store: Store) -> Envelope:
+    """Return the copy so many back. Raises Unusable if there is none."""
+    (value,), _ = store.read([key := own_key(seed, "memory")])
+    copy = nth_earlier(seed, (decoded(value, PublishState, key) or PublishState()).earlier, back)
+    (value,), _ = store.read([key := earlier_key(copy.serial, seed.key)])
+    if (envelope := envelope_in(value, key)) is None:
+        raise Unusable(f"that copy of {seed.name} has expired")
+    return envelope
+
+
+def _restoring(
+    seed: Seed, served: Previous, back: int, store: Store, attempt: Attempt
+) -> tuple[Previous, list[Write]]:
+    """Return the earlier state, and the writes that bring it back."""
+    copies = served.memory.earlier
+    restored, values = _read(seed, nth_earlier(seed, copies, back), store)
+    if restored.envelope is None:
+        raise Unusable(f"that copy of {seed.name} has expired, or is unreadable")
+    undone = [served, *(_read(seed, copy, store)[0] for copy in copies[: back - 1])]
+    memory = replace(
+        restored.memory,
+        earlier=copies[back:],
+        withdrawn=_withdrawn(seed, undone, restored),
+        validators={},
+        extra_keys=served.memory.extra_keys,
+    )
+    meta, progress = restored.meta, memory.progress
+    attempt.records, attempt.fetched_at = meta.record_count, meta.fetched_at
+    attempt.newest_item_at, attempt.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
+    attempt.advanced_at = progress.advanced_at if progress else None
+
+    ttl = seed.ttl.ms if seed.ttl else None
+    ttls = {seed.meta_key: meta_ttl(ttl), own_key(seed, "parts"): None}
+    values[own_key(seed, "memory")] = encode(memory)
+    values[own_key(seed, "run")] = encode(_record(served, restored, attempt))
+    ttls |= dict.fromkeys((own_key(seed, "memory"), own_key(seed, "run")))
+    writes = drops(copies[:back])  # first, so that a full store has room
+    for key, value in values.items():
+        writes.append(Put(key, value, ttls.get(key, ttl)) if isinstance(value, bytes) else Drop(key))
+    return restored, [*writes, Append(own_key(seed, "runs"), encode(attempt), HISTORY_LIMIT)]
+
+
+def _read(seed: Seed, copy: EarlierCopy, store: Store) -> tuple[Previous, dict[str, Value]]:
+    """Return an earlier copy's state, and its values by the keys that they came from."""
+    values = dict(zip(copy.keys, store.read(keys_of(copy))[0], strict=True))
+    return Previous(seed, [values.get(key) for key in Previous.keys(seed)]), values
+
+
+def _record(served: Previous, restored: Previous, rollback: Attempt) -> RunRecord:
+    """Return the record of the latest run, with the clocks and remarks of the restored copy."""
+    old, record = restored.record or RunRecord(rollback), served.record or RunRecord(rollback)
+    run = record.last
+    last = replace(rollback, id=run.id, at=run.at, duration_ms=run.duration_ms, action=None)
+    last.outcome = "kept" if record.failures else "published"
+    last.error, last.failure = run.error, run.failure
+    note = f"It was rolled back to this copy at {iso(rollback.at)}."
+    return replace(
+        record,
+        last=last,
+        warnings=(*old.warnings, note),
+        doubts=old.doubts,
+        is_undated=old.is_undated,
+        advance_seen=old.advance_seen,
+        learnt=old.learnt,
+    )
+
+
+def _withdrawn(seed: Seed, undone: list[Previous], restored: Previous) -> dict[str, list[str]]:
+    """Return the digests that may not be published again, by part."""
+    withdrawn, good = dict(undone[0].memory.withdrawn), _digests(seed, restored)
+    for state in undone:
+        for part, digest in _digests(seed, state).items():
+            withdrawn[part] = [digest, *withdrawn.get(part, ())][:_MOST_WITHDRAWN]
+    return {part: [d for d in digests if d != good.get(part)] for part, digests in withdrawn.items()}
+
+
+def _digests(seed: Seed, state: Previous) -> dict[str, str]:
+    if seed.parts:
+        copies = {name: bytes(copy.data) for name, copy in (state.copies() or {}).items()}
+    else:
+        copies = {WHOLE: state.envelope.payload} if state.envelope else {}
+    return {part: content_digest(seed.ignore, data, part) for part, data in copies.items()}
