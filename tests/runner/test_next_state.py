@@ -23,7 +23,13 @@ START = ms(NOW)
 def test_only_an_answer_moves_the_clocks_and_no_step_changes_its_input():
     seed, state = Seed("it", fetch=print, max_silence="1d"), SeedState(None, None, PublishState())
     down, seen = Failed(Failure("unreachable", message="down")), []
-    answers = [down, Fetched([1], records=1, digests=("a",)), down, NotModified(), Fetched([2], records=1, digests=("b",))]
+    answers = [
+        down,
+        Fetched([1], records=1, digests=("a",)),
+        down,
+        NotModified(),
+        Fetched([2], records=1, digests=("b",)),
+    ]
     for n, answer in enumerate(answers):
         before, unchanged = state, repr(state)
         state = next_state(seed, before, Observation(str(n), 0, answer), START + n)

@@ -1,5 +1,9 @@
 """The five invariants, under faults. SCHEDULES=10000 runs the long simulation."""
 
+from contextlib import suppress
+from bestbefore.errors import Unusable
+from bestbefore.runner.rollback import roll_back
+from bestbefore.stores.keys import own_key
 import json
 import os
 import random
@@ -29,13 +33,25 @@ class Simulation:
         self.late = []  # writes that are still on their way, though their sender gave up
         self.good = {}  # by version, the time of its run
         self.budget = 6
+        self.rolls_back, self.rollbacks = number % 4 > 1, 0
 
     def seed(self, fetch):
         dates = {"content_dates": lambda data: [DATE + data[0]], "max_content_age": "9d"}
         extra = {"extra_keys": lambda data: {f"{self.name}:side": data}}
-        return Seed(self.name, fetch=fetch, **extra, **(dates if self.dated else {}))
+        return Seed(self.name, fetch=fetch, keep=2, **extra, **(dates if self.dated else {}))
 
     def write(self):
+        if self.rolls_back and self.random.random() < 0.3:
+            return self.roll_back()
+        return self.publish()
+
+    def roll_back(self):
+        self.budget -= 1
+        with suppress(StoreError, Unusable):
+            roll_back(self.seed(Upstream()), 1, self.faulty, ms(self.clock()))
+        self.look()
+
+    def publish(self):
         version = None
 
         def fetch(run):
@@ -53,7 +69,7 @@ class Simulation:
         except StoreError:
             return
         self.look()
-        if outcome == "published":
+        if outcome == "published" and not self.rollbacks:
             assert self.served >= version
 
     def meddle(self, name, call):
@@ -103,7 +119,17 @@ class Simulation:
             return
         envelope, meta, side = map(json.loads, values)
         version = envelope["data"][0]
-        assert version >= self.served
+        runs = self.store.entries(own_key(seed, "runs"), dict, 100)
+        self.rollbacks = sum(run.get("action") == "rollback" for run in runs)
+        served = []  # what the history says: each publish adds a copy, each rollback takes one
+        for run in runs:
+            if run.get("action") == "rollback":
+                served.pop()
+            elif run["outcome"] == "published":
+                served.append(run["records"])
+        assert served == sorted(served)
+        assert version == served[-1]
+        assert version >= self.served or self.rollbacks
         assert envelope["data"] == side["data"] == [version] * version
         expected = {"fetchedAt": self.good[version], "recordCount": version, "sourceVersion": ""}
         if self.dated:
@@ -117,14 +143,16 @@ class Simulation:
 
 
 def test_simulated_faults(each_store):
-    publishes = 0
+    publishes = rollbacks = 0
     for number in range(int(os.environ.get("SCHEDULES", 40))):
         simulation = Simulation(each_store, number)
         while simulation.budget > 0:
             simulation.write()
         assert not hasattr(simulation, "broken"), f"schedule {number}: {simulation.broken}"
         publishes += simulation.served > 0
+        rollbacks += simulation.rollbacks
     assert publishes > number / 2
+    assert rollbacks
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])

@@ -1,23 +1,29 @@
 """Commands on what is stored for one seed."""
 
-from bestbefore.core.download import SAMPLE_BYTES
-from bestbefore.core.envelope import Envelope
-from bestbefore.core.seed import Seed
-from bestbefore.dates.moments import iso
-from bestbefore.errors import ConfigError
-from bestbefore.runner.rejected import rejected_answers
-from bestbefore.stores.store import Store
 import sys
 from datetime import UTC, datetime
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import print_json, say
-from bestbefore.core.envelope import wrap
-from bestbefore.dates.moments import to_ms
+from bestbefore.core.download import SAMPLE_BYTES
+from bestbefore.core.envelope import Envelope, wrap
+from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import iso, to_ms
+from bestbefore.errors import ConfigError
 from bestbefore.report import read_envelope
+from bestbefore.runner.rejected import rejected_answers
+from bestbefore.stores.store import Store
 
 
-def get(name: str, /, *, envelope: bool = False, back: int | None = None, rejected: bool = False, common: Common = COMMON) -> int:
+def get(
+    name: str,
+    /,
+    *,
+    envelope: bool = False,
+    back: int | None = None,
+    rejected: bool = False,
+    common: Common = COMMON,
+) -> int:
     """Print a seed's stored data.
 
     Args:

@@ -1,11 +1,11 @@
 """What one run saw of its source: of the seed as a whole, and of each of its parts."""
 
-from bestbefore.core.records import Outline
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from bestbefore.core.envelope import PartMeta
 from bestbefore.core.failure import Failure
+from bestbefore.core.records import Outline
 from bestbefore.dates.column import Column
 
 

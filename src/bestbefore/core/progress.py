@@ -1,6 +1,5 @@
 """Whether content has moved forward since the last publish; and whether it has moved back."""
 
-from bestbefore.dates.column import WHOLE
 import re
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.words import roughly
-from bestbefore.dates.column import digest
+from bestbefore.dates.column import WHOLE, digest
 from bestbefore.dates.moments import DAY, MINUTE, SKEW, iso
 from bestbefore.errors import ConfigError
 
@@ -166,7 +165,9 @@ def content_digest(ignore: tuple[str, ...], encoded: bytes, part: str) -> str:
 
 def copy_digest(ignore: tuple[str, ...], encoded: bytes, in_parts: bool) -> str:
     """Return the digest that tells distinct copies apart. Without `ignore`, it decodes nothing."""
-    return ordered_digest(without_ignored(ignore, encoded, in_parts)[0]) if ignore else digest(encoded)
+    return (
+        ordered_digest(without_ignored(ignore, encoded, in_parts)[0]) if ignore else digest(encoded)
+    )
 
 
 def _remove(data: Any, steps: Path) -> int:

@@ -1,13 +1,10 @@
 """A seed: one data set that we fetch, store, serve and judge."""
 
-from typing import ClassVar, Protocol
-from collections.abc import Iterable
-from bestbefore.dates.column import Dated
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, field
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
@@ -25,7 +22,7 @@ from bestbefore.core.settings import (
     TextsSetting,
 )
 from bestbefore.dates.calendars import Calendar
-from bestbefore.dates.column import digest
+from bestbefore.dates.column import Dated, digest
 from bestbefore.dates.moments import zone
 from bestbefore.dates.parser import DateParser
 

@@ -1,6 +1,5 @@
 """The one step from a seed's state to the next. A run and an outside report both take it."""
 
-from bestbefore.core.records import Outline
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.observation import Failed, Fetched, NotModified, Observation
 from bestbefore.core.progress import Content, Extent, follow
-from bestbefore.core.records import Attempt, Failing, PublishState, RunRecord
+from bestbefore.core.records import Attempt, Failing, Outline, PublishState, RunRecord
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import WHOLE, Column, DateSummary
@@ -57,7 +56,9 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
     record.warnings, record.failing = warnings, _failing_parts(record, observation, now)
     record.doubts = {part: one.doubt for part, one in memory.outlines.items() if one.doubt}
     if memory.progress:
-        record.is_undated = bool(seed.content_dates and memory.progress.digest) and not memory.progress.label
+        record.is_undated = (
+            bool(seed.content_dates and memory.progress.digest) and not memory.progress.label
+        )
         attempt.advanced_at, record.advance_seen = memory.progress.advanced_at, memory.progress.seen
     return SeedState(meta, record, memory)
 

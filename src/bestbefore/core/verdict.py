@@ -1,7 +1,5 @@
 """The one classifier: a status is a function of a declaration, the stored facts and the time."""
 
-from bestbefore.core.words import roughly
-from bestbefore.dates.column import WHOLE
 from msgspec import UNSET, Struct
 
 from bestbefore.core.check import SEVERITY, Cause, Check, LastRun, Status
@@ -9,7 +7,8 @@ from bestbefore.core.clocks import ClockKind, ClockReading, Evidence, Readings, 
 from bestbefore.core.envelope import Meta
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.core.words import ago, counted, listed
+from bestbefore.core.words import ago, counted, listed, roughly
+from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import age, iso
 
 _ByKind = dict[ClockKind, Readings]

@@ -1,6 +1,5 @@
 """The client behind `run.http`: deadlines, retries, a pace for each host, and a second route."""
 
-from bestbefore.core.download import AnswerSample
 import asyncio
 import time
 from asyncio import sleep
@@ -10,6 +9,7 @@ from typing import IO, Any
 import httpx2
 
 from bestbefore.core import retry
+from bestbefore.core.download import AnswerSample
 from bestbefore.core.failure import host_id
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import roughly

@@ -1,12 +1,11 @@
 """Earlier copies. A publish renames the keys of the copy that it replaces, and sends none again."""
 
-from bestbefore.errors import Unusable
 from typing import NamedTuple
 
 from bestbefore.core.progress import copy_digest
 from bestbefore.core.records import EarlierCopy
 from bestbefore.core.seed import Seed
-from bestbefore.errors import ConfigError
+from bestbefore.errors import ConfigError, Unusable
 from bestbefore.runner.hooks import Payloads
 from bestbefore.runner.previous import Previous
 from bestbefore.stores.keys import earlier_key, own_key
@@ -63,6 +62,10 @@ def nth_earlier(seed: Seed, copies: list[EarlierCopy], back: int) -> EarlierCopy
     if back < 1:
         raise ConfigError("--back must be at least 1")
     if back > len(copies):
-        held = {0: "no earlier copy", 1: "one earlier copy"}.get(len(copies), f"{len(copies)} earlier copies")
-        raise Unusable(f"{seed.name} has {held}; a new one is kept when its data changes (keep = {seed.keep})")
+        held = {0: "no earlier copy", 1: "one earlier copy"}.get(
+            len(copies), f"{len(copies)} earlier copies"
+        )
+        raise Unusable(
+            f"{seed.name} has {held}; a new one is kept when its data changes (keep = {seed.keep})"
+        )
     return copies[back - 1]

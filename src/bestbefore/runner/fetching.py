@@ -1,19 +1,16 @@
 """Calling a seed's fetch function, or those of its parts, each within its time."""
 
-from collections.abc import Mapping
-from bestbefore.core.download import AnswerSample
-from bestbefore.core.records import Outline
-from bestbefore.runtime.logs import one_line
 import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
 from typing import Any, cast
 
+from bestbefore.core.download import AnswerSample
 from bestbefore.core.observation import Answer, Fetched, NotModified
-from bestbefore.core.records import Validator
+from bestbefore.core.records import Outline, Validator
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import SECOND, from_ms
@@ -23,7 +20,7 @@ from bestbefore.http.conditional import Conditional, Unchanged
 from bestbefore.runner.context import Run, call
 from bestbefore.runner.merging import part_failed
 from bestbefore.runner.previous import Previous
-from bestbefore.runtime.logs import SeedLog
+from bestbefore.runtime.logs import SeedLog, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, run_blocking, within
 
@@ -81,7 +78,10 @@ class Fetch:
         try:
             data = await within(http.seconds, call(fetch, run))
             sample, remarks = run.sample or http.sample, run.remarks
-            outline = Outline(warnings=list(map(one_line, remarks.warnings)), doubt=remarks.doubt and one_line(remarks.doubt))
+            outline = Outline(
+                warnings=list(map(one_line, remarks.warnings)),
+                doubt=remarks.doubt and one_line(remarks.doubt),
+            )
             return Fetched(data, outline, sample.size if sample else 0)
         except Unchanged:
             return NotModified()

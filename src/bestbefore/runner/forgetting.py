@@ -1,6 +1,5 @@
 """Dropping what is stored for a seed, or for one of its parts."""
 
-from bestbefore.runner.copies import drops
 from collections.abc import Mapping
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from bestbefore.core.envelope import meta_ttl, mirror_of, wrap
 from bestbefore.core.seed import Seed
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.runner.copies import drops
 from bestbefore.runner.previous import Previous
 from bestbefore.stores.keys import keys_written_by_runs, own_key
 from bestbefore.stores.leases import lease_on, release

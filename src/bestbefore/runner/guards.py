@@ -1,6 +1,5 @@
 """The guards that keep a bad answer from replacing a good copy, for a whole seed or one part."""
 
-from bestbefore.core.parts import side_by_side
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,8 +8,9 @@ from bestbefore.core import payload
 from bestbefore.core.documents import glimpse
 from bestbefore.core.items import items_of, share_filled
 from bestbefore.core.observation import Fetched
+from bestbefore.core.parts import side_by_side
 from bestbefore.core.progress import content_digest
-from bestbefore.core.records import Outline, PublishState
+from bestbefore.core.records import PublishState
 from bestbefore.core.seed import Seed
 from bestbefore.core.shape import fields_of, is_another_shape
 from bestbefore.dates.column import WHOLE
@@ -56,9 +56,11 @@ class Guards:
         earlier = self._before.outlines.get(name) if self._before else None
         self._check_count(answer.outline.records, earlier.records if earlier else None)
         if name in after.dated_parts and not self._is_allowed_empty(answer):
-            self._check_dates(after.label_of(name), self._before and self._before.label_of(name))
+            self._check_dates(after.label_of(name), self._before.label_of(name) if self._before else None)
 
-    def check_whole(self, raw: Fetched | None, public: Fetched, encoded: bytes, after: PublishState) -> None:
+    def check_whole(
+        self, raw: Fetched | None, public: Fetched, encoded: bytes, after: PublishState
+    ) -> None:
         """Check the seed's answer: `raw` as it came, unless in parts; `public` after its hooks."""
         seed, before = self._seed, self._before
         if raw is not None:
@@ -69,7 +71,7 @@ class Guards:
         self._check_count(public.records, self._previous.meta.record_count if before else None)
         all_empty = public.copies and all(part.empty for part in public.copies.values())
         if seed.content_dates and public.records and not all_empty:
-            self._check_dates(after.label_of(None), before and before.label_of(None))
+            self._check_dates(after.label_of(None), before.label_of(None) if before else None)
 
     def _check_answer(self, name: str, answer: Fetched, public: Any) -> None:
         reader = self._seed.origin.reader

@@ -1,7 +1,5 @@
 """What a run found in the store when it took the lease."""
 
-from bestbefore.core.verdict import Facts, read_clocks
-from bestbefore.dates.moments import DAY
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -10,6 +8,8 @@ from bestbefore.core.envelope import Envelope, Meta, meta_from, read_meta
 from bestbefore.core.records import Copy, PublishState, RunRecord, Validator
 from bestbefore.core.seed import Seed
 from bestbefore.core.state import SeedState
+from bestbefore.core.verdict import Facts, read_clocks
+from bestbefore.dates.moments import DAY
 from bestbefore.errors import StoreError
 from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import HOLDS_KEY, own_key

@@ -1,7 +1,7 @@
 """The last answer that was not published, kept so that a person can see what came."""
 
-from io import BytesIO
 from collections.abc import Mapping
+from io import BytesIO
 
 import msgspec
 from msgspec import Struct
@@ -37,7 +37,9 @@ def rejected_writes(
     """Return the write that keeps the answers of these failures; none if no answer came."""
     answered = [part for part in failures if part in samples]
     answered.sort(key=lambda part: failures[part].kind != "rejected")
-    answers = [_redacted(now, part, failures[part], samples[part]) for part in answered[:_MOST_PARTS]]
+    answers = [
+        _redacted(now, part, failures[part], samples[part]) for part in answered[:_MOST_PARTS]
+    ]
     ttl = seed.ttl.ms if seed.ttl else None
     return [Put(own_key(seed, "rejected"), msgspec.json.encode(answers), ttl)] if answers else []
 

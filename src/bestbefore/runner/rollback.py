@@ -1,6 +1,5 @@
 """Serving an earlier copy again, with its own dates, in one step under the seed's lease."""
 
-from bestbefore.stores.protocol import Drop
 from typing import NamedTuple
 
 from msgspec.json import encode
@@ -18,7 +17,7 @@ from bestbefore.runner.previous import Previous
 from bestbefore.runner.writes import was_recorded
 from bestbefore.stores.keys import earlier_key, own_key
 from bestbefore.stores.leases import lease_on, release
-from bestbefore.stores.protocol import Append, Put, Value, Write
+from bestbefore.stores.protocol import Append, Drop, Put, Value, Write
 from bestbefore.stores.store import Store, decoded, envelope_in
 
 _MOST_WITHDRAWN = 20  # digests for each part; every run reads and writes them
@@ -99,7 +98,9 @@ def _restoring(
     ttls |= dict.fromkeys((own_key(seed, "memory"), own_key(seed, "run")))
     writes = drops(copies[:back])  # first, so that a full store has room
     for key, value in values.items():
-        writes.append(Put(key, value, ttls.get(key, ttl)) if isinstance(value, bytes) else Drop(key))
+        writes.append(
+            Put(key, value, ttls.get(key, ttl)) if isinstance(value, bytes) else Drop(key)
+        )
     return restored, [*writes, Append(own_key(seed, "runs"), encode(attempt), HISTORY_LIMIT)]
 
 
@@ -134,7 +135,9 @@ def _withdrawn(seed: Seed, undone: list[Previous], restored: Previous) -> dict[s
     for state in undone:
         for part, digest in _digests(seed, state).items():
             withdrawn[part] = [digest, *withdrawn.get(part, ())][:_MOST_WITHDRAWN]
-    return {part: [d for d in digests if d != good.get(part)] for part, digests in withdrawn.items()}
+    return {
+        part: [d for d in digests if d != good.get(part)] for part, digests in withdrawn.items()
+    }
 
 
 def _digests(seed: Seed, state: Previous) -> dict[str, str]:

@@ -1,23 +1,18 @@
 """The steps of one run, in order."""
 
-from bestbefore.core.download import AnswerSample
-from bestbefore.dates.column import WHOLE
-from bestbefore.errors import StoreFull
-from bestbefore.runner.copies import drops
-from bestbefore.runner.deciding import Decider, Decision
-from bestbefore.runner.rejected import rejected_writes, sample_of_data
 import asyncio
 import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 import msgspec
 from msgspec.structs import replace
 
+from bestbefore.core.download import AnswerSample
 from bestbefore.core.due import is_due
 from bestbefore.core.failure import Failure
 from bestbefore.core.observation import Answer, Failed, Fetched, NotModified, Observation
@@ -25,15 +20,18 @@ from bestbefore.core.records import Outcome, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.state import SeedState, next_state
 from bestbefore.core.words import listed
+from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
-from bestbefore.errors import ConfigError, FetchError, StoreError
+from bestbefore.errors import ConfigError, FetchError, StoreError, StoreFull
 from bestbefore.http.client import Routes
+from bestbefore.runner.copies import drops
+from bestbefore.runner.deciding import Decider, Decision
 from bestbefore.runner.fetching import Fetch
 from bestbefore.runner.holds import holds_in, holds_write
-from bestbefore.runner.hooks import Payloads, run_hooks
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
-from bestbefore.runner.writes import commit, copy_writes, upkeep_writes
+from bestbefore.runner.rejected import rejected_writes, sample_of_data
+from bestbefore.runner.writes import commit, upkeep_writes
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_thread, run_blocking, within
@@ -185,7 +183,10 @@ class OneRun:
 
     def _publish(self, decision: Decision) -> RunResult:
         state, failed = decision.state, self._merge.failures
-        writes = [*decision.writes, *rejected_writes(self._seed, failed, self._samples(None), self._now)]
+        writes = [
+            *decision.writes,
+            *rejected_writes(self._seed, failed, self._samples(None), self._now),
+        ]
         # A full Redis refuses a script only at its first write, so that must be one that adds.
         first = Put(self._lease.key, self._lease.holder.encode(), self._lease.ms)
         try:
@@ -238,7 +239,9 @@ class OneRun:
             writes.insert(0, Drop(self._lease.key))  # after which a full Redis takes the record
         else:
             whole = dict.fromkeys(self._seed.parts or [WHOLE], failure)
-            writes += rejected_writes(self._seed, self._merge.failures or whole, self._samples(answer), self._now)
+            writes += rejected_writes(
+                self._seed, self._merge.failures or whole, self._samples(answer), self._now
+            )
         try:
             self._commit(state._replace(memory=replace(state.memory, turns=turns)), writes)
         except StoreError as trouble:

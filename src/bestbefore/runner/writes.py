@@ -1,6 +1,5 @@
 """What a run writes, and the one atomic step in which it does so."""
 
-from bestbefore.runner.copies import keep_alive
 from msgspec.json import encode
 
 from bestbefore.core.envelope import Meta, header_of, meta_ttl, mirror_of, wrap
@@ -8,6 +7,7 @@ from bestbefore.core.records import HISTORY_LIMIT, Advance, Attempt
 from bestbefore.core.seed import Seed
 from bestbefore.core.state import SeedState
 from bestbefore.dates.moments import SECOND
+from bestbefore.runner.copies import keep_alive
 from bestbefore.runner.hooks import Payloads
 from bestbefore.runner.learning import learnt_silence
 from bestbefore.runner.previous import Previous
@@ -72,6 +72,6 @@ def commit(
 
 
 def was_recorded(seed: Seed, store: Store, lease: Lease) -> bool:
-    """Return whether a lease is gone because its write went through, and only the reply was lost."""
+    """Return whether a lease's write went through after all, and only its reply was lost."""
     runs = store.entries(own_key(seed, "runs"), Attempt, _RUNS_TO_SEARCH)
     return any(run.id == lease.holder for run in runs)
