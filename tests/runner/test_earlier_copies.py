@@ -34,7 +34,9 @@ def test_only_distinct_copies_are_kept_and_only_so_many(each_store, publish):
         earlier_envelope(seed, 1, each_store)
 
 
-def test_a_rollback_restores_every_date_and_keeps_the_withdrawn_content_out(each_store, publish, clock):
+def test_a_rollback_restores_every_date_and_keeps_the_withdrawn_content_out(
+    each_store, publish, clock
+):
     def check():
         found = health([seed], store=each_store, at=judged).to_dict()["checks"]["news"]
         return {name: found[name] for name in found.keys() - {"warnings", "lastRun"}}

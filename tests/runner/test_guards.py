@@ -133,7 +133,11 @@ def test_items_without_a_usable_date_publish_and_are_stale(answering, clock, che
     assert check(answering.seed)["status"] == "STALE_CONTENT"
     answering([{"time": clock.ago(hours=1), "v": 1}], settings=dated)
     gone = check(answering.seed)
-    assert (gone["status"], gone["cause"], "'at'" in gone["reason"]) == ("STALE_CONTENT", "fetch", True)
+    assert (gone["status"], gone["cause"], "'at'" in gone["reason"]) == (
+        "STALE_CONTENT",
+        "fetch",
+        True,
+    )
 
 
 def rows(clock, count, days=1, price=1):
@@ -180,7 +184,9 @@ def test_a_notice_in_one_part_leaves_that_part_as_it_was(declare, publisher, run
     assert run(seed).outcome == "kept"
 
 
-@pytest.mark.parametrize("reject", [{"shrink": 50}, {"shrink": "0%"}, {"oldre": True}, {"older": True}, True])
+@pytest.mark.parametrize(
+    "reject", [{"shrink": 50}, {"shrink": "0%"}, {"oldre": True}, {"older": True}, True]
+)
 def test_a_wrong_guard_is_refused(reject):
     with pytest.raises(ConfigError, match="reject"):
         Seed("it", fetch=print, reject=reject)
@@ -215,7 +221,10 @@ def test_an_earlier_state_or_a_new_order_is_no_advance(run, check, clock, answer
     assert check(seed)["status"] == "STALE_CONTENT"
 
 
-@pytest.mark.parametrize(("status", "outcome", "verdict"), [(404, "kept", "STALE_SEED"), (503, "published", "COVERAGE_PARTIAL")])
+@pytest.mark.parametrize(
+    ("status", "outcome", "verdict"),
+    [(404, "kept", "STALE_SEED"), (503, "published", "COVERAGE_PARTIAL")],
+)
 def test_a_total_brownout_is_never_ok(run, check, clock, store, status, outcome, verdict):
     upstream = Upstream([clock.ago(hours=1)])
     parts = dict.fromkeys("ab", upstream)
@@ -223,7 +232,11 @@ def test_a_total_brownout_is_never_ok(run, check, clock, store, status, outcome,
     run(seed)
     upstream.answer = FetchError("down", status=status)
     clock.advance(hours=3)
-    assert (run(seed).outcome, check(seed)["status"], check(seed)["cause"]) == (outcome, verdict, "fetch")
+    assert (run(seed).outcome, check(seed)["status"], check(seed)["cause"]) == (
+        outcome,
+        verdict,
+        "fetch",
+    )
     assert read(seed, store=store)
 
 

@@ -28,14 +28,14 @@ def test_a_304_is_a_run_without_an_advance(
 ):
     publisher.routes["/"] = tagged(body)
     seed = declare(
-        source.replace("URL", publisher.url), 'max_silence = "1d"', f"keep_data = {keep}"
+        source.replace("URL", publisher.url), 'max_silence = "10m"', f"keep_data = {keep}"
     )
     first = run(seed)
     for _ in range(2):
-        clock.advance(days=1)
+        clock.advance(hours=1)
         assert run(seed) == first
     found = check(seed)
-    assert (found["status"], found["seedAgeMin"], found["silenceMin"]) == ("STALE_CONTENT", 0, 2880)
+    assert (found["status"], found["seedAgeMin"], found["silenceMin"]) == ("STALE_CONTENT", 0, 120)
     assert found.get("newestItemAt") == (None if "json" in source else ms("2026-05-01"))
     conditional = keep == "true" or "{" not in source
     assert publisher.requests[-1].headers["If-None-Match"] == ("1" if conditional else None)

@@ -1,19 +1,19 @@
 """The five invariants, under faults. SCHEDULES=10000 runs the long simulation."""
 
-from contextlib import suppress
-from bestbefore.errors import Unusable
-from bestbefore.runner.rollback import roll_back
-from bestbefore.stores.keys import own_key
 import json
 import os
 import random
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
 from bestbefore import Seed, StoreError, health, open_store, read, run_seed
 from bestbefore.core.retry import Transient
+from bestbefore.errors import Unusable
+from bestbefore.runner.rollback import roll_back
+from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Drop, Lease
 from bestbefore.stores.store import Store
 from tests.support import NOW, ROOT, Clock, Upstream, ms
@@ -32,8 +32,8 @@ class Simulation:
         self.depth = self.fetches = self.served = 0
         self.late = []  # writes that are still on their way, though their sender gave up
         self.good = {}  # by version, the time of its run
-        self.budget = 6
         self.rolls_back, self.rollbacks = number % 4 > 1, 0
+        self.budget = 12 if self.rolls_back else 6
 
     def seed(self, fetch):
         dates = {"content_dates": lambda data: [DATE + data[0]], "max_content_age": "9d"}
@@ -164,7 +164,7 @@ def test_200_kills_during_publishing(kind, request, tmp_path):
 
 
 def survives(store, fill, free):
-    seed = Seed("it", fetch=(upstream := Upstream(["good"])))
+    seed = Seed("it", fetch=(upstream := Upstream(["good"])), keep=0)
     run_seed(seed, store=store)
     before = store.read([seed.key, seed.meta_key])
     upstream.answer = ["x" * 4_000_000]

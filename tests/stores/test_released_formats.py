@@ -139,6 +139,7 @@ def test_open_incidents_carry_on_and_each_closes_once(opened, clock, publisher):
         feed, items = rss((f"item {turn}", clock.ago())), [{"at": clock.ago()}]
         for path in expected["answers"]:
             publisher.routes[path] = feed if path.endswith(".xml") else items
+        publisher.routes["/failing"] = expected["data"]["failing"]
         heard_after(seconds=30)
     assert [message.body for message in sent if message.kind != "success"] == []
     assert sorted(t for message in sent for t in message.threads) == sorted(opened_threads)

@@ -84,6 +84,7 @@ seed = Seed(
     parts=PARTS | {"ReliefWeb Disasters": reliefweb},
     combine=combine,
     key="climate:news-intelligence:v1",
+    ignore=["fetchedAt"],
     every="30m",
     max_stale="90m",
     max_content_age="7d",

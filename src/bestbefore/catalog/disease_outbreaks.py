@@ -178,6 +178,7 @@ seed = Seed(
     combine=combine,
     adopt=adopt,
     key="health:disease-outbreaks:v1",
+    ignore=["fetchedAt"],
     source_version="who-api-cdc-ont-v6",
     every="6h",
     max_stale="48h",

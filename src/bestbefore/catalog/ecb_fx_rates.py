@@ -38,6 +38,7 @@ seed = Seed(
     "ecbFxRates",
     fetch=fetch,
     key="economic:ecb-fx-rates:v1",
+    ignore=["seededAt"],
     every="2h",
     max_stale="12h",
     calendar="ECB",

@@ -75,6 +75,7 @@ seed = Seed(
     },
     combine=dict,
     key="economic:stress-index:v1",
+    ignore=["seededAt"],
     every="1h",
     max_stale="3h",
     max_content_age="14d",

@@ -103,6 +103,7 @@ seed = Seed(
     combine=combine,
     adopt=adopt,
     key="intelligence:gdelt-intel:v1",
+    ignore=["fetchedAt", "topics[*].fetchedAt"],
     every="4h",
     request_interval="5500ms",  # GDELT asks for five seconds
     max_stale="720m",

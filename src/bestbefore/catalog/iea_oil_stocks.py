@@ -53,6 +53,7 @@ seed = Seed(
     "ieaOilStocks",
     fetch=fetch,
     key="energy:iea-oil-stocks:v1:index",
+    ignore=["updatedAt"],
     meta_key="seed-meta:energy:iea-oil-stocks",
     every="24h",
     max_stale="3d",

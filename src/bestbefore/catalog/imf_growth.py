@@ -77,6 +77,7 @@ seed = Seed(
     "imfGrowth",
     fetch=fetch,
     key="economic:imf:growth:v1",
+    ignore=["seededAt"],
     meta_key="seed-meta:economic:imf-growth",
     every="3d",
     timeout="5m",

@@ -44,5 +44,6 @@ seed = world_bank.indicator(
     "+".join(SHARES.values()),
     fetch=fetch,
     key="resilience:low-carbon-generation:v1",
+    ignore=["seededAt"],
     max_content_age="60mo",
 )

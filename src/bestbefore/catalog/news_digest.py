@@ -63,6 +63,7 @@ seed = Seed(
     parts={name: partial(headlines, url) for name, (_, url) in FEEDS.items()},
     combine=dict,
     key="news:digest:v1:full:en",
+    ignore=["generatedAt"],
     every="15m",
     timeout="30s",
     max_stale="45m",

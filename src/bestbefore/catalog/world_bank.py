@@ -27,7 +27,9 @@ def indicator(name: str, code: str, **settings: Any) -> Seed:
         "count": lambda data: len(data["countries"]),
         "validate": lambda data: len(data["countries"]) >= 100,
     }
-    return Seed(name, every="24h", max_stale="8d").replace(**defaults | settings)
+    return Seed(name, every="24h", max_stale="8d", ignore=["seededAt"]).replace(
+        **defaults | settings
+    )
 
 
 async def values(run: "Run", code: str) -> dict[str, dict[int, float]]:

@@ -10,9 +10,8 @@ _MOST_MEMBERS = 40  # of each list or object; enough to meet its usual fields
 _MOST_FIELDS = 200  # they are stored with every publish
 _DATA = "#"  # stands for all keys that are data, and for a list's plain values
 # Dates, ids and codes: a word with a digit, capitals such as `EUR`, or `Jan 2026`.
-_IS_DATA = re.compile(
-    r"\S*\d\S*(?: \S*\d\S*)?|[A-Z]{1,4}|\S*[/@]\S*|(?:\w{3,9} )?[\d ,]+(?:\w{3,9} \d+)?"
-)
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_IS_DATA = re.compile(rf"\S*[\d/@]\S*(?: \S*\d\S*)*|[A-Z]{{1,4}}|[\d ]*{_MONTH} \d[\d ,]*")
 
 
 def fields_of(document: Any) -> list[str]:

@@ -48,6 +48,8 @@ class History:
 
 def _run_to_dict(run: Attempt) -> dict[str, Any]:
     timing = {"at": iso(run.at), "outcome": run.outcome, "durationMs": run.duration_ms}
+    if run.action:
+        timing["action"] = run.action
     return timing | {"records": run.records, "newestItemAt": run.newest_item_at, "error": run.error}
 
 

@@ -9,6 +9,7 @@ import httpx2
 
 from bestbefore import __version__
 from bestbefore.core.documents import glimpse, parse_json
+from bestbefore.core.download import SAMPLE_BYTES
 from bestbefore.core.payload import MIB
 from bestbefore.core.text import as_text, declared_encoding
 from bestbefore.errors import ConfigError, FetchError
@@ -102,7 +103,7 @@ async def _save(response: httpx2.Response, body: IO[bytes]) -> None:
     async for chunk in response.aiter_bytes():
         body.write(chunk)
         check_size(body.tell())
-        if response.is_error and body.tell() > _ERROR_BYTES:
+        if response.is_error and body.tell() > 2 * SAMPLE_BYTES:
             break
     body.seek(0)
 

@@ -56,7 +56,9 @@ class Guards:
         earlier = self._before.outlines.get(name) if self._before else None
         self._check_count(answer.outline.records, earlier.records if earlier else None)
         if name in after.dated_parts and not self._is_allowed_empty(answer):
-            self._check_dates(after.label_of(name), self._before.label_of(name) if self._before else None)
+            self._check_dates(
+                after.label_of(name), self._before.label_of(name) if self._before else None
+            )
 
     def check_whole(
         self, raw: Fetched | None, public: Fetched, encoded: bytes, after: PublishState
