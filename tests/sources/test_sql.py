@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from sqlalchemy import create_engine
 
+from bestbefore.runner.fetching import fetch_once
+from bestbefore.runtime.secrets import Secrets
 from tests.support import ms
 from tests.support.servers import free_port, program
 
@@ -99,3 +101,23 @@ def test_a_long_schedule_is_split_into_past_and_future_by_the_runs_clock(declare
     seed = declare('sql = "sqlite://"', f'query = "{steps} {select}"', *settings)
     run(seed)
     assert check(seed)["newestItemAt"] == ms("2026-05-03T23:59")
+
+
+@pytest.mark.parametrize("columns", ["max(at) as at", "max(at) as at, count(*)"])
+def test_the_newest_of_no_rows_is_no_record(query, run, check, columns):
+    text = f"select {columns} from orders where region = 'west'"
+    seed = query(text, 'max_content_age = "1d"', "allow_empty = true")
+    run(seed)
+    assert (check(seed)["records"], check(seed)["status"]) == (0, "OK")
+
+
+def test_a_value_that_is_no_date_is_named(query):
+    seed = query("select 'n/a' as at")
+
+    async def remarks(run):
+        await seed.fetch(run)
+        return run.remarks
+
+    found = fetch_once(seed, remarks, Secrets({}), ms("2026-05-04T12:00"))
+    assert "the column 'at' holds 'n/a'" in found.warnings[0]
+    assert "'n/a'" in found.doubt

@@ -92,7 +92,7 @@ class Probe:
         if kind == "json":
             guess = documents.guess(data(self._declare(kind, {kind: place})[1]), given)
         elif kind == "table":
-            guess = tables.guess(found.file, given)
+            guess = tables.guess(found, given)
         return self._refine(kind, {kind: place}, guess, given, data)
 
     def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:

@@ -17,7 +17,12 @@ _AGE_AND_SILENCE_BY_PERIOD = {
     "half": ("15mo", "8mo"),
     "year": ("36mo", "14mo"),
 }
-_DAYS_IN = {"month": range(28, 32), "quarter": range(89, 93), "year": range(365, 367)}
+_DAYS_IN = {
+    "month": range(28, 32),
+    "quarter": range(89, 93),
+    "half": range(181, 185),
+    "year": range(365, 367),
+}
 
 
 def _gaps_ms(finding: Finding) -> list[int]:
@@ -25,12 +30,18 @@ def _gaps_ms(finding: Finding) -> list[int]:
 
 
 def _period_of(finding: Finding) -> str | None:
-    """Return the period that the dates stand for, also if they are days such as year ends."""
-    if finding.unit in _AGE_AND_SILENCE_BY_PERIOD:
-        return finding.unit
-    days = [round(gap / DAY) for gap in _gaps_ms(finding)] if finding.unit == "day" else []
-    fitting = (p for p, lengths in _DAYS_IN.items() if all(gap in lengths for gap in days))
-    return next(fitting, None) if len(days) > 1 else None
+    """Return how often figures come: as the dates are spaced, or else as they are written.
+
+    A quarter may be written as its last month, and a year as its last day.
+    """
+    days = [round(gap / DAY) for gap in _gaps_ms(finding)]
+    if len(days) > 1 and finding.unit != "instant":
+        for period, lengths in _DAYS_IN.items():
+            if all(gap in lengths for gap in days):
+                return period
+            if finding.unit == "month" and min(days) in lengths:  # some figures are missing
+                return period
+    return finding.unit if finding.unit in _AGE_AND_SILENCE_BY_PERIOD else None
 
 
 def suggestion(finding: Finding) -> Budget | None:

@@ -3,13 +3,23 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
+from bestbefore.core.download import Download
 from bestbefore.dates.parser import DateParser
+from bestbefore.probe import doubts
 from bestbefore.probe.fields import Guess, best_first, date_score, name_score
-from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
+from bestbefore.sources.columns import (
+    ColumnName,
+    DateColumns,
+    Row,
+    is_day_number,
+    match_key,
+    position_of,
+)
 from bestbefore.sources.table import layouts
-from bestbefore.sources.table.cells import sheets
+from bestbefore.sources.table.cells import HEAD_ROWS, sheets
+from bestbefore.sources.table.headings import is_period_heading
 from bestbefore.sources.table.layouts import SheetMismatch
 from bestbefore.sources.values import as_cell, as_integer, cell, filled_cells, is_gap
 
@@ -21,11 +31,11 @@ _MAX_COLUMNS = 60  # to stay quick; dates and main values come early
 _WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period", re.IGNORECASE)
 
 
-def guess(file: IO[bytes], given: dict[str, Any]) -> Guess:
+def guess(download: Download, given: dict[str, Any]) -> Guess:
     """Return the settings for the sheet that seems to hold the most dated data."""
     parser = DateParser(format=given.get("date_format"))
     options = [(0, Guess({}))]
-    for sheet in sheets(file, given.get("sheet")):
+    for sheet in sheets(download, given.get("sheet")):
         dates, found = _guess_sheet(sheet.head, parser, given)
         found.settings = ({"sheet": sheet.name} if sheet.name else {}) | found.settings
         options.append((dates, found))
@@ -36,7 +46,8 @@ def guess_column(rows: list[dict[str, Any]]) -> Guess:
     """Return the likeliest `date` among the columns of a query's result."""
     head = [list(row) for row in rows[:1]] + [list(map(as_cell, r.values())) for r in rows[:200]]
     found = _guess_long(head, DateParser(), {})[1] if rows else Guess({})
-    return Guess({n: v for n, v in found.settings.items() if n == "date"}, found.other_dates)
+    settings = {name: value for name, value in found.settings.items() if name == "date"}
+    return Guess(settings, found.other_dates, doubts=found.doubts)
 
 
 def _guess_sheet(head: list[Row], parser: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
@@ -52,13 +63,50 @@ def _guess_sheet(head: list[Row], parser: DateParser, given: dict[str, Any]) -> 
     if layout in (None, "wide") and not (given.keys() & {"date", "value"}):
         with suppress(SheetMismatch):
             table = layouts.wide_layout(head, parser)
-            below = [cell(row, at) for row in head[table.start :][:5] for at in table.periods]
-            dates = sum(layouts.is_period_heading(text, parser) for text in below)
-            if layout or (
-                len(table.periods) > 1 and _are_figures(below) and 2 * dates < len(below)
-            ):
-                return len(table.periods) * len(head), Guess({"layout": "wide"})
+            weight = len(table.periods) * len(head)
+            if layout:
+                return weight, Guess({"layout": "wide"})
+            if _has_figures_under_periods(head, table, parser):
+                if _has_dates_down(head[table.start :], parser):
+                    return _guess_with_dates_both_ways(head, table, parser, given)
+                written = [cell(table.headings, at) or text for at, text in table.periods.items()]
+                return weight, Guess({"layout": "wide"}, doubts=doubts.about_headings(written))
     return _guess_long(head, parser, given)
+
+
+def _has_figures_under_periods(head: list[Row], table: layouts.Layout, parser: DateParser) -> bool:
+    """Return whether a layout has several different periods, with figures and no dates below."""
+    below = [cell(row, at) for row in _past_subheadings(head, table)[:5] for at in table.periods]
+    dates = sum(is_period_heading(text, parser) for text in below)
+    is_varied = len(set(table.periods.values())) > 1
+    return is_varied and _are_figures(below) and 2 * dates < len(below)
+
+
+def _past_subheadings(head: list[Row], table: layouts.Layout) -> list[Row]:
+    """Return the rows below a wide header, without the first if it has words under the periods."""
+    rows = head[table.start :]
+    if len(rows) > 1 and all(cell(rows[0], at)[:1].isalpha() for at in table.periods):
+        return rows[1:]
+    return rows
+
+
+def _has_dates_down(rows: list[Row], parser: DateParser) -> bool:
+    """Return whether most rows start with a date, which a code of four digits is not."""
+    dates = {row[0] for row in rows if not row[0].isdecimal() and parser.unit_of(row[0])}
+    return len(dates) > max(len(rows) / 2, 1)
+
+
+def _guess_with_dates_both_ways(
+    head: list[Row], wide: layouts.Layout, parser: DateParser, given: dict[str, Any]
+) -> tuple[int, Guess]:
+    """Return a long layout; in doubt if the dates across are the row right above the data."""
+    weight, found = _guess_long(head, parser, given)
+    if parser.unit_of(head[wide.start][0]):
+        found.doubts.append(
+            "There are dates both down the first column and across the headings: "
+            "choose --date 1 or --layout wide."
+        )
+    return weight, found
 
 
 def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> tuple[int, Guess]:
@@ -74,7 +122,7 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
         return 0, Guess({})
     best, start = ranked[0], starts[ranked[0]]
     header = _header(head, start, parser)
-    others = [_named(choice, header) for choice in ranked[1:] if not set(choice) & set(best)]
+    others = [choice for choice in ranked[1:] if not set(choice) & set(best)]
     settings = {"date": _named(best, header)}
     rest = (at for at in range(width) if at not in best)
     figures = [at for at in rest if _are_figures([cell(row, at) for row in head[start:]])]
@@ -85,8 +133,24 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
     if names:
         settings["value"] = names[0]
     weight = (len(head) - start) * (2 if value else 1)
-    other_dates = [] if "date" in given else others
-    return weight, Guess(settings, other_dates, [] if "value" in given else names[1:])
+    found = Guess(settings, other_values=[] if "value" in given else names[1:])
+    if "date" not in given:
+        found.other_dates = [_named(choice, header) for choice in others]
+        chosen, *rivals = (
+            _candidate(choice, header, head[starts[choice] :], scores[choice], parser)
+            for choice in (best, *others)
+        )
+        found.doubts = doubts.about_dates(chosen, rivals, len(head) - 1, len(head) < HEAD_ROWS)
+    return weight, found
+
+
+def _candidate(
+    choice: tuple[int, ...], header: Row, rows: list[Row], score: float, parser: DateParser
+) -> doubts.Candidate:
+    date = DateColumns(list(choice), header)
+    dated = [(row, text) for row in rows if parser.unit_of(text := date.text(row))]
+    cells, dates = [cell(row, choice[0]) for row, _ in dated], [text for _, text in dated]
+    return doubts.Candidate(_named(choice, header), cell(header, choice[0]), score, cells, dates)
 
 
 def _within_year(year: int, row: Row, header: Row) -> Iterator[tuple[int, ...]]:
@@ -106,7 +170,7 @@ def _score(choice: tuple[int, ...], head: list[Row], start: int, parser: DatePar
     name, date = cell(header, choice[0]), DateColumns(list(choice), header)
     texts = [date.text(row) for row in rows]
     if len(choice) == 1:
-        serials = texts != [cell(row, choice[0]) for row in rows]
+        serials = any(is_day_number(cell(row, choice[0])) for row in rows)
         if serials and name_score(name) < 2:  # five digits are a date only under a date's name
             return 0
         return date_score(name, texts, parser) - choice[0] / 1000  # of equals, the leftmost

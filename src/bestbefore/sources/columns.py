@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bestbefore.core import declaration as valid
+from bestbefore.dates.months import month_in
 from bestbefore.errors import ConfigError
 from bestbefore.sources.values import as_integer, cell
 
@@ -15,6 +16,16 @@ Row = list[str]
 
 _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # a spreadsheet's count of days, 1954 to 2091
 _NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week", re.I)}
+_YEAR_AND_REST = re.compile(r"((?:19|20)\d\d)(?:([-/ .:年]?) *(\S.{0,11}))?")
+_YEAR_LAST = re.compile(r"[^\W\d]{1,12}\d?[-/ .]+((?:19|20)\d\d)")
+_MONTH_RANGE = re.compile(r"(\d\d?) ?[-–~\uff5e] ?(\d\d?)[.月]?")
+_PART_OF_YEAR = re.compile(r"[QHTKM] ?\d\d?|\d ?Q", re.IGNORECASE)
+_MONTH_NUMBER = re.compile(r"(\d\d?)[.月]?")
+
+
+def is_day_number(text: str) -> bool:
+    """Return whether a cell could be a spreadsheet's count of days."""
+    return len(text) < 20 and _SERIAL.fullmatch(as_integer(text)) is not None
 
 
 def match_key(text: str) -> str:
@@ -54,15 +65,16 @@ class DateColumns:
     positions: list[int]
     headings: Sequence[str] = ()
     _above: str = ""  # a year is often written only beside its first month
+    _has_month_numbers: bool = False  # as in `2024/ 1.`, above `2.`
 
     def text(self, row: Row) -> str:
         """Return a row's date as one text, such as `2024-Q3`. Give it the rows in order."""
         if len(self.positions) == 1:
             text = as_integer(cell(row, self.positions[0]))
-            if len(text) < 20 and _SERIAL.fullmatch(text):
+            if is_day_number(text):
                 moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
                 return moment.isoformat().removesuffix("T00:00:00")
-            return text
+            return self._with_year(text)
         pieces = [as_integer(cell(row, position)) for position in self.positions]
         if not all(pieces[1:]):
             return ""
@@ -72,3 +84,41 @@ class DateColumns:
         heading = cell(list(self.headings), self.positions[1])
         mark = next((mark for mark, words in _NUMBERED.items() if words.search(heading)), "")
         return f"{pieces[0]}-{mark}{'-'.join(pieces[1:])}"
+
+    def _with_year(self, text: str) -> str:
+        """Return a cell's date, with the year from above if it is only a part of one: `Q2`."""
+        if found := _YEAR_AND_REST.fullmatch(text):
+            year, mark, rest = found[1], found[2], found[3] or ""
+            if mark in ("/", " ", "年") and (period := _month_range(year, rest)):
+                self._above = year
+                return period
+            is_day = mark in ("-", ".", "/") and _MONTH_RANGE.match(rest)
+            self._above = "" if is_day else year
+            self._has_month_numbers = bool(mark and _MONTH_NUMBER.fullmatch(rest))
+            return text
+        if found := _YEAR_LAST.fullmatch(text):
+            self._above, self._has_month_numbers = found[1], False
+        elif self._above and text:
+            if period := self._part_of_year(text):
+                return period
+            self._above = ""
+        return text
+
+    def _part_of_year(self, text: str) -> str | None:
+        word = text.removesuffix(".").lower()
+        if _PART_OF_YEAR.fullmatch(text) or (word.isalpha() and month_in((word,))):
+            return f"{self._above} {text}"
+        if self._has_month_numbers and (found := _MONTH_NUMBER.fullmatch(text)):
+            return f"{self._above}-{found[1]}"
+        return _month_range(self._above, text)
+
+
+def _month_range(year: str, text: str) -> str | None:
+    """Return the quarter or half-year that months such as `4- 6.` make up, or None."""
+    if not (found := _MONTH_RANGE.fullmatch(text)):
+        return None
+    first, last = int(found[1]), int(found[2])
+    for mark, months in (("Q", 3), ("H", 6)):
+        if last - first + 1 == months and last % months == 0 and last <= 12:
+            return f"{year}-{mark}{last // months}"
+    return year if (first, last) == (1, 12) else None

@@ -8,6 +8,7 @@ from typing import Any
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
+from bestbefore.core.download import Remarks
 from bestbefore.core.payload import MIB
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.dates.moments import zone
@@ -86,6 +87,8 @@ class RowCollector:
         self._filled = dict.fromkeys(self._required, 0)
         self._samples: dict[str, Sample] = {}
         self._rows: list[dict[str, Any]] = []
+        self._unreadable_count, self._unreadable_example = 0, ""
+        self._has_broken_date = False
         self.count = self._dated = self._size = self._digest = 0
 
     def check_time(self) -> None:
@@ -98,6 +101,23 @@ class RowCollector:
         if name not in self._samples and not self._source.parser.unit_of(text):
             return False  # a footer is no group
         return self.add_group(name).add(text)
+
+    def add_unreadable(self, text: str) -> None:
+        """Note a row of data whose date cannot be read."""
+        self._unreadable_count += 1
+        if not self._has_broken_date:
+            self._unreadable_example, self._has_broken_date = text[:100], not is_gap(text)
+
+    def report(self, remarks: Remarks) -> None:
+        """Warn of unreadable dates. They raise a doubt, unless they are gaps among good dates."""
+        if not self._unreadable_count:
+            return
+        name = " + ".join(map(repr, self._source.date))
+        problem = f"the column {name} holds {self._unreadable_example!r}, which is no date"
+        rows = "1 row" if self._unreadable_count == 1 else f"{self._unreadable_count:,} rows"
+        remarks.warn(f"the date of {rows} cannot be read: {problem}")
+        if self._has_broken_date or not self._dated:
+            remarks.doubt = remarks.doubt or problem
 
     def add_group(self, group: str) -> Sample:
         """Return a group's sample, made if it is new. A group that gets no dates is stale."""

@@ -48,11 +48,13 @@ class SqlSource(RowSource):
         from bestbefore.runtime.threads import in_thread
 
         require("sqlalchemy", extra="sql")
-        return await in_thread(
+        collector = await in_thread(
             self._run_query, run.secrets.expand(place), to_ms(run.now), run.http.deadline
         )
+        collector.report(run.remarks)
+        return collector.result()
 
-    def _run_query(self, address: str, now: int, deadline: float) -> dict[str, Any]:
+    def _run_query(self, address: str, now: int, deadline: float) -> RowCollector:
         from sqlalchemy import NullPool, create_engine, exc
 
         try:
@@ -87,7 +89,7 @@ class SqlSource(RowSource):
             return url.set(query={"connect_timeout": seconds, **url.query})
         return url
 
-    def _collect(self, result: "CursorResult[Any]", now: int, deadline: float) -> dict[str, Any]:
+    def _collect(self, result: "CursorResult[Any]", now: int, deadline: float) -> RowCollector:
         headings = list(result.keys())
         date = DateColumns([_find(name, headings) for name in self.date], headings)
         value = _find(self.value, headings) if self.value else None
@@ -95,15 +97,26 @@ class SqlSource(RowSource):
         collector = RowCollector(self, headings, now, deadline)
         for batch in result.partitions(1000):
             collector.check_time()
+            if len(batch) == 1 and not collector.count and _sums_up_nothing(batch[0], date):
+                continue
             for row in batch:
                 if value is None or not is_gap(as_cell(row[value])):
                     text = date.text(list(map(as_cell, row))) if self.date else ""
                     name = None if group is None else as_cell(row[group])
                     dated = collector.add_date(text, name)
+                    if text and not dated:
+                        collector.add_unreadable(text)
                     if not dated and name is not None:
                         collector.add_group(group_name(name))
                     collector.add_row([_as_json(cell) for cell in row], dated)
-        return collector.result()
+        return collector
+
+
+def _sums_up_nothing(row: Sequence[Any], date: DateColumns) -> bool:
+    """Return whether a row is what `max(at)`, perhaps beside `count(*)`, gives for no rows."""
+    if not date.positions:
+        return all(value is None for value in row)
+    return all(row[at] is None for at in date.positions) and all(v in (None, 0) for v in row)
 
 
 def _make_read_only(connection: "Connection", deadline: float) -> None:

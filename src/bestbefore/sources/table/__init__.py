@@ -38,7 +38,7 @@ class TableSource(RowSource, FileSource):
         if self.keep_data and not self.where and found.size() > 64 * MIB:
             raise too_much_to_keep()
         mismatches = []
-        for sheet in sheets(found.file, self.sheet):
+        for sheet in sheets(found, self.sheet):
             try:
                 table = find_layout(sheet.head, self, self.layout, self.where)
             except SheetMismatch as mismatch:
@@ -51,6 +51,7 @@ class TableSource(RowSource, FileSource):
                 table.collect(row, collector)
             if self.where and not collector.count and not self._allow_empty:
                 raise FetchError("no row with a date and a value matches `where`")
+            collector.report(found.remarks)
             return collector.result()
         raise mismatches[0] if mismatches else FetchError("the table is empty")
 

@@ -1,23 +1,27 @@
 """A file's sheets, as rows of text. Empty rows are left out."""
 
+import codecs
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
 from itertools import chain, islice
 from typing import IO, Any
 
-from bestbefore.core.documents import glimpse, is_html, not_a
+from bestbefore.core.documents import glimpse
+from bestbefore.core.download import UNDECLARED_ENCODING, Download
 from bestbefore.core.payload import MIB
 from bestbefore.core.text import STRAY_BYTES, encoding_of
 from bestbefore.errors import FetchError, nearest, require
 from bestbefore.sources.columns import ColumnName, Row, position_of
 from bestbefore.sources.table.archives import check_workbook, starts_with, unpacked
+from bestbefore.sources.table.endings import LAST_ROWS, check_ending
+from bestbefore.sources.table.formats import check_is_table
 from bestbefore.sources.values import as_cell
 
-_HEAD_ROWS = 200  # rows, within which the header and the first data must lie
-_SAMPLE_BYTES = MIB // 8  # enough to tell the encoding and the separator
+HEAD_ROWS = 200  # rows, within which the header and the first data must lie
+_SAMPLE_BYTES = MIB // 8  # enough to tell the format and the separator
 _MAX_LINE_CHARS = MIB  # so that a file without line ends is not read whole
 _END = "\ufdd0"  # a last line of ours, which an open quote would swallow
 _QUOTED = re.compile(r'"[^"]*"')
@@ -30,18 +34,18 @@ class Sheet:
     def __init__(self, name: str, rows: Iterable[Row]) -> None:
         self.name = name
         self._rest = filter(any, rows)
-        self.head = list(islice(self._rest, _HEAD_ROWS))
+        self.head = list(islice(self._rest, HEAD_ROWS))
 
     def rows_from(self, start: int) -> Iterator[Row]:
         return chain(self.head[start:], self._rest)
 
 
-def sheets(file: IO[bytes], wanted: ColumnName | None) -> Iterator[Sheet]:
+def sheets(found: Download, wanted: ColumnName | None) -> Iterator[Sheet]:
     """Return the sheets that are not empty, or only the one `wanted`. A CSV is one sheet."""
-    file = unpacked(file, wanted)
+    file = unpacked(found.file, wanted)
     is_workbook = starts_with(file, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-    found = _workbook(file, wanted) if is_workbook else [Sheet("", _delimited_rows(file))]
-    return (sheet for sheet in found if sheet.head)
+    every = _workbook(file, wanted) if is_workbook else [Sheet("", _delimited_rows(file, found))]
+    return (sheet for sheet in every if sheet.head)
 
 
 def _workbook(file: IO[bytes], wanted: ColumnName | None) -> Iterator[Sheet]:
@@ -71,22 +75,30 @@ def _calamine(function: Any, argument: object) -> Any:
         raise FetchError(f"the spreadsheet cannot be read: {error}") from None
 
 
-def _delimited_rows(file: IO[bytes]) -> Iterator[Row]:
+def _delimited_rows(file: IO[bytes], found: Download) -> Iterator[Row]:
+    """Yield the rows of `file`, which is the download or what was packed in it."""
     sample = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
     file.seek(0)
-    encoding = encoding_of(sample)
+    encoding = found.encoding or encoding_of(sample)
     start = sample.decode(encoding, STRAY_BYTES).removeprefix("\ufeff")
-    if is_html(start) or re.match(r'\s*(\[\s*)?\{\s*"|\s*<\?xml|%PDF', start):
-        raise not_a("a table", start)
+    check_is_table(sample, start)
+    if found.encoding is None and not _fits(file, encoding):
+        found.remarks.warn(UNDECLARED_ENCODING)
     text = TextIOWrapper(file, encoding, errors=STRAY_BYTES, newline="")
-    reader = csv.reader(_lines(text), delimiter=_separator(start), skipinitialspace=True)
+    last_lines: deque[str] = deque([""], 1)
+    last_rows: deque[Row] = deque(maxlen=LAST_ROWS)
+    reader = csv.reader(
+        _lines(text, last_lines), delimiter=_separator(start), skipinitialspace=True
+    )
     try:
         for row in reader:
             if row == [_END]:
+                check_ending(list(last_rows), last_lines[0])
                 return
             if row and row[-1].endswith(_END):
                 raise FetchError(f"the table has a quote that is never closed{glimpse(row[-1])}")
-            yield [cell.strip() for cell in row]
+            last_rows.append(cells := [cell.strip() for cell in row])
+            yield cells
     except csv.Error as error:
         raise FetchError(f"the table is malformed at line {reader.line_num}: {error}") from None
     finally:
@@ -94,12 +106,25 @@ def _delimited_rows(file: IO[bytes]) -> Iterator[Row]:
             text.detach()  # the file is its owner's to close
 
 
-def _lines(text: IO[str]) -> Iterator[str]:
-    """Yield the lines, and then `_END`."""
+def _fits(file: IO[bytes], encoding: str) -> bool:
+    """Return whether a whole file is valid in an encoding, and rewind it."""
+    try:
+        for _ in codecs.iterdecode(iter(lambda: file.read(_SAMPLE_BYTES), b""), encoding):
+            pass
+    except UnicodeError:
+        return False
+    finally:
+        file.seek(0)
+    return True
+
+
+def _lines(text: IO[str], seen: deque[str]) -> Iterator[str]:
+    """Yield the lines, adding each to `seen`, and then `_END`."""
     line = text.readline(_MAX_LINE_CHARS).removeprefix("\ufeff")
     while line:
         if len(line) >= _MAX_LINE_CHARS - 1:
             raise FetchError("a line of the table is longer than 1 MiB, which is the limit")
+        seen.append(line)
         yield line
         line = text.readline(_MAX_LINE_CHARS)
     yield _END
@@ -110,7 +135,7 @@ def _separator(start: str) -> str:
 
     A comma is the last choice, since it also occurs in text and in numbers.
     """
-    lines = _QUOTED.sub("", start).splitlines()[:_HEAD_ROWS]
+    lines = _QUOTED.sub("", start).splitlines()[:HEAD_ROWS]
 
     def lines_split_alike(mark: str, lines: list[str]) -> int:
         return max(Counter(filter(None, (line.count(mark) for line in lines))).values(), default=0)

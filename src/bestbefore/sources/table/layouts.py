@@ -10,12 +10,18 @@ from bestbefore.dates.single import read_date
 from bestbefore.errors import FetchError, nearest
 from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
+from bestbefore.sources.table.headings import (
+    SPLIT_YEAR,
+    joined_periods,
+    period_headings,
+    spread_periods,
+)
 from bestbefore.sources.values import as_integer, cell, filled_cells, is_figure, is_gap
 
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
 )
-_SPLIT_YEAR = re.compile(r"(\d{4})[-/–]\d\d(?:\d\d)?")
+_BROKEN_DATE = re.compile(r"\d(?!.*[^\W\d]{4}).{3,40}")  # unlike a footnote, it has no words
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 
 
@@ -53,12 +59,14 @@ class Layout:
             return
         else:
             dated = self.date is not None and into.add_date(date, group)
+            if not dated and _BROKEN_DATE.fullmatch(date) and sum(map(is_figure, row)) > 1:
+                into.add_unreadable(date)
         if dated or not (self.date or self.periods):
             into.add_row(row, dated)
 
     def _label(self, date: str, at: int) -> str:
         """Return the date of one cell: the row's date joined to the column's period."""
-        if split := _SPLIT_YEAR.fullmatch(date):
+        if split := SPLIT_YEAR.fullmatch(date):
             date = str(int(split[1]) + (at in self.after_new_year))
         return f"{date} {self.periods[at]}".strip()
 
@@ -138,31 +146,26 @@ def first_dated_row(
 
 
 def wide_layout(head: list[Row], parser: DateParser) -> Layout:
-    """Return the layout whose header is the first row that is full of periods."""
-    rows = [_period_headings(row, parser) for row in head[:50]]
+    """Return the layout whose header is the first row that is full of periods.
+
+    A row of months or quarters beside a row of years makes one header with it.
+    """
+    rows = [period_headings(row, parser) for row in head[:50]]
     most = max(map(len, rows))
     if not most:
         raise SheetMismatch('no row has periods for headings, as layout = "wide" needs')
     at = next(at for at, periods in enumerate(rows) if len(periods) > most / 2)
+    headings, below = head[at], head[at + 1] if at + 1 < len(head) else []
+    if periods := joined_periods(headings, below, parser):
+        at += 1
+    elif at > 0:
+        periods = joined_periods(headings, head[at - 1], parser)
+    if periods:
+        headings = [periods.get(p, text or cell(headings, p)) for p, text in enumerate(head[at])]
+    else:
+        periods = spread_periods(rows[at], headings, below)
     details = any(match_key(row[0]) not in _TOTALS and any(row[1:]) for row in head[at + 1 :])
-    return Layout(at + 1, head[at], periods=rows[at], has_details=details)
-
-
-def is_period_heading(text: str, parser: DateParser) -> bool:
-    """Return whether a text is a date that could head a column, which no epoch number does."""
-    return not re.match(r"\d{9}|[\d.]+e", text, re.IGNORECASE) and bool(parser.unit_of(text))
-
-
-def _period_headings(row: Row, parser: DateParser) -> dict[int, str]:
-    """Return the row's periods by column; none if they are figures that only look like years.
-
-    Real years follow each other in small steps.
-    """
-    texts = (DateColumns([at]).text(row) for at in range(len(row)))
-    periods = {at: text for at, text in enumerate(texts) if is_period_heading(text, parser)}
-    years = [int(text) for text in periods.values() if len(text) == 4 and text.isdecimal()]
-    steps = [abs(later - earlier) for earlier, later in pairwise(years)]
-    return periods if 2 * sum(step > 10 for step in steps) <= len(steps) else {}
+    return Layout(at + 1, headings, periods=periods, has_details=details)
 
 
 def grid_layout(head: list[Row], parser: DateParser) -> Layout:

@@ -1,0 +1,89 @@
+"""Refusing, by name, what is no table. Any bytes can be split at commas, so that proves nothing."""
+
+import re
+from itertools import pairwise
+
+from bestbefore.core.documents import glimpse, is_html, not_a
+from bestbefore.errors import FetchError
+
+# Formats that data comes in, and that `filetype` does not know or calls by an unfamiliar name.
+_SIGNATURES = {
+    rb"PAR1[\x00\x15]": "a Parquet file",
+    rb"ARROW1\x00|FEA1\x00": "an Arrow file",
+    rb"Obj\x01": "an Avro file",
+    rb"\x89HDF|CDF[\x01\x02\x05]": "an HDF or NetCDF file",
+    rb"GRIB...[\x01\x02]": "a GRIB file",
+    rb"\$FL[23]@": "an SPSS file",
+    rb"<stata_dta>": "a Stata file",
+    rb"SQLite format 3\x00": "an SQLite database",
+    rb"%PDF-": "a PDF file",
+    rb"\{\\rtf": "an RTF document",
+}
+_OPENINGS = {
+    r'(\[\s*)?\{\s*["}]|\[\s*(\[|\]\s*$|"|-?\d[\d.]*\s*,)': "JSON",
+    r"<\?xml|<[A-Za-z][\w:.-]*[ >].{0,2000}?(</\w|/>)": "XML",
+    r"BEGIN:VCALENDAR": "an iCalendar file",
+    r"#!/": "a script",
+}
+_LINE_FORMATS = {
+    "YAML": re.compile(r"""---|\s*- +\S|\s*["']?[^\W\d][\w ./$-]{0,60}["']?:(\s|$)"""),
+    "a file of settings": re.compile(r"""\[+[\w ."-]+\]+\s*$|\s*[^\W\d][\w.-]{0,60} ?= ?"""),
+}
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1e\ue000-\uf8ff]")
+_MOST_NOT_TEXT = 0.03  # of the characters; random bytes give 0.1, and a table a stray one or two
+_FIGURE_OR_TIGHT_CELL = re.compile(r"\t|\||[,;]\S|[,;] +[-+]?[\d.]+ *([,;]|$)")
+_SENTENCE_END = re.compile(r"[^\W\d]{2}[.!?]( |$)|。")
+_LINES = 200  # as many as a header may lie under
+_LINE_CHARS = 2000  # enough to judge a line by
+
+
+def check_is_table(content: bytes, text: str) -> None:
+    """Raise FetchError if a file's start, given as bytes and as text, is of another format."""
+    if name := _binary_format(content, text):
+        raise FetchError(f"the answer is {name}, not a table; look for a CSV or spreadsheet of it")
+    if is_html(text):
+        raise not_a("a table", text)
+    if name := _text_format(text):
+        raise FetchError(f"the answer is {name}, not a table{glimpse(text)}")
+
+
+def _binary_format(content: bytes, text: str) -> str | None:
+    for signature, name in _SIGNATURES.items():
+        if re.match(signature, content, re.DOTALL):
+            return name
+    if not (odd := len(_NOT_TEXT.findall(text))):
+        return None  # `filetype` would take the heading BMI for a bitmap
+    import filetype
+
+    is_binary = odd > max(_MOST_NOT_TEXT * len(text), 2)
+    if (is_binary or _NOT_TEXT.search(text, 0, 32)) and (kind := filetype.guess(content)):
+        return f"a file of type {kind.extension.upper()} ({kind.mime})"
+    return "binary data" if is_binary else None
+
+
+def _text_format(text: str) -> str | None:
+    for opening, name in _OPENINGS.items():
+        if re.match(opening, text.lstrip(), re.DOTALL):
+            return name
+    lines = [line[:_LINE_CHARS] for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
+    lines = lines[:_LINES]
+    if not lines or any(_are_rows(*pair) for pair in pairwise(lines)):
+        return None
+    for name, pattern in _LINE_FORMATS.items():
+        if sum(bool(pattern.match(line)) for line in lines) > max(len(lines) / 2, 1):
+            return name
+    wordy = [line for line in lines if len(re.findall(r"[^\W\d]{2} [^\W\d]", line)) >= 2]
+    sentences = [line for line in wordy if _SENTENCE_END.search(line)]
+    has_heading = len(lines) > 1 and re.fullmatch(r'"?\w+"?|(\w+, ?)+\w+', lines[0].strip())
+    if 2 * len(wordy) >= len(lines) and 4 * len(sentences) >= len(lines) and not has_heading:
+        return "prose"
+    return None
+
+
+def _are_rows(line: str, following: str) -> bool:
+    """Return whether two lines both have separators that are not a sentence's or a list's."""
+    return all(
+        _FIGURE_OR_TIGHT_CELL.search(one)
+        and not any(pattern.match(one) for pattern in _LINE_FORMATS.values())
+        for one in (line, following)
+    )
