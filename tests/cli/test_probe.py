@@ -101,7 +101,7 @@ def test_a_query_and_a_command(probe, tmp_path):
     [
         ("<html><p>Hello", 1, "no feed"),
         ('<html><link type="application/rss+xml" href="file:///etc/passwd">', 1, "no http"),
-        ("Just some words.", 1, "no table"),
+        ("Just some words.", 1, "prose, not a table"),
         ('```json\n{"a": 1}\n```', 1, "not JSON"),
         ("[" * 10_000, 1, "200 levels"),
         ("d,v\n01/02/2026,1\n01/03/2026,1", 2, "date_format"),

@@ -113,7 +113,9 @@ def test_other_formats_are_refused_by_name(content, name):
 
 
 def test_text_is_read_as_declared_and_a_late_accent_is_kept():
-    assert read(download("a,b\nКиїв,1".encode("cp1251"), "cp1251"))["rows"][0]["a"] == "Київ"
+    assert (
+        read(download("город,b\n Київ,1".encode("cp1251"), "cp1251"))["rows"][0]["город"] == "Київ"
+    )
     found = download(("a,b\n" + "Bern,1\n" * 30_000 + "Zürich,2\n").encode("cp1252"))
     assert read(found)["rows"][-1]["a"] == "Zürich"
     assert found.remarks.warnings == [UNDECLARED_ENCODING]

@@ -51,16 +51,16 @@ def _closing_error(rows: list[Row], last_line: str) -> str | None:
         return None
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width = widths.most_common(1)[0][0] if widths else 1
+    lists_errors = sum(len(row) == width and _starts_as_error(row) for row in rows) > 2
     end = len(rows)
     while end > 1 and not _are_data(rows[end - 2 : end], width):
         end -= 1
     for at in range(end, len(rows)):
         line = ",".join(rows[at])
         is_odd = len(rows[at]) != width or width == 1
-        if (is_odd and _ERROR_PAGE.search(line)) or _starts_as_error(rows[at]):
-            is_log = any(_starts_as_error(row) for row in rows[1:end])
-            if is_odd or not is_log:
-                return " ".join(",".join(row) for row in rows[at : at + 20])
+        is_error = _starts_as_error(rows[at]) or (is_odd and _ERROR_PAGE.search(line))
+        if is_error and (is_odd or not lists_errors):
+            return " ".join(",".join(row) for row in rows[at : at + 20])
     glued = _ERROR_PAGE.search(last_line)  # to the last row, as no line end came between them
     if glued and '"' not in last_line[: glued.start()]:
         earlier = (text for row in rows[:-1] for text in row)

@@ -70,7 +70,8 @@ def _text_format(text: str) -> str | None:
     if not lines or any(_are_rows(*pair) for pair in pairwise(lines)):
         return None
     for name, pattern in _LINE_FORMATS.items():
-        if sum(bool(pattern.match(line)) for line in lines) > max(len(lines) / 2, 1):
+        fitting = sum(bool(pattern.match(line)) for line in lines)
+        if pattern.match(lines[0]) and fitting > max(len(lines) / 2, 1):
             return name
     wordy = [line for line in lines if len(re.findall(r"[^\W\d]{2} [^\W\d]", line)) >= 2]
     sentences = [line for line in wordy if _SENTENCE_END.search(line)]
