@@ -2,7 +2,9 @@ import gzip
 
 import pytest
 
-from bestbefore import FetchError, read, read_feed
+from bestbefore import FetchError, feed_dates, read, read_feed
+from bestbefore.dates.column import Column, digest
+from bestbefore.dates.parser import DateParser
 from tests.support import Reply, end_of, manifest, ms, rss, shared
 
 DATE = "Fri, 01 May 2026 10:00:00 GMT"
@@ -106,3 +108,62 @@ def test_an_item_with_a_ticking_summary_is_the_same_item(declare, publisher, run
         age = check(seed)["contentAgeMin"]
         clock.advance(hours=1)
     assert age == 60
+
+
+def atom(entry):
+    return f'<feed xmlns="http://www.w3.org/2005/Atom"><entry>{entry}</entry></feed>'
+
+
+@pytest.mark.parametrize(
+    ("feed", "title"),
+    [
+        (rss(("Vec&lt;String&gt;", DATE)), "Vec<String>"),
+        (rss(("<![CDATA[<b>Bold</b> &amp; true]]>", DATE)), "Bold & true"),
+        (atom("<title>The &lt;b&gt; tag</title>"), "The <b> tag"),
+        (atom('<title type="html">&lt;b&gt;Vec&amp;lt;T&amp;gt;&lt;/b&gt;</title>'), "Vec<T>"),
+        ('{"items": [{"title": "Vec<String>"}]}', "Vec<String>"),
+    ],
+)
+def test_only_an_html_title_loses_its_markup(feed, title):
+    assert read_feed(feed.encode())[0]["title"] == title
+
+
+def test_a_stray_byte_spoils_no_other_character():
+    body = rss(("Zürich caf#", DATE)).encode().replace(b"#", b"\xe9")
+    assert read_feed(body, "text/xml; charset=utf-8")[0]["title"] == "Zürich café"
+
+
+@pytest.mark.parametrize(("published", "date"), [("soon", "2026-05-01"), ("2026-04-01",) * 2])
+def test_updated_stands_in_only_for_an_unreadable_published(published, date):
+    feed = atom(f"<published>{published}</published><updated>2026-05-01</updated>")
+    assert read_feed(feed.encode())[0]["date"] == date
+
+
+@pytest.mark.parametrize(
+    ("change", "age"),
+    [({"id": "2"}, 60), ({"url": "/b"}, 60), ({"id": "2", "summary": "Rain"}, 0)],
+)
+def test_a_new_id_or_link_alone_makes_no_new_item(seed, publisher, run, check, clock, change, age):
+    first = {"id": "1", "title": "Outlook", "url": "/a", "summary": "Sun"}
+    for item in (first, first | change):
+        clock.advance(hours=1)
+        publisher.routes["/feed"] = {"items": [item | {"date_published": clock.ago()}]}
+        run(seed)
+    assert check(seed)["contentAgeMin"] == age
+
+
+def test_an_item_is_known_by_a_digest_that_was_stored_without_its_angle_brackets():
+    now, stored = ms("2026-05-09"), digest(repr(("Vec", "1")))
+    column = Column(DateParser(), now, first_dates={stored: DateParser().read(DATE)})
+    entry = "<id>1</id><title>Vec&lt;T&gt;</title><updated>2026-05-08T00:00Z</updated>"
+    column.extend(feed_dates(read_feed(atom(entry).encode())))
+    assert column.readings({})[""].newest == ms("2026-05-01T10:00")
+
+
+def test_an_undated_feed_is_judged_by_its_changes(declare, publisher, run, check, clock):
+    seed = declare(f'feed = "{publisher.url}"', 'max_silence = "auto"')
+    for days, titles, status in [(0, "a", "OK"), (400, "a", "STALE_CONTENT"), (1, "ab", "OK")]:
+        clock.advance(days=days)
+        publisher.routes["/"] = rss(*((title, "") for title in titles))
+        run(seed)
+        assert check(seed)["status"] == status

@@ -5,14 +5,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from io import BytesIO
+from pathlib import Path
 from typing import Any, TypedDict
 
+from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import is_html, not_a, parse_json
 from bestbefore.core.download import Download
 from bestbefore.core.text import as_text, codec_named, declared_encoding, fits
 from bestbefore.dates.column import Dated, digest
+from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
-from bestbefore.sources.source import FileSource
+from bestbefore.sources.source import FileSource, date_parser
 
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
 _XML_ENCODING = re.compile(rb"""\s*<\?xml\s[^>]{0,99}encoding\s*=\s*["']([\w.:-]+)""")
@@ -36,7 +39,7 @@ class FeedItem(TypedDict):
 def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:
     """Return a feed's items. Raises FetchError for an HTML page, an error or a truncated body."""
     encoding = declared_encoding(content, content_type)
-    return _items(as_text(content, _feed_encoding(content, encoding)))
+    return _items(as_text(content, _feed_encoding(content, encoding)), DateParser())
 
 
 def _feed_encoding(content: bytes, outer: str | None) -> str | None:
@@ -49,37 +52,39 @@ def _feed_encoding(content: bytes, outer: str | None) -> str | None:
     return inner if inner and not inner.startswith(("utf-16", "utf-32")) else outer
 
 
-def _items(text: str) -> list[FeedItem]:
+def _items(text: str, parser: DateParser) -> list[FeedItem]:
     text = _DECLARATION.sub("", text.replace("\ufeff", ""))
-    return _json_items(text) if text.startswith(("{", "[")) else _xml_items(text)
+    return _json_items(text, parser) if text.startswith(("{", "[")) else _xml_items(text, parser)
 
 
 def feed_dates(items: Sequence[FeedItem]) -> list[Dated]:
     """Return the items' dates, for `content_dates`. An old item under a new date is no fresher."""
-    identities = [_identity(item) for item in items]
-    copies = Counter(identities)
+    identities = [_identities(item) for item in items]
+    copies = Counter(identity for own in identities for identity in own)
     return [
-        Dated(
-            item["date"],
-            item=identity if copies[identity] == 1 and _is_identifiable(item) else None,
-        )
-        for item, identity in zip(items, identities, strict=True)
+        Dated(item["date"], item=" ".join(one for one in own if copies[one] == 1) or None)
+        for item, own in zip(items, identities, strict=True)
     ]
 
 
-def _identity(item: FeedItem) -> str:
-    """Return a digest by which to know an item again.
+def _identities(item: FeedItem) -> list[str]:
+    """Return digests, by any of which an item is known again: by its id, and by what it says.
 
-    The title counts even beside an id, since some feeds give every new item the same id.
+    The title counts even beside an id, since some feeds give every new item the same id. The
+    summary counts beside the link, since a forecast keeps its title and link from day to day.
     """
-    return digest(repr((item["title"], item["id"] or (item["link"], item["summary"]))))
+    title, link, summary = item["title"], item["link"], item["summary"]
+    keys: list[object] = []
+    # Stored digests may be of texts that lost whatever looked like markup.
+    for heading, text in ((title, summary), (_without_markup(title), _without_markup(summary))):
+        if item["id"]:
+            keys.append((heading, item["id"]))
+        if (title and link) or (not item["id"] and (title or link or summary)):
+            keys.append((heading, (link, text)))
+    return list(dict.fromkeys(digest(repr(key)) for key in keys))
 
 
-def _is_identifiable(item: FeedItem) -> bool:
-    return bool(item["id"] or item["link"] or item["title"] or item["summary"])
-
-
-def _xml_items(text: str) -> list[FeedItem]:
+def _xml_items(text: str, parser: DateParser) -> list[FeedItem]:
     import feedparser
 
     root = _ROOT.search(_COMMENT.sub(lambda comment: " " * len(comment[0]), text[:100_000]))
@@ -100,15 +105,35 @@ def _xml_items(text: str) -> list[FeedItem]:
     except Exception as error:
         raise FetchError(f"the feed is malformed: {error!r}") from error
     # As plain dicts, because feedparser's own answer for a missing field with another.
-    return [_xml_item(dict(entry.items())) for entry in feed.entries]
+    return [_xml_item(dict(entry.items()), parser) for entry in feed.entries]
 
 
-def _xml_item(entry: dict[str, Any]) -> FeedItem:
-    date = next((entry[field] for field in _DATE_FIELDS if entry.get(field)), None)
-    return _item(entry.get("id"), entry.get("title"), entry.get("link"), entry.get("summary"), date)
+def _xml_item(entry: dict[str, Any], parser: DateParser) -> FeedItem:
+    summary_detail = entry.get("summary_detail") or next(iter(entry.get("content", ())), None)
+    return _item(
+        entry.get("id"),
+        _xml_text(entry.get("title"), entry.get("title_detail")),
+        entry.get("link"),
+        _xml_text(entry.get("summary"), summary_detail),
+        _first_readable([entry.get(field) for field in _DATE_FIELDS], parser),
+    )
 
 
-def _json_items(text: str) -> list[FeedItem]:
+def _xml_text(value: object, detail: dict[str, Any] | None) -> object:
+    """Return an element's text. It is HTML unless feedparser's `detail` says otherwise."""
+    is_plain = detail is not None and detail.get("type") == "text/plain"
+    return value if is_plain else _without_markup(value)
+
+
+def _first_readable(dates: list[Any], parser: DateParser) -> object:
+    """Return the first of an item's dates that can be read, or else the first that it has."""
+    given = [date for date in dates if date]
+    if len(given) > 1:
+        return next((date for date in given if parser.read(date) is not None), given[0])
+    return given[0] if given else None
+
+
+def _json_items(text: str, parser: DateParser) -> list[FeedItem]:
     feed = parse_json(text)
     items = feed.get("items") if isinstance(feed, dict) else None
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
@@ -118,8 +143,10 @@ def _json_items(text: str) -> list[FeedItem]:
             item.get("id"),
             item.get("title"),
             item.get("url") or item.get("external_url"),
-            item.get("summary") or item.get("content_text") or item.get("content_html"),
-            item.get("date_published") or item.get("date_modified"),
+            item.get("summary")
+            or item.get("content_text")
+            or _without_markup(item.get("content_html")),
+            _first_readable([item.get("date_published"), item.get("date_modified")], parser),
         )
         for item in items
     ]
@@ -129,24 +156,32 @@ def _item(id: object, title: object, link: object, summary: object, date: object
     link = str(link or "").strip()
     return FeedItem(
         id=str(id or ""),
-        title=_plain_text(title),
+        title=_one_line(title),
         link=link if link.lower().startswith(("http://", "https://", "/")) else "",
-        summary=_plain_text(summary),
-        date=" ".join(str(date).split()) if date else None,
+        summary=_one_line(summary),
+        date=_one_line(date) or None,
     )
 
 
-def _plain_text(markup: object) -> str:
-    return " ".join(html.unescape(_MARKUP.sub(" ", str(markup or ""))).split())
+def _one_line(text: object) -> str:
+    return " ".join(str(text or "").split())
+
+
+def _without_markup(markup: object) -> str:
+    return _one_line(html.unescape(_MARKUP.sub(" ", str(markup or ""))))
 
 
 class FeedSource(FileSource):
     kind = "feed"
     dates_are_optional = True
 
+    def __init__(self, declared: Declaration, folder: Path) -> None:
+        super().__init__(declared, folder)
+        self._parser = date_parser(declared)
+
     def read(self, found: Download, now: int, deadline: float) -> list[FeedItem]:
         found.encoding = self.encoding or _feed_encoding(found.file.read(), found.encoding)
-        return _items(found.text())
+        return _items(found.text(), self._parser)
 
     def count(self, public: list[FeedItem]) -> int:
         return len(public)

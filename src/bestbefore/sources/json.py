@@ -13,7 +13,7 @@ from bestbefore.core.download import Download
 from bestbefore.core.items import share_filled
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.sources.source import FileSource, group_name
+from bestbefore.sources.source import FileSource, date_parser, group_name
 
 Search = Callable[[Any], Any]
 
@@ -32,6 +32,8 @@ class JsonSource(FileSource):
         self._items_path = declared.given.get("items")
         self._items = declared.get("items", search)
         self._date = declared.get("date", search)
+        self._date_path = declared.given.get("date")
+        self._parser = date_parser(declared)
         self._group = declared.get("group_by", search)
         self.has_dates = self._date is not None
 
@@ -49,7 +51,34 @@ class JsonSource(FileSource):
         listed = self.items(document) if self._group else []
         if listed and self._group and all(self._group(item) is None for item in listed):
             raise FetchError(f"no item has what group_by names{_start_of(listed[0])}")
+        self._remark_on(document, found)
         return document
+
+    def _remark_on(self, document: Any, found: Download) -> None:
+        """Note what may hide the source's newest date: unread pages, or a `date` that has gone."""
+        from bestbefore.sources.pages import is_newest_first, sign_of_more
+
+        items = self.items(document)
+        if sign := sign_of_more(document, items, found.headers):
+            more = f"the answer was cut short or has more pages ({sign})"
+            found.remarks.warn(f"{more}; only this page is read")
+            dates = [date.value for date in self.dates(document)] if self._date else []
+            if not is_newest_first(dates, self._parser):
+                found.remarks.doubt = f"{more}, and newer items may be among the rest"
+        if items and self._date and not any(map(self._has_date_field, items)):
+            found.remarks.doubt = f"no item has the field that date = {self._date_path!r} names"
+
+    def _has_date_field(self, item: Any) -> bool:
+        """Return whether an item has the field, be it null: an empty date is the publisher's."""
+        assert self._date
+        if self._date(item) is not None:
+            return True
+        for name in str(self._date_path).split("."):
+            if not isinstance(item, dict) or name.strip('"') not in item:
+                return False
+            if (item := item[name.strip('"')]) is None:
+                break
+        return True
 
     def _is_error(self, document: Any) -> bool:
         """Return whether a document is an API's error message, though sent with status 200."""

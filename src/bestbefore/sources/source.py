@@ -14,7 +14,8 @@ from bestbefore.core.parts import REST
 from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_with
 from bestbefore.core.text import encoding_setting
 from bestbefore.dates.column import Dated, digest
-from bestbefore.dates.moments import to_ms
+from bestbefore.dates.moments import to_ms, zone
+from bestbefore.dates.parser import DateParser
 from bestbefore.errors import ConfigError, nearest
 
 if TYPE_CHECKING:
@@ -169,6 +170,12 @@ def check_part_names(declared: Declaration, parts: Mapping[str, object]) -> None
         for name in by_name.keys() - parts.keys() - {REST}:
             problem = f"there is no part {name!r}; {nearest(name, parts)}"
             raise declared.error("max_part_age", problem)
+
+
+def date_parser(declared: Declaration) -> DateParser:
+    """Return the parser for a seed's `timezone` and `date_format`."""
+    timezone = declared.get("timezone", lambda name: zone(valid.text(name)))
+    return DateParser(timezone or zone("UTC"), declared.get("date_format", valid.text))
 
 
 def group_name(value: object) -> str:

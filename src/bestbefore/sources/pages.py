@@ -1,0 +1,167 @@
+"""Recognising that a JSON answer is one page of several, or was cut short.
+
+Only the envelope around the items is looked at: an item may have a `next` or a `total` of its own.
+Field names are compared in lower case and without punctuation, so `has_more` is `hasMore`.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from bestbefore.dates.parser import AmbiguousDate, DateParser
+
+_ENVELOPE_DEPTH = 3  # objects within objects, as in meta.pagination.links.next
+_MOST_ENVELOPE_FIELDS = 50  # an object with more holds data
+_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_REL_NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?next[\s"]|next\b)""", re.IGNORECASE)
+_ADDRESS = re.compile(r"https?://|/|\S*\?\S*=")
+_PAGING_OBJECT = re.compile(r"pagin|pageinfo|cursor|links|^page$|^meta(data)?$", re.IGNORECASE)
+
+_MORE = re.compile(
+    r"has(more|next)(pages?|results|items)?|more(results|available)|exceededtransferlimit"
+    r"|(is)?truncated"
+)
+_NEXT = re.compile(
+    r"(odata)?next(page)?(url|uri|link|href|token|cursor|offset|marker)|nextpage|nextrecordsurl"
+    r"|continuation(token)?"
+)
+_PAGE = re.compile(r"(current)?page(number|num|no|index)?|number")
+_PAGES = re.compile(r"(total|nb|num|numberof)?pages|pagecount|lastpage")
+_TOTAL = re.compile(
+    r"total(count|results|items|records|elements|entries|hits|rows|features|size)"
+    r"|odatacount|numfound|numbermatched|nb?hits|hitcount"
+)
+_VAGUE_TOTAL = re.compile(r"total|count")  # may be a sum of money, unless paging is in sight
+_OFFSET = re.compile(r"offset|skip|start(at|index)?")
+_PAGE_SIZE = re.compile(r"limit|perpage|pagesize|maxresults")
+
+
+class _Field(NamedTuple):
+    parent: str  # the path of its object, with a closing dot; "" at the top
+    key: str
+    value: Any
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[\W_]", "", self.key.lower())
+
+    @property
+    def path(self) -> str:
+        return self.parent + self.key
+
+    @property
+    def is_about_paging(self) -> bool:
+        return any(_PAGING_OBJECT.search(name) for name in self.parent.split("."))
+
+    @property
+    def number(self) -> int | None:
+        return int(self.value) if re.fullmatch(r"\d{1,15}", _short(self.value)) else None
+
+
+def next_link(headers: Mapping[str, str]) -> str | None:
+    """Return the address of the next page in a Link header, as it is written there."""
+    links = _LINK.findall(headers.get("link", ""))
+    return next((url for url, parameters in links if _REL_NEXT.search(parameters)), None)
+
+
+def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]) -> str | None:
+    """Return what shows that there are more items, such as "page 1 of 3"; None if nothing does.
+
+    It never quotes an address or a cursor, which may hold a secret.
+    """
+    if next_link(headers):
+        return "its Link header names a next page"
+    fields = list(_envelope(document, {id(item) for item in items} - {id(document)}))
+    flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
+    if flags:  # they outrank a cursor, which some APIs send on the last page too
+        return next((f"`{flag.path}` is true" for flag in flags if flag.value), None)
+    # The longest list, because `items` may pick only some of the page's.
+    lengths = [len(field.value) for field in fields if isinstance(field.value, list)]
+    count = max([len(items), *lengths, len(document) if isinstance(document, list) else 0])
+    if not lengths and len(items) == 1 and items[0] is document:
+        return None  # one record, whose `pages` or `total_count` are its own
+    fields += [_Field("", name, value) for name, value in _paging_headers(headers).items()]
+    page, pages = _number(fields, _PAGE), _number(fields, _PAGES)
+    if page is not None and pages is not None:
+        page = max(page, 1)  # some count from 0
+        return f"page {page:,} of {pages:,}" if page < pages else None
+    if (total := _total(fields)) is not None and total >= count:
+        before = _number(fields, _OFFSET) or max((page or 1) - 1, 0) * (
+            _number(fields, _PAGE_SIZE) or count
+        )
+        # A total outranks a link: CKAN sends one even when it has given everything.
+        return f"it holds {count:,} of {total:,} items" if before + count < total else None
+    return next((f"`{f.path}` names a next page" for f in fields if _names_next_page(f)), None)
+
+
+def is_newest_first(dates: Sequence[object], parser: DateParser) -> bool:
+    """Return whether dates run from new to old: the first third is newer than the last third.
+
+    The order is unknown, and the answer False, if they are all the same.
+    """
+    stamps = [parser.read(date) for date in dates]
+    for order in (0, 1):  # day first, then month first
+        read = [stamp[order] if isinstance(stamp, AmbiguousDate) else stamp for stamp in stamps]
+        starts = [stamp.start for stamp in read if stamp is not None]
+        third = max(len(starts) // 3, 1)
+        head, tail = starts[:third], starts[-third:]
+        if starts and min(head) >= max(tail) and starts[0] > starts[-1]:
+            return True
+    return False
+
+
+def _envelope(value: Any, item_ids: set[int], parent: str = "") -> Iterator[_Field]:
+    """Yield the fields of the objects that are not items, the outermost first."""
+    if not parent and isinstance(value, list) and len(value) == 2 and isinstance(value[1], list):
+        yield _Field("", "items", value[1])  # the World Bank's [paging, items]
+        value, item_ids = value[0], set()
+    if not isinstance(value, dict) or id(value) in item_ids or len(value) > _MOST_ENVELOPE_FIELDS:
+        return
+    yield from (_Field(parent, key, inner) for key, inner in value.items())
+    if parent.count(".") < _ENVELOPE_DEPTH:
+        for key, inner in value.items():
+            yield from _envelope(inner, item_ids, f"{parent}{key}.")
+
+
+def _paging_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """Return headers such as X-Total-Count, under the names that fields would have."""
+    names = ("total-count", "total-pages", "page", "next-page")
+    return {name: headers[f"x-{name}"] for name in names if f"x-{name}" in headers}
+
+
+def _number(fields: Sequence[_Field], names: re.Pattern[str]) -> int | None:
+    numbers = (field.number for field in fields if names.fullmatch(field.name))
+    return next((number for number in numbers if number is not None), None)
+
+
+def _total(fields: Sequence[_Field]) -> int | None:
+    """Return how many items the source says that it has in all."""
+    if (total := _number(fields, _TOTAL)) is not None:
+        return total
+    beside_paging = {
+        f.parent
+        for f in fields
+        if f.is_about_paging or _PAGE_SIZE.fullmatch(f.name) or f.name in ("offset", "results")
+    }
+    vague = [f for f in fields if f.parent in beside_paging and _VAGUE_TOTAL.fullmatch(f.name)]
+    # Beside a next link, `count` is often that of this page alone.
+    if any(map(_names_next_page, fields)):
+        vague = [field for field in vague if field.name == "total"]
+    return max((field.number for field in vague if field.number is not None), default=None)
+
+
+def _names_next_page(field: _Field) -> bool:
+    if field.name == "links" and isinstance(field.value, list):  # OGC API, STAC
+        return any(isinstance(link, dict) and link.get("rel") == "next" for link in field.value)
+    if not field.value:
+        return False
+    if field.name in ("next", "after") and field.is_about_paging:
+        return True
+    if field.name == "next":
+        return _ADDRESS.match(_short(field.value)) is not None
+    return _NEXT.fullmatch(field.name) is not None
+
+
+def _short(value: Any) -> str:
+    """Return a text or a whole number as text; "" for anything else."""
+    return str(value) if type(value) in (str, int) else ""

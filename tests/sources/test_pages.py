@@ -1,0 +1,84 @@
+import json
+from io import BytesIO
+
+import pytest
+
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.download import Download
+from bestbefore.sources.json import JsonSource
+
+ROWS = [{"at": f"2026-04-0{day}", "next": "/other", "total_count": 99} for day in (1, 2, 3)]
+
+
+def remarks(document, headers=None, **settings):
+    source = JsonSource(Declaration("it", {"items": "rows", "date": "at"} | settings), None)
+    found = Download(BytesIO(json.dumps(document).encode()), headers=headers or {})
+    source.read(found, 0, 0)
+    return found.remarks
+
+
+@pytest.mark.parametrize(
+    ("envelope", "sign"),
+    [
+        ({"next": "https://example.org/?key=secret", "count": 3, "limit": 3}, "`next` names"),
+        ({"@odata.nextLink": "x"}, "`@odata.nextLink` names"),
+        ({"meta": {"next_cursor": "secret"}}, "`meta.next_cursor` names"),
+        ({"_links": {"next": {"href": "/2"}}}, "`_links.next` names"),
+        ({"links": [{"rel": "next", "href": "/2"}]}, "`links` names"),
+        ({"has_more": True}, "`has_more` is true"),
+        ({"properties": {"exceededTransferLimit": True}}, "exceededTransferLimit` is true"),
+        ({"page": 1, "pages": "323"}, "page 1 of 323"),
+        ({"page": {"number": 0, "totalPages": 2}}, "page 1 of 2"),
+        ({"total": 1200, "limit": 3}, "3 of 1,200"),
+        ({"totalResults": 4}, "3 of 4"),
+    ],
+)
+def test_more_pages_are_a_doubt_unless_the_newest_come_first(envelope, sign):
+    oldest_first = remarks(envelope | {"rows": ROWS})
+    newest_first = remarks(envelope | {"rows": ROWS[::-1]})
+    assert sign in oldest_first.doubt
+    assert "secret" not in repr(oldest_first)
+    assert sign in newest_first.warnings[0]
+    assert newest_first.doubt is None
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {},
+        {"next": None, "count": 3},
+        {"next": "2026-05-01"},
+        {"total": 1200},
+        {"has_more": False, "next_cursor": "abc"},
+        {"page": 3, "pages": 3, "total": 9},
+        {"offset": 6, "total": 9},
+        {"total": 3, "limit": 100, "_links": {"next": "/api?offset=100"}},
+    ],
+)
+def test_a_whole_answer_or_its_last_page_draws_no_remark(envelope):
+    for items in ("rows", "rows[:1]"):
+        found = remarks(envelope | {"rows": ROWS}, items=items)
+        assert (found.warnings, found.doubt) == ([], None)
+
+
+def test_paging_in_headers_or_before_the_items():
+    link = '</1>; rel="prev", </3>; rel="next"'
+    assert "Link header" in remarks(ROWS, {"link": link}, items=None).doubt
+    assert remarks(ROWS, {"link": '</1>; rel="prev"'}, items=None).doubt is None
+    assert "3 of 50" in remarks(ROWS, {"x-total-count": "50"}, items=None).doubt
+    assert "page 1 of 2" in remarks([{"page": 1, "pages": 2}, ROWS], items="[1]").doubt
+
+
+def test_a_date_field_that_has_gone_is_named_but_an_empty_one_is_not():
+    assert "date = 'at'" in remarks({"rows": [{"when": "2026-04-01"}]}).doubt
+    assert remarks({"rows": [{"at": None}, {}]}).doubt is None
+
+
+@pytest.mark.parametrize(("rows", "cause"), [(ROWS, "fetch"), (ROWS[::-1], "publisher")])
+def test_unread_pages_blame_no_publisher(declare, publisher, run, check, rows, cause):
+    publisher.routes["/"] = {"rows": rows, "has_more": True}
+    settings = ('items = "rows"', 'date = "at"', 'max_content_age = "3d"')
+    seed = declare(f'json = "{publisher.url}"', *settings)
+    run(seed)
+    assert (check(seed)["status"], check(seed)["cause"]) == ("STALE_CONTENT", cause)
+    assert "more pages" in str(check(seed))
