@@ -18,7 +18,7 @@ WHOLE = ""
 """The part to which dates belong where there are no parts."""
 
 _SIGNED_DATES = 1000  # the latest ones; a limit keeps memory flat
-_DEPARTED_ITEMS = 500  # remembered after they leave a feed, in case they return redated
+_DEPARTED_ITEMS = 1000  # identities, two for most items; kept in case they return redated
 
 
 class Dated(NamedTuple):
@@ -26,7 +26,7 @@ class Dated(NamedTuple):
 
     value: object
     part: str = WHOLE
-    item: str | None = None
+    item: str | tuple[str, ...] | None = None  # with several, any one of them identifies it
 
 
 class DateSummary(Struct, frozen=True, omit_defaults=True):
@@ -153,13 +153,14 @@ class Column:
         if len(self._orders) > 1:
             self._orders, self._example = {day_first: self._orders[day_first]}, value
 
-    def _first_date(self, item: str, stamp: Stamp, now: int) -> Stamp:
+    def _first_date(self, item: str | tuple[str, ...], stamp: Stamp, now: int) -> Stamp:
         """Return the earlier of an item's present date and its first, and remember the first."""
-        first = self._known.get(item, stamp)
+        names = (item,) if isinstance(item, str) else item
+        first = min((self._known[name] for name in names if name in self._known), default=stamp)
         if first.opens > now:
             first = stamp
         if first.opens <= now:
-            self._items[item] = first
+            self._items.update(dict.fromkeys(names, first))
         return min(first, stamp)
 
     def readings(

@@ -62,7 +62,7 @@ def feed_dates(items: Sequence[FeedItem]) -> list[Dated]:
     identities = [_identities(item) for item in items]
     copies = Counter(identity for own in identities for identity in own)
     return [
-        Dated(item["date"], item=" ".join(one for one in own if copies[one] == 1) or None)
+        Dated(item["date"], item=tuple(one for one in own if copies[one] == 1) or None)
         for item, own in zip(items, identities, strict=True)
     ]
 
@@ -75,12 +75,12 @@ def _identities(item: FeedItem) -> list[str]:
     """
     title, link, summary = item["title"], item["link"], item["summary"]
     keys: list[object] = []
-    # Stored digests may be of texts that lost whatever looked like markup.
-    for heading, text in ((title, summary), (_without_markup(title), _without_markup(summary))):
+    # A stored digest may be of a title that lost whatever looked like markup.
+    for heading in (title, _without_markup(title)):
         if item["id"]:
             keys.append((heading, item["id"]))
         if (title and link) or (not item["id"] and (title or link or summary)):
-            keys.append((heading, (link, text)))
+            keys.append((heading, (link, summary)))
     return list(dict.fromkeys(digest(repr(key)) for key in keys))
 
 
@@ -109,20 +109,16 @@ def _xml_items(text: str, parser: DateParser) -> list[FeedItem]:
 
 
 def _xml_item(entry: dict[str, Any], parser: DateParser) -> FeedItem:
-    summary_detail = entry.get("summary_detail") or next(iter(entry.get("content", ())), None)
+    title = entry.get("title")
+    if entry.get("title_detail", {}).get("type") != "text/plain":
+        title = _without_markup(title)
     return _item(
         entry.get("id"),
-        _xml_text(entry.get("title"), entry.get("title_detail")),
+        title,
         entry.get("link"),
-        _xml_text(entry.get("summary"), summary_detail),
+        entry.get("summary"),
         _first_readable([entry.get(field) for field in _DATE_FIELDS], parser),
     )
-
-
-def _xml_text(value: object, detail: dict[str, Any] | None) -> object:
-    """Return an element's text. It is HTML unless feedparser's `detail` says otherwise."""
-    is_plain = detail is not None and detail.get("type") == "text/plain"
-    return value if is_plain else _without_markup(value)
 
 
 def _first_readable(dates: list[Any], parser: DateParser) -> object:
@@ -143,9 +139,7 @@ def _json_items(text: str, parser: DateParser) -> list[FeedItem]:
             item.get("id"),
             item.get("title"),
             item.get("url") or item.get("external_url"),
-            item.get("summary")
-            or item.get("content_text")
-            or _without_markup(item.get("content_html")),
+            item.get("summary") or item.get("content_text") or item.get("content_html"),
             _first_readable([item.get("date_published"), item.get("date_modified")], parser),
         )
         for item in items
@@ -158,7 +152,7 @@ def _item(id: object, title: object, link: object, summary: object, date: object
         id=str(id or ""),
         title=_one_line(title),
         link=link if link.lower().startswith(("http://", "https://", "/")) else "",
-        summary=_one_line(summary),
+        summary=_without_markup(summary),  # publishers put HTML here, whatever type they declare
         date=_one_line(date) or None,
     )
 
