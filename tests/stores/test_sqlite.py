@@ -5,7 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from bestbefore import Seed, StoreError, open_store, read, run_seed
+from bestbefore import Seed, StoreError, health, open_store, read, run_seed
+from bestbefore.runner.forgetting import forget
+from bestbefore.stores.protocol import Append, Lease, Put, Unreadable
+from bestbefore.stores.sqlite import SqliteBackend
 
 COUNT_TO_20 = """
 import sys
@@ -38,3 +41,95 @@ def test_a_file_that_is_not_ours_is_refused_untouched(tmp_path, statement, messa
     with pytest.raises(StoreError, match=message):
         run_seed(Seed("it", fetch=lambda run: [1]), store=open_store(f"sqlite:///{path}"))
     assert path.read_bytes() == before
+
+
+PAGE_BYTES = 4096
+ROWS = [f"row {n}" for n in range(1500)]  # several overflow pages
+LEASE = Lease("seed-lock:test", "me", 10_000)
+
+
+def overwrite(path, pages, byte):
+    with path.open("r+b") as file:
+        for page in pages:
+            file.seek(page * PAGE_BYTES)
+            file.write(byte * PAGE_BYTES)
+
+
+def pages_with(path, text):
+    content = path.read_bytes()
+    pages = range(1, len(content) // PAGE_BYTES)
+    return [n for n in pages if text in content[n * PAGE_BYTES :][:PAGE_BYTES]]
+
+
+def refuse(run):
+    raise ValueError("the source is down")
+
+
+@pytest.mark.parametrize("byte", [b"\0", b"\xa5"])
+@pytest.mark.parametrize("first", ["run", "forget"])
+def test_any_damaged_page_is_noticed_and_mended(tmp_path, byte, first):
+    path, good = tmp_path / "it.db", Seed("it", fetch=lambda run: ROWS)
+    with open_store(f"sqlite:///{path}") as store:
+        run_seed(good, store=store)
+    sound = path.read_bytes()
+    for page in range(1, len(sound) // PAGE_BYTES):
+        path.write_bytes(sound)
+        overwrite(path, [page], byte)
+        with open_store(f"sqlite:///{path}") as store:
+            if first == "forget":
+                assert forget(good, None, store, 0)
+                assert read(good, store=store) is None
+            elif run_seed(Seed("it", fetch=refuse), store=store).outcome == "kept":
+                assert read(good, store=store) == ROWS
+            else:
+                assert health([good], store=store).checks["it"].status != "OK"
+            assert run_seed(good, store=store).outcome == "published"
+            assert health([good], store=store).checks["it"].status == "OK"
+            assert read(good, store=store) == ROWS
+
+
+def test_mending_keeps_every_readable_row_and_marks_the_others(tmp_path, caplog):
+    path = tmp_path / "it.db"
+    values = {f"key:{n:03}": b"value %03d." % n * 20 for n in range(200)}
+    entries = [b"entry %03d." % n * 20 for n in range(200)]
+    with closing(SqliteBackend(str(path))) as backend:
+        backend.acquire(LEASE, [], 1)
+        writes = [*(Put(*pair) for pair in values.items()), *(Append("a", e, 999) for e in entries)]
+        backend.write(LEASE, writes, 1)
+    for text in (b"value 050.", b"value 150.", b"entry 050.", b"entry 150."):
+        overwrite(path, pages_with(path, text), b"\xa5")
+    content = path.read_bytes()
+    expected = [value if value in content else Unreadable for value in values.values()]
+
+    def kinds(found):
+        return [value if isinstance(value, bytes) else type(value) for value in found]
+
+    with closing(SqliteBackend(str(path))) as mender, closing(SqliteBackend(str(path))) as other:
+        assert kinds(other.read(list(values), [], 1)[0]) == expected
+        assert kinds(mender.acquire(LEASE, list(values), 1)) == expected
+        found, sizes = other.read(list(values), ["key:050", "key:100"], 1)
+        assert (kinds(found), type(sizes[0]), sizes[1]) == (expected, Unreadable, 200)
+        assert other.entries("a", 999, 1) == [entry for entry in entries if entry in content]
+        assert other.write(LEASE, [Put("key:050", b"new")], 1)
+        assert mender.read(["key:050"], [], 1)[0] == [b"new"]
+    assert "key:050" in caplog.text
+    assert b"\xa5" * PAGE_BYTES in (tmp_path / "it.db.damaged").read_bytes()
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_processes_that_mend_one_file_lose_no_update(tmp_path):
+    path = tmp_path / "it.db"
+    with open_store(f"sqlite:///{path}") as store:
+        run_seed(Seed("large", fetch=lambda run: ROWS), store=store)
+    overwrite(path, pages_with(path, b"row 700"), b"\xa5")
+    script = COUNT_TO_20.replace(
+        "    done +=",
+        "    if done == 5: run_seed(Seed('large', fetch=lambda _: [1]), store=store)\n    done +=",
+    )
+    command = [sys.executable, "-c", script, f"sqlite:///{path}"]
+    writers = [subprocess.Popen(command) for _ in range(3)]
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    with open_store(f"sqlite:///{path}") as store:
+        assert (read(Seed("it"), store=store), read(Seed("large"), store=store)) == ([60], [1])

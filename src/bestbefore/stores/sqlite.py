@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, groupby
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -15,7 +15,21 @@ from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
 from bestbefore.errors import StoreError, StoreFull
 from bestbefore.stores.keys import LOCK_PREFIX
-from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Move, Put, Size, Value, Write
+from bestbefore.stores.protocol import (
+    Append,
+    Drop,
+    Keep,
+    Lease,
+    Move,
+    Put,
+    Size,
+    Unreadable,
+    Value,
+    Write,
+)
+from bestbefore.stores.sqlite_mending import LOST, is_damage, mend
+
+T = TypeVar("T")
 
 MEMORY = ":memory:"
 
@@ -39,7 +53,15 @@ _SELECT = f"""
     SELECT {{}} FROM json_each(:keys) AS wanted
     LEFT JOIN keys ON keys.key = wanted.value AND {_LIVE}"""
 _VALUES = _SELECT.format("CAST(keys.value AS BLOB)")
-_SIZES = _SELECT.format("json_group_array(coalesce(length(keys.value), 0))")
+_SIZES = _SELECT.format(  # null for a lost value; the length comes first, so no payload is read
+    f"""json_group_array(CASE WHEN length(keys.value) = {len(LOST)} AND keys.value = x'{LOST.hex()}'
+    THEN NULL ELSE coalesce(length(keys.value), 0) END)"""
+)
+_WAS_LOST = Unreadable("it was lost when the store's file was damaged; a good run replaces it")
+
+
+class _Damaged(StoreError):
+    """A page of a file that is known to be ours makes no sense."""
 
 
 class SqliteBackend:
@@ -59,25 +81,30 @@ class SqliteBackend:
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
     ) -> tuple[list[Value], list[Size]]:
         with self._transaction("DEFERRED", seconds) as db:
-            (sizes,) = self._select(db, _SIZES, sized) or ["[]"]
-            return self._select(db, _VALUES, keys), msgspec.json.decode(sizes)
+            found = _each_readable(self._values, db, keys), _each_readable(self._sizes, db, sized)
+            db.rollback()  # SQLite refuses to commit once it has met damage
+            return found
 
     def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
-        with self._transaction("DEFERRED", seconds) as db:
+        def select(db: sqlite3.Connection) -> list[bytes]:
             query = "SELECT value FROM entries WHERE key = ? ORDER BY position DESC LIMIT ?"
             return [value for (value,) in db.execute(query, (key, last))][::-1]
 
+        return self._mending("DEFERRED", select, seconds)
+
     def acquire(self, lease: Lease, keys: Sequence[str], seconds: float) -> list[Value] | None:
-        with self._transaction("IMMEDIATE", seconds) as db:
-            holder, *values = self._select(db, _VALUES, [lease.key, *keys])
+        def take(db: sqlite3.Connection) -> list[Value] | None:
+            holder, *values = self._values(db, [lease.key, *keys])
             if holder not in (None, lease.holder.encode()):
                 return None
             self._put(db, [Put(lease.key, lease.holder.encode(), lease.ms)])
             return values
 
+        return self._mending("IMMEDIATE", take, seconds)
+
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
-        with self._transaction("IMMEDIATE", seconds) as db:
-            if self._select(db, _VALUES, [lease.key]) != [lease.holder.encode()]:
+        def apply_all(db: sqlite3.Connection) -> bool:
+            if self._values(db, [lease.key]) != [lease.holder.encode()]:
                 return False
             for kind, alike in groupby(writes, type):
                 batch = list(alike)
@@ -88,9 +115,32 @@ class SqliteBackend:
                         self._apply(db, write)
             return True
 
+        return self._mending("IMMEDIATE", apply_all, seconds)
+
     def close(self) -> None:
         with self._lock:
             self._disconnect()
+
+    def _mending(self, mode: str, work: Callable[[sqlite3.Connection], T], seconds: float) -> T:
+        """Return the result of a transaction. If it meets damage, mend the file and repeat it."""
+        try:
+            with self._transaction(mode, seconds) as db:
+                return work(db)
+        except _Damaged:
+            try:
+                with self._lock:
+                    mend(self._path, _SCHEMA, seconds)
+            except (sqlite3.Error, OSError) as error:
+                raise StoreError(f"it is damaged, and could not be mended: {error}") from error
+        with self._transaction(mode, seconds) as db:
+            return work(db)
+
+    def _values(self, db: sqlite3.Connection, keys: Sequence[str]) -> list[Value]:
+        return [_WAS_LOST if value == LOST else value for value in self._select(db, _VALUES, keys)]
+
+    def _sizes(self, db: sqlite3.Connection, keys: Sequence[str]) -> list[Size]:
+        (sizes,) = self._select(db, _SIZES, keys) or ["[]"]
+        return [_WAS_LOST if size is None else size for size in msgspec.json.decode(sizes)]
 
     def _select(self, db: sqlite3.Connection, query: str, keys: Sequence[str]) -> list[Any]:
         arguments = {"keys": msgspec.json.encode(keys).decode(), "now": self._now()}
@@ -134,6 +184,7 @@ class SqliteBackend:
     @contextmanager
     def _transaction(self, mode: str, seconds: float) -> Iterator[sqlite3.Connection]:
         with self._lock:
+            is_ours = False
             try:
                 db = self._connect(seconds)
                 if seconds != self._busy_seconds:
@@ -143,10 +194,13 @@ class SqliteBackend:
                     db.execute(f"BEGIN {mode}")
                     if db.execute("PRAGMA user_version").fetchone() != (_FORMAT,):
                         self._check_format(db)
+                    is_ours = True
                     yield db
             except (sqlite3.Error, OSError) as error:
                 if self._path != MEMORY:
                     self._disconnect()
+                if is_ours and is_damage(error):
+                    raise _Damaged(str(error)) from error
                 code = getattr(error, "sqlite_errorcode", 0) & 0xFF
                 if code == sqlite3.SQLITE_FULL:
                     raise StoreFull(str(error)) from error
@@ -195,3 +249,19 @@ class SqliteBackend:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+
+
+def _each_readable(
+    select: Callable[[sqlite3.Connection, Sequence[str]], list[T]],
+    db: sqlite3.Connection,
+    keys: Sequence[str],
+) -> list[T | Unreadable]:
+    """Return what `select` gives for each key, and Unreadable for those on damaged pages."""
+    try:
+        return [*select(db, keys)]
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+        if len(keys) == 1:
+            return [Unreadable(f"the store's file is damaged ({error}); a run mends it")]
+    return [found for key in keys for found in _each_readable(select, db, [key])]
