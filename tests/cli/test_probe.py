@@ -1,6 +1,7 @@
 import json
 import sqlite3
 import sys
+import tomllib
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -33,6 +34,7 @@ def weekly(late):
 def test_every_real_table(probe, row):
     found = probe(shared(f"tables/{row['file']}"))
     assert (found["kind"], found["newestItemAt"]) == ("table", end_of(row["newest"]))
+    assert found["doubts"] == []
 
 
 @pytest.mark.parametrize("row", manifest("feeds"))
@@ -64,6 +66,7 @@ def test_the_recorded_responses(probe, file, items, date, newest):
     found = probe(shared(f"samples/{file}"))
     assert (found["items"], found["date"]) == (items, date)
     assert found["newestItemAt"] // 1000 == newest // 1000
+    assert found["doubts"] == []
 
 
 @pytest.mark.parametrize(
@@ -203,3 +206,106 @@ def test_a_probe_reads_a_table_at_the_time_that_it_is_given(tmp_path):
     (tmp_path / "it.csv").write_text("Date,Value\n" + "".join(f"{at},1\n" for at in times))
     probe = Probe(Secrets({}), None, tmp_path, to_ms(NOW))
     assert probe.look(str(tmp_path / "it.csv"), None, {}).newest == to_ms(times[1])
+
+
+def dated(days, name="date"):
+    return [{name: day} for day in days]
+
+
+@pytest.mark.parametrize(
+    ("document", "says", "flags"),
+    [
+        ({"updated": "2026-05-04T08:00Z", "rows": [1, 2]}, "whole document", "--date updated"),
+        ({"set": {"timestamp": 1777593600, "rows": [1, 2]}}, "whole document", "--no-date"),
+        ([{"id": n, "at": "2026-05-04T08:00Z"} for n in range(5)], "every item", "--date at"),
+        ([{"runtime": n} for n in (1990, 2010, 2004)], "numbers", "--no-date"),
+        (dated(["1947-01-01", "1948-01-01"]), "no usable date", "--no-date"),
+        (
+            [{"date": day, "replies": dated(["2026-04-20"])} for day in DAYS],
+            "--items @ --date date gives 2026-03-30",
+            "--items @ --date date",
+        ),
+        (
+            [{"order_date": day, "ship_date": day.replace("-03-", "-04-")} for day in DAYS],
+            "--date ship_date gives 2026-04-30",
+            "--date ship_date",
+        ),
+        (
+            {"archive": dated(DAYS[:20]), "latest": dated(DAYS[27:])},
+            "--items latest --date date gives 2026-03-30",
+            "--items latest",
+        ),
+    ],
+    ids=range(8),
+)
+def test_add_asks_for_a_flag_instead_of_guessing(cli, probe, tmp_path, document, says, flags):
+    (tmp_path / "it.json").write_text(json.dumps(document))
+    assert says in probe("it.json")["doubts"][0]
+    assert "Unsure" in cli("probe", "it.json").out
+    assert cli("add", "it.json").code == 2
+    assert not (tmp_path / "bestbefore.toml").exists()
+    assert cli("add", "it.json", *flags.split()).code == cli("run", "--strict").code == 0
+    assert ("\ndate =" in (tmp_path / "bestbefore.toml").read_text()) == (flags != "--no-date")
+
+
+@pytest.mark.parametrize(
+    ("document", "warnings"),
+    [
+        ({"updated": "2026-05-04T08:00Z", "rows": dated(DAYS)}, 0),
+        ([{"created_at": day, "updated_at": "2026-05-04"} for day in DAYS], 0),
+        ([{"date": day, "time": f"{day}T10:00Z"} for day in DAYS], 0),
+        ([{"t": 1777593600 + n} for n in range(5)], 0),
+        ([{"year": year} for year in (2023, 2024, 2025)], 0),
+        ([{"time": "2026-05-04T08:00Z"}], 0),
+        ({"base": "EUR", "date": "2026-05-04", "rates": {"USD": 1.1}}, 1),
+    ],
+    ids=range(7),
+)
+def test_a_clear_document_draws_no_question(probe, tmp_path, document, warnings):
+    (tmp_path / "it.json").write_text(json.dumps(document))
+    found = probe("it.json")
+    assert (found["doubts"], len(found["warnings"])) == ([], warnings)
+
+
+@pytest.mark.parametrize(
+    ("body", "name"),
+    [
+        (b'{"at": "2026-05-01"}\r\n{"at": "2026-05-02"}\r\n', "JSON Lines"),
+        (b"BEGIN:VCALENDAR\nDTSTART:20260501\nEND:VCALENDAR\n", "ICS"),
+        (b'<?xml version="1.0"?><rates><day>2026-05-01</day></rates>', "XML that is no feed"),
+        (b'<?xml version="1.0"?>\n<svg></svg>', "SVG"),
+        (b"%PDF-1.7\n1 0 obj\n", "PDF"),
+        (
+            b"We are sorry, but the service is closed today.\nIt will be back as soon as we can.",
+            "prose",
+        ),
+    ],
+    ids=range(6),
+)
+def test_another_format_is_refused_by_name(cli, tmp_path, body, name):
+    (tmp_path / "it.txt").write_bytes(body)
+    result = cli("add", "it.txt")
+    assert (result.code, name in result.err) == (1, True)
+
+
+EVENTS = [f"{day}T10:{n * n % 60:02}Z" for n, day in enumerate(DAYS)]
+
+
+@pytest.mark.parametrize(
+    ("name", "document", "guards"),
+    [
+        ("rates", dated(DAYS), "shrink older undated"),
+        ("rates", dated(DAYS[:19]), "older undated"),
+        ("quakes", dated(EVENTS), "older undated"),
+        ("quakes", dated(["2026-01-01T00:00Z", *EVENTS]), "shrink older undated"),
+        ("active", dated(DAYS), "undated"),
+        ("ports", [{"id": n} for n in range(20)], "shrink"),
+        ("ports", [{"id": 1}], ""),
+    ],
+    ids=range(7),
+)
+def test_add_writes_the_guards_that_suit_the_source(cli, tmp_path, name, document, guards):
+    (tmp_path / f"{name}.json").write_text(json.dumps(document))
+    assert cli("add", f"{name}.json").code == 0
+    seed = tomllib.loads((tmp_path / "bestbefore.toml").read_text())["seeds"][name]
+    assert list(seed.get("reject", {})) == guards.split()

@@ -17,6 +17,7 @@ from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.errors import ConfigError, Unusable, nearest
 from bestbefore.probe.budgets import budgets_for
 from bestbefore.probe.credentials import Credentials
+from bestbefore.probe.guards import reject_for
 from bestbefore.runtime.logs import redact
 
 _PLAIN_WORDS = re.compile(r"(www|api|feeds?|rss|atom|index|data|v?\d+|xml|json|csv|com|org|net)")
@@ -51,10 +52,15 @@ def add(
             raise Unusable("it has no records, so there is nothing to go by")
         describe(finding)
         say()
+        if finding.doubts:
+            raise ConfigError(
+                f"nothing was added, as it would be a guess. {' '.join(finding.doubts)}"
+            )
         budgets, note = budgets_for(finding)
+        guards = {"reject": reject} if (reject := reject_for(finding)) else {}
         credentials = Credentials(name, os.environ)
         table = budgets | credentials.out_of(finding.kind, finding.settings)
-        table = {setting: table[setting] for setting in (*finding.settings, *budgets)}
+        table = {setting: table[setting] for setting in (*finding.settings, *budgets)} | guards
         table[finding.kind] = _from_folder(table[finding.kind], path.absolute().parent)
         wanted = credentials.wanted
 

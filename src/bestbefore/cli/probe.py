@@ -18,14 +18,15 @@ from bestbefore.loading import load_config
 from bestbefore.probe import Finding, Probe
 from bestbefore.probe.budgets import budgets_for, suggestion
 from bestbefore.probe.credentials import Credentials
-from bestbefore.runtime.logs import one_line
+from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets
 
 _BARS, _CHART_COLUMNS = "▁▂▃▄▅▆▇█", 60
+_GROUP = "The source's settings"
 
 
 def _flag(help: str, *names: str) -> Parameter:
-    return Parameter(name=names or None, help=help, group="The source's settings")
+    return Parameter(name=names or None, help=help, group=_GROUP)
 
 
 @Parameter(name="*")
@@ -36,6 +37,9 @@ class Settings:
     kind: Annotated[Literal["feed", "json", "table", "sql", "command"] | None, _flag("")] = None
     items: Annotated[str | None, _flag("JMESPath to the items.")] = None
     date: Annotated[list[str] | None, _flag("A field or column; repeat to join columns.")] = None
+    no_date: Annotated[
+        bool, Parameter(help="It has no date: judge it by changes.", negative=(), group=_GROUP)
+    ] = False
     value: Annotated[str | None, _flag("The column without which a row does not count.")] = None
     layout: Annotated[Literal["long", "wide", "grid"] | None, _flag("")] = None
     sheet: Annotated[str | None, _flag("A name or a position.")] = None
@@ -51,7 +55,10 @@ class Settings:
 
     def given(self) -> dict[str, Any]:
         """Return the options that were given, as the settings of a seed's table."""
-        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "kind"}
+        given = {f.name: getattr(self, f.name) for f in fields(self)}
+        del given["kind"], given["no_date"]
+        if self.no_date and (self.date or self.layout or self.value):
+            raise ConfigError("--no-date cannot go with --date, --layout or --value")
         given["date"] = self.date[0] if self.date and len(self.date) == 1 else self.date
         where = _pairs("--where", self.where, "=")
         given["where"] = {name: v if len(v) > 1 else v[0] for name, v in where.items()}
@@ -84,7 +91,8 @@ def look(source: str, settings: Settings, common: Common) -> Finding:
     given, folder = settings.given(), common.config.absolute().parent
     Credentials("source", os.environ).out_of("place", given | {"place": place})  # to hide them
     try:
-        return Probe(Secrets(os.environ), mirror, folder, _now()).look(place, settings.kind, given)
+        prober = Probe(Secrets(os.environ), mirror, folder, _now(), undated=settings.no_date)
+        return prober.look(place, settings.kind, given)
     except ConfigError as error:
         raise ConfigError(error.problem, setting=error.setting) from None
     except FetchError as error:
@@ -116,6 +124,8 @@ def probe(
         "items": finding.settings.get("items"),
         "date": finding.settings.get("date"),
         "suggestion": budget and str(budget),
+        "doubts": [redact(doubt) for doubt in finding.doubts],
+        "warnings": [redact(warning) for warning in finding.warnings],
     }
     print_json(msgspec.json.encode(document))
 
@@ -140,6 +150,10 @@ def describe(finding: Finding) -> None:
     budgets, why = budgets_for(finding)
     line("Budget", ", ".join(f'{name} = "{value}"' for name, value in budgets.items()))
     line("", why, "dim")
+    for warning in finding.warnings:
+        line("Warning", warning, "yellow")
+    for doubt in finding.doubts:  # whole, however long, since it names the candidates
+        say(f"{'Unsure':10}{' '.join(redact(doubt).split())}", "yellow")
 
 
 def _aged(moment: int | None) -> str:

@@ -1,7 +1,10 @@
 """Working out what a source is, and how to read it. This is the only place that guesses."""
 
 import math
-from dataclasses import dataclass, field
+import shlex
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,11 +12,12 @@ from urllib.parse import urljoin
 
 from bestbefore.config.seeds import SOURCES, SeedReader
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
+from bestbefore.core.download import Download, Remarks
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column
-from bestbefore.errors import FetchError
+from bestbefore.dates.moments import DAY, iso
+from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, tables
 from bestbefore.probe.fields import Guess, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
@@ -24,6 +28,7 @@ from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
 
 _MAX_ROWS_TO_KEEP = 100_000  # past it, `add` writes keep_data = false
+_SAME_DATE_MS = DAY  # candidates closer than this may be one date, with and without its time
 
 
 @dataclass
@@ -32,6 +37,7 @@ class Finding:
 
     `settings` is the seed's table, without budgets. `releases` are the latest distinct dates,
     oldest first. `others` pairs each other candidate for `date` with the newest date it gives.
+    `doubts` are sentences that ask for a flag; `warnings` are sentences that ask for nothing.
     """
 
     kind: str
@@ -44,12 +50,20 @@ class Finding:
     unit: str | None = None  # what its newest date stands for
     releases: list[int] = field(default_factory=list)
     others: list[tuple[Any, int | None]] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Probe:
-    """Looks at sources. `folder` is where a command runs, and `now` is in epoch ms."""
+    """Looks at sources. `folder` is where a command runs, and `now` is in epoch ms.
 
-    def __init__(self, secrets: Secrets, mirror: str | None, folder: Path, now: int) -> None:
+    With `undated`, no date is looked for.
+    """
+
+    def __init__(
+        self, secrets: Secrets, mirror: str | None, folder: Path, now: int, *, undated: bool = False
+    ) -> None:
+        self._undated = undated
         self._secrets = secrets
         self._reader = SeedReader(Path(), secrets, mirror)
         self._folder = folder
@@ -86,14 +100,17 @@ class Probe:
         def data(source: Source) -> Any:
             assert isinstance(source, FileSource)
             found.file.seek(0)
+            found.remarks = deepcopy(of_download)
             return source.read(found, self._now, math.inf)
 
-        guess = Guess({})
+        guess, of_download = Guess({}), found.remarks
+        if kind == "feed" and self._undated:
+            raise ConfigError("a feed is always read with its dates; leave out --no-date")
         if kind == "json":
             guess = documents.guess(data(self._declare(kind, {kind: place})[1]), given)
         elif kind == "table":
             guess = tables.guess(found, given)
-        return self._refine(kind, {kind: place}, guess, given, data)
+        return self._refine(kind, {kind: place}, guess, given, data, lambda: found.remarks)
 
     def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
         def data(source: Source) -> Any:
@@ -111,17 +128,34 @@ class Probe:
         return self._refine(kind, {kind: place}, guess, given, data)
 
     def _refine(
-        self, kind: str, place: dict[str, Any], guess: Guess, given: dict[str, Any], data: Any
+        self,
+        kind: str,
+        place: dict[str, Any],
+        guess: Guess,
+        given: dict[str, Any],
+        data: Any,
+        remarks: Callable[[], Remarks] = Remarks,
     ) -> Finding:
         """Return the finding for a guess, improved by trying its alternatives on the data.
 
-        `data` is a function that returns the data as a given source reads it.
+        `data` is a function that returns the data as a given source reads it, and `remarks` one
+        that returns what the reader last noticed.
         """
+        if self._undated:
+            guess = Guess(
+                {n: v for n, v in guess.settings.items() if n in ("items", "sheet", "ignore")}
+            )
 
         def measure(**changes: Any) -> Finding:
-            return self._measure(kind, place | guess.settings | given | changes, data)
+            found = self._measure(kind, place | guess.settings | given | changes, data)
+            found.warnings += _sentences(remarks())
+            return found
 
         finding = measure()
+        doubts, warnings = list(guess.doubts), []
+        if isinstance(guess, documents.DocumentGuess):
+            doubts += _disagreements(finding, guess.rivals, measure)
+            warnings = guess.warnings
         changes: dict[str, Any] = {}
         if finding.records < _MAX_ROWS_TO_KEEP:  # each try reads the whole table again
             for value in guess.other_values:
@@ -141,6 +175,11 @@ class Probe:
             finding.others.append((date, measure(**changes, date=date).newest))
         if kind == "table" and finding.records > _MAX_ROWS_TO_KEEP:
             finding.settings["keep_data"] = False
+        if finding.records and finding.newest is None and "date" in guess.settings.keys() - given:
+            date = guess.settings["date"]
+            doubts.append(f"{date} gives no usable date; give another --date, or --no-date.")
+        finding.doubts = doubts
+        finding.warnings += warnings
         return finding
 
     def _measure(self, kind: str, settings: dict[str, Any], read: Any) -> Finding:
@@ -164,6 +203,42 @@ class Probe:
         (seed,) = self._reader.read({"probe": {s: table[s] for s in table if s != "group_by"}})
         folder = self._folder if kind == "command" else Path()
         return seed, SOURCES[kind](Declaration("probe", table), folder)
+
+
+def _sentences(remarks: Remarks) -> list[str]:
+    if remarks.doubt is None:
+        return remarks.warnings
+    return [*remarks.warnings, f"The newest date here may not be the publisher's: {remarks.doubt}."]
+
+
+def _disagreements(
+    finding: Finding, rivals: list[dict[str, str]], measure: Callable[..., Finding]
+) -> list[str]:
+    """Return a doubt that lists the candidates, if any rival gives another newest date."""
+    if any("items" in rival for rival in rivals):  # the whole document needs a name to be chosen
+        finding = replace(finding, settings={"items": "@"} | finding.settings)
+    choices = []
+    for rival in rivals:
+        try:
+            other = measure(**rival)
+        except (ConfigError, FetchError) as error:
+            choices.append(f"{_flags(finding.settings | rival)} cannot be read ({error})")
+            continue
+        if other.newest and abs(other.newest - (finding.newest or 0)) > _SAME_DATE_MS:
+            choices.append(_choice(other))
+    if not choices:
+        return []
+    return [f"Several dates are as likely; choose one: {'; '.join([_choice(finding), *choices])}."]
+
+
+def _choice(finding: Finding) -> str:
+    newest = iso(finding.newest) if finding.newest else "no usable date"
+    return f"{_flags(finding.settings)} gives {newest}"
+
+
+def _flags(settings: dict[str, Any]) -> str:
+    names = [name for name in ("items", "date") if name in settings]
+    return " ".join(f"--{name} {shlex.quote(settings[name])}" for name in names)
 
 
 def _is_database(place: str) -> bool:

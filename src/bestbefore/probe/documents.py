@@ -3,35 +3,66 @@
 import json
 import math
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 from bestbefore.probe.fields import Guess, best_first, date_score, name_score
 from bestbefore.sources.json import search
+from bestbefore.sources.values import as_cell, is_gap
 
 _TIMESTAMP_NAMES = {"timestamp", "time", "ts"}
 _WITHIN_A_YEAR = ("month", "period", "quarter")
 _MAX_DEPTH, _SAMPLED_ITEMS, _MAX_LISTS = 6, 200, 300  # to stay quick on a huge document
+_LIKE_STRENGTH = 0.85  # of the best score; `updated` beside `created` falls below it
+_NAMED_AS_CONTENT = name_score("published")
+_MOST_RIVALS = 4  # each is tried on the whole document
+_STAMP_NAME = re.compile(r"updat|modif|chang|refresh|sync|buil[dt]|creat|time|^ts$", re.IGNORECASE)
+_CLOCK_TIME = re.compile(r"\d\d:\d\d|^\d{10}")
+_NUMBER = re.compile(r"\d+(\.\d+)?(e\+?\d+)?")
+_EPOCH_OR_DIGITS_OF_A_DAY = re.compile(r"(9|1\d|20)\d{8}(\d{3})*(\.\d+)?|(19|20)\d\d[01]\d{1,9}")
+_YEAR_NAME = re.compile(r"year|yr|jahr|a[ñn]+[oé]|^(date|time|period|time_?period)$", re.IGNORECASE)
+
+
+@dataclass
+class DocumentGuess(Guess):
+    """`rivals` are other `items` and `date` that are as likely: a doubt, if their dates differ."""
+
+    rivals: list[dict[str, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Candidate(NamedTuple):
+    """A list that may hold the items. `scores` has the `date_score` of each field."""
+
+    strength: float
+    path: str
+    items: list[Any]
+    scores: dict[str, float]
+    is_object: bool  # it is no list, but one object taken for the only item
 
 
 def guess(document: Any, given: dict[str, Any]) -> Guess:
     """Return `items` and `date` for the list that has the best dates and the most items."""
     if "items" in given:
         found = search(given["items"])(document)
-        lists = [(given["items"], found if isinstance(found, list) else [found])]
+        lists = [(given["items"], found)]
     else:
-        lists = [*islice(_lists(document, "", 0), _MAX_LISTS), ("", [document])]
+        lists = [*islice(_lists(document, "", 0), _MAX_LISTS)]
+        if not (lists and isinstance(document, list)):
+            lists.append(("", document))
     options = []
-    for path, items in lists:
-        scores = _date_scores(
-            path, items[:: max(len(items) // _SAMPLED_ITEMS, 1)], given.get("date")
-        )
+    for path, value in lists:
+        items = value if isinstance(value, list) else [value]
+        scores = _date_scores(path, _sample(items), given.get("date"))
         best = max([0, *scores.values()])
         size_bonus = math.log10(len(items) + 1) * (2 if best else 0.01)
-        options.append((best + size_bonus, path, items, scores))
-    _, path, items, scores = max(options, key=lambda option: option[0])
+        options.append(_Candidate(best + size_bonus, path, items, scores, items is not value))
+    options.sort(key=lambda option: -option.strength)
+    _, path, items, scores, is_object = options[0]
 
     settings: dict[str, Any] = {"items": path} if path else {}
     if not path and isinstance(document, dict) and "date" not in given:
@@ -48,9 +79,67 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
         stamps = [name for name, score in _date_scores("", [document], None).items() if score < 0]
         return Guess(settings | ({"ignore": stamps} if stamps else {}))
     items_with_values = None
-    if "items" not in given and all(isinstance(item, dict) and "value" in item for item in items):
+    have_values = all(isinstance(item, dict) and "value" in item for item in items)
+    if have_values and not (is_object or "items" in given):
         items_with_values = f"{path.removesuffix('[]')}[?value != null && value != '.']"
-    return Guess(settings | {"date": dates[0]}, dates[1:], items_with_values=items_with_values)
+    found = DocumentGuess(settings | {"date": dates[0]}, dates[1:], [], items_with_values)
+    found.rivals = list(islice(_rivals(options, dates), _MOST_RIVALS))
+    if "date" not in given:
+        _question_date(found, options[0], dates[0])
+    return found
+
+
+def _sample(items: list[Any]) -> list[Any]:
+    return items[:: max(len(items) // _SAMPLED_ITEMS, 1)]
+
+
+def _rivals(options: list[_Candidate], dates: list[str]) -> Iterator[dict[str, str]]:
+    """Yield the settings for other fields of the first list, and other lists, that are as good."""
+    chosen, *others = options
+    least = _LIKE_STRENGTH * chosen.scores[dates[0]]
+    for date in dates[1:]:
+        is_deeper = date.count(".") > dates[0].count(".")  # so of something that the item refers to
+        if chosen.scores[date] >= least and not is_deeper:
+            yield {"date": date}
+    for other in others:
+        for date in best_first(other.scores)[:1]:
+            if other.path and len(other.items) > 1 and other.scores[date] >= least:
+                yield {"items": other.path, "date": date}
+
+
+def _question_date(found: DocumentGuess, chosen: _Candidate, date: str) -> None:
+    """Add a doubt or a warning if the date may be a mere number, or the document's own stamp."""
+    values = [as_cell(search(date)(item)) for item in _sample(chosen.items)]
+    values = [value for value in values if not is_gap(value)]
+    name = (re.findall(r"\w+", date) or re.findall(r"\w+", chosen.path) or [""])[-1]
+    if not values or chosen.path.startswith("keys("):
+        return
+    ways = f"give --date {shlex.quote(date)} to use it, another --date, or --no-date"
+    if _are_mere_numbers(name, values):
+        found.doubts.append(
+            f"{date} holds numbers, such as {values[0]}, that may be no dates; {ways}."
+        )
+        return
+    is_one_of_a_list = len(chosen.items) == 1 and not chosen.is_object
+    if len(set(values)) > 1 or is_one_of_a_list:
+        return
+    where = (
+        "is one date for the whole document" if chosen.is_object else "is the same in every item"
+    )
+    stamp = f"{date} {where}, so it may say when the answer was made, not how old its content is"
+    is_named_as_content = name_score(name) == _NAMED_AS_CONTENT
+    if not is_named_as_content and (_STAMP_NAME.search(name) or _CLOCK_TIME.search(values[0])):
+        found.doubts.append(f"{stamp}; {ways}.")
+    else:
+        found.warnings.append(f"{stamp}.")
+
+
+def _are_mere_numbers(name: str, values: list[str]) -> bool:
+    """Return whether the values are numbers, and no epochs, days or years that are named so."""
+    if not all(map(_NUMBER.fullmatch, values)):
+        return False
+    times = [value for value in values if _EPOCH_OR_DIGITS_OF_A_DAY.fullmatch(value)]
+    return len(times) < len(values) / 2 and not _YEAR_NAME.search(name)
 
 
 def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]:

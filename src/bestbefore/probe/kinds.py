@@ -3,12 +3,24 @@
 import re
 from html.parser import HTMLParser
 
-from bestbefore.core.documents import is_html
+from bestbefore.core.documents import glimpse, is_html
 from bestbefore.core.download import Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json")
+_OTHER_FORMATS = {
+    "an iCalendar (ICS) file": r"\s*BEGIN:VCALENDAR",
+    "a vCard file": r"\s*BEGIN:VCARD",
+    "a PDF file": r"\s*%PDF-",
+    "an RTF document": r"\{\\rtf",
+    "JSON Lines": r"\s*(\{[^\n]*\}[ \r]*\n\s*\{|\[[^\[\n]*\][ \r]*\n\s*\[)",
+    "an SVG image": r"\s*(<[?!][^>]*>\s*){0,9}<svg\b",
+}
+_SAMPLED_LINES = 500
+_WORDS_OF_A_SENTENCE = 6
+# A tab, a bar, a run of spaces, a mark without a space after it, or a leading figure or quote.
+_SIGN_OF_CELLS = re.compile(r'[\t|]|\S   |[,;](?!\s|$|\d{3}\b)|^[\d"]')
 
 
 def kind_of(found: Download) -> str:
@@ -16,12 +28,43 @@ def kind_of(found: Download) -> str:
     start = _start(found)
     if start.startswith("SQLite format 3"):
         raise FetchError('it is a database; give sqlite:///PATH and --query "select …"')
+    for name, pattern in _OTHER_FORMATS.items():
+        if re.match(pattern, start):
+            raise _refusal(name)
     if is_html(start):
         return "page"
     if re.match(r"\s*(```json|(//.*\s*)?\{|\[\s*[\[\]{\"\d-])", start):
         is_feed = re.search(r'"version"\s*:\s*"https?:\\?/\\?/jsonfeed', start)
         return "feed" if is_feed else "json"
-    return "feed" if re.match(r"\s*<|[^<]{0,2000}<(\?xml|rss|feed)\b", start) else "table"
+    if re.match(r"\s*<|[^<]{0,2000}<(\?xml|rss|feed)\b", start):
+        root = re.search(r"<([A-Za-z_][\w.:-]{0,60})", start)
+        if root and not re.search(r"<(\w+:)?(rss|feed|rdf|channel)\b", start, re.IGNORECASE):
+            raise _refusal(f"XML that is no feed (it starts with <{root[1]}>)")
+        return "feed"
+    if _is_prose(start):
+        raise FetchError(f"it is prose, and no table, feed or JSON{glimpse(start)}")
+    return "table"
+
+
+def _refusal(name: str) -> FetchError:
+    return FetchError(
+        f"it is {name}, which bestbefore does not read; give a feed, JSON or a table,"
+        " or a command that prints JSON (--kind command)"
+    )
+
+
+def _is_prose(text: str) -> bool:
+    """Return whether most lines are sentences, and hardly any is divided into cells."""
+    lines = [line.strip() for line in text.splitlines()[:_SAMPLED_LINES] if line.strip()]
+    for mark in ",;":
+        counts = {line.count(mark) for line in lines}
+        if len(lines) > 1 and len(counts) == 1 and counts != {0} and lines[0][-1] not in ".!?":
+            return False  # cells with a space after each mark
+    undivided = [line for line in lines if not _SIGN_OF_CELLS.search(line)]
+    sentences = [
+        line for line in undivided if sum(map(str.isalpha, line.split())) >= _WORDS_OF_A_SENTENCE
+    ]
+    return len(undivided) >= 0.9 * len(lines) and len(sentences) > len(lines) / 2
 
 
 def feed_link(found: Download) -> str:
