@@ -221,7 +221,7 @@ def dated(days, name="date"):
         ([{"runtime": n} for n in (1990, 2010, 2004)], "numbers", "--no-date"),
         (dated(["1947-01-01", "1948-01-01"]), "no usable date", "--no-date"),
         (
-            [{"date": day, "replies": dated(["2026-04-20"])} for day in DAYS],
+            [{"date": day, "replies": dated([day.replace("-03-", "-04-")])} for day in DAYS],
             "--items @ --date date gives 2026-03-30",
             "--items @ --date date",
         ),

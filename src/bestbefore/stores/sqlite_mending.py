@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ LOST = b"\0lost to damage"
 """Stands in for a value that was lost, so that it is not taken for absent."""
 
 _SELDOM_WRITTEN = (HOLDS_KEY, MUTES_KEY)  # a mark would draw a warning from every read for months
-_LARGEST_INTEGER = 2**63 - 1
+_PAST_ALL_ROWIDS = 2**62
 _MOST_MISSES = 2000  # numbers tried to get past damage: several times the rows of a page
 
 Position = tuple[Any, ...]
@@ -54,7 +55,9 @@ def mend(path: str, schema: Sequence[str], seconds: float) -> None:
         for statement in schema:
             fresh.execute(statement)
         fresh.backup(target, pages=1, progress=after_step)
-    losses = f"lost: {', '.join(lost)}; see {path}.damaged" if lost else "nothing was lost"
+    losses = (
+        f"see {path}.damaged for what was lost: {', '.join(lost)}" if lost else "nothing was lost"
+    )
     log.warning("%s was damaged, and is rebuilt from its readable rows; %s", path, losses)
 
 
@@ -80,7 +83,7 @@ def _copy_keys(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> list[s
     """Return the lost keys. The index and the table each name rows that the other cannot."""
     indexed, is_index_whole = _positions(damaged, "keys", "key, rowid", [("", 0), (b"", 0)])
     names = {rowid: key for key, rowid in indexed}
-    starts = [(rowid,) for rowid in (0, _LARGEST_INTEGER, *names)]
+    starts = [(rowid,) for rowid in (0, _PAST_ALL_ROWIDS, *names)]
     rowids, is_table_whole = _positions(damaged, "keys", "rowid", starts)
     lost = [] if is_index_whole or is_table_whole else ["keys whose names cannot be read"]
     for rowid in sorted(names.keys() | {rowid for (rowid,) in rowids}):
@@ -103,8 +106,10 @@ def _copy_entries(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> boo
         for kind in ("runs", "advances", "changes"):  # to reach lists between two damaged pages
             starts.append((key.replace(":run:", f":{kind}:", 1), 0))
     positions, is_whole = _positions(damaged, "entries", "key, position", starts)
-    for position in sorted(positions, key=str):
-        if row := _row(damaged, "SELECT * FROM entries WHERE key = ? AND position = ?", position):
+    for position in positions:
+        # A row that divides two pages is reached through either of them.
+        rows = (_nearest(damaged, "entries", "key, position", position, s, "*") for s in (1, -1))
+        if row := next(filter(None, rows), None):
             fresh.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", row)
         else:
             is_whole = False
@@ -118,26 +123,35 @@ def _positions(
 
     It walks both ways from each start, a row at a time. The last column is a number.
     """
-    found: set[Position] = set()
+    found: dict[int, set[Position]] = {1: set(), -1: set()}  # by direction
     is_whole = True
-    for start in starts:
-        for step, beyond, order in ((1, ">", "ASC"), (-1, "<", "DESC")):
-            query = (
-                f"SELECT {columns} FROM {table}"
-                f" WHERE ({columns}) {beyond} ({', '.join('?' * len(start))})"
-                f" ORDER BY {columns.replace(',', f' {order},')} {order} LIMIT 1"
-            )
-            at, misses_left = start, 0
-            while (row := _row(db, query, at)) != () and row not in found:
-                if row:
-                    found.add(row)
-                    at, misses_left = row, _MOST_MISSES
-                    continue
-                is_whole = False
-                if not misses_left or not isinstance(at[-1], int):
+    for start, step in product(starts, found):
+        at, misses_left = start, 0
+        while isinstance(at[-1], int):
+            at = (*at[:-1], at[-1] + step)
+            row = _nearest(db, table, columns, at, step, columns)
+            if row is None:
+                is_whole, misses_left = False, misses_left - 1
+                if misses_left < 0:
                     break
-                at, misses_left = (*at[:-1], at[-1] + step), misses_left - 1
-    return found, is_whole
+            elif row and row not in found[step]:
+                found[step].add(row)
+                at, misses_left = row, _MOST_MISSES
+            else:
+                break
+    return found[1] | found[-1], is_whole
+
+
+def _nearest(
+    db: sqlite3.Connection, table: str, columns: str, at: Position, step: int, wanted: str
+) -> Position | None:
+    """Return what is `wanted` of the first row from `at` on, in the direction of `step`."""
+    reaches, order = (">=", "ASC") if step > 0 else ("<=", "DESC")
+    query = (
+        f"SELECT {wanted} FROM {table} WHERE ({columns}) {reaches} ({', '.join('?' * len(at))})"
+        f" ORDER BY {columns.replace(',', f' {order},')} {order} LIMIT 1"
+    )
+    return _row(db, query, at)
 
 
 def _row(db: sqlite3.Connection, query: str, arguments: Position) -> Position | None:
