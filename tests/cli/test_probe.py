@@ -1,4 +1,5 @@
 import json
+import random
 import sqlite3
 import sys
 import tomllib
@@ -275,12 +276,16 @@ def test_a_clear_document_draws_no_question(probe, tmp_path, document, warnings)
         (b'<?xml version="1.0"?><rates><day>2026-05-01</day></rates>', "XML that is no feed"),
         (b'<?xml version="1.0"?>\n<svg></svg>', "SVG"),
         (b"%PDF-1.7\n1 0 obj\n", "PDF"),
+        (b"PAR1\x15\x04" + bytes(range(256)) + b"PAR1", "Parquet"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "PNG"),
+        (b"name: rates\nitems:\n  - at: 2026-05-01\n    value: 1\n", "YAML"),
+        (random.Random(1).randbytes(5000), "binary"),
         (
             b"We are sorry, but the service is closed today.\nIt will be back as soon as we can.",
             "prose",
         ),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_another_format_is_refused_by_name(cli, tmp_path, body, name):
     (tmp_path / "it.txt").write_bytes(body)
