@@ -55,8 +55,9 @@ def look(tmp_path):
         WHOLE + "2026-0",
         WHOLE + "20",
         "id,day\n1,2026-01-05\n2,2026-01-06\n3,2026",
+        "a,b,c,d\nx,..,1,2\ny,..,3,4\nz (new),5,6",
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_cut_table_is_refused(content):
     with pytest.raises(FetchError, match="cut short"):
@@ -104,8 +105,9 @@ def test_footers_short_rows_and_odd_cells_are_fine(content):
         ("We are down for repairs, sorry.\nPlease try again in an hour, or call us.\n", "prose"),
         ("<rows>\n<row>1,2</row>\n</rows>", "XML"),
         ("[[1,2],\n[3,4]]", "JSON"),
+        ("# Rain\n\n```\na,1\nb,2\n```\n", "Markdown"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_other_formats_are_refused_by_name(content, name):
     with pytest.raises(FetchError, match=f"{name}.*not a table"):
@@ -147,8 +149,10 @@ def test_a_row_with_an_unreadable_date_is_named_and_a_footnote_is_not():
         ("period,v\n2024/ 7- 9.,1\n10-12.,2\n2025/ 1- 3.,3\n4- 6.,4\n7- 9.,5\n", "2025-09-30"),
         ("period,v\n2024 Q4,1\n2025 Q1,3\nQ2,4\n", "2025-06-30"),
         ("when,v\nDec 2024,1\nJan 2025,3\nFeb,4\n", "2025-02-28"),
+        ("period,v\n2025 Q2,1\n2025 Q1,1\nQ4,3\n2024 Q3,4\n", "2025-06-30"),
+        ("Made,2026-03-01,2026-03-01\ngeo,2023,2024\nx,1,2\n", "2024-12-31"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_layouts_that_invite_a_wrong_date(look, content, newest):
     assert look(content).newest == (newest and end_of(newest))

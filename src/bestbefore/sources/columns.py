@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bestbefore.core import declaration as valid
+from bestbefore.dates.moments import DAY
 from bestbefore.dates.months import month_in
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 from bestbefore.sources.values import as_integer, cell
 
@@ -65,6 +68,7 @@ class DateColumns:
     positions: list[int]
     headings: Sequence[str] = ()
     _above: str = ""  # a year is often written only beside its first month
+    _previous: str = ""  # the date of the row above
     _has_month_numbers: bool = False  # as in `2024/ 1.`, above `2.`
 
     def text(self, row: Row) -> str:
@@ -74,7 +78,9 @@ class DateColumns:
             if is_day_number(text):
                 moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
                 return moment.isoformat().removesuffix("T00:00:00")
-            return self._with_year(text)
+            text = self._with_year(text)
+            self._previous = text or self._previous
+            return text
         pieces = [as_integer(cell(row, position)) for position in self.positions]
         if not all(pieces[1:]):
             return ""
@@ -99,7 +105,8 @@ class DateColumns:
         if found := _YEAR_LAST.fullmatch(text):
             self._above, self._has_month_numbers = found[1], False
         elif self._above and text:
-            if period := self._part_of_year(text):
+            period = self._part_of_year(text)
+            if period and (self._previous == self._above or _are_near(self._previous, period)):
                 return period
             self._above = ""
         return text
@@ -111,6 +118,14 @@ class DateColumns:
         if self._has_month_numbers and (found := _MONTH_NUMBER.fullmatch(text)):
             return f"{self._above}-{found[1]}"
         return _month_range(self._above, text)
+
+
+def _are_near(text: str, other: str) -> bool:
+    """Return whether two periods are within half a year. `Q4` below `2025 Q1` is not of 2025."""
+    first, second = map(DateParser().read, (text, other))
+    if isinstance(first, Stamp) and isinstance(second, Stamp):
+        return abs(first.end - second.end) <= 185 * DAY
+    return False
 
 
 def _month_range(year: str, text: str) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from bestbefore.core.documents import glimpse
 from bestbefore.errors import FetchError
 from bestbefore.sources.columns import Row
+from bestbefore.sources.values import filled_cells
 
 LAST_ROWS = 500  # to see past an error page or a stack trace, back to the data
 
@@ -91,6 +92,8 @@ def _is_start_of_row(last: Row, before: list[Row]) -> bool:
         firsts = (row[0] for row in before)
         is_number = last[0].isdecimal() and before[-1][0].isdecimal()
         return is_number or any(first.startswith(last[0]) for first in firsts)
+    if filled_cells(last) > 2:  # more than a note and its label
+        return True
     return any(_outline(row).startswith(_outline(last)) for row in before[1:])
 
 

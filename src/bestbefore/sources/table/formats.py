@@ -23,6 +23,7 @@ _OPENINGS = {
     r'(\[\s*)?\{\s*["}]|\[\s*(\[|\]\s*$|"|-?\d[\d.]*\s*,)': "JSON",
     r"<\?xml|<[A-Za-z][\w:.-]*[ >].{0,2000}?(</\w|/>)": "XML",
     r"BEGIN:VCALENDAR": "an iCalendar file",
+    r"#{1,3} [^\n]*\n\s*\n.*?\n```": "Markdown",
     r"#!/": "a script",
 }
 _LINE_FORMATS = {
@@ -70,13 +71,14 @@ def _text_format(text: str) -> str | None:
     if not lines or any(_are_rows(*pair) for pair in pairwise(lines)):
         return None
     for name, pattern in _LINE_FORMATS.items():
-        fitting = sum(bool(pattern.match(line)) for line in lines)
-        if pattern.match(lines[0]) and fitting > max(len(lines) / 2, 1):
+        fitting = [line for line in lines if pattern.match(line)]
+        others = [line for line in lines if line[0] not in " ]" and not pattern.match(line)]
+        if pattern.match(lines[0]) and len(fitting) > max(len(others), 1):
             return name
     wordy = [line for line in lines if len(re.findall(r"[^\W\d]{2} [^\W\d]", line)) >= 2]
     sentences = [line for line in wordy if _SENTENCE_END.search(line)]
     has_heading = len(lines) > 1 and re.fullmatch(r'"?\w+"?|(\w+, ?)+\w+', lines[0].strip())
-    if 2 * len(wordy) >= len(lines) and 4 * len(sentences) >= len(lines) and not has_heading:
+    if 2 * len(wordy) >= len(lines) and 8 * len(sentences) >= len(lines) and not has_heading:
         return "prose"
     return None
 

@@ -151,6 +151,8 @@ def wide_layout(head: list[Row], parser: DateParser) -> Layout:
     A row of months or quarters beside a row of years makes one header with it.
     """
     rows = [period_headings(row, parser) for row in head[:50]]
+    if any(len(set(periods.values())) > 1 for periods in rows):
+        rows = [{} if _is_one_stamp(periods, parser) else periods for periods in rows]
     most = max(map(len, rows))
     if not most:
         raise SheetMismatch('no row has periods for headings, as layout = "wide" needs')
@@ -166,6 +168,12 @@ def wide_layout(head: list[Row], parser: DateParser) -> Layout:
         periods = spread_periods(rows[at], headings, below)
     details = any(match_key(row[0]) not in _TOTALS and any(row[1:]) for row in head[at + 1 :])
     return Layout(at + 1, headings, periods=periods, has_details=details)
+
+
+def _is_one_stamp(periods: dict[int, str], parser: DateParser) -> bool:
+    """Return whether a row only repeats one day, as that of the release does for each column."""
+    texts = set(periods.values())
+    return len(texts) == 1 and parser.unit_of(texts.pop()) in ("day", "instant")
 
 
 def grid_layout(head: list[Row], parser: DateParser) -> Layout:
