@@ -314,3 +314,10 @@ def test_add_writes_the_guards_that_suit_the_source(cli, tmp_path, name, documen
     assert cli("add", f"{name}.json").code == 0
     seed = tomllib.loads((tmp_path / "bestbefore.toml").read_text())["seeds"][name]
     assert list(seed.get("reject", {})) == guards.split()
+
+
+def test_more_pages_are_told_of_and_do_not_stop_add(cli, probe, publisher):
+    publisher.routes["/"] = {"next": f"{publisher.url}/?page=2", "results": dated(DAYS)}
+    assert "more pages" in " ".join(probe(publisher.url)["warnings"])
+    added = cli("add", publisher.url)
+    assert (added.code, "more pages" in " ".join(added.out.split())) == (0, True)
