@@ -80,7 +80,13 @@ def nearest(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     names = {name.lower(): name for name in known}
-    if close := get_close_matches(word.lower(), names, n=1, cutoff=0.5):
+    typed = word.lower()
+    close = (
+        get_close_matches(typed, names, n=1, cutoff=0.72)  # lower, and `html` suggests `ttl`
+        or [name for name in names if sorted(name) == sorted(typed)]
+        or [name for name in names if len(typed) > 3 and typed in name]
+    )
+    if len(close) == 1:
         return f"did you mean {names[close[0]]!r}?"
     listed = sorted(names.values())
     return f"known: {', '.join(listed[:40]) or 'none'}{', …' if len(listed) > 40 else ''}"

@@ -57,11 +57,12 @@ class Report:
         return bool(self.checks) and all(c.status == "REDIS_PARTIAL" for c in self.checks.values())
 
     def worst_first(self) -> list[tuple[str, Check]]:
-        """Return (name, check) for each seed: by severity, then by status, then by name."""
+        """Return (name, check) for each seed: by severity, status, oldest content, then name."""
 
-        def order(entry: tuple[str, Check]) -> tuple[int, int, str]:
+        def order(entry: tuple[str, Check]) -> tuple[int, int, int, str]:
             name, check = entry
-            return -RANK[check.severity], STATUSES.index(check.status), name.lower()
+            age_min = check.content_age_min or 0
+            return -RANK[check.severity], STATUSES.index(check.status), -age_min, name.lower()
 
         return sorted(self.checks.items(), key=order)
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from bestbefore.alerts.senders import senders_of
 from bestbefore.config.file import stamp_of
-from bestbefore.core.words import counted
+from bestbefore.core.words import counted, sentence
 from bestbefore.dates.moments import Clock, to_ms
 from bestbefore.errors import ConfigError
 from bestbefore.loading import Config, load_config
@@ -64,6 +64,8 @@ class ServerState:
             log.info("reloading %s: %s in %s", new.path, counted(len(new.seeds), "seed"), new.store)
             self._adopt(new)
         except ConfigError as error:
-            self.note("The configuration", f"{describe(error)}. The one before stays in force.")
+            self.note(
+                "The configuration", f"{sentence(describe(error))} The one before stays in force."
+            )
         else:
             self.note("The configuration", None)

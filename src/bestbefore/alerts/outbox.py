@@ -59,7 +59,8 @@ def undelivered(store: Store, targets: Sequence[Target]) -> list[str]:
     messages = messages_in(value)
     waiting = Counter(message.target for message in messages)
     return [
-        f"{m.error}; {counted(waiting[m.target], 'message')} waiting, after {m.tries} tries"
+        f"{m.error}; {counted(waiting[m.target], 'message')} waiting,"
+        f" after {counted(m.tries, 'try', 'tries')}"
         for m in messages
         if m.error and any(target.id == m.target for target in targets)
     ]

@@ -18,7 +18,7 @@ RECENT_RELEASES = 101  # a hundred gaps, enough for a 98th percentile
 
 _TWO_WEEKENDS_MS = 15 * DAY
 _STALL_FACTOR = 4  # a gap of this many times the 90th percentile is an outage, not the rhythm
-_CALENDARS = ("ECB", "NYSE", "US", "GB")
+_CALENDARS = ("ECB", "NYSE", "US", "GB-ENG")
 
 
 def suggest_budget(

@@ -95,7 +95,7 @@ def _published(
         dates = {part: memory.readings[part][0].at(now) for part in memory.dated_parts}
         answer = Fetched(None, records=previous.meta.record_count if previous.meta else None)
     elif answer.dates:
-        dates = answer.dates.readings(memory.readings, memory.day_first)
+        dates = answer.dates.readings(memory.readings, memory.day_first, memory.releases)
         memory = _remembered(seed, memory, answer.dates, dates)
     else:
         dates, memory = {}, replace(memory, dated_parts=[])

@@ -8,9 +8,14 @@ from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR
 _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"), (1, "millisecond"))
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: int, noun: str, plural: str = "") -> str:
     """Return a number with its noun: `1 day`, `1,200 records`."""
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
+
+
+def sentence(text: str) -> str:
+    """Return text with a full stop, unless it already ends as a sentence does."""
+    return text if text.endswith((".", "?", "!", "…")) else f"{text}."
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
@@ -68,3 +73,15 @@ def briefly(age_min: int) -> str:
     """Return an age in minutes as `11d`: the same as `roughly`, where room is short."""
     number, _, unit = roughly(age_min).partition(" ")
     return f"{number}{'mo' if unit.startswith('mo') else unit[0]}" if age_min else "<1m"
+
+
+def briefly_both(age_min: int, budget_min: int) -> tuple[str, str]:
+    """Return an age and its budget as `briefly` does; in a finer unit if they would look equal."""
+    words = briefly(age_min), briefly(budget_min)
+    if words[0] != words[1] or age_min == budget_min:
+        return words
+    for size, unit in ((DAY, "d"), (HOUR, "h")):
+        age, budget = age_min * MINUTE // size, budget_min * MINUTE // size
+        if age != budget:
+            return f"{age}{unit}", f"{budget}{unit}"
+    return f"{'over' if age_min > budget_min else 'under'} {words[0]}", words[1]

@@ -1,7 +1,7 @@
 """All the dates of one fetch, read in a single pass and in memory that does not grow with them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import deepcopy
 from hashlib import blake2b
 from heapq import nlargest
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.dates.moments import DAY
+from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
 from bestbefore.dates.stamp import Stamp, Unit
 from bestbefore.errors import ConfigError
 
@@ -18,6 +19,7 @@ WHOLE = ""
 """The part to which dates belong where there are no parts."""
 
 _SIGNED_DATES = 1000  # the latest ones; a limit keeps memory flat
+_QUOTED_CHARS = 60  # of a value in a warning
 _DEPARTED_ITEMS = 1000  # identities, two for most items; kept in case they return redated
 
 
@@ -58,6 +60,7 @@ class _Tally:
         self.unit: Unit | None = None  # of the label
         self.day_end: int | None = None
         self.dates: set[tuple[int, int]] = set()
+        self.first_dates: dict[str, Stamp] = {}  # by item
         self.usable = self.future = 0
 
     def add(self, stamp: Stamp, now: int) -> None:
@@ -78,24 +81,49 @@ class _Tally:
         if stamp.unit == "day" and stamp.end > now:
             self.day_end = max(stamp.end, self.day_end or 0)
 
-    def summary(self, known: Iterable[DateSummary], now: int) -> DateSummary:
+    def summary(self, known: list[DateSummary], now: int) -> DateSummary:
         """Return the summary; an earlier one from `known`, if its latest dates are unchanged.
 
-        So a frozen file does not seem to advance as its future dates come to pass.
+        So a frozen file does not seem to advance as its future dates come to pass, nor when
+        the same date is written more or less exactly.
         """
         latest = nlargest(_SIGNED_DATES, self.dates)
 
         def signature_since(since: int | None) -> str:
             return digest(repr([date for date in latest if date[0] >= (since or 0)]))
 
+        def unchanged(earlier: DateSummary) -> DateSummary:
+            frozen = earlier.at(now)
+            oldest = frozen.newest and min(self.oldest or frozen.newest, frozen.newest)
+            return replace(frozen, oldest=oldest)
+
         for earlier in known:
             ran_ahead = (earlier.newest or 0) > (self.newest or 0)  # the clock that read it did
             if earlier.signature == signature_since(earlier.label) and not ran_ahead:
-                frozen = earlier.at(now)
-                oldest = frozen.newest and min(self.oldest or frozen.newest, frozen.newest)
-                return replace(frozen, oldest=oldest)
-        label = self.label or None
+                return unchanged(earlier)
+        for earlier in known:
+            if self._widens(earlier.at(now)):
+                return unchanged(earlier)
+        label = known[0].label if known and self._narrows(known[0]) else self.label or None
         return DateSummary(self.newest, self.oldest, label, self.day_end, signature_since(label))
+
+    def _widens(self, earlier: DateSummary) -> bool:
+        """Return whether it seems newer only by a longer period: `2026` for `2026-01-05`."""
+        return self.label <= (earlier.label or 0) and (self.newest or 0) > (earlier.newest or 0)
+
+    def _narrows(self, earlier: DateSummary) -> bool:
+        """Return whether a date within the earlier period replaces it: `2025-12-31` for `2025`."""
+        if not (earlier.label and earlier.newest and self.newest):
+            return False
+        is_within = earlier.label < self.label and self.newest <= earlier.newest
+        if not is_within or earlier.day_end or self.newest < earlier.newest - DAY:
+            return False
+        return not any(start <= earlier.label and end >= self.label for start, end in self.dates)
+
+    def repeats(self, earlier: DateSummary, releases: Collection[int]) -> bool:
+        """Return whether its latest date was among those of an earlier answer."""
+        was_held = self.label in releases and (earlier.oldest or 0) <= (self.newest or 0)
+        return self.label == earlier.label or (was_held and self.label < (earlier.label or 0))
 
 
 class Column:
@@ -118,10 +146,11 @@ class Column:
         self._now = now
         self._known = first_dates or {}
         self._fetched_at = fetched_at or {}
-        self._items: dict[str, Stamp] = {}
         # One set of tallies for each order that is still possible; None until order matters.
         self._orders: dict[bool | None, dict[str, _Tally]] = {None: defaultdict(_Tally)}
         self._example: object = None
+        self._unreadable: str | None = None  # the first such value
+        self._unknown_zone: str | None = None
         self._unusable: Counter[str] = Counter()
         self.day_first: bool | None = None
 
@@ -132,13 +161,19 @@ class Column:
             stamp = self._parser.read(value)
             if isinstance(stamp, AmbiguousDate):
                 self._narrow_orders(stamp, value)
-            elif stamp is None:
-                self._unusable["missing" if value in (None, "") else "unreadable"] += 1
+            if stamp is not None:
+                self._unknown_zone = self._unknown_zone or self._parser.unknown_zone(value)
+            elif value in (None, ""):
+                self._unusable["missing"] += 1
+            else:
+                self._unusable["unreadable"] += 1
+                self._unreadable = self._unreadable or str(value)[:_QUOTED_CHARS]
             for day_first, tallies in self._orders.items():
                 tally = tallies[part]
                 read = stamp[not day_first] if isinstance(stamp, AmbiguousDate) else stamp
                 if read is not None:
-                    tally.add(read if item is None else self._first_date(item, read, now), now)
+                    first = read if item is None else self._first_date(tally, item, read, now)
+                    tally.add(first, now)
 
     def _narrow_orders(self, ambiguous: AmbiguousDate, value: object) -> None:
         """Drop the order of day and month that this date rules out, if it rules one out."""
@@ -149,31 +184,39 @@ class Column:
             return
         day_first = ambiguous.month_first is None
         if day_first not in self._orders:
-            raise _needs_format(f"{value!r} and {self._example!r} put day and month in two orders")
+            raise self._needs_format(
+                f"{value!r} and {self._example!r} put day and month in two orders"
+            )
         if len(self._orders) > 1:
             self._orders, self._example = {day_first: self._orders[day_first]}, value
 
-    def _first_date(self, item: str | tuple[str, ...], stamp: Stamp, now: int) -> Stamp:
+    def _first_date(
+        self, tally: _Tally, item: str | tuple[str, ...], stamp: Stamp, now: int
+    ) -> Stamp:
         """Return the earlier of an item's present date and its first, and remember the first."""
         names = (item,) if isinstance(item, str) else item
         first = min((self._known[name] for name in names if name in self._known), default=stamp)
         if first.opens > now:
             first = stamp
         if first.opens <= now:
-            self._items.update(dict.fromkeys(names, first))
-        return min(first, stamp)
+            tally.first_dates.update(dict.fromkeys(names, first))
+        return first if first.end <= stamp.end else stamp
 
     def readings(
-        self, known: Mapping[str, list[DateSummary]], day_first_before: bool | None = None
+        self,
+        known: Mapping[str, list[DateSummary]],
+        day_first_before: bool | None = None,
+        releases: Collection[int] = (),
     ) -> dict[str, DateSummary]:
         """Return each part's summary, given its earlier ones, and set `day_first`.
 
         Where the dates fit both orders of day and month, `day_first_before` decides. Without it,
-        raise ConfigError if the order makes a difference.
+        raise ConfigError if the order makes a difference. Raise it too if the source seems to have
+        changed its order; `releases`, the starts of its earlier dates in epoch ms, help to tell.
         """
         found = {
             order: {
-                part: tally.summary(known.get(part, ()), self._fetched_at.get(part, self._now))
+                part: tally.summary(known.get(part, []), self._fetched_at.get(part, self._now))
                 for part, tally in tallies.items()
             }
             for order, tallies in self._orders.items()
@@ -182,13 +225,54 @@ class Column:
         if len(found) == 1 and None not in found:
             (self.day_first,) = found
         elif len(found) > 1 and day_first_before is None and found[True] != found[False]:
-            raise _needs_format(f"dates such as {self._example!r} could be day- or month-first")
+            raise self._needs_format(
+                f"dates such as {self._example!r} could be day- or month-first"
+            )
+        if day_first_before is not None and self._has_flipped(day_first_before, known, releases):
+            was = "day" if day_first_before else "month"
+            raise self._needs_format(
+                f"the {was} used to come first, but in {self._example!r} it seems not to"
+            )
         return found.get(self.day_first) or next(iter(found.values()))
+
+    def _has_flipped(
+        self, day_first: bool, known: Mapping[str, list[DateSummary]], releases: Collection[int]
+    ) -> bool:
+        """Return whether this order is ruled out, or finds news where the other finds old dates."""
+        if (swapped := self._orders.get(not day_first)) is None:
+            return False
+        if day_first not in self._orders:
+            return True
+        return any(
+            tally.label > (known[part][0].label or 0)
+            and swapped[part].repeats(known[part][0], releases)
+            for part, tally in self._orders[day_first].items()
+            if known.get(part)
+        )
+
+    def _needs_format(self, problem: str) -> ConfigError:
+        day_first, month_first = formats_for(str(self._example))
+        return ConfigError(
+            f'{problem}; set date_format = "{day_first}" or "{month_first}", as the source has it'
+        )
 
     def first_dates(self) -> dict[str, Stamp]:
         """Return the first date of each item of this fetch, and of some that have left it."""
-        departed = (pair for pair in self._known.items() if pair[0] not in self._items)
-        return dict(nlargest(_DEPARTED_ITEMS, departed, key=lambda pair: pair[1])) | self._items
+        items = {item: at for tally in self._tallies() for item, at in tally.first_dates.items()}
+        departed = (pair for pair in self._known.items() if pair[0] not in items)
+        return dict(nlargest(_DEPARTED_ITEMS, departed, key=lambda pair: pair[1])) | items
+
+    def warnings(self) -> list[str]:
+        """Return a sentence for each reason to doubt what was read."""
+        found = []
+        if self._unknown_zone:
+            found.append(
+                f"The time zone {self._unknown_zone.upper()!r} is unknown, so its dates were read"
+                f" in {self._parser.zone}; set `timezone` if that is wrong."
+            )
+        if self._unreadable and not self.usable():
+            found.append(f"No date is usable: values such as {self._unreadable!r} are unreadable.")
+        return found
 
     def latest(self, number: int) -> list[int]:
         """Return the starts of the last `number` distinct past dates: epoch ms, oldest first."""
@@ -232,9 +316,3 @@ def digest(content: str | bytes) -> str:
     """Return a hash of 20 hex digits. Digests are stored, so this must never change."""
     raw = content.encode(errors="replace") if isinstance(content, str) else content
     return blake2b(raw, digest_size=10).hexdigest()
-
-
-def _needs_format(problem: str) -> ConfigError:
-    return ConfigError(
-        f'{problem}; set date_format = "%d/%m/%Y" or "%m/%d/%Y", as the source has it'
-    )

@@ -1,48 +1,67 @@
 """The time of day and the zone within a written date."""
 
 import re
-from datetime import time, timedelta, timezone
+from datetime import datetime, time, timedelta, timezone, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo
 
-# Only names with one meaning in feeds. Any other counts as the seed's own zone.
+# What a name means in feeds, unless the seed's own zone uses it.
 _ZONE_NAMES_BY_HOURS = {
     -10: "hst",
     -9: "akst",
     -8: "pst akdt",
     -7: "mst pdt",
     -6: "cst mdt",
-    -5: "est cdt",
-    -4: "edt",
-    -3: "brt adt",
+    -5: "est cdt cot pet",
+    -4: "edt clt vet bot",
+    -3.5: "nst",
+    -3: "brt adt art uyt clst",
+    -2.5: "ndt",
+    -2: "brst",
     0: "z ut utc gmt wet",
-    1: "bst cet mez west wat",
-    2: "cest mesz eet sast cat",
-    3: "eest msk eat trt idt",
-    5: "pkt",
+    1: "bst cet met mez west wat",
+    2: "cest cedt mest metdst mesz eet sast cat",
+    3: "eest eedt msk eat trt idt",
+    3.5: "irst",
+    4: "gst msd azt",
+    4.5: "aft",
+    5: "pkt uzt",
     5.5: "ist",  # also Israel's and Ireland's; India's is the reading that makes nothing fresher
     5.75: "npt",
+    6.5: "mmt",
     7: "wib ict",
     8: "hkt sgt awst myt pht wita",
-    9: "jst kst",
+    9: "jst kst wit",
     9.5: "acst",
     10: "aest",
+    10.5: "acdt",
     11: "aedt",
     12: "nzst",
     13: "nzdt",
 }
 _ZONE_HOURS = {name: h for h, names in _ZONE_NAMES_BY_HOURS.items() for name in names.split()}
+_ZONES_WITH_SUMMER_TIME = {
+    "et": "America/New_York",
+    "ct": "America/Chicago",
+    "mt": "America/Denver",
+    "pt": "America/Los_Angeles",
+    "aet": "Australia/Sydney",
+    "nzt": "Pacific/Auckland",
+}
+_LARGEST_OFFSET = timedelta(hours=14)
 _DAYTIME = re.compile(
     r"""(?<![\d:])(?P<hour>\d\d?)
     (?: [:h](?P<minute>\d\d) (?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? | (?=\ ?[ap]m\b) )
-    (?:\ ?(?P<half>[ap])\.?m\b\.?)?
-    (?:\ ?(?P<name>z|utc?|gmt|uhr|msk|wib|wita|mes?z|[a-z]{1,3}t)(?![^\W\d]))?
+    (?:\ ?(?P<half>[ap])(?:\.\ ?)?m\b\.?)?
+    (?:\ ?(?P<name>z|utc?|gmt|uhr|ms[kd]|metdst|wib|wita|mes?z|[a-z]{1,3}t)(?![^\W\d]))?
     (?:\ ?(?P<sign>[+−-])(?P<hours>\d\d?)(?::?(?P<minutes>\d\d))?(?!\d))?
-    (?:\ ?(?:\([^)]*\)|\[[^\]]*\]|[a-z]{3,4}$))?""",
+    (?:\ ?(?P<note>\([^)]*\)|\[[^\]]*\]|[a-z]{3,4}$))?""",
     re.VERBOSE,
 )
 _NOT_ZONES = frozenset(("oct", "okt", "out", "ott", "set", "sept", "sat", "mrt", "aout"))
 
 
-def split_daytime(text: str) -> tuple[str, time | None]:
+def split_daytime(text: str, own_zone: tzinfo) -> tuple[str, time | None]:
     """Return a lower-case date without its time of day, and that time if it has one.
 
     Raise ValueError for a time such as 25:61.
@@ -55,15 +74,44 @@ def split_daytime(text: str) -> tuple[str, time | None]:
         hour = hour % 12 + (12 if found["half"] == "p" else 0)
     second = 59 if found["second"] == "60" else found["second"]  # a leap second
     microsecond = int((found["fraction"] or "")[:6].ljust(6, "0"))
-    daytime = time(hour, int(found["minute"] or 0), int(second or 0), microsecond, _zone(found))
+    zone = _zone(found, own_zone)
+    daytime = time(hour, int(found["minute"] or 0), int(second or 0), microsecond, zone)
     end = found.start("name") if found["name"] in _NOT_ZONES else found.end()
     return f"{text[: found.start()]} {text[end:]}", daytime
 
 
-def _zone(found: re.Match[str]) -> timezone | None:
+def unknown_zone(text: str, own_zone: tzinfo) -> str | None:
+    """Return the name that a lower-case date gives for its zone, if we do not know that name."""
+    found = _DAYTIME.search(text)
+    return _zone_name(found) if found and _zone(found, own_zone) is None else None
+
+
+def _zone(found: re.Match[str], own_zone: tzinfo) -> tzinfo | None:
     """Return the zone that an offset or a known abbreviation gives, or None."""
     if found["sign"]:
         offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
+        if offset > _LARGEST_OFFSET:
+            raise ValueError("a range of times, such as 14:00-16:00")
         return timezone(offset if found["sign"] == "+" else -offset)
-    hours = _ZONE_HOURS.get(found["name"])
+    name = _zone_name(found) or ""
+    if name in (own := _abbreviations(own_zone)):
+        return own[name]
+    if name in _ZONES_WITH_SUMMER_TIME:
+        return ZoneInfo(_ZONES_WITH_SUMMER_TIME[name])
+    hours = _ZONE_HOURS.get(name)
     return None if hours is None else timezone(timedelta(hours=hours))
+
+
+def _zone_name(found: re.Match[str]) -> str | None:
+    """Return what stands after the time as its zone: `cet` of `9:00 cet` or `9:00 uhr (cet)`."""
+    if found["name"] in _NOT_ZONES:
+        return None
+    names = (found["name"], (found["note"] or "").strip("()[]"))
+    return next((name for name in names if name and name not in (*_NOT_ZONES, "uhr", "hrs")), None)
+
+
+@lru_cache(maxsize=256)
+def _abbreviations(zone: tzinfo) -> dict[str, timezone]:
+    """Return the offset of each name that a zone uses, in winter and in summer."""
+    seasons = (datetime(2025, month, 15, tzinfo=zone) for month in (1, 7))
+    return {str(day.tzname()).lower(): timezone(day.utcoffset() or timedelta()) for day in seasons}

@@ -1,8 +1,12 @@
-"""Month names, in English and in the 200 languages that dateparser has words for."""
+"""Month names, in English and in the languages that dateparser has words for."""
 
 import re
+from datetime import UTC, tzinfo
 from functools import cache, lru_cache
 from importlib import import_module
+from typing import Any
+
+from bestbefore.dates.spelling import plain
 
 WORD = re.compile(r"[^\s\d,./;:()\[\]'’@|+–-]+")
 
@@ -12,8 +16,11 @@ _MONTHS = (
 )
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _FILLER = 0
+# Croatian shares names with Polish and Czech, but for other months: `listopada` is October.
+_LANGUAGE_OF_ZONE = {"Europe/Zagreb": "hr", "Europe/Sarajevo": "hr"}
 
-# A word's meanings: a month's number, or _FILLER for a weekday and for words such as "of".
+# A name's meanings: a month's number, or _FILLER for a weekday and for words such as "of".
+# A name of several words is held without its spaces and dots.
 _Vocabulary = dict[str, set[int]]
 
 _ENGLISH: _Vocabulary = {
@@ -24,49 +31,73 @@ _ENGLISH: _Vocabulary = {
 
 
 @lru_cache(maxsize=2048)
-def month_in(words: tuple[str, ...]) -> int | None:
+def month_in(words: tuple[str, ...], zone: tzinfo = UTC) -> int | None:
     """Return the month, 1 to 12, that these lower-case words name.
 
     Return 0 if they are only weekdays and words such as "of", and None if they are not the words of
     a date. All must belong to one language, which is how "mar, 16 nov" comes to be a Tuesday in
-    November. Where several languages fit, the most widely used wins.
+    November. Where several languages fit, that of `zone` wins, or else the most widely used.
     """
     if (month := _read(words, _ENGLISH)) is not None:
         return month
-    found = [month for known in _languages() if (month := _read(words, known)) is not None]
+    languages = list(_languages().values())
+    if local := _LANGUAGE_OF_ZONE.get(str(zone)):
+        languages.insert(0, _languages()[local])
+    found = [month for known in languages if (month := _read(words, known)) is not None]
     return next((month for month in found if month), _FILLER if found else None)
 
 
 def _read(words: tuple[str, ...], vocabulary: _Vocabulary) -> int | None:
     """Return what `month_in` does, for one language."""
-    if not all(word in vocabulary for word in words):
-        return None
-    months = [vocabulary[word] for word in words if vocabulary[word] != {_FILLER}]
+    months = []
+    while words:
+        lengths = range(len(words), 0, -1)
+        length = next((n for n in lengths if "".join(words[:n]) in vocabulary), 0)
+        if not length:
+            return None
+        if (meanings := vocabulary["".join(words[:length])]) != {_FILLER}:
+            months.append(meanings)
+        words = words[length:]
     if len(months) > 1 and _FILLER in months[0]:
         del months[0]
     if len(months) > 1:
         return None
-    return max(months[0]) if months else _FILLER
+    if not months:
+        return _FILLER
+    named = months[0] - {_FILLER}
+    return min(named) if len(named) == 1 else None  # some languages abbreviate two months alike
 
 
 @cache
-def _languages() -> list[_Vocabulary]:
-    """Return each language's vocabulary, the most widely used first."""
+def _languages() -> dict[str, _Vocabulary]:
+    """Return each language's vocabulary, the most widely used first; then regional ones."""
     # Only dateparser's words are used. Its parser fills gaps from today, reads "yesterday",
     # and takes seconds over a string that is no date.
     from dateparser.data import language_order
 
-    languages = []
+    languages, regional = {}, {}
     for language in language_order:
         info = import_module(f"dateparser.data.date_translation_data.{language}").info
-        vocabulary: _Vocabulary = {}
-        meanings = dict.fromkeys((*_WEEKDAYS, "skip", "year"), _FILLER)
-        meanings |= {name: number for number, name in enumerate(_MONTHS, 1)}
+        languages[language] = _vocabulary(info)
+        for region, own in info.get("locale_specific", {}).items():
+            if own.keys() & set(_MONTHS):
+                regional[region] = _vocabulary(info, own)
+    return languages | regional
+
+
+def _vocabulary(*tables: dict[str, Any]) -> _Vocabulary:
+    """Return the names in some of dateparser's tables."""
+    vocabulary: _Vocabulary = {}
+    meanings = dict.fromkeys((*_WEEKDAYS, "skip", "year"), _FILLER)
+    meanings |= {name: number for number, name in enumerate(_MONTHS, 1)}
+    for table in tables:
         for name, meaning in meanings.items():
-            for phrase in info.get(name, ()):
-                words = WORD.findall(phrase.lower())
-                if meaning == _FILLER or (len(words) == 1 and not re.search(r"\d", phrase)):
-                    for word in words:
+            # To skip a word for the afternoon would lose twelve hours.
+            for phrase in set(table.get(name, ())) - set(table.get("pm", ())):
+                words = WORD.findall(plain(phrase).lower())
+                if meaning == _FILLER:
+                    for word in ("".join(words), *words):
                         vocabulary.setdefault(word, set()).add(meaning)
-        languages.append(vocabulary)
-    return languages
+                elif not re.search(r"\d", phrase):
+                    vocabulary.setdefault("".join(words), set()).add(meaning)
+    return vocabulary

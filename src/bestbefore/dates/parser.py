@@ -8,10 +8,11 @@ from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple, get_args
 
-from bestbefore.dates.daytime import split_daytime
+from bestbefore.dates.daytime import split_daytime, unknown_zone
 from bestbefore.dates.moments import EPOCH
 from bestbefore.dates.months import WORD, month_in
 from bestbefore.dates.periods import read_period
+from bestbefore.dates.spelling import plain, without_local_forms
 from bestbefore.dates.stamp import ParsedDate, Stamp, Unit, full_year, place
 from bestbefore.errors import ConfigError
 
@@ -21,7 +22,13 @@ _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T|$)")  # as a spreadsheet's or a database's own dates come
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e\+?\d\d?)?")
 _DOTNET = re.compile(r"/date\((\d+)(?:[+-]\d{4})?\)/")
-_EAST_ASIAN = re.compile(r"(?<=\d) ?[年月日년월일]")
+_END_OF_DAY = re.compile(r"(?<=[T ])24(?=:00(?::00(?:\.0+)?)?(?![\d:.]))")
+_DAY_WITH_ZONE = re.compile(r"(\d{4}-\d\d-\d\d)(?:z|[+-](?:0\d|1[0-4]):[034][05])")  # XML Schema's
+# `2024/1-3` and `1-3/2024` are more often January to March than a day.
+_RANGE_OF_MONTHS = re.compile(r"\d{4} ?[/.] ?\d\d?\.? ?[-–] ?\d\d?\.?|\d\d?[-–]\d\d? ?[/.] ?\d{4}")
+_DAY_OR_MONTH_FIRST = re.compile(r"%d\W+%m\W+%[Yy]|%m\W+%d\W+%[Yy]")
+_BUDDHIST_YEARS = range(2513, 2643)  # 1970 to 2099, as Thailand counts them
+_BUDDHIST_YEARS_AHEAD = 543
 
 
 class AmbiguousDate(NamedTuple):
@@ -65,12 +72,21 @@ class DateParser:
         if not isinstance(value, str) or len(value) > _MAX_DATE_CHARS:
             return None
         try:
-            parsed = _parse_text(" ".join(value.split()), self)
+            parsed = _parse_text(plain(value), self)
         except (ValueError, ArithmeticError):
             return None
         if isinstance(parsed, _AmbiguousParse):
             parsed = parsed.day_first or parsed.month_first
         return parsed.unit if parsed else None
+
+    def unknown_zone(self, value: object) -> str | None:
+        """Return the zone name that a readable date gives, if `zone` had to stand in for it."""
+        if not isinstance(value, str) or value[-1:].isdigit() or _ISO_INSTANT.fullmatch(value):
+            return None
+        try:
+            return unknown_zone(plain(value).lower(), self.zone)
+        except ValueError:  # what looks like an impossible offset, in a date read by its format
+            return None
 
     def _place(self, parsed: ParsedDate | None) -> Stamp | None:
         """Return the Stamp of a date, widened to `period` if that is longer than its own unit."""
@@ -94,7 +110,7 @@ def checked_format(format: str) -> str:
 
 @lru_cache(maxsize=8192)
 def _read_text(text: str, parser: DateParser) -> Stamp | AmbiguousDate | None:
-    parsed = _parse_text(" ".join(text.split()), parser)
+    parsed = _parse_text(plain(text), parser)
     if not isinstance(parsed, _AmbiguousParse):
         return parser._place(parsed)
     ambiguous = AmbiguousDate(*map(parser._place, parsed))
@@ -102,11 +118,45 @@ def _read_text(text: str, parser: DateParser) -> Stamp | AmbiguousDate | None:
 
 
 def _parse_text(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse | None:
-    """Parse by the declared format, if any. ISO dates are understood in spite of it."""
+    """Parse a date. The time 24:00 is the first moment of the next day."""
+    text, ends_day = _END_OF_DAY.subn("00", text)
+    parsed = _as_declared(text, parser)
+    if not ends_day:
+        return parsed
+    if isinstance(parsed, _AmbiguousParse):
+        return _AmbiguousParse(*map(_a_day_later, parsed))
+    return _a_day_later(parsed)
+
+
+def _a_day_later(parsed: ParsedDate | None) -> ParsedDate | None:
+    return parsed and ParsedDate(parsed.moment + timedelta(days=1), parsed.unit)
+
+
+def _as_declared(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse | None:
+    """Parse by the declared format, if any. ISO dates are understood in spite of it.
+
+    A format such as `%d/%m/%Y` also settles the order in a date that has a time or a short year.
+    """
     format = parser.format
-    if format and (format.startswith("%Y-%d") or not _ISO.match(text)):
+    if not format or (_ISO.match(text) and not format.startswith("%Y-%d")):
+        return _from_text(text, parser.zone)
+    try:
         return _by_format(text, format)
-    return _from_text(text, parser.zone)
+    except ValueError:
+        parsed = _from_text(text, parser.zone) if _DAY_OR_MONTH_FIRST.match(format) else None
+        if not isinstance(parsed, _AmbiguousParse):
+            raise
+        return parsed.day_first if format.startswith("%d") else parsed.month_first
+
+
+def formats_for(example: str) -> tuple[str, str]:
+    """Return a day-first and a month-first format that read a date such as `4/12/20 23:18`."""
+    found = re.match(r"\d\d?([-/.])\d\d?\1(\d\d)?\d\d\b( \d\d?:\d\d(:\d\d)?$)?", example.strip())
+    if not found:
+        return "%d/%m/%Y", "%m/%d/%Y"
+    mark, century, daytime, seconds = found.groups()
+    rest = ("%Y" if century else "%y") + (" %H:%M" if daytime else "") + (":%S" if seconds else "")
+    return f"%d{mark}%m{mark}{rest}", f"%m{mark}%d{mark}{rest}"
 
 
 def _by_format(text: str, format: str) -> ParsedDate:
@@ -147,7 +197,7 @@ def _from_number(number: Decimal, zone: tzinfo) -> ParsedDate | None:
 
 def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
     """Parse without a format: ISO, a number, a period, and last a day with perhaps a time."""
-    if _ISO_INSTANT.fullmatch(text):
+    if _ISO_INSTANT.fullmatch(text) and int(text[:4]) not in _BUDDHIST_YEARS:
         return ParsedDate(datetime.fromisoformat(text), "instant")
     text = text.lower()
     if _NUMBER.fullmatch(text) and not re.fullmatch(r"\d{1,4}\.(?!0$)\d{1,4}", text):
@@ -155,12 +205,15 @@ def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
     if wrapped := _DOTNET.fullmatch(text):
         return _from_number(Decimal(wrapped[1]), zone)
 
-    text = _EAST_ASIAN.sub("-", text)
-    if period := read_period(text):
+    if _RANGE_OF_MONTHS.fullmatch(text):
+        return None
+    day_with_zone = _DAY_WITH_ZONE.fullmatch(text)
+    text = day_with_zone[1] if day_with_zone else without_local_forms(text)
+    if period := read_period(text, zone):
         return period
-    text, daytime = split_daytime(text)
+    text, daytime = split_daytime(text, zone)
     numbers = re.findall(r"\d+", text)
-    if not 0 < len(numbers) <= 3 or (month := month_in(tuple(WORD.findall(text)))) is None:
+    if not 0 < len(numbers) <= 3 or (month := month_in(tuple(WORD.findall(text)), zone)) is None:
         return None
     if month and len(numbers) == 2:
         day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers
@@ -177,8 +230,11 @@ def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
 
 def _on_day(year: str, month: int, day: str, daytime: time | None) -> ParsedDate | None:
     """Return that day, or that instant if there is a time; None if there is no such day."""
+    number = full_year(year)
+    if number in _BUDDHIST_YEARS:
+        number -= _BUDDHIST_YEARS_AHEAD
     try:
-        that_day = date(full_year(year), month, int(day))
+        that_day = date(number, month, int(day))
     except (ValueError, OverflowError):
         return None
     return ParsedDate(

@@ -1,7 +1,7 @@
 """The names that statistics give to weeks, months, quarters, half-years and years."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 
 from bestbefore.dates.months import WORD, month_in
 from bestbefore.dates.stamp import MONTHS_IN, ParsedDate, Unit, full_year
@@ -39,7 +39,7 @@ _WHOLE_YEAR = re.compile(rf"(?:yr?|cy|fy)? ?{_YEAR}(?:[-/–](?P<next>\d\d|\d{{4
 _SHORT_YEAR = re.compile(r"(?P<name>[^\W\d]+)\.?(?:-| ?['’])(?P<year>\d\d)")
 
 
-def read_period(text: str) -> ParsedDate | None:
+def read_period(text: str, zone: tzinfo = UTC) -> ParsedDate | None:
     """Return the period that lower-case text names, or None.
 
     Raise ValueError for one such as a thirteenth month.
@@ -53,7 +53,7 @@ def read_period(text: str) -> ParsedDate | None:
     for pattern in _NUMBERED:
         if found := pattern.fullmatch(text):
             return _numbered(found.groupdict())
-    return _named_month(text)
+    return _named_month(text, zone)
 
 
 def _numbered(found: dict[str, str]) -> ParsedDate | None:
@@ -67,15 +67,15 @@ def _numbered(found: dict[str, str]) -> ParsedDate | None:
     return ParsedDate(start, "day" if day else unit)
 
 
-def _named_month(text: str) -> ParsedDate | None:
+def _named_month(text: str, zone: tzinfo) -> ParsedDate | None:
     """Return the month of `Jul 2024`, `2024 JUL` or `Jul-24`; of `May-Jul 2024`, the last."""
     numbers, words = re.findall(r"\d+", text), tuple(WORD.findall(text))
     if len(numbers) != 1 or not (len(numbers[0]) == 4 or _SHORT_YEAR.fullmatch(text)):
         return None
-    month = month_in(words)
-    if month is None and len(words) == 2 and (first := month_in(words[:1])):
-        month = month_in(words[1:])
-        month = month if month and month > first else None
+    ends = [month_in((word,), zone) or 0 for word in words]
+    month = month_in(words, zone)
+    if len(ends) == 2 and all(ends):  # a range, though `mar` is also a Tuesday
+        month = ends[1] if ends[1] > ends[0] else None
     return ParsedDate(datetime(full_year(numbers[0]), month, 1), "month") if month else None
 
 

@@ -78,7 +78,7 @@ def _read_dates(
     if left_out := column.left_out():
         reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
         log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
-    return column, ()
+    return column, tuple(column.warnings())
 
 
 def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:

@@ -7,7 +7,7 @@ from bestbefore.core.check import SEVERITY
 from bestbefore.core.clocks import ClockReading, Readings
 from bestbefore.core.envelope import Meta
 from bestbefore.core.records import Attempt
-from bestbefore.core.words import briefly
+from bestbefore.core.words import briefly_both
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms
 from bestbefore.history.timeline import History, Stretch
 
@@ -77,6 +77,6 @@ class Chart:
         points = [(self._x(t), round(100 - 100 * age / top, 1)) for c in climbs for t, age in c]
         line = "M" + "L".join(f"{x} {y}" for x, y in points)
         area = f"{line}V100H{points[0][0]}Z"
-        words = briefly(budget // MINUTE), briefly(peak // MINUTE)
+        peak_words, budget_words = briefly_both(peak // MINUTE, budget // MINUTE)
         budget_y = round(100 - 100 * budget / top, 1)
-        return Plot(kind.title, line, area, budget_y, *words, SEVERITY[kind.status])
+        return Plot(kind.title, line, area, budget_y, budget_words, peak_words, SEVERITY[kind.status])
