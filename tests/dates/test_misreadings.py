@@ -133,7 +133,7 @@ def test_the_oldest_content_is_listed_first(run, store, clock):
     seeds = [dated_seed(Upstream([day]), name) for name, day in days.items()]
     for seed in seeds:
         run(seed)
-    report = health(seeds, store, now=clock.now)
+    report = health(seeds, store=store, at=clock())
     assert [name for name, _ in report.worst_first()] == ["b", "c", "a"]
 
 

@@ -17,7 +17,11 @@ _THAI_ERA = re.compile(r"[พค]\. ?ศ\.")
 def plain(text: str) -> str:
     """Return text with ASCII digits and commas, single spaces and no invisible marks."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("،", ",").replace("\N{DEVANAGARI ABBREVIATION SIGN}", ".")
+        text = (
+            unicodedata.normalize("NFKC", text)
+            .replace("،", ",")
+            .replace("\N{DEVANAGARI ABBREVIATION SIGN}", ".")
+        )
         visible = (letter for letter in text if unicodedata.category(letter) != "Cf")
         text = "".join(str(unicodedata.decimal(letter, letter)) for letter in visible)
     return " ".join(text.split())

@@ -79,4 +79,6 @@ class Chart:
         area = f"{line}V100H{points[0][0]}Z"
         peak_words, budget_words = briefly_both(peak // MINUTE, budget // MINUTE)
         budget_y = round(100 - 100 * budget / top, 1)
-        return Plot(kind.title, line, area, budget_y, budget_words, peak_words, SEVERITY[kind.status])
+        return Plot(
+            kind.title, line, area, budget_y, budget_words, peak_words, SEVERITY[kind.status]
+        )
