@@ -194,6 +194,7 @@ class Probe:
             finding.newest = max((reading.newest or 0 for reading in readings), default=None)
             finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)
             finding.releases, finding.unit = column.latest(RECENT_RELEASES), column.newest_unit()
+            finding.warnings = [*finding.warnings, *column.warnings()]
             finding.dated = data["dated"] if isinstance(source, RowSource) else column.usable()
         return finding
 
