@@ -26,6 +26,15 @@ _ENTITY_OR_EMPHASIS = re.compile(r"&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _OFFLINE = "No source answers, so our own network is the likely cause."
 
 
+class SeedState(Struct):
+    """One seed that a message is about, for programs. A removed seed has only its name."""
+
+    seed: str
+    status: str | None = None
+    cause: str | None = None
+    severity: str | None = None
+
+
 class Message(Struct, rename="camel", omit_defaults=True):
     """One alert for one target, as it waits in the outbox. Moments are in Unix milliseconds."""
 
@@ -39,6 +48,7 @@ class Message(Struct, rename="camel", omit_defaults=True):
     tries: int = 0
     not_before: int = 0  # the moment of its next try
     error: str | None = None  # of its last try, for people
+    seeds: list[SeedState] = []  # empty if it is about the store, or a trial
 
 
 def harmless(text: str) -> str:
