@@ -9,7 +9,15 @@ import msgspec
 
 from bestbefore.core.check import RANK, STATUSES, Check, Severity
 from bestbefore.core.clocks import ClockReading
-from bestbefore.core.envelope import NO_DATA, Envelope, Meta, meta_from, read_meta, unwrap
+from bestbefore.core.envelope import (
+    NO_DATA,
+    Envelope,
+    Meta,
+    header_in,
+    meta_from,
+    read_meta,
+    unwrap,
+)
 from bestbefore.core.records import Attempt, RunRecord
 from bestbefore.core.routing import Mute, Silencers, Window
 from bestbefore.core.seed import Seed
@@ -18,7 +26,7 @@ from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import one_line
 from bestbefore.stores.keys import MUTES_KEY, own_key
-from bestbefore.stores.protocol import LIST_SIZE, Size, Unreadable, Value
+from bestbefore.stores.protocol import LIST_SIZE, Large, Size, Unreadable, Value
 from bestbefore.stores.store import Store, check_arguments, decoded, decoded_each, envelope_in
 
 _NO_DATA_SIZES = frozenset(map(len, NO_DATA))
@@ -147,9 +155,13 @@ def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict
         if is_doubtful and found.has_data and size != LIST_SIZE and not found.reported:
             doubtful.append(seed)
     if doubtful:
-        values, _ = store.read([seed.key for seed in doubtful])
-        for seed, value in zip(doubtful, values, strict=True):
-            _consult_envelope(facts[seed.name], value)
+        for seed, peeked in zip(doubtful, store.peek([s.key for s in doubtful]), strict=True):
+            if not isinstance(peeked, Large):
+                _consult_envelope(facts[seed.name], peeked)
+            elif header := header_in(peeked.head):
+                facts[seed.name].meta = meta_from(header)
+            elif b'"_seed"' in peeked.head + peeked.tail:  # a header that is long, or comes last
+                _consult_envelope(facts[seed.name], store.read([seed.key])[0][0])
     return facts, mutes
 
 

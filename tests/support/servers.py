@@ -80,7 +80,10 @@ class UpstashFront(Publisher):
             return Reply({"error": "Unauthorized"}, 401)
         if self.faults:
             return self.faults.pop(0)
-        return json.dumps([self.one(c) for c in json.loads(request.body)], default=bytes.decode)
+        return json.dumps(
+            [self.one(c) for c in json.loads(request.body)],
+            default=lambda raw: raw.decode(errors="replace"),
+        )
 
     def one(self, command):
         if command[0] in self.refused:

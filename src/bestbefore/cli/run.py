@@ -13,7 +13,7 @@ from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import MINUTE
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.loading import Config
-from bestbefore.runner.run import RunResult
+from bestbefore.runner.result import RunResult
 from bestbefore.runtime.threads import run_blocking
 from bestbefore.scheduling.batch import ShowProgress, run_batch
 

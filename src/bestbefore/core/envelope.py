@@ -3,6 +3,7 @@
 Other programs read and write these keys too, so we write one exact form and accept several.
 """
 
+import json
 import re
 from typing import Annotated, Any, NamedTuple
 
@@ -14,6 +15,7 @@ from bestbefore.dates.moments import DAY, YEAR
 NO_DATA = (b'"__WM_NEG__"', b"__WM_NEG__")
 """What a negative cache stores to say that there is no data."""
 
+_HEADER_START = re.compile(rb'\s*\{\s*"_seed"\s*:\s*')
 _LEAST_META_TTL = 7 * DAY
 _LARGEST_INSTANT = 7000 * YEAR
 _MIRRORED = frozenset(
@@ -73,6 +75,26 @@ class _Outer(Struct):
 
 def wrap(header: dict[str, Any], payload: bytes) -> bytes:
     return msgspec.json.encode({"_seed": header, "data": Raw(payload)})
+
+
+def head_for(header: dict[str, Any]) -> bytes:
+    """Return what `wrap` writes before the payload. After it comes one closing brace."""
+    return wrap(header, b"0").removesuffix(b"0}")
+
+
+def starts_as_envelope(head: bytes) -> bool:
+    return _HEADER_START.match(head) is not None
+
+
+def header_in(head: bytes) -> dict[str, Any] | None:
+    """Return the header at the start of a value; None if it is not there, or not whole."""
+    if (found := _HEADER_START.match(head)) is None:
+        return None
+    try:
+        header, _ = json.JSONDecoder().raw_decode(head[found.end() :].decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return header if _is_header(header) else None
 
 
 def unwrap(value: bytes) -> Envelope | None:

@@ -76,6 +76,7 @@ class RunRecord(_Stored):
     settings: str = ""  # its `settings_digest`; absent from the records of the first release
     host: str | None = None  # the first that the last run asked, as `host_id` gives it
     doubts: dict[str, str] = {}  # by part, why its newest date may not be the publisher's
+    etag: str = ""  # the digest of the served payload, so that a 304 need not load it
     is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
@@ -129,6 +130,7 @@ class PublishState(_Stored):
     turns: list[str] = []  # the parts, least recently tried first
     outlines: dict[str, Outline] = {}  # by part
     copy_digest: str = ""  # of the served data
+    payload_size: int = 0  # bytes
     earlier: list[EarlierCopy] = []  # newest first
     withdrawn: dict[str, list[str]] = {}  # by part, the digests of what a rollback took away
 

@@ -14,7 +14,7 @@ from bestbefore.http.transfer import Response
 from bestbefore.runner.previous import Previous
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.runtime.threads import in_thread
+from bestbefore.runtime.threads import in_stoppable_thread, in_thread
 
 
 class _RunBase:
@@ -49,7 +49,7 @@ class Run(_RunBase):
 
     async def previous(self) -> Any:
         """The stored data, or None if there is none."""
-        return self._previous.data()
+        return await in_thread(self._previous.data)
 
 
 class BlockingRun(_RunBase):
@@ -99,7 +99,7 @@ async def call(fetch: Hook, run: Run) -> Any:
         return await fetch(run)
     blocking = BlockingRun(run)
     try:
-        data = await in_thread(fetch, blocking)
+        data = await in_stoppable_thread(fetch, blocking)
     finally:
         blocking.http.abandon()
     if not inspect.isawaitable(data):

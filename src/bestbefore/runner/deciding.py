@@ -9,6 +9,7 @@ import msgspec
 from bestbefore.core.observation import Answer, Fetched, NotModified
 from bestbefore.core.seed import Seed
 from bestbefore.core.state import SeedState
+from bestbefore.dates.column import digest
 from bestbefore.errors import Rejected
 from bestbefore.runner.copies import CopyPlan, plan_copies
 from bestbefore.runner.fetching import Fetch
@@ -16,7 +17,7 @@ from bestbefore.runner.guards import Guards, outlined
 from bestbefore.runner.hooks import Payloads, run_hooks
 from bestbefore.runner.merging import Merge, part_failed
 from bestbefore.runner.previous import Previous
-from bestbefore.runner.writes import copy_writes
+from bestbefore.runner.writes import copy_writes, renewal_writes
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Drop, Put, Write
@@ -48,13 +49,15 @@ class Decider:
         """Return what to publish, or raise the reason not to. None stands for the parts."""
         seed, previous = self.seed, self.previous
         if isinstance(answer, NotModified):
-            assert previous.envelope  # or no validator would have been sent
-            payloads = Payloads(previous.envelope.payload, {}, previous.memory.copy_digest)
-            state, data = self.step(answer), previous.data()
+            state, data = self.step(answer), previous.served_data()
+            payloads = Payloads(b"", {}, previous.memory.copy_digest)
+            writes = renewal_writes(seed, state, previous)
         else:
             state, payloads, data = self._guarded(answer)
-        assert state.meta
-        writes = copy_writes(seed, state.meta, payloads, previous.memory.extra_keys)
+            writes = copy_writes(seed, state, payloads, previous.memory.extra_keys)
+            assert state.record
+            state.memory.payload_size = len(payloads.data)
+            state.record.etag = digest(payloads.data) if seed.ignore else payloads.digest
         if seed.parts and seed.origin.keep_data:
             writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(self.merge.copies)))
         elif previous.memory.turns:

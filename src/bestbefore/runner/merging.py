@@ -122,7 +122,7 @@ class Merge:
         seed, previous = self._seed, self._previous
         served = previous.meta.parts
         wanted = [n for n in names if served is None or (n in served and n not in copies)]
-        if not (wanted and previous.envelope):
+        if not (wanted and previous.has_copy):
             return {}
         adopt = seed.adopt or self._side_by_side
         return {n: part for n, part in adopt(previous.data()).items() if n in wanted}

@@ -11,32 +11,66 @@ from bestbefore.core.state import SeedState
 from bestbefore.core.verdict import Facts, read_clocks
 from bestbefore.dates.moments import DAY
 from bestbefore.errors import StoreError
+from bestbefore.runner.result import Unloaded
 from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import HOLDS_KEY, own_key
-from bestbefore.stores.protocol import Value
-from bestbefore.stores.store import decoded, envelope_in
+from bestbefore.stores.protocol import Large, Lease, Peeked, Value
+from bestbefore.stores.store import Store, decoded, envelope_in
 
 
 class Previous:
-    """`values` are those of `keys(seed)`. Without them, it stands for a seed that has no past."""
+    """`values` are those of `keys(seed)`. Without them, it stands for a seed that has no past.
+
+    A large value is loaded from `store` only when something asks for its data.
+    """
 
     @staticmethod
     def keys(seed: Seed) -> list[str]:
-        own = own_key(seed, "run"), own_key(seed, "memory"), own_key(seed, "parts")
-        return [seed.key, seed.meta_key, *own, HOLDS_KEY]
+        """Return the keys that a run needs. The last two hold data."""
+        own = own_key(seed, "run"), own_key(seed, "memory")
+        return [seed.meta_key, *own, HOLDS_KEY, seed.key, own_key(seed, "parts")]
 
-    def __init__(self, seed: Seed, values: Sequence[Value] = (None,) * 6) -> None:
-        self._seed = seed
-        self._value, meta, record, memory, self._copies, self.holds = values
+    @classmethod
+    def acquired(cls, seed: Seed, store: Store, lease: Lease) -> "Previous | None":
+        """Take the lease, and return what is stored; or None, if someone else holds it."""
+        keys = cls.keys(seed)
+        found = store.acquire_and_peek(lease, keys[:-2], keys[-2:])
+        return None if found is None else cls(seed, found, store)
+
+    def __init__(
+        self, seed: Seed, values: Sequence[Any] = (None,) * 6, store: Store | None = None
+    ) -> None:
+        self._seed, self._store = seed, store
+        meta, record, memory, self.holds, value, copies = values
+        self._values: dict[str, Peeked] = {seed.key: value, own_key(seed, "parts"): copies}
         self.raw_meta = meta if isinstance(meta, bytes) else None
         self.record = decoded(record, RunRecord, own_key(seed, "run"))
         self.memory = decoded(memory, PublishState, own_key(seed, "memory")) or PublishState()
+        self.is_unloaded = isinstance(value, Large) and self._is_our_last_publish(value)
+        """Whether the copy is known to be good without having been loaded."""
+        self.has_copy = self.is_unloaded or self.envelope is not None
+
+    def _is_our_last_publish(self, value: Large) -> bool:
+        """Return whether a value's ends, the meta and the record all tell of the same publish."""
+        meta = read_meta(self.raw_meta) if self.raw_meta else None
+        if not (meta and self.record and 0 < self.memory.payload_size < value.size):
+            return False
+        start = b'{"_seed":{"fetchedAt":%d,' % (meta.fetched_at or 0)
+        is_whole = value.head.startswith(start) and value.tail.endswith(b"}")
+        return is_whole and self.record.last.fetched_at == meta.fetched_at
+
+    def _loaded(self, key: str) -> Value:
+        if isinstance(value := self._values[key], Large):
+            assert self._store
+            value = self._values[key] = self._store.read([key])[0][0]
+        return value
 
     @cached_property
     def envelope(self) -> Envelope | None:
         """The last good copy. A damaged value is none."""
+        value = self._loaded(self._seed.key)
         try:
-            return envelope_in(self._value, self._seed.key)
+            return envelope_in(value, self._seed.key)
         except StoreError as error:
             log.warning("%s: %s", self._seed.name, error)
             return None
@@ -44,21 +78,20 @@ class Previous:
     @cached_property
     def meta(self) -> Meta:
         """What describes the last good copy: its own header, or else the meta beside it."""
-        if self.envelope and self.envelope.header:
+        if not self.is_unloaded and self.envelope and self.envelope.header:
             meta = meta_from(self.envelope.header)
-            last = self.record.last if self.record else None
-            if last and last.fetched_at == meta.fetched_at:  # a header has dates only with a budget
-                meta.newest_item_at, meta.oldest_item_at = last.newest_item_at, last.oldest_item_at
-            return meta
-        return (self.envelope and self.raw_meta and read_meta(self.raw_meta)) or Meta()
-
-    @property
-    def has_copy(self) -> bool:
-        return self.envelope is not None
+        else:
+            meta = (read_meta(self.raw_meta) if self.has_copy and self.raw_meta else None) or Meta()
+        last = self.record.last if self.record else None
+        if last and last.fetched_at == meta.fetched_at:  # a header has dates only with a budget
+            meta.newest_item_at, meta.oldest_item_at = last.newest_item_at, last.oldest_item_at
+        return meta
 
     @property
     def is_kept(self) -> bool:
         """Whether there is a good copy, and it has its data."""
+        if self.is_unloaded:
+            return self.memory.payload_size != len(b"null")
         return self.envelope is not None and self.envelope.is_kept
 
     @property
@@ -68,7 +101,7 @@ class Previous:
 
     @property
     def state(self) -> SeedState:
-        return SeedState(self.meta if self.envelope else None, self.record, self.memory)
+        return SeedState(self.meta if self.has_copy else None, self.record, self.memory)
 
     def validators_to_send(self, now: int) -> dict[str, Validator]:
         """Return the validators by part, less those whose 304 has been believed long enough.
@@ -87,10 +120,17 @@ class Previous:
     def _validators(self) -> dict[str, Validator]:
         """Return only those for a copy that is still there, and still read the same way."""
         seed, validators = self._seed, self.memory.validators
-        if not (validators and self.record and self.envelope):
+        if not (validators and self.record and self.has_copy):
             return {}
-        is_kept_alike = self.envelope.is_kept == seed.origin.keep_data
-        if not (self.is_ours and is_kept_alike and self.memory.source == seed.fingerprint()):
+        is_set_alike = (
+            self.is_kept == seed.origin.keep_data and self.record.settings == seed.settings_digest()
+        )
+        is_whole = self.is_unloaded or (
+            self.envelope and len(self.envelope.payload) == self.memory.payload_size
+        )
+        if not (
+            self.is_ours and is_whole and is_set_alike and self.memory.source == seed.fingerprint()
+        ):
             return {}
         if not seed.parts:
             return validators if self.meta.record_count or seed.allow_empty else {}
@@ -99,11 +139,16 @@ class Previous:
 
     def copies(self) -> dict[str, Copy] | None:
         """Return the last good copy of each part; None if they are there, but cannot be read."""
-        if self._copies is None:
-            return {}
-        return decoded(self._copies, dict[str, Copy], own_key(self._seed, "parts"))
+        value = self._loaded(key := own_key(self._seed, "parts"))
+        return {} if value is None else decoded(value, dict[str, Copy], key)
 
     def data(self) -> Any:
         """Return the stored data. A damaged value raises, so that it is not taken for none."""
-        envelope = self.envelope or envelope_in(self._value, self._seed.key)
+        envelope = self.envelope or envelope_in(self._loaded(self._seed.key), self._seed.key)
         return envelope.data() if envelope else None
+
+    def served_data(self) -> Any:
+        """Return the good copy's data, or None; for a large one, an `Unloaded` that can give it."""
+        if self.is_unloaded:
+            return Unloaded(self.data)
+        return self.data() if self.has_copy else None

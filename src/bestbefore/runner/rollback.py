@@ -122,6 +122,7 @@ def _record(served: Previous, restored: Previous, rollback: Attempt) -> RunRecor
         record,
         last=last,
         warnings=(*old.warnings, note),
+        etag=old.etag,
         doubts=old.doubts,
         is_undated=old.is_undated,
         advance_seen=old.advance_seen,

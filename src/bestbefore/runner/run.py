@@ -4,7 +4,6 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -31,10 +30,11 @@ from bestbefore.runner.holds import holds_in, holds_write
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.rejected import rejected_writes, sample_of_data
+from bestbefore.runner.result import RunResult
 from bestbefore.runner.writes import commit, upkeep_writes
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.runtime.threads import Overdue, in_thread, run_blocking, within
+from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.leases import lease_on, release, renewed
 from bestbefore.stores.protocol import Drop, Put, Write
@@ -44,20 +44,6 @@ T = TypeVar("T")
 
 _LEAST_SECONDS_FOR_HOOKS = 30  # a short `timeout` is meant for the network
 _SMALL_ANSWER_BYTES = 20_000  # under this, a thread would cost more than the work
-
-
-@dataclass(frozen=True)
-class RunResult:
-    """`outcome` is `published`; `kept` (the run failed, and a last good copy stands); `failed`
-    (there is none); or `busy` (another run holds the lease). `data` is what is now being served.
-    """
-
-    outcome: Outcome
-    data: Any = field(default=None, repr=False)
-    error: str | None = None
-    records: int | None = None
-    misconfigured: bool = field(default=False, repr=False)  # these two are for our own commands
-    failed_parts: tuple[str, ...] = field(default=(), repr=False)
 
 
 def run_seed(
@@ -124,12 +110,10 @@ class OneRun:
         """
         self._accept = accept
         try:
-            keys = Previous.keys(self._seed)
-            found = await self._stored(self._store.acquire, self._lease, keys)
-            if found is None:
+            previous = await self._stored(Previous.acquired, self._seed, self._store, self._lease)
+            if previous is None:
                 self._log.debug("another run holds the lease")
                 return RunResult("busy")
-            previous = Previous(self._seed, found)
             if only_if_due and not is_due(self._seed, previous.record, self._now):
                 self.record = previous.record
                 await in_thread(release, self._lease, self._store)
@@ -173,11 +157,15 @@ class OneRun:
         seed, sources = self._seed, (self._previous, self._fetch, self._merge, self._secrets)
         decide = Decider(seed, *sources, self._now, self._next_state, self._accept).decide
         # Only a user's hooks can hang, and only a large answer can take long.
-        if seed.origin.reader and 0 < self._routes.received < _SMALL_ANSWER_BYTES:
+        if (
+            seed.origin.reader
+            and not self._previous.is_unloaded
+            and 0 < self._routes.received < _SMALL_ANSWER_BYTES
+        ):
             return decide(answer)
         seconds = max(seed.timeout.ms / SECOND, _LEAST_SECONDS_FOR_HOOKS)
         try:
-            return await within(seconds, in_thread(decide, answer))
+            return await within(seconds, in_stoppable_thread(decide, answer))
         except Overdue:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
 
@@ -229,7 +217,7 @@ class OneRun:
         if failure.kind == "rejected" and (parts := self._merge.failures):
             after = f"after {listed(list(parts))} failed: {next(iter(parts.values())).message}"
             failure = replace(failure, message=one_line(f"{failure.message}, {after}"))
-        sequel = "the last good copy stands" if previous.envelope else "there is no earlier copy"
+        sequel = "the last good copy stands" if previous.has_copy else "there is no earlier copy"
         self._log.warning("%s; %s", failure.message, sequel)
         self._log.debug("it was raised here:", exc_info=error)
         state = self._next_state(Failed(failure))
@@ -247,8 +235,8 @@ class OneRun:
         except StoreError as trouble:
             self._log.warning("the failed run could not be recorded: %s", trouble)
             release(self._lease, self._store)
-        outcome: Outcome = "kept" if previous.envelope else "failed"
-        data, records = previous.envelope and previous.data(), previous.meta.record_count
+        outcome: Outcome = "kept" if previous.has_copy else "failed"
+        data, records = previous.served_data(), previous.meta.record_count
         return RunResult(outcome, data, failure.message, records, failure.kind == "config")
 
     def _next_state(self, whole: Answer) -> SeedState:

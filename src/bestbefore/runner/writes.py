@@ -2,7 +2,7 @@
 
 from msgspec.json import encode
 
-from bestbefore.core.envelope import Meta, header_of, meta_ttl, mirror_of, wrap
+from bestbefore.core.envelope import head_for, header_of, meta_ttl, mirror_of, wrap
 from bestbefore.core.records import HISTORY_LIMIT, Advance, Attempt
 from bestbefore.core.seed import Seed
 from bestbefore.core.state import SeedState
@@ -12,16 +12,19 @@ from bestbefore.runner.hooks import Payloads
 from bestbefore.runner.learning import learnt_silence
 from bestbefore.runner.previous import Previous
 from bestbefore.stores.keys import own_key
-from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Write
+from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put, Splice, Write
 from bestbefore.stores.store import Store
 
 _RUNS_TO_SEARCH = 20  # for our own, after a lost reply; others may have run since
 _FREQUENT_MS = 10 * SECOND  # runs closer than this say little each, and would churn the store
 
 
-def copy_writes(seed: Seed, meta: Meta, payloads: Payloads, earlier_keys: list[str]) -> list[Write]:
+def copy_writes(
+    seed: Seed, state: SeedState, payloads: Payloads, earlier_keys: list[str]
+) -> list[Write]:
     """Return the writes of a new copy. Extra keys that it no longer has are kept alive."""
-    header, ttl = header_of(meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
+    assert state.meta
+    header, ttl = header_of(state.meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
     return [
         Put(seed.key, wrap(header, payloads.data), ttl),
         Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
@@ -30,14 +33,25 @@ def copy_writes(seed: Seed, meta: Meta, payloads: Payloads, earlier_keys: list[s
     ]
 
 
+def renewal_writes(seed: Seed, state: SeedState, previous: Previous) -> list[Write]:
+    """Return the writes after a 304: a new header for the stored payload, which is not sent."""
+    assert state.meta
+    header, ttl = header_of(state.meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
+    return [
+        Splice(seed.key, head_for(header), previous.memory.payload_size + len(b"}")),
+        Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
+        *(Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)),
+    ]
+
+
 def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
     """Return a failed run's writes: they keep the last good copy alive, and its meta true to it."""
-    if previous.envelope is None:
+    if not previous.has_copy:
         return []
     ttl = seed.ttl.ms if seed.ttl else None
     writes: list[Write] = [Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)]
     writes += keep_alive(seed, previous.memory.earlier)
-    if header := previous.envelope.header:
+    if not previous.is_unloaded and previous.envelope and (header := previous.envelope.header):
         mirror = mirror_of(header, replacing=previous.raw_meta)
         if mirror != previous.raw_meta:
             return [*writes, Put(seed.meta_key, mirror, meta_ttl(ttl))]

@@ -1,6 +1,7 @@
 """Running code that may never return, without letting it hold a run or the process's exit."""
 
 import asyncio
+import ctypes
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -63,6 +64,40 @@ if hasattr(os, "register_at_fork"):  # a child has none of the idle threads that
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.get_running_loop().run_in_executor(daemons, function, *arguments)
+
+
+async def in_stoppable_thread(function: Callable[..., T], *arguments: Any) -> T:
+    """As `in_thread`; but if this is cancelled, SystemExit is raised in the thread.
+
+    That ends a parse or a loop which nobody waits for. A call into C, such as a sleep, ends first.
+    """
+    lock, running, stopped = threading.Lock(), list[int](), False
+
+    def work() -> T:
+        running.append(threading.get_ident())
+        try:
+            return function(*arguments)
+        finally:
+            with lock:
+                running.clear()
+                if stopped:  # too late: it must not reach the thread's next job
+                    _raise_in(threading.get_ident(), None)
+
+    try:
+        return await in_thread(work)
+    except asyncio.CancelledError:
+        with lock:
+            stopped = True
+            for thread in running:
+                _raise_in(thread, SystemExit)
+        raise
+
+
+def _raise_in(thread: int, error: type[BaseException] | None) -> None:
+    """Raise an exception in another thread; or with None, withdraw one that has not arrived."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(thread), error and ctypes.py_object(error)
+    )
 
 
 class Overdue(Exception):

@@ -8,7 +8,8 @@ from bestbefore.core.seed import Seed
 from bestbefore.errors import StoreError
 from bestbefore.http.transfer import new_client
 from bestbefore.loading import Config
-from bestbefore.runner.run import OneRun, RunResult
+from bestbefore.runner.result import RunResult
+from bestbefore.runner.run import OneRun
 from bestbefore.scheduling.planner import Planner
 
 ShowProgress = Callable[[int, list[str]], None]  # gets the number done, and the names under way

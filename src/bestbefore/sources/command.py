@@ -31,7 +31,7 @@ class CommandSource(JsonSource):
     async def fetch(self, place: list[str], run: "Run") -> Any:
         from tempfile import TemporaryFile
 
-        from bestbefore.runtime.threads import in_thread
+        from bestbefore.runtime.threads import in_stoppable_thread
 
         arguments = [run.secrets.expand(argument) for argument in place]
         with TemporaryFile() as output, TemporaryFile() as errors:
@@ -43,7 +43,7 @@ class CommandSource(JsonSource):
             run.sample = AnswerSample.of(output)
             encoding = self.encoding or declared_encoding(run.sample.start, "")
             found = Download(output, remarks=run.remarks, encoding=encoding)
-            return await in_thread(self.read, found, to_ms(run.now), run.http.deadline)
+            return await in_stoppable_thread(self.read, found, to_ms(run.now), run.http.deadline)
 
     async def _execute(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> int:
         """Run the program and return its exit status. If cancelled, kill it and its children."""

@@ -11,6 +11,7 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.download import Download
 from bestbefore.core.items import share_filled
+from bestbefore.core.payload import MIB
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.source import FileSource, date_parser, group_name
@@ -20,6 +21,7 @@ Search = Callable[[Any], Any]
 _ERROR_FIELDS = ("error", "errors", "error_message", "errormessage", "error message")
 _STATUS_FIELDS = ("status", "statuscode", "status_code", "code", "error_code", "cod")
 _NOTICE_FIELDS = {"message", "detail", "title", "type", "information", "note", "documentation_url"}
+_LARGEST_KEPT_BYTES = 64 * MIB  # no store takes more
 
 
 class JsonSource(FileSource):
@@ -39,6 +41,8 @@ class JsonSource(FileSource):
 
     def read(self, found: Download, now: int, deadline: float) -> Any:
         """Return the whole document. Raise FetchError if it is an error or lacks its items."""
+        if self.keep_data and found.size() > _LARGEST_KEPT_BYTES:
+            _refuse_if_too_large(found)
         document = parse_json(found.text())
         items = self._items(document) if self._items else None
         if not items and self._is_error(document):
@@ -139,6 +143,19 @@ class JsonSource(FileSource):
             group = group_name(self._group(item)) if self._group else WHOLE
             values = found if isinstance(found, list) else [found]
             yield from (Dated(value, group) for value in values)
+
+
+def _refuse_if_too_large(found: Download) -> None:
+    """Raise FetchError, before parsing, if the JSON is too large even without its white space."""
+    size = 0
+    while chunk := found.file.read(MIB):  # `\\u00e9` is stored as two bytes
+        size += len(chunk.translate(None, b" \t\r\n\0")) - 4 * chunk.count(b"\\u")
+    found.file.seek(0)
+    if size > _LARGEST_KEPT_BYTES:
+        raise FetchError(
+            f"the JSON is {size / MIB:.1f} MiB, over the store's limit of"
+            f" {_LARGEST_KEPT_BYTES // MIB} MiB; store less, or set keep_data = false"
+        )
 
 
 def search(expression: object) -> Search:

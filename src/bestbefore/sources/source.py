@@ -82,7 +82,7 @@ class FileSource(Source):
     max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
 
     async def fetch(self, place: Any, run: "Run") -> Any:
-        from bestbefore.runtime.threads import in_thread
+        from bestbefore.runtime.threads import in_stoppable_thread
         from bestbefore.sources.download import download
 
         def read() -> Any:
@@ -97,7 +97,7 @@ class FileSource(Source):
             encoding=self.encoding,
             is_conditional=self.is_conditional,
         )
-        return read() if found.size() < self.max_inline_bytes else await in_thread(read)
+        return read() if found.size() < self.max_inline_bytes else await in_stoppable_thread(read)
 
     @abstractmethod
     def read(self, found: Download, now: int, deadline: float) -> Any:

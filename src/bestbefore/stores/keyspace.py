@@ -12,14 +12,19 @@ from bestbefore.core.retry import Transient
 from bestbefore.errors import ReadOnlyStore, StoreError, StoreFull
 from bestbefore.stores.keys import FORMAT_KEY
 from bestbefore.stores.protocol import (
+    EDGE_BYTES,
+    LARGE_BYTES,
     LIST_SIZE,
     Append,
     Drop,
     Keep,
+    Large,
     Lease,
     Move,
+    Peeked,
     Put,
     Size,
+    Splice,
     Unreadable,
     Value,
     Write,
@@ -45,8 +50,14 @@ redis.call('DEL', KEYS[2])
 redis.call('SET', KEYS[2], ARGV[1], 'PX', ARGV[2])
 local found = {{'ours'}}
 for i = 3, #KEYS do
-  local value = redis.pcall('GET', KEYS[i])
-  if type(value) == 'table' then found[i - 1] = {{value.err}} else found[i - 1] = value or 0 end
+  local size = i > 2 + tonumber(ARGV[3]) and redis.pcall('STRLEN', KEYS[i])
+  if type(size) == 'number' and size > {LARGE_BYTES} then
+    found[i - 1] = {{size, redis.call('GETRANGE', KEYS[i], 0, {EDGE_BYTES - 1})}}
+    found[i - 1][3] = redis.call('GETRANGE', KEYS[i], -{EDGE_BYTES}, -1)
+  else
+    local value = redis.pcall('GET', KEYS[i])
+    if type(value) == 'table' then found[i - 1] = {{value.err}} else found[i - 1] = value or 0 end
+  end
 end
 return found
 """
@@ -58,6 +69,12 @@ for i = 3, (#ARGV - 1) / 3 + 2 do
   if verb == 'put' and number == '0' then redis.call('SET', key, value)
   elseif verb == 'put' then redis.call('SET', key, value, 'PX', number)
   elseif verb == 'drop' then redis.call('DEL', key)
+  elseif verb == 'splice' then
+    local size = redis.call('STRLEN', key)
+    if size == #value + tonumber(number) then redis.call('SETRANGE', key, 0, value)
+    elseif size > 0 then
+      redis.call('SET', key, value .. redis.call('GETRANGE', key, '-' .. number, -1), 'KEEPTTL')
+    end
   elseif verb == 'move' then
     if redis.call('EXISTS', key) == 1 then redis.call('RENAME', key, value) end
   elseif verb == 'keep' and number == '0' then redis.call('PERSIST', key)
@@ -131,11 +148,18 @@ class Keyspace:
             raise StoreError(f"{key} is unreadable: {found.reason}")
         return list(found)
 
-    def acquire(self, lease: Lease, keys: Sequence[str], seconds: float) -> list[Value] | None:
-        found = self._script(_ACQUIRE, lease, keys, [lease.ms], seconds)
-        if found is None:
-            return None
-        return [Unreadable(v[0].decode()) if isinstance(v, list) else v or None for v in found]
+    def peek(self, key: str, seconds: float) -> Peeked:
+        ends = [("GETRANGE", key, 0, EDGE_BYTES - 1), ("GETRANGE", key, -EDGE_BYTES, -1)]
+        size, head, tail = self._execute([("STRLEN", key), *ends], seconds)
+        if isinstance(head, bytes) and isinstance(size, int) and size > LARGE_BYTES:
+            return Large(size, head, tail)
+        return self.read([key], [], seconds)[0][0]  # it has shrunk, or a proxy refuses GETRANGE
+
+    def acquire(
+        self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float
+    ) -> list[Peeked] | None:
+        found = self._script(_ACQUIRE, lease, [*keys, *peeked], [lease.ms, len(keys)], seconds)
+        return None if found is None else list(map(_acquired, found))
 
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         arguments = [argument for write in writes for argument in _arguments(write)]
@@ -169,6 +193,13 @@ class Keyspace:
         return replies
 
 
+def _acquired(reply: Any) -> Peeked:
+    """Return a value as the script gives it: bytes, 0 for none, [error] or [size, head, tail]."""
+    if not isinstance(reply, list):
+        return reply or None
+    return Large(*reply) if len(reply) > 1 else Unreadable(reply[0].decode())
+
+
 def _arguments(write: Write) -> Command:
     match write:
         case Put(_, value, ttl):
@@ -179,6 +210,8 @@ def _arguments(write: Write) -> Command:
             return "drop", "", 0
         case Move(_, to):
             return "move", to, 0
+        case Splice(_, head, tail_size):
+            return "splice", head, tail_size
         case Append(_, value, limit):
             return "append", value, limit
 

@@ -10,7 +10,20 @@ class Unreadable(NamedTuple):
     reason: str
 
 
+LARGE_BYTES = 256 * 1024  # a smaller value costs less to load than a second round trip would
+EDGE_BYTES = 4096  # holds the header of an envelope, unless it has dozens of parts
+
+
+class Large(NamedTuple):
+    """A value of over `LARGE_BYTES` that was not loaded: its length, and its two ends."""
+
+    size: int
+    head: bytes
+    tail: bytes
+
+
 Value = bytes | Unreadable | None
+Peeked = Value | Large
 Size = int | Unreadable
 
 LIST_SIZE = -1
@@ -47,6 +60,14 @@ class Move(NamedTuple):
     to: str
 
 
+class Splice(NamedTuple):
+    """Put `head` in place of all but the last `tail_size` bytes of a value, which are not sent."""
+
+    key: str
+    head: bytes
+    tail_size: int
+
+
 class Append(NamedTuple):
     """Add to a list, of which the last `limit` entries are kept."""
 
@@ -55,7 +76,7 @@ class Append(NamedTuple):
     limit: int
 
 
-Write = Put | Keep | Drop | Move | Append
+Write = Put | Keep | Drop | Move | Splice | Append
 
 
 class Backend(Protocol):
@@ -72,11 +93,16 @@ class Backend(Protocol):
     ) -> tuple[list[Value], list[Size]]:
         """The values of `keys`, and the lengths of those of `sized` (0 where absent)."""
 
+    def peek(self, key: str, seconds: float) -> Peeked:
+        """Return a key's value, or only the ends of a large one."""
+
     def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
         """The last entries of a list, oldest first."""
 
-    def acquire(self, lease: Lease, keys: Sequence[str], seconds: float) -> list[Value] | None:
-        """Take the lease and read `keys`, in one step. None if someone else holds it."""
+    def acquire(
+        self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float
+    ) -> list[Peeked] | None:
+        """Take the lease, read `keys` and peek at `peeked`, in one step. None if it is held."""
 
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         """Apply all the writes in one step; or none, and False, if the lease is not ours."""

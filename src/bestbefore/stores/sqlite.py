@@ -16,13 +16,18 @@ from bestbefore.core.retry import Transient
 from bestbefore.errors import StoreError, StoreFull
 from bestbefore.stores.keys import LOCK_PREFIX
 from bestbefore.stores.protocol import (
+    EDGE_BYTES,
+    LARGE_BYTES,
     Append,
     Drop,
     Keep,
+    Large,
     Lease,
     Move,
+    Peeked,
     Put,
     Size,
+    Splice,
     Unreadable,
     Value,
     Write,
@@ -57,6 +62,8 @@ _SIZES = _SELECT.format(  # null for a lost value; the length comes first, so no
     f"""json_group_array(CASE WHEN length(keys.value) = {len(LOST)} AND keys.value = x'{LOST.hex()}'
     THEN NULL ELSE coalesce(length(keys.value), 0) END)"""
 )
+_PEEK = f"""SELECT rowid, CASE WHEN length(value) <= {LARGE_BYTES} THEN CAST(value AS BLOB) END
+    FROM keys WHERE key = :key AND {_LIVE}"""
 _WAS_LOST = Unreadable("it was lost when the store's file was damaged; a good run replaces it")
 
 
@@ -92,13 +99,18 @@ class SqliteBackend:
 
         return self._mending("DEFERRED", select, seconds)
 
-    def acquire(self, lease: Lease, keys: Sequence[str], seconds: float) -> list[Value] | None:
-        def take(db: sqlite3.Connection) -> list[Value] | None:
+    def peek(self, key: str, seconds: float) -> Peeked:
+        return self._mending("DEFERRED", lambda db: self._peek(db, key), seconds)
+
+    def acquire(
+        self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float
+    ) -> list[Peeked] | None:
+        def take(db: sqlite3.Connection) -> list[Peeked] | None:
             holder, *values = self._values(db, [lease.key, *keys])
             if holder not in (None, lease.holder.encode()):
                 return None
             self._put(db, [Put(lease.key, lease.holder.encode(), lease.ms)])
-            return values
+            return [*values, *(self._peek(db, key) for key in peeked)]
 
         return self._mending("IMMEDIATE", take, seconds)
 
@@ -138,6 +150,24 @@ class SqliteBackend:
     def _values(self, db: sqlite3.Connection, keys: Sequence[str]) -> list[Value]:
         return [_WAS_LOST if value == LOST else value for value in self._select(db, _VALUES, keys)]
 
+    def _peek(self, db: sqlite3.Connection, key: str) -> Peeked:
+        found = db.execute(_PEEK, {"key": key, "now": self._now()}).fetchone()
+        if found is None or found[1] is not None:
+            return found and (_WAS_LOST if found[1] == LOST else found[1])
+        with db.blobopen("keys", "value", found[0], readonly=True) as blob:
+            head = blob.read(EDGE_BYTES)
+            blob.seek(-EDGE_BYTES, os.SEEK_END)  # through every page, so that damage shows
+            return Large(len(blob), head, blob.read())
+
+    def _splice(self, db: sqlite3.Connection, key: str, head: bytes, tail_size: int) -> None:
+        query = "SELECT rowid FROM keys WHERE key = ? AND length(value) = ?"
+        if found := db.execute(query, (key, len(head) + tail_size)).fetchone():
+            with db.blobopen("keys", "value", found[0]) as blob:
+                blob.write(head)
+        else:  # the header has another length, so SQLite must copy the row
+            query = "UPDATE keys SET value = CAST(? || substr(value, ?) AS BLOB) WHERE key = ?"
+            db.execute(query, (head, -tail_size, key))
+
     def _sizes(self, db: sqlite3.Connection, keys: Sequence[str]) -> list[Size]:
         (sizes,) = self._select(db, _SIZES, keys) or ["[]"]
         return [_WAS_LOST if size is None else size for size in msgspec.json.decode(sizes)]
@@ -171,6 +201,8 @@ class SqliteBackend:
                 db.execute("DELETE FROM entries WHERE key = ?", (key,))
             case Move(key, to):
                 db.execute("UPDATE OR REPLACE keys SET key = ? WHERE key = ?", (to, key))
+            case Splice(key, head, tail_size):
+                self._splice(db, key, head, tail_size)
             case Append(key, value, limit):
                 query = "SELECT coalesce(max(position), 0) FROM entries WHERE key = ?"
                 position = db.execute(query, (key,)).fetchone()[0] + 1

@@ -14,10 +14,12 @@ from bestbefore.core.seed import Seed
 from bestbefore.errors import ConfigError, FetchError, StoreError
 from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.stores.protocol import (
+    LARGE_BYTES,
     Backend,
     Drop,
     Keep,
     Lease,
+    Peeked,
     Put,
     Size,
     Unreadable,
@@ -47,9 +49,34 @@ class Store:
         found = self._call(f"read {key}", self.backend.entries, key, last)
         return [entry for value in found if (entry := decoded(value, kind, key)) is not None]
 
+    def peek(self, keys: Sequence[str]) -> list[Peeked]:
+        """Return the values of `keys`, but only the ends of those that are large."""
+        _, sizes = self.read([], keys)
+        large = {
+            k
+            for k, size in zip(keys, sizes, strict=True)
+            if isinstance(size, int) and size > LARGE_BYTES
+        }
+        small = iter(
+            self.read([key for key in keys if key not in large])[0]
+            if len(large) < len(keys)
+            else []
+        )
+        return [
+            self._call(f"read {k}", self.backend.peek, k) if k in large else next(small)
+            for k in keys
+        ]
+
     def acquire(self, lease: Lease, keys: Sequence[str] = ()) -> list[Value] | None:
+        """Take a lease and return the values of `keys`; or None, if someone else holds it."""
+        return cast(list[Value] | None, self.acquire_and_peek(lease, keys, ()))
+
+    def acquire_and_peek(
+        self, lease: Lease, keys: Sequence[str], peeked: Sequence[str]
+    ) -> list[Peeked] | None:
+        """As `acquire`, and with the values of `peeked` after those of `keys`."""
         action = f"take {lease.key} and read the previous state"
-        return self._call(action, self.backend.acquire, lease, keys)
+        return self._call(action, self.backend.acquire, lease, keys, peeked)
 
     def renew(self, lease: Lease, writes: Sequence[Write] = ()) -> bool:
         """Extend a lease that is still ours. A lapsed one is never taken up again."""

@@ -1,66 +1,91 @@
 """The routes that serve payloads, without their envelopes."""
 
-from msgspec import Raw
+from msgspec.json import encode
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from bestbefore.core.clocks import CLOCK_KINDS
-from bestbefore.dates.column import digest
+from bestbefore.core.seed import Seed
+from bestbefore.core.verdict import Facts
 from bestbefore.errors import StoreError
-from bestbefore.report import read_envelope
 from bestbefore.runtime.logs import log
-from bestbefore.stores.store import envelope_in
-from bestbefore.web.site import asked_keys, json_reply, site_of
+from bestbefore.web.payloads import Payload, json_stream
+from bestbefore.web.site import NO_STORE, Site, asked_keys, seed_of, site_of
 
 _OUTBREAKS_KEY = "health:disease-outbreaks:v1"
 _NO_OUTBREAKS = {"outbreaks": [], "fetchedAt": 0, "alertLevelMethodologyVersion": "v1"}
 
 
-def bootstrap(request: Request) -> Response:
+async def bootstrap(request: Request) -> Response:
     """`/api/bootstrap`: the payloads of `keys`, or of all seeds, and the names without one."""
-    config = site_of(request).config
+    site = site_of(request)
+    config, store = site.config, site.config.store
     names = asked_keys(request) or list(config.by_name)
     seeds = [config.by_name[name] for name in names if name in config.by_name]
-    values, _ = config.store.read([seed.key for seed in seeds])
-    found = {}
+    values = await run_in_threadpool(store.peek, [seed.key for seed in seeds])
+    found: dict[str, Payload] = {}
     for seed, value in zip(seeds, values, strict=True):
         try:
-            envelope = envelope_in(value, seed.key)
+            if payload := await site.payloads.get(store, seed.key, value):
+                found[seed.name] = payload
         except StoreError as error:
             log.warning("%s is left out of /api/bootstrap: %s", seed.name, error)
-        else:
-            if envelope and envelope.is_kept:
-                found[seed.name] = Raw(envelope.payload)
-    return json_reply({"data": found, "missing": [name for name in names if name not in found]})
+    pieces: list[bytes | Payload] = [b'{"data":{']
+    for number, (name, payload) in enumerate(found.items()):
+        pieces += [b"%b%b:" % (b"," if number else b"", encode(name)), payload]
+    missing = [name for name in names if name not in found]
+    return json_stream([*pieces, b'},"missing":%b}' % encode(missing)], NO_STORE)
 
 
-def data(request: Request) -> Response:
+async def data(request: Request) -> Response:
     """`/api/data/NAME`: one payload, with its freshness in headers."""
-    site = site_of(request)
-    seed = site.seed(request.path_params["name"])
+    site, seed = site_of(request), seed_of(request)
     # Judged before it is read: a publish in between makes the headers too old, never too fresh.
-    check = site.report([seed]).checks[seed.name]
-    envelope = read_envelope(seed, site.config.store)
-    if not (envelope and envelope.is_kept):
-        raise HTTPException(404, f"{seed.name} has no stored data")
+    report = await run_in_threadpool(site.report, [seed])
+    check, known = report.checks[seed.name], request.headers.get("if-none-match", "")
     freshness = {
         "X-Seed-Status": check.status,
         **{kind.header: getattr(check, kind.age_field) for kind in CLOCK_KINDS if kind.header},
         "X-Best-Before": check.best_before,
     }
     headers = {name: str(v) for name, v in freshness.items() if isinstance(v, str | int)}
-    headers |= {"ETag": f'"{digest(envelope.payload)}"', "Cache-Control": "no-cache"}
-    if headers["ETag"] in request.headers.get("if-none-match", ""):
+    headers["Cache-Control"] = "no-cache"
+    if (etag := _recorded_etag(report.facts[seed.name])) and etag in known:
+        return Response(status_code=304, headers=headers | {"ETag": etag})
+    if (payload := await _payload(site, seed)) is None:
+        raise HTTPException(404, f"{seed.name} has no stored data")
+    headers["ETag"] = f'"{payload.digest}"'
+    if headers["ETag"] in known:
         return Response(status_code=304, headers=headers)
-    return Response(envelope.payload, headers=headers, media_type="application/json")
+    return json_stream([payload], headers)
 
 
-def outbreaks(request: Request) -> Response:
+def _recorded_etag(facts: Facts) -> str | None:
+    """Return the ETag that our last publish recorded, if its copy is still the one served."""
+    record, meta = facts.record, facts.meta
+    if (
+        facts.has_data
+        and record
+        and record.etag
+        and meta
+        and record.last.fetched_at == meta.fetched_at
+    ):
+        return f'"{record.etag}"'
+    return None
+
+
+async def _payload(site: Site, seed: Seed) -> Payload | None:
+    store = site.config.store
+    (value,) = await run_in_threadpool(store.peek, [seed.key])
+    return await site.payloads.get(store, seed.key, value)
+
+
+async def outbreaks(request: Request) -> Response:
     """The built-in outbreak seed's payload, or an empty list of outbreaks if it has none."""
-    config = site_of(request).config
-    seed = next((seed for seed in config.seeds if seed.key == _OUTBREAKS_KEY), None)
+    site = site_of(request)
+    seed = next((seed for seed in site.config.seeds if seed.key == _OUTBREAKS_KEY), None)
     if seed is None:
         raise HTTPException(404, 'no seed has use = "disease_outbreaks"')
-    envelope = read_envelope(seed, config.store)
-    return json_reply(envelope.payload if envelope and envelope.is_kept else _NO_OUTBREAKS)
+    return json_stream([await _payload(site, seed) or encode(_NO_OUTBREAKS)], NO_STORE)

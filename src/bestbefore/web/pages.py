@@ -13,19 +13,20 @@ from bestbefore.alerts.outbox import undelivered
 from bestbefore.core import words
 from bestbefore.core.check import SEVERITY
 from bestbefore.core.due import due_at
+from bestbefore.core.envelope import Envelope
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import iso
 from bestbefore.errors import StoreError
 from bestbefore.history.timeline import read_history
-from bestbefore.report import read_envelope
 from bestbefore.runtime.logs import describe, log, redact
-from bestbefore.stores.store import Store
+from bestbefore.stores.protocol import Large
+from bestbefore.stores.store import Store, envelope_in
 from bestbefore.web import views
 from bestbefore.web.plots import Chart
 from bestbefore.web.site import NO_STORE, seed_of, site_of
 
 _ROWS_PER_PAGE = 200  # few enough for a browser to redraw at each refresh
-_GLIMPSE_BYTES, _GLIMPSE_LINES = 2_000_000, 60  # larger data is too slow to indent on each view
+_GLIMPSE_LINES = 60  # about a screenful
 _HEADERS = NO_STORE | {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
@@ -106,13 +107,17 @@ def seed_page(request: Request) -> Response:
 def _glimpse(seed: Seed, store: Store) -> str:
     """Return the first lines of a seed's data, redacted; or why they could not be read."""
     try:
-        envelope = read_envelope(seed, store)
+        (value,) = store.peek([seed.key])
+        if isinstance(value, Large):
+            start = value.head.partition(b',"data":')[2] or value.head
+            envelope: Envelope | None = Envelope(None, start)
+        else:
+            envelope = envelope_in(value, seed.key)
     except StoreError as error:
         return describe(error)
     if not (envelope and envelope.is_kept):
         return ""
-    payload = envelope.payload
-    shown = msgspec.json.format(payload) if len(payload) < _GLIMPSE_BYTES else payload
+    shown = envelope.payload if isinstance(value, Large) else msgspec.json.format(envelope.payload)
     lines = shown[:20_000].decode(errors="replace").split("\n")
     cut = [line if len(line) < 300 else f"{line[:300]}…" for line in lines[:_GLIMPSE_LINES]]
     return redact("\n".join([*cut, "…"] if len(lines) > _GLIMPSE_LINES else cut))

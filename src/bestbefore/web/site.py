@@ -1,7 +1,7 @@
 """What the routes share: the current configuration, the clock, and the forms of a reply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from bestbefore.loading import Config
 from bestbefore.report import Report
 from bestbefore.runtime.logs import describe
 from bestbefore.server_state import ServerState
+from bestbefore.web.payloads import SharedPayloads
 
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
@@ -27,6 +28,7 @@ class Site:
     server: ServerState
     token: str = ""
     exposed: bool = False  # it listens on more than loopback
+    payloads: SharedPayloads = field(default_factory=SharedPayloads)
 
     @property
     def config(self) -> Config:

@@ -1,0 +1,76 @@
+"""Large payloads: loaded once for all who are reading them, and sent a piece at a time."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response, StreamingResponse
+
+from bestbefore.core.envelope import Envelope, starts_as_envelope
+from bestbefore.dates.column import digest
+from bestbefore.stores.protocol import Large, Peeked
+from bestbefore.stores.store import Store, envelope_in
+
+_PIECE_BYTES = 128 * 1024  # the most that a slow reader makes the server hold for it alone
+
+
+@dataclass(frozen=True)
+class Payload:
+    json: bytes
+    digest: str
+
+
+class SharedPayloads:
+    """A payload stays in memory for as long as some response is sending it, and no longer."""
+
+    def __init__(self) -> None:
+        self._in_use: WeakValueDictionary[object, Payload] = WeakValueDictionary()
+        self._loading = asyncio.Lock()  # one at a time: a load takes twice the payload's memory
+
+    async def get(self, store: Store, key: str, value: Peeked) -> Payload | None:
+        """Return the payload of a value that was peeked at; None if it holds no data."""
+        if not isinstance(value, Large):
+            return _payload(envelope_in(value, key))
+        # An envelope's start has the time of its publish. Of a bare value, only all of it can tell.
+        version = (key, value) if starts_as_envelope(value.head) else None
+        if shared := self._in_use.get(version):
+            return shared
+        async with self._loading:
+            if shared := self._in_use.get(version):
+                return shared
+            loaded = await run_in_threadpool(
+                lambda: _payload(envelope_in(store.read([key])[0][0], key))
+            )
+            if loaded:
+                loaded = self._in_use.setdefault(loaded.digest, loaded)
+            if loaded and version:
+                self._in_use[version] = loaded
+            return loaded
+
+
+def _payload(envelope: Envelope | None) -> Payload | None:
+    return (
+        Payload(envelope.payload, digest(envelope.payload))
+        if envelope and envelope.is_kept
+        else None
+    )
+
+
+def json_stream(pieces: Sequence[bytes | Payload], headers: Mapping[str, str]) -> Response:
+    """Return a response of these pieces of JSON, which copies none that is large."""
+    bodies = [piece.json if isinstance(piece, Payload) else piece for piece in pieces]
+    if (size := sum(map(len, bodies))) <= _PIECE_BYTES:
+        return Response(b"".join(bodies), 200, headers, "application/json")
+
+    async def stream() -> AsyncIterator[bytes]:
+        for piece in pieces:  # not `bodies`: a payload is shared while it is referred to
+            body = piece.json if isinstance(piece, Payload) else piece
+            for start in range(0, len(body), _PIECE_BYTES):
+                yield body[start : start + _PIECE_BYTES]
+                await asyncio.sleep(0)  # a quick reader must not hold up the other requests
+
+    return StreamingResponse(
+        stream(), 200, {**headers, "Content-Length": str(size)}, "application/json"
+    )
