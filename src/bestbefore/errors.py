@@ -85,6 +85,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
         get_close_matches(typed, names, n=1, cutoff=0.72)  # lower, and `html` suggests `ttl`
         or [name for name in names if sorted(name) == sorted(typed)]
         or [name for name in names if len(typed) > 3 and typed in name]
+        or get_close_matches(typed, [name for name in names if name[:3] == typed[:3]], n=1)
     )
     if len(close) == 1:
         return f"did you mean {names[close[0]]!r}?"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import NOW, at, end_of, ms, put, rss, shared, stored
+from tests.support import NOW, Reply, at, end_of, ms, put, rss, shared, stored
 
 FIELDS = {
     *("id", "disease", "location", "countryCode", "alertLevel", "summary"),
@@ -66,7 +66,10 @@ def test_a_failing_source_keeps_its_items_and_warns(seed, publisher, run, check,
     assert any(warning.startswith("CDC began to fail") for warning in check(seed)["warnings"])
 
 
-def test_another_writers_items_are_taken_over_without_its_invented_dates(seed, run, check, store):
+def test_another_writers_items_are_taken_over_without_its_invented_dates(
+    seed, run, check, store, publisher
+):
+    publisher.routes["/"] = Reply("down", 503)
     item = dict.fromkeys(FIELDS, "") | {"sourceName": "WHO"}
     items = [item | {"disease": str(n), "publishedAt": ms(NOW) - n * 10**9} for n in (0, 1)]
     put(store, {seed.key: {"outbreaks": items, "fetchedAt": ms(NOW)}})
