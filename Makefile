@@ -1,15 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+UV := build/uv/bin/uv
+PYTEST_OPTIONS ?= -q -n auto
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest test-newest lint bench
 
 demo: .venv/installed
 	@$(BIN)/bestbefore demo
 
 test: .venv/installed-dev
 	@bash tests/install-programs
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+test-lowest: build/lowest/installed
+	@bash tests/install-programs
+	build/lowest/bin/pytest $(PYTEST_OPTIONS)
+
+test-newest: build/newest/installed
+	@bash tests/install-programs
+	@build/newest/bin/python --version
+	build/newest/bin/pytest $(PYTEST_OPTIONS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -31,3 +42,25 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) -e '.[dev]'
 	@touch $@ .venv/installed
+
+$(UV):
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
+
+build/lowest/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) build/lowest
+	$(UV) pip install --quiet --python build/lowest --resolution lowest-direct -e '.[dev]'
+	@touch $@
+
+# Give NEWEST_PYTHON=python3.14 to use an interpreter of your own; otherwise micromamba fetches one.
+NEWEST_PYTHON ?= build/python/bin/python
+
+build/python/bin/python:
+	@command -v micromamba >/dev/null || { echo "install micromamba, or set NEWEST_PYTHON"; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/python --channel conda-forge python
+
+# Made afresh each time, since the interpreter may be another.
+.PHONY: build/newest/installed
+build/newest/installed: | $(UV) $(filter build/python/%,$(NEWEST_PYTHON))
+	$(UV) venv --quiet --clear --python $(NEWEST_PYTHON) build/newest
+	$(UV) pip install --quiet --python build/newest -c constraints.txt -e '.[dev]'
