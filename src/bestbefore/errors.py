@@ -71,6 +71,10 @@ class StoreFull(StoreError):
     """The store refused a write for lack of space."""
 
 
+class RequestTooLarge(StoreError):
+    """A call was not sent, as it is larger than the store takes."""
+
+
 class ReadOnlyStore(StoreError):
     """The store lets us watch, but not write."""
 

@@ -5,7 +5,10 @@ from datetime import UTC, datetime
 import pytest
 
 from bestbefore import ConfigError, Seed, StoreError, health, open_store, run_seed
+from bestbefore.errors import ReadOnlyStore, StoreFull
+from bestbefore.history.sweeper import Sweeper
 from bestbefore.stores import store as store_module
+from bestbefore.stores.protocol import Append, Lease, Put
 from tests.support import NOW, Reply, Upstream, ms, shared
 from tests.support.servers import TOKEN, RedisServer, Relay, free_port, program
 
@@ -122,6 +125,117 @@ def test_upstash_has_a_lower_limit_and_needs_its_variables(upstash, monkeypatch)
     monkeypatch.delenv("UPSTASH_REDIS_REST_TOKEN")
     with pytest.raises(ConfigError, match="UPSTASH_REDIS_REST_TOKEN"):
         open_store("upstash")
+
+
+def test_a_publish_over_upstashs_request_limit_is_a_failed_run_and_is_not_sent(upstash):
+    store, rows = open_store("upstash"), ["a"]
+    seed = Seed("it", parts={"a": lambda run: rows})
+    assert run_seed(seed, store=store).outcome == "published"
+    rows = ["a"] * 1_000_000  # 4 MB, stored twice, and 6 MB once its quotes are escaped
+    result = run_seed(seed, store=store)
+    assert (result.outcome, result.data) == ("kept", {"a": ["a"]})
+    assert "over Upstash's limit of 10 MB" in result.error
+    assert max(len(request.body) for request in upstash.requests) < 10_000_000
+    assert upstash.client.llen("bestbefore:runs:seed:it") == 2
+
+
+def test_a_store_works_again_after_close(each_store):
+    for _ in range(2):
+        assert run_seed(SEED, store=each_store).outcome == "published"
+        each_store.close()
+
+
+@pytest.mark.parametrize("seeds", [1, 20])
+def test_an_idle_sweep_sends_as_many_commands_as_the_manual_says(upstash, live, seeds):
+    tables = "".join(f"[seeds.s{n}]\n" for n in range(seeds))
+    sweeper = Sweeper(live(f'store = "upstash"\n{tables}'), max_gap_ms=60_000)
+    sweeper.sweep()
+    upstash.requests.clear()
+    sweeper.sweep()
+    assert sum(len(json.loads(request.body)) for request in upstash.requests) == 5 + seeds
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    """A server that a test may reconfigure."""
+    with RedisServer(tmp_path) as server:
+        yield server
+
+
+LEASE = Lease("seed-lock:it", "me", 60_000)
+
+
+def test_a_full_redis_refuses_a_write_whole_and_keeps_the_history(own_redis):
+    store, client = open_store(own_redis.url), own_redis.client
+    store.acquire(LEASE)
+    store.renew(LEASE, [Append("runs", b"1", 9), Put("data", b"old")])
+    client.config_set("maxmemory", 1)
+    with pytest.raises(StoreFull):
+        store.commit(LEASE, [Append("runs", b"2", 9), Put("data", b"new")])
+    assert (client.lrange("runs", 0, -1), client.get("data")) == ([b"1"], b"old")
+
+
+def test_a_key_of_another_type_gives_way_to_the_history(redis):
+    redis.client.set("bestbefore:runs:seed:it", "x")
+    assert run_seed(SEED, store=open_store(redis.url)).outcome == "published"
+    assert redis.client.llen("bestbefore:runs:seed:it") == 1
+
+
+@pytest.mark.parametrize("command", ["rpush", "ltrim"])
+def test_a_command_that_the_acl_lacks_leaves_no_half_publish(own_redis, command):
+    store, client = open_store(own_redis.url), own_redis.client
+    run_seed(SEED, store=store)
+    before = client.get("seed:it"), client.lrange("bestbefore:runs:seed:it", 0, -1)
+    client.execute_command(f"ACL SETUSER default -{command}")
+    with pytest.raises(StoreError, match=command.upper()):
+        run_seed(Seed("it", fetch=Upstream([2])), store=store)
+    assert (client.get("seed:it"), client.lrange("bestbefore:runs:seed:it", 0, -1)) == before
+
+
+def demote(server):
+    """Make it a replica, with the data that it has, of a primary that is down."""
+    server.client.execute_command("REPLICAOF", "127.0.0.1", free_port())
+
+
+@pytest.mark.parametrize("over", ["redis", "upstash"])
+@pytest.mark.parametrize("kind", ["replica", "acl"])
+def test_a_server_that_takes_no_writes_is_watched(own_redis, upstash, live, kind, over):
+    upstash.client = own_redis.client
+    own_redis.client.mset({"seed:it": "[1]", "seed-meta:it": META})
+    if kind == "replica":
+        demote(own_redis)
+    else:
+        own_redis.client.execute_command("ACL SETUSER default +@all -@write")
+    url = own_redis.url if over == "redis" else over
+    state = live(f'store = "{url}"\n[seeds.it]')
+    sweeper = Sweeper(state, max_gap_ms=60_000, allow_memory_fallback=True)
+    sweeper.sweep()
+    sweeper.sweep()
+    assert "can only be read" in state.troubles["The store"]
+    assert statuses(state.config.store, "it") == ["OK"]
+
+
+def test_a_failover_is_waited_for_and_not_taken_for_a_store_to_watch(own_redis):
+    store = open_store(own_redis.url)
+    run_seed(SEED, store=store)
+    demote(own_redis)
+    with pytest.raises(StoreError, match="replica") as refusal:
+        run_seed(SEED, store=store)
+    assert not isinstance(refusal.value, ReadOnlyStore)
+
+    def promote(seconds):
+        own_redis.client.execute_command("REPLICAOF", "NO", "ONE")
+
+    new = store_module.Store(open_store(own_redis.url).backend, sleep=promote)
+    assert run_seed(SEED, store=new).outcome == "published"
+
+
+def test_a_replica_that_has_lost_its_primary_is_tried_again(own_redis, caplog):
+    own_redis.client.config_set("replica-serve-stale-data", "no")
+    demote(own_redis)
+    with pytest.raises(StoreError, match="Link with MASTER is down"):
+        statuses(open_store(own_redis.url), "it")
+    assert "gave up on try 4" in caplog.text
 
 
 def as_recorded(run):

@@ -43,6 +43,23 @@ def test_a_file_that_is_not_ours_is_refused_untouched(tmp_path, statement, messa
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize("pattern", ["it.db", "it.db*"])
+@pytest.mark.parametrize("first", ["we", "another process"])
+def test_a_deleted_file_is_replaced_by_a_new_one(tmp_path, caplog, pattern, first):
+    url, old = f"sqlite:///{tmp_path}/it.db", Seed("old", fetch=lambda run: [1])
+    with open_store(url) as store:
+        run_seed(old, store=store)
+        for path in tmp_path.glob(pattern):
+            path.unlink()
+        if first == "we":
+            assert read(old, store=store) is None
+        subprocess.run([sys.executable, "-c", COUNT_TO_20, url], check=True)
+        assert (read(old, store=store), read(Seed("it"), store=store)) == (None, [20])
+        assert run_seed(old, store=store).outcome == "published"
+    assert read(old, store=open_store(url)) == [1]
+    assert caplog.text.count("it.db was deleted or replaced") == 1
+
+
 PAGE_BYTES = 4096
 ROWS = [f"row {n}" for n in range(1500)]  # several overflow pages
 LEASE = Lease("seed-lock:test", "me", 10_000)
@@ -93,7 +110,7 @@ def test_mending_keeps_every_readable_row_and_marks_the_others(tmp_path, caplog)
     values = {f"key:{n:03}": b"value %03d." % n * 20 for n in range(200)}
     entries = [b"entry %03d." % n * 20 for n in range(200)]
     with closing(SqliteBackend(str(path))) as backend:
-        backend.acquire(LEASE, [], 1)
+        backend.acquire(LEASE, [], [], 1)
         writes = [*(Put(*pair) for pair in values.items()), *(Append("a", e, 999) for e in entries)]
         backend.write(LEASE, writes, 1)
     for text in (b"value 050.", b"value 150.", b"entry 050.", b"entry 150."):
@@ -106,7 +123,7 @@ def test_mending_keeps_every_readable_row_and_marks_the_others(tmp_path, caplog)
 
     with closing(SqliteBackend(str(path))) as mender, closing(SqliteBackend(str(path))) as other:
         assert kinds(other.read(list(values), [], 1)[0]) == expected
-        assert kinds(mender.acquire(LEASE, list(values), 1)) == expected
+        assert kinds(mender.acquire(LEASE, list(values), [], 1)) == expected
         found, sizes = other.read(list(values), ["key:050", "key:100"], 1)
         assert (kinds(found), type(sizes[0]), sizes[1]) == (expected, Unreadable, 200)
         assert other.entries("a", 999, 1) == [entry for entry in entries if entry in content]

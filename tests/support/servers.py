@@ -78,6 +78,8 @@ class UpstashFront(Publisher):
     def pipeline(self, request):
         if request.headers["authorization"] != f"Bearer {TOKEN}":
             return Reply({"error": "Unauthorized"}, 401)
+        if len(request.body) > 10_000_000:
+            return Reply({"error": "ERR max request size exceeded"}, 400)
         if self.faults:
             return self.faults.pop(0)
         return json.dumps(
@@ -91,7 +93,8 @@ class UpstashFront(Publisher):
         try:
             return {"result": self.client.execute_command(*command)}
         except redis.ResponseError as error:
-            return {"error": str(error)}
+            code = f"{error.status_code} " if error.status_code else ""  # redis-py takes it off
+            return {"error": code + str(error).removeprefix(code)}
 
 
 class Relay:

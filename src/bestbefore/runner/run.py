@@ -21,7 +21,7 @@ from bestbefore.core.state import SeedState, next_state
 from bestbefore.core.words import listed
 from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
-from bestbefore.errors import ConfigError, FetchError, StoreError, StoreFull
+from bestbefore.errors import ConfigError, FetchError, RequestTooLarge, StoreError, StoreFull
 from bestbefore.http.client import Routes
 from bestbefore.runner.copies import drops
 from bestbefore.runner.deciding import Decider, Decision
@@ -184,6 +184,8 @@ class OneRun:
                 if not (decision.copies.kept or self._previous.memory.earlier):
                     raise
                 is_written = self._dropped_earlier_copies(state) and self._commit(state, writes)
+        except RequestTooLarge as error:
+            return self._keep(FetchError(f"{error}; store less, or set keep_data = false"), None)
         except StoreError as error:
             self._keep(error, None)  # a store that is too full for the data may have room for that
             raise

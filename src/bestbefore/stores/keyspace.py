@@ -34,7 +34,7 @@ Command = Sequence[str | bytes | int]
 
 _FORMAT = 1
 _KEYS_AT_ONCE = 1000  # so that no one command holds the server up
-_TRANSIENT_ERRORS = ("LOADING", "BUSY", "TRYAGAIN", "READONLY", "MASTERDOWN", "CLUSTERDOWN")
+_TRANSIENT_ERRORS = ("LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN", "CLUSTERDOWN")
 _FULL = re.compile(r"maxmemory|capacity quota exceeded")  # as Redis and Upstash say it
 
 # Both scripts are given the format key, the lease's key, and then the keys that they work on.
@@ -63,6 +63,22 @@ return found
 """
 _WRITE = f"""{_GUARD}
 if holder ~= ARGV[1] then return {{'busy'}} end
+-- A script that fails half way is not undone, so ask first whether the ACL allows all of it.
+-- Redis 7 can say. It wants each command with as many arguments as it takes.
+local needs = {{
+  put = {{{{'SET', 0}}}}, drop = {{{{'DEL'}}}}, move = {{{{'EXISTS'}}, {{'RENAME', KEYS[2]}}}},
+  keep = {{{{'PERSIST'}}, {{'PTTL'}}, {{'PEXPIRE', 0}}}},
+  append = {{{{'RPUSH', 0}}, {{'LTRIM', 0, 0}}}},
+  splice = {{{{'STRLEN'}}, {{'SETRANGE', 0, 0}}, {{'GETRANGE', 0, 0}}, {{'SET', 0}}}},
+}}
+for i = 2, redis.acl_check_cmd and #ARGV or 0, 3 do
+  for _, command in ipairs(needs[ARGV[i]] or {{}}) do
+    if not redis.acl_check_cmd(command[1], KEYS[2], unpack(command, 2)) then
+      return {{err = 'NOPERM this user may not run ' .. command[1]}}
+    end
+  end
+  needs[ARGV[i]] = nil
+end
 if not format then redis.call('SET', KEYS[1], '{_FORMAT}') end
 for i = 3, (#ARGV - 1) / 3 + 2 do
   local key, verb, value, number = KEYS[i], ARGV[3 * i - 7], ARGV[3 * i - 6], ARGV[3 * i - 5]
@@ -82,8 +98,11 @@ for i = 3, (#ARGV - 1) / 3 + 2 do
     local left = redis.call('PTTL', key)
     if left >= 0 and left < tonumber(number) then redis.call('PEXPIRE', key, number) end
   else
-    -- A script that fails half way is not undone, so a key of another type must not stop it.
-    if type(redis.pcall('RPUSH', key, value)) == 'table' then
+    local pushed = redis.pcall('RPUSH', key, value)
+    if type(pushed) == 'table' then
+      -- A key of another type must not stop the script half way. A full Redis refuses only a
+      -- script's first write, and then the list must stay.
+      if not string.find(pushed.err, 'WRONGTYPE') then return pushed end
       redis.call('DEL', key)
       redis.call('RPUSH', key, value)
     end
@@ -92,6 +111,13 @@ for i = 3, (#ARGV - 1) / 3 + 2 do
 end
 return {{'ours'}}
 """
+
+
+class Replica(Transient, ReadOnlyStore):
+    """The server takes no writes. After a failover, the next try may reach the new primary."""
+
+    def __init__(self, problem: str = "the server is a read-only replica") -> None:
+        super().__init__(problem)
 
 
 class RedisTransport(Protocol):
@@ -109,6 +135,7 @@ class Keyspace:
 
     def __init__(self, transport: RedisTransport) -> None:
         self._transport = transport
+        self._has_written = False
         self.name, self.largest_value, self.close = (
             transport.name,
             transport.largest_value,
@@ -180,17 +207,44 @@ class Keyspace:
                 " watched here, but to publish, connect to Redis itself with redis://"
             )
         if isinstance(reply, Unreadable):
-            raise (StoreFull if _FULL.search(reply.reason) else StoreError)(reply.reason)
+            if _FULL.search(reply.reason):
+                raise StoreFull(reply.reason)
+            self._check_writable(seconds)
+            raise StoreError(reply.reason)
         if reply[0] == b"format":
             raise _newer(reply[1])
-        return list(reply[1:]) if reply[0] == b"ours" else None
+        if reply[0] != b"ours":
+            return None
+        self._has_written = True
+        return list(reply[1:])
+
+    def _check_writable(self, seconds: float) -> None:
+        """Raise if the server refuses a write that changes nothing.
+
+        A refusal within a script loses its error code, in ways that differ between versions.
+        """
+        (reply,) = self._execute([("PERSIST", FORMAT_KEY)], seconds)
+        if isinstance(reply, Unreadable) and reply.reason.startswith("NOPERM"):
+            raise ReadOnlyStore(f"this user may not write ({reply.reason})")
 
     def _execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
-        replies = self._transport.execute(commands, seconds)
-        for reply in replies:
-            if type(reply) is Unreadable and reply.reason.startswith(_TRANSIENT_ERRORS):
-                raise Transient(reply.reason)
+        try:
+            replies = self._transport.execute(commands, seconds)
+            for reply in replies:
+                if type(reply) is Unreadable:
+                    _raise_if_transient(reply.reason)
+        except Replica as error:
+            if self._has_written:  # a failover, which must not end our writing for good
+                raise Transient(str(error)) from error
+            raise
         return replies
+
+
+def _raise_if_transient(reason: str) -> None:
+    if reason.startswith("READONLY"):
+        raise Replica
+    if reason.startswith(_TRANSIENT_ERRORS):
+        raise Transient(reason)
 
 
 def _acquired(reply: Any) -> Peeked:

@@ -7,16 +7,18 @@ from urllib.parse import unquote, urlsplit
 import redis
 from hiredis import pack_command
 from redis.backoff import NoBackoff
+from redis.exceptions import ClusterDownError, MasterDownError, NoPermissionError, TryAgainError
 from redis.retry import Retry
 
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.runtime.logs import conceal
-from bestbefore.stores.keyspace import Command
+from bestbefore.stores.keyspace import Command, Replica
 from bestbefore.stores.protocol import Unreadable
 
 _pack: Any = pack_command  # redis-py takes longer over a sweep's commands than Redis does
+_PASSING_REFUSALS = (MasterDownError, ClusterDownError, TryAgainError)
 
 
 class SocketTransport:
@@ -52,6 +54,10 @@ class SocketTransport:
                 raise
             finally:
                 pool.release(connection)
+        except redis.ReadOnlyError as error:
+            raise Replica from error
+        except _PASSING_REFUSALS as error:
+            raise Transient(str(error)) from error
         except (redis.AuthenticationError, redis.ResponseError) as error:
             raise StoreError(str(error)) from error
         except (redis.RedisError, OSError) as error:
@@ -78,7 +84,9 @@ class SocketTransport:
 def _reply(connection: Any) -> Any:
     try:
         return connection.read_response()
-    except redis.ReadOnlyError:  # a replica since a failover; a new connection finds the primary
-        raise redis.ConnectionError("the server is a read-only replica") from None
+    except (redis.ReadOnlyError, *_PASSING_REFUSALS):
+        raise  # which ends the connection: after a failover, a new one finds the primary
+    except NoPermissionError as error:
+        return Unreadable(f"NOPERM {error}")  # redis-py takes the code off
     except redis.ResponseError as error:
         return Unreadable(str(error))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, groupby
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -14,6 +15,7 @@ import msgspec
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
 from bestbefore.errors import StoreError, StoreFull
+from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import LOCK_PREFIX
 from bestbefore.stores.protocol import (
     EDGE_BYTES,
@@ -182,7 +184,7 @@ class SqliteBackend:
         for start in range(0, len(puts), _ROWS_AT_ONCE):
             rows = [(k, ttl and now + ttl, value) for k, value, ttl in puts[start:][:_ROWS_AT_ONCE]]
             db.execute(
-                f"INSERT INTO keys VALUES {', '.join(['(?, ?, ?)'] * len(rows))} ON CONFLICT"
+                f"INSERT INTO keys VALUES {', '.join(['(?, ?, ?)'] * len(rows))} ON CONFLICT (key)"
                 " DO UPDATE SET expires_at = excluded.expires_at, value = excluded.value",
                 [cell for row in rows for cell in row],
             )
@@ -240,10 +242,14 @@ class SqliteBackend:
 
     def _connect(self, seconds: float) -> sqlite3.Connection:
         # An open connection goes on reading a file that was deleted or replaced, so look.
-        if self._inode is not None and os.stat(self._path).st_ino != self._inode:
+        if self._inode is not None and _inode_of(self._path) != self._inode:
+            log.warning("%s was deleted or replaced; what it held is gone", self._path)
             self._disconnect()
+            self._inode = None
         if self._connection is None:
-            db = sqlite3.connect(self._path, seconds, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(
+                self._path, timeout=seconds, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._prepare(db)
             except BaseException:
@@ -258,12 +264,20 @@ class SqliteBackend:
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 if not self._check_format(db):  # another process may have got there first
+                    self._remove_old_wal_index(db)
                     for statement in _SCHEMA:
                         db.execute(statement)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA cache_size = -32768")  # KiB: room for what a sweep reads
         db.execute(f"PRAGMA journal_size_limit = {16 * MIB}")
+
+    def _remove_old_wal_index(self, db: sqlite3.Connection) -> None:
+        """Remove the index that a deleted file left behind. While any process has that file open,
+        SQLite would take the index for the new file's. `db` must hold the write lock.
+        """
+        if db.execute("PRAGMA journal_mode").fetchone() == ("delete",):
+            Path(f"{os.path.realpath(self._path)}-shm").unlink(missing_ok=True)
 
     def _check_format(self, db: sqlite3.Connection) -> bool:
         """False for a new, empty file. One that is not ours to write is refused untouched."""
@@ -281,6 +295,13 @@ class SqliteBackend:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+
+
+def _inode_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return None
 
 
 def _each_readable(

@@ -46,8 +46,8 @@ def mend(path: str, schema: Sequence[str], seconds: float) -> None:
                 _set_aside(damaged, path)
 
     with (
-        closing(sqlite3.connect(path, seconds)) as target,
-        closing(sqlite3.connect(path, seconds)) as damaged,
+        closing(sqlite3.connect(path, timeout=seconds)) as target,
+        closing(sqlite3.connect(path, timeout=seconds)) as damaged,
         closing(sqlite3.connect("")) as fresh,  # a temporary file
     ):
         damaged.text_factory = lambda text: text.decode(errors="replace")

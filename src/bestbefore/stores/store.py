@@ -111,7 +111,7 @@ class Store:
                     wait = retry.pause(tries, error.retry_after)
                 if wait is None:
                     log.warning("store: gave up on try %d to %s: %s", tries, action, cause)
-                    kind = StoreError if isinstance(error, Transient) else type(error)
+                    kind = StoreError if type(error) is Transient else type(error)
                     raise kind(f"the store {self} failed: {cause}") from error
                 log.warning("store: failed to %s (%s); retrying in %.1f s", action, cause, wait)
                 self._sleep(wait)

@@ -1,5 +1,6 @@
 """Redis over Upstash's REST protocol."""
 
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,13 +11,15 @@ import msgspec
 from bestbefore.core.documents import glimpse
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient, is_transient, retry_after
-from bestbefore.errors import ConfigError, StoreError
+from bestbefore.errors import ConfigError, RequestTooLarge, StoreError
 from bestbefore.runtime.logs import conceal, describe
 from bestbefore.stores.keyspace import Command
 from bestbefore.stores.protocol import Unreadable
 
 _URL, _TOKEN = "UPSTASH_REDIS_REST_URL", "UPSTASH_REDIS_REST_TOKEN"
 _LARGEST_BATCH = MIB // 2  # a self-hosted proxy drops a request of over 1 MiB without a word
+_MB = 1_000_000
+_LARGEST_REQUEST = 10 * _MB  # on Upstash's free and pay-as-you-go plans
 
 
 class _Reply(msgspec.Struct):
@@ -36,16 +39,22 @@ class UpstashTransport:
             raise ConfigError(f"export {_TOKEN}, as the database's REST token")
         self.name = f"upstash ({url})"
         self._pipeline = f"{url.rstrip('/')}/pipeline"
-        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        self._client = httpx2.Client(headers=headers)
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._lock = threading.Lock()
+        self._client: httpx2.Client | None = None
 
     def execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
         return [reply for batch in _batches(commands) for reply in self._post(batch, seconds)]
 
     def _post(self, batch: list[bytes], seconds: float) -> list[Any]:
         body = b"[%b]" % b",".join(batch)
+        if len(body) > _LARGEST_REQUEST:
+            raise RequestTooLarge(
+                f"writing it would take a request of {len(body) / _MB:.1f} MB, over Upstash's limit"
+                f" of {_LARGEST_REQUEST // _MB} MB"
+            )
         try:
-            response = self._client.post(self._pipeline, content=body, timeout=seconds)
+            response = self._open_client().post(self._pipeline, content=body, timeout=seconds)
         except httpx2.InvalidURL as error:
             raise StoreError(f"{_URL} is not valid: {error}") from error
         except httpx2.HTTPError as error:
@@ -62,8 +71,18 @@ class UpstashTransport:
             raise Transient(problem, retry_after(response.headers.get("retry-after"), time.time()))
         raise StoreError(problem)
 
+    def _open_client(self) -> httpx2.Client:
+        with self._lock:
+            if self._client is None:
+                self._client = httpx2.Client(headers=self._headers)
+            return self._client
+
     def close(self) -> None:
-        self._client.close()
+        """Close the connections. The next call opens a new one."""
+        with self._lock:
+            if self._client is not None:
+                self._client.close()
+                self._client = None
 
 
 def _batches(commands: Sequence[Command]) -> Iterator[list[bytes]]:
