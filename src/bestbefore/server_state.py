@@ -1,5 +1,6 @@
 """What the parts of a running server share: the configuration of the moment, and its troubles."""
 
+import threading
 from datetime import UTC, datetime
 
 from bestbefore.alerts.senders import senders_of
@@ -24,6 +25,7 @@ class ServerState:
         self._alerting = alerting
         self._adopt(config)
         self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock
+        self._noting = threading.Lock()
         self._loaded_stamp = self._seen_stamp = config.file_stamp
 
     def _adopt(self, config: Config) -> None:
@@ -45,8 +47,9 @@ class ServerState:
             log.error("%s: %s", subject, trouble)
         else:
             log.info("%s: all is well again", subject)
-        others = {name: text for name, text in self.troubles.items() if name != subject}
-        self.troubles = others | {subject: trouble} if trouble else others
+        with self._noting:
+            others = {name: text for name, text in self.troubles.items() if name != subject}
+            self.troubles = others | {subject: trouble} if trouble else others
 
     def reload(self) -> None:
         """Take up a changed file, once two looks in a row find it the same: it is fully saved."""

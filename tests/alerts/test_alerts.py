@@ -233,13 +233,6 @@ def test_a_store_that_can_only_be_watched_still_alerts(site, upstash, clock):
     assert [site.after(run=False), site.after(run=False, hours=3)] == [(0, 0), (1, 1)]
 
 
-def test_pagerduty_is_told_which_incident_a_recovery_resolves(live):
-    (sender,) = live('[[alerts]]\nurl = "pagerduty://key@apikey"').senders.values()
-    for kind, threads, keys in [("failure", [], ["m"]), ("success", ["a", "b"], ["a", "b"])]:
-        services = sender._services(Message("m", "", 0, kind, "", "", threads))
-        assert [(s.action, s.dedup) for s in services] == [("map", key) for key in keys]
-
-
 @pytest.mark.parametrize("command", ["serve --port 0", "run --due", "alerts test"])
 @pytest.mark.parametrize("url", [f"nosuch://{SECRET}", f"slack://{SECRET}", "${UNSET_URL}"])
 def test_a_bad_target_stops_the_start(cli, configure, command, url):

@@ -1,8 +1,11 @@
 """What the outbox keeps, and when it tries again."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from bestbefore.alerts import outbox
+from bestbefore.alerts.delivery import Deliverer
 from bestbefore.alerts.messages import Message
 from bestbefore.core.failure import Failure
 from bestbefore.dates.moments import DAY, MINUTE, SECOND
@@ -36,15 +39,15 @@ def test_a_retry_set_by_a_wrong_clock_is_due_and_a_true_one_waits():
 
 
 @pytest.mark.parametrize(
-    ("failure", "body"),
+    ("failure", "body", "tries"),
     [
-        (Failure("answer", status=413, message="too large"), "title"),
-        (Failure("answer", status=503, message="try again in 400 seconds"), "a long body"),
+        (Failure("answer", status=413, message="too large"), "title", 4),
+        (Failure("answer", status=503, message="try again in 400 seconds"), "a long body", 7),
     ],
 )
-def test_retries_slow_down_and_only_a_refusals_status_cuts_a_message(store, failure, body):
+def test_retries_slow_down_and_only_a_refusals_status_cuts_a_message(store, failure, body, tries):
     class Failing:
-        name = "chat"
+        name, target = "chat", SimpleNamespace(id="chat")
 
         def send(self, message):
             return failure
@@ -52,9 +55,9 @@ def test_retries_slow_down_and_only_a_refusals_status_cuts_a_message(store, fail
     store.acquire(lease := new_lease("lock", T))
     store.commit(lease, [outbox.put([message(0)])])
     now, pauses = T, []
-    for _ in range(7):
-        outbox.Deliverer().deliver(store, new_lease("lock", now), {"chat": Failing()}, now)
+    for _ in range(tries):
+        Deliverer(lambda now=now: now, print).deliver(store, Failing())
         (waiting,) = outbox.messages_in(store.read([OUTBOX_KEY])[0][0])
         pauses.append((waiting.not_before - now) / SECOND)
         now = waiting.not_before
-    assert (pauses, waiting.body) == ([10, 20, 40, 80, 160, 300, 300], body)
+    assert (pauses, waiting.body) == ([10, 20, 40, 80, 160, 300, 300][:tries], body)

@@ -48,6 +48,10 @@ class Message(Struct, rename="camel", omit_defaults=True):
     tries: int = 0
     not_before: int = 0  # the moment of its next try
     error: str | None = None  # of its last try, for people
+    unconfirmed_tries: int = 0  # those after which it may have arrived
+    refused_tries: int = 0  # those in which the target found it unacceptable
+    held_until: int = 0  # the target asked, by Retry-After, to be sent nothing before this
+    reached: list[str] = []  # digests of the recipients and incidents that have it already
     seeds: list[SeedState] = []  # empty if it is about the store, or a trial
 
 

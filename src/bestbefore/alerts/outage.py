@@ -6,9 +6,11 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
+from bestbefore.alerts import retries
 from bestbefore.alerts.messages import Kind, Message, duration_text, harmless
 from bestbefore.alerts.senders import Sender
 from bestbefore.runtime.logs import log
+from bestbefore.runtime.threads import daemons
 from bestbefore.stores.store import decoded
 
 _STORE_IS_DOWN = "The store is down"
@@ -20,6 +22,7 @@ class Outage(Struct, rename="camel", omit_defaults=True):
     began: int | None = None
     ended: int | None = None
     notified: list[str] = field(default_factory=list, name="told")  # target ids
+    failed: dict[str, Message] = {}  # by target id: what it is to be sent again
 
     @classmethod
     def load(cls, file: Path) -> "Outage":
@@ -44,9 +47,12 @@ class Outage(Struct, rename="camel", omit_defaults=True):
             if now - self.began < delay_ms:
                 return
         body = f"No seed can be judged or published: {harmless(error)}\nCause: store"
-        for name, sender in senders.items():
-            if name not in self.notified and self._send(sender, "failure", _STORE_IS_DOWN, body):
-                self.notified.append(name)
+        unsure = {name for name, message in self.failed.items() if message.kind == "failure"}
+        to_tell = [s for name, s in senders.items() if name not in self.notified or name in unsure]
+        finished = self._send(to_tell, "failure", _STORE_IS_DOWN, body, now)
+        # One that may have heard must hear of the end too.
+        perhaps = [name for name, message in self.failed.items() if message.unconfirmed_tries]
+        self.notified = list(dict.fromkeys([*self.notified, *finished, *perhaps]))
 
     def note_up(self, senders: Mapping[str, Sender], delay_ms: int, now: int) -> None:
         """Once the store has been back for `delay_ms`, tell the targets that heard it was down."""
@@ -55,16 +61,30 @@ class Outage(Struct, rename="camel", omit_defaults=True):
             if now - self.ended < delay_ms:
                 return
             text = f"The store has recovered, after {duration_text(self.ended - self.began)}"
-            for name in list(self.notified):
-                if name not in senders or self._send(senders[name], "success", text, f"{text}."):
-                    self.notified.remove(name)
+            to_tell = [senders[name] for name in self.notified if name in senders]
+            finished = self._send(to_tell, "success", text, f"{text}.", now)
+            self.notified = [s.target.id for s in to_tell if s.target.id not in finished]
         if not self.notified:
-            self.began = self.ended = None
+            self.began, self.ended, self.failed = None, None, {}
 
-    def _send(self, sender: Sender, kind: Kind, title: str, body: str) -> bool:
-        """Send at once, without the outbox, and return whether the target took it."""
-        thread = f"store-{self.began}"
-        failure = sender.send(Message(thread, sender.target.id, 0, kind, title, body, [thread]))
-        if failure:
-            log.error("%s failed: %s; it will be tried again", sender.name, failure.message)
-        return failure is None
+    def _send(
+        self, senders: list[Sender], kind: Kind, title: str, body: str, now: int
+    ) -> list[str]:
+        """Send side by side, without the outbox. Return the targets that need no more tries."""
+        thread, sending = f"store-{self.began}", []
+        for sender in senders:
+            message = self.failed.get(sender.target.id)
+            if message is None or message.kind != kind:
+                message = Message(thread, sender.target.id, now, kind, title, body, [thread])
+            retries.undo_wrong_clock(message, now)
+            if max(message.not_before, message.held_until) <= now:
+                sending.append((sender, message, daemons.submit(sender.send, message)))
+        finished = []
+        for sender, message, sent in sending:
+            failure = sent.result()
+            if failure and retries.note_failure(message, sender, failure, now):
+                self.failed[message.target] = message
+            else:
+                self.failed.pop(message.target, None)
+                finished.append(message.target)
+        return finished

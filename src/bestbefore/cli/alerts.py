@@ -6,9 +6,10 @@ from typing import Literal
 
 from bestbefore.alerts import mutes
 from bestbefore.alerts.messages import Message
-from bestbefore.alerts.senders import senders_of
+from bestbefore.alerts.senders import Sender, Unconfirmed, senders_of
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import Cell, print_table, say
+from bestbefore.core.failure import Failure
 from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
@@ -56,12 +57,23 @@ def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:
     if not senders:
         raise ConfigError('there are no targets; add [[alerts]] with url = "…"')
     trial = f"trial-{to_ms(datetime.now(UTC))}"
-    body = "Alerts from bestbefore reach you here. Nothing is wrong."
     rows: list[list[Cell]] = []
     for sender in senders:
-        failure = sender.send(Message(trial, sender.target.id, 0, "info", "A test alert", body))
+        failure = _send_trial(sender, trial)
         hears = "critical" if sender.target.only_critical else "degraded"
         result: Cell = (f"failed: {failure.message}", "red") if failure else "sent"
         rows.append([sender.name, hears, result])
     print_table(("TARGET", "ON", "RESULT"), rows)
     return int(any(row[-1] != "sent" for row in rows))
+
+
+def _send_trial(sender: Sender, key: str) -> Failure | None:
+    """Send the trial, and close the incident that it opens on a pager. Return what failed."""
+    target, body = sender.target.id, "Alerts from bestbefore reach you here. Nothing is wrong."
+    failure = sender.send(Message(key, target, 0, "info", "A test alert", body))
+    if not sender.is_pager or (failure and not isinstance(failure, Unconfirmed)):
+        return failure
+    closing = Message(f"{key}-over", target, 0, "success", "The test is over", body, [key])
+    if left_open := sender.send(closing):
+        return Failure("answer", message=f"close the test's incident by hand: {left_open.message}")
+    return failure

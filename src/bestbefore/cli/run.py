@@ -51,13 +51,14 @@ def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
     from bestbefore.server_state import ServerState
 
     server = ServerState(config)
+    max_gap_ms = max(_CRON_PATIENCE_MS, config.sweep_every.ms + MINUTE)
     try:
         due = [s for s, last in last_runs(seeds, config.store) if is_due(s, last, server.now())]
         results = run_all(due, config, only_if_due=True)
     except StoreError:
-        Sweeper(server, _CRON_PATIENCE_MS).sweep()  # which pages for it
+        Sweeper(server, max_gap_ms).sweep()  # which pages for it
         raise
-    Sweeper(server, _CRON_PATIENCE_MS).sweep()
+    Sweeper(server, max_gap_ms).sweep()
     return results
 
 

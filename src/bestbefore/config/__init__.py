@@ -18,6 +18,7 @@ T = TypeVar("T")
 DEFAULT_PATH = Path("bestbefore.toml")
 _DEFAULT_CONCURRENCY = 32
 _DEFAULT_DAMPING = Budget.parse("1m")
+_DEFAULT_SWEEP_EVERY = Budget.parse("10s")  # so that a change of status is noticed promptly
 
 
 class ConfigFile:
@@ -34,6 +35,7 @@ class ConfigFile:
         self.targets = self.setting("alerts", read_targets) or []
         self.windows = self.setting("maintenance", read_windows) or []
         self.damping = self.setting("damping", valid.length) or _DEFAULT_DAMPING
+        self.sweep_every = self.setting("sweep_every", valid.length) or _DEFAULT_SWEEP_EVERY
         self.public = bool(self.setting("public", valid.flag))
         self.concurrency = (
             self.setting("concurrency", valid.positive_number) or _DEFAULT_CONCURRENCY

@@ -34,6 +34,7 @@ TOP_SETTINGS = (
     "public_url",
     "heartbeat",
     "damping",
+    "sweep_every",
     "seeds",
     "alerts",
     "maintenance",

@@ -1,20 +1,25 @@
 """A sweep: judge every seed, keep what that shows, and alert. One instance takes each turn."""
 
-import httpx2
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+
 import msgspec
 
-from bestbefore.alerts import outbox
+from bestbefore.alerts import outbox, retries
+from bestbefore.alerts.delivery import Deliverer
+from bestbefore.alerts.heartbeat import Heartbeat
 from bestbefore.alerts.incidents import IncidentTracker
 from bestbefore.alerts.messages import Message, MessageComposer
 from bestbefore.alerts.outage import Outage
 from bestbefore.dates.moments import SECOND
-from bestbefore.errors import ReadOnlyStore, StoreError
+from bestbefore.errors import BestBeforeError, ReadOnlyStore, StoreError
 from bestbefore.history.logbook import Logbook
 from bestbefore.history.observer import Observer
-from bestbefore.http.transfer import USER_AGENT
 from bestbefore.loading import Config
 from bestbefore.report import Report
-from bestbefore.runtime.logs import conceal, describe
+from bestbefore.runtime.logs import describe, log
+from bestbefore.runtime.threads import daemons
 from bestbefore.server_state import ServerState
 from bestbefore.stores import open_store
 from bestbefore.stores.keys import LOGBOOK_KEY, OUTBOX_KEY, SWEEP_LOCK
@@ -23,6 +28,7 @@ from bestbefore.stores.protocol import Put
 from bestbefore.stores.store import Store, decoded
 
 _LEASE_MS = 30 * SECOND  # so a killed instance costs three sweeps at most
+_OUTAGE_ALERT = "The alert for the store"
 _READ_ONLY = "it can only be read, so there is no history, and a restart repeats alerts"
 
 
@@ -37,37 +43,92 @@ class Sweeper:
         self._server = server
         self._allow_memory_fallback = allow_memory_fallback
         self._memory_store: Store | None = None
-        self.deliverer = outbox.Deliverer()
+        self._deliverer = Deliverer(server.now, server.note)
+        self._heartbeat = Heartbeat()
+        self._sending: dict[str, Future[None]] = {}  # by subject; one at a time for each
         self.observer = Observer(max_gap_ms)
         self._outage_file = server.config.folder / f".{server.config.path.stem}-outage.json"
         self._outage = Outage.load(self._outage_file)
 
     def sweep(self) -> None:
-        """Sweep once, then ping the heartbeat. Raises StoreError, after alerting for the outage."""
-        server, config = self._server, self._server.config
-        damping_ms = config.damping.ms
+        """Sweep once, and wait for its alerts and its heartbeat to be sent. Raises StoreError,
+        after alerting for the outage.
+        """
         try:
-            completed = self._take_turn(config, self._memory_store or config.store)
+            self.sweep_without_waiting()
+        finally:
+            wait(self._sending.values())
+            sent, self._sending = self._sending, {}
+        for future in sent.values():
+            future.result()
+
+    def sweep_without_waiting(self) -> None:
+        """Sweep once, and leave other threads to send what is due. Raises StoreError."""
+        server, config = self._server, self._server.config
+        state = self._memory_store or config.store
+        try:
+            with self._deliverer.outbox_lock:
+                waiting = self._take_turn(config, state)
         except StoreError as error:
             if isinstance(error, ReadOnlyStore) and self._allow_memory_fallback:
                 self._memory_store = open_store("sqlite:///:memory:")
                 server.note("The store", _READ_ONLY)
                 return
             if server.senders:
-                self._outage.note_down(describe(error), server.senders, damping_ms, server.now())
-                self._outage.save(self._outage_file)
+                self._start(_OUTAGE_ALERT, partial(self._tell_of_outage, describe(error)))
             raise
         if self._outage.began:
-            self._outage.note_up(server.senders, damping_ms, server.now())
-            self._outage.save(self._outage_file)
-        if completed and server.heartbeat and config.seeds:
-            server.note("The heartbeat", _ping(server.heartbeat))
+            self._start(_OUTAGE_ALERT, partial(self._tell_of_outage, None))
+        if waiting is None:
+            return
+        for target, sender in server.senders.items():
+            queue = [message for message in waiting if message.target == target]
+            subject = f"The outbox of {sender.name}"
+            if retries.next_to_send(queue, (), server.now()):
+                self._start(subject, partial(self._deliverer.deliver, state, sender))
+            elif not queue:
+                server.note(subject, None)
+        if server.heartbeat and config.seeds and self._heartbeat.is_due(server.now()):
+            self._start("Pinging the heartbeat", partial(self._ping, server.heartbeat))
 
-    def _take_turn(self, config: Config, state: Store) -> bool:
-        """Return whether this instance made the sweep; False if another has the lease."""
+    def finish(self, seconds: float) -> None:
+        """Begin no more sends, and wait for those under way, which a restart would repeat."""
+        self._deliverer.is_stopping = True
+        wait(list(self._sending.values()), seconds)
+
+    def _start(self, subject: str, work: Callable[[], None]) -> None:
+        """Do the work in another thread, unless the last on this subject is still under way."""
+
+        def noted() -> None:
+            try:
+                work()
+            except Exception as error:
+                if not isinstance(error, BestBeforeError):
+                    log.exception("%s met a bug", subject)
+                self._server.note(subject, describe(error))
+                raise
+            self._server.note(subject, None)
+
+        if subject not in self._sending or self._sending[subject].done():
+            self._sending[subject] = daemons.submit(noted)
+
+    def _tell_of_outage(self, error: str | None) -> None:
+        """Alert for a store that is down with this error or, given None, back."""
+        server, damping_ms = self._server, self._server.config.damping.ms
+        if error is None:
+            self._outage.note_up(server.senders, damping_ms, server.now())
+        else:
+            self._outage.note_down(error, server.senders, damping_ms, server.now())
+        self._outage.save(self._outage_file)
+
+    def _ping(self, url: str) -> None:
+        self._server.note("The heartbeat", self._heartbeat.ping(url, self._server.now()))
+
+    def _take_turn(self, config: Config, state: Store) -> list[Message] | None:
+        """Make the sweep and return the messages that wait; None if another has the lease."""
         lease, senders = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS), self._server.senders
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
-            return False
+            return None
         try:
             book = decoded(found[0], Logbook, LOGBOOK_KEY) or Logbook()
             report = config.report(at=self._server.clock())
@@ -81,12 +142,9 @@ class Sweeper:
             raise
         writes += [Put(LOGBOOK_KEY, msgspec.json.encode(book)), outbox.put(messages)]
         if not state.commit(lease, writes):
-            return False
+            return None
         self.observer.note_stored(config)
-        if any(message.not_before <= report.at for message in messages):
-            lease = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS)
-            self.deliverer.deliver(state, lease, senders, report.at)
-        return True
+        return messages
 
     def _alerts(self, config: Config, report: Report, book: Logbook) -> list[Message]:
         """Bring the logbook's incidents up to date, and return the messages that follow."""
@@ -97,13 +155,3 @@ class Sweeper:
         address = self._server.address
         composer = MessageComposer(book.incidents, config.by_name, report, address, tracker.offline)
         return [message for target in config.targets for message in composer.messages(target)]
-
-
-def _ping(url: str) -> str | None:
-    """Request the heartbeat's URL. Return what went wrong, for people, or None."""
-    conceal(url, "HEARTBEAT_URL")
-    try:
-        reply = httpx2.get(url, headers={"User-Agent": USER_AGENT}, follow_redirects=True)
-    except (httpx2.HTTPError, httpx2.InvalidURL, OverflowError) as error:
-        return f"its ping failed: {describe(error)}"
-    return None if reply.is_success else f"its ping got HTTP {reply.status_code}"

@@ -19,6 +19,7 @@ LOCK_PREFIX = "seed-lock:"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
 MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
 SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
+DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
 
 # The last run, all runs, the `PublishState`, the copies of the parts, all advances, and the last
 # answer that was not published.

@@ -15,7 +15,7 @@ from bestbefore.scheduling.dispatcher import Dispatcher
 from bestbefore.scheduling.scheduler import Scheduler
 from bestbefore.server_state import ServerState
 
-_BETWEEN_SWEEPS_SECONDS = 10  # so that a change of status is noticed promptly
+_MOST_MISSED_SWEEPS = 6  # in a row, before the time counts as not observed
 _AFTER_A_FAILURE_SECONDS = 2  # spares a store that is struggling
 _TIME_TO_FINISH_SECONDS = 5  # for runs under way; a container is killed 10 s after SIGTERM
 
@@ -28,7 +28,8 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
     if broker:
         log.info("runs are handed to workers, through %s", broker.name)
     scheduler = Dispatcher(server, broker) if broker else Scheduler(server)
-    sweeper = Sweeper(server, max_gap_ms=MINUTE, allow_memory_fallback=True)
+    max_gap_ms = _longest_observed_gap_ms(server.config.sweep_every.ms)
+    sweeper = Sweeper(server, max_gap_ms, allow_memory_fallback=True)
 
     def reload() -> float:
         server.reload()
@@ -36,9 +37,10 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
 
     def sweep() -> float:
         began = time.thread_time()
-        sweeper.sweep()
-        pause = max(_BETWEEN_SWEEPS_SECONDS, 10 * (time.thread_time() - began))  # for a large fleet
-        sweeper.observer.max_gap_ms = round(6 * pause * SECOND)
+        sweeper.sweep_without_waiting()
+        for_a_large_fleet = 10 * (time.thread_time() - began)
+        pause = max(server.config.sweep_every.ms / SECOND, for_a_large_fleet)
+        sweeper.observer.max_gap_ms = _longest_observed_gap_ms(round(pause * SECOND))
         return pause
 
     def repeat(subject: str, turn: Callable[[], float], wake: threading.Event) -> None:
@@ -60,8 +62,7 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
         thread.start()
         return thread
 
-    sweeping = started("The sweep", sweep, stopping)
-    threads = [sweeping, started("Reloading", reload, stopping)]
+    threads = [started("The sweep", sweep, stopping), started("Reloading", reload, stopping)]
     if run:
         threads.append(started("The scheduler", scheduler.tick, scheduler.wake))
     try:
@@ -72,5 +73,9 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
         for thread in threads:
             thread.join(2)
         scheduler.finish(_TIME_TO_FINISH_SECONDS)
-        if sweeper.deliverer.is_sending:  # or the next instance would send the message again
-            sweeping.join(senders.SEND_TIMEOUT_SECONDS)
+        sweeper.finish(senders.SEND_DEADLINE_SECONDS)
+
+
+def _longest_observed_gap_ms(pause_ms: int) -> int:
+    """Return how far apart sweeps with this pause may lie, and have watched the time between."""
+    return max(MINUTE, _MOST_MISSED_SWEEPS * pause_ms)
