@@ -184,6 +184,8 @@ def test_a_key_of_another_type_gives_way_to_the_history(redis):
 @pytest.mark.parametrize("command", ["rpush", "ltrim"])
 def test_a_command_that_the_acl_lacks_leaves_no_half_publish(own_redis, command):
     store, client = open_store(own_redis.url), own_redis.client
+    if b"redis_version:6." in client.info("server"):
+        pytest.skip("a script can ask about the ACL only from Redis 7 on")
     run_seed(SEED, store=store)
     before = client.get("seed:it"), client.lrange("bestbefore:runs:seed:it", 0, -1)
     client.execute_command(f"ACL SETUSER default -{command}")

@@ -111,6 +111,7 @@ def test_mending_keeps_every_readable_row_and_marks_the_others(tmp_path, caplog)
     entries = [b"entry %03d." % n * 20 for n in range(200)]
     with closing(SqliteBackend(str(path))) as backend:
         backend.acquire(LEASE, [], [], 1)
+        backend._connection.execute("PRAGMA secure_delete = ON")  # no stale copies in the pages
         writes = [*(Put(*pair) for pair in values.items()), *(Append("a", e, 999) for e in entries)]
         backend.write(LEASE, writes, 1)
     for text in (b"value 050.", b"value 150.", b"entry 050.", b"entry 150."):
