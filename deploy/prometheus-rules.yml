@@ -2,13 +2,15 @@ groups:
   - name: bestbefore
     rules:
       - alert: SeedCritical
-        expr: bestbefore_seed_severity == 2
+        expr: bestbefore_seed_severity == 2 unless on (seed) bestbefore_seed_muted == 1
         for: 2m
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.seed }} has no usable data, or its job has stopped"
       - alert: SeedContentStale
-        expr: bestbefore_seed_status{status="STALE_CONTENT"} == 1
+        expr: >
+          bestbefore_seed_status{status="STALE_CONTENT"} == 1
+          unless on (seed) bestbefore_seed_muted == 1
         for: 10m
         labels: {severity: chat}
         annotations:
@@ -17,6 +19,7 @@ groups:
         expr: >
           (time() - bestbefore_seed_newest_item_timestamp_seconds)
           / bestbefore_seed_max_content_age_seconds > 0.9 < 1
+          unless on (seed) bestbefore_seed_muted == 1
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.seed }} has used {{ $value | humanizePercentage }} of its content budget"

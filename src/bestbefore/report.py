@@ -27,6 +27,7 @@ from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import one_line
 from bestbefore.stores.keys import MUTES_KEY, own_key
 from bestbefore.stores.protocol import LIST_SIZE, Large, Size, Unreadable, Value
+from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store, check_arguments, decoded, decoded_each, envelope_in
 
 _NO_DATA_SIZES = frozenset(map(len, NO_DATA))
@@ -142,6 +143,7 @@ def assess(
 
 def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:
     """Return each seed's facts, in the order of `seeds`, and the mutes by pattern."""
+    names, seeds = [seed.name for seed in seeds], as_stored(seeds, store)
     run_keys = [own_key(seed, "run") for seed in seeds]
     keys = [*(seed.meta_key for seed in seeds), *run_keys, MUTES_KEY]
     values, sizes = store.read(keys, [seed.key for seed in seeds])
@@ -162,7 +164,7 @@ def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict
                 facts[seed.name].meta = meta_from(header)
             elif b'"_seed"' in peeked.head + peeked.tail:  # a header that is long, or comes last
                 _consult_envelope(facts[seed.name], store.read([seed.key])[0][0])
-    return facts, mutes
+    return dict(zip(names, facts.values(), strict=True)), mutes
 
 
 def _facts(seed: Seed, meta: Value, record: RunRecord | Unreadable | None, size: Size) -> Facts:
@@ -233,5 +235,6 @@ def read(seed: Seed, *, store: Store) -> Any:
 
 def read_envelope(seed: Seed, store: Store) -> Envelope | None:
     """Return the stored copy with its header, or None. A failed read raises StoreError."""
+    (seed,) = as_stored([seed], store)
     (value,), _ = store.read([seed.key])
     return envelope_in(value, seed.key)

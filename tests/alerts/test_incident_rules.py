@@ -31,6 +31,7 @@ class Fleet:
         checks = {name: judge(seeds[name], facts[name], now, None) for name in states}
         tracker = IncidentTracker(self.incidents, seeds, Report(now, checks, facts, seeds), MINUTE)
         tracker.update()
+        tracker.forget()
         self.offline = tracker.offline
         return {name: one.level for name, one in self.incidents.items() if one.level}
 
@@ -131,54 +132,6 @@ def test_an_incident_is_forgotten_only_when_nothing_needs_it(fleet):
     assert (remembered, list(fleet.incidents)) == ([3, 2, 2, 1], ["unheard"])
 
 
-def test_a_change_waits_for_others_but_only_twice_the_damping(fleet):
-    states, opened = {}, []
-    for step in range(7):
-        states[f"s{step}"] = stale
-        opened.append(len(fleet.sweep(step / 2, **states)))
-    assert opened == [0, 0, 0, 0, 0, 0, 5]
-
-
-def test_a_change_does_not_wait_for_one_that_is_far_off(fleet):
-    fleet.sweep(0, a=dead, new=state(published=None))
-    assert fleet.sweep(1, a=dead, new=state(published=None)) == {"a": CRITICAL}
-
-
-@pytest.mark.parametrize(
-    ("first", "other", "others", "opened"),
-    [
-        (dead, state(published=121, failure=REFUSED), 4, 5),
-        (dead, state(published=121, failure=REFUSED), 5, 6),
-        (dead, state(published=121, failure=REFUSED), 3, 1),
-        (dead, state(published=120, failure=REFUSED), 4, 1),
-        (dead, state(published=10, failure=REFUSED), 4, 1),
-        (dead, state(published=121, tried=62.1), 4, 5),
-        (dead, state(published=121, tried=62), 4, 1),
-        (dead, state(published=None, failure=REFUSED), 4, 1),
-        (stale, state(published=121, failure=REFUSED), 5, 1),
-    ],
-)
-def test_five_seeds_that_are_critical_or_nearly_so_open_as_one(fleet, first, other, others, opened):
-    states = {"first": first} | {f"s{n}": other for n in range(others)}
-    for minute in range(5):
-        levels = fleet.sweep(minute, **states)
-        assert len(levels) == (opened if minute else 0)
-    assert sum(one.opened_early for one in fleet.incidents.values()) == opened - 1
-    fleet.sweep(5, **dict.fromkeys(states, well))
-    assert fleet.sweep(6, **dict.fromkeys(states, well)) == {}
-
-
-@pytest.mark.parametrize(("tried_at", "closes_at"), [(9, 46), (10, 11), (10.1, 11.1)])
-def test_a_recovery_waits_35_minutes_for_the_next_try_of_its_wave(fleet, tried_at, closes_at):
-    for minute in (0, 1):
-        fleet.sweep(minute, a=dead, b=dead)
-    open_ = []
-    for minute in (10, closes_at - 0.5, closes_at):
-        b = state(published=300, tried=minute - tried_at, failure=REFUSED)
-        open_.append("a" in fleet.sweep(minute, a=well, b=b))
-    assert open_ == [True, True, False]
-
-
 @pytest.mark.parametrize(
     ("others", "offline"),
     [
@@ -227,28 +180,6 @@ def test_a_healthy_seed_has_no_incident_and_hides_none(fleet):
     assert (fleet.sweep(1, a=well, b=dead), list(fleet.incidents)) == ({"b": CRITICAL}, ["b"])
 
 
-@pytest.mark.parametrize(("second_at", "sweep_at", "opened"), [(0.5, 1, 0), (1, 1, 0), (3.5, 4, 1)])
-def test_a_due_change_waits_for_one_within_the_damping(fleet, second_at, sweep_at, opened):
-    fleet.sweep(0, a=dead, b=well)
-    fleet.incidents["b"] = Incident(START, worse_since=START + round(second_at * MINUTE))
-    assert len(fleet.sweep(sweep_at, a=dead, b=dead)) == opened
-
-
-def test_a_later_wave_leaves_an_open_incident_as_it_is(fleet):
-    wave = dict.fromkeys("abcde", dead)
-    for minute, others in enumerate([{}, {}, wave, wave]):
-        levels = fleet.sweep(minute, old=dead, **others)
-    old = fleet.incidents["old"]
-    assert (len(levels), old.opened_at, old.opened_early) == (6, START + MINUTE, False)
-
-
-def test_seeds_that_another_program_writes_join_no_wave(fleet):
-    fleet.settings = {"fetch": None, "content_dates": None}
-    states = {"first": dead} | dict.fromkeys("abcd", state(published=200, tried=200))
-    fleet.sweep(0, **states)
-    assert fleet.sweep(1, **states) == {"first": CRITICAL}
-
-
 @pytest.mark.parametrize(
     ("kinds", "offline"),
     [(["unreachable"] * 2, True), (["unreachable"], False), (["unreachable", "answer"], False)],
@@ -268,3 +199,16 @@ def test_a_seed_with_parts_is_cut_off_only_if_all_of_them_are(fleet, kinds, offl
 def test_stale_content_with_a_failing_run_is_not_critical(fleet):
     failing = state(content=2000, failure=REFUSED)
     assert [fleet.sweep(minute, a=failing) for minute in (0, 1)] == [{}, {"a": DEGRADED}]
+
+
+def test_a_seed_within_its_budget_is_not_critical_however_many_others_are(fleet):
+    states = dict.fromkeys("abcde", dead) | {"near": state(published=239, failure=REFUSED)}
+    fleet.sweep(0, **states)
+    assert fleet.sweep(1, **states) == dict.fromkeys("abcde", CRITICAL)
+
+
+@pytest.mark.parametrize("run", [state(published=130, tried=130), state(failure=REFUSED)])
+def test_what_the_release_opened_early_stays_open_until_a_good_run(fleet, run):
+    fleet.incidents["a"] = Incident(START, CRITICAL, opened_at=START, opened_early=True)
+    levels = [fleet.sweep(minute, a=a) for minute, a in enumerate([run, run, run, well, well])]
+    assert levels == [{"a": CRITICAL}] * 4 + [{}]

@@ -1,24 +1,24 @@
 """What each target has yet to hear, and the words for it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from bestbefore.alerts.incidents import Incident, Level, Notified
+from bestbefore.alerts.incidents import IncidentTracker, Level, Notified
+from bestbefore.alerts.storms import Storms
 from bestbefore.core.routing import Target
-from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed, roughly
+from bestbefore.dates.column import digest
 from bestbefore.dates.moments import MINUTE
-from bestbefore.report import Report
 from bestbefore.runtime.logs import one_line
 
 Kind = Literal["failure", "warning", "success", "info"]
+_Event = Literal["opened", "worse", "again", "over"]
 
-_GONE_MS = 5 * MINUTE  # from the file: longer than instances need to take up a change
 _SEEDS_IN_FULL, _SEEDS_BY_NAME = 5, 200  # in one message, so that chat services take it
 # Each service has its own markup and mentions, so the signs of all give way to look-alikes.
 _HARMLESS = str.maketrans("<>[]@`*~|\\", "\u2039\u203a()\uff20'\u2217\u223c\u00a6\u2216")
@@ -44,7 +44,7 @@ class Message(Struct, rename="camel", omit_defaults=True):
     kind: Kind
     title: str
     body: str
-    threads: list[str] = []  # the earlier messages that it repeats, or that it brings to an end
+    threads: list[str] = []  # the incident keys that it repeats or closes; without any, it opens `id`
     tries: int = 0
     not_before: int = 0  # the moment of its next try
     error: str | None = None  # of its last try, for people
@@ -61,103 +61,165 @@ def harmless(text: str) -> str:
 
 
 @dataclass
+class _Untold:
+    """The seeds that one target is to hear of, by what it is to hear."""
+
+    opened: list[str] = field(default_factory=list)
+    worse: list[str] = field(default_factory=list)
+    going_on: list[str] = field(default_factory=list)
+    over: list[str] = field(default_factory=list)
+
+
+@dataclass
 class MessageComposer:
     """Writes one sweep's messages. `address` is the dashboard's, for links."""
 
-    incidents: dict[str, Incident]
-    seeds: Mapping[str, Seed]
-    report: Report
+    tracker: IncidentTracker
+    storms: Storms
     address: str | None
-    offline: bool
+
+    def __post_init__(self) -> None:
+        self.incidents, self.seeds = self.tracker.incidents, self.tracker.seeds
+        self.report = self.tracker.report
 
     def messages(self, target: Target) -> Iterator[Message]:
-        """Yield at most one recovery, one alert and one reminder, and note them as notified."""
-        news, again, over = self._names_to_announce(target)
-        now = self.report.at
-        if over:
-            ended = {t for n in over for t in self.incidents[n].notified.pop(target.id).threads}
-            for incident in self.incidents.values():
-                if (
-                    target.id in incident.notified
-                ):  # a thread stays open until its last seed is well
-                    ended -= set(incident.notified[target.id].threads)
-            title, body = self._recovery_text(over)
-            message_id = f"{target.id}-{now}-over"
-            yield Message(message_id, target.id, now, "success", title, body, sorted(ended))
-        if news:
-            message = self._trouble_message(target, news, reminder=False)
+        """Yield at most a recovery, an alert, an update and a reminder, and note them as heard."""
+        untold, now = self._untold(target), self.report.at
+        still_open = self._heard(target).keys() - untold.over
+        if untold.over and not (still_open and self.storms.holds(target.id, "success")):
+            self.storms.note(target.id, "success", len(untold.over))
+            yield self._recovery(target, untold.over)
+        news = untold.opened + untold.worse
+        if news and not (still_open and self.storms.holds(target.id, self._kind(news))):
             for name in news:
-                incident = self.incidents[name]
-                before = incident.notified.get(target.id)
-                threads = [*before.threads[-9:], message.id] if before else [message.id]
-                incident.notified[target.id] = Notified(incident.level, now, threads)
-            yield message
-        if again:
-            message = self._trouble_message(target, again, reminder=True)
-            message.threads = self.incidents[again[0]].notified[target.id].threads[-1:]
-            for name in again:
-                self.incidents[name].notified[target.id].at = now
-            yield message
+                self.storms.note(target.id, self._kind([name]), 1)
+            if untold.opened:
+                yield self._news(target, untold.opened, "opened")
+            if untold.worse:
+                yield self._news(target, untold.worse, "worse")
+        heard = [self.incidents[name].notified[target.id] for name in untold.going_on]
+        if target.remind and any(now - told.at >= target.remind.ms for told in heard):
+            yield self._trouble_message(target, untold.going_on, "again")
+            for told in heard:
+                told.at = now
 
-    def _names_to_announce(self, target: Target) -> tuple[list[str], list[str], list[str]]:
-        """Return the seeds that are news to the target, those to remind it of, and those over."""
+    def _heard(self, target: Target) -> dict[str, Notified]:
+        """Return what the target has heard of each incident that is open on it."""
+        incidents = self.incidents.items()
+        return {n: one.notified[target.id] for n, one in incidents if target.id in one.notified}
+
+    def _untold(self, target: Target) -> _Untold:
         least = Level.PAGED_CONTENT if target.only_critical else Level.DEGRADED
-        news, going_on, over, remind = [], [], [], False
+        untold = _Untold()
         for name, incident in self.incidents.items():
             told = incident.notified.get(target.id)
             if name not in self.seeds:
-                if told and self.report.at - incident.seen > _GONE_MS:
-                    over.append(name)
+                if told and self.tracker.has_left(name):
+                    untold.over.append(name)
             elif self.report.checks[name].muted:
                 continue
             elif incident.level < least or not (told or target.selection.covers(self.seeds[name])):
                 if told:
-                    over.append(name)
-            elif incident.better_since:  # it may be over, so it is neither news nor going on
+                    untold.over.append(name)
+            elif name in self.tracker.improving:  # it may be over: neither news nor going on
                 continue
-            elif told is None or incident.level > told.level:
-                news.append(name)
+            elif told is None:
+                untold.opened.append(name)
             else:
-                told.level = incident.level
-                going_on.append(name)
-                remind |= bool(target.remind and self.report.at - told.at >= target.remind.ms)
-        return news, going_on if remind else [], over
+                stale = incident.stale_parts  # a part that has left these may be news again
+                told.parts = [p for p in stale if told.parts is None or p in told.parts]
+                told.level = min(told.level, incident.level)
+                is_worse = incident.level > told.level or self._new_parts(name, told)
+                (untold.worse if is_worse else untold.going_on).append(name)
+        return untold
 
-    def _trouble_message(self, target: Target, names: list[str], reminder: bool) -> Message:
+    def _new_parts(self, name: str, told: Notified) -> list[str]:
+        """Return the parts that have gone stale since, unless our own trouble explains that."""
+        incident = self.incidents[name]
+        if incident.level == Level.CRITICAL or incident.worse_since or self.tracker.offline:
+            return []
+        return [part for part in self.tracker.lasting_parts(name) if part not in (told.parts or ())]
+
+    def _recovery(self, target: Target, names: list[str]) -> Message:
+        """Return the message that ends these incidents. A key closes with the last of its seeds."""
+        keys = {key for n in names for key in self.incidents[n].notified.pop(target.id).threads}
+        keys -= {key for told in self._heard(target).values() for key in told.threads}
+        message = self._message(target, names, "over", "success", *self._recovery_text(names))
+        message.threads = sorted(keys)
+        return message
+
+    def _news(self, target: Target, names: list[str], event: _Event) -> Message:
+        """Return the message that opens a key for these seeds, or updates those that they have."""
+        message = self._trouble_message(target, names, event)
+        for name in names:
+            incident = self.incidents[name]
+            before = incident.notified.get(target.id)
+            keys = before.threads if before else [message.id]
+            parts = list(incident.stale_parts)
+            incident.notified[target.id] = Notified(incident.level, self.report.at, keys, parts)
+        return message
+
+    def _kind(self, names: list[str]) -> Kind:
+        worst = max(self.incidents[name].level for name in names)
+        return "warning" if worst == Level.DEGRADED else "failure"
+
+    def _trouble_message(self, target: Target, names: list[str], event: _Event) -> Message:
         """Return one message about all these seeds, the worst first."""
-        checks, now = self.report.checks, self.report.at
-        incidents = self.incidents
-        names = sorted(names, key=lambda n: (incidents[n].opened_early, -incidents[n].level, n))
-        worst = max(incidents[name].level for name in names)
-        title = f"{counted(len(names), 'seed')} {'still ' * reminder}in trouble: {listed(names, 3)}"
-        if len(names) == 1:
-            (name,) = names
-            worse = not reminder and target.id in self.incidents[name].notified
-            title = f"{name} is {'still ' * reminder}{'now ' * worse}{checks[name].status}"
-        ours = self.offline and not all(self.seeds[name].watched for name in names)
+        names = sorted(names, key=lambda name: (-self.incidents[name].level, name))
+        ours = self.tracker.offline and not all(self.seeds[name].watched for name in names)
         paragraphs = [_OFFLINE] if ours else []
-        paragraphs += [self._paragraph(name, reminder) for name in names[:_SEEDS_IN_FULL]]
+        paragraphs += [self._paragraph(name, target, event) for name in names[:_SEEDS_IN_FULL]]
         if rest := names[_SEEDS_IN_FULL:]:
             paragraphs.append(f"Also {listed(rest, _SEEDS_BY_NAME)}.{self._link()}")
-        if early := sum(self.incidents[name].opened_early for name in names):
-            failing = counted(early, "failing seed")
-            paragraphs.append(f"That counts {failing} with a little budget left.")
-        kind: Kind = "warning" if worst == Level.DEGRADED else "failure"
-        message_id = f"{target.id}-{now}{'-again' * reminder}"
-        return Message(message_id, target.id, now, kind, title, "\n\n".join(paragraphs))
+        title, body = self._trouble_title(target, names, event), "\n\n".join(paragraphs)
+        message = self._message(target, names, event, self._kind(names), title, body)
+        if event != "opened":
+            heard = self._heard(target)
+            message.threads = sorted({key for name in names for key in heard[name].threads[-1:]})
+        return message
 
-    def _paragraph(self, name: str, reminder: bool) -> str:
+    def _trouble_title(self, target: Target, names: list[str], event: _Event) -> str:
+        if len(names) > 1:
+            state = {"worse": "have got worse", "again": "still in trouble"}.get(event, "in trouble")
+            return f"{counted(len(names), 'seed')} {state}: {listed(names, 3)}"
+        (name,) = names
+        told = self.incidents[name].notified.get(target.id)
+        if event == "worse" and told and told.level == self.incidents[name].level:
+            parts = self._new_parts(name, told)
+            named = harmless(listed(parts, 3))
+            return f"{name} has {counted(len(parts), 'newly stale part')}: {named}"
+        verb = {"worse": "is now", "again": "is still"}.get(event, "is")
+        return f"{name} {verb} {self.report.checks[name].status}"
+
+    def _message(
+        self, target: Target, names: list[str], event: _Event, kind: Kind, title: str, body: str
+    ) -> Message:
+        """Return a message whose id is its own, even if a clock shows the same moment twice."""
+        now = self.report.at
+        message_id = f"{target.id}-{now}-{digest(repr((event, names, body)))[:6]}"
+        states = [self._state(name) for name in names]
+        return Message(message_id, target.id, now, kind, title, body, seeds=states)
+
+    def _state(self, name: str) -> SeedState:
+        if (check := self.report.checks.get(name)) is None:
+            return SeedState(name)
+        return SeedState(name, check.status, check.cause, check.severity)
+
+    def _paragraph(self, name: str, target: Target, event: _Event) -> str:
         """Return one seed's status, cause, stale parts, last error and link."""
         check, record = self.report.checks[name], self.report.facts[name].record
         lines = [f"{name}: {check.status}. {harmless(check.reason)}"]
         if check.cause:
             lines.append(f"Cause: {check.cause}")
+        told = self.incidents[name].notified.get(target.id)
+        if told and (parts := self._new_parts(name, told)):
+            lines.append(f"Newly stale: {harmless(listed(parts, 20))}")
         if check.stale_parts:
             lines.append(f"Stale parts: {harmless(listed(check.stale_parts, 20))}")
         errors = [record.last.error, *(f.error for f in record.failing.values())] if record else []
         if (error := next(filter(None, errors), "")).rstrip(".") not in check.reason:
             lines.append(f"Last error: {harmless(error)}")
-        if reminder:
+        if event == "again":
             lines.append(f"For {duration_text(self.report.at - self.incidents[name].began)} now.")
         return "\n".join(lines) + self._link(name)
 

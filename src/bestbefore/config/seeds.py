@@ -54,6 +54,7 @@ class SeedReader:
             raise ConfigError("give each seed a table of its own: [seeds.NAME]", setting="seeds")
         seeds = [self._seed(name, table) for name, table in tables.items()]
         _check_owners(seeds)
+        _check_former_names(seeds)
         return seeds
 
     def _seed(self, name: str, table: dict[str, Any]) -> Seed:
@@ -122,6 +123,23 @@ def refuse_unknown(
         else:
             hint = nearest(setting, known)
         raise ConfigError(f"there is no such setting here; {hint}", seed=seed, setting=setting)
+
+
+def _check_former_names(seeds: list[Seed]) -> None:
+    """Raise ConfigError if a seed's `was` would take another seed's past."""
+    owners = {seed.name: seed.name for seed in seeds}
+    writers = {key: s.name for s in seeds if not s.watched for key in (s.key, s.meta_key)}
+    for seed in seeds:
+        if not seed.was:
+            continue
+        former = seed.former()
+        users = [owners.setdefault(former.name, seed.name)]
+        if not seed.watched:
+            users += [writers.get(key, seed.name) for key in (former.key, former.meta_key)]
+        for user in users:
+            if user != seed.name:
+                problem = f"what is stored for {seed.was!r} belongs to {user!r}; remove `was`"
+                raise ConfigError(problem, seed=seed.name, setting="was")
 
 
 def _check_owners(seeds: list[Seed]) -> None:

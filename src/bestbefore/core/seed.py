@@ -116,6 +116,7 @@ class Seed(Declared):
     source_version: Setting[str, str] = Setting(lambda v: v if v == "" else valid.text(v), "")
     schema_version: Setting[int, int] = Setting(valid.whole_number, 1, rerun=True)
 
+    was: TextSetting = Setting(valid.text)
     tags: TextsSetting = Setting(valid.texts, ())
     page_on_stale_content: Setting[bool, bool] = Setting(valid.flag, False)
 
@@ -147,6 +148,8 @@ class Seed(Declared):
 
     def _check_together(self, declared: Declaration) -> None:
         given, error = declared.given, declared.error
+        if self.was == self.name:
+            raise error("was", "that is its name now; give the name that it had before")
         if self.every and self.cron:
             raise error("cron", "a seed has one schedule; remove `every` or `cron`")
         if self.ttl and self.ttl.ms <= self.max_stale.longest():
@@ -179,6 +182,10 @@ class Seed(Declared):
     def replace(self, name: str | None = None, **changes: Any) -> "Seed":
         """Return a copy with other arguments. None puts one back to its default."""
         return seed_with(self.origin, name or self.name, self.changed(changes))
+
+    def former(self) -> "Seed":
+        """Return the seed as it was before it was renamed; without `was`, a copy."""
+        return self.replace(self.was, was=None)
 
     def changed(self, changes: dict[str, Any]) -> dict[str, Any]:
         """Return its arguments after these changes. A new schedule replaces either kind."""

@@ -1,8 +1,12 @@
 """What the sweeps keep from one to the next: one small document, which all instances share."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from bestbefore.alerts.incidents import Incident
+from bestbefore.alerts.storms import Sent
+from bestbefore.core.seed import Seed
 from bestbefore.stores.keys import LOGBOOK_KEY
 from bestbefore.stores.store import Store, decoded
 
@@ -20,6 +24,16 @@ class Logbook(Struct, rename="camel", omit_defaults=True):
     observed: list[tuple[int, int]] = []  # the spans in which sweeps followed each other closely
     standings: dict[str, Standing] = {}  # of the seeds that are not OK
     incidents: dict[str, Incident] = {}
+    sent: Sent = {}
+
+    def follow_renames(self, seeds: Iterable[Seed]) -> None:
+        """Put the standing and the incident of each renamed seed under its new name."""
+        for seed in seeds:
+            if seed.was in self.standings:
+                self.standings.setdefault(seed.name, self.standings.pop(seed.was))
+            own = self.incidents.get(seed.name)
+            if seed.was in self.incidents and not (own and own.notified):
+                self.incidents[seed.name] = self.incidents.pop(seed.was)
 
 
 def read_logbook(store: Store) -> Logbook:

@@ -66,6 +66,10 @@ class Observer:
         if known == present:
             return set(), []
         writes: list[Write] = [Put(SEED_NAMES_KEY, msgspec.json.encode(present))]
+        for seed in config.seeds:  # a renamed seed has neither come nor left
+            if seed.was in known and seed.name not in known:
+                del known[seed.was]
+                known[seed.name] = present[seed.name]
         left = set(known.values()) - set(present.values())
         writes += [_entry(key, Change(now, NOT_OBSERVED)) for key in left]
         return {name for name, key in present.items() if known.get(name) != key}, writes

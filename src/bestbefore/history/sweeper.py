@@ -12,8 +12,10 @@ from bestbefore.alerts.heartbeat import Heartbeat
 from bestbefore.alerts.incidents import IncidentTracker
 from bestbefore.alerts.messages import Message, MessageComposer
 from bestbefore.alerts.outage import Outage
+from bestbefore.alerts.storms import Storms
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import BestBeforeError, ReadOnlyStore, StoreError
+from bestbefore.history.backup import Backup
 from bestbefore.history.logbook import Logbook
 from bestbefore.history.observer import Observer
 from bestbefore.loading import Config
@@ -47,6 +49,7 @@ class Sweeper:
         self._heartbeat = Heartbeat()
         self._sending: dict[str, Future[None]] = {}  # by subject; one at a time for each
         self.observer = Observer(max_gap_ms)
+        self._backup = Backup()
         self._outage_file = server.config.folder / f".{server.config.path.stem}-outage.json"
         self._outage = Outage.load(self._outage_file)
 
@@ -130,7 +133,10 @@ class Sweeper:
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
             return None
         try:
-            book = decoded(found[0], Logbook, LOGBOOK_KEY) or Logbook()
+            book = decoded(found[0], Logbook, LOGBOOK_KEY)
+            if book is None:  # the store is new, or was wiped
+                book = Logbook(incidents=self._backup.read(config).incidents)
+            book.follow_renames(config.seeds)
             report = config.report(at=self._server.clock())
             if report.blind:
                 raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
@@ -144,14 +150,17 @@ class Sweeper:
         if not state.commit(lease, writes):
             return None
         self.observer.note_stored(config)
+        self._backup.save(config, report, book.incidents)
         return messages
 
     def _alerts(self, config: Config, report: Report, book: Logbook) -> list[Message]:
         """Bring the logbook's incidents up to date, and return the messages that follow."""
         if not config.targets:
             return []
-        tracker = IncidentTracker(book.incidents, config.by_name, report, config.damping.ms)
+        published, damping_ms = set(self._backup.read(config).published), config.damping.ms
+        tracker = IncidentTracker(book.incidents, config.by_name, report, damping_ms, published)
         tracker.update()
-        address = self._server.address
-        composer = MessageComposer(book.incidents, config.by_name, report, address, tracker.offline)
-        return [message for target in config.targets for message in composer.messages(target)]
+        composer = MessageComposer(tracker, Storms(book.sent, report.at), self._server.address)
+        messages = [message for target in config.targets for message in composer.messages(target)]
+        tracker.forget()
+        return messages

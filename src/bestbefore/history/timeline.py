@@ -10,6 +10,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import MINUTE, iso
 from bestbefore.history.logbook import read_logbook
 from bestbefore.stores.keys import own_key
+from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store
 
 
@@ -55,6 +56,7 @@ def _run_to_dict(run: Attempt) -> dict[str, Any]:
 
 def read_history(seed: Seed, store: Store, now: int) -> History:
     """Return what the store holds of a seed's past, up to `now`."""
+    (seed,) = as_stored([seed], store)
     runs = {run.id: run for run in store.entries(own_key(seed, "runs"), Attempt, HISTORY_LIMIT)}
     advances = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
     changes = store.entries(own_key(seed, "changes"), Change, HISTORY_LIMIT)

@@ -13,11 +13,14 @@ from bestbefore.runner.previous import Previous
 from bestbefore.stores.keys import keys_written_by_runs, own_key
 from bestbefore.stores.leases import lease_on, release
 from bestbefore.stores.protocol import Drop, Put, Write
+from bestbefore.stores.renaming import carry_over
 from bestbefore.stores.store import Store
 
 
 def forget(seed: Seed, part: str | None, store: Store, now: int) -> bool:
     """Drop it and return True; False if a run holds the lease. A watched seed's data stays."""
+    if not carry_over(seed, store):
+        return False
     lease = lease_on(seed, now)
     found = store.acquire(lease, Previous.keys(seed))
     if found is None:

@@ -15,6 +15,7 @@ from bestbefore.runner.writes import commit
 from bestbefore.runtime.logs import one_line
 from bestbefore.stores.keys import own_key, report_lock
 from bestbefore.stores.leases import BRIEF_LEASE_MS, new_lease, wait_for
+from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store, decoded
 
 _FIELDS = ("recordCount", "newestItemAt", "oldestItemAt", "error")
@@ -53,6 +54,7 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Fail
 
 def take_report(seed: Seed, report: Fetched | Failed, store: Store, now: int) -> None:
     """Record a report as the seed's latest run."""
+    (seed,) = as_stored([seed], store)
     lease = new_lease(report_lock(seed), now, BRIEF_LEASE_MS)
     keys = [own_key(seed, "run"), own_key(seed, "memory")]
     found = wait_for(lease, keys, store)

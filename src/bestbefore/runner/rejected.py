@@ -13,6 +13,7 @@ from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import CREDENTIAL
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Put, Write
+from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store, decoded
 
 _MOST_PARTS = 4  # in a brownout they all say the same
@@ -65,5 +66,6 @@ def _redacted(now: int, part: str, failure: Failure, sample: AnswerSample) -> Re
 
 def rejected_answers(seed: Seed, store: Store) -> list[RejectedAnswer]:
     """Return what the last run that refused an answer got: one, or one for each of some parts."""
+    (seed,) = as_stored([seed], store)
     (value,), _ = store.read([key := own_key(seed, "rejected")])
     return decoded(value, list[RejectedAnswer], key) or []

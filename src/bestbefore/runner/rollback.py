@@ -18,6 +18,7 @@ from bestbefore.runner.writes import was_recorded
 from bestbefore.stores.keys import earlier_key, own_key
 from bestbefore.stores.leases import lease_on, release
 from bestbefore.stores.protocol import Append, Drop, Put, Value, Write
+from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store, decoded, envelope_in
 
 _MOST_WITHDRAWN = 20  # digests for each part; every run reads and writes them
@@ -38,6 +39,7 @@ def roll_back(seed: Seed, back: int, store: Store, now: int) -> Restored:
     """
     if seed.watched:
         raise ConfigError("it is only watched, so its copies are its writer's", seed=seed.name)
+    (seed,) = as_stored([seed], store)
     lease = lease_on(seed, now)
     if (found := store.acquire(lease, Previous.keys(seed))) is None:
         raise Unusable(f"{seed.name} is running; try again when it has finished")
@@ -62,6 +64,7 @@ def roll_back(seed: Seed, back: int, store: Store, now: int) -> Restored:
 
 def earlier_envelope(seed: Seed, back: int, store: Store) -> Envelope:
     """Return the copy so many back. Raises Unusable if there is none."""
+    (seed,) = as_stored([seed], store)
     (value,), _ = store.read([key := own_key(seed, "memory")])
     copy = nth_earlier(seed, (decoded(value, PublishState, key) or PublishState()).earlier, back)
     (value,), _ = store.read([key := earlier_key(copy.serial, seed.key)])

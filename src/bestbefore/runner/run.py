@@ -38,6 +38,7 @@ from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, 
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.leases import lease_on, release, renewed
 from bestbefore.stores.protocol import Drop, Put, Write
+from bestbefore.stores.renaming import carry_over
 from bestbefore.stores.store import Store, check_arguments
 
 T = TypeVar("T")
@@ -109,6 +110,8 @@ class OneRun:
         With `accept`, the guards are off.
         """
         self._accept = accept
+        if self._seed.was and not await self._stored(carry_over, self._seed, self._store):
+            return RunResult("busy")
         try:
             previous = await self._stored(Previous.acquired, self._seed, self._store, self._lease)
             if previous is None:

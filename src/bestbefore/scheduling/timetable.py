@@ -8,6 +8,7 @@ from bestbefore.dates.moments import MINUTE
 from bestbefore.loading import Config
 from bestbefore.scheduling.planner import Planner
 from bestbefore.stores.keys import own_key
+from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store, decoded
 
 _REREAD_MS = MINUTE  # to learn of a seed that was forgotten, or run by hand
@@ -16,7 +17,7 @@ _REREAD_MS = MINUTE  # to learn of a seed that was forgotten, or run by hand
 def last_runs(seeds: Sequence[Seed], store: Store) -> list[tuple[Seed, RunRecord | None]]:
     """Return the seeds that are not merely watched, each with the record of its last run."""
     fetched = [seed for seed in seeds if not seed.watched]
-    values, _ = store.read([own_key(seed, "run") for seed in fetched])
+    values, _ = store.read([own_key(seed, "run") for seed in as_stored(fetched, store)])
     return [
         (s, decoded(v, RunRecord, own_key(s, "run"))) for s, v in zip(fetched, values, strict=True)
     ]

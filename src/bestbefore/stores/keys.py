@@ -46,6 +46,11 @@ def earlier_key(serial: int, key: str) -> str:
     return f"bestbefore:earlier:{serial}:{key}"
 
 
+def renamed_key(seed: Seed) -> str:
+    """Return the key that holds the former name which a seed has been carried over from."""
+    return f"bestbefore:renamed:{seed.name}"
+
+
 def run_lock(seed: Seed) -> str:
     """Return the key of the lease on a seed's runs. JavaScript seeders take the same one."""
     return LOCK_PREFIX + seed.meta_key.removeprefix("seed-meta:")

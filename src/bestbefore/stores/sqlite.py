@@ -203,6 +203,9 @@ class SqliteBackend:
                 db.execute("DELETE FROM entries WHERE key = ?", (key,))
             case Move(key, to):
                 db.execute("UPDATE OR REPLACE keys SET key = ? WHERE key = ?", (to, key))
+                if db.execute("SELECT 1 FROM entries WHERE key = ?", (key,)).fetchone():
+                    db.execute("DELETE FROM entries WHERE key = ?", (to,))
+                    db.execute("UPDATE entries SET key = ? WHERE key = ?", (to, key))
             case Splice(key, head, tail_size):
                 self._splice(db, key, head, tail_size)
             case Append(key, value, limit):

@@ -25,6 +25,7 @@ _SEED_KINDS = [kind for kind in CLOCK_KINDS if not kind.per_part]
 _PART_KINDS = [kind for kind in CLOCK_KINDS if kind.per_part]
 GAUGES = {
     "severity": "0 is ok, 1 degraded and 2 critical.",
+    "muted": "1 while a mute or a maintenance window holds its alerts back, or else 0.",
     "records": "The records being served.",
     **dict(kind.since_metric for kind in _SEED_KINDS),
     "best_before_timestamp_seconds": "When the first budget runs out.",
@@ -65,6 +66,7 @@ class _Health(Collector):
             meta, record = report.facts[name].meta or Meta(), report.facts[name].record
             figures = {
                 "severity": RANK[check.severity],
+                "muted": int(bool(check.muted)),
                 "records": check.records,
                 "best_before_timestamp_seconds": _seconds(
                     check.best_before and parse_iso(check.best_before)
