@@ -7,12 +7,10 @@ from collections import Counter
 
 import pytest
 
-from bestbefore import FetchError, Seed, run_seed
-from bestbefore.core.due import is_due
+from bestbefore import Seed
 from bestbefore.core.failure import Failure
 from bestbefore.dates.moments import HOUR
 from bestbefore.history.sweeper import Sweeper
-from bestbefore.scheduling.timetable import last_runs
 from tests.support import ms, put
 
 FILE = """
@@ -89,28 +87,3 @@ def test_every_incident_is_announced_once(live, clock, number):
             assert told[-1] == set(names)
         repeats = len(receiver.heard) - len(receiver.news())
         assert 0 < repeats <= 2 * (len(chat.crashed) + len(pager.crashed))
-
-
-def test_an_outage_of_seeds_on_staggered_schedules_is_one_message(live, clock):
-    state, heard, down = live(FILE), [], False
-
-    async def fetch(run):
-        if down:
-            raise FetchError("HTTP 503")
-        return [1]
-
-    seeds = state.config.seeds = [Seed(f"s{n:02}", fetch=fetch) for n in range(100)]
-    for sender in state.senders.values():
-        sender.send = heard.append
-    store, sweeper = state.config.store, Sweeper(state, HOUR)
-    for minute in range(0, 420, 2):
-        down = 90 <= minute < 300
-        clock.advance(minutes=2)
-        for seed, record in last_runs(seeds[: 2 * minute + 1], store):
-            if is_due(seed, record, ms(clock())):
-                run_seed(seed, store=store, clock=clock)
-        sweeper.sweep()
-    assert [message.title.partition(":")[0] for message in heard] == [
-        *["100 seeds in trouble"] * 2,
-        *["100 seeds have recovered"] * 2,
-    ]

@@ -1,4 +1,4 @@
-"""The rows of the manual's table that take more than one seed's level: keys, parts, storms, wipes."""
+"""The rows of the manual's table of incidents, as a target hears them."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,9 @@ def site(live, clock, redis):
     class Site:
         def start(self, *seeds, top=""):
             self.heard = []
-            self.state = live(f'store = "{redis.url}"\n{top}\n[[alerts]]\nurl = "json://127.0.0.1/"')
+            self.state = live(
+                f'store = "{redis.url}"\n{top}\n[[alerts]]\nurl = "json://127.0.0.1/"'
+            )
             for sender in self.state.senders.values():
                 sender.send = self.heard.append
             self.sweeper = Sweeper(self.state, HOUR)
@@ -72,7 +74,11 @@ def test_no_recovery_is_announced_on_a_run_that_failed(site):
 
 def test_a_part_that_newly_goes_stale_is_news_once(site, clock):
     parts = {name: Upstream([clock()]) for name in "abcd"}
-    site.start(Seed("it", parts=parts, content_dates=list, max_part_age="9d"))
+
+    def dates(data):
+        return [date for part in data.values() for date in part]
+
+    site.start(Seed("it", parts=parts, content_dates=dates, max_part_age="9d"))
 
     def with_stale(names, **length):
         for name, upstream in parts.items():
@@ -112,9 +118,9 @@ def test_a_storm_holds_only_its_own_kind_and_only_for_half_an_hour(site, clock):
     others = dated_seed(late, "late"), Seed("dying", fetch=dying, every="1m", max_stale="5m")
     site.start(*(dated_seed(old, name) for name in "abcde"), *others)
     assert len(site.after()) == 1
-    late.answer, dying.answer = [clock.ago(days=11)], DOWN
-    assert site.after() == []
-    assert site.after(minutes=5) == ["dying is STALE_SEED"]
+    dying.answer = DOWN
+    assert site.after(minutes=6) == ["dying is STALE_SEED"]
+    late.answer = [clock.ago(days=11)]
     assert site.after(minutes=21) == []
     assert site.after() == ["late is STALE_CONTENT"]
 

@@ -44,7 +44,9 @@ class Message(Struct, rename="camel", omit_defaults=True):
     kind: Kind
     title: str
     body: str
-    threads: list[str] = []  # the incident keys that it repeats or closes; without any, it opens `id`
+    threads: list[
+        str
+    ] = []  # the incident keys that it repeats or closes; without any, it opens `id`
     tries: int = 0
     not_before: int = 0  # the moment of its next try
     error: str | None = None  # of its last try, for people
@@ -180,7 +182,9 @@ class MessageComposer:
 
     def _trouble_title(self, target: Target, names: list[str], event: _Event) -> str:
         if len(names) > 1:
-            state = {"worse": "have got worse", "again": "still in trouble"}.get(event, "in trouble")
+            state = {"worse": "have got worse", "again": "still in trouble"}.get(
+                event, "in trouble"
+            )
             return f"{counted(len(names), 'seed')} {state}: {listed(names, 3)}"
         (name,) = names
         told = self.incidents[name].notified.get(target.id)

@@ -1,4 +1,4 @@
-"""What alerts must know even if the store is wiped. A hidden file beside the configuration has it."""
+"""What alerts must know even if the store is wiped, in a hidden file beside the configuration."""
 
 import os
 from pathlib import Path
