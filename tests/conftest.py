@@ -10,7 +10,8 @@ from starlette.testclient import TestClient
 from bestbefore import health, load_config, open_store, run_seed
 from bestbefore.cli import invoke
 from bestbefore.core import retry
-from bestbefore.runtime import logs
+from bestbefore.runtime import logs, secrets
+from bestbefore.runtime.redaction import Redactor
 from bestbefore.server_state import ServerState
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
@@ -32,7 +33,8 @@ def pytest_runtest_makereport(call):
 
 @pytest.fixture(autouse=True)
 def no_secrets_from_other_tests(monkeypatch):
-    monkeypatch.setattr(logs, "_secrets", {})
+    monkeypatch.setattr(logs, "_secrets", Redactor())
+    monkeypatch.setattr(secrets, "_credentials", Redactor())
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,8 @@ def invoke(arguments: Sequence[str]) -> int:
     0: fine. 1: a problem was found. 2: wrong usage or configuration. 3: the store or a source is
     out of reach.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe's encoding may lack a source's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code: int = build()(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

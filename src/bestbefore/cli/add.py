@@ -20,6 +20,7 @@ from bestbefore.probe.credentials import Credentials
 from bestbefore.probe.guards import reject_for
 from bestbefore.runtime.logs import redact
 
+_NEW_FILE_START = "hosts = []  # the names that `serve` answers to, besides localhost\n\n"
 _PLAIN_WORDS = re.compile(r"(www|api|feeds?|rss|atom|index|data|v?\d+|xml|json|csv|com|org|net)")
 
 
@@ -66,7 +67,8 @@ def add(
 
     text = _as_toml(name, table, note)
     line_ends = len(before) - len(before.rstrip("\n"))
-    addition = "\n" * max(2 - line_ends, 0) + text if before else text  # after one blank line
+    blank_line = "\n" * max(2 - line_ends, 0)
+    addition = (blank_line if before else _NEW_FILE_START) + text
     ConfigFile(path, parse_toml(before + addition, path), os.environ)  # raises if invalid
     append(path, addition)
     say(f"Added to {path}:\n", "bold")

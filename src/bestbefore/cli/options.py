@@ -31,6 +31,10 @@ class Common:
         bool, Parameter(name=("--verbose", "-v"), help="Log each step, and tracebacks.")
     ] = False
 
+    def __post_init__(self) -> None:
+        if self.store is not None and not self.store.strip():
+            raise ConfigError("--store is empty; is its variable set? Give a URL, or leave it out")
+
     @contextmanager
     def loaded(self, *, timestamps: bool = False) -> Iterator[Config]:
         """Start logging, and yield the configuration with its store open."""

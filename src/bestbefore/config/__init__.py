@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bestbefore.config.alerting import read_targets, read_windows
+from bestbefore.config.hosts import read_hosts
 from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
@@ -37,6 +38,7 @@ class ConfigFile:
         self.damping = self.setting("damping", valid.length) or _DEFAULT_DAMPING
         self.sweep_every = self.setting("sweep_every", valid.length) or _DEFAULT_SWEEP_EVERY
         self.public = bool(self.setting("public", valid.flag))
+        self.hosts = self.setting("hosts", read_hosts)  # None if any is served
         self.concurrency = (
             self.setting("concurrency", valid.positive_number) or _DEFAULT_CONCURRENCY
         )

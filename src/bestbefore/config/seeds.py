@@ -32,6 +32,7 @@ TOP_SETTINGS = (
     "concurrency",
     "public",
     "public_url",
+    "hosts",
     "heartbeat",
     "damping",
     "sweep_every",

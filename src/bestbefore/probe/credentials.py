@@ -6,10 +6,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from bestbefore.runtime.logs import conceal
-from bestbefore.runtime.secrets import CREDENTIAL
+from bestbefore.runtime.secrets import is_credential
 
 _PASSWORD = re.compile(r"(?<=://)(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
-_PARAMETER = re.compile(r"(?:[?&]|^--)([^=&#]+)=([^&#]+)")
+_PARAMETER = re.compile(r"(?:[?&]|^--)([^=&#?]+)=([^&#]+)")
 _SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
 
 
@@ -21,7 +21,7 @@ class Credentials:
 
     def __init__(self, seed: str, env: Mapping[str, str]) -> None:
         self._seed = seed
-        self._known = {v: n for n, v in env.items() if CREDENTIAL.search(n) and len(v) >= 8}
+        self._known = {v: n for n, v in env.items() if is_credential(n) and len(v) >= 8}
         self._known.pop(env.get("PWD", ""), None)
         self._known.pop(env.get("OLDPWD", ""), None)
         self.wanted: dict[str, str] = {}
@@ -48,7 +48,7 @@ class Credentials:
 
     def _named(self, name: str, value: str) -> str:
         """Return a header's or an option's value, as a variable if its name says it is secret."""
-        if not CREDENTIAL.search(name):
+        if not is_credential(name):
             return self._in_text(value)
         secret = _SCHEME.sub("", value)
         return value.removesuffix(secret) + self._variable(secret, name)
@@ -61,7 +61,7 @@ class Credentials:
             return f"{found[0][: -len(secret) - 1]}{self._variable(secret, 'password')}@"
 
         def parameter(found: re.Match[str]) -> str:
-            if not CREDENTIAL.search(unquote(found[1])):
+            if not is_credential(unquote(found[1])):
                 return found[0]
             return found[0].removesuffix(found[2]) + self._variable(found[2], found[1])
 

@@ -13,7 +13,7 @@ from bestbefore.core.words import counted
 from bestbefore.dates.column import Column, Dated, dated
 from bestbefore.errors import BestBeforeError, ConfigError, Rejected
 from bestbefore.runner.merging import Merge
-from bestbefore.runtime.logs import SeedLog, describe
+from bestbefore.runtime.logs import SeedLog, describe, redact
 from bestbefore.runtime.secrets import Secrets
 
 
@@ -78,7 +78,7 @@ def _read_dates(
     if left_out := column.left_out():
         reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
         log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
-    return column, tuple(column.warnings())
+    return column, tuple(map(redact, column.warnings()))
 
 
 def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:

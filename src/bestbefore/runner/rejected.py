@@ -10,7 +10,7 @@ from bestbefore.core.download import SAMPLE_BYTES, AnswerSample
 from bestbefore.core.failure import Failure
 from bestbefore.core.seed import Seed
 from bestbefore.runtime.logs import one_line, redact
-from bestbefore.runtime.secrets import CREDENTIAL
+from bestbefore.runtime.secrets import is_credential
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Put, Write
 from bestbefore.stores.renaming import as_stored
@@ -58,7 +58,7 @@ def _redacted(now: int, part: str, failure: Failure, sample: AnswerSample) -> Re
     text = redact(sample.start.decode(errors="replace").replace("\r\n", "\n"))
     body = text.encode()[:SAMPLE_BYTES].decode(errors="ignore")
     headers = {
-        one_line(name): "***" if CREDENTIAL.search(name) else one_line(value)
+        one_line(name): "***" if is_credential(name) else one_line(value)
         for name, value in list(sample.headers.items())[:_MOST_HEADERS]
     }
     return RejectedAnswer(now, part, failure.message, body, sample.size, sample.status, headers)

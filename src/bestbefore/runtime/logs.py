@@ -1,44 +1,28 @@
 """The log, and the redaction that keeps secrets out of it and out of every stored message."""
 
-import json
 import logging
 import re
-import threading
 import traceback
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from bestbefore.errors import BestBeforeError
+from bestbefore.runtime.redaction import Redactor
 
-_SHORTEST_SECRET = 4  # characters; a shorter one would match ordinary text
 _LONGEST_MESSAGE = 500  # characters; messages are stored, and sweeps read them
-_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@")
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s:]*:[^/\s]*@")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-_secrets: dict[str, str] = {}  # replaced whole, never changed, so that readers need no lock
-_adding = threading.Lock()
-
-
-def spellings(secret: str) -> set[str]:
-    """Return the forms that a secret takes in URLs, JSON and reprs."""
-    escaped = quote(secret), quote(secret, safe=""), quote_plus(secret)
-    return {secret, *escaped, json.dumps(secret)[1:-1], repr(secret)[1:-1]}
+_secrets = Redactor()
 
 
 def conceal(secret: str, name: str) -> None:
     """From now on, show `${name}` wherever this value would appear."""
-    global _secrets
-    if len(secret) < _SHORTEST_SECRET or secret in _secrets:
-        return
-    with _adding:
-        known = _secrets | dict.fromkeys(spellings(secret), f"${{{name}}}")
-        _secrets = dict(sorted(known.items(), key=lambda pair: -len(pair[0])))
+    _secrets.add(secret, name)
 
 
 def redact(text: str) -> str:
     """Return text without secrets, or the control characters that could drive a terminal."""
-    for secret, shown in _secrets.items():
-        text = text.replace(secret, shown)
+    text = _secrets.replace(text)
     return _CONTROL.sub("\ufffd", _PASSWORD_IN_URL.sub("***@", text))
 
 

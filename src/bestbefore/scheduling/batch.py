@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
+import httpx2
+
 from bestbefore.core.seed import Seed
-from bestbefore.errors import StoreError
+from bestbefore.errors import ConfigError, StoreError
 from bestbefore.http.transfer import new_client
 from bestbefore.loading import Config
 from bestbefore.runner.result import RunResult
@@ -29,7 +32,7 @@ async def run_batch(
     planner.plan([(seed, None) for seed in seeds], now=0)
 
     async def fill_one_slot() -> None:
-        async with new_client(None, None) as client:  # so that one run's connection serves the next
+        async with _shared_client() as client:
             while not errors and (seed := next(planner.ready(now=0), None)):
                 show(len(results), list(planner.running))
                 try:
@@ -45,3 +48,11 @@ async def run_batch(
     if errors:
         raise errors[0]
     return {seed.name: results[seed.name] for seed in seeds}
+
+
+def _shared_client() -> AbstractAsyncContextManager[httpx2.AsyncClient | None]:
+    """Return a client through which one run's connection serves the next, if one can be made."""
+    try:
+        return new_client(None, None)
+    except ConfigError:
+        return nullcontext()  # each run that makes a request meets the error, and records it

@@ -1,18 +1,17 @@
 """`command`: a program whose output is JSON. No shell reads its arguments."""
 
 import os
-from contextlib import suppress
+from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING, Any
 
 from bestbefore.core.download import AnswerSample, Download
 from bestbefore.core.text import declared_encoding
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.runtime.logs import redact
 from bestbefore.sources.json import JsonSource
 
 if TYPE_CHECKING:
-    from subprocess import Popen
-
     from bestbefore.runner.context import Run
 
 _STDERR_TAIL_BYTES = 20_000  # enough to hold its last two lines, which the message quotes
@@ -34,49 +33,37 @@ class CommandSource(JsonSource):
         from bestbefore.runtime.threads import in_stoppable_thread
 
         arguments = [run.secrets.expand(argument) for argument in place]
+        run.secrets.note_inherited(os.environ)
         with TemporaryFile() as output, TemporaryFile() as errors:
-            if status := await self._execute(arguments, output, errors):
+            if status := await self._execute(arguments, output, errors, run.http.seconds):
                 how = f"exited with {status}" if status > 0 else f"was killed by signal {-status}"
                 errors.seek(max(errors.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES, 0))
-                said = errors.read().decode(errors="replace").strip().splitlines()[-2:]
+                tail = errors.read().decode(errors="replace").replace("\r", "\n")
+                said = [line for line in redact(tail).splitlines() if line.strip()][-2:]
                 raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
             run.sample = AnswerSample.of(output)
             encoding = self.encoding or declared_encoding(run.sample.start, "")
             found = Download(output, remarks=run.remarks, encoding=encoding)
             return await in_stoppable_thread(self.read, found, to_ms(run.now), run.http.deadline)
 
-    async def _execute(self, arguments: list[str], output: IO[bytes], errors: IO[bytes]) -> int:
-        """Run the program and return its exit status. If cancelled, kill it and its children."""
+    async def _execute(
+        self, arguments: list[str], output: IO[bytes], errors: IO[bytes], seconds: float
+    ) -> int:
+        """Run the program and return its exit status. However that ends, so do its children."""
         import asyncio
-        from subprocess import DEVNULL, Popen
 
         from bestbefore.http.transfer import check_size
+        from bestbefore.runtime.processes import supervised
 
-        try:
-            process = Popen(
-                arguments,
-                stdin=DEVNULL,
-                stdout=output,
-                stderr=errors,
-                cwd=self.folder,
-                start_new_session=True,
-            )
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"it cannot be started: {error}", setting="command") from None
-        try:
+        with ExitStack() as stack:
+            try:
+                started = supervised(arguments, self.folder, output, errors, seconds)
+                process = stack.enter_context(started)
+            except (OSError, ValueError) as error:
+                raise ConfigError(f"it cannot be started: {error}", setting="command") from None
             while True:
                 status = process.poll()
                 check_size(max(os.fstat(file.fileno()).st_size for file in (output, errors)))
                 if status is not None:
                     return status
                 await asyncio.sleep(0.02)
-        finally:
-            _kill_with_children(process)
-
-
-def _kill_with_children(process: "Popen[bytes]") -> None:
-    if hasattr(os, "killpg"):
-        with suppress(ProcessLookupError):  # they have all ended already
-            os.killpg(process.pid, 9)
-    process.kill()
-    process.wait()

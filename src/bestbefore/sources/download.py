@@ -11,7 +11,6 @@ from bestbefore.errors import FetchError
 from bestbefore.http.client import save
 from bestbefore.http.transfer import check_size, error_text
 from bestbefore.runner.context import Run
-from bestbefore.runtime.secrets import CREDENTIAL
 
 
 def is_url(place: str) -> bool:
@@ -39,9 +38,6 @@ async def download(
         found.encoding = encoding or declared_encoding(run.sample.start, "")
         return found
     headers = {name: run.secrets.expand(value, name) for name, value in declared_headers.items()}
-    for name, value in declared_headers.items():
-        if CREDENTIAL.search(name) and value == headers[name]:  # typed straight into the file
-            run.secrets.keep_out_of_data(value.rpartition(" ")[2], name)
     file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
     try:
         validators = run.conditional.headers((place, headers)) if is_conditional else {}

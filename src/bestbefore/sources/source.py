@@ -17,6 +17,7 @@ from bestbefore.dates.column import Dated, digest
 from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.runtime.secrets import without_credentials
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
@@ -180,7 +181,8 @@ def date_parser(declared: Declaration) -> DateParser:
 
 def group_name(value: object) -> str:
     """Return the name of the part for a value of `group_by`: one line, never empty."""
-    return "(none)" if value in (None, "") else " ".join(str(value).split())[:200] or "(none)"
+    text = "" if value is None else without_credentials(str(value))
+    return " ".join(text.split())[:200] or "(none)"
 
 
 def text_table(value: object) -> dict[str, str]:
