@@ -15,8 +15,15 @@ from tests.support.servers import Process, eventually
 
 @pytest.mark.parametrize(
     ("host", "status"),
-    [("localhost:80", 200), ("[::1]:1", 200), ("A.example.", 200), ("own.example", 200),
-     ("other.example", 403), ("127.0.0.1.other.example", 403), ("x@localhost", 403)],
+    [
+        ("localhost:80", 200),
+        ("[::1]:1", 200),
+        ("A.example.", 200),
+        ("own.example", 200),
+        ("other.example", 403),
+        ("127.0.0.1.other.example", 403),
+        ("x@localhost", 403),
+    ],
 )
 def test_hosts(served, host, status):
     client = served('hosts = ["a.example"]\npublic_url = "https://own.example/x"\n[seeds.it]')
@@ -32,17 +39,21 @@ def test_without_hosts_any_is_served_with_one_notice(served, caplog):
 def test_an_empty_store_option(cli, configure):
     configure("[seeds.it]")
     code, _, err = cli("status", "--store", "")
-    assert code == 2 and "--store is empty" in err
+    assert code == 2
+    assert "--store is empty" in err
 
 
 def test_a_pipe_in_cp1252(configure):
     configure('[seeds.it]\njson = "Дата.json"')
     env = os.environ | {"PYTHONIOENCODING": "cp1252"}
     done = subprocess.run([sys.executable, "-m", "bestbefore", "run"], env=env, capture_output=True)
-    assert rb"\u0414" in done.stdout and b"Traceback" not in done.stderr
+    assert rb"\u0414" in done.stdout
+    assert b"Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("command", ["run", "probe URL", "check --url URL", "status --store upstash"])
+@pytest.mark.parametrize(
+    "command", ["run", "probe URL", "check --url URL", "status --store upstash"]
+)
 @pytest.mark.parametrize(
     ("name", "value"), [("ALL_PROXY", "socks5://127.0.0.1:1"), ("SSL_CERT_FILE", "absent.pem")]
 )
@@ -55,7 +66,8 @@ def test_a_bad_variable_is_named(cli, configure, publisher, monkeypatch, command
     monkeypatch.setenv(name, value)
     transfer._tls.cache_clear()
     code, out, err = cli(*command.replace("URL", publisher.url).split())
-    assert code == 2 and f"variable {name}" in out + err
+    assert code == 2
+    assert f"variable {name}" in out + err
 
 
 def test_a_redirect_keeps_its_targets_cookies(declare, run, publisher):

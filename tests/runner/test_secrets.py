@@ -76,14 +76,29 @@ def test_passwords_in_urls():
 
 @pytest.mark.parametrize(
     "name",
-    "PGPASSWORD APIKEY apiKey MAPKEY COMMONKEY HOCKEY_KEY OAUTH Authorization X-Auth DBPWD sig"
-    " app_id AUTHORITY_TOKEN".split(),
+    [
+        "PGPASSWORD",
+        "APIKEY",
+        "apiKey",
+        "MAPKEY",
+        "COMMONKEY",
+        "HOCKEY_KEY",
+        "OAUTH",
+        "Authorization",
+        "X-Auth",
+        "DBPWD",
+        "sig",
+        "app_id",
+        "AUTHORITY_TOKEN",
+    ],
 )
 def test_names_that_count(name):
     assert is_credential(name)
 
 
-@pytest.mark.parametrize("name", "HOCKEY_URL TURKEY AUTHORITY localAuthority keywords".split())
+@pytest.mark.parametrize(
+    "name", ["HOCKEY_URL", "TURKEY", "AUTHORITY", "localAuthority", "keywords"]
+)
 def test_an_ordinary_word_leaves_the_data_alone(name):
     secrets = Secrets({name: "https://example.org/scores"})
     data = [secrets.expand(f"${{{name}}}")]
@@ -111,14 +126,16 @@ def traces(cli, configure, tmp_path, caplog, served):
 def test_a_typed_parameter(traces, publisher, status):
     publisher.routes["/"] = lambda request: Reply([{"self": request.path}], status)
     found = traces(f'json = "{publisher.url}/a?api_key=plainsecretword"')
-    assert "${api_key}" in found and "plainsecretword" not in found
+    assert "${api_key}" in found
+    assert "plainsecretword" not in found
 
 
 def test_a_secret_where_a_message_is_cut(traces, publisher, monkeypatch):
     monkeypatch.setenv("KEY", TOKEN * 20)
     publisher.routes["/"] = {"error": f"bad key {TOKEN * 20}"}
     found = traces(f'json = "{publisher.url}/a?k=${{KEY}}"')
-    assert "bad key ${KEY}" in found and TOKEN not in found
+    assert "bad key ${KEY}" in found
+    assert TOKEN not in found
 
 
 @pytest.mark.parametrize("typed_in", ["url", "header"])
@@ -129,7 +146,9 @@ def test_basic_credentials(traces, publisher, typed_in):
         basic = b64("me:pw/9x7Kq2")
         lines = [f'json = "{publisher.url}"', f'headers.Authorization = "Basic {basic}"']
     found = traces(*lines)
-    assert "Basic ${" in found and b64("me:pw/9x7Kq2") not in found and "9x7Kq2" not in found
+    assert "Basic ${" in found
+    assert b64("me:pw/9x7Kq2") not in found
+    assert "9x7Kq2" not in found
 
 
 def test_a_token_in_a_path_and_in_a_group(traces, publisher, monkeypatch, clock):
@@ -138,8 +157,11 @@ def test_a_token_in_a_path_and_in_a_group(traces, publisher, monkeypatch, clock)
         {"at": clock.ago(days=1), "self": request.path, TOKEN: 1},
         {"at": f"see {TOKEN}", "self": "x" * 190 + TOKEN},
     ]
-    found = traces('json = "${FEED_URL}"', 'date = "at"', 'group_by = "self"', 'max_part_age = "2d"')
-    assert "/private/${FEED_URL}.json" in found and TOKEN[:9] not in found
+    found = traces(
+        'json = "${FEED_URL}"', 'date = "at"', 'group_by = "self"', 'max_part_age = "2d"'
+    )
+    assert "/private/${FEED_URL}.json" in found
+    assert TOKEN[:9] not in found
 
 
 def test_ordinary_links_and_parameters_stay(declare, run, store, publisher):
@@ -155,4 +177,5 @@ def test_what_a_command_inherits(traces, monkeypatch, script):
     monkeypatch.setenv("VENDOR_TOKEN", TOKEN)
     script = f"import json, os, sys; token = os.environ['VENDOR_TOKEN']; {script}"
     found = traces(f"command = {json.dumps([sys.executable, '-c', script])}")
-    assert "${VENDOR_TOKEN}" in found and TOKEN not in found
+    assert "${VENDOR_TOKEN}" in found
+    assert TOKEN not in found

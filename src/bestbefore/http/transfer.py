@@ -1,10 +1,7 @@
 """One HTTP exchange: redirects, the mirror, and the limit on a download's size."""
 
 import json
-import os
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import IO, Any
 
@@ -15,8 +12,9 @@ from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.download import SAMPLE_BYTES
 from bestbefore.core.payload import MIB
 from bestbefore.core.text import as_text, declared_encoding
-from bestbefore.errors import ConfigError, FetchError
-from bestbefore.runtime.logs import describe, redact
+from bestbefore.errors import FetchError
+from bestbefore.runtime.logs import redact
+from bestbefore.runtime.network import explaining_setup
 
 LARGEST_DOWNLOAD = 256 * MIB
 USER_AGENT = f"bestbefore/{__version__} (data freshness monitor)"
@@ -46,44 +44,6 @@ def new_client(
             verify=_tls(),
             headers={"User-Agent": USER_AGENT},
         )
-
-
-@contextmanager
-def explaining_setup(*, has_own_proxy: bool = False) -> Iterator[None]:
-    """Around the making of a client: raise a ConfigError that names what is at fault."""
-    try:
-        yield
-    except OSError as error:
-        name = "SSL_CERT_FILE" if os.environ.get("SSL_CERT_FILE") else "SSL_CERT_DIR"
-        if not os.environ.get(name):
-            raise ConfigError(f"the system's certificates cannot be read: {error}") from None
-        raise ConfigError(
-            f"the environment variable {name} names {os.environ[name]}, from which no certificates"
-            f" can be read ({error.strerror}); correct it or unset it"
-        ) from None
-    except (ValueError, ImportError, httpx2.InvalidURL) as error:
-        remedy = "write http://HOST:PORT"
-        if isinstance(error, ImportError):
-            remedy = f"a SOCKS proxy needs `pip install socksio`; or {remedy}"
-        if has_own_proxy:
-            raise ConfigError(f"it is not usable; {remedy}", setting="proxy") from None
-        if name := next(filter(_is_unusable_proxy, os.environ), ""):
-            problem = f"the proxy in the environment variable {name} is not usable; {remedy}"
-        else:
-            problem = f"no request can be made ({describe(error)}); check NO_PROXY"
-        raise ConfigError(problem) from None
-
-
-def _is_unusable_proxy(variable: str) -> bool:
-    """Return whether an environment variable names a proxy, and httpx2 cannot use it."""
-    url = os.environ[variable]
-    if not url or variable.lower() not in ("all_proxy", "http_proxy", "https_proxy"):
-        return False
-    try:
-        httpx2.AsyncHTTPTransport(proxy=url if "://" in url else f"http://{url}", verify=_tls())
-    except (ValueError, ImportError, httpx2.InvalidURL):
-        return True
-    return False
 
 
 @cache

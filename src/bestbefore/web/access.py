@@ -60,7 +60,9 @@ class Guard:
             return f"this server does not answer to {shown}; add the name to `hosts` in its file"
         if not self._has_given_notice:
             self._has_given_notice = True
-            log.warning("served a request for the host %s; set `hosts` to refuse other names", shown)
+            log.warning(
+                "served a request for the host %s; set `hosts` to refuse other names", shown
+            )
         return None
 
     def _has_token(self, request: Request, reads: bool) -> bool:
