@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import os
 import threading
 from collections.abc import Callable, Coroutine
@@ -73,7 +74,7 @@ async def in_stoppable_thread(function: Callable[..., T], *arguments: Any) -> T:
     """
     lock, running, stopped = threading.Lock(), list[int](), False
 
-    def work() -> T:
+    def marked() -> T:
         running.append(threading.get_ident())
         try:
             return function(*arguments)
@@ -82,6 +83,15 @@ async def in_stoppable_thread(function: Callable[..., T], *arguments: Any) -> T:
                 running.clear()
                 if stopped:  # too late: it must not reach the thread's next job
                     _raise_in(threading.get_ident(), None)
+
+    def work() -> T:
+        try:
+            return marked()
+        except SystemExit:
+            if not stopped:
+                raise
+        gc.collect()  # a parser's objects refer to each other, and would stay for minutes
+        raise Overdue
 
     try:
         return await in_thread(work)
