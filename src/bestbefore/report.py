@@ -18,7 +18,7 @@ from bestbefore.core.envelope import (
     read_meta,
     unwrap,
 )
-from bestbefore.core.records import Attempt, RunRecord
+from bestbefore.core.records import Attempt, RunRecord, Watch
 from bestbefore.core.routing import Mute, Silencers, Window
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts, judge, read_clocks
@@ -145,9 +145,10 @@ def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict
     """Return each seed's facts, in the order of `seeds`, and the mutes by pattern."""
     names, seeds = [seed.name for seed in seeds], as_stored(seeds, store)
     run_keys = [own_key(seed, "run") for seed in seeds]
-    keys = [*(seed.meta_key for seed in seeds), *run_keys, MUTES_KEY]
+    watch_keys = {s.name: own_key(s, "watch") for s in seeds if s.deadline and s.watched}
+    keys = [*(seed.meta_key for seed in seeds), *run_keys, *watch_keys.values(), MUTES_KEY]
     values, sizes = store.read(keys, [seed.key for seed in seeds])
-    records = decoded_each(values[len(seeds) : -1], RunRecord, run_keys)
+    records = decoded_each(values[len(seeds) : 2 * len(seeds)], RunRecord, run_keys)
     mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
     facts: dict[str, Facts] = {}
     doubtful = []
@@ -156,6 +157,8 @@ def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict
         is_doubtful = meta is None or size in _NO_DATA_SIZES
         if is_doubtful and found.has_data and size != LIST_SIZE and not found.reported:
             doubtful.append(seed)
+    for (name, key), value in zip(watch_keys.items(), values[2 * len(seeds) :], strict=True):
+        facts[name].watch = decoded(value, Watch, key)
     if doubtful:
         for seed, peeked in zip(doubtful, store.peek([s.key for s in doubtful]), strict=True):
             if not isinstance(peeked, Large):

@@ -10,7 +10,7 @@ from typing import Any
 from bestbefore import catalog
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.seed import FILE_SETTINGS, Seed, seed_with
+from bestbefore.core.seed import FILE_SETTINGS, Origin, Seed, seed_with
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.secrets import Secrets
@@ -74,7 +74,7 @@ class SeedReader:
         if source:
             return seed_from(source, declared, self.folder, self.mirror)
         if not kinds:
-            return Seed(name, **declared.given)
+            return seed_with(Origin(mirror=self.mirror, folder=self.folder), name, declared.given)
         used = declared.get("use", self._import)
         assert used
         changes = {s: v for s, v in declared.given.items() if s in FILE_SETTINGS}
@@ -84,7 +84,10 @@ class SeedReader:
             changes.setdefault("request_interval", None)  # that limit is the real publisher's
         keep_data = declared.get("keep_data", valid.flag) is not False
         origin = used.origin._replace(
-            identity=table["use"], mirror=self.mirror or used.origin.mirror, keep_data=keep_data
+            identity=table["use"],
+            folder=self.folder,
+            mirror=self.mirror or used.origin.mirror,
+            keep_data=keep_data,
         )
         return seed_with(origin, name, used.changed(changes))
 

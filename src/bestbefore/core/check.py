@@ -65,6 +65,8 @@ class Check(Struct, rename="camel", gc=False):
     oldest_item_at: int | UnsetType | None = UNSET
     silence_min: int | UnsetType | None = UNSET
     max_silence_min: int | UnsetType = UNSET
+    due_at: int | UnsetType | None = UNSET
+    late_min: int | UnsetType | None = UNSET
     parts: dict[str, PartCheck] | UnsetType = UNSET
     stale_parts: list[str] | UnsetType = UNSET
     warnings: list[str] | UnsetType = UNSET

@@ -8,11 +8,13 @@ from zlib import crc32
 from bestbefore.core.records import RunRecord
 from bestbefore.core.schedule import Every
 from bestbefore.core.seed import Seed
-from bestbefore.dates.moments import MINUTE, SECOND
+from bestbefore.dates.moments import HOUR, MINUTE, SECOND
 
 _FIRST_RETRY_MS = 15 * SECOND  # enough for a server to restart
 _LONGEST_RETRY_MS = 30 * MINUTE  # so that a daily seed recovers soon after its source does
 _MOST_JITTER_MS = 30 * SECOND  # spreads a large fleet, and is small beside any budget
+_BEFORE_OPENING_MS = 5 * SECOND  # so that what came before a window is not seen within it
+_FIRST_LATE_PAUSE_MS, _LONGEST_LATE_PAUSE_MS = 5 * MINUTE, HOUR  # most late data is only just late
 _CLOCK_TOLERANCE_MS = MINUTE  # machines that share a store may disagree by this much
 
 
@@ -27,11 +29,31 @@ def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
     if record.source != seed.fingerprint() or record.settings not in ("", seed.settings_digest()):
         return last.at
     regular = seed.schedule.after(last.at)
+    if seed.deadline:
+        regular = min(regular, _deadline_run(seed, record) or regular)
     if not record.failures:
         return regular
     ended = last.at + last.duration_ms
     retry = min(regular, ended + retry_pause_ms(record.failures))
     return max(retry, ended + _retry_after_ms(record)) if _retry_after_ms(record) else retry
+
+
+def _deadline_run(seed: Seed, record: RunRecord) -> int | None:
+    """Return when a deadline next needs a run, since we see an arrival only when we run.
+
+    That is as a window opens, at its due moment, when the grace ends, and often while it is late.
+    """
+    if seed.deadline is None or record.arrival is None:
+        return None
+    deadline, last = seed.deadline.of(record.calendar), record.last.at
+    if (pending := deadline.pending(record.arrival)) is None:
+        return None
+    end = pending.due + deadline.grace_ms
+    moments = [pending.opens - _BEFORE_OPENING_MS, pending.due, end]
+    if last >= end:
+        pause = min(max((last - end) // 4, _FIRST_LATE_PAUSE_MS), _LONGEST_LATE_PAUSE_MS)
+        moments = [last + pause, next(deadline.moments_after(last), last + pause)]
+    return min(moment for moment in moments if moment > last)
 
 
 def retry_pause_ms(failures: int) -> int:
@@ -45,7 +67,7 @@ def jittered(seed: Seed, record: RunRecord | None, now: int) -> int:
     Every process arrives at the same moment.
     """
     due = due_at(seed, record, now)
-    if record is None or not due:
+    if record is None or not due or due == _deadline_run(seed, record):
         return due
     return due + crc32(f"{seed.name} {due}".encode()) % (_leeway_ms(record, due) + 1)
 
@@ -57,6 +79,8 @@ def is_due(seed: Seed, record: RunRecord | None, now: int) -> bool:
     the hour. A pause that the host asked for has none.
     """
     due = due_at(seed, record, now)
+    if record and due == _deadline_run(seed, record):
+        return due <= now
     if record and due and isinstance(seed.schedule, Every) and not _retry_after_ms(record):
         due -= _leeway_ms(record, due)
     return due <= now

@@ -18,6 +18,7 @@ class Fetched(NamedTuple):
     records: int | None = None
     dates: Column | None = None  # None if it has no `content_dates`, or that failed
     digests: tuple[str, ...] = ()  # of undated content, as `Content` has them
+    revision: str | None = None  # a digest of any content, if its every change meets a deadline
     warnings: tuple[str, ...] = ()
     copies: Mapping[str, PartMeta] = {}  # the parts that it is made of, new or carried over
 

@@ -1,5 +1,6 @@
 """What we keep about a seed apart from its data, under `bestbefore:` keys."""
 
+from datetime import UTC, time, tzinfo
 from typing import Literal
 
 from msgspec import Raw, Struct
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from bestbefore.core.failure import Failure
 from bestbefore.core.progress import Progress
 from bestbefore.dates.column import DateSummary
+from bestbefore.dates.moments import from_ms
 from bestbefore.dates.stamp import Stamp
 
 HISTORY_LIMIT = 1000
@@ -61,6 +63,42 @@ class Failing(_Stored):
     failure: Failure | None = None  # absent from the records of the first release
 
 
+class Arrival(_Stored):
+    """When content last arrived; or, until an advance is `seen`, when it was first looked at.
+
+    `newest` is the end of its newest date, and `unit` what that date stands for.
+    """
+
+    at: int
+    seen: bool = False
+    newest: int | None = None
+    unit: str | None = None
+
+    @classmethod
+    def of_newest(cls, at: int, newest: int | None, zone: tzinfo, seen: bool = False) -> "Arrival":
+        """Return the arrival of another writer's content. A day's last millisecond is that day."""
+        if newest is None:
+            return cls(at, seen)
+        is_day = any(from_ms(newest + 1).astimezone(z).time() == time() for z in (zone, UTC))
+        return cls(at, seen, newest, "day" if is_day else "instant")
+
+
+class CalendarCopy(_Stored):
+    """The due moments of a publisher's calendar, in order, as last read with success."""
+
+    moments: tuple[int, ...] = ()
+    source: str = ""  # a digest of the settings that it was read under
+    fetched_at: int = 0
+    warning: str | None = None  # a sentence on why the latest try failed
+
+
+class Watch(_Stored):
+    """What sweeps keep for a watched seed with a deadline, since no run of ours does."""
+
+    arrival: Arrival | None = None
+    calendar: CalendarCopy | None = None
+
+
 class RunRecord(_Stored):
     """The little that health needs beside the meta. Every sweep reads it, so it stays small."""
 
@@ -77,6 +115,8 @@ class RunRecord(_Stored):
     host: str | None = None  # the first that the last run asked, as `host_id` gives it
     doubts: dict[str, str] = {}  # by part, why its newest date may not be the publisher's
     etag: str = ""  # the digest of the served payload, so that a 304 need not load it
+    arrival: Arrival | None = None  # with a deadline
+    calendar: CalendarCopy | None = None
     is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
@@ -131,6 +171,7 @@ class PublishState(_Stored):
     outlines: dict[str, Outline] = {}  # by part
     copy_digest: str = ""  # of the served data
     payload_size: int = 0  # bytes
+    revision: str | None = None  # with met_by = "change", a digest of the content
     earlier: list[EarlierCopy] = []  # newest first
     withdrawn: dict[str, list[str]] = {}  # by part, the digests of what a rollback took away
 

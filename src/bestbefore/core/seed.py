@@ -4,11 +4,20 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, field
 from datetime import tzinfo
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
+from bestbefore.core.deadlines import Deadline
 from bestbefore.core.declaration import Declaration
+from bestbefore.core.due_setting import (
+    Due,
+    checked_due,
+    checked_grace,
+    checked_met_by,
+    deadline_from,
+)
 from bestbefore.core.parts import REST, fetchers, is_empty, part_budgets, side_by_side
 from bestbefore.core.progress import checked_paths, path
 from bestbefore.core.rejection import Reject, checked_reject
@@ -25,6 +34,7 @@ from bestbefore.dates.calendars import Calendar
 from bestbefore.dates.column import Dated, digest
 from bestbefore.dates.moments import zone
 from bestbefore.dates.parser import DateParser
+from bestbefore.errors import ConfigError
 
 Hook = Callable[[Any], Any]
 
@@ -53,6 +63,7 @@ class Origin(NamedTuple):
     mirror: str | None = None
     keep_data: bool = True
     reader: Reader | None = None  # None for a seed in Python, whose hooks are the user's
+    folder: Path = Path()  # where its relative paths start
     places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
 
     def is_empty(self, data: Any) -> bool:
@@ -89,6 +100,10 @@ class Seed(Declared):
     max_content_age: BudgetSetting = Setting(valid.content_budget, rerun=True)
     max_part_age: Setting[Any, dict[str, Budget]] = Setting(part_budgets, {}, rerun=True)
     max_silence: BudgetSetting = Setting(valid.silence_budget, rerun=True)
+    due: Setting[Any, Due | None] = Setting(checked_due, rerun=True)
+    grace: BudgetSetting = Setting(checked_grace)
+    early: BudgetSetting = Setting(valid.length)
+    met_by: Setting[str, str] = Setting(checked_met_by, "advance", rerun=True)
     min_records: Setting[int, int | None] = Setting(valid.whole_number)
     allow_empty: Setting[bool, bool] = Setting(valid.flag, False, rerun=True)
     on_demand: Setting[bool, bool] = Setting(valid.flag, False)
@@ -125,6 +140,7 @@ class Seed(Declared):
         watched: bool = field(init=False)
         learns_silence: bool = field(init=False)  # max_silence = "auto"
         schedule: Every | Cron = field(init=False)
+        deadline: Deadline | None = field(init=False)
 
     def _derived(self, given: dict[str, Any]) -> dict[str, Any]:
         """Return the attributes that depend on more than one setting."""
@@ -133,18 +149,37 @@ class Seed(Declared):
         schedule = Cron(self.cron, local) if self.cron else Every(self.every or _HOURLY)
         learns_silence = "max_silence" in given and self.max_silence is None
         silence = _SILENCE_WHILE_LEARNING if learns_silence else self.max_silence
+        try:
+            deadline = deadline_from(self.due, days, self.grace, self.early) if self.due else None
+        except ConfigError as error:
+            raise error.of(self.name, "due") from None
         unversioned_key = re.sub(r":v\d+$", "", self.key) if self.key else self.name
         return {
             "watched": not (self.fetch or self.parts),
             "learns_silence": learns_silence,
             "schedule": schedule,
+            "deadline": deadline,
             "key": self.key or f"seed:{self.name}",
             "meta_key": self.meta_key or f"seed-meta:{unversioned_key}",
-            "max_stale": valid.in_minutes(self.max_stale or schedule.two_runs()).within(days),
+            "max_stale": valid.in_minutes(
+                self.max_stale or self._default_max_stale(schedule, deadline)
+            ).within(days),
             "max_content_age": self.max_content_age and self.max_content_age.within(days),
             "max_part_age": {part: b.within(days) for part, b in self.max_part_age.items()},
             "max_silence": silence and silence.within(days),
         }
+
+    def _default_max_stale(self, schedule: Every | Cron, deadline: Deadline | None) -> Budget:
+        """Return two missed runs; or, for a watched seed, twice its longest time between dues."""
+        is_watched = not (self.fetch or self.parts)
+        gap_ms = deadline.longest_gap_ms() if deadline and is_watched else None
+        return Budget(2 * gap_ms) if gap_ms else schedule.two_runs()
+
+    def run_budget(self, deadline: Deadline) -> Budget:
+        """Return `max_stale`, given a deadline whose calendar has been read."""
+        if "max_stale" in self._given:
+            return self.max_stale
+        return valid.in_minutes(self._default_max_stale(self.schedule, deadline))
 
     def _check_together(self, declared: Declaration) -> None:
         given, error = declared.given, declared.error
@@ -152,6 +187,9 @@ class Seed(Declared):
             raise error("was", "that is its name now; give the name that it had before")
         if self.every and self.cron:
             raise error("cron", "a seed has one schedule; remove `every` or `cron`")
+        for setting in ("grace", "early", "met_by"):
+            if setting in given and not self.due:
+                raise error(setting, 'it goes with a deadline; add due = "0 6 * * *", say')
         if self.ttl and self.ttl.ms <= self.max_stale.longest():
             raise error(
                 "ttl",
@@ -196,7 +234,7 @@ class Seed(Declared):
     @property
     def opted_in(self) -> bool:
         """Whether its content is judged, and not only its runs."""
-        return bool(self.max_content_age or self.max_part_age or self.max_silence)
+        return bool(self.max_content_age or self.max_part_age or self.max_silence or self.due)
 
     @property
     def zone(self) -> tzinfo:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.observation import Failed, Fetched, NotModified, Observation
 from bestbefore.core.progress import Content, Extent, follow
-from bestbefore.core.records import Attempt, Failing, Outline, PublishState, RunRecord
+from bestbefore.core.records import Arrival, Attempt, Failing, Outline, PublishState, RunRecord
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import WHOLE, Column, DateSummary
@@ -39,6 +39,7 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
     if isinstance(whole := observation.whole, Failed):
         meta, memory = previous.meta, previous.memory
         warnings = previous.record.warnings if previous.record else ()
+        arrival = previous.record.arrival if previous.record else None
         attempt.outcome = "kept" if meta else "failed"
         attempt.error, attempt.failure = whole.failure.message, whole.failure
     else:
@@ -47,6 +48,7 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         remarks = [(part, w) for part, one in memory.outlines.items() for w in one.warnings]
         if seed.opted_in:
             warnings += tuple(f"{p}: {w}" if p else w for p, w in remarks[:_MOST_REMARKS])
+        arrival = _arrival(seed, previous, whole, meta, memory) if seed.deadline else None
     if meta:
         attempt.records, attempt.fetched_at = meta.record_count, meta.fetched_at
         attempt.newest_item_at, attempt.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
@@ -54,6 +56,7 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
     record = (previous.record or RunRecord(attempt)).followed_by(attempt)
     record.source, record.settings = seed.fingerprint(), seed.settings_digest()
     record.warnings, record.failing = warnings, _failing_parts(record, observation, now)
+    record.arrival = arrival
     record.doubts = {part: one.doubt for part, one in memory.outlines.items() if one.doubt}
     if memory.progress:
         record.is_undated = (
@@ -61,6 +64,28 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         )
         attempt.advanced_at, record.advance_seen = memory.progress.advanced_at, memory.progress.seen
     return SeedState(meta, record, memory)
+
+
+def _arrival(
+    seed: Seed, previous: SeedState, answer: Fetched | NotModified, meta: Meta, memory: PublishState
+) -> Arrival:
+    """Return when the content last arrived, once this answer is published."""
+    progress, known, now = memory.progress, previous.memory_for(seed), meta.fetched_at or 0
+    assert progress
+    before = previous.record.arrival if previous.record and known.progress else None
+    if seed.met_by == "change":
+        if known.revision and known.revision != memory.revision:
+            return Arrival(now, seen=True)
+        if before and before.seen and progress.advanced_at < before.at <= now:
+            return before
+    if progress.seen:
+        return Arrival(progress.advanced_at, seen=True)
+    dates = answer.dates if isinstance(answer, Fetched) else None
+    if dates is None:
+        return before or Arrival(progress.advanced_at)
+    summaries = (memory.readings[part][0] for part in memory.dated_parts)
+    newest = max((summary.day_end or summary.newest or 0 for summary in summaries), default=0)
+    return Arrival(progress.advanced_at, False, newest or None, dates.newest_unit())
 
 
 def _outlines(before: PublishState, observation: Observation) -> dict[str, Outline]:
@@ -119,7 +144,11 @@ def _published(
     progress = follow(memory.progress, content, now, 1 if seed.watched else _REMEMBERED_DIGESTS)
     meta.advanced_at = progress.advanced_at if seed.max_silence else None
     warnings = (*answer.warnings, *progress.warnings(content)) if seed.opted_in else ()
-    return meta, replace(memory, progress=progress), warnings
+    return (
+        meta,
+        replace(memory, progress=progress, revision=answer.revision or memory.revision),
+        warnings,
+    )
 
 
 def _remembered(

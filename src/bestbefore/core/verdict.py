@@ -5,7 +5,7 @@ from msgspec import UNSET, Struct
 from bestbefore.core.check import SEVERITY, Cause, Check, LastRun, Status
 from bestbefore.core.clocks import ClockKind, ClockReading, Evidence, Readings, kinds_of
 from bestbefore.core.envelope import Meta
-from bestbefore.core.records import RunRecord
+from bestbefore.core.records import RunRecord, Watch
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import ago, counted, listed, roughly
 from bestbefore.dates.column import WHOLE
@@ -27,6 +27,7 @@ class Facts(Struct, gc=False):
     garbled: str | None = None  # why the meta that it gave makes no sense
     warning: str | None = None
     reported: bool = False  # by its job, over HTTP
+    watch: Watch | None = None
 
 
 def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Check:
@@ -71,16 +72,20 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
     if record:
         check.last_run = LastRun(iso(record.last.at), record.last.outcome, record.last.error)
     if facts.warning:
-        check.warnings = [facts.warning]
+        check.warnings = [facts.warning, *(check.warnings or ())]
     elif record and (record.warnings or record.failing):
-        check.warnings = [*record.warnings, *_failing_parts(record, now)] or UNSET
+        check.warnings = [
+            *record.warnings,
+            *_failing_parts(record, now),
+            *(check.warnings or ()),
+        ] or UNSET
     return check
 
 
 def read_clocks(seed: Seed, facts: Facts, now: int) -> list[ClockReading]:
     """Return the readings that `judge` goes by. An unreadable seed has only its job's, unknown."""
     evidence = _evidence(seed, facts, now)
-    kinds = [kind for kind in kinds_of(seed) if not (facts.unreadable and kind.of_content)]
+    kinds = kinds_of(seed)[: 1 if facts.unreadable else None]
     return [reading for kind in kinds for reading in kind.read(evidence)]
 
 
@@ -89,6 +94,7 @@ def _evidence(seed: Seed, facts: Facts, now: int) -> Evidence:
     meta = _NO_META if facts.meta is None or facts.unreadable else facts.meta
     records = 1 if meta.record_count is None else meta.record_count
     evidence = Evidence(seed, meta, facts.record, now, records if facts.has_data else 0)
+    evidence.watch = facts.watch
     if seed.allow_empty:
         all_empty = meta.parts and all(part.empty for part in meta.parts.values())
         evidence.has_content = evidence.records > 0 and not all_empty
@@ -146,7 +152,10 @@ def _why_old(evidence: Evidence, check: Check, spent: Readings) -> Cause:
             suspects += [n for n, p in check.parts.items() if p.newest_item_at == newest] or failing
         if any(name in failing for name in suspects):
             return "fetch"
-    return "job" if any(_awaits_rerun(evidence, reading) for reading in spent) else "publisher"
+    is_unasked = any(
+        _awaits_rerun(evidence, r) or r.kind.is_unconfirmed(r, evidence) for r in spent
+    )
+    return "job" if is_unasked else "publisher"
 
 
 def _awaits_rerun(evidence: Evidence, reading: ClockReading) -> bool:
@@ -227,12 +236,15 @@ def _reason(
     else:
         clauses = []
         for kind, readings in by_kind.items():
-            clauses += kind.clauses(readings, evidence)
+            if not (spent and kind.has_own_sentence and readings[0].spent):
+                clauses += kind.clauses(readings, evidence)
         if spent:
             problems = problems + _spent_clauses(evidence, by_kind, spent)
         if problems:
-            joint = "and" if spent and not spent[0].kind.of_content else "but"
+            joint = "and" if spent and spent[0].kind is next(iter(by_kind)) else "but"
             sentence = f"{clauses[0]}, {joint} {', and '.join(problems)}"
+        elif spent:
+            sentence = clauses[0]
         else:
             final = clauses.pop()
             sentence = f"{', '.join(clauses)}, and {final}" if clauses else final
@@ -242,13 +254,24 @@ def _reason(
         last = facts.record.last
         when = ago(age(last.at, evidence.now) or 0)
         sentence += f"; a run {when} failed: {(last.error or '').rstrip('.')}"
-    return f"{sentence[0].upper()}{sentence[1:]}{'' if sentence[-1] in '?!…' else '.'}"
+    sentence = f"{sentence[0].upper()}{sentence[1:]}{'' if sentence[-1] in '?!…' else '.'}"
+    for reading in spent:
+        if reading.kind.has_own_sentence:
+            (clause,) = reading.kind.clauses([reading], evidence)
+            sentence = f"{clause[0].upper()}{clause[1:]}. {sentence}"
+    return sentence
 
 
 def _spent_clauses(evidence: Evidence, by_kind: _ByKind, spent: Readings) -> list[str]:
     """Return what the spent clocks say about the content, each clause once."""
     clauses = []
-    for kind in dict.fromkeys([reading.kind for reading in spent if reading.kind.of_content]):
+    for kind in dict.fromkeys(
+        [
+            reading.kind
+            for reading in spent
+            if reading.kind.of_content and not reading.kind.has_own_sentence
+        ]
+    ):
         undated = all(_awaits_rerun(evidence, r) for r in spent if r.kind is kind)
         clauses += [_OTHER_SETTINGS] if undated else kind.clauses(by_kind[kind], evidence)
     return list(dict.fromkeys(clauses))

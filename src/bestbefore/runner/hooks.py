@@ -34,7 +34,7 @@ def run_hooks(
     data = seed.transform(raw) if seed.transform else raw
     records, encoded, in_parts = _accepted_count(seed, data), b"null", bool(seed.parts)
     is_undated, digests = _is_undated(seed, dates, memory), []
-    if seed.origin.keep_data or is_undated:
+    if seed.origin.keep_data or is_undated or seed.met_by == "change":
         data, encoded = secrets.cleaned(data)
     if is_undated:
         compared, warnings = without_ignored(seed.ignore, encoded, in_parts)
@@ -42,6 +42,9 @@ def run_hooks(
         if memory.progress and memory.progress.recent_digests is None:
             digests.append(ordered_digest(compared))
     answer = Fetched(data, records=records, dates=dates, digests=tuple(digests))
+    if seed.met_by == "change":
+        revision = unordered_digest(without_ignored(seed.ignore, encoded, in_parts)[0])
+        answer = answer._replace(revision=revision)
     encoded = encoded if seed.origin.keep_data else b"null"
     payloads = Payloads(encoded, extras, copy_digest(seed.ignore, encoded, in_parts))
     return answer._replace(warnings=warnings, copies=merge.described()), payloads

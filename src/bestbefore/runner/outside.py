@@ -49,7 +49,13 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Fail
         raise ConfigError("oldestItemAt is later than newestItemAt")
     column = Column(seed.date_parser, now)
     column.extend([Dated(newest), Dated(oldest)])
-    return Fetched(None, records=records, dates=column, digests=() if stamps else (str(records),))
+    return Fetched(
+        None,
+        records=records,
+        dates=column,
+        digests=() if stamps else (str(records),),
+        revision=repr((records, stamps)),
+    )
 
 
 def take_report(seed: Seed, report: Fetched | Failed, store: Store, now: int) -> None:

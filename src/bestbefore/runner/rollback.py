@@ -125,6 +125,7 @@ def _record(served: Previous, restored: Previous, rollback: Attempt) -> RunRecor
         record,
         last=last,
         warnings=(*old.warnings, note),
+        arrival=old.arrival,
         etag=old.etag,
         doubts=old.doubts,
         is_undated=old.is_undated,

@@ -34,6 +34,7 @@ class RowSource(Source):
         self.group_by = declared.get("group_by", column)
         self.required = declared.get("require", valid.texts) or ()
         self.has_dates = bool(self.date)
+        self.follows_changes = str(declared.given.get("met_by")).strip().lower() == "change"
         self.parser = DateParser(
             declared.get("timezone", lambda name: zone(valid.text(name))) or zone("UTC"),
             declared.get("date_format", valid.text),
@@ -137,7 +138,8 @@ class RowCollector:
             self._size += len(str(row))
             if self._size > _MAX_KEPT_BYTES * 1.25:  # a repr has more spaces than JSON
                 raise too_much_to_keep()
-        elif not self._source.has_dates:  # a sum, since the order of the rows does not count
+        elif self._source.follows_changes or not self._source.has_dates:
+            # A sum, since the order of the rows does not count.
             self._digest += int.from_bytes(blake2b(repr(values).encode(), digest_size=12).digest())
 
     def result(self) -> dict[str, Any]:

@@ -129,7 +129,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         fetch = partial(source.fetch, declared.get(kind.kind, source.place))
         hooks = {"fetch": fetch, "count": source.count, "content_dates": source.dates}
         hooks["transform"] = source.public if kind.public is not Source.public else None
-    if not (budgets or (source.has_dates and "max_silence" in arguments)):
+    if not (budgets or (source.has_dates and arguments.keys() & {"max_silence", "due"})):
         del hooks["content_dates"]
 
     own.pop("headers", None)  # a new token is no new source
@@ -140,6 +140,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         mirror=mirror,
         keep_data=source.keep_data,
         reader=source,
+        folder=folder,
         places=tuple(place for place in places if isinstance(place, str)),
     )
     return seed_with(origin, declared.name, arguments | hooks)

@@ -26,8 +26,9 @@ DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
 WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected"]
 
 
-def own_key(seed: Seed, kind: WrittenByRuns | Literal["changes"]) -> str:
-    """Return the key of one of a seed's records; `changes` are its changes of status.
+def own_key(seed: Seed, kind: WrittenByRuns | Literal["changes", "watch"]) -> str:
+    """Return the key of one of a seed's records; `changes` are its changes of status, and
+    `watch` its `Watch`.
 
     Watched seeds may share a data key and yet have different budgets, so theirs go by name.
     """

@@ -90,9 +90,12 @@ def _clock_figures(
     kinds: list[ClockKind], check: Check | PartCheck, meta: Meta, record: RunRecord | None
 ) -> _Figures:
     """Return when each clock started, and its budget, in seconds by the name of the gauge."""
-    starts = {k.since_metric[0]: _seconds(k.metric_since(check, meta, record)) for k in kinds}
-    budgets = {k.budget_metric[0]: _seconds(getattr(check, k.budget_field), MINUTE) for k in kinds}
-    return starts | budgets
+    figures: _Figures = {}
+    for kind in kinds:
+        moment, length_min = kind.metrics(check, meta, record)
+        figures[kind.since_metric[0]] = _seconds(moment)
+        figures[kind.budget_metric[0]] = _seconds(length_min, MINUTE)
+    return figures
 
 
 def _gauges(of: str, helps: dict[str, str], labels: list[str]) -> _Gauges:

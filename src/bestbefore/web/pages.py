@@ -133,11 +133,7 @@ def badge(request: Request) -> Response:
         return render(request, "badge.svg", 503, name=seed.name, text="unknown", severity="")
     check, readings = report.checks[seed.name], report.readings(seed.name)
     text = views.status_words(check, readings).lower()
-    for reading in readings:
-        if (
-            reading.kind.on_badge
-            and reading.age_min is not None
-            and check.status in ("OK", reading.kind.status)
-        ):
-            text += f" · {words.briefly(reading.age_min)}"
+    shown = [r for r in readings if r.kind.on_badge and check.status in ("OK", r.kind.status)]
+    for reading in sorted(shown, key=lambda reading: not reading.spent)[:1]:
+        text += f" · {brief}" if (brief := reading.kind.brief(reading)) else ""
     return render(request, "badge.svg", name=seed.name, text=text, severity=check.severity)

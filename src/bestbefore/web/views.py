@@ -2,7 +2,7 @@
 
 from bestbefore.core.check import Check
 from bestbefore.core.clocks import ClockReading, Readings
-from bestbefore.core.words import briefly, briefly_both
+from bestbefore.core.words import briefly
 from bestbefore.dates.moments import from_ms, minutes, parse_iso
 
 STATUS_WORDS = {
@@ -33,8 +33,8 @@ def status_words(check: Check, readings: Readings) -> str:
 
 
 def content_gauges(check: Check, readings: Readings) -> list[ClockReading]:
-    """Return the worst reading of each kind of clock that has a budget for the content."""
-    shown = [r for r in readings if r.kind.of_content and r.kind.has_gauge(r, check)]
+    """Return the worst reading of each kind of clock that has a budget, but for the job's."""
+    shown = [r for r in readings[1:] if r.kind.has_gauge(r, check)]
     shown.sort(
         key=lambda r: (r.age_min is None or r.spent, (r.age_min or 0) / (r.budget_min or 1)),
         reverse=True,
@@ -46,15 +46,6 @@ def content_gauges(check: Check, readings: Readings) -> list[ClockReading]:
 def since(age_min: int) -> str:
     """Return an age in minutes as `11d ago`, or `just now`."""
     return f"{briefly(age_min)} ago" if age_min else "just now"
-
-
-def gauge_words(reading: ClockReading) -> tuple[str, str]:
-    """Return a gauge's age and its budget: `62h ago` and `60h`."""
-    budget_min = reading.budget_min or 0
-    if not reading.age_min:
-        return "none" if reading.age_min is None else "just now", briefly(budget_min)
-    age, budget = briefly_both(reading.age_min, budget_min)
-    return f"{age} ago", budget
 
 
 def when(moment: int | str, now: int) -> str:

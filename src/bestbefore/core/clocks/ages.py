@@ -1,130 +1,24 @@
-"""A seed's clocks: the kinds there are, how each is read, and the words for what it says.
+"""The clocks that hold an age against a budget: of the run, the content, silence and each part."""
 
-To add a clock, write a subclass of `ClockKind`, put it in `CLOCK_KINDS`, and give `Check` its two
-fields. The verdict, the gate, alerts, pages, plots and metrics iterate over kinds and readings.
-"""
-
-from collections.abc import Sequence
 from typing import Any
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 
 from bestbefore.core.budget import Budget
-from bestbefore.core.check import JSON_NAMES, Check, PartCheck, Status
+from bestbefore.core.check import Check, PartCheck
+from bestbefore.core.clocks.deadline import calendar_of
+from bestbefore.core.clocks.reading import ClockKind, ClockReading, Evidence, Readings
 from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.core.words import ago, beyond, listed, roughly
-from bestbefore.dates.moments import MINUTE, age
+from bestbefore.core.words import ago, listed, roughly
+from bestbefore.dates.moments import MINUTE
 
 _NEVER_FETCHED = PartMeta()
 _LONGEST_STORED_BUDGET_MIN = 10**8  # about 190 years, so that a deadline is still a valid date
 
 
-class Evidence(Struct, gc=False):
-    """What a seed's clocks are read from. `has_content` is false for an allowed empty result."""
-
-    seed: Seed
-    meta: Meta
-    record: RunRecord | None
-    now: int
-    records: int
-    has_content: bool = True
-
-
-class ClockReading(Struct, gc=False):
-    """What one clock says of a seed, or of one `part` of it.
-
-    `since` is when the clock started and `deadline` when its budget runs out, in epoch
-    milliseconds. `age_min` and `deadline` are None if `since` is missing or too far ahead to
-    believe; such a clock counts as `spent`. A clock with no `budget` is shown, and never runs out.
-    """
-
-    kind: "ClockKind"
-    part: str | None
-    since: int | None
-    deadline: int | None
-    spent: bool
-    age_min: int | None = None
-    budget_min: int | None = None
-    budget: Budget | None = None
-
-    def overrun(self) -> str:
-        """Return the age of a spent clock in words, such as `11 days` or `over 9 days`."""
-        return beyond(self.age_min or 0, self.budget_min or 0)
-
-
-Readings = Sequence[ClockReading]
-
-
-class ClockKind:
-    """All that differs from one clock to another. An empty name means "not shown there"."""
-
-    status: Status = "STALE_CONTENT"
-    """What a seed is when this clock is spent; the severity follows from it."""
-    of_content, per_part = True, False
-    """Whether it judges the publisher's content and not our job; and each part on its own."""
-    age_field, budget_field = "", ""
-    """The fields of `Check` (of `PartCheck`, if `per_part`) for its age and budget, in minutes."""
-    title, attempt_field = "", ""
-    """The title of its plot, and the field of `Attempt` that holds `since` as a run left it."""
-    gauge_label, page_order = "", 0
-    """What stands before its age on a gauge, and its place among the gauges and the plots."""
-    gate_label, column, header, on_badge = "age", "", "", False
-    """Its label in `check`, its column in `status`, its HTTP header; whether badges show it."""
-    since_metric: tuple[str, str]
-    budget_metric: tuple[str, str]
-    """The name and the help of the Prometheus gauges for `since` and for the budget."""
-
-    def read(self, evidence: Evidence) -> Readings:
-        """Return its readings, or none if the seed has no such clock."""
-        raise NotImplementedError
-
-    def clauses(self, readings: Readings, evidence: Evidence) -> list[str]:
-        """Return what its readings say, as clauses for the reason."""
-        raise NotImplementedError
-
-    def metric_since(self, check: Check | PartCheck, meta: Meta, record: RunRecord | None) -> Any:
-        """Return the value of `since_metric` in epoch milliseconds; None or UNSET for no sample."""
-        return check.newest_item_at
-
-    def fill(self, check: Check, readings: Readings, evidence: Evidence) -> None:
-        """Write the figures of its readings into the seed's entry in the report."""
-        setattr(check, self.age_field, readings[0].age_min)
-        setattr(check, self.budget_field, readings[0].budget_min)
-
-    def has_gauge(self, reading: ClockReading, check: Check) -> bool:
-        """Return whether the pages show this reading."""
-        return bool(reading.budget_min)
-
-    def cell(self, age_min: Any) -> str:
-        """Return the value of its `age_field` as text for its `column`."""
-        return ago(age_min) if isinstance(age_min, int) else "-"
-
-    def gate_figures(self, entry: dict[str, Any]) -> str:
-        """Return `age=130m max=120m` for a report's JSON entry, or "" if this clock is fine."""
-        age_min, budget_min = (
-            entry.get(JSON_NAMES[f]) for f in (self.age_field, self.budget_field)
-        )
-        is_fine = budget_min is None or (age_min is not None and age_min <= budget_min)
-        shown = "unknown" if age_min is None else f"{age_min}m"
-        return "" if is_fine and self.of_content else f"{self.gate_label}={shown} max={budget_min}m"
-
-    def measure(
-        self, since: int | None, budget: Budget | None, now: int, part: str | None = None
-    ) -> ClockReading:
-        """Return the reading of a clock that started at `since`."""
-        age_min = age(since, now)
-        if budget is None:
-            return ClockReading(self, part, since, None, False, age_min)
-        if since is None or age_min is None:
-            return ClockReading(self, part, since, None, True, None, budget.minutes(now), budget)
-        limit = budget.minutes(since) if budget.business_days else budget.ms // MINUTE
-        deadline = since + limit * MINUTE
-        return ClockReading(self, part, since, deadline, age_min > limit, age_min, limit, budget)
-
-
-class _RunAge(ClockKind):
+class RunAge(ClockKind):
     """The time since our job last published, against `max_stale`."""
 
     status, of_content = "STALE_SEED", False
@@ -135,7 +29,10 @@ class _RunAge(ClockKind):
     budget_metric = "max_stale_seconds", "The run budget."
 
     def read(self, evidence: Evidence) -> Readings:
-        return (self.measure(evidence.meta.fetched_at, evidence.seed.max_stale, evidence.now),)
+        seed, budget = evidence.seed, evidence.seed.max_stale
+        if evidence.watch and seed.deadline and seed.deadline.ics:
+            budget = seed.run_budget(seed.deadline.of(calendar_of(evidence)))
+        return (self.measure(evidence.meta.fetched_at, budget, evidence.now),)
 
     def fill(self, check: Check, readings: Readings, evidence: Evidence) -> None:
         """As in the base class, without `setattr`: a sweep does this for every seed."""
@@ -156,7 +53,7 @@ class _RunAge(ClockKind):
         return meta.fetched_at
 
 
-class _ContentAge(ClockKind):
+class ContentAge(ClockKind):
     """The age of the newest item, against `max_content_age` or a watched seed's stored budget."""
 
     age_field, budget_field = "content_age_min", "max_content_age_min"
@@ -216,7 +113,7 @@ class _ContentAge(ClockKind):
         return "undated" if age_min is None else f"{roughly(age_min)} old"
 
 
-class _Silence(ClockKind):
+class Silence(ClockKind):
     """The time since the content last advanced, against `max_silence`."""
 
     age_field, budget_field, attempt_field = "silence_min", "max_silence_min", "advanced_at"
@@ -255,7 +152,7 @@ class _Silence(ClockKind):
         return meta.advanced_at or (record and record.last.advanced_at)
 
 
-class _PartAge(ClockKind):
+class PartAge(ClockKind):
     """The age of each part's newest item, against `max_part_age`.
 
     A seed that should have parts, and has none, gets one spent reading with no `part`.
@@ -322,18 +219,6 @@ class _PartAge(ClockKind):
 
     def gate_figures(self, entry: dict[str, Any]) -> str:
         return f"parts={','.join(entry['staleParts'])}" if entry.get("staleParts") else ""
-
-
-CLOCK_KINDS: tuple[ClockKind, ...] = (_RunAge(), _ContentAge(), _Silence(), _PartAge())
-"""In the order in which a reason tells of them. The job's clock, which every seed has, is first."""
-_COMMON_KINDS = CLOCK_KINDS[:2]
-
-
-def kinds_of(seed: Seed) -> tuple[ClockKind, ...]:
-    """Return the kinds that can have a reading for a seed. Most seeds have only the first two."""
-    if seed.watched or seed.max_silence or seed.parts or seed.max_part_age:
-        return CLOCK_KINDS
-    return _COMMON_KINDS
 
 
 def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:
