@@ -1,6 +1,7 @@
 """Real release times, replayed through the runner at the moments that the planner would choose."""
 
 from bisect import bisect_right
+from itertools import pairwise
 
 from bestbefore import Seed, health, open_store, run_seed
 from bestbefore.core.due import due_at
@@ -38,8 +39,8 @@ def test_jobless_claims_raise_no_false_alarm():
 
 def test_any_withheld_release_is_noticed_within_61_minutes_of_being_due():
     releases, deadline = claims(), Seed("it", **CLAIMS).deadline
-    for before, withheld in zip(releases, releases[1:], strict=False):
-        due = next(deadline.moments_after(withheld - 1))
+    for before, withheld in pairwise(releases):
+        due = next(deadline.moments_after(withheld - 60 * MINUTE))
         assert alarms([before], due + 61 * MINUTE, **CLAIMS) == [due + 60 * MINUTE], from_ms(
             withheld
         )
