@@ -67,8 +67,11 @@ class Chart:
     def _plot(self, reading: ClockReading, runs: Sequence[Attempt]) -> Plot | None:
         """Return one clock's plot, or None if no run in the window had started that clock."""
         kind, budget, climbs = reading.kind, (reading.budget_min or 0) * MINUTE, []
+        latest = getattr(runs[-1], kind.attempt_field) if runs else None
         for run, end in zip(runs, [*(run.at for run in runs[1:]), self._now], strict=False):
             if (since := getattr(run, kind.attempt_field)) and end > self._start:
+                if since == latest:  # the reading may know better, as a deadline's first one does
+                    since = reading.since or since
                 climbs.append([(t, max(t - since, 0)) for t in (max(run.at, self._start), end)])
         if not climbs:
             return None
