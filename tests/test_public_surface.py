@@ -18,7 +18,7 @@ from tests.support import ROOT
 MEMBERS = {
     "Budget": ("parse", "deadline"),
     "Seed": ("replace",),
-    "Run": ("secret", "previous"),
+    "Run": ("secret", "previous", "input"),
 }
 
 

@@ -18,9 +18,12 @@ from bestbefore.core.envelope import (
     read_meta,
     unwrap,
 )
+from bestbefore.core.escalation import escalate
+from bestbefore.core.graph import inputs_first
 from bestbefore.core.records import Attempt, RunRecord, Watch
 from bestbefore.core.routing import Mute, Silencers, Window
 from bestbefore.core.seed import Seed
+from bestbefore.core.upstream import inherit
 from bestbefore.core.verdict import Facts, judge, read_clocks
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
@@ -120,11 +123,17 @@ def assess(
     at: datetime | None,
     windows: Sequence[Window] = (),
 ) -> Report:
-    """Return the report on `seeds`, for whom any seed of `among` may stand in."""
+    """Return the report on `seeds`, for whom any seed of `among` may stand in, or be an input."""
     named = {seed.name: seed for seed in seeds}
     if len(named) < len(seeds):
         twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
         raise ConfigError("two seeds have this name; rename one", seed=twice)
+    derived, inputs = [seed for seed in seeds if seed.depends_on], []
+    if derived:
+        derived = inputs_first(derived, {seed.name: seed for seed in among} | named)
+        inputs = [seed for seed in derived if seed.name not in named]
+        seeds = [*seeds, *inputs]
+        named.update((seed.name, seed) for seed in inputs)
     groups = {seed.cascade for seed in seeds} - {None}
     grouped = [seed for seed in among if seed.cascade in groups] if groups else []
     facts, mutes = _gather([*seeds, *(seed for seed in grouped if seed.name not in named)], store)
@@ -134,10 +143,16 @@ def assess(
     checks = {
         s.name: judge(s, found, now, s.cascade and stand_ins.get(s.cascade)) for s, found in judged
     }
+    inherit(derived, checks)
+    for seed in seeds:
+        if seed.escalate:
+            escalate(seed, checks[seed.name], facts[seed.name], now)
     silencers = Silencers(mutes, windows, now)
     if silencers.active:
         for seed in seeds:
             checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
+    for seed in inputs:  # they were not asked for
+        del checks[seed.name]
     return Report(now, checks, facts, named)
 
 

@@ -221,7 +221,9 @@ def test_pages_the_badge_and_metrics_show_it(served, tmp_path, clock):
         run_seed(client.state.config.seeds[0], store=client.state.config.store, clock=clock)
     assert "stale content · 3h late" in client.get("/badge/it.svg").text
     assert "due: 3h late" in client.get("/").text
-    assert "Deadline over time: at most 28h, against a budget of 25h" in client.get("/seeds/it").text
+    assert (
+        "Deadline over time: at most 28h, against a budget of 25h" in client.get("/seeds/it").text
+    )
     assert 'bestbefore_seed_late_seconds{seed="it"} 11820.0' in client.get("/metrics").text
 
 

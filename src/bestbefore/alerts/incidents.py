@@ -54,9 +54,11 @@ class Incident(Struct, rename="camel", omit_defaults=True):
     opened_early: bool = field(default=False, name="early")  # by the first release, within budget
     notified: dict[str, Notified] = field(default_factory=dict, name="told")  # by target id
     stale_parts: dict[str, StalePart] = {}  # and those that were, within the time of a relapse
+    upstream_seen: int = 0  # by the last sweep that put its trouble down to an input
 
     def pull_back_to(self, now: int) -> None:
         """Move any moment in the future to `now`, so that a wrong clock holds no alert back."""
+        self.upstream_seen = min(self.upstream_seen, now)
         for moment in ("seen", "began", "ended", "opened_at", "worse_since", "better_since"):
             if (getattr(self, moment) or 0) > now:
                 setattr(self, moment, now)
@@ -93,6 +95,8 @@ class IncidentTracker:
                 continue
             incident = self.incidents.setdefault(name, Incident(self._now))
             incident.seen = self._now
+            if check.cause == "upstream":
+                incident.upstream_seen = self._now
             self._follow(name, incident)
             self._follow_parts(name, incident)
 
@@ -107,6 +111,24 @@ class IncidentTracker:
     def has_left(self, name: str) -> bool:
         """Return whether a seed has been out of the file for long enough to count."""
         return name not in self.seeds and self._now - self.incidents[name].seen >= self.damping_ms
+
+    def level_now(self, name: str) -> Level:
+        """Return the level of a seed that is in trouble, before any damping."""
+        return self._level(name, self.incidents[name])
+
+    def is_catching_up(self, name: str) -> bool:
+        """Return whether a seed's content is stale, and its inputs have only just recovered.
+
+        It has until its next publish has lasted, and at most its run budget.
+        """
+        check, meta = self.report.checks[name], self.report.facts[name].meta
+        recovered = self.incidents[name].upstream_seen
+        if not recovered or check.status != "STALE_CONTENT":
+            return False
+        published = (meta and meta.fetched_at) or 0
+        if published > recovered and self._now - published >= self.damping_ms:
+            return False
+        return self._now - recovered < check.max_stale_min * MINUTE
 
     def lasting_parts(self, name: str) -> list[str]:
         """Return the parts of a seed that are stale now, and have been for long enough to count."""
@@ -148,6 +170,9 @@ class IncidentTracker:
     def _level(self, name: str, incident: Incident) -> Level:
         """Return the level that the seed is at in this report, before any damping."""
         check = self.report.checks[name]
+        doubtful = self.offline and check.cause == "publisher" and not self.seeds[name].watched
+        if doubtful and check.is_escalated:  # for all we know, it has posted
+            return incident.level
         if check.severity == "critical":
             incident.opened_early = False
             return Level.CRITICAL
@@ -155,8 +180,8 @@ class IncidentTracker:
             return max(incident.level, Level.DEGRADED)
         if check.severity == "ok":
             return Level.WELL
-        if self.offline and check.cause == "publisher" and not self.seeds[name].watched:
-            return min(incident.level, Level.PAGED_CONTENT)  # for all we know, it has posted
+        if doubtful:
+            return min(incident.level, Level.PAGED_CONTENT)
         paged = self.seeds[name].page_on_stale_content and self.report.content_is_stale(name)
         return Level.PAGED_CONTENT if paged else Level.DEGRADED
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from bestbefore.alerts.incidents import IncidentTracker, Level, Notified
+from bestbefore.alerts.roots import affected_by_root, is_told_by_root
 from bestbefore.alerts.storms import Storms
 from bestbefore.core.routing import Target
 from bestbefore.core.words import counted, listed, roughly
@@ -20,6 +22,7 @@ Kind = Literal["failure", "warning", "success", "info"]
 _Event = Literal["opened", "worse", "again", "over"]
 
 _SEEDS_IN_FULL, _SEEDS_BY_NAME = 5, 200  # in one message, so that chat services take it
+_AFFECTED_BY_NAME = 50  # for each of the seeds in full
 # Each service has its own markup and mentions, so the signs of all give way to look-alikes.
 _HARMLESS = str.maketrans("<>[]@`*~|\\", "\u2039\u203a()\uff20'\u2217\u223c\u00a6\u2216")
 _ENTITY_OR_EMPHASIS = re.compile(r"&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
@@ -84,6 +87,10 @@ class MessageComposer:
         self.incidents, self.seeds = self.tracker.incidents, self.tracker.seeds
         self.report = self.tracker.report
 
+    @cached_property
+    def _affected(self) -> dict[str, list[str]]:
+        return affected_by_root(self.report)
+
     def messages(self, target: Target) -> Iterator[Message]:
         """Yield at most a recovery, an alert, an update and a reminder, and note them as heard."""
         untold, now = self._untold(target), self.report.at
@@ -126,7 +133,8 @@ class MessageComposer:
             elif name in self.tracker.improving:  # it may be over: neither news nor going on
                 continue
             elif told is None:
-                untold.opened.append(name)
+                if not is_told_by_root(name, target, self.tracker):
+                    untold.opened.append(name)
             else:
                 stale = incident.stale_parts  # a part that has left these may be news again
                 told.parts = [p for p in stale if told.parts is None or p in told.parts]
@@ -139,6 +147,8 @@ class MessageComposer:
         """Return the parts that have gone stale since, unless our own trouble explains that."""
         incident = self.incidents[name]
         if incident.level == Level.CRITICAL or incident.worse_since or self.tracker.offline:
+            return []
+        if self.tracker.is_catching_up(name):  # or an input's, which is going on or just over
             return []
         return [part for part in self.tracker.lasting_parts(name) if part not in (told.parts or ())]
 
@@ -166,14 +176,23 @@ class MessageComposer:
         return "warning" if worst == Level.DEGRADED else "failure"
 
     def _trouble_message(self, target: Target, names: list[str], event: _Event) -> Message:
-        """Return one message about all these seeds, the worst first."""
-        names = sorted(names, key=lambda name: (-self.incidents[name].level, name))
+        """Return one message about all these seeds, root causes and the worst first."""
+        checks = self.report.checks
+        names = sorted(
+            names, key=lambda n: (checks[n].cause == "upstream", -self.incidents[n].level, n)
+        )
+        roots = []  # those to lead with, if the message is only about what they affect
+        if checks[names[0]].cause == "upstream":
+            roots = sorted({root for name in names for root in checks[name].stale_inputs or ()})
         ours = self.tracker.offline and not all(self.seeds[name].watched for name in names)
+        told = [*roots, *names]
         paragraphs = [_OFFLINE] if ours else []
-        paragraphs += [self._paragraph(name, target, event) for name in names[:_SEEDS_IN_FULL]]
-        if rest := names[_SEEDS_IN_FULL:]:
+        paragraphs += [self._paragraph(name, target, event) for name in told[:_SEEDS_IN_FULL]]
+        if rest := told[_SEEDS_IN_FULL:]:
             paragraphs.append(f"Also {listed(rest, _SEEDS_BY_NAME)}.{self._link()}")
         title, body = self._trouble_title(target, names, event), "\n\n".join(paragraphs)
+        if roots:
+            title = f"{listed(roots, 3)} {'is' if len(roots) == 1 else 'are'} not ok, so {title}"
         message = self._message(target, names, event, self._kind(names), title, body)
         if event != "opened":
             heard = self._heard(target)
@@ -193,7 +212,11 @@ class MessageComposer:
             named = harmless(listed(parts, 3))
             return f"{name} has {counted(len(parts), 'newly stale part')}: {named}"
         verb = {"worse": "is now", "again": "is still"}.get(event, "is")
-        return f"{name} {verb} {self.report.checks[name].status}"
+        check = self.report.checks[name]
+        title = f"{name} {verb} {check.status}{' and critical' if check.is_escalated else ''}"
+        if affected := self._affected.get(name):
+            title += f", which affects {counted(len(affected), 'seed')}"
+        return title
 
     def _message(
         self, target: Target, names: list[str], event: _Event, kind: Kind, title: str, body: str
@@ -215,6 +238,8 @@ class MessageComposer:
         lines = [f"{name}: {check.status}. {harmless(check.reason)}"]
         if check.cause:
             lines.append(f"Cause: {check.cause}")
+        if affected := self._affected.get(name):
+            lines.append(f"Affects: {listed(affected, _AFFECTED_BY_NAME)}")
         told = self.incidents[name].notified.get(target.id)
         if told and (parts := self._new_parts(name, told)):
             lines.append(f"Newly stale: {harmless(listed(parts, 20))}")

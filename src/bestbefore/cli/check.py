@@ -5,15 +5,18 @@ from typing import Any
 
 from bestbefore.cli.options import COMMON, Common, moment
 from bestbefore.cli.reports import Entries, entries_of, served_report, severity_of
+from bestbefore.core.check import SEVERITY
 from bestbefore.core.clocks import CLOCK_KINDS
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.runtime.logs import one_line
 
+_ESCALATED = "escalated"  # stands for the status of a seed that only `escalate` makes critical
 _HEADINGS = {
     "STALE_SEED": "Seed freshness alert: {} seed(s) exceeded maxStaleMin.",
     "SEED_ERROR": "Seed error alert: {} seed(s) reported an error.",
     "EMPTY": "Seed data alert: {} seed(s) have no data.",
     "EMPTY_DATA": "Seed data alert: {} seed(s) have no records.",
+    _ESCALATED: "Content freshness alert: {} seed(s) have stale content that has escalated.",
     "REDIS_PARTIAL": "Store warning: {} seed(s) could not be read.",
     "COVERAGE_PARTIAL": "Coverage warning: {} seed(s) are incomplete.",
     "STALE_CONTENT": "Content freshness warning: {} seed(s) have stale content.",
@@ -28,7 +31,7 @@ def check(
     at: str | None = None,
     common: Common = COMMON,
 ) -> int:
-    """Exit 1 if a seed is critical. Stale content is listed, and fails only with --strict.
+    """Exit 1 if a seed is critical. Stale content is listed, and fails with --strict or `escalate`.
 
     Args:
         run: Fetch every seed first.
@@ -72,7 +75,10 @@ def _print_problems(problems: Entries) -> None:
     """Print a heading for each status, the worst first, and under it a line for each seed."""
     lines: dict[str, list[str]] = defaultdict(list)
     for name, entry in problems.items():
-        lines[entry["status"]].append(one_line(f"- {name}: {_figures(entry)}"))
+        status = entry["status"]
+        if severity_of(entry) == "critical" and SEVERITY.get(status) == "degraded":
+            status = _ESCALATED
+        lines[status].append(one_line(f"- {name}: {_figures(entry)}"))
     for status in dict.fromkeys([*_HEADINGS, *lines]):
         if found := lines.get(status):
             heading = _HEADINGS.get(status, "Seed alert: {} seed(s) have the status {}.")
@@ -82,6 +88,8 @@ def _print_problems(problems: Entries) -> None:
 def _figures(entry: dict[str, Any]) -> str:
     """Return the age and budget of each clock that gave the entry its status; else its reason."""
     figures = [kind.gate_figures(entry) for kind in CLOCK_KINDS if kind.status == entry["status"]]
+    if entry.get("cause") == "upstream":
+        figures.append(f"inputs={','.join(entry.get('staleInputs', ()))}")
     return (
         " ".join(filter(None, figures)) or entry.get("reason") or f"records={entry.get('records')}"
     )

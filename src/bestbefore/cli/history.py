@@ -41,8 +41,9 @@ def _events(past: History) -> list[tuple[int, list[Cell]]]:
     for advance in past.advances[-_RUNS_SHOWN:]:
         newest = advance.newest_item_at
         events.append((advance.at, ["advanced", f"to {iso(newest)}" if newest else "it changed"]))
-    for start, end, status, _, reason in past.statuses[-2 * _RUNS_SHOWN :]:
-        style = SEVERITY_STYLE.get(SEVERITY.get(status, ""), "dim")
+    for stretch in past.statuses[-2 * _RUNS_SHOWN :]:
+        start, end, status, reason = stretch.start, stretch.end, stretch.status, stretch.reason
+        style = SEVERITY_STYLE.get(stretch.severity or "", "dim")
         lasted = f"for {roughly(((end or start) - start) // MINUTE)}"
         label = status if status in SEVERITY else "not observed"
         events.append((start, [(label, style), f"{lasted}: {reason}" if reason else lasted]))

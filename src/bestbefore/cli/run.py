@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
 from bestbefore.core.due import is_due
+from bestbefore.core.graph import with_dependents
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import MINUTE
@@ -47,14 +48,17 @@ def run(*names: str, due: bool = False, strict: bool = False, common: Common = C
 
 def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
     from bestbefore.history.sweeper import Sweeper
-    from bestbefore.scheduling.timetable import last_runs
+    from bestbefore.scheduling.timetable import last_runs, outdated
     from bestbefore.server_state import ServerState
 
     server = ServerState(config)
     max_gap_ms = max(_CRON_PATIENCE_MS, config.sweep_every.ms + MINUTE)
     try:
         due = [s for s, last in last_runs(seeds, config.store) if is_due(s, last, server.now())]
-        results = run_all(due, config, only_if_due=True)
+        due += [seed for seed, _ in outdated(seeds, config.store)]
+        # These runs may make their dependents due, which each finds out under its lease.
+        names = with_dependents([seed.name for seed in due], seeds)
+        results = run_all([s for s in seeds if s.name in names], config, only_if_due=True)
     except StoreError:
         Sweeper(server, max_gap_ms).sweep()  # which pages for it
         raise

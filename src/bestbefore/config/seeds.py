@@ -10,6 +10,7 @@ from typing import Any
 from bestbefore import catalog
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
+from bestbefore.core.graph import linked
 from bestbefore.core.seed import FILE_SETTINGS, Origin, Seed, seed_with
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.runtime.logs import describe
@@ -56,7 +57,7 @@ class SeedReader:
         seeds = [self._seed(name, table) for name, table in tables.items()]
         _check_owners(seeds)
         _check_former_names(seeds)
-        return seeds
+        return linked(seeds)
 
     def _seed(self, name: str, table: dict[str, Any]) -> Seed:
         """Return a seed with a source, one that `use` names, or one that is only watched."""

@@ -19,7 +19,7 @@ Status = Literal[
     "OK",
 ]
 Severity = Literal["ok", "degraded", "critical"]
-Cause = Literal["publisher", "fetch", "job", "store"]
+Cause = Literal["publisher", "fetch", "job", "store", "upstream"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 SEVERITY: dict[str, Severity] = {
@@ -69,10 +69,16 @@ class Check(Struct, rename="camel", gc=False):
     late_min: int | UnsetType | None = UNSET
     parts: dict[str, PartCheck] | UnsetType = UNSET
     stale_parts: list[str] | UnsetType = UNSET
+    stale_inputs: list[str] | UnsetType = UNSET
     warnings: list[str] | UnsetType = UNSET
     muted: Muted | UnsetType = UNSET
     best_before: str | None = None
     last_run: LastRun | UnsetType = UNSET
+
+    @property
+    def is_escalated(self) -> bool:
+        """Whether `escalate` has made it critical, which its status alone is not."""
+        return self.severity != SEVERITY[self.status]
 
 
 JSON_NAMES = dict(zip(Check.__struct_fields__, Check.__struct_encode_fields__, strict=True))

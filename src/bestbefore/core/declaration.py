@@ -24,11 +24,7 @@ class Declaration:
     """The arguments given for one seed."""
 
     def __init__(self, name: object, given: dict[str, Any]) -> None:
-        if not isinstance(name, str) or not _NAME.fullmatch(name):
-            raise ConfigError(
-                f"{name!r} cannot name a seed; use up to 200 letters, digits and _ . : -"
-            )
-        self.name = name
+        self.name = seed_name(name)
         self.given = given
 
     def get(self, setting: str, convert: Callable[[Any], T]) -> T | None:
@@ -97,6 +93,24 @@ def length(value: Any) -> Budget:
     if budget.business_days:
         raise ConfigError(f'{value!r} cannot be business days; write a plain time, such as "24h"')
     return budget
+
+
+def escalation(value: Any) -> Budget | bool:
+    """Return how long stale content stays degraded: True for no time, and False for good."""
+    if isinstance(value, bool):
+        return value
+    try:
+        return length(value)
+    except ConfigError as error:
+        raise ConfigError(f"{error.problem}; or write true, without quotes, for at once") from None
+
+
+def seed_name(value: object) -> str:
+    if not isinstance(value, str) or not _NAME.fullmatch(value):
+        raise ConfigError(
+            f"{value!r} cannot name a seed; use up to 200 letters, digits and _ . : -"
+        )
+    return value
 
 
 def in_minutes(budget: Budget) -> Budget:

@@ -53,6 +53,7 @@ class Change(_Stored):
     status: str
     cause: str | None = None
     reason: str = ""
+    escalated: bool = False  # critical, though its status alone is not
 
 
 class Failing(_Stored):
@@ -118,6 +119,7 @@ class RunRecord(_Stored):
     arrival: Arrival | None = None  # with a deadline
     calendar: CalendarCopy | None = None
     is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
+    inputs: str = ""  # a digest of how far its inputs had advanced when the last run began
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(

@@ -65,6 +65,7 @@ class Origin(NamedTuple):
     reader: Reader | None = None  # None for a seed in Python, whose hooks are the user's
     folder: Path = Path()  # where its relative paths start
     places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
+    inputs: tuple["Seed", ...] = ()  # the seeds that its `depends_on` names
 
     def is_empty(self, data: Any) -> bool:
         """Return whether one part's data has no records."""
@@ -73,6 +74,16 @@ class Origin(NamedTuple):
 
 def _hook(default: Any = None) -> Any:
     return Setting(valid.function, default, in_file=False)
+
+
+def _listed_inputs(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def _input_names(value: Any) -> tuple[str, ...]:
+    """Return each name of `depends_on` once. In Python, a seed may stand for its name."""
+    names = [one.name if isinstance(one, Seed) else one for one in _listed_inputs(value)]
+    return tuple(dict.fromkeys(map(valid.seed_name, names)))
 
 
 class Seed(Declared):
@@ -108,6 +119,8 @@ class Seed(Declared):
     allow_empty: Setting[bool, bool] = Setting(valid.flag, False, rerun=True)
     on_demand: Setting[bool, bool] = Setting(valid.flag, False)
     cascade: TextSetting = Setting(valid.text)
+    depends_on: Setting[Iterable["str | Seed"], tuple[str, ...]] = Setting(_input_names, ())
+    escalate: Setting[Length | bool, Budget | bool] = Setting(valid.escalation, False)
 
     require: TextsSetting = Setting(valid.texts, (), rerun=True)
     reject: Setting[Mapping[str, str | bool], Reject] = Setting(checked_reject, Reject())
@@ -235,6 +248,13 @@ class Seed(Declared):
     def opted_in(self) -> bool:
         """Whether its content is judged, and not only its runs."""
         return bool(self.max_content_age or self.max_part_age or self.max_silence or self.due)
+
+    @property
+    def known_inputs(self) -> dict[str, "Seed"]:
+        """Its inputs by name, as far as its file declares them or it was given them as seeds."""
+        offered = [*_listed_inputs(self._given.get("depends_on")), *self.origin.inputs]
+        known = {one.name: one for one in offered if isinstance(one, Seed)}
+        return {name: known[name] for name in self.depends_on if name in known}
 
     @property
     def zone(self) -> tzinfo:

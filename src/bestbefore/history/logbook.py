@@ -18,6 +18,7 @@ class Standing(Struct, rename="camel", omit_defaults=True, gc=False):
     since: int
     seen: int
     cause: str | None = None
+    escalated: bool = False
 
 
 class Logbook(Struct, rename="camel", omit_defaults=True):

@@ -32,11 +32,12 @@ class Observer:
         new, writes = self._newcomers(config, store, now)
         for name, check in report.checks.items():
             before = book.standings.get(name)
-            was = (before.status, before.cause) if before else ("OK", None)
-            if was != (check.status, check.cause) or name in new:
-                change = Change(now, check.status, check.cause, check.reason)
+            was = (before.status, before.cause, before.escalated) if before else ("OK", None, False)
+            escalated = check.severity == "critical" and check.is_escalated
+            if was != (check.status, check.cause, escalated) or name in new:
+                change = Change(now, check.status, check.cause, check.reason, escalated)
                 writes.append(_entry(own_key(config.by_name[name], "changes"), change))
-                book.standings[name] = Standing(check.status, now, now, check.cause)
+                book.standings[name] = Standing(check.status, now, now, check.cause, escalated)
                 if check.status == "OK":
                     del book.standings[name]
             elif before:

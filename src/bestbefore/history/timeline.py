@@ -4,7 +4,7 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bestbefore.core.check import RANK, SEVERITY
+from bestbefore.core.check import RANK, SEVERITY, Severity
 from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Advance, Attempt, Change
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import MINUTE, iso
@@ -22,10 +22,21 @@ class Stretch(NamedTuple):
     status: str
     cause: str | None = None
     reason: str = ""
+    escalated: bool = False
+
+    @classmethod
+    def of(cls, change: Change, start: int, end: int | None) -> "Stretch":
+        return cls(start, end, change.status, change.cause, change.reason, change.escalated)
+
+    @property
+    def severity(self) -> Severity | None:
+        """None for a time that was not observed."""
+        return "critical" if self.escalated else SEVERITY.get(self.status)
 
     def to_dict(self) -> dict[str, Any]:
         times = {"from": iso(self.start), "until": self.end and iso(self.end)}
-        return times | {"status": self.status, "cause": self.cause, "reason": self.reason}
+        verdict = {"status": self.status, "cause": self.cause, "reason": self.reason}
+        return times | verdict | ({"severity": self.severity} if self.escalated else {})
 
 
 @dataclass(frozen=True)
@@ -85,7 +96,7 @@ def _timeline(
         ends = [*(change.at for change in seen[1:]), last]
         for change, end in zip(seen, ends, strict=True):
             since = max(change.at, first)
-            stretches.append(Stretch(since, end, change.status, change.cause, change.reason))
+            stretches.append(Stretch.of(change, since, end))
         reached = last
     if now - reached > MINUTE:
         stretches.append(Stretch(reached, now, NOT_OBSERVED))
@@ -96,17 +107,17 @@ def _incidents(changes: list[Change]) -> list[Stretch]:
     """Return each unbroken time of trouble, under its worst status."""
     incidents: list[Stretch] = []
     for change in changes:
-        found = Stretch(change.at, None, change.status, change.cause, change.reason)
+        found = Stretch.of(change, change.at, None)
         if not incidents or incidents[-1].end is not None:
-            if _rank(change.status):
+            if _rank(found):
                 incidents.append(found)
-        elif not _rank(change.status):
+        elif not _rank(found):
             incidents[-1] = incidents[-1]._replace(end=change.at)
-        elif _rank(change.status) > _rank(incidents[-1].status):
+        elif _rank(found) > _rank(incidents[-1]):
             incidents[-1] = found._replace(start=incidents[-1].start)
     return incidents
 
 
-def _rank(status: str) -> int:
+def _rank(stretch: Stretch) -> int:
     """Return 0 for a status that is no trouble, and more for a worse one."""
-    return RANK[SEVERITY.get(status, "ok")]
+    return RANK[stretch.severity or "ok"]

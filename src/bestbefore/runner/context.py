@@ -30,7 +30,7 @@ class _RunBase:
 
 
 class Run(_RunBase):
-    """What an `async def` fetch is given: `http`, `now`, `log`, `secret` and `previous`."""
+    """What an `async def` fetch is given: `http`, `now`, `log`, `secret`, `previous`, `input`."""
 
     def __init__(
         self,
@@ -51,6 +51,10 @@ class Run(_RunBase):
         """The stored data, or None if there is none."""
         return await in_thread(self._previous.data)
 
+    async def input(self, name: str) -> Any:
+        """The stored data of a seed in `depends_on`, or None if there is none."""
+        return await in_thread(self._previous.input_data, name)
+
 
 class BlockingRun(_RunBase):
     """What a plain `def` fetch is given: the same, without `await`."""
@@ -61,6 +65,9 @@ class BlockingRun(_RunBase):
 
     def previous(self) -> Any:
         return self._previous.data()
+
+    def input(self, name: str) -> Any:
+        return self._previous.input_data(name)
 
 
 class BlockingHttp:
@@ -105,5 +112,5 @@ async def call(fetch: Hook, run: Run) -> Any:
     if not inspect.isawaitable(data):
         return data
     # `lambda run: fetch_topic(run, "cyber")` looked plain, but what it returned will await `run`.
-    vars(blocking).update(http=run.http, previous=run.previous)
+    vars(blocking).update(http=run.http, previous=run.previous, input=run.input)
     return await data

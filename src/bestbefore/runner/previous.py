@@ -11,6 +11,7 @@ from bestbefore.core.state import SeedState
 from bestbefore.core.verdict import Facts, read_clocks
 from bestbefore.dates.moments import DAY
 from bestbefore.errors import StoreError
+from bestbefore.runner.inputs import input_data
 from bestbefore.runner.result import Unloaded
 from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import HOLDS_KEY, own_key
@@ -146,6 +147,10 @@ class Previous:
         """Return the stored data. A damaged value raises, so that it is not taken for none."""
         envelope = self.envelope or envelope_in(self._loaded(self._seed.key), self._seed.key)
         return envelope.data() if envelope else None
+
+    def input_data(self, name: str) -> Any:
+        """Return the stored data of one of the seed's inputs, or None."""
+        return input_data(self._seed, name, self._store)
 
     def served_data(self) -> Any:
         """Return the good copy's data, or None; for a large one, an `Unloaded` that can give it."""

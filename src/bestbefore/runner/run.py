@@ -27,6 +27,7 @@ from bestbefore.runner.copies import drops
 from bestbefore.runner.deciding import Decider, Decision
 from bestbefore.runner.fetching import Fetch
 from bestbefore.runner.holds import holds_in, holds_write
+from bestbefore.runner.inputs import has_new_input, input_digests
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.rejected import rejected_writes, sample_of_data
@@ -103,6 +104,8 @@ class OneRun:
         self._started = time.monotonic()
         self._lease = lease_on(seed, self._now)
         self.record: RunRecord | None = None
+        self.was_due = True
+        self._inputs_digest = ""
 
     async def result(self, *, only_if_due: bool = False, accept: bool = False) -> RunResult:
         """Return the result. Due or not is decided under the lease, so two schedulers run once.
@@ -117,8 +120,10 @@ class OneRun:
             if previous is None:
                 self._log.debug("another run holds the lease")
                 return RunResult("busy")
-            if only_if_due and not is_due(self._seed, previous.record, self._now):
-                self.record = previous.record
+            if self._seed.depends_on:
+                await self._stored(self._read_inputs)
+            if only_if_due and not self._is_due(previous.record):
+                self.record, self.was_due = previous.record, False
                 await in_thread(release, self._lease, self._store)
                 return RunResult("busy", error="another process has just run it")
             if only_if_due:  # whoever asks for a run by hand gets one
@@ -128,6 +133,18 @@ class OneRun:
         except asyncio.CancelledError:
             await in_thread(release, self._lease, self._store)
             raise
+
+    def _read_inputs(self) -> None:
+        try:
+            self._inputs_digest = input_digests([self._seed], self._store)[self._seed.name]
+        except StoreError:
+            release(self._lease, self._store)
+            raise
+
+    def _is_due(self, record: RunRecord | None) -> bool:
+        if self._seed.depends_on and has_new_input(record, self._inputs_digest):
+            return True
+        return is_due(self._seed, record, self._now)
 
     async def _under_lease(self, previous: Previous) -> RunResult:
         self._previous = previous
@@ -254,6 +271,7 @@ class OneRun:
         self.record = state.record
         assert self.record
         self.record.last.action = "accept" if self._accept else None
+        self.record.inputs = self._inputs_digest
         self.record.host = self._routes.first_host or self.record.host
         if asked := self._routes.new_holds():
             writes = [*writes, holds_write(self._store, asked, self._now + self._elapsed_ms())]

@@ -1,7 +1,8 @@
 """The one place that decides what runs next. It does no I/O, and is told the time.
 
 A seed waits in a heap until it is due, then in its lane until it gets a slot, and then it is
-running until its executor says otherwise. Moments are epoch milliseconds.
+running until its executor says otherwise. A dependent whose inputs are due or running goes back
+into the heap until they have run, or its patience ends. Moments are epoch milliseconds.
 """
 
 import os
@@ -19,6 +20,7 @@ from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import SECOND
 from bestbefore.runtime.secrets import VARIABLE
+from bestbefore.scheduling.waits import Waits
 
 SLOW_MS = 3 * SECOND  # most answers come sooner, and a seed that runs every 5 s can wait this long
 _TIDY_UP_MS = 5 * SECOND  # for a run that has timed out to record that
@@ -39,9 +41,12 @@ class Turn:
     lane: Lane
     planned: int
     started: int
+    outdated_run: str | None = None  # the id of the last run, if an input has advanced since
 
     def is_done(self, record: RunRecord | None, now: int) -> bool:
         """Return whether the seed's stored record shows that it has had this turn."""
+        if record and record.last.id == self.outdated_run:
+            return False
         return due_at(self.seed, record, now) > self.planned
 
 
@@ -66,19 +71,40 @@ class Planner:
         self._due: dict[bool, OrderedDict[Lane, deque[tuple[int, Seed]]]] = {}
         self._ended_slowly: set[Lane] = set()  # those whose last finished run was slow
         self._unrecorded: dict[str, tuple[Turn, int, int]] = {}  # the last, how many, the next try
+        self._entries: dict[str, tuple[int, Lane]] = {}  # the arrival in the heap that counts
+        self._due_from: dict[str, int] = {}  # of those that wait anywhere, without jitter
+        self._outdated_runs: dict[str, str] = {}  # by seed, as in `Turn`
+        self._inputs: set[str] = set()  # the seeds that others depend on
+        self._waits = Waits()
 
     def plan(self, last_runs: Iterable[tuple[Seed, RunRecord | None]], now: int) -> None:
         """Replace all that waits with these seeds. Runs under way and pauses carry over."""
         self._seeds, self._upcoming, self._due = {}, [], {}
+        self._entries, self._due_from, self._outdated_runs = {}, {}, {}
+        last_runs = list(last_runs)
+        self._inputs = {name for seed, _ in last_runs for name in seed.depends_on}
         for seed, record in last_runs:
             self._seeds[seed.name] = seed
             if seed.name not in self.running:
                 self._schedule(seed, record, now)
+        self._waits.keep_only(self._seeds)
+
+    def input_advanced(self, name: str, record: RunRecord, now: int) -> None:
+        """Make a dependent due, as an input has advanced since the run that `record` tells of."""
+        if name in self._entries and name not in self._outdated_runs:
+            self._outdated_runs[name] = record.last.id
+            self._schedule(self._seeds[name], record, now)
 
     def ready(self, now: int) -> Iterator[Seed]:
         """Yield the seeds to start now. Each takes its slot as it is yielded."""
         while self._upcoming and self._upcoming[0][0] <= now:
-            due, _, seed, lane = heappop(self._upcoming)
+            due, arrival, seed, lane = heappop(self._upcoming)
+            if self._entries.get(seed.name) != (arrival, lane):  # it has been moved since
+                continue
+            if seed.depends_on and (until := self._held_until(seed, now)):
+                self._push(seed, lane, until)
+                continue
+            del self._entries[seed.name]
             lanes = self._due.setdefault(lane.was_slow, OrderedDict())
             lanes.setdefault(lane, deque()).append((due, seed))
         while chosen := self._next_lane(now):
@@ -87,7 +113,9 @@ class Planner:
             lanes.move_to_end(chosen)
             if not lanes[chosen]:
                 del lanes[chosen]
-            self.running[seed.name] = Turn(seed, chosen, now, now)
+            del self._due_from[seed.name]
+            outdated_run = self._outdated_runs.pop(seed.name, None)
+            self.running[seed.name] = Turn(seed, chosen, now, now, outdated_run)
             yield seed
 
     def finished(self, name: str, record: RunRecord | None, now: int) -> None:
@@ -95,7 +123,7 @@ class Planner:
 
         A run that left no record is followed by the same pauses as a failed one.
         """
-        turn = self.running.pop(name)
+        turn = self.retire(name, now)
         self._ended_slowly.discard(turn.lane)
         if now - turn.started > SLOW_MS:
             self._ended_slowly.add(turn.lane)
@@ -106,6 +134,13 @@ class Planner:
         if name in self._seeds:
             self._schedule(self._seeds[name], record, now)
 
+    def retire(self, name: str, now: int) -> Turn:
+        """Free a run's slot and the dependents that waited for it, and plan no next run."""
+        for dependent in self._waits.released_by(name):
+            if dependent in self._entries and self._due_from[dependent] <= now:
+                self._push(self._seeds[dependent], self._entries[dependent][1], now)
+        return self.running.pop(name)
+
     def next_due(self) -> int | None:
         """Return when the next seed falls due: 0 if one waits for a slot, None if none will."""
         if any(self._due.values()):
@@ -113,16 +148,40 @@ class Planner:
         return self._upcoming[0][0] if self._upcoming else None
 
     def _schedule(self, seed: Seed, record: RunRecord | None, now: int) -> None:
-        due = jittered(seed, record, now)
+        due = due_from = now if seed.name in self._outdated_runs else jittered(seed, record, now)
+        if seed.name in self._inputs:
+            due_from = min(due, due_at(seed, record, now))
         if seed.name in self._unrecorded:
             turn, _, retry = self._unrecorded[seed.name]
             # The pause ends with a new file, with a record at last, or if the clock is set back.
             if turn.seed is not seed or turn.is_done(record, now) or now < turn.planned:
                 del self._unrecorded[seed.name]
             else:
-                due = retry
+                due = due_from = retry
         lane = Lane(_host(seed, record), record is not None and record.last.duration_ms > SLOW_MS)
-        heappush(self._upcoming, (due, next(self._arrivals), seed, lane))
+        self._due_from[seed.name] = due_from
+        self._push(seed, lane, due)
+
+    def _push(self, seed: Seed, lane: Lane, due: int) -> None:
+        """Put a seed into the heap, in place of any entry that it has there."""
+        arrival = next(self._arrivals)
+        self._entries[seed.name] = arrival, lane
+        heappush(self._upcoming, (due, arrival, seed, lane))
+
+    def _held_until(self, seed: Seed, now: int) -> int | None:
+        """Return the latest moment until which a due seed waits for its inputs, or None.
+
+        It waits as long as their runs may take, but never so long that its own job looks dead.
+        """
+        inputs = [self._seeds[name] for name in seed.depends_on if name in self._seeds]
+        busy = [
+            one.name
+            for one in inputs
+            if one.name in self.running or self._due_from.get(one.name, now + 1) <= now
+        ]
+        longest_run_ms = max(map(lost_after_ms, inputs), default=0)
+        patience_ms = min(longest_run_ms, seed.max_stale.longest() // 4)
+        return self._waits.hold(seed.name, busy, patience_ms, now)
 
     def _next_lane(self, now: int) -> Lane | None:
         """Return the lane with the fewest runs under way, of those that may start another."""

@@ -46,7 +46,7 @@ class Chart:
         self._start, self._now = max(first, now - window), now
         self.plots = [plot for reading in plotted if (plot := self._plot(reading, runs))]
         self.bands = [
-            Band(x, round(self._x(s.end or now) - x, 2), SEVERITY.get(s.status, "unknown"), s)
+            Band(x, round(self._x(s.end or now) - x, 2), s.severity or "unknown", s)
             for s in history.statuses
             if (x := self._x(s.start)) < self._x(s.end or now)
         ]

@@ -23,6 +23,7 @@ CAUSE_WORDS = {
     "fetch": "our fetch fails",
     "job": "our job is not running",
     "store": "our store",
+    "upstream": "an input",
 }
 
 
