@@ -8,6 +8,7 @@ import math
 import sys
 import time
 from contextlib import suppress
+from datetime import UTC
 from pathlib import Path
 
 import atheris
@@ -20,6 +21,7 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore.core.download import Download
     from bestbefore.core.envelope import read_meta
     from bestbefore.core.progress import path
+    from bestbefore.dates.ics import due_moments
     from bestbefore.probe import documents, kinds, tables
     from bestbefore.sources.json import JsonSource
     from bestbefore.sources.table import TableSource
@@ -44,9 +46,13 @@ def page(content):
     kinds.feed_link(Download(io.BytesIO(content)))
 
 
+def calendar(content):
+    due_moments(content, None, UTC, int(time.time() * 1000))
+
+
 def one_input(content):
     text = content.decode(errors="replace")
-    for parse in (table, document, page, read_feed, read_meta):
+    for parse in (table, document, page, calendar, read_feed, read_meta):
         with suppress(BestBeforeError):  # a refusal is an answer
             parse(content)
     for parse in (read_date, Budget.parse, path, alerts_in):

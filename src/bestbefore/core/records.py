@@ -91,6 +91,7 @@ class CalendarCopy(_Stored):
     source: str = ""  # a digest of the settings that it was read under
     fetched_at: int = 0
     warning: str | None = None  # a sentence on why the latest try failed
+    tried_at: int = 0
 
 
 class Watch(_Stored):
@@ -98,6 +99,8 @@ class Watch(_Stored):
 
     arrival: Arrival | None = None
     calendar: CalendarCopy | None = None
+    revision: str | None = None  # with met_by = "change", a digest of the content
+    published_at: int | None = None  # the `fetchedAt` of that content
 
 
 class RunRecord(_Stored):

@@ -18,6 +18,7 @@ from bestbefore.errors import BestBeforeError, ReadOnlyStore, StoreError
 from bestbefore.history.backup import Backup
 from bestbefore.history.logbook import Logbook
 from bestbefore.history.observer import Observer
+from bestbefore.history.watching import Calendars, arrival_writes
 from bestbefore.loading import Config
 from bestbefore.report import Report
 from bestbefore.runtime.logs import describe, log
@@ -30,6 +31,7 @@ from bestbefore.stores.protocol import Put
 from bestbefore.stores.store import Store, decoded
 
 _LEASE_MS = 30 * SECOND  # so a killed instance costs three sweeps at most
+_CALENDARS = "Fetching the calendars"
 _OUTAGE_ALERT = "The alert for the store"
 _READ_ONLY = "it can only be read, so there is no history, and a restart repeats alerts"
 
@@ -50,15 +52,16 @@ class Sweeper:
         self._sending: dict[str, Future[None]] = {}  # by subject; one at a time for each
         self.observer = Observer(max_gap_ms)
         self._backup = Backup()
+        self._calendars = Calendars()
         self._outage_file = server.config.folder / f".{server.config.path.stem}-outage.json"
         self._outage = Outage.load(self._outage_file)
 
     def sweep(self) -> None:
-        """Sweep once, and wait for its alerts and its heartbeat to be sent. Raises StoreError,
-        after alerting for the outage.
+        """Sweep once, and wait for its calendars to come and its alerts and its heartbeat to be
+        sent. Raises StoreError, after alerting for the outage.
         """
         try:
-            self.sweep_without_waiting()
+            self._sweep(waits_for_calendars=True)
         finally:
             wait(self._sending.values())
             sent, self._sending = self._sending, {}
@@ -67,9 +70,16 @@ class Sweeper:
 
     def sweep_without_waiting(self) -> None:
         """Sweep once, and leave other threads to send what is due. Raises StoreError."""
+        self._sweep(waits_for_calendars=False)
+
+    def _sweep(self, waits_for_calendars: bool) -> None:
         server, config = self._server, self._server.config
         state = self._memory_store or config.store
         try:
+            if fetches := self._calendars.fetches(config, server.now()):
+                self._start(_CALENDARS, fetches)
+                if waits_for_calendars:
+                    wait([self._sending[_CALENDARS]])
             with self._deliverer.outbox_lock:
                 waiting = self._take_turn(config, state)
         except StoreError as error:
@@ -137,10 +147,13 @@ class Sweeper:
             if book is None:  # the store is new, or was wiped
                 book = Logbook(incidents=self._backup.read(config).incidents)
             book.follow_renames(config.seeds)
+            if calendars := self._calendars.writes(config, state):
+                state.renew(lease, calendars)  # for the report; a lost lease fails the commit too
             report = config.report(at=self._server.clock())
             if report.blind:
                 raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
             writes = self.observer.observe(config, report, book, state)
+            writes += arrival_writes(config, report)
             messages = [*outbox.messages_in(found[1]), *self._alerts(config, report, book)]
             messages = outbox.tidied(messages, senders, report.at)
         except BaseException:

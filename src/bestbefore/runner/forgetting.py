@@ -41,8 +41,8 @@ def _repeated(store: Store, writes: list[Write]) -> bool:
 
 
 def _everything(seed: Seed, previous: Previous) -> list[Write]:
-    data = [] if seed.watched else [seed.key, seed.meta_key, *previous.memory.extra_keys]
-    keys = [*keys_written_by_runs(seed), *data]
+    data = [seed.key, seed.meta_key, *previous.memory.extra_keys]
+    keys = [*keys_written_by_runs(seed), *([own_key(seed, "watch")] if seed.watched else data)]
     return [*map(Drop, keys), *drops(previous.memory.earlier)]
 
 

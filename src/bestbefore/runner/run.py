@@ -15,7 +15,7 @@ from bestbefore.core.download import AnswerSample
 from bestbefore.core.due import is_due
 from bestbefore.core.failure import Failure
 from bestbefore.core.observation import Answer, Failed, Fetched, NotModified, Observation
-from bestbefore.core.records import Outcome, RunRecord
+from bestbefore.core.records import CalendarCopy, Outcome, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.state import SeedState, next_state
 from bestbefore.core.words import listed
@@ -23,6 +23,7 @@ from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.errors import ConfigError, FetchError, RequestTooLarge, StoreError, StoreFull
 from bestbefore.http.client import Routes
+from bestbefore.runner.calendar import calendar_for_run
 from bestbefore.runner.copies import drops
 from bestbefore.runner.deciding import Decider, Decision
 from bestbefore.runner.fetching import Fetch
@@ -98,6 +99,8 @@ class OneRun:
         self._store = store
         self._secrets = Secrets(os.environ if env is None else env)
         self._routes = Routes(seed, self._secrets, transport, client)
+        self._transport = transport
+        self._calendar: CalendarCopy | None = None
         self._may_block = client is not None and store.backend.is_local
         self._log = SeedLog(seed.name)
         self._now = to_ms(clock() if clock else datetime.now(UTC))  # read once, for all it writes
@@ -153,7 +156,7 @@ class OneRun:
         self._merge = Merge(self._seed, previous, self._secrets, self._now)
         answer = None
         try:
-            answer = await self._fetched()
+            answer = await self._fetched_beside_calendar()
             decision = await self._decided(answer)
             self._store.check_sizes(decision.writes)
         except Exception as error:
@@ -162,6 +165,21 @@ class OneRun:
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
         return step(*arguments) if self._may_block else await in_thread(step, *arguments)
+
+    async def _fetched_beside_calendar(self) -> Fetched | NotModified | None:
+        """As `_fetched`. The calendar, if there is one, is fetched whether or not that fails."""
+        seed, record = self._seed, self._previous.record
+        if not (seed.deadline and seed.deadline.ics):
+            return await self._fetched()
+        calendar = calendar_for_run(seed, record, self._now, self._secrets, self._transport)
+        answer: Fetched | NotModified | BaseException | None
+        answer, copy = await asyncio.gather(self._fetched(), calendar, return_exceptions=True)
+        if isinstance(copy, BaseException):
+            raise copy
+        self._calendar = copy
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
 
     async def _fetched(self) -> Fetched | NotModified | None:
         """Return the seed's answer; or None, if the answers are those of its parts."""
@@ -272,6 +290,7 @@ class OneRun:
         assert self.record
         self.record.last.action = "accept" if self._accept else None
         self.record.inputs = self._inputs_digest
+        self.record.calendar = self._calendar
         self.record.host = self._routes.first_host or self.record.host
         if asked := self._routes.new_holds():
             writes = [*writes, holds_write(self._store, asked, self._now + self._elapsed_ms())]

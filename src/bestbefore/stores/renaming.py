@@ -114,7 +114,7 @@ def _record_writes(seed: Seed, former: Seed, stored_memory: Value) -> list[Write
 
 def _keys(seed: Seed) -> list[str]:
     """Return the keys that are ours to move. A watched seed's data is its writer's."""
-    data = [] if seed.watched else [seed.key, seed.meta_key]
+    data = [own_key(seed, "watch")] if seed.watched else [seed.key, seed.meta_key]
     return [*data, *keys_written_by_runs(seed), own_key(seed, "changes")]
 
 
