@@ -93,6 +93,18 @@ def test_variables_apply_but_not_the_sources_headers(declare, run, publisher):
     assert "X-Key" not in request.headers
 
 
+def test_the_mirror_applies(live, run, publisher):
+    publisher.routes["/mirror/"] = noons(1, 5)
+    (seed,) = live(f"""
+        mirror = "{publisher.url}/mirror"
+        [seeds.it]
+        json = "absent.json"
+        due = {{ ics = "{publisher.url.replace("http:", "https:")}/releases.ics" }}
+    """).config.seeds
+    run(seed)
+    assert [request.path[:8] for request in publisher.requests] == ["/mirror/"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_as_it_is_saved(declare, tmp_path, monkeypatch, run, check, encoding):
     (tmp_path / "it.ics").write_bytes(noons(1, 5, 12).replace("Jobs", "Löhne").encode(encoding))

@@ -172,14 +172,10 @@ class OneRun:
         if not (seed.deadline and seed.deadline.ics):
             return await self._fetched()
         calendar = calendar_for_run(seed, record, self._now, self._secrets, self._transport)
-        answer: Fetched | NotModified | BaseException | None
-        answer, copy = await asyncio.gather(self._fetched(), calendar, return_exceptions=True)
-        if isinstance(copy, BaseException):
-            raise copy
-        self._calendar = copy
-        if isinstance(answer, BaseException):
-            raise answer
-        return answer
+        data, copy = asyncio.ensure_future(self._fetched()), asyncio.ensure_future(calendar)
+        await asyncio.gather(data, copy, return_exceptions=True)
+        self._calendar = copy.result()
+        return data.result()
 
     async def _fetched(self) -> Fetched | NotModified | None:
         """Return the seed's answer; or None, if the answers are those of its parts."""
