@@ -124,7 +124,9 @@ def _arrival(evidence: Evidence) -> Arrival:
     elif stored is None and seed.watched:
         stored = evidence.watch.arrival if evidence.watch else None
         if meta.advanced_at:
-            stored = Arrival(meta.advanced_at, seen=True)
+            stored = Arrival(
+                max(meta.advanced_at, stored.at if stored and stored.seen else 0), True
+            )
         elif stored is None or stored.newest != meta.newest_item_at:  # no sweep has seen this yet
             is_advance = stored is not None and (meta.newest_item_at or 0) > (stored.newest or 0)
             fresh = Arrival.of_newest(
