@@ -1,7 +1,8 @@
 """Bodies that do not come from `shared` are hand-made from the APIs' docs."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import httpx2
 import pytest
@@ -55,10 +56,10 @@ def test_a_frozen_outlook_does_not_advance_in_january(built_in, publisher, run, 
     assert "no series" in run(seed).error
 
 
-def rates(day):
-    currencies = {"id": "CURRENCY", "values": [{"id": c} for c in ("JPY", "USD", "GBP")]}
+def rates(day, codes=("JPY", "USD", "GBP")):
+    currencies = {"id": "CURRENCY", "values": [{"id": c} for c in codes]}
     dimensions = {"series": [currencies], "observation": [{"values": [{"id": day}]}]}
-    series = {str(n): {"observations": {"0": [n + 1]}} for n in range(3)}
+    series = {str(n): {"observations": {"0": [n + 1]}} for n in range(len(codes))}
     answer = {"dataSets": [{"series": series}], "structure": {"dimensions": dimensions}}
     return httpx2.MockTransport(lambda request: httpx2.Response(200, json=answer))
 
@@ -67,17 +68,30 @@ def test_the_ecbs_real_publication_days_raise_no_alarm(run, check, clock):
     days = shared("histories/ecb-reference-rates.txt").read_text().split()
     seed = catalog.built_in("ecb_fx_rates").replace(max_stale="9d")
     for day in days:
-        clock.now = at(f"{day}T17:00")
+        clock.now = datetime.fromisoformat(f"{day}T17:15").replace(tzinfo=ZoneInfo("Europe/Berlin"))
         assert day == days[0] or check(seed)["status"] == "OK", day
         run(seed, transport=rates(day))
 
 
-def test_a_stall_on_a_tuesday_shows_by_friday(run, check, clock):
+def test_a_stall_on_a_tuesday_shows_on_wednesday(run, check, clock):
     seed = catalog.built_in("ecb_fx_rates")
-    for moment, status in [("05T17", "OK"), ("07T23", "OK"), ("08T01", "STALE_CONTENT")]:
+    for moment, status in [("05T17", "OK"), ("06T15", "OK"), ("06T16", "STALE_CONTENT")]:
         clock.now = at(f"2026-05-{moment}:00")
         assert run(seed, transport=rates("2026-05-05")).data["rates"]["EURUSD"]["rate"] == 2
         assert check(seed)["status"] == status
+
+
+def test_a_copy_from_before_the_deadline_keeps_its_ages_and_its_lost_pair(run, check, clock):
+    seed = catalog.built_in("ecb_fx_rates")
+    earlier = seed.replace(due=None, grace=None, timezone=None)
+    clock.now = at("2026-05-04T15:00")
+    run(earlier, transport=rates("2026-05-04", ("JPY", "USD", "GBP", "CHF")))
+    clock.now = at("2026-05-07T15:00")
+    run(earlier, transport=rates("2026-05-07"))
+    for _ in ("before its first run", "after it"):
+        assert check(seed)["staleParts"] == ["EURCHF"]
+        assert check(seed)["newestItemAt"] <= end_of("2026-05-07")
+        run(seed, transport=rates("2026-05-07"))
 
 
 def test_quotes_rest_over_a_long_weekend(built_in, publisher, run, check, clock):

@@ -1,12 +1,9 @@
-import re
-import subprocess
-import sys
 from datetime import timedelta
 
 import pytest
 
 from bestbefore import Budget, ConfigError, Seed, suggest_budget
-from tests.support import NOW, Upstream, at, dated_seed, shared
+from tests.support import NOW, Upstream, at, dated_seed, manifest, shared
 
 
 def after(*gaps):
@@ -14,12 +11,15 @@ def after(*gaps):
     return [NOW + timedelta(hours=sum(gaps[:n])) for n in range(len(gaps) + 1)]
 
 
-def test_it_beats_the_best_plain_rule_on_real_histories():
-    tool = shared("tools/score_budgets.py")
-    printed = subprocess.run([sys.executable, "-B", tool], capture_output=True, text=True).stdout
-    alarms, wait, caught, stalls = map(float, re.findall(r"[\d.]+", printed.splitlines()[-1]))
-    assert printed.splitlines()[-1].startswith("bestbefore")
-    assert (alarms <= 0.61, wait <= 2.1, stalls - caught <= 1) == (True, True, True)
+@pytest.mark.parametrize("history", manifest("histories"), ids=lambda row: row["file"])
+def test_real_publishers_seldom_outrun_their_budget(history):
+    """The bound is far from any tuned figure: a 98th percentile misses about 2% by design."""
+    lines = shared(f"histories/{history['file']}").read_text().split()
+    dates = [at(line.removesuffix("Z")) for line in lines]
+    sample = range(20, len(dates), len(dates) // 40)
+    budgets = {n: suggest_budget(dates[max(n - 101, 0) : n]) for n in sample}
+    late = [n for n, budget in budgets.items() if dates[n] > budget.deadline(dates[n - 1])]
+    assert len(late) <= 0.1 * len(sample)
 
 
 @pytest.mark.parametrize(

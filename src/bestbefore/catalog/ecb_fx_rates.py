@@ -42,6 +42,8 @@ seed = Seed(
     every="2h",
     max_stale="12h",
     calendar="ECB",
+    due="CRON_TZ=Europe/Berlin 0 16 * * MON-FRI",  # the rates' days are read in UTC
+    grace="90m",
     max_content_age="2 business days",
     max_part_age="2 business days",
     min_records=FEWEST_PAIRS,

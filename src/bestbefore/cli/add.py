@@ -11,11 +11,11 @@ import tomlkit
 from bestbefore import catalog
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import say
-from bestbefore.cli.probe import GUESSED, Settings, describe, look
+from bestbefore.cli.probe import DEADLINE_CAVEAT, GUESSED, Settings, describe, look
 from bestbefore.config import ConfigFile
 from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.errors import ConfigError, Unusable, nearest
-from bestbefore.probe.budgets import budgets_for
+from bestbefore.probe.budgets import budgets_for, deadline_for
 from bestbefore.probe.credentials import Credentials
 from bestbefore.probe.guards import reject_for
 from bestbefore.runtime.logs import redact
@@ -41,9 +41,10 @@ def add(
     path = common.config
     before = read_file(path) if path.exists() else ""
     taken = ConfigFile(path, parse_toml(before, path), os.environ).by_name
+    notes: dict[str, list[str]] = {}
     if source in catalog.NAMES:
         name = _unused_name(name or catalog.built_in(source).name, taken)
-        table, note, wanted = {"use": source} | settings.given(), "", {}
+        table, wanted = {"use": source} | settings.given(), {}
     elif re.fullmatch(r"\w+", source) and not (settings.kind or Path(source).exists()):
         raise ConfigError(f"{source!r} is no file or built-in; {nearest(source, catalog.NAMES)}")
     else:
@@ -58,6 +59,10 @@ def add(
                 f"nothing was added, as it would be a guess. {' '.join(finding.doubts)}"
             )
         budgets, note = budgets_for(finding)
+        notes[next(setting for setting in budgets if setting.startswith("max_"))] = [note]
+        if proposal := deadline_for(finding):
+            budgets |= proposal.settings()
+            notes["due"] = [proposal.evidence(), DEADLINE_CAVEAT]
         guards = {"reject": reject} if (reject := reject_for(finding)) else {}
         credentials = Credentials(name, os.environ)
         table = budgets | credentials.out_of(finding.kind, finding.settings)
@@ -65,7 +70,7 @@ def add(
         table[finding.kind] = _from_folder(table[finding.kind], path.absolute().parent)
         wanted = credentials.wanted
 
-    text = _as_toml(name, table, note)
+    text = _as_toml(name, table, notes)
     line_ends = len(before) - len(before.rstrip("\n"))
     blank_line = "\n" * max(2 - line_ends, 0)
     addition = (blank_line if before else _NEW_FILE_START) + text
@@ -106,13 +111,11 @@ def _from_folder(place: Any, folder: Path) -> Any:
     return scheme + os.path.relpath(path, folder) if is_relative else place
 
 
-def _as_toml(name: str, table: dict[str, Any], note: str) -> str:
-    """Return the seed's table, with `note` as a comment above the first budget."""
+def _as_toml(name: str, table: dict[str, Any], notes: dict[str, list[str]]) -> str:
+    """Return the seed's table, with the `notes` on a setting as comments above it."""
     lines = [f"[seeds.{tomlkit.key(name).as_string()}]"]
     for setting, value in table.items():
-        if note and setting.startswith("max_"):
-            lines.append(f"# {note}")
-            note = ""
+        lines += [f"# {note}" for note in notes.get(setting, ())]
         item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
         if isinstance(value, dict):
             item.update(value)

@@ -16,10 +16,12 @@ from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.errors import ConfigError, FetchError, Unusable
 from bestbefore.loading import load_config
 from bestbefore.probe import Finding, Probe
-from bestbefore.probe.budgets import budgets_for, suggestion
+from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.credentials import Credentials
 from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets
+
+DEADLINE_CAVEAT = "If items appear later than their dates say, leave out `due` and `grace`."
 
 _BARS, _CHART_COLUMNS = "▁▂▃▄▅▆▇█", 60
 _GROUP = "The source's settings"
@@ -114,7 +116,7 @@ def probe(
     if not json:
         describe(finding)
         return
-    budget = suggestion(finding)
+    budget, proposal = suggestion(finding), deadline_for(finding)
     document = {
         "kind": finding.kind,
         "records": finding.records,
@@ -124,6 +126,7 @@ def probe(
         "items": finding.settings.get("items"),
         "date": finding.settings.get("date"),
         "suggestion": budget and str(budget),
+        "deadline": proposal and proposal.settings(),
         "doubts": [redact(doubt) for doubt in finding.doubts],
         "warnings": [redact(warning) for warning in finding.warnings],
     }
@@ -150,6 +153,10 @@ def describe(finding: Finding) -> None:
     budgets, why = budgets_for(finding)
     line("Budget", ", ".join(f'{name} = "{value}"' for name, value in budgets.items()))
     line("", why, "dim")
+    if proposal := deadline_for(finding):
+        line("Deadline", ", ".join(f'{n} = "{value}"' for n, value in proposal.settings().items()))
+        line("", proposal.evidence(), "dim")
+        line("", DEADLINE_CAVEAT, "dim")
     for warning in finding.warnings:
         line("Warning", warning, "yellow")
     for doubt in finding.doubts:  # whole, however long, since it names the candidates

@@ -1,22 +1,41 @@
-"""`suggest`: budgets from evidence."""
+"""`suggest`: budgets and deadlines from evidence."""
 
 from bestbefore.cli.options import COMMON, Common
-from bestbefore.cli.output import Cell, print_table
+from bestbefore.cli.output import Cell, print_table, say
 from bestbefore.core.budget import Budget
+from bestbefore.core.proposal import Proposal
 from bestbefore.core.rhythm import FEWEST_RELEASES
 from bestbefore.core.words import counted
-from bestbefore.history.advice import Advice, advise
+from bestbefore.history.advice import Advice, advise, advise_deadline, read_past
 
 
 def suggest(*names: str, common: Common = COMMON) -> None:
-    """Propose budgets from each seed's past, with how often each would have raised an alarm.
+    """Propose budgets and deadlines from each seed's past, with the alarms each would have raised.
 
     Args:
         names: Only these seeds.
     """
     with common.loaded() as config:
-        rows = [_row(s.name, one) for s in config.named(names) for one in advise(s, config.store)]
+        pasts = [(seed, read_past(seed, config.store)) for seed in config.named(names)]
+    rows = [_row(seed.name, advice) for seed, past in pasts for advice in advise(seed, past)]
     print_table(("SEED", "SETTING", "PRESENT", "ALARMS", "SUGGESTED", "ALARMS", "EVIDENCE"), rows)
+    for seed, past in pasts:
+        if proposal := advise_deadline(seed, past):
+            _print_deadline(seed.name, proposal, len(past.times) >= FEWEST_RELEASES)
+
+
+def _print_deadline(name: str, proposal: Proposal, observed: bool) -> None:
+    """Print lines that can be pasted into the seed's table."""
+    say()
+    say(f"# A deadline for {name}, from its {'advances' if observed else 'dates'}.", "bold")
+    say(f"# {proposal.evidence()}", "dim")
+    if not observed:
+        say("# It holds only if each date is the moment at which its item appeared.", "dim")
+    if proposal.timezone:
+        say("# The timezone also applies to `cron` and to dates that name no zone,", "yellow")
+        say("# and setting it starts the seed's history of advances afresh.", "yellow")
+    for setting, value in proposal.settings().items():
+        say(f'{setting} = "{value}"')
 
 
 def _row(name: str, advice: Advice) -> list[Cell]:

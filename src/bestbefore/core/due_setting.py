@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import tzinfo
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
@@ -21,12 +22,20 @@ _FORMS = 'write a cron line, a list such as ["2027-01-13 08:30"], or { ics = "UR
 def checked_due(value: object) -> Due:
     """Return the setting in one of its forms. A list's entries are read once the zone is known."""
     if isinstance(value, str):
-        return checked_cron(value)
+        line, _ = _line_and_zone(value)
+        checked_cron(line)
+        return value
     if isinstance(value, Mapping):
         return _ics_source(value)
     if isinstance(value, Iterable) and (entries := tuple(value)):
         return entries
     raise ConfigError(f"{value!r} says nothing of when it is due; {_FORMS}")
+
+
+def _line_and_zone(text: str) -> tuple[str, tzinfo | None]:
+    """Return a cron line without a leading `CRON_TZ=ZONE`, and that zone if it has one."""
+    found = re.fullmatch(r"\s*CRON_TZ=(\S+)\s+(.*)", text)
+    return (found[2], zone(found[1])) if found else (text, None)
 
 
 def _ics_source(table: Mapping[object, object]) -> IcsSource:
@@ -57,7 +66,8 @@ def deadline_from(due: Due, days: Calendar, grace: Budget | None, early: Budget 
     """Return the deadline that these settings declare, or raise ConfigError."""
     lengths = grace.ms if grace else 0, early.ms if early else None
     if isinstance(due, str):
-        return Deadline(days, due, (), None, *lengths)
+        line, own_zone = _line_and_zone(due)
+        return Deadline(Calendar(days.name, own_zone or days.zone), line, (), None, *lengths)
     if isinstance(due, IcsSource):
         return Deadline(days, None, (), due, *lengths)
     parser = DateParser(days.zone or zone("UTC"))

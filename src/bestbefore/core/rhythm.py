@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import median
 
 from bestbefore.core.budget import Budget
 from bestbefore.dates.calendars import Calendar, calendar_name
@@ -15,10 +15,11 @@ from bestbefore.errors import ConfigError
 
 FEWEST_RELEASES = 8  # fewer gaps say too little about a rhythm
 RECENT_RELEASES = 101  # a hundred gaps, enough for a 98th percentile
+USUAL_CALENDARS = ("ECB", "NYSE", "US", "GB-ENG")
 
 _TWO_WEEKENDS_MS = 15 * DAY
-_STALL_FACTOR = 4  # a gap of this many times the 90th percentile is an outage, not the rhythm
-_CALENDARS = ("ECB", "NYSE", "US", "GB-ENG")
+_MARGIN = 1.15  # for a release that is a little later than any before
+_SHORT_HISTORY_RELEASES, _SHORT_HISTORY_MARGIN = 20, 1.5  # a few gaps seldom hold a long one
 
 
 def suggest_budget(
@@ -41,19 +42,17 @@ def from_releases(moments: Sequence[int], calendar: Calendar, slack_ms: int = 0)
     """Return how long to wait for the next release, or None if there are too few.
 
     `moments` are distinct epoch ms, in order. The budget is the 98th percentile of the recent gaps,
-    outages aside, with a margin. It is longer if the last ten gaps show a slowing.
+    with a margin.
     """
     if len(moments) < FEWEST_RELEASES:
         return None
-    recent = _recent(moments, RECENT_RELEASES)
+    recent = moments[-RECENT_RELEASES:]
     gaps = [later - earlier for earlier, later in pairwise(recent)]
     kept = _observed_calendar(moments, calendar) if median(gaps) < 3 * DAY else None
     if kept:
         gaps = [kept.between(earlier, later) for earlier, later in pairwise(recent)]
-    gaps = _without_stalls(gaps)
-    margin = 1.15 if len(moments) >= 20 else 1.5
-    slowing = max(fmean(gaps[-10:]) - median(gaps), 0)
-    wait_ms = _rounded_up(int(margin * _percentile(gaps, 98) + 3 * slowing) + slack_ms)
+    margin = _MARGIN if len(moments) >= _SHORT_HISTORY_RELEASES else _SHORT_HISTORY_MARGIN
+    wait_ms = _rounded_up(int(margin * _percentile(gaps, 98)) + slack_ms)
     if kept is None:
         return Budget(wait_ms)
     business_days, rest_ms = divmod(max(wait_ms, DAY), DAY)
@@ -98,26 +97,10 @@ def _observed_calendar(moments: Sequence[int], declared: Calendar) -> Calendar |
     if not 2 <= len(missed) <= len(weekdays) / 4:
         return declared
     fitting = {declared: 1}
-    for other in (Calendar(name, declared.zone) for name in _CALENDARS):
+    for other in (Calendar(name, declared.zone) for name in USUAL_CALENDARS):
         if all(other.is_open(day) for day in published if declared.is_open(day)):
             fitting[other] = sum(not other.is_open(day) for day in missed)
     return max(fitting, key=fitting.__getitem__)
-
-
-def _without_stalls(gaps: list[int]) -> list[int]:
-    """Return the gaps, in ms, that a budget must allow for.
-
-    Very long gaps are outages, and are dropped. But if they recur with much the same length, as
-    nights do, they are the rhythm, and they alone are returned.
-    """
-    limit = _STALL_FACTOR * _percentile(gaps, 90)
-    long = [gap for gap in gaps if gap > limit]
-    typical = median(long or [0])
-    alike = [gap for gap in long if typical / 1.5 < gap < typical * 1.5]
-    nightly = typical < DAY and len(alike) > 0.5 * sum(gaps) / DAY
-    if len(alike) >= 3 and (nightly or sum(alike) > 0.5 * sum(gaps)):  # nights or weekends
-        return [gap for gap in long if gap <= _STALL_FACTOR * typical]
-    return [gap for gap in gaps if gap <= limit]
 
 
 def _percentile(gaps: list[int], percent: int) -> int:

@@ -1,4 +1,4 @@
-"""A seed's budgets beside those that its past suggests, each replayed on that past."""
+"""A seed's budgets beside those that its past suggests, and a deadline; each replayed on it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bestbefore.core.budget import Budget
 from bestbefore.core.clocks import silence_budget
+from bestbefore.core.proposal import Proposal, are_day_labels, propose_deadline
 from bestbefore.core.records import HISTORY_LIMIT, Advance, PublishState, RunRecord
 from bestbefore.core.rhythm import FEWEST_RELEASES
 from bestbefore.core.seed import Seed
@@ -33,14 +34,52 @@ class Advice(NamedTuple):
         return sum(end - start > budget.span(start) for start, end in self.gaps)
 
 
-def advise(seed: Seed, store: Store) -> Iterator[Advice]:
-    """Yield advice on `max_silence`, on `max_content_age` or on both, as the seed uses them."""
+class Past(NamedTuple):
+    """What is stored of a seed's releases."""
+
+    memory: PublishState
+    record: RunRecord | None
+    advances: Sequence[Advance]
+
+    @property
+    def times(self) -> list[int]:
+        """The moments of the advances: distinct epoch ms, in order."""
+        return sorted({advance.at for advance in self.advances})
+
+
+def read_past(seed: Seed, store: Store) -> Past:
     keys = [own_key(seed, "memory"), own_key(seed, "run")]
     values, _ = store.read(keys)
-    memory = decoded(values[0], PublishState, keys[0]) or PublishState()
-    present = silence_budget(seed, decoded(values[1], RunRecord, keys[1]))
-    advances = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
-    times = sorted({advance.at for advance in advances})
+    return Past(
+        decoded(values[0], PublishState, keys[0]) or PublishState(),
+        decoded(values[1], RunRecord, keys[1]),
+        store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT),
+    )
+
+
+def advise_deadline(seed: Seed, past: Past) -> Proposal | None:
+    """Return a deadline that beats the suggested silence budget, for a seed that has none."""
+    budget = silence_from(seed, past.times, past.memory)
+    if seed.due or budget is None:
+        return None
+    days, other_zones = seed.business_calendar, seed.timezone == "UTC"
+    if len(past.times) >= FEWEST_RELEASES:
+        return propose_deadline(past.times, days, budget, other_zones=other_zones)
+    if seed.period or are_day_labels(past.memory.releases, days):
+        return None
+    proposal = propose_deadline(past.memory.releases, days, budget, other_zones=other_zones)
+    # The few advances that were seen may show that items appear long after their dates.
+    lags = [a.at - a.newest_item_at for a in past.advances if a.newest_item_at]
+    turn_ms = seed.schedule.two_runs().ms // 2
+    if proposal and lags and min(lags) > proposal.deadline.grace_ms + turn_ms:
+        return None
+    return proposal
+
+
+def advise(seed: Seed, past: Past) -> Iterator[Advice]:
+    """Yield advice on `max_silence`, on `max_content_age` or on both, as the seed uses them."""
+    memory, advances, times = past.memory, past.advances, past.times
+    present = silence_budget(seed, past.record)
     observed = len(times) >= FEWEST_RELEASES or len(times) > len(memory.releases)
     gaps = list(pairwise(times if observed else memory.releases))
     silence = silence_from(seed, times, memory)

@@ -19,7 +19,7 @@ from bestbefore.dates.column import Column
 from bestbefore.dates.moments import DAY, iso
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, tables
-from bestbefore.probe.fields import Guess, implied_period
+from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.runner.fetching import fetch_once
 from bestbefore.runtime.secrets import Secrets
@@ -49,6 +49,7 @@ class Finding:
     oldest: int | None = None
     unit: str | None = None  # what its newest date stands for
     releases: list[int] = field(default_factory=list)
+    written: list[object] = field(default_factory=list)  # a few dates, as the source gives them
     others: list[tuple[Any, int | None]] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -162,7 +163,10 @@ class Probe:
                 other = measure(value=value)
                 if sum(release > (finding.newest or 0) for release in other.releases) > 3:
                     finding, changes = other, {"value": value}
-        if "period" not in given and (period := implied_period(finding.releases, finding.unit)):
+        period = implied_period(finding.releases, finding.unit)
+        if period == "month" and are_monthly_loads(finding.releases, finding.written):
+            period = None
+        if period and "period" not in given:
             changes["period"] = period
             finding = measure(**changes)
         if guess.items_with_values:
@@ -190,6 +194,7 @@ class Probe:
         if source.has_dates:
             column, dates = Column(seed.date_parser, self._now), list(source.dates(data))
             column.extend(dates)
+            finding.written = [date.value for date in (*dates[:10], *dates[-10:])]
             readings = [reading for reading in column.readings({}).values() if reading.newest]
             finding.newest = max((reading.newest or 0 for reading in readings), default=None)
             finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)

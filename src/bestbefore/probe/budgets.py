@@ -1,12 +1,15 @@
-"""The schedule and the budgets that go with what a probe found."""
+"""The schedule, the budgets and the deadline that go with what a probe found."""
 
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from bestbefore.core.budget import Budget
+from bestbefore.core.proposal import Proposal, are_day_labels, propose_deadline
 from bestbefore.core.rhythm import from_dates
-from bestbefore.dates.moments import DAY, HOUR
+from bestbefore.dates.moments import DAY, HOUR, zone
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.single import read_alone
 from bestbefore.probe import Finding
 
 # A file shows its periods, but not how late each came. These ages allow for a statistics office.
@@ -58,6 +61,23 @@ def suggestion(finding: Finding) -> Budget | None:
     if budget.business_days:
         return replace(budget, ms=0, business_days=budget.business_days + rounded_ms // DAY)
     return Budget(rounded_ms)
+
+
+def deadline_for(finding: Finding) -> Proposal | None:
+    """Return the deadline that its dates keep, if they are moments and not days or periods."""
+    days, budget = finding.seed.business_calendar, suggestion(finding)
+    if finding.unit != "instant" or budget is None or are_day_labels(finding.releases, days):
+        return None
+    days = replace(days, name=days.name or budget.calendar.name)  # the seed has one calendar
+    other_zones = finding.seed.timezone == "UTC" and _dates_name_their_zone(finding)
+    return propose_deadline(finding.releases, days, budget, other_zones=other_zones)
+
+
+def _dates_name_their_zone(finding: Finding) -> bool:
+    """Return whether a `timezone` would leave its dates as they are."""
+    here = finding.seed.date_parser
+    elsewhere = DateParser(zone("Asia/Tokyo"), finding.seed.date_format)
+    return all(read_alone(date, here) == read_alone(date, elsewhere) for date in finding.written)
 
 
 def budgets_for(finding: Finding) -> tuple[dict[str, Any], str]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bestbefore.dates.moments import HOUR, from_ms
+from bestbefore.core.rhythm import FEWEST_RELEASES
+from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.parser import DateParser
 from bestbefore.sources.values import as_cell, is_gap
 
@@ -71,6 +72,17 @@ def best_first(scores: dict[Any, float]) -> list[Any]:
     """Return up to three keys, best first, that score at least half as much as the best."""
     ranked = sorted((key for key in scores if scores[key] > 0), key=lambda key: -scores[key])
     return [key for key in ranked[:3] if scores[key] >= scores[ranked[0]] / 2]
+
+
+def are_monthly_loads(starts: Sequence[int], written: Sequence[object]) -> bool:
+    """Return whether epoch ms on first days are a job's times, and not the months' midnights.
+
+    They are if they are written with a time, such as 03:00, that daylight saving never moves.
+    """
+    if len(starts) < FEWEST_RELEASES or len({start % DAY for start in starts}) > 1:
+        return False
+    has_time = all(re.search(r"\d[T ](?!00:00)\d\d:\d\d", str(date)) for date in written)
+    return has_time and from_ms(starts[0]).day == 1 and starts[0] % DAY > 0
 
 
 def implied_period(starts: Sequence[int], unit: str | None) -> str | None:

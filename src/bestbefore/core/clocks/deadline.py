@@ -172,8 +172,9 @@ def _warnings(reading: ClockReading, evidence: Evidence) -> list[str]:
 
 def _local_time(moment: int, seed: Seed, now: int) -> str:
     """Return `08:30 New York time`, and its day as well if that is not within the last 24 hours."""
-    local = from_ms(moment).astimezone(seed.zone)
-    place = seed.timezone.rpartition("/")[2].replace("_", " ")
+    zone = seed.deadline.calendar.zone if seed.deadline else seed.zone
+    local = from_ms(moment).astimezone(zone)
+    place = str(zone).rpartition("/")[2].replace("_", " ")
     text = f"{local:%H:%M} {place if place == 'UTC' else f'{place} time'}"
-    is_today = local.date() == from_ms(now).astimezone(seed.zone).date()
+    is_today = local.date() == from_ms(now).astimezone(zone).date()
     return text if is_today or 0 <= now - moment < DAY else f"{text} on {local.day} {local:%B}"
