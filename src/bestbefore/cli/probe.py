@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import print_json, say
+from bestbefore.cli.tables import print_tables
 from bestbefore.core.words import counted, roughly
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.errors import ConfigError, FetchError, Unusable
@@ -18,6 +19,7 @@ from bestbefore.loading import load_config
 from bestbefore.probe import Finding, Probe
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.credentials import Credentials
+from bestbefore.probe.database import is_database
 from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets
 
@@ -112,6 +114,10 @@ def probe(
         source: A URL, a path or a database URL; with --kind command, a command line.
         json: Print what was found as JSON.
     """
+    if not settings.query and settings.kind in (None, "sql") and is_database(source):
+        common.start_logging()
+        print_tables(source, json=json)
+        return
     finding = look(source, settings, common)
     if not json:
         describe(finding)

@@ -1,6 +1,5 @@
-"""`sql`: a query through SQLAlchemy, in a transaction that can neither write nor linger."""
+"""`sql`: the rows of a query."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,24 +7,17 @@ from typing import TYPE_CHECKING, Any
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.dates.moments import to_ms
-from bestbefore.errors import ConfigError, FetchError, nearest, require
-from bestbefore.runtime.logs import conceal
+from bestbefore.errors import ConfigError, nearest
 from bestbefore.sources.columns import ColumnName, DateColumns, position_of
+from bestbefore.sources.database import connected
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.source import group_name
 from bestbefore.sources.values import as_cell, is_gap
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Connection, CursorResult
+    from sqlalchemy import CursorResult
 
     from bestbefore.runner.context import Run
-
-_READ_ONLY = {
-    "postgresql": ("SET TRANSACTION READ ONLY", "SET LOCAL statement_timeout = {ms}"),
-    "mysql": ("START TRANSACTION READ ONLY",),
-    "mariadb": ("START TRANSACTION READ ONLY",),
-    "oracle": ("SET TRANSACTION READ ONLY",),
-}
 
 
 class SqlSource(RowSource):
@@ -47,7 +39,6 @@ class SqlSource(RowSource):
     async def fetch(self, place: str, run: "Run") -> dict[str, Any]:
         from bestbefore.runtime.threads import in_thread
 
-        require("sqlalchemy", extra="sql")
         collector = await in_thread(
             self._run_query, run.secrets.expand(place), to_ms(run.now), run.http.deadline
         )
@@ -55,39 +46,10 @@ class SqlSource(RowSource):
         return collector.result()
 
     def _run_query(self, address: str, now: int, deadline: float) -> RowCollector:
-        from sqlalchemy import NullPool, create_engine, exc
-
-        try:
-            engine = create_engine(self._url(address, deadline), poolclass=NullPool)
-        except (exc.ArgumentError, ValueError):  # not quoted: it may hold a password
-            raise ConfigError("it is no URL that SQLAlchemy knows", setting="sql") from None
-        except ImportError as error:
-            raise ConfigError(f"its driver is missing: {error}", setting="sql") from None
-        try:
-            with engine.connect() as connection:  # which rolls back at its end
-                _make_read_only(connection, deadline)
-                options = {"stream_results": True, "no_parameters": True}
-                result = connection.exec_driver_sql(self._query, execution_options=options)
-                return self._collect(result, now, deadline)
-        except exc.SQLAlchemyError as error:
-            late = "timed out" if time.monotonic() >= deadline else "failed"
-            raise FetchError(f"the query {late}: {getattr(error, 'orig', error)}") from None
-
-    def _url(self, address: str, deadline: float) -> "URL":
-        """Return the URL to connect to: read-only for SQLite, with a timeout for PostgreSQL."""
-        from sqlalchemy import make_url
-
-        url = make_url(address)
-        conceal(url.password or "", "DATABASE_PASSWORD")
-        if url.drivername == "postgres":
-            url = url.set(drivername="postgresql")
-        if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
-            file = (self.folder / Path(url.database).expanduser()).absolute().as_uri()
-            return url.set(database=file, query={"uri": "true", "mode": "ro"})
-        if url.get_backend_name() == "postgresql" and "psycopg" in url.get_driver_name():
-            seconds = str(max(int(deadline - time.monotonic()), 2))
-            return url.set(query={"connect_timeout": seconds, **url.query})
-        return url
+        with connected(address, self.folder, deadline) as connection:
+            options = {"stream_results": True, "no_parameters": True}
+            result = connection.exec_driver_sql(self._query, execution_options=options)
+            return self._collect(result, now, deadline)
 
     def _collect(self, result: "CursorResult[Any]", now: int, deadline: float) -> RowCollector:
         headings = list(result.keys())
@@ -117,21 +79,6 @@ def _sums_up_nothing(row: Sequence[Any], date: DateColumns) -> bool:
     if not date.positions:
         return all(value is None for value in row)
     return all(row[at] is None for at in date.positions) and all(v in (None, 0) for v in row)
-
-
-def _make_read_only(connection: "Connection", deadline: float) -> None:
-    """Forbid writes, and have the query stopped at the deadline, where the database can."""
-    dialect = connection.dialect.name
-    for statement in _READ_ONLY.get(dialect, ()):
-        left_ms = max(int((deadline - time.monotonic()) * 1000), 1)  # 0 would mean no limit
-        connection.exec_driver_sql(statement.format(ms=left_ms))
-    if dialect == "sqlite":
-        import sqlite3
-
-        database: Any = connection.connection.driver_connection
-        database.execute("PRAGMA query_only = ON")
-        database.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)  # ATTACH and VACUUM INTO make files
-        database.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
 
 
 def _find(name: ColumnName, headings: Sequence[str]) -> int:
