@@ -20,6 +20,7 @@ from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms, zone
 
 # One zone for each common rule of daylight saving. A history cannot tell London from Berlin.
 _USUAL_ZONES = ("America/New_York", "Europe/Berlin", "Australia/Sydney")
+_CALENDARS_BY_REGION = {"America": ("US", "NYSE"), "Europe": ("ECB", "GB-ENG")}
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MINUTES_IN_DAY = DAY // MINUTE
 _STEP_MINUTES = 5  # a proposed time of day is a round one
@@ -75,7 +76,7 @@ def propose_deadline(
     hour, minute = divmod(_usual_minute(arrivals, local), 60)
     proposals = []
     for cron_days, words in _day_patterns(arrivals, local):
-        for name in _calendar_names(cron_days, declared):
+        for name in _calendar_names(cron_days, declared, local):
             deadline = Deadline(Calendar(name, local), f"{minute} {hour} {cron_days}")
             if proposal := _replayed(deadline, words, timezone, arrivals, budget):
                 proposals.append(proposal)
@@ -130,11 +131,12 @@ def _day_patterns(arrivals: Sequence[int], local: tzinfo) -> Iterator[tuple[str,
         yield "L * *", "around the last day of each month"
 
 
-def _calendar_names(cron_days: str, declared: Calendar) -> Sequence[str | None]:
+def _calendar_names(cron_days: str, declared: Calendar, local: tzinfo) -> Sequence[str | None]:
     """Return the calendars to try, with none first so that it wins a tie."""
     if cron_days == "* * *":  # under a calendar, that would mean each business day
         return [] if declared.name else [None]
-    return [declared.name] if declared.name else [None, *USUAL_CALENDARS]
+    nearby = _CALENDARS_BY_REGION.get(str(local).partition("/")[0], USUAL_CALENDARS)
+    return [declared.name] if declared.name else [None, *nearby]
 
 
 def _steadier_zone(arrivals: Sequence[int], own: tzinfo) -> str | None:

@@ -69,7 +69,7 @@ def deadline_for(finding: Finding) -> Proposal | None:
     if finding.unit != "instant" or budget is None or are_day_labels(finding.releases, days):
         return None
     days = replace(days, name=days.name or budget.calendar.name)  # the seed has one calendar
-    other_zones = finding.seed.timezone == "UTC" and _dates_name_their_zone(finding)
+    other_zones = "timezone" not in finding.settings and _dates_name_their_zone(finding)
     return propose_deadline(finding.releases, days, budget, other_zones=other_zones)
 
 
