@@ -1,0 +1,137 @@
+"""`files`: which files there are, on disk, in a bucket or in an index. None of them is opened."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.declaration import Declaration
+from bestbefore.core.download import SAMPLE_BYTES, Download
+from bestbefore.dates.column import WHOLE, Dated
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.sources.files.listing import File, Listing
+from bestbefore.sources.source import FileSource, group_name
+
+if TYPE_CHECKING:
+    from bestbefore.runner.context import Run
+
+_SUFFIXES_OF_LISTINGS = (".html", ".htm", ".xml", "")
+
+
+class FilesSource(FileSource):
+    kind = "files"
+    settings: ClassVar[tuple[str, ...]] = (
+        *(name for name in FileSource.settings if name not in ("conditional", "pages", "max_pages")),
+        "date",
+        "group_by",
+    )
+
+    def __init__(self, declared: Declaration, folder: Path) -> None:
+        super().__init__(declared, folder)
+        self.is_conditional = False  # an unchanged first page says nothing of the others
+        self._date = declared.get("date", partial(_one_of, "name", "modified"))
+        self._group_by = declared.get("group_by", partial(_one_of, "folder", "name"))
+        self._date_format = declared.get("date_format", valid.date_format)
+        self.has_dates = self._date is not None
+
+    def place(self, value: object) -> Any:
+        place = valid.text(value).strip()
+        if is_bucket(place):
+            return place
+        scheme, has_scheme, _ = place.partition("://")
+        if has_scheme and scheme.lower() not in ("http", "https") and "${" not in scheme:
+            raise ConfigError(f"{scheme}:// is not supported; give a glob, s3://… or an http(s) URL")
+        return super().place(place)
+
+    async def fetch(self, place: Any, run: "Run") -> Any:
+        from bestbefore.runtime.threads import in_stoppable_thread
+
+        return await in_stoppable_thread(self.items, await self.listing(place, run))
+
+    async def listing(self, place: str, run: "Run") -> Listing:
+        """Return all that is at a place, or raise FetchError."""
+        from bestbefore.runtime.threads import in_stoppable_thread
+        from bestbefore.sources.download import is_url
+        from bestbefore.sources.files.bucket import list_bucket
+        from bestbefore.sources.files.disk import list_disk
+        from bestbefore.sources.files.pages import with_later_pages
+
+        expanded, fetch_page = run.secrets.expand(place), partial(super().fetch, run=run)
+        if is_bucket(expanded):
+            run.secrets.note_inherited({n: v for n, v in os.environ.items() if n[:4] == "AWS_"})
+            return await in_stoppable_thread(list_bucket, expanded)
+        if is_url(expanded):
+            return await with_later_pages(await fetch_page(place), expanded, fetch_page)
+        path = self.folder / Path(expanded).expanduser()
+        if not await in_stoppable_thread(_is_saved_listing, path):
+            return await in_stoppable_thread(list_disk, path)
+        saved: Listing = await fetch_page(place)
+        if saved.more:
+            more = "the saved listing is one page of several"
+            run.remarks.warn(f"{more}; give the bucket's URL to read them all")
+            run.remarks.doubt = f"{more}, and newer files may be among the rest"
+        return saved
+
+    def read(self, found: Download, now: int, deadline: float) -> Listing:
+        """Return what one page of a listing holds."""
+        from bestbefore.sources.files.pages import read_page
+
+        return read_page(found)
+
+    def items(self, listing: Listing) -> list[dict[str, Any]]:
+        """Return the data: each file's name, size and date, in the order of the names."""
+        from bestbefore.sources.files.names import date_in, format_pattern
+
+        declared = format_pattern(self._date_format) if self._date_format else None
+
+        def date(file: File) -> str | None:
+            return date_in(file.name, declared).date if self._date == "name" else file.modified
+
+        by_name = {file.name: file for file in listing.files}
+        return [
+            {"name": name, "size": file.size, "date": date(file)}
+            for name, file in sorted(by_name.items())
+        ]
+
+    def count(self, public: Any) -> int:
+        return len(public)
+
+    def dates(self, data: Any) -> Iterable[Dated]:
+        from bestbefore.sources.files.names import date_in, format_pattern
+
+        declared = format_pattern(self._date_format) if self._date_format else None
+        for item in data:
+            group = WHOLE
+            if self._group_by == "folder":
+                folder, is_in_one, _ = item["name"].partition("/")
+                group = group_name(folder if is_in_one else None)
+            elif self._group_by == "name":
+                group = group_name(date_in(item["name"], declared).rest)
+            yield Dated(item["date"], group)
+
+
+def is_bucket(place: str) -> bool:
+    return place.lower().startswith("s3://")
+
+
+def _is_saved_listing(path: Path) -> bool:
+    """Return whether a path is a listing to read, and not a glob, a folder or a file to watch."""
+    from bestbefore.sources.files.pages import is_listing
+
+    if not os.path.isfile(path):
+        return False
+    if path.suffix.lower() in _SUFFIXES_OF_LISTINGS:
+        return True
+    try:
+        with path.open("rb") as file:
+            return is_listing(file.read(SAMPLE_BYTES))
+    except OSError as error:
+        raise FetchError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def _one_of(first: str, second: str, value: object) -> str:
+    if value not in (first, second):
+        raise ConfigError(f'for `files`, it must be "{first}" or "{second}"')
+    return str(value)
