@@ -23,6 +23,7 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore.core.progress import path
     from bestbefore.dates.ics import due_moments
     from bestbefore.probe import documents, kinds, tables
+    from bestbefore.sources.files import FilesSource
     from bestbefore.sources.json import JsonSource
     from bestbefore.sources.table import TableSource
 
@@ -46,13 +47,18 @@ def page(content):
     kinds.feed_link(Download(io.BytesIO(content)))
 
 
+def listing(content):
+    source = FilesSource(Declaration("it", {"date": "name"}), Path())
+    source.items(source.read(Download(io.BytesIO(content)), 0, math.inf))
+
+
 def calendar(content):
     due_moments(content, None, UTC, int(time.time() * 1000))
 
 
 def one_input(content):
     text = content.decode(errors="replace")
-    for parse in (table, document, page, calendar, read_feed, read_meta):
+    for parse in (table, document, page, listing, calendar, read_feed, read_meta):
         with suppress(BestBeforeError):  # a refusal is an answer
             parse(content)
     for parse in (read_date, Budget.parse, path, alerts_in):

@@ -38,7 +38,9 @@ def _flag(help: str, *names: str) -> Parameter:
 class Settings:
     """Those that are given are not guessed."""
 
-    kind: Annotated[Literal["feed", "json", "table", "sql", "command"] | None, _flag("")] = None
+    kind: Annotated[
+        Literal["feed", "json", "table", "files", "sql", "command"] | None, _flag("")
+    ] = None
     items: Annotated[str | None, _flag("JMESPath to the items.")] = None
     date: Annotated[list[str] | None, _flag("A field or column; repeat to join columns.")] = None
     no_date: Annotated[

@@ -18,12 +18,13 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column
 from bestbefore.dates.moments import DAY, iso
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.probe import documents, tables
+from bestbefore.probe import documents, files, tables
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.runner.fetching import fetch_once
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.download import download, is_url
+from bestbefore.sources.files import FilesSource
 from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
 
@@ -75,11 +76,15 @@ class Probe:
 
         A web page is followed to the feed that it links to.
         """
+        if kind == "files" or (not kind and files.is_place_of_files(place)):
+            return self._probe_files(place, given)
         kind = kind or ("sql" if "query" in given or _is_database(place) else None)
         if kind in ("sql", "command"):
             return self._probe_query_or_command(kind, place, given)
         found = self._download(place, given)
         with found.file:
+            if not kind and files.lists_files(found):
+                return self._probe_files(place, given)
             kind = kind or kind_of(found)
             if kind != "page":
                 return self._probe_file(kind, place, given, found)
@@ -112,6 +117,15 @@ class Probe:
         elif kind == "table":
             guess = tables.guess(found, given)
         return self._refine(kind, {kind: place}, guess, given, data, lambda: found.remarks)
+
+    def _probe_files(self, place: str, given: dict[str, Any]) -> Finding:
+        seed, source = self._declare("files", {"files": place} | given)
+        fetch = partial(files.listing_and_remarks, source, place)
+        listing, remarks = fetch_once(seed, fetch, self._secrets, self._now)
+        guess, data = files.guess(listing, given), partial(FilesSource.items, listing=listing)
+        found = self._refine("files", {"files": place}, guess, given, data, lambda: remarks)
+        found.warnings += files.disagreements(guess, found.newest, found.others)
+        return found
 
     def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
         def data(source: Source) -> Any:

@@ -3,14 +3,16 @@
 import os
 from typing import Any
 
-from bestbefore.core.download import SAMPLE_BYTES, Download
+from bestbefore.core.download import SAMPLE_BYTES, Download, Remarks
 from bestbefore.dates.moments import DAY, iso
 from bestbefore.probe.fields import Guess
-from bestbefore.sources.files import is_bucket
+from bestbefore.runner.context import Run
+from bestbefore.sources.files import FilesSource, is_bucket
 from bestbefore.sources.files.globs import is_glob
 from bestbefore.sources.files.listing import Listing
 from bestbefore.sources.files.names import date_in, format_pattern
 from bestbefore.sources.files.pages import is_listing
+from bestbefore.sources.source import Source
 
 _USUAL_DELAY_MS = 2 * DAY  # a day's file is often written on the next, in another zone
 
@@ -19,6 +21,10 @@ def is_place_of_files(place: str) -> bool:
     """Return whether a place is a bucket, a folder or a glob."""
     if "://" in place:
         return is_bucket(place)
+    if place.startswith("${"):  # which may stand for a URL, whose `?` is no wildcard
+        place = os.path.expandvars(place)
+        if "://" in place or place.startswith("${"):
+            return is_bucket(place)
     path = os.path.expanduser(place)
     return os.path.isdir(path) or (is_glob(place) and not os.path.exists(path))
 
@@ -28,6 +34,11 @@ def lists_files(found: Download) -> bool:
     start = found.file.read(SAMPLE_BYTES)
     found.file.seek(0)
     return is_listing(start)
+
+
+async def listing_and_remarks(source: Source, place: str, run: Run) -> tuple[Listing, Remarks]:
+    assert isinstance(source, FilesSource)
+    return await source.listing(place, run), run.remarks
 
 
 def guess(listing: Listing, given: dict[str, Any]) -> Guess:
@@ -44,8 +55,9 @@ def guess(listing: Listing, given: dict[str, Any]) -> Guess:
     return Guess({"date": "modified"}, other_dates=["name"] if named else [])
 
 
-def disagreements(chosen: object, newest: int | None, others: list[tuple[Any, Any]]) -> list[str]:
+def disagreements(guess: Guess, newest: int | None, others: list[tuple[Any, Any]]) -> list[str]:
     """Return a warning if names and modified times give other newest dates, in epoch ms."""
+    chosen = guess.settings.get("date")
     return [
         f"Names and modified times disagree: {chosen} gives {iso(newest)}, and {other} gives"
         f" {iso(other_newest)}. Copying an old file renews its modified time, but not its name."

@@ -23,7 +23,11 @@ _SUFFIXES_OF_LISTINGS = (".html", ".htm", ".xml", "")
 class FilesSource(FileSource):
     kind = "files"
     settings: ClassVar[tuple[str, ...]] = (
-        *(name for name in FileSource.settings if name not in ("conditional", "pages", "max_pages")),
+        *(
+            name
+            for name in FileSource.settings
+            if name not in ("conditional", "pages", "max_pages")
+        ),
         "date",
         "group_by",
     )
@@ -42,7 +46,9 @@ class FilesSource(FileSource):
             return place
         scheme, has_scheme, _ = place.partition("://")
         if has_scheme and scheme.lower() not in ("http", "https") and "${" not in scheme:
-            raise ConfigError(f"{scheme}:// is not supported; give a glob, s3://… or an http(s) URL")
+            raise ConfigError(
+                f"{scheme}:// is not supported; give a glob, s3://… or an http(s) URL"
+            )
         return super().place(place)
 
     async def fetch(self, place: Any, run: "Run") -> Any:

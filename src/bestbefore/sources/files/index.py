@@ -99,7 +99,7 @@ class _Page(HTMLParser):
     def _end_row(self) -> None:
         name, text = self._name, " ".join("".join(self._text).split())
         self._name, self._text = None, []
-        if name is None:
+        if name is None or not self.open_lists:
             return
         date = _DATE.search(text)
         if "<dir>" in text and not name.endswith("/"):
