@@ -1,0 +1,282 @@
+"""Where the date of a web page is: in a list of items, in its metadata or in a sentence."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from bestbefore.core.download import Download
+from bestbefore.dates.moments import DAY, HOUR, iso
+from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED, date_in
+from bestbefore.errors import FetchError
+from bestbefore.probe.documents import DocumentGuess
+from bestbefore.sources.html import (
+    JSON_LD,
+    UNSEEN_TAGS,
+    css,
+    json_ld_dates,
+    json_ld_things,
+    parse_html,
+    visible_text,
+)
+from bestbefore.sources.markup import Element
+
+_PARSER = DateParser()
+_SAFE_NAME = re.compile(r"[A-Za-z][A-Za-z_-]{0,40}")  # no escape needed, and no build's hash
+_SAFE_TAG = re.compile(r"[a-z][a-z0-9-]*")
+_BESIDE_THE_CONTENT = re.compile(r"(^|[\s_-])(comments?|sidebar|related|widget)([\s_-]|$)", re.I)
+_META_NAMES = (
+    "article:modified_time",
+    "og:updated_time",
+    "datemodified",
+    "dcterms.modified",
+    "dc.date.modified",
+    "last-modified",
+)
+_LONGEST_SENTENCE_CHARS = 300
+_FEWEST_ITEMS = 2
+_MOST_STAMPS = 5  # that are compared
+_JUST_NOW_MS = HOUR // 4
+
+
+class _Spot(NamedTuple):
+    """An element with a date. `reads` is "@datetime", or "" for its text."""
+
+    element: Element
+    reads: str
+    date: str
+    label: str
+
+
+class _Choice(NamedTuple):
+    """Settings, with the dates that they give. `doubt` says why they may be the wrong ones."""
+
+    settings: dict[str, str]
+    dates: list[str]
+    doubt: str = ""
+
+
+def is_dated_article(found: Download) -> bool:
+    """Return whether a page says that it is one article, and when it was modified."""
+    if b"dateModified" not in found.file.read():
+        return False
+    things = json_ld_things(parse_html(found))
+    return any("Article" in str(one.get("@type")) and one.get("dateModified") for one in things)
+
+
+def guess(found: Download, given: dict[str, Any], now: int) -> DocumentGuess:
+    """Return the likeliest `items` and `date`, with a doubt if others disagree. `now` is in ms."""
+    root = parse_html(found)
+    if "date" in given:
+        return DocumentGuess({})
+    spots = list(_spots(root))
+    if "items" in given:
+        items = {item for item in css(given["items"])(root) if not isinstance(item, str)}
+        choices = _lists(root, spots, items)
+    else:
+        lists = _lists(root, spots, None)
+        in_lists = {item for choice in lists for item in css(choice.settings["items"])(root)}
+        alone = [spot for spot in spots if _item_of(spot.element, in_lists) is None]
+        choices = [*lists, *_metadata(root), *_stamps(root, alone, SAYS_UPDATED)]
+        choices = choices or _weak_stamps(root, alone)
+    if not choices:
+        return DocumentGuess({})
+    best = choices[0]
+    result = DocumentGuess(dict(best.settings))
+    newest, doubt = _newest(best, now), best.doubt
+    if "items" not in best.settings and "items" not in given:
+        if abs(now - newest) < _JUST_NOW_MS:
+            doubt = "is the present moment, and may be when the page was rendered"
+        result.warnings.append("The date is a stamp for the whole page; check that it moves only with the content.")
+    rivals = [one for one in choices[1:] if abs(_newest(one, now) - newest) > DAY]
+    if rivals:
+        listed = "; ".join(f"{_flags(one)} gives {iso(_newest(one, now))}" for one in (best, *rivals))
+        result.doubts.append(f"Several dates are as likely; choose one: {listed}.")
+    elif doubt:
+        result.doubts.append(f"The date {doubt}; give {_flags(best)} to use it, or --no-date.")
+    return result
+
+
+def no_date_error() -> FetchError:
+    return FetchError(
+        "it is a web page with no feed and no date; give the URL of its data,"
+        " --items and --date as CSS selectors, or --no-date"
+    )
+
+
+def _spots(element: Element) -> Iterator[_Spot]:
+    """Yield the innermost elements that hold a date."""
+    if element.tag in UNSEEN_TAGS or element.tag in ("pre", "select"):
+        return
+    if (written := element.get("datetime")) and _PARSER.unit_of(written.strip()):
+        yield _Spot(element, "@datetime", written.strip(), _words_before(element))
+        return
+    inner = [spot for child in element for spot in _spots(child)]
+    yield from inner
+    if inner or len(text := visible_text(element)) > _LONGEST_SENTENCE_CHARS:
+        return
+    if not re.fullmatch(r"[\d.,]*|[\d.]+e.*", text) or text.count(".") == 2:  # a figure is no date
+        if mention := date_in(text, _PARSER):
+            yield _Spot(element, "", mention.date, mention.label or _words_before(element))
+
+
+def _words_before(element: Element) -> str:
+    """Return the label in front of an element, as in `<b>Updated:</b> <time>`."""
+    previous, parent = element.getprevious(), element.getparent()
+    if previous is None:
+        return "" if parent is None else (parent.text or "").strip()[-40:]
+    words = (previous.tail or "").strip() or visible_text(previous)
+    return words[-40:] if previous.tail and previous.tail.strip() or len(words) <= 40 else ""
+
+
+def _lists(root: Element, spots: list[_Spot], given_items: set[Element] | None) -> list[_Choice]:
+    """Return the runs of like elements that each hold a date, the longest first."""
+    alike: dict[tuple[str, ...], list[_Spot]] = defaultdict(list)
+    for spot in spots:
+        line = [spot.element, *spot.element.iterancestors()]
+        if given_items is None and any(map(_is_beside_the_content, line)):
+            continue
+        alike[(spot.reads, _own_step(spot.element), *(one.tag for one in line))].append(spot)
+    choices = []
+    for run in sorted(alike.values(), key=len, reverse=True)[:_MOST_STAMPS]:
+        items = _distinct_holders(run) if given_items is None else list(given_items)
+        item = _item_of(run[0].element, set(items))
+        if item is None or (given_items is None and len(items) < _FEWEST_ITEMS):
+            continue
+        if item.tag == "p" and given_items is None and any(len(s.label) > 0 for s in run):
+            continue  # paragraphs that mention dates
+        settings = {} if given_items else {"items": _selector_of_all(root, items)}
+        settings["date"] = _own_step(run[0].element) + run[0].reads
+        choice = _Choice(settings, [spot.date for spot in run])
+        if len(run) > len(items) and given_items is None:
+            choice = choice._replace(doubt="is one of several in each item")
+        choices.append(choice)
+    return choices
+
+
+def _is_beside_the_content(element: Element) -> bool:
+    if element.tag in ("html", "body", "main"):
+        return False
+    names = f"{element.get('id', '')} {element.get('class', '')}"
+    is_named_so = _BESIDE_THE_CONTENT.search(names) and not re.search(r"(has|with|no)[_-]", names)
+    return element.tag in ("nav", "aside") or bool(is_named_so)
+
+
+def _distinct_holders(run: list[_Spot]) -> list[Element]:
+    """Return the outermost elements that hold one date each, or the nearest list items or rows."""
+    level = [spot.element for spot in run]
+    while level[0].tag not in ("li", "tr", "article"):
+        parents = list(dict.fromkeys(element.getparent() for element in level))
+        if parents[0] is None or len(parents) < min(len(level), _FEWEST_ITEMS):
+            break
+        if len(parents) < len(level) and parents[0].tag not in ("li", "tr", "article"):
+            break
+        level = parents
+    return level
+
+
+def _item_of(element: Element, items: set[Element]) -> Element | None:
+    return next((one for one in (element, *element.iterancestors()) if one in items), None)
+
+
+def _step(elements: list[Element]) -> str:
+    """Return a selector for what like elements share: their tag, and an id or a class."""
+    first = elements[0]
+    tag = first.tag if _SAFE_TAG.fullmatch(first.tag) else "*"
+    if len(elements) == 1 and _SAFE_NAME.fullmatch(first.get("id", "")):
+        return f"{tag}#{first.get('id')}"
+    for name in filter(_SAFE_NAME.fullmatch, first.get("class", "").split()):
+        if all(name in element.get("class", "").split() for element in elements):
+            return f"{tag}.{name}"
+    return str(tag)
+
+
+def _own_step(element: Element) -> str:
+    """Return a selector for a date's element within its item. A cell goes by its column."""
+    if element.tag in ("td", "th"):
+        return f"{element.tag}:nth-child({element.getparent().index(element) + 1})"
+    return _step([element, element])
+
+
+def _selector_of_all(root: Element, items: list[Element]) -> str:
+    """Return a short selector for the items, which leaves out as much else as it can."""
+    level, selector = items, _step(items)
+    best, fewest = selector, len(css(selector)(root))
+    while fewest > len(items) and level[0].getparent() is not None:
+        level = list(dict.fromkeys(element.getparent() for element in level))
+        selector = f"{_step(level)} > {selector}"
+        if (count := len(css(selector)(root))) < fewest:
+            best, fewest = selector, count
+    return best
+
+
+def _metadata(root: Element) -> list[_Choice]:
+    if dates := [date for date in json_ld_dates(root) if _PARSER.unit_of(date)]:
+        return [_Choice({"date": JSON_LD}, dates)]
+    for meta in root.iter("meta"):
+        for attribute in ("property", "name", "itemprop", "http-equiv"):
+            name, date = meta.get(attribute, ""), meta.get("content", "").strip()
+            if name.lower() in _META_NAMES and _PARSER.unit_of(date):
+                return [_Choice({"date": f'meta[{attribute}="{name}"]@content'}, [date])]
+    return []
+
+
+def _stamps(root: Element, spots: list[_Spot], words: re.Pattern[str]) -> list[_Choice]:
+    """Return a choice for each date whose label has these words."""
+    choices = []
+    for spot in [spot for spot in spots if words.search(spot.label)][:_MOST_STAMPS]:
+        if date_in(f"{spot.label} 2020-01-01", _PARSER) is None:  # "next update"
+            continue
+        selector = _selector_of_one(root, spot)
+        doubt = "may be when the page was rendered" if SAYS_RENDERED.search(spot.label) else ""
+        if selector is None:
+            selector, doubt = _by_position(spot.element), "can only be found by its position"
+        choices.append(_Choice({"date": selector + spot.reads}, [spot.date], doubt))
+    return choices
+
+
+def _weak_stamps(root: Element, spots: list[_Spot]) -> list[_Choice]:
+    """Return the dates that nothing calls an update. Only a date of publication is not doubted."""
+    published = 'meta[property="article:published_time"]@content'
+    if dates := [date for date in css(published)(root) if _PARSER.unit_of(date)]:
+        return [_Choice({"date": published}, dates)]
+    if choices := _stamps(root, spots, re.compile("publi|posted|released", re.IGNORECASE)):
+        return choices
+    doubt = "is not said to be that of an update"
+    return [one._replace(doubt=one.doubt or doubt) for one in _stamps(root, spots, re.compile(""))]
+
+
+def _selector_of_one(root: Element, spot: _Spot) -> str | None:
+    """Return a selector that matches only this element, by its names or its label's word."""
+    selector = _selector_of_all(root, [spot.element])
+    word = SAYS_UPDATED.search(spot.label)
+    candidates = [selector]
+    if word:  # letters and spaces alone, so it needs no escape
+        contains = f':contains("{word[0]}")'
+        step = _step([spot.element])
+        candidates = [step + contains, selector + contains, selector, f"{contains} > {step}"]
+        candidates.append(f"{contains} + {step}")
+    return next((one for one in candidates if css(one)(root) == [spot.element]), None)
+
+
+def _by_position(element: Element) -> str:
+    steps = []
+    while (parent := element.getparent()) is not None:
+        steps.append(f":nth-child({parent.index(element) + 1})")
+        element = parent
+    return " > ".join(["html", *reversed(steps)])
+
+
+def _newest(choice: _Choice, now: int) -> int:
+    """Return the start of the latest date that has come, in epoch ms; 0 if there is none."""
+    stamps = []
+    for date in choice.dates:
+        read = _PARSER.read(date)
+        stamps += list(read) if isinstance(read, AmbiguousDate) else [read]
+    return max((one.start for one in stamps if one and one.start <= now + DAY), default=0)
+
+
+def _flags(choice: _Choice) -> str:
+    return " ".join(f"--{name} {shlex.quote(value)}" for name, value in choice.settings.items())

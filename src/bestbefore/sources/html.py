@@ -1,0 +1,196 @@
+"""`html`: a web page, with CSS selectors to say where its items and their dates are."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bestbefore.core import declaration as valid
+from bestbefore.core.documents import glimpse, is_html, not_a, parse_json
+from bestbefore.core.download import Download
+from bestbefore.core.payload import MIB
+from bestbefore.core.text import codec_named
+from bestbefore.dates.sentences import date_in
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.runtime.logs import log
+from bestbefore.sources.markup import Element, MarkupSource, Select, one_line, text_of
+
+JSON_LD = "json-ld"
+UNSEEN_TAGS = ("script", "style", "template", "noscript", "head", "svg")
+
+_LARGEST_BYTES = 16 * MIB
+_LONGEST_QUOTE_CHARS = 100  # of a text that holds no date, for the warning
+_ENCODING = re.compile(rb"""<(?:meta|\?xml)\s[^<>]{0,200}(?:charset|encoding)=["' ]*([\w.:-]+)""", re.I)
+_ATTRIBUTE = re.compile(r"(.*?)@([A-Za-z_][\w:.-]*)", re.DOTALL)
+_INLINE_TAGS = {"a", "abbr", "b", "em", "font", "i", "mark", "small", "strong", "sub", "sup", "u"}
+# The whole of a title, or of one of its pieces between bars and dashes.
+_TITLE_OF_A_FAILURE = re.compile(
+    r"((http |error )*[45]\d\d\W*)?(error|forbidden|unauthorized|(page |file )?not found"
+    r"|bad (gateway|request)|(internal )?server error|service (temporarily )?unavailable"
+    r"|gateway time-?out|too many requests|access denied|request (rejected|blocked)"
+    r"|just a moment|one moment, please|attention required|checking your browser|captcha"
+    r"|are you a (ro)?bot|(ro)?bot check|(human|bot) verification|verify(ing)? you are (a )?human"
+    r"|making sure you.re not a bot|pardon our interruption|security check(point)?|ddos-guard"
+    r"|(site |down for |under )+maintenance|something went wrong)\W*|(error )?(40[134]|429|50[0234])",
+    re.IGNORECASE,
+)
+
+
+class HtmlSource(MarkupSource):
+    kind = "html"
+
+    def selector(self, expression: object) -> Select:
+        return json_ld_dates if expression == JSON_LD else css(expression)
+
+    def elements(self, found: Download) -> list[Element]:
+        root = parse_html(found)
+        title = glimpse(title_of(root))
+        if self._items is None:
+            # With no items to look for, only its date tells the page from a notice in its place.
+            dates = self.dates_at(self._date(root)) if self._date else []
+            if self._date and not any(map(self._parser.unit_of, dates)):
+                raise FetchError(f"the page has no date at date = {self._given['date']!r}{title}")
+            return [root]
+        elements = self._items(root)
+        if not elements and not self._has_holder(root):
+            raise FetchError(f"the page has nothing at items = {self._given['items']!r}{title}")
+        return elements
+
+    def _has_holder(self, root: Element) -> bool:
+        """Return whether the element that holds the items is there: `#news` for `#news > li`."""
+        holder = re.fullmatch(r"([\w#. >-]*[\w-])[ >]+[\w.-]+", self._given["items"])
+        return bool(holder and re.search("[#.]", holder[1]) and css(holder[1])(root))
+
+    def dates_at(self, matches: list[Any]) -> list[str]:
+        texts = [text for text in map(self.text, matches) if text]
+        dates = [found.date for text in texts if (found := date_in(text, self._parser))]
+        return dates or [text[:_LONGEST_QUOTE_CHARS] for text in texts[:1]]
+
+    def text(self, match: Any) -> str:
+        return one_line(match) if isinstance(match, str) else visible_text(match)
+
+    def record(self, element: Element, dates: list[str]) -> dict[str, Any]:
+        record: dict[str, Any] = {"title": "", "link": "", "text": visible_text(element)}
+        if element.getparent() is None:
+            record["title"] = title_of(element)
+        else:
+            headings = element.xpath(".//h1 | .//h2 | .//h3 | .//h4")
+            links = element.xpath("descendant-or-self::a[@href]")
+            record["title"] = next(map(visible_text, [*headings, *links]), "")
+            link = links[0].get("href").strip() if links else ""
+            if re.match(r"https?://|[^:]*(?:[/?#]|$)", link, re.IGNORECASE):
+                record["link"] = link
+        return record | {"date": dates[0] if dates else None}
+
+
+def parse_html(found: Download) -> Element:
+    """Return a page's root. Raise FetchError for a cut page, an error page or a bot check."""
+    from lxml import etree
+
+    text = text_of(found, _LARGEST_BYTES, _own_encoding).lstrip()
+    has_tags = re.search(r"<(html|body|div|p|ul|ol|table|article|time|span)[\s>]", text, re.I)
+    if not (is_html(text) or (has_tags and not text.startswith(("{", "[", "<?xml", "%PDF")))):
+        raise not_a("a web page", text)
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    try:
+        root: Element = etree.fromstring(text.encode(errors="replace"), parser)
+    except etree.XMLSyntaxError as error:
+        raise FetchError(f"the page cannot be read: {error.msg}") from None
+    if root is None:
+        raise FetchError("the page is empty")
+    log_of_parser: Any = parser.error_log
+    for entry in log_of_parser.filter_from_fatals():  # the parser has dropped the rest
+        raise FetchError(f"the page is past a limit of depth or size: {entry.message.strip()}")
+    title = title_of(root)
+    if _TITLE_OF_A_FAILURE.fullmatch(re.split(r" [|–—-] |: ", title[:200])[0]):
+        raise FetchError(f"the answer is an error page or a bot check{glimpse(title)}")
+    if _is_cut(text.lower()):
+        raise FetchError("the page is truncated: it ends without </html>")
+    return root
+
+
+def _is_cut(page: str) -> bool:
+    """Return whether a page stops early. HTML may omit </html>, along with </head> and </li>."""
+    if "</html" in page or "</body" in page:
+        return False
+    writes_optional_ends = any(f"</{tag}>" in page for tag in ("head", "p", "li", "td"))
+    if page.rfind("<") > page.rfind(">") or (writes_optional_ends and "<html" in page):
+        return True
+    holders = ("div", "ul", "ol", "table", "main", "section", "article", "script", "title")
+    return any(len(re.findall(rf"<{tag}[\s>]", page)) > page.count(f"</{tag}") for tag in holders)
+
+
+def _own_encoding(content: bytes) -> str | None:
+    declared = _ENCODING.search(content, 0, 64 * 1024)
+    return codec_named(declared[1].decode()) if declared else None
+
+
+def title_of(root: Element) -> str:
+    """Return a page's title, or else its first heading."""
+    return one_line(root.xpath("string(head/title)") or root.xpath("string(.//h1)"))
+
+
+def visible_text(element: Element) -> str:
+    """Return the text that a reader sees, on one line, with a space between blocks and cells."""
+    return one_line("".join(_pieces(element)))
+
+
+def _pieces(element: Element) -> Iterator[str]:
+    yield element.text or ""
+    for child in element:
+        gap = "" if child.tag in _INLINE_TAGS else " "
+        if child.tag not in UNSEEN_TAGS:
+            yield gap
+            yield from _pieces(child)
+        yield gap + (child.tail or "")
+
+
+def json_ld_things(element: Element) -> list[dict[str, Any]]:
+    """Return what a page's JSON-LD is about; not what that mentions, such as its comments."""
+    things: list[Any] = []
+    for script in element.iter("script"):
+        if not script.get("type", "").strip().lower().startswith("application/ld+json"):
+            continue
+        try:
+            block = parse_json(script.text or "")
+        except (FetchError, ValueError) as error:
+            log.debug("a block of JSON-LD is passed over: %s", error)
+            continue
+        for thing in block if isinstance(block, list) else [block]:
+            graph = thing.get("@graph") if isinstance(thing, dict) else None
+            things += graph if isinstance(graph, list) else [thing, graph]
+    others = ("WebSite", "Organization", "Person", "Comment", "ImageObject")
+    return [one for one in things if isinstance(one, dict) and one.get("@type") not in others]
+
+
+def json_ld_dates(element: Element) -> list[str]:
+    """Return the page's `dateModified`, or its `datePublished` if it was never modified."""
+    things = json_ld_things(element)
+    for name in ("dateModified", "datePublished"):
+        if dates := [one[name] for one in things if isinstance(one.get(name), str) and one[name]]:
+            return dates
+    return []
+
+
+def css(expression: object) -> Select:
+    """Return a function that applies a CSS selector. After `@` comes an attribute to read."""
+    from cssselect import HTMLTranslator, SelectorError
+    from lxml import etree
+
+    written = valid.text(expression).strip()
+    with_attribute = _ATTRIBUTE.fullmatch(written)
+    selector, attribute = with_attribute.groups() if with_attribute else (written, "")
+    try:
+        path = HTMLTranslator().css_to_xpath(selector) if selector else "."
+        compiled: Any = etree.XPath(path)
+        compiled(etree.Element("html"))  # a namespace prefix fails only when it is used
+    except (SelectorError, etree.XPathError, ValueError) as error:
+        raise ConfigError(f"{written!r} is no CSS selector ({error})") from None
+
+    def select(element: Element) -> list[Any]:
+        matches: list[Element] = compiled(element)
+        if not attribute:
+            return matches
+        values = (match.get(attribute.lower()) for match in matches)
+        return [value for value in values if value is not None]
+
+    return select
