@@ -22,10 +22,12 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore.core.envelope import read_meta
     from bestbefore.core.progress import path
     from bestbefore.dates.ics import due_moments
-    from bestbefore.probe import documents, kinds, tables
+    from bestbefore.probe import documents, html, kinds, tables, xml
     from bestbefore.sources.files import FilesSource
+    from bestbefore.sources.html import HtmlSource
     from bestbefore.sources.json import JsonSource
     from bestbefore.sources.table import TableSource
+    from bestbefore.sources.xml import XmlSource
 
 
 def as_guessed(kind, settings, content):
@@ -52,13 +54,22 @@ def listing(content):
     source.items(source.read(Download(io.BytesIO(content)), 0, math.inf))
 
 
+def xml_document(content):
+    as_guessed(XmlSource, xml.guess(Download(io.BytesIO(content)), {}).settings, content)
+
+
+def web_page(content):
+    guess = html.guess(Download(io.BytesIO(content)), {}, int(time.time() * 1000))
+    as_guessed(HtmlSource, guess.settings, content)
+
+
 def calendar(content):
     due_moments(content, None, UTC, int(time.time() * 1000))
 
 
 def one_input(content):
     text = content.decode(errors="replace")
-    for parse in (table, document, page, listing, calendar, read_feed, read_meta):
+    for parse in (table, document, page, xml_document, web_page, listing, calendar, read_feed, read_meta):
         with suppress(BestBeforeError):  # a refusal is an answer
             parse(content)
     for parse in (read_date, Budget.parse, path, alerts_in):

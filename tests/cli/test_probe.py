@@ -273,7 +273,6 @@ def test_a_clear_document_draws_no_question(probe, tmp_path, document, warnings)
     [
         (b'{"at": "2026-05-01"}\r\n{"at": "2026-05-02"}\r\n', "JSON Lines"),
         (b"BEGIN:VCALENDAR\nDTSTART:20260501\nEND:VCALENDAR\n", "ICS"),
-        (b'<?xml version="1.0"?><rates><day>2026-05-01</day></rates>', "XML that is no feed"),
         (b'<?xml version="1.0"?>\n<svg></svg>', "SVG"),
         (b"%PDF-1.7\n1 0 obj\n", "PDF"),
         (b"PAR1\x15\x04" + bytes(range(256)) + b"PAR1", "Parquet"),

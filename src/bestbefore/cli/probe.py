@@ -39,9 +39,9 @@ class Settings:
     """Those that are given are not guessed."""
 
     kind: Annotated[
-        Literal["feed", "json", "table", "files", "sql", "command"] | None, _flag("")
+        Literal["feed", "json", "xml", "html", "table", "files", "sql", "command"] | None, _flag("")
     ] = None
-    items: Annotated[str | None, _flag("JMESPath to the items.")] = None
+    items: Annotated[str | None, _flag("JMESPath, XPath or CSS for the items.")] = None
     date: Annotated[list[str] | None, _flag("A field or column; repeat to join columns.")] = None
     no_date: Annotated[
         bool, Parameter(help="It has no date: judge it by changes.", negative=(), group=_GROUP)

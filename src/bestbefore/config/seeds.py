@@ -18,14 +18,25 @@ from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.command import CommandSource
 from bestbefore.sources.feed import FeedSource
 from bestbefore.sources.files import FilesSource
+from bestbefore.sources.html import HtmlSource
 from bestbefore.sources.json import JsonSource
 from bestbefore.sources.source import Source, check_part_names, seed_from
 from bestbefore.sources.sql import SqlSource
 from bestbefore.sources.table import TableSource
+from bestbefore.sources.xml import XmlSource
 
 SOURCES: dict[str, type[Source]] = {
     kind.kind: kind
-    for kind in (FeedSource, JsonSource, TableSource, FilesSource, SqlSource, CommandSource)
+    for kind in (
+        FeedSource,
+        JsonSource,
+        XmlSource,
+        HtmlSource,
+        TableSource,
+        FilesSource,
+        SqlSource,
+        CommandSource,
+    )
 }
 _EXPANDED = frozenset(FILE_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
 TOP_SETTINGS = (

@@ -12,7 +12,8 @@ SAYS_UPDATED = re.compile(
     re.IGNORECASE,
 )
 SAYS_RENDERED = re.compile(
-    r"generat|render|printed|retrieved|accessed|cached|served|today|(?:current|server) (?:time|date)",
+    r"generat|render|printed|retrieved|accessed|cached|served|today"
+    r"|(?:current|server) (?:time|date)",
     re.IGNORECASE,
 )
 _SAYS_TO_COME = re.compile(r"\b(?:next|until|expires?|due|nächste|prochaine?|próxima)", re.I)

@@ -18,7 +18,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column
 from bestbefore.dates.moments import DAY, iso
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.probe import documents, files, tables
+from bestbefore.probe import documents, files, html, tables, xml
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.runner.fetching import fetch_once
@@ -86,6 +86,8 @@ class Probe:
             if not kind and files.lists_files(found):
                 return self._probe_files(place, given)
             kind = kind or kind_of(found)
+            if kind == "page" and (self._undated or html.is_read_itself(found, place, given)):
+                kind = "html"
             if kind != "page":
                 return self._probe_file(kind, place, given, found)
             link = feed_link(found)
@@ -114,6 +116,10 @@ class Probe:
             raise ConfigError("a feed is always read with its dates; leave out --no-date")
         if kind == "json":
             guess = documents.guess(data(self._declare(kind, {kind: place})[1]), given)
+        elif kind == "xml":
+            guess = xml.guess(found, given)
+        elif kind == "html":
+            guess = html.guess(found, given, self._now, is_undated=self._undated)
         elif kind == "table":
             guess = tables.guess(found, given)
         return self._refine(kind, {kind: place}, guess, given, data, lambda: found.remarks)

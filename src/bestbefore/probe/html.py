@@ -5,6 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from urllib.parse import urljoin, urlsplit
 
 from bestbefore.core.download import Download
 from bestbefore.dates.moments import DAY, HOUR, iso
@@ -12,6 +13,7 @@ from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED, date_in
 from bestbefore.errors import FetchError
 from bestbefore.probe.documents import DocumentGuess
+from bestbefore.probe.kinds import feed_link
 from bestbefore.sources.html import (
     JSON_LD,
     UNSEEN_TAGS,
@@ -58,15 +60,25 @@ class _Choice(NamedTuple):
     doubt: str = ""
 
 
-def is_dated_article(found: Download) -> bool:
-    """Return whether a page says that it is one article, and when it was modified."""
-    if b"dateModified" not in found.file.read():
+def is_read_itself(found: Download, place: str, given: dict[str, Any]) -> bool:
+    """Return whether a page is the source, and not the feed that it may link to.
+
+    It is if selectors are given, and if it is a dated article whose feed is another site's.
+    """
+    link = feed_link(found)
+    if not link or given.keys() & {"items", "date"}:
+        return True
+    if urlsplit(urljoin(place, link)).hostname == urlsplit(place).hostname:
         return False
-    things = json_ld_things(parse_html(found))
+    is_dated = b"dateModified" in found.file.read()
+    found.file.seek(0)
+    things = json_ld_things(parse_html(found)) if is_dated else []
     return any("Article" in str(one.get("@type")) and one.get("dateModified") for one in things)
 
 
-def guess(found: Download, given: dict[str, Any], now: int) -> DocumentGuess:
+def guess(
+    found: Download, given: dict[str, Any], now: int, *, is_undated: bool = False
+) -> DocumentGuess:
     """Return the likeliest `items` and `date`, with a doubt if others disagree. `now` is in ms."""
     root = parse_html(found)
     if "date" in given:
@@ -81,29 +93,34 @@ def guess(found: Download, given: dict[str, Any], now: int) -> DocumentGuess:
         alone = [spot for spot in spots if _item_of(spot.element, in_lists) is None]
         choices = [*lists, *_metadata(root), *_stamps(root, alone, SAYS_UPDATED)]
         choices = choices or _weak_stamps(root, alone)
-    if not choices:
+    if not choices and (is_undated or "items" in given):
         return DocumentGuess({})
+    if not choices:
+        raise FetchError(
+            "it is a web page with no feed and no date; give the URL of its data,"
+            " --items and --date as CSS selectors, or --no-date"
+        )
     best = choices[0]
     result = DocumentGuess(dict(best.settings))
     newest, doubt = _newest(best, now), best.doubt
     if "items" not in best.settings and "items" not in given:
         if abs(now - newest) < _JUST_NOW_MS:
             doubt = "is the present moment, and may be when the page was rendered"
-        result.warnings.append("The date is a stamp for the whole page; check that it moves only with the content.")
+        result.warnings.append(
+            "The date is a stamp for the whole page; check that it moves only with the content."
+        )
+    found.file.seek(0)
+    if feed_link(found):
+        result.warnings.append("The page links to a feed; to watch that instead, give its URL.")
     rivals = [one for one in choices[1:] if abs(_newest(one, now) - newest) > DAY]
     if rivals:
-        listed = "; ".join(f"{_flags(one)} gives {iso(_newest(one, now))}" for one in (best, *rivals))
+        listed = "; ".join(
+            f"{_flags(one)} gives {iso(_newest(one, now))}" for one in (best, *rivals)
+        )
         result.doubts.append(f"Several dates are as likely; choose one: {listed}.")
     elif doubt:
         result.doubts.append(f"The date {doubt}; give {_flags(best)} to use it, or --no-date.")
     return result
-
-
-def no_date_error() -> FetchError:
-    return FetchError(
-        "it is a web page with no feed and no date; give the URL of its data,"
-        " --items and --date as CSS selectors, or --no-date"
-    )
 
 
 def _spots(element: Element) -> Iterator[_Spot]:
@@ -117,9 +134,9 @@ def _spots(element: Element) -> Iterator[_Spot]:
     yield from inner
     if inner or len(text := visible_text(element)) > _LONGEST_SENTENCE_CHARS:
         return
-    if not re.fullmatch(r"[\d.,]*|[\d.]+e.*", text) or text.count(".") == 2:  # a figure is no date
-        if mention := date_in(text, _PARSER):
-            yield _Spot(element, "", mention.date, mention.label or _words_before(element))
+    is_figure = re.fullmatch(r"[\d,]*(\.\d+)?|\d+\.\d+\.\d\d?", text)  # or a version
+    if not is_figure and (mention := date_in(text, _PARSER)):
+        yield _Spot(element, "", mention.date, mention.label or _words_before(element))
 
 
 def _words_before(element: Element) -> str:
@@ -128,7 +145,7 @@ def _words_before(element: Element) -> str:
     if previous is None:
         return "" if parent is None else (parent.text or "").strip()[-40:]
     words = (previous.tail or "").strip() or visible_text(previous)
-    return words[-40:] if previous.tail and previous.tail.strip() or len(words) <= 40 else ""
+    return words[-40:] if (previous.tail and previous.tail.strip()) or len(words) <= 40 else ""
 
 
 def _lists(root: Element, spots: list[_Spot], given_items: set[Element] | None) -> list[_Choice]:

@@ -1,12 +1,15 @@
 """What kind of thing some bytes are."""
 
 import re
+import zlib
+from contextlib import suppress
 from html.parser import HTMLParser
 
 from bestbefore.core.documents import glimpse, is_html
 from bestbefore.core.download import Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError
+from bestbefore.sources.markup import GZIP_MARK
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json")
 _OTHER_FORMATS = {
@@ -17,6 +20,8 @@ _OTHER_FORMATS = {
     "JSON Lines": r"\s*(\{[^\n]*\}[ \r]*\n\s*\{|\[[^\[\n]*\][ \r]*\n\s*\[)",
     "an SVG image": r"\s*(<[?!][^>]*>\s*){0,9}<svg\b",
 }
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_STARTS_OF_A_FRAGMENT = ("p", "ul", "ol", "table", "main", "section", "article", "h2", "link")
 _SAMPLED_LINES = 500
 _WORDS_OF_A_SENTENCE = 6
 # A tab, a bar, a run of spaces, a mark without a space after it, or a leading figure or quote.
@@ -24,7 +29,7 @@ _SIGN_OF_CELLS = re.compile(r'[\t|]|\S   |[,;](?!\s|$|\d{3}\b)|^[\d"]')
 
 
 def kind_of(found: Download) -> str:
-    """Return "feed", "json", "table", or "page" for HTML, which may link to a feed."""
+    """Return "feed", "json", "xml", "table", or "page" for HTML, which may link to a feed."""
     start = _start(found)
     if start.startswith("SQLite format 3"):
         raise FetchError('it is a database; give sqlite:///PATH and --query "select …"')
@@ -37,18 +42,25 @@ def kind_of(found: Download) -> str:
         is_feed = re.search(r'"version"\s*:\s*"https?:\\?/\\?/jsonfeed', start)
         return "feed" if is_feed else "json"
     if re.match(r"\s*<|[^<]{0,2000}<(\?xml|rss|feed)\b", start):
-        root = re.search(r"<([A-Za-z_][\w.:-]{0,60})", start)
-        if root and not re.search(r"<(\w+:)?(rss|feed|rdf|channel)\b", start, re.IGNORECASE):
-            raise _refusal(f"XML that is no feed (it starts with <{root[1]}>)")
-        return "feed"
+        return _kind_of_markup(start, found.content_type)
     if _is_prose(start):
         raise FetchError(f"it is prose, and no table, feed or JSON{glimpse(start)}")
     return "table"
 
 
+def _kind_of_markup(start: str, content_type: str) -> str:
+    """Return "feed", "page" or "xml", by the first element. A feed may follow a server's notice."""
+    first = re.search(r"<(?:[\w.-]+:)?([^\W\d][\w.-]*)", _COMMENT.sub("", start))
+    root = first[1].lower() if first else "feed"
+    if root in ("rss", "feed", "rdf", "channel") or re.search(r"<rss\b|<feed\s+xmlns", start):
+        return "feed"
+    is_served_as_page = "text/html" in content_type and root in _STARTS_OF_A_FRAGMENT
+    return "page" if root == "html" or is_served_as_page else "xml"
+
+
 def _refusal(name: str) -> FetchError:
     return FetchError(
-        f"it is {name}, which bestbefore does not read; give a feed, JSON or a table,"
+        f"it is {name}, which bestbefore does not read; give a feed, JSON, XML or a table,"
         " or a command that prints JSON (--kind command)"
     )
 
@@ -68,7 +80,7 @@ def _is_prose(text: str) -> bool:
 
 
 def feed_link(found: Download) -> str:
-    """Return a page's link to its feed, preferring one that is not for comments."""
+    """Return a page's link to its feed, preferring one that is not for comments; empty if none."""
     links: list[str] = []
 
     class Links(HTMLParser):
@@ -78,13 +90,17 @@ def feed_link(found: Download) -> str:
                 links.append(given["href"])
 
     Links().feed(_start(found).replace("<![", "<!"))
-    if not links:
-        raise FetchError("it is a web page that links to no feed; give the URL of its data")
-    return min(links, key=lambda link: "comment" in link)
+    return min(links, key=lambda link: "comment" in link, default="")
 
 
 def _start(found: Download) -> str:
     """Return the first MiB as text. Only ASCII matters here, so UTF-16's zeros are dropped."""
-    start = found.file.read(MIB).replace(b"\0", b"")
+    start = found.file.read(MIB)
+    if start.startswith(GZIP_MARK):
+        with suppress(zlib.error):  # the reader of tables says what is wrong with it
+            unpacked = zlib.decompressobj(wbits=31).decompress(start, MIB)
+            if re.match(rb"\W{0,99}?<[?!A-Za-z]", unpacked):
+                start = unpacked
+    start = start.replace(b"\0", b"")
     found.file.seek(0)
     return start.lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")

@@ -14,7 +14,15 @@ Steps = tuple[str, ...]  # names of elements, and last perhaps an @attribute; al
 
 _SAMPLED_VALUES = 100  # from each end of a field
 _MOST_FIELDS = 2000
-_SDMX_DATES = ("@TIME_PERIOD", "ObsDimension/@value", "Time", "@TIME", "ObsKey/Value[@id='TIME_PERIOD']/@value")
+_SDMX_DATES = (
+    "../SeriesKey/Value[@id='TIME_PERIOD']/@value",  # first, as ObsDimension is then no time
+    "../@TIME_PERIOD",
+    "@TIME_PERIOD",
+    "ObsDimension/@value",
+    "Time",
+    "@TIME",
+    "ObsKey/Value[@id='TIME_PERIOD']/@value",
+)
 _HAS_FIGURE = "[translate({0}, '0123456789', '') != {0}]"  # so neither NaN nor a dash counts
 
 
@@ -25,20 +33,23 @@ def guess(found: Download, given: dict[str, Any]) -> DocumentGuess:
         return DocumentGuess({})
     if "items" not in given:
         if root.tag in ("urlset", "sitemapindex"):
-            return _sitemap(root)
-        if root.find("Header") is not None and root.find("DataSet") is not None:
-            if sdmx := _sdmx(root):
-                return sdmx
+            return _sitemap(root, given)
+        if root.xpath("Header and DataSet") and (sdmx := _sdmx(root)):
+            return sdmx
     return _any_list(root, given)
 
 
-def _sitemap(root: Element) -> DocumentGuess:
+def _sitemap(root: Element, given: dict[str, Any]) -> DocumentGuess:
     entry = "url" if root.tag == "urlset" else "sitemap"
     result = DocumentGuess({"items": f"/{root.tag}/{entry}"})
     for date in ("news/publication_date", "lastmod"):
         if written := root.xpath(f"{entry}/{date}/text()"):
             result.settings["date"] = date
-            if len(written) > 2 and len({text.strip()[:16] for text in written}) == 1:
+            if (
+                "date" not in given
+                and len(written) > 2
+                and len({text.strip()[:16] for text in written}) == 1
+            ):
                 result.doubts.append(
                     f"Every entry has the same {date}, which may be when the sitemap was made;"
                     f" give --date {date} to use it all the same, or --no-date."
@@ -59,10 +70,7 @@ def _sdmx(root: Element) -> DocumentGuess | None:
         if root.xpath(f"boolean(//Obs/{value})"):
             items += _HAS_FIGURE.format(value)
             break
-    dates = list(_SDMX_DATES)
-    if not root.xpath("Header/Structure[@dimensionAtObservation][1]/@dimensionAtObservation[starts-with(., 'TIME')]"):
-        dates.insert(0, "../SeriesKey/Value[@id='TIME_PERIOD']/@value")
-    for date in (*dates, "../@TIME_PERIOD"):
+    for date in _SDMX_DATES:
         if first.xpath(date):
             return DocumentGuess({"items": items, "date": date})
     return DocumentGuess({"items": items})
@@ -131,7 +139,9 @@ def _any_list(root: Element, given: dict[str, Any]) -> DocumentGuess:
             if other["items"] != best["items"] or scores[path] == scores[ranked[0]]:
                 result.rivals.append(other)
         if len(values := outline.values[ranked[0]]) > 2 and len(set(values)) == 1:
-            result.warnings.append(f"Every item has the same {best['date']}; check that it is not when the answer was made.")
+            result.warnings.append(
+                f"Every item has the same {best['date']}; it may be when the answer was made."
+            )
         return result
     refuse_error(root)
     return _without_dated_list(outline, scores, root.tag)
@@ -148,7 +158,9 @@ def _without_dated_list(outline: _Outline, scores: dict[Steps, float], root: str
     stamp = f"The only date, {_absolute(path)}, may be when the answer was made"
     is_in_header = len(path) <= 2 or any(step.lower().startswith(("head", "meta")) for step in path)
     if scores[path] < 0 or (outline.lists and is_in_header):
-        result.doubts.append(f"{stamp}; give --items {items} --date {date} to use it, or --no-date.")
+        result.doubts.append(
+            f"{stamp}; give --items {items} --date {date} to use it, or --no-date."
+        )
     else:
         result.warnings.append(f"{stamp}; check that it moves only with the content.")
     return result

@@ -19,7 +19,9 @@ UNSEEN_TAGS = ("script", "style", "template", "noscript", "head", "svg")
 
 _LARGEST_BYTES = 16 * MIB
 _LONGEST_QUOTE_CHARS = 100  # of a text that holds no date, for the warning
-_ENCODING = re.compile(rb"""<(?:meta|\?xml)\s[^<>]{0,200}(?:charset|encoding)=["' ]*([\w.:-]+)""", re.I)
+_ENCODING = re.compile(
+    rb"""<(?:meta|\?xml)\s[^<>]{0,200}(?:charset|encoding)=["' ]*([\w.:-]+)""", re.I
+)
 _ATTRIBUTE = re.compile(r"(.*?)@([A-Za-z_][\w:.-]*)", re.DOTALL)
 _INLINE_TAGS = {"a", "abbr", "b", "em", "font", "i", "mark", "small", "strong", "sub", "sup", "u"}
 # The whole of a title, or of one of its pieces between bars and dashes.
@@ -30,7 +32,8 @@ _TITLE_OF_A_FAILURE = re.compile(
     r"|just a moment|one moment, please|attention required|checking your browser|captcha"
     r"|are you a (ro)?bot|(ro)?bot check|(human|bot) verification|verify(ing)? you are (a )?human"
     r"|making sure you.re not a bot|pardon our interruption|security check(point)?|ddos-guard"
-    r"|(site |down for |under )+maintenance|something went wrong)\W*|(error )?(40[134]|429|50[0234])",
+    r"|(site |down for |under )+maintenance|something went wrong)\W*"
+    r"|(error )?(40[134]|429|50[0234])",
     re.IGNORECASE,
 )
 
