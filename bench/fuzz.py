@@ -69,7 +69,17 @@ def calendar(content):
 
 def one_input(content):
     text = content.decode(errors="replace")
-    for parse in (table, document, page, xml_document, web_page, listing, calendar, read_feed, read_meta):
+    for parse in (
+        table,
+        document,
+        page,
+        xml_document,
+        web_page,
+        listing,
+        calendar,
+        read_feed,
+        read_meta,
+    ):
         with suppress(BestBeforeError):  # a refusal is an answer
             parse(content)
     for parse in (read_date, Budget.parse, path, alerts_in):
