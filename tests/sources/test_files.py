@@ -181,7 +181,12 @@ def test_indexes(declare, run, check, publisher, page, files):
     assert [request.path for request in publisher.requests] == ["/pub/"]
 
 
-def test_an_article_is_no_index():
+def test_a_file_with_an_unknown_date_is_still_listed():
+    assert read_index(NGINX.replace("08-Jan", "08-févr.")).files[1][1:] == (1536, None)
+
+
+def test_an_article_or_a_feed_is_no_index():
+    assert not is_index("<rss><channel><title>Index of /pub/</title></channel></rss>")
     assert not is_index("<html><title>Index of Economic Freedom</title></html>")
 
 
@@ -190,6 +195,7 @@ def test_an_article_is_no_index():
     [
         (NGINX[: NGINX.index("</pre>")], "truncated"),
         (LIGHTTPD[: LIGHTTPD.index('<tr><td><a href="a.csv')], "truncated"),
+        pytest.param(NGINX.replace("1.5K", f"&#{'9' * 5000};"), "malformed", id="long reference"),
         ("<html><title>Back soon</title></html>", "Back soon"),
         ("<Error><Code>AccessDenied</Code></Error>", "AccessDenied"),
         (bucket_page("a")[:-9], "truncated"),

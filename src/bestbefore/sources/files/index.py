@@ -4,6 +4,7 @@ import re
 from html.parser import HTMLParser
 from urllib.parse import unquote
 
+from bestbefore.core.documents import is_html
 from bestbefore.errors import FetchError
 from bestbefore.sources.files.listing import File, Listing
 
@@ -30,21 +31,20 @@ _LIST_TAGS = ("pre", "table", "ul", "body", "html")
 
 
 def is_index(text: str) -> bool:
-    return text.lstrip().startswith("<") and _SIGN_OF_AN_INDEX.search(text) is not None
+    is_page = is_html(text) or re.match(r"(?i)\s*<(pre|table|ul)\b", text) is not None
+    return is_page and _SIGN_OF_AN_INDEX.search(text) is not None
 
 
 def read_index(text: str) -> Listing:
     """Return the files and folders on the page. Raise FetchError if it breaks off."""
     page = _Page()
-    page.feed(text.replace("<![", "<!"))  # on which the parser may raise
+    try:
+        page.feed(text.replace("<![", "<!"))  # on which the parser may raise
+    except ValueError:
+        raise FetchError("the directory index has a malformed character reference") from None
     if not page.has_ended or page.open_lists:
         raise FetchError("the directory index is truncated: it breaks off within its list")
-    listing = Listing()
-    has_dates = any(file.modified for file in page.listing.files)
-    for file in page.listing.files:
-        if file.modified or not has_dates or file.name.endswith("/"):  # else a link in the margin
-            listing.add(file)
-    return listing
+    return page.listing
 
 
 class _Page(HTMLParser):
