@@ -284,7 +284,7 @@ def test_a_clear_document_draws_no_question(probe, tmp_path, document, warnings)
             "prose",
         ),
     ],
-    ids=range(10),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_another_format_is_refused_by_name(cli, tmp_path, body, name):
     (tmp_path / "it.txt").write_bytes(body)

@@ -76,6 +76,11 @@ SHAPES = {
     "a label apart": page(
         "<dl><dt>Date modified:</dt><dd>2025-05-03</dd><dt>By</dt><dd>us</dd></dl>"
     ),
+    "a stamp like the time of rendering": page(
+        "<div><span>Updated 2025-05-03</span></div><div><span>Generated 2025-06-01</span></div>"
+    ),
+    "one item under a stamp": "<r><meta><updated>2025-06-01</updated></meta>"
+    "<i><d>2025-05-03</d></i></r>",
     "german": page("<footer><p>© 2025</p><p>Stand: 3. Mai 2025</p></footer>"),
     "meta": page("Hi", '<meta property="article:modified_time" content="2025-05-03">'),
     "a graph": page(
@@ -103,10 +108,12 @@ def test_other_shapes(probe, shape):
         page("<p>We opened on 3 May 2025.</p>"),
         page(f"<ul>{each('<li>2025-05-{}</li>')}</ul><p>Last updated 2025-06-01</p>"),
         '<r at="2025-05-03"><i>a</i><i>b</i></r>',
+        page(f"<table><tr><th>Expires{each('<tr><td>2025-05-{}')}</table>"),
+        page(each("<p><b>2025-05-{}</b></p>") + "<p><b>Generated 2025-06-01</b></p>"),
         "<r><generated>2025-05-03</generated></r>",
         f"<urlset>{'<url><lastmod>2025-05-03</lastmod></url>' * 3}</urlset>",
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_date_that_may_be_the_time_of_rendering_is_not_added(probe, cli, publisher, body):
     assert probe(body.replace("NOW", f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"))["doubts"]

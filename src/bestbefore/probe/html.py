@@ -13,6 +13,7 @@ from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED, date_in
 from bestbefore.errors import FetchError
 from bestbefore.probe.documents import DocumentGuess
+from bestbefore.probe.fields import name_score
 from bestbefore.probe.kinds import feed_link
 from bestbefore.sources.html import (
     JSON_LD,
@@ -155,6 +156,8 @@ def _lists(root: Element, spots: list[_Spot], given_items: set[Element] | None) 
         line = [spot.element, *spot.element.iterancestors()]
         if given_items is None and any(map(_is_beside_the_content, line)):
             continue
+        if SAYS_RENDERED.search(spot.label):
+            continue
         alike[(spot.reads, _own_step(spot.element), *(one.tag for one in line))].append(spot)
     choices = []
     for run in sorted(alike.values(), key=len, reverse=True)[:_MOST_STAMPS]:
@@ -169,8 +172,31 @@ def _lists(root: Element, spots: list[_Spot], given_items: set[Element] | None) 
         choice = _Choice(settings, [spot.date for spot in run])
         if len(run) > len(items) and given_items is None:
             choice = choice._replace(doubt="is one of several in each item")
+        if name_score(heading := _column_heading(run[0].element)) < 1:
+            choice = choice._replace(doubt=f"is in the column {heading[:40]!r}")
+        if given_items is None and _takes_other_dates(root, choice, spots, run):
+            choice = choice._replace(doubt="cannot be told from other dates on the page")
         choices.append(choice)
     return choices
+
+
+def _column_heading(element: Element) -> str:
+    """Return the heading of the column that an element is in; empty outside a table."""
+    for cell in element.xpath("ancestor-or-self::td[1]"):
+        column = cell.getparent().index(cell) + 1
+        headings = cell.xpath("(ancestor::table[1]//tr)[1]/th[$column]", column=column)
+        return " ".join(map(visible_text, headings))
+    return ""
+
+
+def _takes_other_dates(
+    root: Element, choice: _Choice, spots: list[_Spot], run: list[_Spot]
+) -> bool:
+    """Return whether a list's selectors also match a date that is not the list's."""
+    select = css(choice.settings["date"].partition("@")[0])
+    matched = {match for item in css(choice.settings["items"])(root) for match in select(item)}
+    others = {spot.element for spot in spots} - {spot.element for spot in run}
+    return bool(matched & others)
 
 
 def _is_beside_the_content(element: Element) -> bool:
@@ -273,8 +299,15 @@ def _selector_of_one(root: Element, spot: _Spot) -> str | None:
     if word:  # letters and spaces alone, so it needs no escape
         contains = f':contains("{word[0]}")'
         step = _step([spot.element])
-        candidates = [step + contains, selector + contains, selector, f"{contains} > {step}"]
-        candidates.append(f"{contains} + {step}")
+        parent = spot.element.getparent()
+        holder = "" if parent is None else _step([parent])
+        candidates = [
+            step + contains,
+            selector + contains,
+            f"{contains} + {step}",
+            f"{holder}{contains} > {step}",
+            selector,
+        ]
     return next((one for one in candidates if css(one)(root) == [spot.element]), None)
 
 

@@ -152,18 +152,21 @@ def _without_dated_list(outline: _Outline, scores: dict[Steps, float], root: str
     longest = max(sorted(outline.lists), key=lambda path: outline.counts[path], default=(root,))
     if not scores:
         return DocumentGuess({"items": _absolute(longest)})
-    path = max(scores, key=lambda path: scores[path])
+    path = max(scores, key=lambda path: (scores[path] > 0, not _is_in_header(path), scores[path]))
     result = DocumentGuess(_settings(path[:-1] or path, path))
     items, date = result.settings["items"], result.settings["date"]
-    stamp = f"The only date, {_absolute(path)}, may be when the answer was made"
-    is_in_header = len(path) <= 2 or any(step.lower().startswith(("head", "meta")) for step in path)
-    if scores[path] < 0 or (outline.lists and is_in_header):
+    stamp = f"The date, {_absolute(path)}, may be when the answer was made"
+    if scores[path] < 0 or (outline.lists and _is_in_header(path)):
         result.doubts.append(
             f"{stamp}; give --items {items} --date {date} to use it, or --no-date."
         )
     else:
         result.warnings.append(f"{stamp}; check that it moves only with the content.")
     return result
+
+
+def _is_in_header(path: Steps) -> bool:
+    return len(path) <= 2 or any(step.lower().startswith(("head", "meta")) for step in path[1:])
 
 
 def _settings(items: Steps, date: Steps) -> dict[str, str]:
