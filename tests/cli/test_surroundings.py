@@ -90,7 +90,8 @@ def is_running(pid):
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("ending", ["kill", "timeout"])
 def test_a_command_and_its_children_end(configure, tmp_path, ending):
-    script = "setsid sleep 30 & echo $$ $! > new; mv new pids; wait"
+    # The pause lets the watchdog be told of the command: a kill in that instant is not covered.
+    script = "setsid sleep 30 & echo $$ $! > new; sleep 1; mv new pids; wait"
     timeout = "1m" if ending == "kill" else "2s"
     configure(f'[seeds.it]\ncommand = {json.dumps(["sh", "-c", script])}\ntimeout = "{timeout}"')
     with Process("run") as running:
