@@ -92,7 +92,7 @@ def _unused_name(name: str, taken: dict[str, Any]) -> str:
 def _name_for(source: str) -> str:
     """Return a seed's name from a file's name, or from a URL's site and last telling words."""
     try:
-        url = urlsplit(re.sub(r"\$\{\w+\}", "", source))
+        url = urlsplit(re.sub(r"\$\{\w+\}|\{today[^{}]*\}|\d{4}-?\d\d-?\d\d", "", source))
     except ValueError:
         raise ConfigError("the URL is not valid; correct it") from None
     site = re.findall(r"[a-z][a-z0-9]+", (url.hostname or "").rpartition(".")[0])

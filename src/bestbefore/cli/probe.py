@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 import msgspec
+import tomlkit
 from cyclopts import Parameter
 
 from bestbefore.cli.options import COMMON, Common
@@ -53,6 +54,13 @@ class Settings:
     group_by: Annotated[str | None, _flag("What to judge apart.")] = None
     query: Annotated[str | None, _flag("For a database URL.")] = None
     headers: Annotated[list[str] | None, _flag("NAME: VALUE", "--header", "--headers")] = None
+    body: Annotated[str | None, _flag("What to POST: a JSON object, or any text.")] = None
+    method: Annotated[str | None, _flag("Default: GET, or POST with a body.")] = None
+    oauth: Annotated[list[str] | None, _flag("NAME=VALUE, for each of its fields.")] = None
+    pages: Annotated[list[str] | None, _flag("link, or NAME=VALUE such as next=links.next.")] = None
+    max_pages: Annotated[int | None, _flag("Default: 100.")] = None
+    look_back: Annotated[int | None, _flag("Earlier days to try after a 404.")] = None
+    encoding: Annotated[str | None, _flag("Overrides what the source declares.")] = None
     period: Annotated[str | None, _flag("What each date stands for, such as month.")] = None
     date_format: Annotated[str | None, _flag("Such as %d/%m/%Y.")] = None
     timezone: Annotated[str | None, _flag("Of dates that name none.")] = None
@@ -70,7 +78,24 @@ class Settings:
         given["where"] = {name: v if len(v) > 1 else v[0] for name, v in where.items()}
         headers = _pairs("--header", self.headers, ":=")
         given["headers"] = {name: ", ".join(values) for name, values in headers.items()}
+        given["oauth"] = {name: v[-1] for name, v in _pairs("--oauth", self.oauth, "=").items()}
+        if self.pages == ["link"]:
+            given["pages"] = "link"
+        else:
+            given["pages"] = {name: v[-1] for name, v in _pairs("--pages", self.pages, "=").items()}
+        if self.body and self.body.lstrip().startswith("{"):
+            given["body"] = _json_body(self.body)
         return {name: value for name, value in given.items() if value}
+
+
+def _json_body(text: str) -> Any:
+    """Return a JSON object as the table that the file will hold."""
+    try:
+        body = msgspec.json.decode(text)
+        tomlkit.item(body)
+    except (msgspec.DecodeError, ValueError) as error:
+        raise ConfigError(f"--body must be JSON without any null: {error}") from None
+    return body
 
 
 GUESSED = Settings()
@@ -133,6 +158,7 @@ def probe(
         "oldestItemAt": finding.oldest,
         "items": finding.settings.get("items"),
         "date": finding.settings.get("date"),
+        "pages": finding.settings.get("pages"),
         "suggestion": budget and str(budget),
         "deadline": proposal and proposal.settings(),
         "doubts": [redact(doubt) for doubt in finding.doubts],
@@ -147,7 +173,7 @@ def describe(finding: Finding) -> None:
 
     line("Source", f"{finding.kind}, {finding.settings[finding.kind]}", "bold")
     line("Records", f"{finding.records:,}, of which {finding.dated:,} dated")
-    for name in ("sheet", "layout", "items", "date", "value", "period", "ignore"):
+    for name in ("sheet", "layout", "items", "date", "value", "period", "ignore", "pages"):
         if name in finding.settings:
             line(name.capitalize(), finding.settings[name])
     line("Newest", _aged(finding.newest), "bold")

@@ -67,6 +67,7 @@ class Download:
     headers: Mapping[str, str] = field(default_factory=dict)
     remarks: Remarks = field(default_factory=Remarks)
     encoding: str | None = None
+    url: str = field(default="", repr=False)  # that answered, after any redirects
 
     def text(self) -> str:
         """Return the whole answer as text, with a warning if its encoding had to be assumed."""

@@ -104,6 +104,7 @@ class Http:
         self._timeout = httpx2.Timeout(
             max(seconds / 3, _LEAST_SILENCE_SECONDS), connect=_CONNECT_SECONDS
         )
+        self.is_mirrored = routes.seed.origin.mirror is not None
         self.sent = 0
         self.sample: AnswerSample | None = None  # of the answer to its latest request
         self.crowded_out = False  # the host had no turn for a request
@@ -220,6 +221,13 @@ class Http:
         return response
 
 
-async def save(http: Http, url: str, file: IO[bytes], headers: dict[str, str]) -> httpx2.Response:
-    """GET a body that may be too large for memory."""
-    return await http._download("GET", url, file, {"headers": headers})
+async def save(
+    http: Http,
+    url: str,
+    file: IO[bytes],
+    headers: dict[str, str],
+    method: str = "GET",
+    content: bytes | None = None,
+) -> httpx2.Response:
+    """Fetch a body that may be too large for memory."""
+    return await http._download(method, url, file, {"headers": headers, "content": content})

@@ -57,7 +57,7 @@ async def exchange(
     """Send a request and write its answer's body, or the start of an error's, to `body`."""
     origin = request.url
     for redirects in range(_MOST_REDIRECTS + 1):
-        if not _same_site(request.url, origin):  # any header of the seed's may be a credential
+        if not same_site(request.url, origin):  # any header of the seed's may be a credential
             for name in set(request.headers) - _HEADERS_FOR_ANY_HOST:
                 del request.headers[name]
         outgoing = _through(mirror, request)
@@ -77,7 +77,8 @@ async def exchange(
     raise FetchError(f"{shown(origin)} redirects more than {_MOST_REDIRECTS} times")
 
 
-def _same_site(url: httpx2.URL, origin: httpx2.URL) -> bool:
+def same_site(url: httpx2.URL, origin: httpx2.URL) -> bool:
+    """Return whether a URL may get the credentials that were meant for `origin`."""
     return url.netloc == origin.netloc and url.scheme in ("https", origin.scheme)
 
 

@@ -16,18 +16,23 @@ from bestbefore.core.download import Download, Remarks
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column
-from bestbefore.dates.moments import DAY, iso
+from bestbefore.dates.moments import DAY, from_ms, iso, zone
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, files, html, tables, xml
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
+from bestbefore.probe.requests import LOOK_BACK_DAYS, with_today
+from bestbefore.runner.context import Run
 from bestbefore.runner.fetching import fetch_once
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.sources.download import download, is_url
+from bestbefore.sources.download import is_url
 from bestbefore.sources.files import FilesSource
+from bestbefore.sources.pages import likely_paging
+from bestbefore.sources.request import REQUEST_SETTINGS
 from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
 
+_DOWNLOAD_SETTINGS = ("headers", "timeout", "timezone", "encoding", *REQUEST_SETTINGS)
 _MAX_ROWS_TO_KEEP = 100_000  # past it, `add` writes keep_data = false
 _SAME_DATE_MS = DAY  # candidates closer than this may be one date, with and without its time
 
@@ -81,6 +86,7 @@ class Probe:
         kind = kind or ("sql" if "query" in given or _is_database(place) else None)
         if kind in ("sql", "command"):
             return self._probe_query_or_command(kind, place, given)
+        place, given = self._with_today(place, given)
         found = self._download(place, given)
         with found.file:
             if not kind and files.lists_files(found):
@@ -89,18 +95,63 @@ class Probe:
             if kind == "page" and (self._undated or html.is_read_itself(found, place, given)):
                 kind = "html"
             if kind != "page":
-                return self._probe_file(kind, place, given, found)
+                first_page = {n: v for n, v in given.items() if n not in ("pages", "max_pages")}
+                finding = self._probe_file(kind, place, first_page, found)
+                return self._with_pages(finding, given, found)
             link = feed_link(found)
         if is_url(link := urljoin(place, link)):  # a page may name no file of ours
             if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
-                given = {name: value for name, value in given.items() if name != "headers"}
+                given = {
+                    name: value for name, value in given.items() if name not in ("headers", "oauth")
+                }
+            given = {n: v for n, v in given.items() if n not in ("body", "method", "look_back")}
             return self.look(link.replace("${", "%24%7B"), "feed", given)
         raise FetchError("the page's feed link is no http(s) URL")
 
+    def _with_today(self, place: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """Return the URL and the settings that will ask for each run's own day."""
+        today = from_ms(self._now).astimezone(zone(given.get("timezone", "UTC"))).date()
+        if not is_url(place) or (dated := with_today(place, today)) == place:
+            return place, given
+        return dated, {"look_back": LOOK_BACK_DAYS} | given
+
+    def _with_pages(self, first: Finding, given: dict[str, Any], found: Download) -> Finding:
+        """Return the finding for all pages, if `pages` is given or the first may not do."""
+
+        async def fetch(source: Source, run: Run) -> Any:
+            data = await source.fetch(first.settings[first.kind], run)
+            warnings.extend(_sentences(run.remarks))
+            return data
+
+        def measure(settings: dict[str, Any]) -> Finding:
+            def data(source: Source) -> Any:
+                return fetch_once(first.seed, partial(fetch, source), self._secrets, self._now)
+
+            whole = self._measure(first.kind, first.settings | settings, data)
+            whole.doubts, whole.warnings = first.doubts, whole.warnings + warnings
+            return whole
+
+        warnings: list[str] = []
+        limits = {name: given[name] for name in ("pages", "max_pages") if name in given}
+        if "pages" in given:
+            return measure(limits)
+        if first.kind != "json" or not found.remarks.doubt:
+            return first
+        source = self._declare("json", first.settings)[1]
+        assert isinstance(source, FileSource)
+        if not (pages := likely_paging(source.envelope(found), found.headers)):
+            return first
+        try:
+            return measure({"pages": pages} | limits)
+        except FetchError as error:
+            first.warnings.append(f"The other pages could not be read ({error}); try --pages.")
+            return first
+
     def _download(self, place: str, given: dict[str, Any]) -> Download:
-        settings = {name: v for name, v in given.items() if name in ("headers", "timeout")}
+        settings = {name: v for name, v in given.items() if name in _DOWNLOAD_SETTINGS}
         seed, source = self._declare("feed", {"feed": place} | settings)
-        fetch = partial(download, place, source.folder, source.headers)
+        assert isinstance(source, FileSource)
+        fetch = partial(source.download, place)
         found: Download = fetch_once(seed, fetch, self._secrets, self._now)
         return found
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from bestbefore.runtime.logs import conceal
 from bestbefore.runtime.secrets import is_credential
+from bestbefore.sources.request import map_texts
 
 _PASSWORD = re.compile(r"(?<=://)(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
 _PARAMETER = re.compile(r"(?:[?&]|^--)([^=&#?]+)=([^&#]+)")
@@ -27,7 +28,7 @@ class Credentials:
         self.wanted: dict[str, str] = {}
 
     def out_of(self, kind: str, settings: dict[str, Any]) -> dict[str, Any]:
-        """Return the settings with a variable for each credential in the place or the headers."""
+        """Return the settings with a variable for each credential that they hold."""
         place, headers = settings[kind], settings.get("headers", {})
         if isinstance(place, list):
             clean = settings | {kind: list(map(self._argument, ["", *place], place))}
@@ -35,7 +36,16 @@ class Credentials:
             clean = settings | {kind: self._in_text(place)}
         if headers:
             clean["headers"] = {name: self._named(name, value) for name, value in headers.items()}
+        if "body" in settings:
+            clean["body"] = map_texts(settings["body"], self._in_body)
+        if "oauth" in settings:
+            secret = self._variable(settings["oauth"].get("client_secret", ""), "client_secret")
+            clean["oauth"] = settings["oauth"] | {"client_secret": secret}
         return clean
+
+    def _in_body(self, text: str, name: str) -> str:
+        """Return a field of a body, or a whole body that may be a form, without credentials."""
+        return self._named(name, text) if name and text else self._in_text(f"&{text}")[1:]
 
     def _argument(self, before: str, argument: str) -> str:
         """Return a command's argument without credentials, given the argument before it."""

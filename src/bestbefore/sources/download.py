@@ -2,6 +2,9 @@
 
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
+from typing import IO
+
+import httpx2
 
 from bestbefore.core.documents import glimpse
 from bestbefore.core.download import AnswerSample, Download
@@ -9,8 +12,10 @@ from bestbefore.core.payload import MIB
 from bestbefore.core.text import declared_encoding
 from bestbefore.errors import FetchError
 from bestbefore.http.client import save
+from bestbefore.http.oauth import token_for
 from bestbefore.http.transfer import check_size, error_text
 from bestbefore.runner.context import Run
+from bestbefore.sources.request import Request
 
 
 def is_url(place: str) -> bool:
@@ -32,18 +37,44 @@ async def download(
     source declares.
     """
     place = run.secrets.expand(place)
+    headers = {name: run.secrets.expand(value, name) for name, value in declared_headers.items()}
+    return await answer_to(Request(place, headers), folder, run, encoding, is_conditional)
+
+
+async def first_answer(
+    requests: list[Request], folder: Path, run: Run, encoding: str | None, is_conditional: bool
+) -> tuple[Request, Download]:
+    """Return the first request that gets no 404, and its answer."""
+    for request in requests[:-1]:
+        if not is_url(request.place) and not (folder / Path(request.place).expanduser()).exists():
+            continue
+        try:
+            return request, await answer_to(request, folder, run, encoding, is_conditional)
+        except FetchError as error:
+            if error.status != 404:
+                raise
+            run.log.info("%s; trying the day before", error)
+    return requests[-1], await answer_to(requests[-1], folder, run, encoding, is_conditional)
+
+
+async def answer_to(
+    request: Request, folder: Path, run: Run, encoding: str | None, is_conditional: bool
+) -> Download:
+    """Return the content for one request. Only a plain GET is ever conditional."""
+    place = request.place
     if not is_url(place):
         found = _open(folder / Path(place).expanduser())
         found.remarks, run.sample = run.remarks, AnswerSample.of(found.file)
         found.encoding = encoding or declared_encoding(run.sample.start, "")
         return found
-    headers = {name: run.secrets.expand(value, name) for name, value in declared_headers.items()}
+    is_conditional = is_conditional and request.method == "GET" and request.body is None
     file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
+    run.sample = None
     try:
-        validators = run.conditional.headers((place, headers)) if is_conditional else {}
-        response = await save(run.http, place, file, validators | headers)
+        validators = run.conditional.headers((place, request.headers)) if is_conditional else {}
+        response = await _send(request, validators, file, run)
         if validators and run.conditional.is_about_another(response.status_code, str(response.url)):
-            response = await save(run.http, place, file, headers)
+            response = await _send(request, {}, file, run)
         if is_conditional:
             run.conditional.take(response.status_code, response.headers, str(response.url))
         run.sample = AnswerSample.of(file, response.status_code, response.headers)
@@ -57,7 +88,32 @@ async def download(
         raise
     content_type = response.headers.get("content-type", "")
     encoding = encoding or declared_encoding(run.sample.start, content_type)
-    return Download(file, content_type, response.headers, run.remarks, encoding)
+    return Download(file, content_type, response.headers, run.remarks, encoding, str(response.url))
+
+
+async def _send(
+    request: Request, validators: dict[str, str], file: IO[bytes], run: Run
+) -> httpx2.Response:
+    """Send a request with its token, which is renewed once after a 401."""
+
+    async def send(token: str | None) -> httpx2.Response:
+        headers = validators | request.headers
+        if token:
+            headers = {n: v for n, v in headers.items() if n.lower() != "authorization"}
+            headers["Authorization"] = f"Bearer {token}"
+        return await save(run.http, request.place, file, headers, request.method, request.content())
+
+    if request.oauth is None:
+        return await send(None)
+    now = run.now.timestamp()
+    token = await token_for(request.oauth, run.http, run.secrets, now)
+    try:
+        return await send(token)
+    except FetchError as error:
+        if error.status != 401:
+            raise
+        run.log.info("%s; renewing the token", error)
+    return await send(await token_for(request.oauth, run.http, run.secrets, now, refused=token))
 
 
 def _open(path: Path) -> Download:

@@ -1,6 +1,7 @@
 """`json`: a document, with JMESPath to say where its items and their dates are."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -52,7 +53,7 @@ class JsonSource(FileSource):
             raise FetchError(problem + _start_of(document))
         if not self._items and not isinstance(document, list | dict):
             raise FetchError(f"the answer is no JSON list or object{_start_of(document)}")
-        listed = self.items(document) if self._group else []
+        listed = self._items_in(document) if self._group else []
         if listed and self._group and all(self._group(item) is None for item in listed):
             raise FetchError(f"no item has what group_by names{_start_of(listed[0])}")
         self._remark_on(document, found)
@@ -62,10 +63,10 @@ class JsonSource(FileSource):
         """Note what may hide the source's newest date: unread pages, or a `date` that has gone."""
         from bestbefore.sources.pages import is_newest_first, sign_of_more
 
-        items = self.items(document)
-        if sign := sign_of_more(document, items, found.headers):
+        items = self._items_in(document)
+        if not self.paging and (sign := sign_of_more(document, items, found.headers)):
             more = f"the answer was cut short or has more pages ({sign})"
-            found.remarks.warn(f"{more}; only this page is read")
+            found.remarks.warn(f"{more}; only this page is read, unless you set `pages`")
             dates = [date.value for date in self.dates(document)] if self._date else []
             if not is_newest_first(dates, self._parser):
                 found.remarks.doubt = f"{more}, and newer items may be among the rest"
@@ -109,7 +110,17 @@ class JsonSource(FileSource):
             or any(re.fullmatch(r"[45]\d\d", status) for status in statuses)
         )
 
-    def items(self, document: Any) -> list[Any]:
+    def read_page(self, found: Download, now: int, deadline: float) -> list[Any]:
+        return self._items_in(self.read(found, now, deadline))
+
+    def envelope(self, found: Download) -> Any:
+        return self.read(found, 0, math.inf)
+
+    def items(self, data: Any) -> list[Any]:
+        """Return the items of the data, which with `pages` is their list already."""
+        return list(data) if self.paging else self._items_in(data)
+
+    def _items_in(self, document: Any) -> list[Any]:
         """Return the items. An object is one item, unless it holds items under their ids."""
         found = self._items(document) if self._items else document
         if isinstance(found, list):

@@ -4,6 +4,7 @@ Only the envelope around the items is looked at: an item may have a `next` or a 
 Field names are compared in lower case and without punctuation, so `has_more` is `hasMore`.
 """
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -92,6 +93,67 @@ def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]
         # A total outranks a link: CKAN sends one even when it has given everything.
         return f"it holds {count:,} of {total:,} items" if before + count < total else None
     return next((f"`{f.path}` names a next page" for f in fields if _names_next_page(f)), None)
+
+
+class Progress(NamedTuple):
+    """What a page says of the rest. `missing` is a clause that says why there must be more."""
+
+    is_complete: bool = False
+    missing: str | None = None
+
+
+def progress(document: Any, headers: Mapping[str, str], pages: int, items: int) -> Progress:
+    """Return what the latest page says, after so many `pages` and `items` in all."""
+    fields = list(_envelope(document, set()))
+    fields += [_Field("", name, value) for name, value in _paging_headers(headers).items()]
+    flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
+    if more := next((flag for flag in flags if flag.value), None):
+        return Progress(missing=f"`{more.path}` is true")
+    if any(not flag.name.endswith("truncated") for flag in flags):
+        return Progress(is_complete=True)
+    last, total = _number(fields, _PAGES), _total(fields)
+    # A bare `count` may be that of this page alone, so it cannot end the first.
+    is_certain = pages > 1 or any(_TOTAL.fullmatch(f.name) or f.name == "total" for f in fields)
+    if pages == last or (items == total and is_certain):
+        return Progress(is_complete=True)
+    if last is not None and max(pages, _number(fields, _PAGE) or 0) < last:
+        return Progress(missing=f"there are {last:,}")
+    link = next((f for f in fields if _names_next_page(f)), None)
+    if link and pages == 1 and items and (total is None or total > items):
+        return Progress(missing=f"`{link.path}` names a next page")
+    return Progress()
+
+
+def counts_from_zero(document: Any) -> bool:
+    """Return whether a first page calls itself page 0."""
+    return _number(list(_envelope(document, set())), _PAGE) == 0
+
+
+def likely_paging(document: Any, headers: Mapping[str, str]) -> str | dict[str, str] | None:
+    """Return the setting `pages` that a first page suggests; None if it suggests none."""
+    if next_link(headers):
+        return "link"
+    fields = list(_envelope(document, set()))
+    for field in fields:
+        if not (_names_next_page(field) or (field.name == "endcursor" and field.value)):
+            continue
+        keys = [*field.parent.split(".")[:-1], field.key]
+        path = ".".join(key if key.isidentifier() else json.dumps(key) for key in keys)
+        if isinstance(field.value, list):
+            return {"next": f"{path}[?rel=='next'].href | [0]"}
+        if isinstance(field.value, dict) and "href" in field.value:
+            return {"next": f"{path}.href"}
+        if _ADDRESS.match(_short(field.value)):
+            return {"next": path}
+        name = re.sub(r"^next_?(.)", lambda rest: rest[1].lower(), field.key)
+        return {"cursor": path, "param": {"next": "cursor", "endCursor": "after"}.get(name, name)}
+    if any(field.name == "exceededtransferlimit" for field in fields):
+        return {"offset": "resultOffset"}  # ArcGIS
+    if offset := next((field for field in fields if _OFFSET.fullmatch(field.name)), None):
+        return {"offset": offset.key}
+    if _number(fields, _PAGE) is not None or "x-total-pages" in headers:
+        return {"page": "page"}
+    return {"offset": "offset"} if _total(fields) else None
 
 
 def is_newest_first(dates: Sequence[object], parser: DateParser) -> bool:

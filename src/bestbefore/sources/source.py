@@ -18,6 +18,8 @@ from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.runtime.secrets import without_credentials
+from bestbefore.sources.paging import paging_of
+from bestbefore.sources.request import REQUEST_SETTINGS, RequestSettings
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
@@ -79,26 +81,58 @@ class Source(ABC):
 class FileSource(Source):
     """A source that is the bytes at a URL or a path."""
 
-    settings: ClassVar[tuple[str, ...]] = ("headers", "encoding", "conditional")
+    settings: ClassVar[tuple[str, ...]] = (
+        "headers",
+        "encoding",
+        "conditional",
+        "pages",
+        "max_pages",
+        *REQUEST_SETTINGS,
+    )
     max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
+
+    def __init__(self, declared: Declaration, folder: Path) -> None:
+        super().__init__(declared, folder)
+        self.request = RequestSettings(declared, self.kind)
+        self.paging = paging_of(declared)
 
     async def fetch(self, place: Any, run: "Run") -> Any:
         from bestbefore.runtime.threads import in_stoppable_thread
-        from bestbefore.sources.download import download
 
         def read() -> Any:
             with found.file:
                 return self.read(found, to_ms(run.now), run.http.deadline)
 
-        found = await download(
-            place,
-            self.folder,
-            self.headers,
-            run,
-            encoding=self.encoding,
-            is_conditional=self.is_conditional,
-        )
+        if self.paging:
+            from bestbefore.sources.all_pages import all_pages
+
+            return self.join(await all_pages(self, self.paging, place, run))
+        found = await self.download(place, run)
         return read() if found.size() < self.max_inline_bytes else await in_stoppable_thread(read)
+
+    async def download(self, place: str, run: "Run") -> Download:
+        """Return the content at a place; of several pages, the first."""
+        from bestbefore.sources.download import first_answer
+
+        requests = self.request.requests(place, self.headers, run)
+        _, found = await first_answer(
+            requests, self.folder, run, self.encoding, self.is_conditional
+        )
+        return found
+
+    def read_page(self, found: Download, now: int, deadline: float) -> Any:
+        """Return the data of one page of several, in the form that `join` takes and returns."""
+        return self.read(found, now, deadline)
+
+    def envelope(self, found: Download) -> Any:
+        """Return the JSON in which a page may say how many there are; None if it has none."""
+        return None
+
+    def join(self, pages: list[Any]) -> Any:
+        """Return the data of all pages as one. A source whose data is no list overrides this."""
+        if not all(isinstance(page, list) for page in pages):
+            raise ConfigError(f"the pages of this {self.kind} cannot be joined", setting="pages")
+        return [item for page in pages for item in page]
 
     @abstractmethod
     def read(self, found: Download, now: int, deadline: float) -> Any:
@@ -132,8 +166,8 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
     if not (budgets or (source.has_dates and arguments.keys() & {"max_silence", "due"})):
         del hooks["content_dates"]
 
-    own.pop("headers", None)  # a new token is no new source
-    own.pop("conditional", None)
+    for setting in ("headers", "oauth", "conditional", "look_back", "max_pages"):
+        own.pop(setting, None)  # a new secret or limit is no new source
     places = own[kind.kind].values() if "parts" in hooks else [own[kind.kind]]
     origin = Origin(
         identity=digest(repr(sorted(own.items()))),

@@ -55,6 +55,21 @@ class TableSource(RowSource, FileSource):
             return collector.result()
         raise mismatches[0] if mismatches else FetchError("the table is empty")
 
+    def join(self, pages: list[Any]) -> dict[str, Any]:
+        """Return the rows, dates and counts of all pages, which must have the same headings."""
+        first, *others = [page for page in pages if page["count"]] or pages
+        for page in others:
+            if page["headings"] != first["headings"]:
+                raise FetchError("the pages have different headings")
+            for name in ("rows", "count", "dated"):
+                first[name] += page[name]
+            for group, texts in page["dates"].items():
+                first["dates"][group] = [*first["dates"].get(group, ()), *texts]
+            for name, filled in page["filled"].items():
+                first["filled"][name] += filled
+            first["digest"] = f"{int(first['digest'], 16) + int(page['digest'], 16):x}"
+        return dict(first)
+
 
 def _layout(value: object) -> str:
     if (name := valid.text(value).lower()) not in LAYOUTS:
