@@ -132,7 +132,9 @@ class Probe:
             return whole
 
         warnings: list[str] = []
-        limits: dict[str, Any] = {name: given[name] for name in ("pages", "max_pages") if name in given}
+        limits: dict[str, Any] = {
+            name: given[name] for name in ("pages", "max_pages") if name in given
+        }
         if "pages" in given:
             return measure(limits)
         if first.kind != "json" or not found.remarks.doubt:
