@@ -1,6 +1,6 @@
 """`make bench`. Each figure is a ratio to a floor that is measured in the same run.
 
-Usage: python -m bench [sweeps] [start] [runs] [route] [workers]
+Usage: python -m bench [sweeps] [start] [runs] [route] [workers] [parquet]
 """
 
 import compileall
@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import processes, sweeps
+from bench import parquet, processes, sweeps
 
 WORK = {
     "sweeps": sweeps.sweeps,
@@ -17,6 +17,7 @@ WORK = {
     "runs": processes.runs,
     "route": processes.route,
     "workers": processes.workers,
+    "parquet": parquet.large_file,
 }
 
 # As pip does. Under PYTHONDONTWRITEBYTECODE, each timed process would compile the checkout anew.

@@ -12,12 +12,13 @@ from datetime import UTC
 from pathlib import Path
 
 import atheris
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore import BestBeforeError, Budget, read_date, read_feed
     from bestbefore.catalog._think_global_health import alerts_in
     from bestbefore.core.declaration import Declaration
-    from bestbefore.core.documents import parse_json
     from bestbefore.core.download import Download
     from bestbefore.core.envelope import read_meta
     from bestbefore.core.progress import path
@@ -37,11 +38,20 @@ def as_guessed(kind, settings, content):
 
 
 def table(content):
-    as_guessed(TableSource, tables.guess(io.BytesIO(content), {}).settings, content)
+    as_guessed(TableSource, tables.guess(Download(io.BytesIO(content)), {}).settings, content)
+
+
+def parquet(content):
+    """The bytes as the cells of a sound file: few changes to a file's own bytes leave it one."""
+    cells, file = content.decode(errors="replace").split(","), io.BytesIO()
+    pq.write_table(pa.table({"date": cells, "value": cells[::-1]}), file)
+    as_guessed(TableSource, {"date": "date", "value": "value", "keep_data": False}, file.getvalue())
 
 
 def document(content):
-    as_guessed(JsonSource, documents.guess(parse_json(content), {}).settings, content)
+    """Plain JSON, JSON Lines or JSON-stat."""
+    parsed = JsonSource(Declaration("it", {}), Path()).read(Download(io.BytesIO(content)), 0, math.inf)
+    as_guessed(JsonSource, documents.guess(parsed, {}).settings, content)
 
 
 def page(content):
@@ -71,6 +81,7 @@ def one_input(content):
     text = content.decode(errors="replace")
     for parse in (
         table,
+        parquet,
         document,
         page,
         xml_document,

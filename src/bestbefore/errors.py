@@ -100,4 +100,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
 def require(module: str, *, extra: str) -> None:
     """Say how to install an optional library, before an import would fail for want of it."""
     if find_spec(module) is None:
-        raise ConfigError(f"this needs {module}; install bestbefore with its [{extra}] extra")
+        raise ConfigError(
+            f"this needs {module}; install bestbefore with its [{extra}] extra:"
+            f" in its checkout, run pip install '.[{extra}]'"
+        )

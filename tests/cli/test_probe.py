@@ -271,11 +271,9 @@ def test_a_clear_document_draws_no_question(probe, tmp_path, document, warnings)
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        (b'{"at": "2026-05-01"}\r\n{"at": "2026-05-02"}\r\n', "JSON Lines"),
         (b"BEGIN:VCALENDAR\nDTSTART:20260501\nEND:VCALENDAR\n", "ICS"),
         (b'<?xml version="1.0"?>\n<svg></svg>', "SVG"),
         (b"%PDF-1.7\n1 0 obj\n", "PDF"),
-        (b"PAR1\x15\x04" + bytes(range(256)) + b"PAR1", "Parquet"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "PNG"),
         (b"name: rates\nitems:\n  - at: 2026-05-01\n    value: 1\n", "YAML"),
         (random.Random(1).randbytes(5000), "binary"),

@@ -57,7 +57,7 @@ def look(tmp_path):
         "id,day\n1,2026-01-05\n2,2026-01-06\n3,2026",
         "a,b,c,d\nx,..,1,2\ny,..,3,4\nz (new),5,6",
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_a_cut_table_is_refused(content):
     with pytest.raises(FetchError, match="cut short"):
@@ -94,7 +94,6 @@ def test_footers_short_rows_and_odd_cells_are_fine(content):
 @pytest.mark.parametrize(
     ("content", "name"),
     [
-        (b"PAR1\x15\x04day,rain\n1,2\nPAR1", "Parquet"),
         (b"%PDF-1.7\n1,2\n", "PDF"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(30), "PNG"),
         (gzip.compress(b"SQLite format 3\0" + bytes(99)), "SQLite"),

@@ -5,7 +5,7 @@ from heapq import nlargest, nsmallest
 from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.stamp import Stamp
 
-_KEPT_DATES = 1000  # as many as the signature of a column covers
+KEPT_DATES = 1000  # as many as the signature of a column covers
 
 
 class Sample:
@@ -33,7 +33,7 @@ class Sample:
                 self._unreadable.append(text[:100])
             return is_date
         self._dates[text] = stamp if isinstance(stamp, AmbiguousDate) else (stamp, stamp)
-        if len(self._dates) > 12 * _KEPT_DATES:  # thinning keeps about a third at most
+        if len(self._dates) > 12 * KEPT_DATES:  # thinning keeps about a third at most
             self._thin_out()
         return True
 
@@ -49,8 +49,8 @@ class Sample:
             come = [entry for entry in dated if entry[0].opens <= self._now]
             ends = [
                 *nsmallest(1, dated),
-                *nlargest(_KEPT_DATES, come),
-                *nlargest(_KEPT_DATES, dated),
+                *nlargest(KEPT_DATES, come),
+                *nlargest(KEPT_DATES, dated),
             ]
             kept.update(text for _, text in ends)
             kept.update([text for _, text in dated if not self._dates[text][1 - order]][:1])

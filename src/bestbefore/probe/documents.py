@@ -11,7 +11,8 @@ from itertools import islice, product
 from typing import Any, NamedTuple
 
 from bestbefore.probe.fields import Guess, best_first, date_score, name_score
-from bestbefore.sources.json import search
+from bestbefore.sources.json import names_dimension, search
+from bestbefore.sources.json_stat import Dataset, datasets
 from bestbefore.sources.values import as_cell, is_gap
 
 _TIMESTAMP_NAMES = {"timestamp", "time", "ts"}
@@ -47,6 +48,8 @@ class _Candidate(NamedTuple):
 
 def guess(document: Any, given: dict[str, Any]) -> Guess:
     """Return `items` and `date` for the list that has the best dates and the most items."""
+    if cubes := _cubes(document, given):
+        return Guess({}) if "date" in given else _guess_time_dimension(cubes)
     if "items" in given:
         found = search(given["items"])(document)
         lists = [(given["items"], found)]
@@ -87,6 +90,34 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
     if "date" not in given:
         _question_date(found, options[0], dates[0])
     return found
+
+
+def _cubes(document: Any, given: dict[str, Any]) -> list[Dataset]:
+    """Return the JSON-stat datasets to be read by dimension, unless the settings say otherwise."""
+    cubes = datasets(document)
+    if "items" in given and not given["items"].startswith("[?"):
+        cubes = datasets(search(given["items"])(document))
+    if "date" in given:
+        return [cube for cube in cubes if names_dimension(search(given["date"]), cube)]
+    return cubes
+
+
+def _guess_time_dimension(cubes: list[Dataset]) -> Guess:
+    """Return the dimension with the role of time, or else the one whose categories are dates."""
+    scores: dict[str, float] = {}
+    for cube in cubes:
+        items = _sample(list(cube.observations()))
+        for name in cube.time_dimensions():
+            scores[_child_path("", name)] = 2 * date_score("date", [item[name] for item in items])
+        categories = [{name: item[name] for name in cube.dimensions} for item in items]
+        for date, score in _date_scores("", categories, None).items():
+            is_finer = date.startswith("join(")  # a year with its month, which beats either
+            scores.setdefault(date, 3 * score if is_finer else score)
+    if dates := best_first(scores):
+        return Guess({"date": dates[0]}, dates[1:])
+    if declared := [name for cube in cubes for name in cube.time_dimensions()]:
+        return Guess({"date": _child_path("", declared[0])})
+    return Guess({})
 
 
 def _sample(items: list[Any]) -> list[Any]:

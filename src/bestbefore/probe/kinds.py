@@ -17,7 +17,6 @@ _OTHER_FORMATS = {
     "a vCard file": r"\s*BEGIN:VCARD",
     "a PDF file": r"\s*%PDF-",
     "an RTF document": r"\{\\rtf",
-    "JSON Lines": r"\s*(\{[^\n]*\}[ \r]*\n\s*\{|\[[^\[\n]*\][ \r]*\n\s*\[)",
     "an SVG image": r"\s*(<[?!][^>]*>\s*){0,9}<svg\b",
 }
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
@@ -31,6 +30,8 @@ _SIGN_OF_CELLS = re.compile(r'[\t|]|\S   |[,;](?!\s|$|\d{3}\b)|^[\d"]')
 def kind_of(found: Download) -> str:
     """Return "feed", "json", "xml", "table", or "page" for HTML, which may link to a feed."""
     start = _start(found)
+    if start.startswith("PAR1"):
+        return "table"
     if start.startswith("SQLite format 3"):
         raise FetchError('it is a database; give sqlite:///PATH and --query "select …"')
     for name, pattern in _OTHER_FORMATS.items():

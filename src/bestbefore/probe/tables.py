@@ -25,10 +25,11 @@ from bestbefore.sources.values import as_cell, as_integer, cell, filled_cells, i
 
 _FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I)
 _MAIN_VALUES = ("value", "obsvalue", "total", "close", "price", "rate", "wert", "valor")
-_DAY = re.compile("day|tag|jour|d[ií]a", re.IGNORECASE)
+_DAY = re.compile("day|dd|dy|tag|jour|d[ií]a", re.IGNORECASE)
 _COUNTERS = re.compile(r"(.*(id|code)|no\.?|day|week|month|quarter|year|.*time)")
+_YEAR_AND_MONTH = re.compile("(yy|yyyy) mm", re.IGNORECASE)  # elsewhere, mm is a length
 _MAX_COLUMNS = 60  # to stay quick; dates and main values come early
-_WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period", re.IGNORECASE)
+_WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period|^mon?$", re.IGNORECASE)
 
 
 def guess(download: Download, given: dict[str, Any]) -> Guess:
@@ -116,7 +117,9 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
     starts: dict[tuple[int, ...], int] = {}
     for at in range(width):
         if (start := layouts.first_dated_row(head, DateColumns([at]), parser, 0)) is not None:
-            for choice in [(at,), *_within_year(at, head[start], _header(head, start, parser))]:
+            header = _header(head, start, parser)
+            joined = [*_within_year(at, head[start], header), *_unheaded(at, head[start:], header)]
+            for choice in [(at,), *joined]:
                 starts[choice], scores[choice] = start, _score(choice, head, start, parser)
     if not (ranked := best_first(scores)):
         return 0, Guess({})
@@ -159,9 +162,25 @@ def _within_year(year: int, row: Row, header: Row) -> Iterator[tuple[int, ...]]:
         return
     days = [at for at, heading in enumerate(header) if _DAY.fullmatch(heading)]
     for at, text in enumerate(row):
-        counted = as_integer(text).isdecimal() and _WITHIN_A_YEAR.search(cell(header, at))
+        is_month = at == year + 1 and _YEAR_AND_MONTH.fullmatch(" ".join(header[year : at + 1]))
+        is_named = is_month or _WITHIN_A_YEAR.search(cell(header, at))
+        counted = as_integer(text).isdecimal() and is_named
         if at != year and (counted or (text[:1].isalpha() and len(re.findall(r"\d+", text)) < 2)):
             yield from ((year, at), *((year, at, day) for day in days))
+
+
+def _unheaded(year: int, rows: list[Row], header: Row) -> Iterator[tuple[int, ...]]:
+    """Yield a column of years with the month and day that follow it, where none has a heading."""
+    if len(rows[0][year]) != 4 or cell(header, year) or cell(header, year + 1):
+        return
+    for last, largest, least_largest in ((year + 1, 12, 5), (year + 2, 31, 13)):
+        repeats = len({tuple(row[year:last]) for row in rows}) < len(rows) / 2
+        texts = {cell(row, last) for row in rows}
+        if not (repeats and all(text.isdecimal() and len(text) < 3 for text in texts)):
+            return
+        if not least_largest <= max(map(int, texts)) <= largest:  # 1 to 4 may be quarters
+            return
+        yield tuple(range(year, last + 1))
 
 
 def _score(choice: tuple[int, ...], head: list[Row], start: int, parser: DateParser) -> float:

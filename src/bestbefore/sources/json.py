@@ -15,6 +15,8 @@ from bestbefore.core.items import share_filled
 from bestbefore.core.payload import MIB
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.sources.json_lines import is_json_lines, parse_lines
+from bestbefore.sources.json_stat import Dataset, datasets
 from bestbefore.sources.source import FileSource, date_parser, group_name
 
 Search = Callable[[Any], Any]
@@ -22,6 +24,7 @@ Search = Callable[[Any], Any]
 _ERROR_FIELDS = ("error", "errors", "error_message", "errormessage", "error message")
 _STATUS_FIELDS = ("status", "statuscode", "status_code", "code", "error_code", "cod")
 _NOTICE_FIELDS = {"message", "detail", "title", "type", "information", "note", "documentation_url"}
+_MARK = "\0"  # stands for a category, to see whether an expression passes it on
 _LARGEST_KEPT_BYTES = 64 * MIB  # no store takes more
 
 
@@ -44,8 +47,8 @@ class JsonSource(FileSource):
         """Return the whole document. Raise FetchError if it is an error or lacks its items."""
         if self.keep_data and found.size() > _LARGEST_KEPT_BYTES:
             _refuse_if_too_large(found)
-        document = parse_json(found.text())
-        items = self._items(document) if self._items else None
+        document = self._parse(found)
+        items = self._select(document) if self._items else None
         if not items and self._is_error(document):
             raise FetchError(f"the source answered with an error{_start_of(document)}")
         if self._items and not isinstance(items, list | dict):
@@ -58,6 +61,35 @@ class JsonSource(FileSource):
             raise FetchError(f"no item has what group_by names{_start_of(listed[0])}")
         self._remark_on(document, found)
         return document
+
+    def _parse(self, found: Download) -> Any:
+        """Return the document, which for JSON Lines is the list of its lines."""
+        text = found.text()
+        if not is_json_lines(text, found.content_type):
+            return parse_json(text)
+        lines = parse_lines(text)
+        # A server that fails while it streams can only append the error.
+        fields = {name for line in lines[:-1] if isinstance(line, dict) for name in line}
+        if self._is_error(lines[-1]) and not fields.issuperset(lines[-1]):
+            raise FetchError(f"the JSON Lines end in an error{_start_of(lines[-1])}")
+        return lines
+
+    def _select(self, document: Any) -> Any:
+        """Return what `items` finds. Where `date` names a JSON-stat dimension, observations.
+
+        `items` then either picks a dataset, or is applied to the list of observations.
+        """
+        found = self._items(document) if self._items else document
+        if cubes := self._dated_cubes(found):
+            return [observation for cube in cubes for observation in cube.observations()]
+        if self._items and (cubes := self._dated_cubes(document)):
+            return self._items([item for cube in cubes for item in cube.observations()])
+        return found
+
+    def _dated_cubes(self, document: Any) -> list[Dataset]:
+        if self._date is None:
+            return []
+        return [cube for cube in datasets(document) if names_dimension(self._date, cube)]
 
     def _remark_on(self, document: Any, found: Download) -> None:
         """Note what may hide the source's newest date: unread pages, or a `date` that has gone."""
@@ -122,7 +154,7 @@ class JsonSource(FileSource):
 
     def _items_in(self, document: Any) -> list[Any]:
         """Return the items. An object is one item, unless it holds items under their ids."""
-        found = self._items(document) if self._items else document
+        found = self._select(document)
         if isinstance(found, list):
             return found
         by_id = all(isinstance(value, dict) for value in found.values())
@@ -154,6 +186,12 @@ class JsonSource(FileSource):
             group = group_name(self._group(item)) if self._group else WHOLE
             values = found if isinstance(found, list) else [found]
             yield from (Dated(value, group) for value in values)
+
+
+def names_dimension(date: Search, cube: Dataset) -> bool:
+    """Return whether a `date` is made of one or more of a JSON-stat dataset's dimensions."""
+    found = date(dict.fromkeys(cube.dimensions, _MARK))
+    return isinstance(found, str) and _MARK in found
 
 
 def _refuse_if_too_large(found: Download) -> None:

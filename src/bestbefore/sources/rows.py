@@ -74,18 +74,18 @@ class RowCollector:
         above: Sequence[Sequence[str]] = (),
     ) -> None:
         self._source = source
-        self._now = now
+        self.now = now
         self._deadline = deadline
         self._names: list[str] = []
         for position, heading in enumerate(headings, 1):
             is_usable = heading and heading not in self._names
             self._names.append(heading if is_usable else f"#{position}")
-        self._required: dict[str, int] = {}  # the index of each column that is there
+        self.required: dict[str, int] = {}  # the index of each column that is there
         for name in source.required:
             found = (position_of(name, row) for row in (headings, *reversed(above)))
             if (index := next((at for at in found if at is not None), None)) is not None:
-                self._required[name] = index
-        self._filled = dict.fromkeys(self._required, 0)
+                self.required[name] = index
+        self._filled = dict.fromkeys(self.required, 0)
         self._samples: dict[str, Sample] = {}
         self._rows: list[dict[str, Any]] = []
         self._unreadable_count, self._unreadable_example = 0, ""
@@ -103,9 +103,9 @@ class RowCollector:
             return False  # a footer is no group
         return self.add_group(name).add(text)
 
-    def add_unreadable(self, text: str) -> None:
-        """Note a row of data whose date cannot be read."""
-        self._unreadable_count += 1
+    def add_unreadable(self, text: str, rows: int = 1) -> None:
+        """Note rows of data whose date cannot be read."""
+        self._unreadable_count += rows
         if not self._has_broken_date:
             self._unreadable_example, self._has_broken_date = text[:100], not is_gap(text)
 
@@ -125,20 +125,33 @@ class RowCollector:
         if group not in self._samples:
             if len(self._samples) >= _MAX_GROUPS:
                 raise FetchError(f"there are more than {_MAX_GROUPS:,} groups, which is the limit")
-            self._samples[group] = Sample(self._source.parser, self._now)
+            self._samples[group] = Sample(self._source.parser, self.now)
         return self._samples[group]
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether each row is stored or goes into the digest, so that a count will not do."""
+        source = self._source
+        return source.keep_data or source.follows_changes or not source.has_dates
+
+    def add_dated_count(self, rows: int, filled: dict[str, int]) -> None:
+        """Count dated rows unseen. `filled` says how many have a value in each required column."""
+        self.count += rows
+        self._dated += rows
+        for name, count in filled.items():
+            self._filled[name] += count
 
     def add_row(self, values: Sequence[Any], dated: bool) -> None:
         self.count += 1
         self._dated += dated
-        for name, at in self._required.items():
+        for name, at in self.required.items():
             self._filled[name] += at < len(values) and not is_gap(as_cell(values[at]))
         if self._source.keep_data:
             self._rows.append(row := dict(zip(self._names, values, strict=False)))
             self._size += len(str(row))
             if self._size > _MAX_KEPT_BYTES * 1.25:  # a repr has more spaces than JSON
                 raise too_much_to_keep()
-        elif self._source.follows_changes or not self._source.has_dates:
+        elif self.needs_rows:
             # A sum, since the order of the rows does not count.
             self._digest += int.from_bytes(blake2b(repr(values).encode(), digest_size=12).digest())
 

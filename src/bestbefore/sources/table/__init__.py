@@ -1,4 +1,4 @@
-"""`table`: CSV, TSV and spreadsheets, as statistics offices export them."""
+"""`table`: CSV, TSV, aligned text, spreadsheets and Parquet, as statistics offices export them."""
 
 from pathlib import Path
 from typing import Any
@@ -32,13 +32,17 @@ class TableSource(RowSource, FileSource):
 
     def read(self, found: Download, now: int, deadline: float) -> dict[str, Any]:
         """Return the rows of `sheet`, or else of the first sheet with the columns asked for."""
-        from bestbefore.sources.table.cells import sheets
+        from bestbefore.sources.table.cells import ColumnSheet, sheets
         from bestbefore.sources.table.layouts import SheetMismatch, find_layout
 
         if self.keep_data and not self.where and found.size() > 64 * MIB:
             raise too_much_to_keep()
         mismatches = []
         for sheet in sheets(found, self.sheet):
+            if self.layout == "long" and isinstance(sheet, ColumnSheet):
+                collector = RowCollector(self, sheet.headings, now, deadline)
+                sheet.collect(self, self.where, collector)
+                return self._result(collector, found)
             try:
                 table = find_layout(sheet.head, self, self.layout, self.where)
             except SheetMismatch as mismatch:
@@ -49,10 +53,7 @@ class TableSource(RowSource, FileSource):
                 if number % 1000 == 0:
                     collector.check_time()
                 table.collect(row, collector)
-            if self.where and not collector.count and not self._allow_empty:
-                raise FetchError("no row with a date and a value matches `where`")
-            collector.report(found.remarks)
-            return collector.result()
+            return self._result(collector, found)
         raise mismatches[0] if mismatches else FetchError("the table is empty")
 
     def join(self, pages: list[Any]) -> dict[str, Any]:
@@ -69,6 +70,12 @@ class TableSource(RowSource, FileSource):
                 first["filled"][name] += filled
             first["digest"] = f"{int(first['digest'], 16) + int(page['digest'], 16):x}"
         return dict(first)
+
+    def _result(self, collector: RowCollector, found: Download) -> dict[str, Any]:
+        if self.where and not collector.count and not self._allow_empty:
+            raise FetchError("no row with a date and a value matches `where`")
+        collector.report(found.remarks)
+        return collector.result()
 
 
 def _layout(value: object) -> str:

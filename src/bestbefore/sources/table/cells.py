@@ -3,8 +3,10 @@
 import codecs
 import csv
 import re
+from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from io import TextIOWrapper
 from itertools import chain, islice
 from typing import IO, Any
@@ -15,6 +17,8 @@ from bestbefore.core.payload import MIB
 from bestbefore.core.text import STRAY_BYTES, encoding_of
 from bestbefore.errors import FetchError, nearest, require
 from bestbefore.sources.columns import ColumnName, Row, position_of
+from bestbefore.sources.rows import RowCollector, RowSource
+from bestbefore.sources.table.aligned import find_alignment
 from bestbefore.sources.table.archives import check_workbook, starts_with, unpacked
 from bestbefore.sources.table.endings import LAST_ROWS, check_ending
 from bestbefore.sources.table.formats import check_is_table
@@ -34,15 +38,33 @@ class Sheet:
     def __init__(self, name: str, rows: Iterable[Row]) -> None:
         self.name = name
         self._rest = filter(any, rows)
-        self.head = list(islice(self._rest, HEAD_ROWS))
+
+    @cached_property
+    def head(self) -> list[Row]:
+        return list(islice(self._rest, HEAD_ROWS))
 
     def rows_from(self, start: int) -> Iterator[Row]:
         return chain(self.head[start:], self._rest)
 
 
+class ColumnSheet(Sheet, ABC):
+    """A sheet that knows its headings, and can read some columns without the others."""
+
+    headings: Row
+
+    @abstractmethod
+    def collect(self, source: RowSource, where: dict[str, set[str]], into: RowCollector) -> None:
+        """Add the rows that count to a collector, for a table with a date in each row."""
+
+
 def sheets(found: Download, wanted: ColumnName | None) -> Iterator[Sheet]:
     """Return the sheets that are not empty, or only the one `wanted`. A CSV is one sheet."""
     file = unpacked(found.file, wanted)
+    if starts_with(file, b"PAR1\x15", b"PAR1\x00"):
+        require("pyarrow", extra="parquet")
+        from bestbefore.sources.table.parquet import ParquetSheet
+
+        return iter([ParquetSheet(file)])
     is_workbook = starts_with(file, b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
     every = _workbook(file, wanted) if is_workbook else [Sheet("", _delimited_rows(file, found))]
     return (sheet for sheet in every if sheet.head)
@@ -91,6 +113,9 @@ def _delimited_rows(file: IO[bytes], found: Download) -> Iterator[Row]:
         _lines(text, last_lines), delimiter=_separator(start), skipinitialspace=True
     )
     try:
+        if alignment := find_alignment(start):
+            yield from alignment.rows(line for line in _lines(text, last_lines) if line != _END)
+            return
         for row in reader:
             if row == [_END]:
                 check_ending(list(last_rows), last_lines[0])

@@ -74,6 +74,11 @@ def _are_data(rows: list[Row], width: int) -> bool:
     return all(len(row) == width and not _starts_as_error(row) for row in rows)
 
 
+def is_error_line(line: str) -> bool:
+    """Return whether a whole line starts as an error message or an error page does."""
+    return _starts_as_error([line.strip()])
+
+
 def _starts_as_error(row: Row) -> bool:
     start = row[0][:_CELL_CHARS]
     return bool(_ERROR_LINE.match(start) or _ERROR_PAGE.match(start))

@@ -8,7 +8,6 @@ from bestbefore.errors import FetchError
 
 # Formats that data comes in, and that `filetype` does not know or calls by an unfamiliar name.
 _SIGNATURES = {
-    rb"PAR1[\x00\x15]": "a Parquet file",
     rb"ARROW1\x00|FEA1\x00": "an Arrow file",
     rb"Obj\x01": "an Avro file",
     rb"\x89HDF|CDF[\x01\x02\x05]": "an HDF or NetCDF file",

@@ -1,0 +1,46 @@
+"""JSON Lines: one object or list on each line, read as a list of them."""
+
+import json
+import re
+from typing import Any
+
+from bestbefore.core.documents import glimpse, parse_json
+from bestbefore.errors import FetchError
+
+_LINE_END = re.compile(r"\r\n|\r|\n")  # `splitlines` would also split at U+2028 within a text
+_FIRST_OF_SEVERAL = re.compile(r"\s*+([\[{][^\r\n]*+)[\r\n]\s*+[\[{]")
+_CONTENT_TYPE = re.compile(r"nd-?json|json-?l(ines)?\b", re.IGNORECASE)
+
+
+def is_json_lines(text: str, content_type: str = "") -> bool:
+    """Return whether a text's first line is whole JSON, with more below it.
+
+    A single line is a document, unless the content type says otherwise.
+    """
+    if found := _FIRST_OF_SEVERAL.match(text):
+        first = found[1]
+    elif _CONTENT_TYPE.search(content_type) and text.lstrip().startswith("{"):
+        first = _LINE_END.split(text.lstrip(), maxsplit=1)[0]
+    else:
+        return False
+    try:
+        json.loads(first, strict=False)
+    except (ValueError, RecursionError):  # the start of a document of many lines
+        return False
+    return True
+
+
+def parse_lines(text: str) -> list[Any]:
+    """Return the value of each line that is not blank. Raise FetchError if any is not whole."""
+    values = []
+    for number, line in enumerate(_LINE_END.split(text), 1):
+        if not line.strip():
+            continue
+        try:
+            value = parse_json(line)
+        except FetchError as error:
+            raise FetchError(f"line {number} of the JSON Lines cannot be read: {error}") from None
+        if not isinstance(value, dict | list):
+            raise FetchError(f"line {number} of the JSON Lines is no object or list{glimpse(line)}")
+        values.append(value)
+    return values
