@@ -50,7 +50,9 @@ def parquet(content):
 
 def document(content):
     """Plain JSON, JSON Lines or JSON-stat."""
-    parsed = JsonSource(Declaration("it", {}), Path()).read(Download(io.BytesIO(content)), 0, math.inf)
+    parsed = JsonSource(Declaration("it", {}), Path()).read(
+        Download(io.BytesIO(content)), 0, math.inf
+    )
     as_guessed(JsonSource, documents.guess(parsed, {}).settings, content)
 
 

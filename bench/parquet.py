@@ -53,7 +53,7 @@ def measure(*arguments):
 def large_file():
     write_readings()
     Path("bestbefore.toml").write_text(SEED)
-    for command, *arguments in (["run", "readings", "--force"], ["probe", "readings.parquet"]):
+    for command, *arguments in (["run", "--strict"], ["probe", "readings.parquet"]):
         turns = [measure(command, *arguments) for _ in range(3)]
         wall_ms, cpu_ms, peak_mb = map(median, zip(*turns, strict=True))
         work = f"`{command}` on a Parquet file of 10 million rows, against the limit"

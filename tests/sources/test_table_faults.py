@@ -57,7 +57,7 @@ def look(tmp_path):
         "id,day\n1,2026-01-05\n2,2026-01-06\n3,2026",
         "a,b,c,d\nx,..,1,2\ny,..,3,4\nz (new),5,6",
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_cut_table_is_refused(content):
     with pytest.raises(FetchError, match="cut short"):
@@ -106,7 +106,7 @@ def test_footers_short_rows_and_odd_cells_are_fine(content):
         ("[[1,2],\n[3,4]]", "JSON"),
         ("# Rain\n\n```\na,1\nb,2\n```\n", "Markdown"),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_other_formats_are_refused_by_name(content, name):
     with pytest.raises(FetchError, match=f"{name}.*not a table"):

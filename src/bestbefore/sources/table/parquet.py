@@ -191,8 +191,8 @@ def _plain(column: Any) -> Any:
     """Return a column without its dictionary, and with no time finer than Python's."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if pa.types.is_timestamp(column.type):
-        return column.cast(pa.timestamp("us", column.type.tz), safe=column.type.unit != "ns")
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
+        return column.cast(pa.timestamp("us", column.type.tz), safe=False)
     if pa.types.is_time64(column.type):
         return column.cast(pa.time64("us"), safe=False)
     if pa.types.is_duration(column.type):
