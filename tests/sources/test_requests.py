@@ -86,3 +86,25 @@ def test_add_writes_the_day_the_body_and_the_pages(publisher, cli, stored, tmp_p
     assert cli("run", "it").code == 0
     assert stored() == ITEMS
     assert json.loads(publisher.requests[-1].body) == {"q": {"a": 1}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "whole", "item"),
+    [
+        ("table", 'date = "at"', "id,at\n{}", "{id},{at}\n"),
+        ("xml", 'items = "//row"\ndate = "at"', "<rows>{}</rows>", "<row><at>{at}</at></row>"),
+        ("html", 'items = "li"\ndate = "b"', "<html><ul>{}</ul></html>", "<li><b>{at}</b></li>"),
+        ("feed", "", "<rss><channel>{}</channel></rss>", "<item><title>{at}</title></item>"),
+    ],
+)
+@pytest.mark.parametrize("pages", ['"link"', '{ page = "n" }'])
+def test_other_kinds_join_pages(declare, publisher, cli, stored, kind, settings, whole, item, pages):
+    def reply(request):
+        body, status, headers = page(request)
+        return Reply(whole.format("".join(item.format(**i) for i in body["items"])), status, headers)
+
+    publisher.routes["/a"] = reply
+    declare(f'{kind} = "{publisher.url}/a?n=0"', settings, f"pages = {pages}", 'every = "1h"')
+    result = cli("run", "it")
+    assert result.code == 0, result
+    assert len(stored()) == len(ITEMS)
