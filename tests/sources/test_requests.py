@@ -93,18 +93,42 @@ def test_add_writes_the_day_the_body_and_the_pages(publisher, cli, stored, tmp_p
     [
         ("table", 'date = "at"', "id,at\n{}", "{id},{at}\n"),
         ("xml", 'items = "//row"\ndate = "at"', "<rows>{}</rows>", "<row><at>{at}</at></row>"),
-        ("html", 'items = "li"\ndate = "b"', "<html><ul>{}</ul></html>", "<li><b>{at}</b></li>"),
+        (
+            "html",
+            'items = "#a > li"\ndate = "b"',
+            "<html><ul id=a>{}</ul></html>",
+            "<li><b>{at}</b></li>",
+        ),
         ("feed", "", "<rss><channel>{}</channel></rss>", "<item><title>{at}</title></item>"),
     ],
 )
 @pytest.mark.parametrize("pages", ['"link"', '{ page = "n" }'])
-def test_other_kinds_join_pages(declare, publisher, cli, stored, kind, settings, whole, item, pages):
+def test_other_kinds_join_pages(
+    declare, publisher, cli, stored, kind, settings, whole, item, pages
+):
     def reply(request):
         body, status, headers = page(request)
-        return Reply(whole.format("".join(item.format(**i) for i in body["items"])), status, headers)
+        return Reply(
+            whole.format("".join(item.format(**i) for i in body["items"])), status, headers
+        )
 
     publisher.routes["/a"] = reply
     declare(f'{kind} = "{publisher.url}/a?n=0"', settings, f"pages = {pages}", 'every = "1h"')
     result = cli("run", "it")
     assert result.code == 0, result
     assert len(stored()) == len(ITEMS)
+
+
+def test_a_cursor_is_escaped_and_never_filled_in(declare, publisher, cli):
+    cursor = "a&b=${HOME}{today:%Y}#"
+    publisher.routes = {"c=": {"items": ITEMS[1:]}, "/a": {"items": ITEMS[:1], "c": cursor}}
+    pages = 'pages = { cursor = "c", param = "c" }'
+    declare(f'json = "{publisher.url}/a"', 'items = "items"', pages, 'every = "1h"')
+    assert cli("run", "it").code == 0
+    assert parse_qsl(urlsplit(publisher.requests[-1].path).query) == [("c", cursor)]
+
+
+def test_more_than_max_pages_fails(declare, publisher, run):
+    publisher.routes["/a"] = page
+    settings = 'items = "items"\npages = "link"\nmax_pages = 4\nevery = "1h"'
+    assert "max_pages" in run(declare(f'json = "{publisher.url}/a?n=0"', settings)).error

@@ -98,7 +98,7 @@ class Probe:
                 first_page = {n: v for n, v in given.items() if n not in ("pages", "max_pages")}
                 finding = self._probe_file(kind, place, first_page, found)
                 return self._with_pages(finding, given, found)
-            link = feed_link(found)
+            link = feed_link(found).replace("{", "%7B")  # a page's braces are never filled in
         if is_url(link := urljoin(place, link)):  # a page may name no file of ours
             if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
                 given = {

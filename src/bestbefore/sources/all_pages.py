@@ -66,10 +66,11 @@ class _Walk:
         self._bytes += found.size()
         check_size(self._bytes)
         page = self._source.read_page(found, to_ms(self._run.now), self._run.http.deadline)
-        count = self._source.count(self._source.public(page))
+        items = self._source.public(page)
+        count = self._source.count(items)
         found.file.seek(0)
         # The items alone, where we have them: the envelope may differ though they do not.
-        digest = blake2b(repr(page).encode() if isinstance(page, list) else found.file.read())
+        digest = blake2b(repr(items).encode() if isinstance(items, list) else found.file.read())
         if count and digest.digest() in self._digests:
             raise FetchError("it repeats an earlier page, so the pages loop; check `pages`")
         self._digests.add(digest.digest())

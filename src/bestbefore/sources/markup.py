@@ -88,6 +88,17 @@ class MarkupSource(FileSource):
             found.remarks.doubt = f"no item has the field that date = {self._given['date']!r} names"
         return listing
 
+    def join(self, pages: list[Listing]) -> Listing:
+        whole = Listing(items=[], dates=[], filled={})
+        count = max(sum(len(page["items"]) for page in pages), 1)
+        for page in pages:
+            whole["items"] += page["items"]
+            whole["dates"] += page["dates"]
+            for field, share in page["filled"].items():
+                before = whole["filled"].get(field, 0)
+                whole["filled"][field] = before + share * len(page["items"]) / count
+        return whole
+
     def _required_shares(self, elements: list[Element]) -> dict[str, float]:
         required = self._given.get("require") or []
         shares = {}

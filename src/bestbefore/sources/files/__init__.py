@@ -64,7 +64,8 @@ class FilesSource(FileSource):
         from bestbefore.sources.files.disk import list_disk
         from bestbefore.sources.files.pages import with_later_pages
 
-        expanded, fetch_page = run.secrets.expand(place), partial(super().fetch, run=run)
+        expanded = self.request.requests(place, {}, run)[0].place
+        fetch_page = partial(super().fetch, run=run)
         if is_bucket(expanded):
             run.secrets.note_inherited({n: v for n, v in os.environ.items() if n[:4] == "AWS_"})
             return await in_stoppable_thread(list_bucket, expanded)
