@@ -38,7 +38,9 @@ def test_the_recorded_responses(built_in, publisher, run, check, store, clock):
         "TimelineVol": shared("samples/gdelt/timeline_volume.json"),
     }
     topics = run(seed := built_in("gdelt_intel")).data["topics"]
-    assert [(len(t["articles"]), *t) for t in topics] == [(10, "id", "articles", "fetchedAt")] * 6
+    assert [(len(t["articles"]), *t) for t in topics] == [
+        (10, "id", "articles", "fetchedAt", "route")
+    ] * 6
     assert (check(seed)["status"], check(seed)["contentAgeMin"]) == ("OK", 30)
     assert (check(seed)["records"], check(seed)["maxStaleMin"]) == (6, 720)
 

@@ -24,6 +24,7 @@ NAMES = (
     "power_losses",
     "wildfires",
 )
+PLAIN_HOSTS = {"gdelt_intel": ("data.gdeltproject.org",)}  # by seed, those asked without https
 
 
 def built_in(name: str) -> Seed:

@@ -8,6 +8,8 @@ from bestbefore import ConfigError, FetchError
 if TYPE_CHECKING:
     from bestbefore import Run
 
+MAX_429S = 4  # in a row, after which a run leaves a host alone: the tries of one request
+
 
 def expect(answer: Any, *steps: str | int) -> Any:
     """Return what lies at these keys and indexes of an answer, or raise FetchError.
@@ -32,7 +34,10 @@ async def stored(run: "Run", field: str) -> Any:
 
 
 def refuse_partial(what: str, now: Sized, before: Sized, share: float = 0.9) -> None:
-    """Raise FetchError if a reply has less than `share` of the stored copy's records."""
+    """Raise FetchError if a reply has less than `share` of the stored copy's records.
+
+    It is for what `reject.shrink` cannot count, such as the values of one field.
+    """
     if len(now) < len(before) * share:
         raise FetchError(
             f"rejected: a partial reply, with {len(now)} {what} against {len(before)} before;"

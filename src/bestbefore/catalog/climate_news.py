@@ -28,7 +28,7 @@ REPORTS = {
     "limit": 20,
     "preset": "latest",
     "filter[field]": "theme.id",
-    "filter[value]": 4590,
+    "filter[value]": 4588,  # "Climate Change and Environment"
     "fields[include][]": ["title", "url_alias", "date.created", "source"],
 }
 SKIPPED = "skipped: no RELIEFWEB_APPNAME"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Seed
-from bestbefore.catalog._answers import expect, refuse_partial, stored
+from bestbefore.catalog._answers import expect
 from bestbefore.catalog._countries import country_in
 from bestbefore.catalog._values import iso, number
 
@@ -23,7 +23,6 @@ async def fetch(run: "Run") -> dict[str, Any]:
     month = str(expect(rows, 0, "yearMonth"))  # what was sent, not what was announced
     countries = [row for row in rows if not expect(row, "countryName").startswith("Total")]
     members = [found for found in map(member, countries) if found["iso2"]]
-    refuse_partial("members", members, await stored(run, "members"), share=0.75)
     return {"dataMonth": f"{month[:4]}-{month[4:]}", "updatedAt": iso(run.now), "members": members}
 
 
@@ -59,6 +58,7 @@ seed = Seed(
     max_stale="3d",
     max_content_age="150d",
     max_silence="45d",
+    reject={"shrink": "25%"},
     content_dates=lambda data: [data["dataMonth"]],
     count=lambda data: len(data["members"]),
     validate=lambda data: any(one["daysOfCover"] is not None for one in data["members"]),

@@ -42,7 +42,6 @@ async def fetch(run: "Run") -> dict[str, Any]:
 
     countries = {c: row for c, table in tables.items() if (row := current(table, run.now.year))}
     before = await stored(run, "countries")
-    refuse_partial("countries", countries, before)
     for field in FIELDS:
         refuse_partial(f"values of {field}", having(field, countries), having(field, before), 0.75)
     # Forecasts look like figures, and nothing dates the release. But its horizon gives its year,
@@ -84,6 +83,7 @@ seed = Seed(
     max_stale="10d",
     max_content_age="18mo",
     max_silence="13mo",
+    reject={"shrink": "10%"},
     min_records=190,
     content_dates=lambda data: [str(data["observed"])],
     transform=lambda data: {"countries": data["countries"], "seededAt": data["seededAt"]},

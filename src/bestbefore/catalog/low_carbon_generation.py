@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 SHARES = {
     "nuclear": "EG.ELC.NUCL.ZS",
-    "renewablesExHydro": "EG.ELC.RNEW.ZS",
+    "renewablesExHydro": "EG.ELC.RNEW.ZS",  # the series includes hydro, which `summed` takes out
     "hydro": "EG.ELC.HYRO.ZS",
 }
 
@@ -25,18 +25,38 @@ async def fetch(run: "Run") -> dict[str, Any]:
     for country in sorted(set().union(*tables.values())):
         series = {share: table[country] for share, table in tables.items() if country in table}
         if any(country in had[share] and share not in series for share in SHARES):
-            countries[country] = before[country]  # the sum would be too low, and seem newer
+            countries[country] = carried_over(
+                before[country]
+            )  # the sum would be too low, and seem newer
         elif common := set.intersection(*map(set, series.values())):
             countries[country] = total(series, max(common))
-    refuse_partial("countries", countries, before)
     return {"countries": countries, "seededAt": iso(run.now)}
 
 
 def total(series: dict[str, dict[int, float]], year: int) -> dict[str, Any]:
     """Return a country's shares and their sum, in percent, for one year."""
-    shares = {f"{share}Share": series[share][year] if share in series else 0.0 for share in SHARES}
+    shares = [series[share][year] if share in series else 0.0 for share in SHARES]
     newest = {share: max(series[share]) if share in series else None for share in SHARES}
-    return {"value": min(sum(shares.values()), 100), "year": year, **shares, "sourceYears": newest}
+    return summed(*shares) | {"year": year, "sourceYears": newest}
+
+
+def summed(nuclear: float, renewables: float, hydro: float) -> dict[str, float]:
+    """Return the shares and their sum, in percent. `renewables` includes hydro, or is 0."""
+    renewables = renewables or hydro
+    return {
+        "value": min(nuclear + renewables, 100),
+        "nuclearShare": nuclear,
+        "renewablesShare": renewables,
+        "renewablesExHydroShare": max(renewables - hydro, 0.0),
+        "hydroShare": hydro,
+    }
+
+
+def carried_over(stored_row: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored country. One without `renewablesShare` counts hydro twice: correct it."""
+    if "renewablesShare" in stored_row:
+        return stored_row
+    return stored_row | summed(*(stored_row.get(f"{share}Share") or 0.0 for share in SHARES))
 
 
 seed = world_bank.indicator(

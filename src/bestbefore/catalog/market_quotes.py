@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from bestbefore import Part, Seed
-from bestbefore.catalog._answers import expect
+from bestbefore.catalog._answers import MAX_429S, expect
 
 if TYPE_CHECKING:
     from bestbefore import Run
@@ -18,7 +18,8 @@ SYMBOLS = (*INDEXES, *STOCKS)
 
 
 async def fetch_quote(symbol: str, run: "Run") -> dict[str, Any]:
-    chart = expect((await run.http.get(f"{API}/{quote(symbol)}")).json(), "chart", "result", 0)
+    response = await run.http.get(f"{API}/{quote(symbol)}", max_429s=MAX_429S)
+    chart = expect(response.json(), "chart", "result", 0)
     meta, price = chart["meta"], expect(chart, "meta", "regularMarketPrice")
     before = meta.get("previousClose") or meta.get("chartPreviousClose") or price
     bars = chart.get("indicators", {}).get("quote") or [{}]

@@ -1,4 +1,4 @@
-"""Fires that three satellites have seen in nine regions, from NASA's FIRMS."""
+"""Fires that two satellites have seen in nine regions, from NASA's FIRMS."""
 
 import csv
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bestbefore import Run
 
 API = "https://firms.modaps.eosdis.nasa.gov/api/area/csv"
-SATELLITES = ("VIIRS_SNPP_NRT", "VIIRS_NOAA20_NRT", "VIIRS_NOAA21_NRT")
+SATELLITES = ("VIIRS_NOAA20_NRT", "VIIRS_NOAA21_NRT")
 REGIONS = {  # west, south, east, north
     "Ukraine": "22,44,40,53",
     "Russia": "20,50,180,82",

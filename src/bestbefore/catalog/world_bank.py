@@ -5,7 +5,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Seed
-from bestbefore.catalog._answers import expect, refuse_partial, stored
+from bestbefore.catalog._answers import expect
 from bestbefore.catalog._countries import two_letter_codes
 from bestbefore.catalog._values import iso, number
 
@@ -22,6 +22,7 @@ def indicator(name: str, code: str, **settings: Any) -> Seed:
     defaults: dict[str, Any] = {
         "fetch": partial(_newest, code),
         "source_version": code,
+        "reject": {"shrink": "10%"},
         "max_silence": "13mo",
         "content_dates": lambda data: [str(one["year"]) for one in data["countries"].values()],
         "count": lambda data: len(data["countries"]),
@@ -54,5 +55,4 @@ async def _newest(code: str, run: "Run") -> dict[str, Any]:
         country: {"value": years[max(years)], "year": max(years)}
         for country, years in (await values(run, code)).items()
     }
-    refuse_partial("countries", countries, await stored(run, "countries"))
     return {"countries": countries, "seededAt": iso(run.now)}

@@ -3,15 +3,16 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bestbefore import catalog
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.graph import linked
-from bestbefore.core.seed import FILE_SETTINGS, Origin, Seed, seed_with
+from bestbefore.core.seed import FILE_SETTINGS, Hook, Origin, Seed, seed_with
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.secrets import Secrets
@@ -20,10 +21,13 @@ from bestbefore.sources.feed import FeedSource
 from bestbefore.sources.files import FilesSource
 from bestbefore.sources.html import HtmlSource
 from bestbefore.sources.json import JsonSource
-from bestbefore.sources.source import Source, check_part_names, seed_from
+from bestbefore.sources.source import Source, check_part_names, seed_from, text_table
 from bestbefore.sources.sql import SqlSource
 from bestbefore.sources.table import TableSource
 from bestbefore.sources.xml import XmlSource
+
+if TYPE_CHECKING:
+    from bestbefore.runner.context import Run
 
 SOURCES: dict[str, type[Source]] = {
     kind.kind: kind
@@ -80,6 +84,8 @@ class SeedReader:
             raise declared.error(kinds[1], f"a seed has one source; remove it or `{kinds[0]}`")
         source = SOURCES.get(kinds[0]) if kinds else None
         own = ("keep_data", *source.settings) if source else ("keep_data",) if kinds else ()
+        if table.get("use") in catalog.NAMES:
+            own = (*own, "headers")
         if table.keys() - _EXPANDED - {*kinds, *own}:
             refuse_unknown(table, (*FILE_SETTINGS, "use", *SOURCES, *own), name)
         for setting, value in table.items():
@@ -96,12 +102,15 @@ class SeedReader:
             check_part_names(declared, used.parts)
         if table["use"] in catalog.NAMES and self.mirror:
             changes.setdefault("request_interval", None)  # that limit is the real publisher's
+        if headers := declared.get("headers", text_table):
+            changes |= _sending(headers, used)
         keep_data = declared.get("keep_data", valid.flag) is not False
         origin = used.origin._replace(
             identity=table["use"],
             folder=self.folder,
             mirror=self.mirror or used.origin.mirror,
             keep_data=keep_data,
+            plain_hosts=catalog.PLAIN_HOSTS.get(table["use"], ()),
         )
         return seed_with(origin, name, used.changed(changes))
 
@@ -122,6 +131,18 @@ class SeedReader:
         if not isinstance(seed, Seed):
             raise ConfigError(f"{value!r} is a {type(seed).__name__}; name a Seed instead")
         return seed
+
+
+def _sending(headers: dict[str, str], seed: Seed) -> dict[str, Any]:
+    """Return a built-in's `fetch` or `parts`, changed so that its requests carry these headers."""
+
+    async def with_headers(fetch: Hook, run: "Run") -> Any:
+        run.http.https_headers = {n: run.secrets.expand(value, n) for n, value in headers.items()}
+        return await fetch(run)
+
+    if seed.fetch:
+        return {"fetch": partial(with_headers, seed.fetch)}
+    return {"parts": {name: partial(with_headers, fetch) for name, fetch in seed.parts.items()}}
 
 
 def refuse_unknown(

@@ -66,6 +66,7 @@ class Origin(NamedTuple):
     folder: Path = Path()  # where its relative paths start
     places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
     inputs: tuple["Seed", ...] = ()  # the seeds that its `depends_on` names
+    plain_hosts: tuple[str, ...] = ()  # those without https that `mirror` covers all the same
 
     def is_empty(self, data: Any) -> bool:
         """Return whether one part's data has no records."""

@@ -48,6 +48,10 @@ class Routes:
         self.held_until: dict[str, float] = {}  # by `host_id`, on the monotonic clock
         self.asked_to_wait: set[str] = set()  # those whose Retry-After came in this run
         self.first_host: str | None = None
+        self.refusals: dict[
+            str, int
+        ] = {}  # by `host_id`, its latest answers in a row that were 429
+        self.shared: dict[str, Any] = {}  # `run.shared`
         self._secrets = secrets
         self._transport = transport
         self._lent = lent
@@ -105,6 +109,8 @@ class Http:
             max(seconds / 3, _LEAST_SILENCE_SECONDS), connect=_CONNECT_SECONDS
         )
         self.is_mirrored = routes.seed.origin.mirror is not None
+        self.shared = routes.shared
+        self.https_headers: dict[str, str] = {}  # go with every request that is encrypted
         self.sent = 0
         self.sample: AnswerSample | None = None  # of the answer to its latest request
         self.crowded_out = False  # the host had no turn for a request
@@ -116,7 +122,11 @@ class Http:
         return await self.request("POST", url, **options)
 
     async def request(self, method: str, url: str, **options: Any) -> Response:
-        """`options` are httpx2's: `params`, `headers`, `json`, `data`, `content`."""
+        """`options` are httpx2's: `params`, `headers`, `json`, `data`, `content`.
+
+        Two are ours. `time_share` is the fraction of the time left that the request may take.
+        With `max_429s`, it gives up once the host has answered 429 so often in a row in this run.
+        """
         body = BytesIO()
         return complete(await self._download(method, url, body, options), body.getvalue())
 
@@ -124,9 +134,14 @@ class Http:
         self, method: str, url: str, body: IO[bytes], options: dict[str, Any]
     ) -> httpx2.Response:
         options.setdefault("timeout", self._timeout)
+        max_429s = options.pop("max_429s", None)
+        spared = (self.deadline - time.monotonic()) * (1 - options.pop("time_share", 1))
+        deadline = self.deadline - spared
         try:
             client = self._routes.client(proxied=False)
             request = client.build_request(method, url, **options)
+            if request.url.scheme == "https":
+                request.headers.update(httpx2.Headers(self.https_headers))
         except httpx2.InvalidURL as error:
             raise ConfigError(f"the URL is not valid ({error}); correct it") from None
         except UnicodeEncodeError:
@@ -135,26 +150,33 @@ class Http:
             raise ConfigError(f"there is no port {request.url.port}; correct the URL")
         self._routes.first_host = self._routes.first_host or host_id(str(request.url))
         if not self._routes.seed.proxy:
-            return await self._retried(request, body, self.deadline)
+            return await self._retried(request, body, deadline, max_429s)
         try:
-            return await self._retried(request, body, (time.monotonic() + self.deadline) / 2)
+            return await self._retried(request, body, (time.monotonic() + deadline) / 2, max_429s)
         except _RequestFailed as direct:
             if not direct.is_transient and direct.status not in _BLOCKED_STATUSES:
                 raise
             self.log.warning("%s; trying the proxy", direct)
             try:
-                return await self._retried(request, body, self.deadline, proxied=True)
+                return await self._retried(request, body, deadline, proxied=True)
             except _RequestFailed as error:
                 error.args = (f"{direct}; through the proxy: {error}",)
                 error.body = error.body or direct.body
                 raise
 
     async def _retried(
-        self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool = False
+        self,
+        request: httpx2.Request,
+        body: IO[bytes],
+        deadline: float,
+        max_429s: int | None = None,
+        proxied: bool = False,
     ) -> httpx2.Response:
         tries = 0
         while True:
+            self._check_refusals(request.url, max_429s)
             await self._wait_for_turn(request.url, deadline, proxied)
+            self._check_refusals(request.url, max_429s)  # more may have come while it waited
             try:
                 return await self._try(request, body, deadline, proxied)
             except _RequestFailed as error:
@@ -169,6 +191,14 @@ class Http:
                     raise
                 self.log.info("%s; retrying in %.1f s", error, wait)
                 await sleep(wait)
+
+    def _check_refusals(self, url: httpx2.URL, max_429s: int | None) -> None:
+        if max_429s and self._routes.refusals.get(host_id(str(url)), 0) >= max_429s:
+            self.crowded_out = True
+            problem = (
+                f"HTTP 429 from {url.host} {max_429s} times in a row, so this run asks no more"
+            )
+            raise _RequestFailed(problem, url, "answer", 429)
 
     async def _wait_for_turn(self, url: httpx2.URL, deadline: float, proxied: bool) -> None:
         held_ms = 0 if proxied else self._routes.held_ms(host_id(str(url)))
@@ -189,12 +219,12 @@ class Http:
     async def _try(
         self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool
     ) -> httpx2.Response:
-        client, mirror = self._routes.client(proxied), self._routes.seed.origin.mirror
+        client, origin = self._routes.client(proxied), self._routes.seed.origin
         url = request.url
         self.sent, self.sample = self.sent + 1, None
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
-                response = await exchange(client, request, body, mirror)
+                response = await exchange(client, request, body, origin.mirror, origin.plain_hosts)
         except (TimeoutError, httpx2.TimeoutException) as error:
             raise _RequestFailed(f"{shown(url)} timed out", url, "unreachable") from error
         except (httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
@@ -207,6 +237,9 @@ class Http:
                 f"{shown(url)} failed: {describe(error)}", url, "answer"
             ) from error
         self._routes.received += response.num_bytes_downloaded
+        if not proxied:
+            refusals, host = self._routes.refusals, host_id(str(url))
+            refusals[host] = refusals.get(host, 0) + 1 if response.status_code == 429 else 0
         self.sample = AnswerSample.of(body, response.status_code, response.headers)
         if response.is_error:
             text, status = error_text(body), response.status_code

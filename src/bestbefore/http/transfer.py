@@ -52,7 +52,11 @@ def _tls() -> ssl.SSLContext:
 
 
 async def exchange(
-    client: httpx2.AsyncClient, request: httpx2.Request, body: IO[bytes], mirror: str | None
+    client: httpx2.AsyncClient,
+    request: httpx2.Request,
+    body: IO[bytes],
+    mirror: str | None,
+    plain_hosts: tuple[str, ...] = (),
 ) -> httpx2.Response:
     """Send a request and write its answer's body, or the start of an error's, to `body`."""
     origin = request.url
@@ -60,7 +64,7 @@ async def exchange(
         if not same_site(request.url, origin):  # any header of the seed's may be a credential
             for name in set(request.headers) - _HEADERS_FOR_ANY_HOST:
                 del request.headers[name]
-        outgoing = _through(mirror, request)
+        outgoing = _through(mirror, request, plain_hosts)
         if redirects:  # it gets the cookies that were set for its own address, and no others
             outgoing.headers.pop("cookie", None)
             client.cookies.set_cookie_header(outgoing)
@@ -82,9 +86,11 @@ def same_site(url: httpx2.URL, origin: httpx2.URL) -> bool:
     return url.netloc == origin.netloc and url.scheme in ("https", origin.scheme)
 
 
-def _through(mirror: str | None, request: httpx2.Request) -> httpx2.Request:
+def _through(
+    mirror: str | None, request: httpx2.Request, plain_hosts: tuple[str, ...]
+) -> httpx2.Request:
     url = request.url
-    if mirror is None or url.scheme != "https":
+    if mirror is None or (url.scheme != "https" and url.host not in plain_hosts):
         return request
     mirrored = httpx2.URL(f"{mirror.rstrip('/')}/{url.netloc.decode()}{url.raw_path.decode()}")
     headers = request.headers.copy()

@@ -43,6 +43,7 @@ class Run(_RunBase):
     ) -> None:
         super().__init__(now, log, secrets, previous)
         self.http = http
+        self.shared = http.shared
         self.conditional = conditional
         self.remarks = Remarks()
         self.sample: AnswerSample | None = None  # of a file or a command's output
@@ -62,6 +63,7 @@ class BlockingRun(_RunBase):
     def __init__(self, run: Run) -> None:
         super().__init__(run.now, run.log, run.secrets, run._previous)
         self.http = BlockingHttp(run.http)
+        self.shared = run.shared
 
     def previous(self) -> Any:
         return self._previous.data()
