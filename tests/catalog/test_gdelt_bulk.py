@@ -44,7 +44,7 @@ def test_every_topic_with_a_match_is_fresh(seed, publisher, run, check):
     assert not set(check(seed).get("staleParts") or ()) & set(MATCHED)
     bulk = [(r.path, r.headers["x-team"]) for r in publisher.requests if FOLDER in r.path]
     assert bulk == [(f"{FOLDER}/lastupdate.txt", None), (f"{FOLDER}/{NAME}", None)]
-    assert len(publisher.requests) <= 8
+    assert len(publisher.requests) - len(bulk) <= 6 + 3  # each topic, and three retries at most
 
 
 def test_a_hanging_api_leaves_time_for_the_file(seed, publisher, run):

@@ -64,7 +64,8 @@ def test_a_retired_satellite_leaves_the_fires_fresh(built_in, publisher, run, ch
 def test_refused_quotes_are_not_asked_for_again_and_again(built_in, publisher, run):
     publisher.routes["/"] = Reply("Too Many Requests", 429)
     assert "429" in run(built_in("market_quotes")).error
-    assert len(publisher.requests) <= len(SYMBOLS)
+    # Without a pace all leave at once, and only the first three refusals can lead to a retry.
+    assert len(publisher.requests) <= len(SYMBOLS) + 3
 
 
 def test_paced_quotes_stop_at_the_fourth_refusal(run):
