@@ -140,3 +140,15 @@ seed = b.Seed("it", fetch=lambda run: threading.Event().wait(), timeout="50ms")
 print(b.run_seed(seed, store=b.open_store("sqlite:///:memory:")).outcome)"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
     assert done.stdout == b"failed\n"
+
+
+@pytest.mark.parametrize(("value", "outcome"), [("plain", "published"), ("s3cr3t-key", "failed")])
+def test_a_secret_in_a_body_does_not_follow_a_redirect_elsewhere(publisher, run, value, outcome):
+    def fetch(run):
+        run.secret("KEY")
+        return run.http.post(publisher.url, json={"key": value}).json()
+
+    with Publisher().serving() as other:
+        other.routes["/"], publisher.routes["/"] = [1], Reply("", 307, {"Location": other.url})
+        assert run(Seed("it", fetch=fetch), env={"KEY": "s3cr3t-key"}).outcome == outcome
+        assert len(other.requests) == (outcome == "published")

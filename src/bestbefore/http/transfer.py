@@ -1,6 +1,7 @@
 """One HTTP exchange: redirects, the mirror, and the limit on a download's size."""
 
 import json
+import re
 import ssl
 from functools import cache
 from typing import IO, Any
@@ -64,6 +65,9 @@ async def exchange(
         if not same_site(request.url, origin):  # any header of the seed's may be a credential
             for name in set(request.headers) - _HEADERS_FOR_ANY_HOST:
                 del request.headers[name]
+            if request.method not in ("GET", "HEAD") and _holds_secret(await request.aread()):
+                elsewhere = f"{shown(origin)} redirects to {shown(request.url)}"
+                raise FetchError(f"{elsewhere}, which is not sent a body that holds a secret")
         outgoing = _through(mirror, request, plain_hosts)
         if redirects:  # it gets the cookies that were set for its own address, and no others
             outgoing.headers.pop("cookie", None)
@@ -79,6 +83,11 @@ async def exchange(
         request.url = asked.join(response.headers["location"])  # as if there were no mirror
         request.headers["host"] = request.url.netloc.decode()
     raise FetchError(f"{shown(origin)} redirects more than {_MOST_REDIRECTS} times")
+
+
+def _holds_secret(body: bytes) -> bool:
+    text = re.sub(r"[^ -~]", " ", body.decode("latin-1"))  # `redact` replaces control characters
+    return redact(text) != text
 
 
 def same_site(url: httpx2.URL, origin: httpx2.URL) -> bool:
