@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bestbefore import ConfigError, FetchError, Seed, health, load_config, read, run_seed
-from tests.support import Reply, Upstream, dated_seed, rss
+from tests.support import Reply, Upstream, dated_seed, put, rss
 
 NOTICES = [
     '{"code":10004,"msg":"rate limit exceeded"}',
@@ -257,3 +257,8 @@ def test_a_frozen_validator_is_doubted_daily_and_before_the_publisher_is_blamed(
         run(seed)
         ages.append(check(seed)["contentAgeMin"])
     assert ages == [60, 120, 60]
+
+
+def test_shrink_holds_against_a_copy_that_another_program_wrote(run, store):
+    put(store, {"seed:it": {"_seed": {"fetchedAt": 1, "recordCount": 10}, "data": [1] * 10}})
+    assert run(Seed("it", fetch=Upstream([1]), reject={"shrink": "50%"})).outcome == "kept"

@@ -7,39 +7,61 @@ from typing import Literal
 from bestbefore.alerts import mutes
 from bestbefore.alerts.messages import Message
 from bestbefore.alerts.senders import Sender, Unconfirmed, senders_of
-from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import Cell, print_table, say
 from bestbefore.core.failure import Failure
 from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
+from bestbefore.loading import Config
 
 
-def mute(name: str, duration: str, /, *, note: str = "", common: Common = COMMON) -> None:
+def mute(
+    name: str,
+    duration: str | None = None,
+    /,
+    *,
+    note: str = "",
+    selected: Selected = ALL,
+    common: Common = COMMON,
+) -> None:
     """Hold back a seed's alerts for a while. Its status stays what it is.
 
     Args:
-        name: A seed, or a pattern such as "gdelt*".
+        name: A seed, or a pattern such as "gdelt*". Leave it out beside --tag or --owner.
         duration: Such as 2h or 3d.
         note: Why, for those who see it.
     """
+    if duration is None and not selected:
+        raise ConfigError("say for how long, as in: bestbefore mute NAME 2h")
+    asked, length = (None, name) if duration is None else (name, duration)
     with common.loaded() as config:
-        new, covered = mutes.mute(config, name, duration, note, to_ms(datetime.now(UTC)))
-    say(f"Muted {name} ({counted(covered, 'seed')}) until {iso(new.until)}.")
+        for one in _mute_names(config, asked, selected):
+            new, covered = mutes.mute(config, one, length, note, to_ms(datetime.now(UTC)))
+            say(f"Muted {one} ({counted(covered, 'seed')}) until {iso(new.until)}.")
 
 
-def unmute(name: str, /, *, common: Common = COMMON) -> int:
+def _mute_names(config: Config, name: str | None, selected: Selected) -> list[str]:
+    """Return a name or pattern as it is; but with a tag or an owner, the seeds that it means."""
+    return [name] if name and not selected else [s.name for s in selected.required(config, name)]
+
+
+def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Common = COMMON) -> int:
     """End a mute early. Exits 1 if another mute, or a maintenance window, still covers the seed.
 
     Args:
         name: A seed or a pattern.
     """
     with common.loaded() as config:
-        ended = mutes.unmute(config, name, to_ms(datetime.now(UTC)))
-        if not ended and "*" not in name:
-            config.named([name])
-        seed = config.by_name.get(name)
-        still = config.report([seed]).checks[name].muted if seed else None
+        return max([_unmute(config, one) for one in _mute_names(config, name, selected)])
+
+
+def _unmute(config: Config, name: str) -> int:
+    ended = mutes.unmute(config, name, to_ms(datetime.now(UTC)))
+    if not ended and "*" not in name:
+        config.named([name])
+    seed = config.by_name.get(name)
+    still = config.report([seed]).checks[name].muted if seed else None
     say(f"Unmuted {listed(ended)}." if ended else f"{name} had no mute of its own.")
     if still:
         print(f"bestbefore: a pattern or a window mutes it until {still.until}", file=sys.stderr)

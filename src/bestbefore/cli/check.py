@@ -1,13 +1,19 @@
 """`check`: the gate for CI."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from bestbefore.cli.options import COMMON, Common, moment
+import msgspec
+
+from bestbefore.cli.options import ALL, COMMON, Common, Selected, is_pattern, moment
+from bestbefore.cli.output import print_json
 from bestbefore.cli.reports import Entries, entries_of, served_report, severity_of
 from bestbefore.core.check import SEVERITY
 from bestbefore.core.clocks import CLOCK_KINDS
+from bestbefore.core.seed import Seed
 from bestbefore.errors import ConfigError, StoreError
+from bestbefore.loading import Config, load_config
 from bestbefore.runtime.logs import one_line
 
 _ESCALATED = "escalated"  # stands for the status of a seed that only `escalate` makes critical
@@ -24,16 +30,20 @@ _HEADINGS = {
 
 
 def check(
-    *,
+    *names: str,
+    json: bool = False,
     run: bool = False,
     strict: bool = False,
     url: str | None = None,
     at: str | None = None,
+    selected: Selected = ALL,
     common: Common = COMMON,
 ) -> int:
     """Exit 1 if a seed is critical. Stale content is listed, and fails with --strict or `escalate`.
 
     Args:
+        names: Only these seeds, or patterns such as "gdelt*".
+        json: Print the compact report, as /api/health gives it.
         run: Fetch every seed first.
         strict: Exit 1 if a seed is degraded, too.
         url: Ask this running server, instead of the store.
@@ -42,11 +52,17 @@ def check(
     if url and (run or at):
         raise ConfigError("a server judges its own store, now; leave out --run and --at")
     common.start_logging()
-    report, misconfigured = (served_report(url), False) if url else _local_report(run, at, common)
+    if url:
+        report, misconfigured = served_report(url, _names_to_ask(names, selected, common)), False
+    else:
+        report, misconfigured = _local_report(names, selected, run, at, common)
     entries = entries_of(report) or {}
     problems = {name: entry for name, entry in entries.items() if severity_of(entry) != "ok"}
-    _print_problems(problems)
-    if not problems:
+    if json:
+        print_json(msgspec.json.encode(report))
+    elif problems:
+        _print_problems(problems)
+    else:
         total = report.get("summary", {}).get("total", "all")
         print(f"Seed freshness OK: {total} seed(s) checked.")
     if misconfigured:
@@ -54,18 +70,28 @@ def check(
     return int(any(strict or severity_of(entry) == "critical" for entry in problems.values()))
 
 
-def _local_report(run: bool, at: str | None, common: Common) -> tuple[dict[str, Any], bool]:
+def _names_to_ask(names: Sequence[str], selected: Selected, common: Common) -> Sequence[str]:
+    """Return the names to ask a server for. Patterns, tags and owners are looked up in the file."""
+    if not (selected or any(map(is_pattern, names))):
+        return names
+    return [seed.name for seed in selected.of(load_config(common.config), names)]
+
+
+def _local_report(
+    names: Sequence[str], selected: Selected, run: bool, at: str | None, common: Common
+) -> tuple[dict[str, Any], bool]:
     """Return the store's compact report, and whether a run met a mistake in the configuration."""
     when, misconfigured = moment(at), False
     with common.loaded() as config:
         if not config.seeds:
             raise ConfigError(f"{config.path} has no seeds, so nothing can pass; add one")
+        seeds = selected.of(config, names)
         if run:
             from bestbefore.cli.run import run_all
 
-            results = run_all(config.seeds, config)
+            results = run_all(_with_inputs(seeds, config), config)
             misconfigured = any(result.misconfigured for result in results.values())
-        report = config.report(at=when)
+        report = config.report(seeds, when)
     if report.blind:
         raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
     return report.to_dict(compact=True), misconfigured
@@ -93,3 +119,14 @@ def _figures(entry: dict[str, Any]) -> str:
     return (
         " ".join(filter(None, figures)) or entry.get("reason") or f"records={entry.get('records')}"
     )
+
+
+def _with_inputs(seeds: Sequence[Seed], config: Config) -> list[Seed]:
+    """Return these seeds and all that they depend on, since those decide their verdict too."""
+    found = {seed.name: seed for seed in seeds}
+    waiting = list(seeds)
+    for seed in waiting:  # the list grows as it is read
+        for name in seed.depends_on:
+            if name not in found:
+                waiting.append(found.setdefault(name, config.by_name[name]))
+    return list(found.values())

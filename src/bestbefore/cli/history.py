@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from bestbefore.cli.options import COMMON, Common
-from bestbefore.cli.output import OUTCOME_STYLE, SEVERITY_STYLE, Cell, print_json, print_table
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
+from bestbefore.cli.output import OUTCOME_STYLE, SEVERITY_STYLE, Cell, print_json, print_table, say
 from bestbefore.core.check import SEVERITY
 from bestbefore.core.words import counted, roughly
 from bestbefore.dates.moments import MINUTE, iso, to_ms
@@ -14,19 +14,35 @@ from bestbefore.history.timeline import History, read_history
 _RUNS_SHOWN = 20  # about a screenful; --json gives all
 
 
-def history(name: str, /, *, json: bool = False, common: Common = COMMON) -> None:
+def history(
+    name: str | None = None,
+    /,
+    *,
+    json: bool = False,
+    selected: Selected = ALL,
+    common: Common = COMMON,
+) -> None:
     """Show a seed's latest runs and advances, and its changes of status, oldest first.
 
     Args:
-        name: The seed.
+        name: A seed or a pattern.
         json: Print all that is kept, as /api/history gives it.
     """
     with common.loaded() as config:
-        (seed,) = config.named([name])
-        past = read_history(seed, config.store, to_ms(datetime.now(UTC)))
+        seeds, now = selected.required(config, name), to_ms(datetime.now(UTC))
+        pasts = {seed.name: read_history(seed, config.store, now) for seed in seeds}
     if json:
-        print_json(msgspec.json.encode(past.to_dict()))
-    elif events := sorted(_events(past), key=lambda event: event[0]):
+        by_name = {one: past.to_dict() for one, past in pasts.items()}
+        print_json(msgspec.json.encode(by_name[name or ""] if selected.is_one(name) else by_name))
+        return
+    for one, past in pasts.items():
+        if not selected.is_one(name):
+            say(one, "bold")
+        _print_past(one, past)
+
+
+def _print_past(name: str, past: History) -> None:
+    if events := sorted(_events(past), key=lambda event: event[0]):
         print_table(("AT", "WHAT", "DETAIL"), [[iso(at), *cells] for at, cells in events])
     else:
         print(f"Nothing has happened to {name} yet.")

@@ -2,19 +2,21 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from bestbefore.config import DEFAULT_PATH
+from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import from_ms, iso
 from bestbefore.dates.single import read_date
-from bestbefore.errors import ConfigError
+from bestbefore.errors import ConfigError, nearest
 from bestbefore.loading import Config, load_config
 from bestbefore.runtime.logs import log
 from bestbefore.stores import open_store
@@ -51,6 +53,68 @@ class Common:
 
 
 COMMON = Common()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Selected:
+    """Narrows the seeds that a command is about."""
+
+    tag: Annotated[
+        list[str] | None, Parameter(help="Only seeds with this tag; may be repeated.")
+    ] = None
+    owner: Annotated[list[str] | None, Parameter(help="Only this owner's; may be repeated.")] = None
+
+    def __bool__(self) -> bool:
+        return bool(self.tag or self.owner)
+
+    def of(self, config: Config, names: Sequence[str] = ()) -> list[Seed]:
+        """Return the seeds that match a name or pattern, a tag and an owner, of those given.
+
+        Raises ConfigError if any of them matches nothing, so that a misspelling never passes.
+        """
+        found = [seed for name in names for seed in _matching(config, name)]
+        seeds = list({seed.name: seed for seed in found}.values()) or config.seeds
+        if self.tag:
+            _check_known("tag", self.tag, {tag for seed in config.seeds for tag in seed.tags})
+            seeds = [seed for seed in seeds if not set(self.tag).isdisjoint(seed.tags)]
+        if self.owner:
+            _check_known("owner", self.owner, {seed.owner for seed in config.seeds if seed.owner})
+            seeds = [seed for seed in seeds if seed.owner in self.owner]
+        if self and not seeds:
+            raise ConfigError("no seed matches all of the names, tags and owners given")
+        return seeds
+
+    def required(self, config: Config, name: str | None) -> list[Seed]:
+        """As `of`, for a command that must not mean every seed when it is given nothing."""
+        if not (name or self):
+            raise ConfigError("name a seed or a pattern, or give --tag or --owner")
+        return self.of(config, [name] if name else [])
+
+    def is_one(self, name: str | None) -> bool:
+        """Return whether one seed was asked for by name, so that output need not say which."""
+        return name is not None and not (self or is_pattern(name))
+
+
+ALL = Selected()
+
+
+def is_pattern(name: str) -> bool:
+    return any(sign in name for sign in "*?[")
+
+
+def _matching(config: Config, name: str) -> list[Seed]:
+    if not is_pattern(name):
+        return config.named([name])
+    if not (seeds := [seed for seed in config.seeds if fnmatchcase(seed.name, name)]):
+        raise ConfigError(f"no seed matches {name!r}")
+    return seeds
+
+
+def _check_known(what: str, asked: list[str], known: set[str]) -> None:
+    for one in asked:
+        if one not in known:
+            raise ConfigError(f"no seed has the {what} {one!r}; {nearest(one, known)}")
 
 
 class _ToStandardError(logging.Handler):

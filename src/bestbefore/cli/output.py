@@ -1,9 +1,11 @@
 """Tables and JSON on standard output: styled on a terminal, plain when piped."""
 
+import csv
+import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -64,3 +66,19 @@ def _print(pieces: Sequence[tuple[str, str]]) -> None:
     line = Text.assemble(*pieces)
     line.rstrip()
     get_console().print(line, soft_wrap=True)
+
+
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print CSV. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(headings)
+    writer.writerows([_as_csv_cell(value) for value in row] for row in rows)
+
+
+def _as_csv_cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
+    return re.sub(
+        r"(^|;)(?=[ \"]*[=+@\uff1d\uff0b\uff0d\uff20-])", r"\1'", one_line(value, longest=2000)
+    )

@@ -3,8 +3,10 @@
 import os
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from bestbefore.config.file import read_file
 from bestbefore.core.check import SEVERITY
@@ -51,7 +53,7 @@ def saved_report(path: Path) -> tuple[Entries, bool]:
     return entries, "checks" not in report
 
 
-def served_report(url: str) -> dict[str, Any]:
+def served_report(url: str, names: Sequence[str] = ()) -> dict[str, Any]:
     """Return the report of the server at `url` (or its health route); or raise FetchError."""
     from bestbefore.runner.context import Run
     from bestbefore.runner.fetching import fetch_once
@@ -65,6 +67,8 @@ def served_report(url: str) -> dict[str, Any]:
     # `fail` would turn a verdict into a 503, which here means that there is none.
     asked = [pair for pair in query.split("&") if pair and not pair.startswith("fail=")]
     url = f"{address}?{'&'.join(asked) or 'compact=1'}"
+    if names:
+        url += f"&keys={quote(','.join(names))}"
     token = os.environ.get("BESTBEFORE_TOKEN", "").strip()
     conceal(token, "BESTBEFORE_TOKEN")
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
 from bestbefore.core.due import is_due
 from bestbefore.core.graph import with_dependents
@@ -21,17 +21,23 @@ from bestbefore.scheduling.batch import ShowProgress, run_batch
 _CRON_PATIENCE_MS = 16 * MINUTE  # a call every quarter of an hour leaves no time unobserved
 
 
-def run(*names: str, due: bool = False, strict: bool = False, common: Common = COMMON) -> int:
+def run(
+    *names: str,
+    due: bool = False,
+    strict: bool = False,
+    selected: Selected = ALL,
+    common: Common = COMMON,
+) -> int:
     """Fetch seeds and publish them. A failed fetch keeps the last good copy.
 
     Args:
-        names: Only these seeds.
+        names: Only these seeds, or patterns such as "gdelt*".
         due: For cron: run only those that are due, then keep history and send alerts.
         strict: Exit 1 unless every seed was published.
     """
     with common.loaded() as config:
-        seeds = config.named(names)
-        if names and (watched := [seed for seed in seeds if seed.watched]):
+        seeds = selected.of(config, names)
+        if watched := [seed for seed in seeds if seed.watched and seed.name in names]:
             raise ConfigError(
                 "it is only watched; give it a source to run it", seed=watched[0].name
             )

@@ -2,7 +2,7 @@
 
 import sys
 
-from bestbefore.cli.options import COMMON, Common, moment
+from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment
 from bestbefore.cli.output import SEVERITY_STYLE, Cell, print_json, print_table
 from bestbefore.core.check import Check
 from bestbefore.core.clocks import CLOCK_KINDS
@@ -13,16 +13,22 @@ _MARKS = {"ok": "✓", "degraded": "!", "critical": "✗"}
 _COLUMN_KINDS = [kind for kind in CLOCK_KINDS if kind.column]
 
 
-def status(*names: str, json: bool = False, at: str | None = None, common: Common = COMMON) -> None:
+def status(
+    *names: str,
+    json: bool = False,
+    at: str | None = None,
+    selected: Selected = ALL,
+    common: Common = COMMON,
+) -> None:
     """Show how every seed stands, worst first. Exits 0 whatever it says.
 
     Args:
-        names: Only these seeds.
+        names: Only these seeds, or patterns such as "gdelt*".
         json: Print the report as /api/health gives it.
         at: Judge as of this time instead of now.
     """
     with common.loaded() as config:
-        report = config.report(config.named(names), moment(at))
+        report = config.report(selected.of(config, names), moment(at))
     if json:
         print_json(report.to_json())
     else:

@@ -3,7 +3,9 @@
 import sys
 from datetime import UTC, datetime
 
-from bestbefore.cli.options import COMMON, Common
+import msgspec
+
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_json, say
 from bestbefore.core.download import SAMPLE_BYTES
 from bestbefore.core.envelope import Envelope, wrap
@@ -16,44 +18,53 @@ from bestbefore.stores.store import Store
 
 
 def get(
-    name: str,
+    name: str | None = None,
     /,
     *,
     envelope: bool = False,
     back: int | None = None,
     rejected: bool = False,
+    selected: Selected = ALL,
     common: Common = COMMON,
 ) -> int:
     """Print a seed's stored data.
 
     Args:
-        name: The seed.
+        name: A seed or a pattern.
         envelope: Include the `_seed` block that says when it was fetched.
         back: Print the earlier copy so many back.
         rejected: Print the last answer that was not published.
     """
     with common.loaded() as config:
-        (seed,) = config.named([name])
+        seeds = selected.required(config, name)
         if rejected:
             if envelope or back is not None:
                 raise ConfigError("a rejected answer is no copy; leave out --envelope and --back")
-            return _print_rejected(seed, config.store)
-        if back:
-            from bestbefore.runner.rollback import earlier_envelope
+            return min([_print_rejected(seed, config.store) for seed in seeds])
+        copies = {s.name: copy for s in seeds if (copy := _copy(s, config.store, back, envelope))}
+    if not selected.is_one(name):
+        print_json(msgspec.json.encode({one: msgspec.Raw(copy) for one, copy in copies.items()}))
+    elif copies:
+        print_json(*copies.values())
+    return int(len(copies) < len(seeds))
 
-            found: Envelope | None = earlier_envelope(seed, back, config.store)
-        else:
-            found = read_envelope(seed, config.store)
-    if found and envelope and found.header:
-        print_json(wrap(found.header, found.payload))
-    elif found and found.is_kept:
-        print_json(found.payload)
+
+def _copy(seed: Seed, store: Store, back: int | None, envelope: bool) -> bytes | None:
+    """Return a seed's JSON; or None, after saying why it has none."""
+    if back:
+        from bestbefore.runner.rollback import earlier_envelope
+
+        found: Envelope | None = earlier_envelope(seed, back, store)
     else:
-        why = "it is judged without keeping its data" if found else "nothing has been published"
-        why = "nothing is stored under its key" if seed.watched and not found else why
-        print(f"bestbefore: {name} has no data: {why}", file=sys.stderr)
-        return 1
-    return 0
+        found = read_envelope(seed, store)
+    if found and envelope and found.header:
+        return wrap(found.header, found.payload)
+    if found and found.is_kept:
+        return found.payload
+    why = "it is judged without keeping its data" if found else "nothing has been published"
+    why = "nothing is stored under its key" if seed.watched and not found else why
+    print(f"bestbefore: {seed.name} has no data: {why}", file=sys.stderr)
+    return None
 
 
 def _print_rejected(seed: Seed, store: Store) -> int:
@@ -72,18 +83,28 @@ def _print_rejected(seed: Seed, store: Store) -> int:
     return int(not answers)
 
 
-def forget(name: str, part: str | None = None, /, *, common: Common = COMMON) -> int:
+def forget(
+    name: str | None = None,
+    part: str | None = None,
+    /,
+    *,
+    selected: Selected = ALL,
+    common: Common = COMMON,
+) -> int:
     """Drop what is stored for a seed, its last good copy too; or for one part of it.
 
     Args:
-        name: The seed.
+        name: A seed or a pattern.
         part: Only this part or group.
     """
+    with common.loaded() as config:
+        return max([_forget(seed, part, config.store) for seed in selected.required(config, name)])
+
+
+def _forget(seed: Seed, part: str | None, store: Store) -> int:
     from bestbefore.runner import forgetting
 
-    with common.loaded() as config:
-        (seed,) = config.named([name])
-        done = forgetting.forget(seed, part, config.store, to_ms(datetime.now(UTC)))
+    name, done = seed.name, forgetting.forget(seed, part, store, to_ms(datetime.now(UTC)))
     if not done:
         print(f"bestbefore: {name} is running; try again when it has finished", file=sys.stderr)
         return 1

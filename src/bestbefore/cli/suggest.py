@@ -1,6 +1,6 @@
 """`suggest`: budgets and deadlines from evidence."""
 
-from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import Cell, print_table, say
 from bestbefore.core.budget import Budget
 from bestbefore.core.proposal import Proposal
@@ -9,14 +9,14 @@ from bestbefore.core.words import counted
 from bestbefore.history.advice import Advice, advise, advise_deadline, read_past
 
 
-def suggest(*names: str, common: Common = COMMON) -> None:
+def suggest(*names: str, selected: Selected = ALL, common: Common = COMMON) -> None:
     """Propose budgets and deadlines from each seed's past, with the alarms each would have raised.
 
     Args:
-        names: Only these seeds.
+        names: Only these seeds, or patterns such as "gdelt*".
     """
     with common.loaded() as config:
-        pasts = [(seed, read_past(seed, config.store)) for seed in config.named(names)]
+        pasts = [(seed, read_past(seed, config.store)) for seed in selected.of(config, names)]
     rows = [_row(seed.name, advice) for seed, past in pasts for advice in advise(seed, past)]
     print_table(("SEED", "SETTING", "PRESENT", "ALARMS", "SUGGESTED", "ALARMS", "EVIDENCE"), rows)
     for seed, past in pasts:

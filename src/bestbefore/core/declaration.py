@@ -146,6 +146,12 @@ def date_format(value: object) -> str:
     return checked_format(text(value))
 
 
+def web_address(value: object) -> str:
+    if not re.fullmatch(r"https?://\S+", text(value), re.IGNORECASE):
+        raise ConfigError(f"{value!r} must be a URL that starts with http:// or https://")
+    return str(value)
+
+
 def proxy(value: object) -> str:
     if not re.match(r"https?://|socks5h?://|\$\{", text(value)):
         raise ConfigError('it must be a URL, such as "http://HOST:3128" or "${PROXY_URL}"')

@@ -39,6 +39,7 @@ from bestbefore.errors import ConfigError
 Hook = Callable[[Any], Any]
 
 DATED_BUDGETS = ("max_content_age", "max_part_age")
+_HOST = re.compile(r"\s*[\w+]+://(?:[^/]*@)?([\w.-]+)(?::\d+)?(?:[/?#]|$)")
 _HOURLY = Budget.parse("1h")
 _SILENCE_WHILE_LEARNING = Budget.parse("30d")  # lets a monthly source through
 
@@ -146,6 +147,10 @@ class Seed(Declared):
     schema_version: Setting[int, int] = Setting(valid.whole_number, 1, rerun=True)
 
     was: TextSetting = Setting(valid.text)
+    owner: TextSetting = Setting(valid.text)
+    description: TextSetting = Setting(valid.text)
+    runbook: TextSetting = Setting(valid.web_address)
+    publisher: TextSetting = Setting(valid.text)
     tags: TextsSetting = Setting(valid.texts, ())
     page_on_stale_content: Setting[bool, bool] = Setting(valid.flag, False)
 
@@ -268,6 +273,12 @@ class Seed(Declared):
     @property
     def date_parser(self) -> DateParser:
         return DateParser(self.zone, self.date_format, self.period)
+
+    @property
+    def publisher_name(self) -> str | None:
+        """`publisher`; or else the host of its first URL, unless a variable stands for that."""
+        hosts = (_HOST.match(place) for place in self.origin.places)
+        return self.publisher or next((found[1].lower() for found in hosts if found), None)
 
     def part_budget(self, part: str) -> Budget | None:
         return self.max_part_age.get(part) or self.max_part_age.get(REST)

@@ -70,7 +70,9 @@ class Guards:
             self._check_withdrawn(WHOLE, encoded)
         elif before and not (set(before.turns) == seed.parts.keys() == self._merge.copies.keys()):
             before = None  # it is made of other parts than the copy was
-        self._check_count(public.records, self._previous.meta.record_count if before else None)
+        is_taken_over = self._previous.has_copy and not self._previous.memory.source
+        counted = self._previous.meta.record_count if before or is_taken_over else None
+        self._check_count(public.records, counted)
         all_empty = public.copies and all(part.empty for part in public.copies.values())
         if seed.content_dates and public.records and not all_empty:
             self._check_dates(after.label_of(None), before.label_of(None) if before else None)
