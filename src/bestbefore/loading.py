@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from bestbefore.config import DEFAULT_PATH, ConfigFile
-from bestbefore.config.file import parse_toml, read_file, stamp_of
+from bestbefore.config.file import parse_toml, read_file
+from bestbefore.config.includes import InForce
+from bestbefore.config.watch import Watch
 from bestbefore.core.seed import Seed
 from bestbefore.report import Report, assess
 from bestbefore.stores import DEFAULT_URL, open_beside
@@ -17,7 +19,6 @@ from bestbefore.stores.store import Store
 class Config(ConfigFile):
     """What `load_config` returns: a file's `seeds` and `store`."""
 
-    file_stamp: object = None  # taken just before the file was read
     store_is_given = False  # on the command line, so the file's own setting does not count
 
     @cached_property
@@ -31,8 +32,9 @@ class Config(ConfigFile):
 
 def load_config(path: str | os.PathLike[str] = DEFAULT_PATH) -> Config:
     """Return a configuration file's seeds and store. Relative paths start from its folder."""
-    path = Path(path)
-    stamp = stamp_of(path)
-    config = Config(path, parse_toml(read_file(path), path), os.environ)
-    config.file_stamp = stamp
-    return config
+    return read_config(Path(path), Watch())
+
+
+def read_config(path: Path, watch: Watch, in_force: InForce | None = None) -> Config:
+    """Return a configuration. `watch` learns of each file that was tried, even if this raises."""
+    return Config(path, parse_toml(read_file(watch.file(path)), path), os.environ, watch, in_force)

@@ -3,12 +3,14 @@
 import threading
 from datetime import UTC, datetime
 
-from bestbefore.alerts.senders import senders_of
-from bestbefore.config.file import stamp_of
+from bestbefore.alerts.senders import Sender, senders_of
+from bestbefore.config.includes import InForce
+from bestbefore.config.watch import Watch
+from bestbefore.core.routing import Target
 from bestbefore.core.words import counted, sentence
 from bestbefore.dates.moments import Clock, to_ms
 from bestbefore.errors import ConfigError
-from bestbefore.loading import Config, load_config
+from bestbefore.loading import Config, read_config
 from bestbefore.runtime.logs import describe, log
 
 
@@ -26,7 +28,9 @@ class ServerState:
         self._adopt(config)
         self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock
         self._noting = threading.Lock()
-        self._loaded_stamp = self._seen_stamp = config.file_stamp
+        self._watch, self._seen_stamps = config.watch, config.watch.stamps
+        self._file_subjects: set[str] = set()
+        self._note_files()
 
     def _adopt(self, config: Config) -> None:
         """Put a configuration in force. If that raises ConfigError, nothing has changed."""
@@ -52,14 +56,14 @@ class ServerState:
             self.troubles = others | {subject: trouble} if trouble else others
 
     def reload(self) -> None:
-        """Take up a changed file, once two looks in a row find it the same: it is fully saved."""
-        old, before = self.config, self._seen_stamp
-        self._seen_stamp = stamp_of(old.path)
-        if self._seen_stamp != before or self._seen_stamp == self._loaded_stamp:
+        """Take up changed files, once two looks in a row find them the same: they are saved."""
+        old, before = self.config, self._seen_stamps
+        self._seen_stamps = self._watch.now()
+        if self._seen_stamps != before or self._seen_stamps == self._watch.stamps:
             return
-        self._loaded_stamp = self._seen_stamp
+        self._watch = Watch()
         try:
-            new = load_config(old.path)
+            new = read_config(old.path, self._watch, InForce(old.sections, self._check_target))
             if old.seeds and not new.seeds:
                 raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:
@@ -72,3 +76,20 @@ class ServerState:
             )
         else:
             self.note("The configuration", None)
+            self._note_files()
+
+    def _check_target(self, target: Target) -> None:
+        if self._alerting:
+            Sender(target, self.config)
+
+    def _note_files(self) -> None:
+        """Show which included files are held back, and what the imports have left out."""
+        notes = {
+            f"The file {path}": f"{sentence(describe(error))} Its changes are held back."
+            for path, error in self.config.held_back.items()
+        }
+        if self.config.warnings:
+            notes["Imports"] = " ".join(map(sentence, self.config.warnings))
+        for subject in sorted(self._file_subjects | notes.keys()):
+            self.note(subject, notes.get(subject))
+        self._file_subjects = set(notes)

@@ -26,6 +26,7 @@ _AFFECTED_BY_NAME = 50  # for each of the seeds in full
 # Each service has its own markup and mentions, so the signs of all give way to look-alikes.
 _HARMLESS = str.maketrans("<>[]@`*~|\\", "\u2039\u203a()\uff20'\u2217\u223c\u00a6\u2216")
 _ENTITY_OR_EMPHASIS = re.compile(r"&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_SAFE_IN_A_LINK = ":/?#&=%+,;!$"  # any other sign is escaped, so that it cannot mention or format
 _OFFLINE = "No source answers, so our own network is the likely cause."
 
 
@@ -248,6 +249,11 @@ class MessageComposer:
         errors = [record.last.error, *(f.error for f in record.failing.values())] if record else []
         if (error := next(filter(None, errors), "")).rstrip(".") not in check.reason:
             lines.append(f"Last error: {harmless(error)}")
+        if seed := self.seeds.get(name):
+            if seed.owner:
+                lines.append(f"Owner: {harmless(seed.owner)}")
+            if seed.runbook:
+                lines.append(f"Runbook: {quote(seed.runbook, safe=_SAFE_IN_A_LINK)}")
         if event == "again":
             lines.append(f"For {duration_text(self.report.at - self.incidents[name].began)} now.")
         return "\n".join(lines) + self._link(name)

@@ -9,6 +9,7 @@ import msgspec
 from bestbefore.alerts import pagers
 from bestbefore.alerts.messages import Message
 from bestbefore.alerts.wire import Wire
+from bestbefore.config.file import in_file
 from bestbefore.core.failure import Failure
 from bestbefore.core.routing import Target
 from bestbefore.dates.column import digest
@@ -31,16 +32,15 @@ class Sender:
     """Sends to one target. Raises ConfigError if its URL is wrong or unset."""
 
     def __init__(self, target: Target, config: Config) -> None:
-        setting = f"alerts[{target.number}].url"
         try:
             self._url = config.secrets.expand(target.url)
         except ConfigError as error:
-            raise error.of(None, setting) from None
+            raise in_file(error.of(None, target.setting), target.file) from None
         conceal(self._url, f"ALERT_{target.number}_URL")
         if (service := self._service()) is None:
             examples = "slack://A/B/C, mailto://… or, for a webhook, json://HOST/PATH"
             problem = f"Apprise does not accept it; write a URL such as {examples}"
-            raise ConfigError(problem, setting=setting)
+            raise in_file(ConfigError(problem, setting=target.setting), target.file)
         self.target = target
         self.name = f"alert {target.number} ({service.service_name})"
         self.is_pager = pagers.is_pager(service)

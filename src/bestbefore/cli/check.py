@@ -83,6 +83,7 @@ def _local_report(
     """Return the store's compact report, and whether a run met a mistake in the configuration."""
     when, misconfigured = moment(at), False
     with common.loaded() as config:
+        config.log_warnings()
         if not config.seeds:
             raise ConfigError(f"{config.path} has no seeds, so nothing can pass; add one")
         seeds = selected.of(config, names)

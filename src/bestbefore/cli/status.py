@@ -28,6 +28,7 @@ def status(
         at: Judge as of this time instead of now.
     """
     with common.loaded() as config:
+        config.log_warnings()
         report = config.report(selected.of(config, names), moment(at))
     if json:
         print_json(report.to_json())

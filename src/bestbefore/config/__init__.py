@@ -1,40 +1,64 @@
 """bestbefore.toml, read into seeds. Every mistake is found here, before anything runs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bestbefore.config.alerting import read_targets, read_windows
+from bestbefore.config.file import in_file
 from bestbefore.config.hosts import read_hosts
+from bestbefore.config.includes import InForce, read_fleet
 from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
+from bestbefore.config.watch import Watch
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
 from bestbefore.core.seed import FILE_SETTINGS, Seed
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.runtime.logs import log, one_line
 from bestbefore.runtime.secrets import Secrets
 
 T = TypeVar("T")
 
 DEFAULT_PATH = Path("bestbefore.toml")
 _DEFAULT_CONCURRENCY = 32
+_LONGEST_WARNING_CHARS = 1000
 _DEFAULT_DAMPING = Budget.parse("1m")
 _DEFAULT_SWEEP_EVERY = Budget.parse("10s")  # so that a change of status is noticed promptly
 
 
 class ConfigFile:
-    """What a file declares. Making one opens nothing."""
+    """What a file declares, with those that it includes and imports. Making one opens no store.
 
-    def __init__(self, path: Path, document: dict[str, Any], env: Mapping[str, str]) -> None:
+    Given `in_force`, an included file with a mistake keeps its section from there, and its error
+    goes into `held_back`. A mistake in the main file always raises ConfigError.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        document: dict[str, Any],
+        env: Mapping[str, str],
+        watch: Watch | None = None,
+        in_force: InForce | None = None,
+    ) -> None:
         self.path = path
         self.folder = path.absolute().parent
         self._document = document
         self.secrets = Secrets(env)
-        refuse_unknown(document, TOP_SETTINGS, None, elsewhere=("use", *SOURCES, *FILE_SETTINGS))
+        self.watch = watch or Watch()
+        try:
+            refuse_unknown(document, TOP_SETTINGS, None, ("use", *SOURCES, *FILE_SETTINGS))
+        except ConfigError as error:
+            raise in_file(error, self._named_file) from None
         reader = SeedReader(self.folder, self.secrets, self.url("mirror"))
-        self.seeds = reader.read(document.get("seeds", {}))
-        self.targets = self.setting("alerts", read_targets) or []
-        self.windows = self.setting("maintenance", read_windows) or []
+        fleet = read_fleet(path, document, reader, self.watch, in_force)
+        self.seeds, self.sections, self.held_back = fleet.seeds, fleet.sections, fleet.held_back
+        sections = self.sections.values()
+        targets = [target for section in sections for target in section.targets]
+        self.targets = [replace(target, number=n) for n, target in enumerate(targets, 1)]
+        self.windows = [window for section in sections for window in section.windows]
+        self.warnings = [one_line(warning, _LONGEST_WARNING_CHARS) for warning in fleet.warnings]
         self.damping = self.setting("damping", valid.length) or _DEFAULT_DAMPING
         self.sweep_every = self.setting("sweep_every", valid.length) or _DEFAULT_SWEEP_EVERY
         self.public = bool(self.setting("public", valid.flag))
@@ -54,13 +78,22 @@ class ConfigFile:
     def by_name(self) -> dict[str, Seed]:
         return {seed.name: seed for seed in self.seeds}
 
+    @property
+    def _named_file(self) -> Path | None:
+        return self.path if "include" in self._document else None
+
+    def log_warnings(self) -> None:
+        """Say what the imports and includes have left out."""
+        for warning in self.warnings:
+            log.warning("%s", warning)
+
     def setting(self, name: str, convert: Callable[[Any], T]) -> T | None:
         """Return a top-level setting as `convert` checks it, or None if it is not set."""
         try:
             value = self._document.get(name)
             return None if value is None else convert(value)
         except ConfigError as error:
-            raise error.of(None, name) from None
+            raise in_file(error.of(None, name), self._named_file) from None
 
     def text(self, setting: str) -> str | None:
         """Return a top-level text, with its variables filled in."""
@@ -70,5 +103,5 @@ class ConfigFile:
         url = self.text(setting)
         if url and not url.lower().startswith(("http://", "https://")):
             problem = "it must be a URL that starts with http:// or https://"
-            raise ConfigError(problem, setting=setting)
+            raise in_file(ConfigError(problem, setting=setting), self._named_file)
         return url

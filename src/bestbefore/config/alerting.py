@@ -14,8 +14,8 @@ from bestbefore.errors import ConfigError, nearest
 T = TypeVar("T")
 
 SETTINGS = {
-    "alerts": ("url", "on", "remind", "seeds", "tags"),
-    "maintenance": ("cron", "duration", "timezone", "note", "seeds", "tags"),
+    "alerts": ("url", "on", "remind", "seeds", "tags", "owners"),
+    "maintenance": ("cron", "duration", "timezone", "note", "seeds", "tags", "owners"),
 }
 
 
@@ -42,7 +42,8 @@ class _Table:
         return value
 
     def selection(self) -> Selection:
-        return Selection(self.get("seeds", valid.texts) or (), self.get("tags", valid.texts) or ())
+        seeds, tags, owners = (self.get(s, valid.texts) or () for s in ("seeds", "tags", "owners"))
+        return Selection(seeds, tags, owners)
 
     def _error(self, setting: str, problem: str) -> ConfigError:
         return ConfigError(problem, setting=f"{self._kind}[{self.number}].{setting}")
@@ -50,19 +51,24 @@ class _Table:
 
 def _tables(kind: str, value: object) -> Iterator[_Table]:
     if not isinstance(value, list) or not all(isinstance(table, dict) for table in value):
-        raise ConfigError(f"give each a table of its own, in double brackets: [[{kind}]]")
+        problem = f"give each a table of its own, in double brackets: [[{kind}]]"
+        raise ConfigError(problem, setting=kind)
     return (_Table(kind, n, t) for n, t in enumerate(value, 1))
 
 
-def read_targets(value: object) -> list[Target]:
-    """Return the alert targets. Each is named by its URL, so reordering them changes nothing."""
+def read_targets(value: object, scope: str = "") -> list[Target]:
+    """Return a file's alert targets. Each is named by its URL and the file's `scope`, so that
+    neither reordering them nor another file changes its id.
+    """
     targets: list[Target] = []
     for table in _tables("alerts", value):
         url = table.need("url", _url, "${PAGER_URL}")
-        name = f"{digest(url)[:8]}-{sum(other.url == url for other in targets)}"
+        name = f"{digest(scope + url)[:8]}-{sum(other.url == url for other in targets)}"
         only_critical, remind = table.get("on", _is_critical), table.get("remind", valid.length)
-        selection = table.selection()
-        targets.append(Target(name, table.number, url, bool(only_critical), selection, remind))
+        selection, setting = table.selection(), f"alerts[{table.number}].url"
+        targets.append(
+            Target(name, table.number, url, bool(only_critical), selection, remind, setting)
+        )
     return targets
 
 

@@ -28,6 +28,16 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is not valid TOML: {error}; {hint}") from None
 
 
+def in_file(error: ConfigError, path: Path | None) -> ConfigError:
+    """Return the same error, with its message led by the file that it is in, if one is given."""
+    if path is None:
+        return error
+    placed = error.of(None)
+    placed.args = (f"{path}: {error}",)
+    placed.__cause__ = error.__cause__
+    return placed
+
+
 def stamp_of(path: Path) -> object:
     """Return a value that changes whenever the file does, or when it goes missing."""
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import catalog
+from bestbefore.config.layers import Verbatim, laid_over
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.graph import linked
@@ -43,7 +44,16 @@ SOURCES: dict[str, type[Source]] = {
     )
 }
 _EXPANDED = frozenset(FILE_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
+_NEVER_SHARED = ("key", "meta_key", "was")
+# Defaults that need something of a seed: a deadline, dates, parts, pages, or no source.
+_CONDITIONAL = (
+    *("grace", "early", "met_by", "max_content_age", "max_part_age", "reject", "on_demand"),
+    *("look_back", "max_pages"),
+)
 TOP_SETTINGS = (
+    "include",
+    "defaults",
+    "import",
     "store",
     "mirror",
     "broker",
@@ -69,14 +79,43 @@ class SeedReader:
     mirror: str | None
 
     def read(self, tables: object) -> list[Seed]:
-        if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
-            raise ConfigError("give each seed a table of its own: [seeds.NAME]", setting="seeds")
-        seeds = [self._seed(name, table) for name, table in tables.items()]
-        _check_owners(seeds)
-        _check_former_names(seeds)
-        return linked(seeds)
+        return checked_together(self.each(seed_tables(tables), {}))
 
-    def _seed(self, name: str, table: dict[str, Any]) -> Seed:
+    def each(self, tables: dict[str, dict[str, Any]], defaults: object) -> list[Seed]:
+        """Return a seed for each table, with those of the `[defaults]` that apply to it."""
+        checked = self._checked_defaults(defaults)
+        return [self._with_defaults(name, table, checked) for name, table in tables.items()]
+
+    def _checked_defaults(self, defaults: object) -> dict[str, Any]:
+        """Return `[defaults]`. A wrong value is an error even if no seed takes it."""
+        if not isinstance(defaults, dict):
+            raise ConfigError("it must be one table, in single brackets", setting="defaults")
+        of_sources = [setting for source in SOURCES.values() for setting in source.settings]
+        known = [s for s in (*FILE_SETTINGS, "keep_data", *of_sources) if s not in _NEVER_SHARED]
+        for setting, value in defaults.items():
+            try:
+                refuse_unknown({setting: value}, known, None, (*_NEVER_SHARED, "use", *SOURCES))
+                if setting in _EXPANDED:
+                    is_text = isinstance(value, str)
+                    Seed.settings[setting].convert(self.secrets.expand(value) if is_text else value)
+            except ConfigError as error:
+                raise ConfigError(error.problem, setting=f"defaults.{setting}") from None
+        return defaults
+
+    def _with_defaults(self, name: str, table: dict[str, Any], defaults: dict[str, Any]) -> Seed:
+        while True:
+            try:
+                return self._seed(name, table, defaults)
+            except ConfigError as error:
+                setting = error.setting
+                if setting in table or setting not in defaults or setting not in _CONDITIONAL:
+                    raise
+                fewer = _without(defaults, setting)
+                if fewer == defaults:
+                    raise
+                defaults = fewer
+
+    def _seed(self, name: str, table: dict[str, Any], defaults: dict[str, Any]) -> Seed:
         """Return a seed with a source, one that `use` names, or one that is only watched."""
         declared = Declaration(name, dict(table))
         kinds = [kind for kind in ("use", *SOURCES) if kind in table]
@@ -88,14 +127,19 @@ class SeedReader:
             own = (*own, "headers")
         if table.keys() - _EXPANDED - {*kinds, *own}:
             refuse_unknown(table, (*FILE_SETTINGS, "use", *SOURCES, *own), name)
-        for setting, value in table.items():
-            if setting in _EXPANDED and isinstance(value, str) and "${" in value:
+        used = declared.get("use", self._import)
+        if defaults:
+            applying = {s: v for s, v in defaults.items() if s in FILE_SETTINGS or s in own}
+            declared.given = laid_over(_beneath(used, applying) if used else applying, table)
+        for setting, value in declared.given.items():
+            if isinstance(value, Verbatim):
+                declared.given[setting] = value.text
+            elif setting in _EXPANDED and isinstance(value, str) and "${" in value:
                 declared.given[setting] = declared.get(setting, self.secrets.expand)
         if source:
             return seed_from(source, declared, self.folder, self.mirror)
         if not kinds:
             return seed_with(Origin(mirror=self.mirror, folder=self.folder), name, declared.given)
-        used = declared.get("use", self._import)
         assert used
         changes = {s: v for s, v in declared.given.items() if s in FILE_SETTINGS}
         if table["use"] in catalog.NAMES and used.parts:
@@ -131,6 +175,36 @@ class SeedReader:
         if not isinstance(seed, Seed):
             raise ConfigError(f"{value!r} is a {type(seed).__name__}; name a Seed instead")
         return seed
+
+
+def seed_tables(value: object) -> dict[str, dict[str, Any]]:
+    if not isinstance(value, dict) or not all(isinstance(t, dict) for t in value.values()):
+        raise ConfigError("give each seed a table of its own: [seeds.NAME]", setting="seeds")
+    return value
+
+
+def checked_together(seeds: list[Seed]) -> list[Seed]:
+    """Return the seeds, each knowing its inputs. Raises ConfigError if they do not fit together."""
+    _check_owners(seeds)
+    _check_former_names(seeds)
+    return linked(seeds)
+
+
+def _without(defaults: dict[str, Any], setting: str) -> dict[str, Any]:
+    """Return the defaults less one that a seed cannot take; of `reject`, less what needs dates."""
+    if setting == "reject":
+        guards = {g: v for g, v in defaults[setting].items() if g not in ("older", "undated")}
+        return defaults | {setting: guards}
+    return {other: value for other, value in defaults.items() if other != setting}
+
+
+def _beneath(used: Seed, defaults: dict[str, Any]) -> dict[str, Any]:
+    """Return the defaults for what a seed from `use` does not say itself."""
+    own = used.changed({})
+    table = laid_over(defaults, own)
+    return {
+        s: value for s, value in table.items() if s in defaults and (s not in own or s == "tags")
+    }
 
 
 def _sending(headers: dict[str, str], seed: Seed) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,16 +16,17 @@ from bestbefore.dates.moments import iso
 
 
 class Selection(NamedTuple):
-    """The seeds that match a name pattern or carry a tag; all of them if neither is given."""
+    """The seeds that match a name pattern, a tag or an owner; all of them if none is given."""
 
     patterns: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
 
     def covers(self, seed: Seed) -> bool:
-        if not (self.patterns or self.tags):
+        if not (self.patterns or self.tags or self.owners):
             return True
         named = any(fnmatchcase(seed.name, pattern) for pattern in self.patterns)
-        return named or any(tag in self.tags for tag in seed.tags)
+        return named or seed.owner in self.owners or any(tag in self.tags for tag in seed.tags)
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ class Target:
     """One `[[alerts]]` table."""
 
     id: str  # what the store knows it by; it gives nothing of the URL away
-    number: int  # its place in the file
+    number: int  # its place among the targets of all files
     url: str = field(repr=False)  # with its variables not yet filled in
     only_critical: bool
     selection: Selection
     remind: Budget | None
+    setting: str = ""  # where its URL is in its file, for errors
+    file: Path | None = None  # None if there is only one
 
 
 class Window(NamedTuple):

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
-from bestbefore.config.file import stamp_of
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import HOUR, from_ms, to_ms
 from bestbefore.errors import FetchError
@@ -99,7 +98,6 @@ def fleet() -> ServerState:
     """Return a server's state, after running ten days of the fleet on a pretend clock."""
     start = datetime.now(UTC)
     config = Config(Path(__file__), {"store": "sqlite:///:memory:"}, {})
-    config.file_stamp = stamp_of(config.path)
     *fetched, export = config.seeds = _seeds(to_ms(start))
     moment = start
     past = ServerState(config, lambda: moment)

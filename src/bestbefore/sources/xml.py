@@ -88,7 +88,7 @@ def parse_xml(found: Download) -> Element:
     """Return the root of a tree without namespaces, or raise FetchError. No DTD is ever loaded."""
     from lxml import etree
 
-    text = text_of(found, _LARGEST_BYTES, _own_encoding).lstrip()
+    text = text_of(found, _LARGEST_BYTES, own_encoding).lstrip()
     if not text.startswith("<") or (is_html(text) and not text.startswith("<?xml")):
         raise not_a("XML", text)
     parser = etree.XMLParser(
@@ -130,7 +130,7 @@ def refuse_error(root: Element) -> None:
             raise FetchError(f"the source answered with an error{glimpse(said)}")
 
 
-def _own_encoding(content: bytes) -> str | None:
+def own_encoding(content: bytes) -> str | None:
     declared = _ENCODING.match(content)
     return codec_named(declared[1].decode()) if declared else None
 

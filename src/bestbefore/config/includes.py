@@ -1,0 +1,112 @@
+"""`include`: the main file and the teams' files, read as one fleet."""
+
+import glob
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bestbefore.config.file import in_file, parse_toml, read_file
+from bestbefore.config.sections import (
+    SECTION_SETTINGS,
+    Section,
+    read_section,
+    sections_that_fit,
+    seeds_of,
+)
+from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
+from bestbefore.config.watch import Watch
+from bestbefore.core import declaration as valid
+from bestbefore.core.routing import Target
+from bestbefore.core.seed import FILE_SETTINGS, Seed
+from bestbefore.errors import ConfigError
+
+
+class InForce(NamedTuple):
+    """What a running server has. `check_target` raises ConfigError for one it cannot send to."""
+
+    sections: dict[Path, Section]
+    check_target: Callable[[Target], None]
+
+
+@dataclass
+class Fleet:
+    sections: dict[Path, Section] = field(default_factory=dict)  # the main file's first
+    seeds: list[Seed] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    held_back: dict[Path, ConfigError] = field(default_factory=dict)
+
+
+def read_fleet(
+    main: Path, document: dict[str, Any], reader: SeedReader, watch: Watch, in_force: InForce | None
+) -> Fleet:
+    """Return what the main file and its includes declare; `ConfigFile` says how it fails."""
+    fleet = Fleet()
+    named = main if "include" in document else None
+    try:
+        fleet.sections[main] = read_section(document, reader, watch, named, scope="")
+        paths, fleet.warnings = _included_paths(document.get("include", []), main, reader, watch)
+    except ConfigError as error:
+        raise in_file(error, named) from error.__cause__
+    for path in paths:
+        try:
+            section = _read_included(path, reader, watch)
+            if in_force:
+                for target in section.targets:
+                    in_force.check_target(target)
+            fleet.sections[path] = section
+        except ConfigError as error:
+            if in_force is None:
+                raise
+            fleet.held_back[path] = error
+            if path in in_force.sections:
+                fleet.sections[path] = in_force.sections[path]
+    try:
+        fleet.seeds = seeds_of(fleet.sections.values())
+    except ConfigError:
+        if in_force is None:
+            raise
+        fleet.sections, refused = sections_that_fit(fleet.sections, in_force.sections)
+        if main in refused:
+            raise refused[main] from None
+        fleet.held_back |= refused
+        fleet.seeds = seeds_of(fleet.sections.values())
+    fleet.warnings += [w for section in fleet.sections.values() for w in section.warnings]
+    return fleet
+
+
+def _included_paths(
+    value: object, main: Path, reader: SeedReader, watch: Watch
+) -> tuple[list[Path], list[str]]:
+    """Return each included file once, and a warning for each glob that matches none."""
+    try:
+        patterns = {text: reader.secrets.expand(text) for text in valid.texts(value)}
+    except ConfigError as error:
+        raise error.of(None, "include") from None
+    paths, warnings = {os.path.realpath(main): main}, []
+    for written, expanded in patterns.items():
+        pattern = os.path.expanduser(expanded)
+        is_glob = glob.escape(pattern) != pattern
+        found = watch.matches(main.parent, pattern) if is_glob else [main.parent / pattern]
+        if not found:
+            warnings.append(f"include: no file matches {written!r}")
+        for path in found:
+            paths.setdefault(os.path.realpath(path), path)
+    return list(paths.values())[1:], warnings
+
+
+def _read_included(path: Path, main_reader: SeedReader, watch: Watch) -> Section:
+    if not os.path.exists(watch.file(path)):
+        raise ConfigError(f"there is no {path}; correct it, or remove it", setting="include")
+    document = parse_toml(read_file(path), path)
+    reader = replace(main_reader, folder=path.absolute().parent)
+    scope = Path(os.path.relpath(path, main_reader.folder)).as_posix()
+    try:
+        for setting in document:
+            if setting in TOP_SETTINGS and setting not in SECTION_SETTINGS:
+                raise ConfigError("it belongs in the main file", setting=setting)
+        refuse_unknown(document, SECTION_SETTINGS, None, ("use", *SOURCES, *FILE_SETTINGS))
+        return read_section(document, reader, watch, path, scope)
+    except ConfigError as error:
+        raise in_file(error, path) from error.__cause__

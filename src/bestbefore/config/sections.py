@@ -1,0 +1,100 @@
+"""What each file declares, and the checks that span files."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from bestbefore.config.alerting import read_targets, read_windows
+from bestbefore.config.file import in_file
+from bestbefore.config.imported import Imported
+from bestbefore.config.imports import read_imports
+from bestbefore.config.layers import laid_over
+from bestbefore.config.seeds import SOURCES, SeedReader, checked_together, seed_tables
+from bestbefore.config.watch import Watch
+from bestbefore.core.routing import Target, Window
+from bestbefore.core.seed import Seed
+from bestbefore.errors import ConfigError
+
+SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")
+_LIKELY_A_TYPO = 0.9  # how alike two names are, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Section:
+    """One file's share of a configuration. `file` is None where errors need not name it."""
+
+    file: Path | None
+    seeds: list[Seed]  # which do not know their inputs yet
+    targets: list[Target]
+    windows: list[Window]
+    warnings: list[str]
+
+
+def read_section(
+    document: dict[str, Any], reader: SeedReader, watch: Watch, file: Path | None, scope: str
+) -> Section:
+    """Return what a file declares. `scope` keeps its targets' ids apart from other files'."""
+    imported = read_imports(document.get("import", []), reader.folder, reader.secrets, watch)
+    own = seed_tables(document.get("seeds", {}))
+    tables = imported.tables | own
+    for name in own.keys() & imported.tables.keys():
+        tables[name] = laid_over(imported.tables[name], own[name])
+    seeds = reader.each(tables, document.get("defaults", {}))
+    targets = [replace(t, file=file) for t in read_targets(document.get("alerts", []), scope)]
+    windows = read_windows(document.get("maintenance", []))
+    return Section(file, seeds, targets, windows, imported.warnings + _near_misses(own, imported))
+
+
+def _near_misses(own: dict[str, dict[str, Any]], imported: Imported) -> list[str]:
+    """Return a warning for each table that seems meant for an imported seed, but names none."""
+    warnings = []
+    for name, table in own.items():
+        if not imported.tables or name in imported.tables:
+            continue
+        if table.keys() & {"use", "key", *SOURCES}:
+            continue
+        for close in get_close_matches(name, imported.tables, n=1, cutoff=_LIKELY_A_TYPO):
+            warnings.append(f"no import has {name!r}, so it is only watched; is {close!r} meant?")
+    return warnings
+
+
+def seeds_of(sections: Iterable[Section]) -> list[Seed]:
+    """Return all the files' seeds, knowing their inputs. Raises ConfigError if they clash."""
+    seeds: list[Seed] = []
+    files: dict[str | None, Path | None] = {}
+    for section in sections:
+        for seed in section.seeds:
+            if seed.name in files:
+                problem = f"{files[seed.name]} has it too; rename one, or give an import a `prefix`"
+                raise in_file(ConfigError(problem, seed=seed.name), section.file)
+            files[seed.name] = section.file
+        seeds += section.seeds
+    try:
+        return checked_together(seeds)
+    except ConfigError as error:
+        raise in_file(error, files.get(error.seed)) from None
+
+
+def sections_that_fit(
+    wanted: dict[Path, Section], in_force: dict[Path, Section]
+) -> tuple[dict[Path, Section], dict[Path, ConfigError]]:
+    """Return `in_force` with each file's change that fits, and why the others' do not."""
+    taken = dict(in_force)
+    waiting = list(wanted | in_force)
+    while True:  # one change may make room for another, as when a seed moves between files
+        refused = {}
+        for path in waiting:
+            trial = {other: section for other, section in taken.items() if other != path}
+            if path in wanted:
+                trial[path] = wanted[path]  # last, so that a clash is told as this file's
+            try:
+                seeds_of(trial.values())
+            except ConfigError as error:
+                refused[path] = error
+            else:
+                taken = trial
+        if len(refused) == len(waiting):
+            return {path: taken[path] for path in wanted | in_force if path in taken}, refused
+        waiting = list(refused)
