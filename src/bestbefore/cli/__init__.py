@@ -24,6 +24,7 @@ COMMANDS = {
     "check": ("check:check", "Fail a CI job if a seed is in trouble."),
     "diff": ("diff:diff", "Compare two saved reports."),
     "history": ("history:history", "Show a seed's runs and incidents."),
+    "scorecard": ("scorecard:scorecard", "Show who was late, how often and for how long."),
     "suggest": ("suggest:suggest", "Propose budgets from history."),
     "mute": ("alerts:mute", "Hold back a seed's alerts for a while."),
     "unmute": ("alerts:unmute", "End a mute early."),

@@ -10,6 +10,8 @@ from bestbefore.core.seed import Seed
 from bestbefore.stores.keys import LOGBOOK_KEY
 from bestbefore.stores.store import Store, decoded
 
+LEDGER_LIMIT = 10_000  # of due moments, or changes of a portal: over a year of hourly ones
+
 
 class Standing(Struct, rename="camel", omit_defaults=True, gc=False):
     """A seed's status, and when sweeps first and last saw it, in Unix milliseconds."""
@@ -21,17 +23,29 @@ class Standing(Struct, rename="camel", omit_defaults=True, gc=False):
     escalated: bool = False
 
 
+class Awaited(Struct, array_like=True, gc=False):
+    """A seed's pending due moment at the last sweep, and the last one that is on its record."""
+
+    due: int | None = None
+    is_late: bool = False
+    settled: int = 0
+
+
 class Logbook(Struct, rename="camel", omit_defaults=True):
     observed: list[tuple[int, int]] = []  # the spans in which sweeps followed each other closely
     standings: dict[str, Standing] = {}  # of the seeds that are not OK
     incidents: dict[str, Incident] = {}
     sent: Sent = {}
+    awaited: dict[str, Awaited] = {}  # of the seeds with a deadline
+    portals: dict[str, int] = {}  # a digest of the publish and the overdue data sets last recorded
 
     def follow_renames(self, seeds: Iterable[Seed]) -> None:
         """Put the standing and the incident of each renamed seed under its new name."""
         for seed in seeds:
             if seed.was in self.standings:
                 self.standings.setdefault(seed.name, self.standings.pop(seed.was))
+            if seed.was in self.awaited:
+                self.awaited.setdefault(seed.name, self.awaited.pop(seed.was))
             own = self.incidents.get(seed.name)
             if seed.was in self.incidents and not (own and own.notified):
                 self.incidents[seed.name] = self.incidents.pop(seed.was)

@@ -5,6 +5,8 @@ import msgspec
 from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Attempt, Change
 from bestbefore.dates.moments import DAY, SECOND
 from bestbefore.history.logbook import Logbook, Standing
+from bestbefore.history.deadlines import deadline_writes
+from bestbefore.history.portals import portal_writes
 from bestbefore.loading import Config
 from bestbefore.report import Report
 from bestbefore.stores.keys import SEED_NAMES_KEY, own_key
@@ -49,6 +51,8 @@ class Observer:
             book.observed[-1] = book.observed[-1][0], now
         else:
             book.observed = [*book.observed, (now, now)][-HISTORY_LIMIT:]
+        writes += deadline_writes(config.seeds, report, book)
+        writes += portal_writes(config.seeds, report, book, config.store)
         return writes + self._seen_runs(config, report, last - _WRITERS_DELAY_MS, new)
 
     def note_stored(self, config: Config) -> None:

@@ -24,11 +24,12 @@ DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
 # The last run, all runs, the `PublishState`, the copies of the parts, all advances, and the last
 # answer that was not published.
 WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected"]
+# The changes of status, the due moments that are settled, and a portal's present and past.
+WrittenBySweeps = Literal["changes", "deadlines", "roll", "turns"]
 
 
-def own_key(seed: Seed, kind: WrittenByRuns | Literal["changes", "watch"]) -> str:
-    """Return the key of one of a seed's records; `changes` are its changes of status, and
-    `watch` its `Watch`.
+def own_key(seed: Seed, kind: WrittenByRuns | WrittenBySweeps | Literal["watch"]) -> str:
+    """Return the key of one of a seed's records; `watch` is its `Watch`.
 
     Watched seeds may share a data key and yet have different budgets, so theirs go by name.
     """

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
+from typing import get_args
 
 import msgspec
 
@@ -16,6 +17,7 @@ from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import (
     MUTES_KEY,
     MUTES_LOCK,
+    WrittenBySweeps,
     earlier_key,
     keys_written_by_runs,
     own_key,
@@ -115,7 +117,8 @@ def _record_writes(seed: Seed, former: Seed, stored_memory: Value) -> list[Write
 def _keys(seed: Seed) -> list[str]:
     """Return the keys that are ours to move. A watched seed's data is its writer's."""
     data = [own_key(seed, "watch")] if seed.watched else [seed.key, seed.meta_key]
-    return [*data, *keys_written_by_runs(seed), own_key(seed, "changes")]
+    swept = [own_key(seed, kind) for kind in get_args(WrittenBySweeps)]
+    return [*data, *keys_written_by_runs(seed), *swept]
 
 
 def _mute_writes(seed: Seed, former: Seed, stored: Value) -> list[Write]:

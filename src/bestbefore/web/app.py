@@ -11,7 +11,7 @@ from starlette.staticfiles import StaticFiles
 from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.runtime.logs import describe, log, one_line
-from bestbefore.web import data, health, metrics, pages, schema, seeds
+from bestbefore.web import data, health, metrics, pages, schema, scorecard, seeds
 from bestbefore.web.access import Guard
 from bestbefore.web.site import NO_STORE, Site, json_reply, site_of
 
@@ -26,6 +26,7 @@ ROUTES = [
     Route("/api/data/{name}", data.data),
     Route("/api/health/v1/list-disease-outbreaks", data.outbreaks),
     Route("/api/history/{name}", seeds.history),
+    Route("/api/scorecard", scorecard.scorecard),
     Route("/api/report/{name}", seeds.report, methods=["POST"]),
     Route("/api/mute/{name}", seeds.mute, methods=["POST", "DELETE"]),
     Route("/", pages.overview),

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from bestbefore import __version__
 from bestbefore.core.check import RANK, Check
+from bestbefore.history.scorecard import GROUPINGS
 from bestbefore.web.site import json_reply
 
 _TEXT, _COUNT, _OBJECT = {"type": "string"}, {"type": "integer", "minimum": 0}, {"type": "object"}
@@ -104,6 +105,13 @@ def _document() -> dict[str, Any]:
         "/api/data/{name}": _operation("One payload, with its freshness in headers.", {}, _NAME),
         "/api/health/v1/list-disease-outbreaks": _operation("That seed's payload.", _OBJECT),
         "/api/history/{name}": _operation("A seed's past, oldest first.", history, _NAME),
+        "/api/scorecard": _operation(
+            "Who was late, how often and for how long; worst first.",
+            _object(by=_TEXT, warnings=_list(_TEXT), rows=events, days=events),
+            _query("since", "How far to look back. Default: 30d."),
+            _query("by", "What a row stands for. Default: seed.", {"enum": list(GROUPINGS)}),
+            errors=(400, 503),
+        ),
         "/badge/{name}.svg": _operation("A badge.", _TEXT, _NAME, kind="image/svg+xml"),
         "/metrics": _operation("For Prometheus.", _TEXT, kind="text/plain", errors=()),
         "/livez": _operation("The process answers.", _TEXT, kind="text/plain", errors=()),
