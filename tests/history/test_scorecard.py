@@ -102,9 +102,10 @@ def test_deadlines(fleet, clock, days, met, missed):
     assert fleet.row("deadlinesMet", "deadlinesMissed") == (met, missed)
 
 
-def test_a_changed_schedule_meets_nothing(fleet):
+def test_a_changed_schedule_meets_nothing(fleet, clock):
     fleet.declare(DUE)
-    fleet.play("nn" + "s" * 12)
+    clock.advance(hours=-1)
+    fleet.play("nsn" + "s" * 12)
     fleet.declare('due = "0 12 1 * *"')
     fleet.play("s" * 30)
     assert fleet.row("deadlinesMet", "deadlinesMissed") == (1, 0)

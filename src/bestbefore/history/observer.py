@@ -4,8 +4,8 @@ import msgspec
 
 from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Attempt, Change
 from bestbefore.dates.moments import DAY, SECOND
-from bestbefore.history.logbook import Logbook, Standing
 from bestbefore.history.deadlines import deadline_writes
+from bestbefore.history.logbook import Logbook, Standing
 from bestbefore.history.portals import portal_writes
 from bestbefore.loading import Config
 from bestbefore.report import Report

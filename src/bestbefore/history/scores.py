@@ -65,7 +65,9 @@ def score_seed(seed: Seed, store: Store, period: Period) -> Score:
     latest = period.end
     for change in reversed(changes):  # the stored order holds, even where a clock was ahead
         change.at = latest = min(change.at, latest)
-    score = Score(max(latest, period.start), len(changes) >= HISTORY_LIMIT and latest > period.start)
+    score = Score(
+        max(latest, period.start), len(changes) >= HISTORY_LIMIT and latest > period.start
+    )
     causes: dict[str, int] = {}  # of the incident under way, with their milliseconds
     incident_ms = 0
     ends = [*(change.at for change in changes[1:]), period.end]
@@ -103,7 +105,7 @@ def score_portal(seed: Seed, whole: Score, store: Store, period: Period) -> dict
     began = turns[0].at if len(turns) >= LEDGER_LIMIT else roll.began
     start = max(began, whole.start)
     is_cut = whole.is_cut or (len(turns) >= LEDGER_LIMIT and began > period.start)
-    stretches = defaultdict(list)
+    stretches: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
     for state, shares in whole.shares.items():
         for spans, first, last, _ in shares:
             stretches[FRESH if state == PUBLISHER else state] += spans.cut(max(first, start), last)
