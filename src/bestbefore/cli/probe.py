@@ -40,7 +40,8 @@ class Settings:
     """Those that are given are not guessed."""
 
     kind: Annotated[
-        Literal["feed", "json", "xml", "html", "table", "files", "sql", "command"] | None, _flag("")
+        Literal["feed", "json", "xml", "html", "table", "files", "portal", "sql", "command"] | None,
+        _flag(""),
     ] = None
     items: Annotated[str | None, _flag("JMESPath, XPath or CSS for the items.")] = None
     date: Annotated[list[str] | None, _flag("A field or column; repeat to join columns.")] = None
@@ -52,6 +53,7 @@ class Settings:
     sheet: Annotated[str | None, _flag("A name or a position.")] = None
     where: Annotated[list[str] | None, _flag("COLUMN=VALUE; may be repeated.")] = None
     group_by: Annotated[str | None, _flag("What to judge apart.")] = None
+    filter: Annotated[str | None, _flag("What narrows a portal.")] = None
     query: Annotated[str | None, _flag("For a database URL.")] = None
     headers: Annotated[list[str] | None, _flag("NAME: VALUE", "--header", "--headers")] = None
     body: Annotated[str | None, _flag("What to POST: a JSON object, or any text.")] = None

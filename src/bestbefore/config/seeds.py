@@ -22,6 +22,7 @@ from bestbefore.sources.feed import FeedSource
 from bestbefore.sources.files import FilesSource
 from bestbefore.sources.html import HtmlSource
 from bestbefore.sources.json import JsonSource
+from bestbefore.sources.portal import PortalSource
 from bestbefore.sources.source import Source, check_part_names, seed_from, text_table
 from bestbefore.sources.sql import SqlSource
 from bestbefore.sources.table import TableSource
@@ -39,6 +40,7 @@ SOURCES: dict[str, type[Source]] = {
         HtmlSource,
         TableSource,
         FilesSource,
+        PortalSource,
         SqlSource,
         CommandSource,
     )

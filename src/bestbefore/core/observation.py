@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from bestbefore.core.envelope import PartMeta
 from bestbefore.core.failure import Failure
+from bestbefore.core.parts import DeclaredGroups
 from bestbefore.core.records import Outline
 from bestbefore.dates.column import Column
 
@@ -21,6 +22,7 @@ class Fetched(NamedTuple):
     revision: str | None = None  # a digest of any content, if its every change meets a deadline
     warnings: tuple[str, ...] = ()
     copies: Mapping[str, PartMeta] = {}  # the parts that it is made of, new or carried over
+    groups: DeclaredGroups | None = None  # where the source gives its groups their budgets
 
 
 class NotModified(NamedTuple):

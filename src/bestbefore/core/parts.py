@@ -3,13 +3,24 @@
 from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
 from bestbefore.errors import ConfigError
 
 REST = "*"
+MAX_GROUPS = 100_000  # each is held in memory, and read by every sweep
+
+
+class DeclaredGroups(NamedTuple):
+    """What a listing says of its groups. Only a complete one drops those that it lacks.
+
+    `budgets_min` has None for a group that is not judged, and lacks one that declares nothing.
+    """
+
+    budgets_min: dict[str, int | None]
+    is_complete: bool
 
 
 @dataclass(frozen=True)

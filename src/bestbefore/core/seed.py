@@ -18,7 +18,14 @@ from bestbefore.core.due_setting import (
     checked_met_by,
     deadline_from,
 )
-from bestbefore.core.parts import REST, fetchers, is_empty, part_budgets, side_by_side
+from bestbefore.core.parts import (
+    REST,
+    DeclaredGroups,
+    fetchers,
+    is_empty,
+    part_budgets,
+    side_by_side,
+)
 from bestbefore.core.progress import checked_paths, path
 from bestbefore.core.rejection import Reject, checked_reject
 from bestbefore.core.schedule import Cron, Every, checked_cron
@@ -49,10 +56,12 @@ class Reader(Protocol):
 
     has_dates: bool
     dates_are_optional: ClassVar[bool]
+    declares_budgets: ClassVar[bool]
 
     def public(self, data: Any) -> Any: ...
     def count(self, public: Any) -> int: ...
     def dates(self, data: Any) -> Iterable[Dated]: ...
+    def groups(self, data: Any) -> DeclaredGroups | None: ...
     def shape(self, data: Any) -> Any: ...
     def share_filled(self, data: Any, field: str) -> float: ...
 
@@ -253,7 +262,17 @@ class Seed(Declared):
     @property
     def opted_in(self) -> bool:
         """Whether its content is judged, and not only its runs."""
-        return bool(self.max_content_age or self.max_part_age or self.max_silence or self.due)
+        return bool(self.max_content_age or self.judges_parts or self.max_silence or self.due)
+
+    @property
+    def declares_budgets(self) -> bool:
+        """Whether its source gives each group a budget, as a portal does."""
+        return self.origin.reader is not None and self.origin.reader.declares_budgets
+
+    @property
+    def judges_parts(self) -> bool:
+        """Whether its parts or groups have budgets, from `max_part_age` or from its source."""
+        return bool(self.max_part_age) or self.declares_budgets
 
     @property
     def known_inputs(self) -> dict[str, "Seed"]:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.observation import Failed, Fetched, NotModified, Observation
+from bestbefore.core.parts import DeclaredGroups
 from bestbefore.core.progress import Content, Extent, follow
 from bestbefore.core.records import Arrival, Attempt, Failing, Outline, PublishState, RunRecord
 from bestbefore.core.rhythm import RECENT_RELEASES
@@ -122,13 +123,18 @@ def _published(
     elif answer.dates:
         dates = answer.dates.readings(memory.readings, memory.day_first, memory.releases)
         memory = _remembered(seed, memory, answer.dates, dates)
+        if answer.groups and answer.groups.is_complete:
+            memory.readings = {name: memory.readings[name] for name in dates}
     else:
         dates, memory = {}, replace(memory, dated_parts=[])
 
     meta = Meta(now, answer.records, seed.source_version)
     meta.newest_item_at = max((d.newest for d in dates.values() if d.newest), default=None)
     meta.oldest_item_at = min((d.oldest for d in dates.values() if d.oldest), default=None)
-    if seed.parts or seed.max_part_age:
+    if seed.declares_budgets:
+        earlier = _earlier_parts(seed, previous, answer)
+        meta.parts = _declared_groups(seed, answer.groups, dates, earlier, now)
+    elif seed.parts or seed.max_part_age:
         meta.parts = _parts(seed, answer, dates, _earlier_parts(seed, previous, answer), now)
         # With keep_data = false a failed part has no copy, only its dates.
         carried = [meta.parts[name].newest_item_at or 0 for name in seed.parts]
@@ -208,4 +214,27 @@ def _parts(
         budget = seed.part_budget(name)
         part.max_content_age_min = budget.minutes(part.newest_item_at or now) if budget else None
         parts[name] = part
+    return parts
+
+
+def _declared_groups(
+    seed: Seed,
+    groups: DeclaredGroups | None,
+    dates: dict[str, DateSummary],
+    earlier: dict[str, PartMeta],
+    now: int,
+) -> dict[str, PartMeta]:
+    """Return the groups of a listing, each with its budget. `groups` is None without a new one.
+
+    A budget under a group's own name in `max_part_age` comes first, then the one that it declares.
+    """
+    if groups is None or (groups.budgets_min and not dates):
+        return earlier
+    parts = {} if groups.is_complete else dict(earlier)
+    for name, summary in dates.items():
+        part = parts[name] = PartMeta(now, summary.newest)
+        if name in groups.budgets_min and name not in seed.max_part_age:
+            part.max_content_age_min = groups.budgets_min[name]
+        elif budget := seed.part_budget(name):
+            part.max_content_age_min = budget.minutes(summary.newest or now)
     return parts

@@ -18,16 +18,18 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column
 from bestbefore.dates.moments import DAY, from_ms, iso, zone
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.probe import documents, files, html, tables, xml
+from bestbefore.probe import documents, files, html, portals, tables, xml
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.probe.requests import LOOK_BACK_DAYS, with_today
 from bestbefore.runner.context import Run
 from bestbefore.runner.fetching import fetch_once
+from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.download import is_url
 from bestbefore.sources.files import FilesSource
 from bestbefore.sources.pages import likely_paging
+from bestbefore.sources.portal.catalogs import BrokenListing
 from bestbefore.sources.request import REQUEST_SETTINGS
 from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
@@ -86,12 +88,26 @@ class Probe:
         kind = kind or ("sql" if "query" in given or _is_database(place) else None)
         if kind in ("sql", "command"):
             return self._probe_query_or_command(kind, place, given)
+        if kind == "portal" or (not kind and "filter" in given):
+            return self._probe_portal(place, given)
         place, given = self._with_today(place, given)
-        found = self._download(place, given)
+        may_be_portal = not (kind or self._undated) and portals.may_be_meant(given)
+        try:
+            found = self._download(place, given)
+        except FetchError as error:
+            has_no_home_page = may_be_portal and error.status == 404 and portals.is_site(place)
+            if has_no_home_page and (portal := self._portal_at(place, given)):
+                return portal
+            raise
         with found.file:
             if not kind and files.lists_files(found):
                 return self._probe_files(place, given)
             kind = kind or kind_of(found)
+            if may_be_portal and kind == "json" and portals.is_listing(found):
+                return self._probe_portal(place, given)
+            may_be_portal &= kind == "page" and portals.may_be_home_page(found, place)
+            if may_be_portal and (portal := self._portal_at(place, given)):
+                return portal
             if kind == "page" and (self._undated or html.is_read_itself(found, place, given)):
                 kind = "html"
             if kind != "page":
@@ -176,6 +192,28 @@ class Probe:
         elif kind == "table":
             guess = tables.guess(found, given)
         return self._refine(kind, {kind: place}, guess, given, data, lambda: found.remarks)
+
+    def _portal_at(self, site: str, given: dict[str, Any]) -> Finding | None:
+        """Return the finding for a site's catalog; None if it has none that answers."""
+        for address in portals.addresses(site):
+            try:
+                return self._probe_portal(address, given)
+            except BrokenListing:
+                raise
+            except FetchError as error:
+                SeedLog("probe").info("it is not read as a portal: %s", error)
+        return None
+
+    def _probe_portal(self, place: str, given: dict[str, Any]) -> Finding:
+        async def fetch(run: Run) -> tuple[Any, Remarks]:
+            return await source.fetch(place, run), run.remarks
+
+        settings = {"portal": place} | given
+        seed, source = self._declare("portal", settings)
+        data, remarks = fetch_once(seed, fetch, self._secrets, self._now)
+        finding = self._measure("portal", settings, lambda source: data)
+        finding.warnings += _sentences(remarks)
+        return finding
 
     def _probe_files(self, place: str, given: dict[str, Any]) -> Finding:
         seed, source = self._declare("files", {"files": place} | given)

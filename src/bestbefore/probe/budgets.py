@@ -49,6 +49,8 @@ def _period_of(finding: Finding) -> str | None:
 
 def suggestion(finding: Finding) -> Budget | None:
     """Return a budget for the newest item's age, or None if there are too few dates."""
+    if finding.kind == "portal":  # its dates are of many data sets, and make no rhythm
+        return None
     if period := _period_of(finding):
         return Budget.parse(_AGE_AND_SILENCE_BY_PERIOD[period][0])
     # We see an item up to an hour late; and a day's figure often appears the day after.
@@ -82,6 +84,8 @@ def _dates_name_their_zone(finding: Finding) -> bool:
 
 def budgets_for(finding: Finding) -> tuple[dict[str, Any], str]:
     """Return the budget settings, and a comment that says where they come from."""
+    if finding.kind == "portal":
+        return {"every": "6h"}, "Each data set is judged by the frequency that it declares."
     if finding.newest is None:
         return {"max_silence": "auto"}, "It has no dates, so it is judged by how often it changes."
     if period := _period_of(finding):

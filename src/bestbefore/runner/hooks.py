@@ -41,7 +41,8 @@ def run_hooks(
         digests = [unordered_digest(compared)]
         if memory.progress and memory.progress.recent_digests is None:
             digests.append(ordered_digest(compared))
-    answer = Fetched(data, records=records, dates=dates, digests=tuple(digests))
+    groups = seed.origin.reader.groups(raw) if seed.origin.reader else None
+    answer = Fetched(data, records=records, dates=dates, digests=tuple(digests), groups=groups)
     if seed.met_by == "change":
         revision = unordered_digest(without_ignored(seed.ignore, encoded, in_parts)[0])
         answer = answer._replace(revision=revision)

@@ -9,6 +9,7 @@ from typing import Any
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Remarks
+from bestbefore.core.parts import MAX_GROUPS
 from bestbefore.core.payload import MIB
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.dates.moments import zone
@@ -20,7 +21,6 @@ from bestbefore.sources.columns import column, columns, position_of
 from bestbefore.sources.source import Source, group_name
 from bestbefore.sources.values import as_cell, is_gap
 
-_MAX_GROUPS = 10_000  # each holds a sample of dates in memory
 _MAX_KEPT_BYTES = 64 * MIB  # the limit for stored data
 
 
@@ -123,8 +123,8 @@ class RowCollector:
     def add_group(self, group: str) -> Sample:
         """Return a group's sample, made if it is new. A group that gets no dates is stale."""
         if group not in self._samples:
-            if len(self._samples) >= _MAX_GROUPS:
-                raise FetchError(f"there are more than {_MAX_GROUPS:,} groups, which is the limit")
+            if len(self._samples) >= MAX_GROUPS:
+                raise FetchError(f"there are more than {MAX_GROUPS:,} groups, which is the limit")
             self._samples[group] = Sample(self._source.parser, self.now)
         return self._samples[group]
 

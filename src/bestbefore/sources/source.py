@@ -10,7 +10,7 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download
 from bestbefore.core.items import items_of, share_filled
-from bestbefore.core.parts import REST
+from bestbefore.core.parts import REST, DeclaredGroups
 from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_with
 from bestbefore.core.text import encoding_setting
 from bestbefore.dates.column import Dated, digest
@@ -35,6 +35,7 @@ class Source(ABC):
     settings: ClassVar[tuple[str, ...]]  # the others that it takes
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True
+    declares_budgets: ClassVar[bool] = False  # for its groups, in `groups`
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         self.folder = folder
@@ -68,6 +69,10 @@ class Source(ABC):
     @abstractmethod
     def dates(self, data: Any) -> Iterable[Dated]:
         """Return the content's dates, as the publisher wrote them."""
+
+    def groups(self, data: Any) -> DeclaredGroups | None:
+        """Return the budgets that the data gives its groups, if it `declares_budgets`."""
+        return None
 
     def shape(self, data: Any) -> Any:
         """Return JSON whose keys are the answer's fields or headings; None if they never vary."""
@@ -157,13 +162,14 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         raise declared.error(budgets[0], "it needs `date`, to say where the dates are")
     if isinstance(own[kind.kind], dict):
         hooks = _hooks_for_parts(source, declared)
-    elif "max_part_age" in arguments and "group_by" not in own:
+    elif "max_part_age" in arguments and not ("group_by" in own or kind.declares_budgets):
         raise declared.error("max_part_age", "it needs parts: a table of URLs, or `group_by`")
     else:
         fetch = partial(source.fetch, declared.get(kind.kind, source.place))
         hooks = {"fetch": fetch, "count": source.count, "content_dates": source.dates}
         hooks["transform"] = source.public if kind.public is not Source.public else None
-    if not (budgets or (source.has_dates and arguments.keys() & {"max_silence", "due"})):
+    has_budget = budgets or kind.declares_budgets
+    if not (has_budget or (source.has_dates and arguments.keys() & {"max_silence", "due"})):
         del hooks["content_dates"]
 
     for setting in ("headers", "oauth", "conditional", "look_back", "max_pages"):

@@ -33,6 +33,6 @@ _COMMON_KINDS = tuple(kind for kind in CLOCK_KINDS if isinstance(kind, RunAge | 
 
 def kinds_of(seed: Seed) -> tuple[ClockKind, ...]:
     """Return the kinds that can have a reading for a seed. Most seeds have only two."""
-    if seed.watched or seed.max_silence or seed.parts or seed.max_part_age or seed.deadline:
+    if seed.watched or seed.max_silence or seed.parts or seed.judges_parts or seed.deadline:
         return CLOCK_KINDS
     return _COMMON_KINDS

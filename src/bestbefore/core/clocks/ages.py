@@ -1,5 +1,6 @@
 """The clocks that hold an age against a budget: of the run, the content, silence and each part."""
 
+from functools import lru_cache
 from typing import Any
 
 from msgspec import UNSET
@@ -73,7 +74,7 @@ class ContentAge(ClockKind):
             return ()
         reading = self.measure(self._dates(evidence)[0], budget, evidence.now)
         if reading.age_min is None:  # with no budget for the whole, its parts' budgets decide
-            reading.spent = evidence.has_content and bool(budget or not seed.max_part_age)
+            reading.spent = evidence.has_content and bool(budget or not seed.judges_parts)
         return (reading,)
 
     def _dates(self, evidence: Evidence) -> tuple[int | None, int | None]:
@@ -166,14 +167,16 @@ class PartAge(ClockKind):
     def read(self, evidence: Evidence) -> Readings:
         seed, stored = evidence.seed, evidence.meta.parts
         if not (
-            (seed.parts or seed.max_part_age or (stored and seed.watched)) and evidence.has_content
+            (seed.parts or seed.judges_parts or (stored and seed.watched)) and evidence.has_content
         ):
             return ()
         readings = []
+        budgets_are_stored = seed.declares_budgets or (seed.watched and not seed.max_part_age)
         for name, part in (dict.fromkeys(seed.parts, _NEVER_FETCHED) | (stored or {})).items():
-            budget = seed.part_budget(name)
-            if seed.watched and not seed.max_part_age:
+            if budgets_are_stored:
                 budget = _stored_budget(part.max_content_age_min)
+            else:
+                budget = seed.part_budget(name)
             readings.append(
                 reading := self.measure(part.newest_item_at, budget, evidence.now, name)
             )
@@ -202,7 +205,7 @@ class PartAge(ClockKind):
         if readings[0].part is None:
             return ["no part has a usable date"]
         if not stale:
-            return ["every part is within its budget"] if evidence.seed.max_part_age else []
+            return ["every part is within its budget"] if evidence.seed.judges_parts else []
         name = min(stale, key=lambda name: stale[name].since or 0)
         state = f"is {stale[name].overrun()} old (budget: {stale[name].budget})"
         if stale[name].age_min is None:
@@ -229,6 +232,7 @@ def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:
     return seed.max_silence
 
 
+@lru_cache(maxsize=256)  # a portal's many data sets share a few budgets
 def _stored_budget(minutes: int | None) -> Budget | None:
-    """Return the budget that a watched seed's writer stored, if it stored one."""
+    """Return the budget that is stored with a copy or a part, if there is one."""
     return None if minutes is None else Budget(min(minutes, _LONGEST_STORED_BUDGET_MIN) * MINUTE)

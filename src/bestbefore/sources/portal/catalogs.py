@@ -1,0 +1,213 @@
+"""Finding a portal's catalog, and reading all of its pages."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from bestbefore.core.documents import glimpse, is_html, parse_json
+from bestbefore.core.download import Download
+from bestbefore.core.parts import MAX_GROUPS
+from bestbefore.errors import FetchError
+from bestbefore.runner.context import Run
+from bestbefore.runtime.secrets import without_credentials
+from bestbefore.runtime.threads import in_stoppable_thread
+from bestbefore.sources.download import answer_to, is_url
+from bestbefore.sources.portal.listings import DataSet, data_sets, page_of
+from bestbefore.sources.request import Request
+
+if TYPE_CHECKING:
+    from bestbefore.sources.portal import PortalSource
+
+_CKAN_SEARCH = "/api/3/action/package_search"
+_SOCRATA_SEARCH = "/api/catalog/v1"
+_SOCRATA_HOSTS = ("api.us.socrata.com", "api.eu.socrata.com")
+_SOCRATA_LARGEST_TOTAL = 10_000  # its resultSetSize stops here
+_PAGE_SIZE = "1000"  # the most that CKAN gives by default
+
+
+class NoListing(FetchError):
+    """There is no catalog at an address, as opposed to one that is failing."""
+
+
+class BrokenListing(FetchError):
+    """There is a catalog, and it cannot be read to its end."""
+
+
+class Listing(NamedTuple):
+    """`gap` is a clause that says why some data sets may be missing; None if none is."""
+
+    data_sets: list[DataSet]
+    gap: str | None = None
+
+
+class _Page(NamedTuple):
+    data_sets: list[DataSet]
+    total: int | None
+
+
+class Catalog:
+    """One run's reading of a portal. A page that fails makes the whole reading fail."""
+
+    def __init__(self, source: "PortalSource", run: Run) -> None:
+        self._source, self._run = source, run
+
+    async def listing(self, request: Request) -> Listing:
+        """Return what is listed at a site, a catalog's own URL, or a path."""
+        if not is_url(request.place):
+            return await self._document(request)
+        path = urlsplit(request.place).path.rstrip("/").lower()
+        if path.endswith("/package_search"):
+            return await self._ckan(request)
+        if path.endswith(_SOCRATA_SEARCH):
+            return await self._socrata(request)
+        if path.endswith((".json", ".jsonld")):
+            return await self._document(request)
+        return await self._site(request)
+
+    async def _site(self, request: Request) -> Listing:
+        url = urlsplit(request.place)
+        search = url._replace(path=url.path.rstrip("/").removesuffix("/dataset") + _CKAN_SEARCH)
+        try:
+            return await self._ckan(replace(request, place=search.geturl()))
+        except NoListing as error:
+            reasons = [f"as CKAN: {error}"]
+        if url.path.strip("/") not in ("", "browse"):
+            try:
+                return await self._document(request)
+            except NoListing as error:
+                reasons.append(f"as a listing: {error}")
+        elif url.scheme == "https" or self._run.http.is_mirrored:  # Socrata has no plain sites
+            # The catalog is on another host, which gets no credential but its own.
+            token = {n: v for n, v in request.headers.items() if n.lower() == "x-app-token"}
+            query = urlencode({"domains": url.hostname, "search_context": url.hostname})
+            for host in _SOCRATA_HOSTS:
+                try:
+                    return await self._socrata(
+                        Request(f"https://{host}{_SOCRATA_SEARCH}?{query}", token)
+                    )
+                except NoListing as error:
+                    reasons.append(f"at {host}: {error}")
+        hint = "for DCAT, give the address of its data.json"
+        raise NoListing(f"no CKAN or Socrata catalog was found; {hint} ({'; '.join(reasons)})")
+
+    async def _document(self, request: Request) -> Listing:
+        """Return the listing in one document, which may be a saved page of a longer one."""
+        page = await self._page(request)
+        _check_number(len(page.data_sets))
+        gap = None
+        if page.total is not None and len(page.data_sets) < page.total:
+            gap = f"the listing has {len(page.data_sets):,} of {page.total:,} data sets"
+        wanted = (self._source.filter or "").casefold()
+        return Listing([one for one in _told_apart(page.data_sets) if _has(one, wanted)], gap)
+
+    async def _ckan(self, request: Request) -> Listing:
+        # Its default order moves with every edit, so that pages would overlap.
+        parameters = {"rows": _PAGE_SIZE, "sort": "id asc"}
+        if narrowed := self._source.filter:
+            own = dict(parse_qsl(urlsplit(request.place).query)).get("fq")
+            parameters["fq"] = f"+({own}) +({narrowed})" if own else narrowed
+        found: dict[str, DataSet] = {}
+        totals, start = set(), 0
+        while True:
+            page = await self._next(_with(request, parameters | {"start": str(start)}), found)
+            total, start = page.total or 0, start + len(page.data_sets)
+            totals.add(total)
+            _check_number(total)
+            if start >= total:
+                is_whole = len(totals) == 1 and len(found) >= total
+                gap = None if is_whole else "the listing changed while its pages were read"
+                return Listing(list(found.values()), gap)
+            if not page.data_sets:
+                raise _broken_off(len(found), total)
+
+    async def _socrata(self, request: Request) -> Listing:
+        own = dict(parse_qsl(urlsplit(request.place).query))
+        # An offset ends at 10,000, and scrolling does not.
+        parameters = {"limit": _PAGE_SIZE, "scroll_id": "", "offset": None, "order": None}
+        if "only" not in own:
+            parameters["only"] = "dataset"  # and no charts, maps or stories made from one
+        if narrowed := self._source.filter:
+            parameters |= dict(parse_qsl(narrowed)) if "=" in narrowed else {"q": narrowed}
+        found: dict[str, DataSet] = {}
+        page = await self._next(_with(request, parameters), found)
+        if not (total := page.total or len(found)) and not narrowed:
+            raise NoListing("it lists no data set")
+        while page.data_sets and (len(found) < total or total >= _SOCRATA_LARGEST_TOTAL):
+            parameters["scroll_id"] = page.data_sets[-1]["id"]
+            page = await self._next(_with(request, parameters), found)
+        if len(found) < total:
+            raise _broken_off(len(found), total)
+        return Listing(list(found.values()))
+
+    async def _next(self, request: Request, found: dict[str, DataSet]) -> _Page:
+        """Return a page, after adding its data sets to those `found` so far."""
+        before = len(found)
+        try:
+            page = await self._page(request)
+        except FetchError as error:
+            if not before:
+                raise
+            broken = BrokenListing(f"the listing broke off after {before:,} data sets: {error}")
+            vars(broken).update(vars(error))  # its status, its kind and when to ask again
+            raise broken from None
+        found.update((one["id"], one) for one in page.data_sets)
+        _check_number(len(found))
+        if page.data_sets and len(found) == before:
+            raise BrokenListing(f"the listing repeats itself after {before:,} data sets")
+        return page
+
+    async def _page(self, request: Request) -> _Page:
+        source = self._source
+        try:
+            # No validator is sent, since an unchanged first page says nothing of the others.
+            found = await answer_to(request, source.folder, self._run, source.encoding, False)
+        except FetchError as error:
+            if error.status == 404:
+                raise NoListing(str(error), status=error.status) from None
+            raise
+        return await in_stoppable_thread(self._read, found, request.place)
+
+    def _read(self, found: Download, place: str) -> _Page:
+        with found.file:
+            text = found.text()
+        if is_html(text):
+            raise NoListing(f"the answer is a web page{glimpse(text)}")
+        document = parse_json(text)
+        if (page := page_of(document)) is None:
+            raise NoListing(f"the answer is no CKAN, Socrata or DCAT listing{glimpse(text)}")
+        api = place if is_url(place) else str(document.get("help"))
+        site, is_api, _ = without_credentials(api).partition("/api/")
+        links_from = site if is_api and is_url(site) else None
+        return _Page(data_sets(page, links_from, self._source.parser), page.total)
+
+
+def _with(request: Request, parameters: dict[str, str] | dict[str, str | None]) -> Request:
+    """Return a request with these parameters in place of its own. None removes one."""
+    url = urlsplit(request.place)
+    kept = [pair for pair in parse_qsl(url.query) if pair[0] not in parameters]
+    added = [pair for pair in parameters.items() if pair[1] is not None]
+    return replace(request, place=url._replace(query=urlencode([*kept, *added])).geturl())
+
+
+def _told_apart(listed: list[DataSet]) -> list[DataSet]:
+    """Return the data sets, with a number after each identifier that is used again."""
+    uses: dict[str, int] = {}
+    for one in listed:
+        uses[one["id"]] = use = uses.get(one["id"], 0) + 1
+        if use > 1:
+            one["id"] += f" ({use})"
+    return listed
+
+
+def _has(one: DataSet, text: str) -> bool:
+    fields = one["id"], one["title"], one["publisher"]
+    return any(text in field.casefold() for field in fields if field)
+
+
+def _check_number(number: int) -> None:
+    if number > MAX_GROUPS:
+        raise BrokenListing(f"it has over {MAX_GROUPS:,} data sets, the limit; set `filter`")
+
+
+def _broken_off(number: int, total: int) -> FetchError:
+    return BrokenListing(f"the listing broke off after {number:,} of {total:,} data sets")

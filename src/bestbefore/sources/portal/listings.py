@@ -1,0 +1,194 @@
+"""Reading one answer of a CKAN, Socrata or DCAT catalog into data sets."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, TypedDict
+from urllib.parse import quote
+
+from bestbefore.dates.moments import from_ms
+from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.errors import FetchError
+from bestbefore.sources.source import group_name
+
+Software = Literal["CKAN", "Socrata", "DCAT"]
+
+# No field here moves with a metadata edit, as `metadata_modified` and `review_date` do.
+_CKAN_DATES = ("last_modified", "modified", "dateLastUpdated")
+_CKAN_FREQUENCIES = (
+    "data_update_frequency",
+    "accrual_periodicity",
+    "accrualPeriodicity",
+    "updateInterval",
+    "update_frequency",
+    "frequency-of-update",
+    "frequency",
+)
+_FREQUENCY_KEY = re.compile(r"fre[qck][uüv]|fréq|periodici")
+_PUBLICATION_KEY = re.compile(r"publi|posting|updat|refresh|actuali|aggiorn")
+_ABOUT_THE_DATA_KEY = re.compile(r"data-frequency|data-change|of-data-collection")
+_ZONELESS = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
+_DOTTED_DAY = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
+_LONGEST_TEXT_CHARS = 500  # keeps the stored list small, whatever a publisher types
+
+
+class DataSet(TypedDict):
+    id: str
+    title: str | None
+    link: str | None
+    publisher: str | None
+    frequency: str | None
+    date: str | None
+
+
+class Page(NamedTuple):
+    """One answer. `total` is how many data sets it says that the whole listing has."""
+
+    software: Software
+    entries: list[Any]
+    total: int | None = None
+
+
+def page_of(document: Any) -> Page | None:
+    """Return the listing in a JSON document; None if it is none."""
+    if not isinstance(document, dict):
+        return None
+    result = _object(document.get("result")) or document
+    entries = result.get("results")
+    if isinstance(entries, list) and type(result.get("resultSetSize")) is int:
+        return Page("Socrata", entries, result["resultSetSize"])
+    if isinstance(entries, list) and type(result.get("count")) is int:
+        is_ckan = document.get("success") is True or "search_facets" in result
+        return Page("CKAN", entries, result["count"]) if is_ckan else None
+    entries = document.get("dataset", document.get("dcat:dataset"))
+    return Page("DCAT", entries) if isinstance(entries, list) else None
+
+
+def data_sets(page: Page, site: str | None, parser: DateParser) -> list[DataSet]:
+    """Return a page's data sets. `site` is the address from which CKAN's links start."""
+    found = []
+    for position, entry in enumerate(page.entries, 1):
+        if page.software == "CKAN":
+            one = _from_ckan(_object(entry), site, parser)
+        elif page.software == "Socrata":
+            one = _from_socrata(_object(entry), parser)
+        else:
+            one = _from_dcat(_object(entry), parser)
+        if not one["id"]:
+            raise FetchError(f"entry {position:,} of the {page.software} listing has no identifier")
+        one["id"] = group_name(one["id"])
+        found.append(one)
+    return found
+
+
+def _from_ckan(entry: dict[str, Any], site: str | None, parser: DateParser) -> DataSet:
+    fields = _by_key(entry.get("extras")) | {name: v for name, v in entry.items() if v or v == 0}
+    name = _text(entry.get("name")) or _text(entry.get("id")) or ""
+    date = _newest(_ckan_dates(fields), parser)
+    if date is None:
+        resources = _objects(entry.get("resources"))
+        date = _newest((text for one in resources for text in _ckan_dates(one)), parser)
+    organization = _object(entry.get("organization"))
+    return DataSet(
+        id=name,
+        title=_text(entry.get("title")),
+        link=f"{site}/dataset/{quote(name, safe='')}" if site else None,
+        publisher=_text(organization.get("title")) or _text(organization.get("name")),
+        frequency=_text([fields.get(key) for key in _CKAN_FREQUENCIES]),
+        date=date,
+    )
+
+
+def _ckan_dates(fields: dict[str, Any]) -> list[str]:
+    """Return the first date of the data that it gives, if any, in a form with one meaning."""
+    for key in _CKAN_DATES:
+        if text := _text(fields.get(key)):
+            if day := _DOTTED_DAY.fullmatch(text):
+                return [f"{day[3]}-{day[2]}-{day[1]}"]
+            is_utc = key == "last_modified" and _ZONELESS.fullmatch(text)
+            return [f"{text}Z" if is_utc else text]
+    return []
+
+
+def _from_socrata(entry: dict[str, Any], parser: DateParser) -> DataSet:
+    resource = _object(entry.get("resource"))
+    metadata = _by_key(_object(entry.get("classification")).get("domain_metadata"))
+    domain = _object(entry.get("metadata")).get("domain")
+    return DataSet(
+        id=_text(resource.get("id")) or "",
+        title=_text(resource.get("name")),
+        link=_link(entry.get("permalink")) or _link(entry.get("link")),
+        publisher=_text([resource.get("attribution"), domain]),
+        frequency=_socrata_frequency(metadata),
+        date=_newest([_text(resource.get("data_updated_at"))], parser),
+    )
+
+
+def _socrata_frequency(metadata: dict[str, Any]) -> str | None:
+    """Return how often it is published. Each portal has its own keys, written SECTION_FIELD."""
+    ranked = []
+    for key, value in metadata.items():
+        name = key.lower()
+        if _FREQUENCY_KEY.search(name) and not _ABOUT_THE_DATA_KEY.search(name):
+            field = name.rpartition("_")[2]
+            says_frequency = bool(_FREQUENCY_KEY.search(field))
+            says_publication = bool(_PUBLICATION_KEY.search(field))
+            if says_frequency or field == "publishing":
+                ranked.append((not says_publication, key, value))
+    return _text([value for _, _, value in sorted(ranked)])
+
+
+def _from_dcat(entry: dict[str, Any], parser: DateParser) -> DataSet:
+    fields = {name.rpartition(":")[2]: value for name, value in entry.items()}  # dct:title
+    return DataSet(
+        id=_text([fields.get(key) for key in ("identifier", "@id", "title")]) or "",
+        title=_text(fields.get("title")),
+        link=_link(fields.get("landingPage")) or _link(fields.get("identifier")),
+        publisher=_text(fields.get("publisher")),
+        frequency=_text(fields.get("accrualPeriodicity")),
+        date=_newest([_text(fields.get("modified"))], parser),
+    )
+
+
+def _newest(texts: Iterable[str | None], parser: DateParser) -> str | None:
+    """Return the latest date as written; None if there is none with a single meaning.
+
+    Publishers share no order of day and month, so one's dates say nothing of another's.
+    """
+    dates = []
+    for text in texts:
+        stamp = parser.read(text)
+        if isinstance(stamp, AmbiguousDate):
+            if None in stamp and (only := stamp.day_first or stamp.month_first):
+                dates.append((only.end, f"{from_ms(only.start).astimezone(parser.zone):%Y-%m-%d}"))
+        elif stamp and text:
+            dates.append((stamp.end, text))
+    return max(dates)[1] if dates else None
+
+
+def _text(value: Any) -> str | None:
+    """Return a value as text: of a list the first, of an object its name or its English."""
+    if isinstance(value, dict):
+        preferred = [value.get(key) for key in ("name", "foaf:name", "@value", "en", "@id")]
+        return _text(preferred + [inner for key, inner in value.items() if len(key) == 2])
+    if isinstance(value, list):
+        return next(filter(None, map(_text, value)), None)
+    if isinstance(value, str) or type(value) is int:
+        return str(value).strip()[:_LONGEST_TEXT_CHARS] or None
+    return None
+
+
+def _link(value: Any) -> str | None:
+    text = _text(value)
+    return text if text and text.lower().startswith(("http://", "https://")) else None
+
+
+def _object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [_object(one) for one in value] if isinstance(value, list) else []
+
+
+def _by_key(pairs: Any) -> dict[str, Any]:
+    return {str(pair.get("key")): pair.get("value") for pair in _objects(pairs)}
