@@ -4,12 +4,12 @@ The `Roll` is the present. Each `Turn` holds what a change of the roll replaced,
 read backwards from the present, as far as the turns reach. Moments are epoch milliseconds.
 """
 
-from collections import Counter
 from zlib import crc32
 
 import msgspec
 from msgspec import Struct
 
+from bestbefore.core.clocks import Readings
 from bestbefore.core.seed import Seed
 from bestbefore.errors import StoreError
 from bestbefore.history.logbook import LEDGER_LIMIT, Logbook
@@ -22,16 +22,26 @@ from bestbefore.stores.store import Store, decoded
 UNNAMED = ""  # stands for the portal's own publisher, where a data set names none
 
 
+class Spell(Struct, array_like=True, gc=False):
+    """A time in which a data set was seen to be overdue. Those of one incident share a number."""
+
+    publisher: str
+    since: int
+    incident: int
+
+
 class Roll(Struct):
     began: int
     sizes: dict[str, int] = {}  # by publisher, the data sets that are judged
-    overdue: dict[str, tuple[str, int]] = {}  # by id: its publisher, and since when
+    overdue: dict[str, Spell] = {}  # by id
+    unseen: dict[str, int] = {}  # by id, the incidents of those that a broken-off listing lacks
+    incidents: int = 0  # ever
 
 
 class Turn(Struct, omit_defaults=True):
     at: int
     sizes: dict[str, int] = {}  # the former ones, of the publishers whose size changed
-    ended: list[tuple[str, int]] = []  # no longer overdue: its publisher, and since when it was
+    ended: list[Spell] = []
 
 
 class _DataSet(Struct, gc=False):
@@ -88,24 +98,38 @@ def _roll_writes(
 ) -> list[Write]:
     now, stored = report.at, read_roll(seed, store)
     old = stored or Roll(now)
-    sizes: Counter[str] = Counter()
-    overdue = {}
-    for reading in report.readings(seed.name):
-        if reading.part is None or reading.deadline is None:  # no budget, or no usable date
-            continue
-        publisher = publishers.get(reading.part, UNNAMED)
-        sizes[publisher] += 1
-        if reading.spent:
-            known = old.overdue.get(reading.part)
-            overdue[reading.part] = known if known and known[0] == publisher else (publisher, now)
-    roll = Roll(old.began, dict(sizes), overdue)
+    roll = _next_roll(old, report.readings(seed.name), publishers, now)
     if roll == stored:
         return []
     writes: list[Write] = [Put(own_key(seed, "roll"), msgspec.json.encode(roll))]
     former = {name: old.sizes.get(name, 0) for name in old.sizes | roll.sizes}
-    resized = {name: size for name, size in former.items() if size != sizes[name]}
-    ended = [spell for name, spell in old.overdue.items() if overdue.get(name) != spell]
+    resized = {name: size for name, size in former.items() if size != roll.sizes.get(name, 0)}
+    ended = [spell for name, spell in old.overdue.items() if roll.overdue.get(name) != spell]
     if stored and (resized or ended):
         turn = msgspec.json.encode(Turn(now, resized, ended))
         writes.append(Append(own_key(seed, "turns"), turn, LEDGER_LIMIT))
     return writes
+
+
+def _next_roll(old: Roll, readings: Readings, publishers: dict[str, str], now: int) -> Roll:
+    """Return the roll. A data set that a broken-off listing lacks counts for neither side."""
+    roll = Roll(old.began, incidents=old.incidents)
+    for reading in readings:
+        name = reading.part
+        if name is None or reading.deadline is None:  # no budget, or no usable date
+            continue
+        spell = old.overdue.get(name)
+        incident = spell.incident if spell else old.unseen.get(name)
+        if (publisher := publishers.get(name)) is None:
+            if incident:
+                roll.unseen[name] = incident
+            continue
+        roll.sizes[publisher] = roll.sizes.get(publisher, 0) + 1
+        if not reading.spent:
+            continue
+        if incident is None:
+            incident = roll.incidents = roll.incidents + 1
+        if spell is None or spell.publisher != publisher:
+            spell = Spell(publisher, now, incident)
+        roll.overdue[name] = spell
+    return roll

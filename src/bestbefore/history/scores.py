@@ -120,20 +120,24 @@ def score_portal(seed: Seed, whole: Score, store: Store, period: Period) -> dict
                 scores[publisher].add(state, spans, first, last, size)
 
     sizes = {publisher: (size, period.end) for publisher, size in roll.sizes.items()}
-    spells = [(publisher, since, period.end) for publisher, since in roll.overdue.values()]
+    spells = [(spell, period.end) for spell in roll.overdue.values()]
     for turn in reversed(turns):
-        spells += [(publisher, since, turn.at) for publisher, since in turn.ended]
+        spells += [(spell, turn.at) for spell in turn.ended]
         for publisher, former in turn.sizes.items():
             size, until = sizes.get(publisher, (0, period.end))
             add_data_sets(publisher, size, turn.at, until)
             sizes[publisher] = former, min(turn.at, until)
     for publisher, (size, until) in sizes.items():
         add_data_sets(publisher, size, start, until)
-    for publisher, since, until in spells:
-        if judged.between(since, until):
-            score = scores[publisher]
-            score.add(FRESH, judged, since, until, -1)
-            ms = score.add(PUBLISHER, judged, since, until)
-            score.incidents[PUBLISHER] += 1
-            score.longest_ms = score.longest_late_ms = max(score.longest_ms, ms)
+    late_ms: Counter[tuple[str, int]] = Counter()  # by publisher and incident
+    for spell, until in spells:
+        if judged.between(spell.since, until):
+            score = scores[spell.publisher]
+            score.add(FRESH, judged, spell.since, until, -1)
+            ms = score.add(PUBLISHER, judged, spell.since, until)
+            late_ms[spell.publisher, spell.incident] += ms
+    for (publisher, _), ms in late_ms.items():
+        score = scores[publisher]
+        score.incidents[PUBLISHER] += 1
+        score.longest_ms = score.longest_late_ms = max(score.longest_ms, ms)
     return scores
