@@ -25,7 +25,7 @@ class Portal:
         self.server = self.live(f'[seeds.{name}]\nportal = "{url}"\nevery = "1d"\n{more}')
 
     def page(self, request):
-        """A letter for each data set: fresh, late, gone, or where the listing breaks off."""
+        """A letter for each data set: fresh, late, gone, or lost between two pages."""
         start = int(parse_qs(urlsplit(request.path).query).get("start", [0])[0])
         if self.states == "down":
             return Reply("no", 404)
@@ -40,7 +40,7 @@ class Portal:
             for name, state in zip(PUBLISHERS, self.states, strict=True)
             if state in "fl"
         ]
-        count = len(shown) + self.states.count("|")
+        count = len(shown) + (0 if start else self.states.count("|"))
         return {"success": True, "result": {"count": count, "results": shown[start:]}}
 
     def play(self, days):

@@ -34,7 +34,7 @@ class Roll(Struct):
     began: int
     sizes: dict[str, int] = {}  # by publisher, the data sets that are judged
     overdue: dict[str, Spell] = {}  # by id
-    unseen: dict[str, int] = {}  # by id, the incidents of those that a broken-off listing lacks
+    unseen: dict[str, int] = {}  # by id, the incidents of those that an incomplete listing lacks
     incidents: int = 0  # ever
 
 
@@ -112,7 +112,7 @@ def _roll_writes(
 
 
 def _next_roll(old: Roll, readings: Readings, publishers: dict[str, str], now: int) -> Roll:
-    """Return the roll. A data set that a broken-off listing lacks counts for neither side."""
+    """Return the roll. A data set that an incomplete listing lacks counts for neither side."""
     roll = Roll(old.began, incidents=old.incidents)
     for reading in readings:
         name = reading.part

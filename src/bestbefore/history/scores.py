@@ -72,6 +72,8 @@ def score_seed(seed: Seed, store: Store, period: Period) -> Score:
     incident_ms = 0
     ends = [*(change.at for change in changes[1:]), period.end]
     for change, end in zip(changes, ends, strict=False):
+        if end < period.start:
+            continue
         if change.status == NOT_OBSERVED or SEVERITY.get(change.status) == "ok":
             causes, incident_ms = {}, 0
             if change.status != NOT_OBSERVED:
