@@ -1,9 +1,4 @@
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from sqlalchemy import create_engine
@@ -11,7 +6,8 @@ from sqlalchemy import create_engine
 from bestbefore.runner.fetching import fetch_once
 from bestbefore.runtime.secrets import Secrets
 from tests.support import ms
-from tests.support.servers import free_port, program
+from tests.support.postgres import running_postgres
+from tests.support.servers import free_port
 
 ORDERS = """create table orders as
 select 'north' as region, '2026-05-04 12:00:00' as at union select 'south', '2026-04-01 12:00:00'"""
@@ -20,27 +16,12 @@ FOREVER = "with recursive n(i) as (select 1 union all select i from n) select co
 
 @pytest.fixture(scope="module")
 def postgres():
-    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    programs = installed[-1].parent if installed else Path(program("initdb")).parent
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, **user)
-
-        def call(name, *arguments):
-            command = [programs / name, "-D", folder, *arguments]
-            subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL, **user)
-
-        port = free_port()
-        call("initdb", "-U", "me", "-A", "trust", "--no-sync")
-        call("pg_ctl", "-o", f"-p {port} -h 127.0.0.1 -k {folder}", "-w", "start")
-        url = f"postgresql://me:hunter2-hunter2@127.0.0.1:{port}/postgres"
+    with running_postgres() as url:
         with create_engine(url).begin() as connection:
             connection.exec_driver_sql(
                 f"{ORDERS}; alter table orders alter at type timestamp using at::timestamp"
             )
         yield url
-        call("pg_ctl", "-m", "immediate", "stop")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -121,3 +102,13 @@ def test_a_value_that_is_no_date_is_named(query):
     found = fetch_once(seed, remarks, Secrets({}), ms("2026-05-04T12:00"))
     assert "the column 'at' holds 'n/a'" in found.warnings[0]
     assert "'n/a'" in found.doubt
+
+
+@pytest.mark.parametrize(("more", "severity"), [("", "degraded"), ('escalate = "30d"', "critical")])
+def test_no_rows_can_count_as_stale(query, run, check, more, severity):
+    text = "select max(at) as at from orders where region = 'west'"
+    seed = query(text, 'max_content_age = "1d"', "empty_is_stale = true", more)
+    run(seed)
+    found = check(seed)
+    assert (found["status"], found["severity"]) == ("STALE_CONTENT", severity)
+    assert (found["newestItemAt"], "no rows" in found["reason"]) == (None, True)

@@ -14,7 +14,8 @@ def escalate(seed: Seed, check: Check, facts: Facts, now: int) -> None:
     if not seed.escalate or check.severity != "degraded":
         return
     spent = [r for r in read_clocks(seed, facts, now) if r.spent and r.kind.of_content]
-    if not isinstance(seed.escalate, Budget):
+    is_empty = seed.origin.empty_is_stale and check.records == 0  # older than any budget
+    if is_empty or not isinstance(seed.escalate, Budget):
         if spent:
             check.severity = "critical"
     elif any(r.deadline and now >= r.deadline + seed.escalate.ms for r in spent):

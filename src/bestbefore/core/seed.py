@@ -77,6 +77,7 @@ class Origin(NamedTuple):
     places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
     inputs: tuple["Seed", ...] = ()  # the seeds that its `depends_on` names
     plain_hosts: tuple[str, ...] = ()  # those without https that `mirror` covers all the same
+    empty_is_stale: bool = False  # no records count as content older than any budget
 
     def is_empty(self, data: Any) -> bool:
         """Return whether one part's data has no records."""

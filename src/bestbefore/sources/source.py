@@ -36,6 +36,7 @@ class Source(ABC):
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True
     declares_budgets: ClassVar[bool] = False  # for its groups, in `groups`
+    empty_is_stale = False
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         self.folder = folder
@@ -179,6 +180,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         identity=digest(repr(sorted(own.items()))),
         mirror=mirror,
         keep_data=source.keep_data,
+        empty_is_stale=source.empty_is_stale,
         reader=source,
         folder=folder,
         places=tuple(place for place in places if isinstance(place, str)),

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class SqlSource(RowSource):
     kind = "sql"
-    settings = ("query", "date", "value", "group_by")
+    settings = ("query", "date", "value", "group_by", "empty_is_stale")
     keeps_data_by_default = False
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
@@ -30,6 +30,12 @@ class SqlSource(RowSource):
         if not (query := declared.get("query", valid.text)):
             raise declared.error("query", 'it is missing; write query = "select …"')
         self._query = query.strip().rstrip(";")
+        self.empty_is_stale = bool(declared.get("empty_is_stale", valid.flag))
+        if self.empty_is_stale:
+            if "max_content_age" not in declared.given:
+                raise declared.error("empty_is_stale", 'it needs max_content_age = "1d", say')
+            if declared.given.setdefault("allow_empty", True) is False:
+                raise declared.error("empty_is_stale", "remove it, or `allow_empty = false`")
 
     def place(self, value: object) -> str:
         if not isinstance(value, str) or not ("://" in value or "${" in value):
@@ -48,8 +54,8 @@ class SqlSource(RowSource):
     def _run_query(self, address: str, now: int, deadline: float) -> RowCollector:
         with connected(address, self.folder, deadline) as connection:
             options = {"stream_results": True, "no_parameters": True}
-            result = connection.exec_driver_sql(self._query, execution_options=options)
-            return self._collect(result, now, deadline)
+            with connection.exec_driver_sql(self._query, execution_options=options) as result:
+                return self._collect(result, now, deadline)
 
     def _collect(self, result: "CursorResult[Any]", now: int, deadline: float) -> RowCollector:
         headings = list(result.keys())

@@ -75,6 +75,7 @@ class ContentAge(ClockKind):
         reading = self.measure(self._dates(evidence)[0], budget, evidence.now)
         if reading.age_min is None:  # with no budget for the whole, its parts' budgets decide
             reading.spent = evidence.has_content and bool(budget or not seed.judges_parts)
+            reading.spent |= seed.origin.empty_is_stale
         return (reading,)
 
     def _dates(self, evidence: Evidence) -> tuple[int | None, int | None]:
@@ -100,6 +101,8 @@ class ContentAge(ClockKind):
     def clauses(self, readings: Readings, evidence: Evidence) -> list[str]:
         reading = readings[0]
         if reading.age_min is None:
+            if reading.spent and not evidence.has_content:
+                return ["there are no rows, which counts as stale"]
             return ["no item has a usable date"] if reading.spent else []
         if reading.spent:
             return [f"the newest item is {reading.overrun()} old (budget: {reading.budget})"]
