@@ -10,6 +10,7 @@ import pytest
 
 from bestbefore import load_config
 from tests.support import ROOT
+from tests.support.dbt import node, write_manifest
 from tests.support.servers import Server, program
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,7 +39,8 @@ def shell(script, **env):
 
 
 @pytest.mark.parametrize("text", examples("toml"))
-def test_a_file_loads(configure, text):
+def test_a_file_loads(configure, tmp_path, text):
+    write_manifest(tmp_path, node("shop.orders"))
     config = load_config(configure(text))
     assert config.seeds or config.targets
 
