@@ -1,6 +1,6 @@
 """`make bench`. Each figure is a ratio to a floor that is measured in the same run.
 
-Usage: python -m bench [sweeps] [start] [runs] [route] [workers] [parquet]
+Usage: python -m bench [sweeps] [start] [runs] [route] [workers] [parquet] [portal]
 """
 
 import compileall
@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import parquet, processes, sweeps
+from bench import parquet, portal, processes, sweeps
 
 WORK = {
     "sweeps": sweeps.sweeps,
@@ -18,6 +18,7 @@ WORK = {
     "route": processes.route,
     "workers": processes.workers,
     "parquet": parquet.large_file,
+    "portal": portal.large_portal,
 }
 
 # As pip does. Under PYTHONDONTWRITEBYTECODE, each timed process would compile the checkout anew.

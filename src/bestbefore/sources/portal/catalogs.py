@@ -113,12 +113,12 @@ class Catalog:
             total, start = page.total or 0, start + len(page.data_sets)
             totals.add(total)
             _check_number(total)
-            if start >= total:
+            if start >= total and (page.data_sets or not found):
                 is_whole = len(totals) == 1 and len(found) >= total
                 gap = None if is_whole else "the listing changed while its pages were read"
                 return Listing(list(found.values()), gap)
             if not page.data_sets:
-                raise _broken_off(len(found), total)
+                raise _broken_off(len(found), max(totals))
 
     async def _socrata(self, request: Request) -> Listing:
         own = dict(parse_qsl(urlsplit(request.place).query))
