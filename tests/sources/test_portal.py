@@ -1,4 +1,3 @@
-
 import pytest
 
 from bestbefore import ConfigError, load_config
@@ -144,6 +143,19 @@ def test_socrata_that_ends_early_keeps_the_copy(portal, publisher, run, clock, b
     assert budgets(seed) == {"a": 2, "b": 2}
 
 
+def test_socrata_that_grows_between_pages(portal, publisher, run, clock, budgets):
+    a, b, c, d = (asset(name, "Daily", clock.ago(days=1)) for name in "abcd")
+    pages = {"": ([a], 3), "a": ([b, c], 4), "c": ([d], 4)}
+
+    def answer(request):
+        results, total = pages[query_of(request)["scroll_id"]]
+        return {"results": results, "resultSetSize": total}
+
+    publisher.routes["/api.us.socrata.com/"] = answer
+    run(seed := portal())
+    assert list(budgets(seed)) == ["a", "b", "c", "d"]
+
+
 def test_dcat_with_a_filter_and_untidy_entries(portal, publisher, run, store):
     entries = [
         {"identifier": "a", "title": "Road works", "modified": "25/03/2026"},
@@ -179,6 +191,7 @@ def test_add_recognises_a_site(cli, configure, publisher, clock, software, home)
     path = configure(f'mirror = "{publisher.url}"\n')
     assert cli("add", SITE).code == 0
     assert f'portal = "{SITE}{"/data.json" if software == "dcat" else ""}"' in path.read_text()
+    assert "older" not in path.read_text()  # which would refuse the newest one's withdrawal
     assert cli("run").code == 0
 
 

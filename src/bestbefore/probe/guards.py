@@ -27,7 +27,7 @@ def reject_for(finding: Finding) -> dict[str, Any]:
     items_vanish = _lists_active_things(finding)
     if finding.records >= _FEWEST_RECORDS and not (items_vanish or _is_window(finding)):
         reject["shrink"] = "50%"
-    if finding.newest is not None:
+    if finding.newest is not None and finding.kind != "portal":  # its newest may be withdrawn
         if not items_vanish:
             reject["older"] = True
         reject["undated"] = True

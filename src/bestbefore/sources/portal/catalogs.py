@@ -132,7 +132,10 @@ class Catalog:
         page = await self._next(_with(request, parameters), found)
         if not (total := page.total or len(found)) and not narrowed:
             raise NoListing("it lists no data set")
-        while page.data_sets and (len(found) < total or total >= _SOCRATA_LARGEST_TOTAL):
+        while page.data_sets:
+            # One that is added meanwhile raises the total, and must not push the last one out.
+            if len(found) >= max(total, page.total or 0) and total < _SOCRATA_LARGEST_TOTAL:
+                break
             parameters["scroll_id"] = page.data_sets[-1]["id"]
             page = await self._next(_with(request, parameters), found)
         if len(found) < total:
