@@ -18,13 +18,14 @@ from bestbefore.core.envelope import (
     read_meta,
     unwrap,
 )
-from bestbefore.core.escalation import escalate
+from bestbefore.core.escalation import escalate, escalates
 from bestbefore.core.graph import inputs_first
+from bestbefore.core.part_mutes import mark_muted, sorted_out, unmuted_stale_parts
 from bestbefore.core.records import Attempt, RunRecord, Watch
 from bestbefore.core.routing import Mute, Silencers, Window
 from bestbefore.core.seed import Seed
 from bestbefore.core.upstream import inherit
-from bestbefore.core.verdict import Facts, judge, read_clocks
+from bestbefore.core.verdict import Facts, has_trouble_beyond_parts, judge, read_clocks
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import one_line
@@ -54,8 +55,9 @@ class Report:
 
     def content_is_stale(self, name: str) -> bool:
         """Return whether a seed's content is too old, even where another status outranks that."""
-        overdue = (r.spent and r.deadline for r in self.readings(name) if r.kind.of_content)
-        return self.checks[name].status == "STALE_CONTENT" or any(overdue)
+        if self.checks[name].status == "STALE_CONTENT":
+            return True
+        return any(r.spent and r.deadline for r in self.readings(name) if r.kind.of_content)
 
     @property
     def overall(self) -> Severity:
@@ -106,6 +108,18 @@ class Report:
         }
 
 
+def severity_for_alerts(report: Report, seed: Seed) -> Severity:
+    """Return the severity that a seed would have if its muted parts were well."""
+    check, facts = report.checks[seed.name], report.facts[seed.name]
+    if not (check.muted_parts and check.stale_parts):
+        return check.severity
+    if not (unmuted_stale_parts(check) or has_trouble_beyond_parts(seed, facts, check, report.at)):
+        return "ok"
+    if check.is_escalated and not escalates(seed, check, facts, report.at, set(check.muted_parts)):
+        return "degraded"
+    return check.severity
+
+
 def health(seeds: Iterable[Seed], *, store: Store, at: datetime | None = None) -> Report:
     """Judge the seeds now, or as they would stand `at` another moment if nothing more were written.
 
@@ -147,7 +161,10 @@ def assess(
     for seed in seeds:
         if seed.escalate:
             escalate(seed, checks[seed.name], facts[seed.name], now)
-    silencers = Silencers(mutes, windows, now)
+    seed_mutes, part_mutes = sorted_out(mutes, now)
+    for name in part_mutes.keys() & checks.keys():
+        mark_muted(checks[name], part_mutes[name])
+    silencers = Silencers(seed_mutes, windows, now)
     if silencers.active:
         for seed in seeds:
             checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET

@@ -6,10 +6,12 @@ from enum import IntEnum
 
 from msgspec import Struct, field
 
+from bestbefore.alerts.stale_parts import Batch, followed, merged, part_digest
+from bestbefore.core.part_mutes import unmuted_stale_parts
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts
 from bestbefore.dates.moments import DAY, HOUR, MINUTE
-from bestbefore.report import Report
+from bestbefore.report import Report, severity_for_alerts
 
 _RELAPSE_MS = 3 * HOUR  # trouble that returns sooner than this is flapping
 _FORGET_AFTER_MS = DAY  # for a seed that has left the file, and may yet be put back
@@ -30,14 +32,7 @@ class Notified(Struct, gc=False):
     level: Level
     at: int
     threads: list[str]
-    parts: list[str] | None = None  # the stale ones; the first release did not note them
-
-
-class StalePart(Struct, gc=False):
-    """When sweeps first and last saw a part stale, in Unix milliseconds."""
-
-    since: int
-    seen: int
+    batch: int | None = None  # the last of stale parts; the first release did not note it
 
 
 class Incident(Struct, rename="camel", omit_defaults=True):
@@ -53,7 +48,8 @@ class Incident(Struct, rename="camel", omit_defaults=True):
     recovery_delay_ms: int = field(default=0, name="calm")  # how long it must stay well
     opened_early: bool = field(default=False, name="early")  # by the first release, within budget
     notified: dict[str, Notified] = field(default_factory=dict, name="told")  # by target id
-    stale_parts: dict[str, StalePart] = {}  # and those that were, within the time of a relapse
+    batches: list[Batch] = []  # the stale parts, and those that were within the time of a relapse
+    last_batch: int = 0  # the number of the newest
     upstream_seen: int = 0  # by the last sweep that put its trouble down to an input
 
     def pull_back_to(self, now: int) -> None:
@@ -64,8 +60,8 @@ class Incident(Struct, rename="camel", omit_defaults=True):
                 setattr(self, moment, now)
         for notified in self.notified.values():
             notified.at = min(notified.at, now)
-        for part in self.stale_parts.values():
-            part.since, part.seen = min(part.since, now), min(part.seen, now)
+        for batch in self.batches:
+            batch.since, batch.seen = min(batch.since, now), min(batch.seen, now)
 
 
 @dataclass
@@ -85,6 +81,7 @@ class IncidentTracker:
         self._now = self.report.at
         self.offline = _we_are_offline(self.report)
         self.improving: set[str] = set()  # the seeds that look better than their incidents say
+        self._stale_parts: dict[str, dict[bytes, str]] = {}  # by seed, the unmuted ones by digest
 
     def update(self) -> None:
         """Note each seed's level, and raise or lower the incidents whose change has lasted."""
@@ -130,10 +127,15 @@ class IncidentTracker:
             return False
         return self._now - recovered < check.max_stale_min * MINUTE
 
-    def lasting_parts(self, name: str) -> list[str]:
-        """Return the parts of a seed that are stale now, and have been for long enough to count."""
-        parts = self.incidents[name].stale_parts
-        return [n for n in self.report.checks[name].stale_parts or () if self._lasted(parts[n])]
+    def lasting_parts(self, name: str, after_batch: int) -> list[str]:
+        """Return the unmuted parts of later batches that have been stale long enough to count."""
+        digests: set[bytes] = set()
+        for batch in self.incidents[name].batches:
+            if batch.number > after_batch and batch.has_lasted(self.damping_ms):
+                digests |= batch.members()
+        if not digests:
+            return []
+        return [part for digest, part in self._stale_parts[name].items() if digest in digests]
 
     def _follow(self, name: str, incident: Incident) -> None:
         """Bring an incident's level up to date."""
@@ -155,30 +157,35 @@ class IncidentTracker:
 
     def _follow_parts(self, name: str, incident: Incident) -> None:
         """Note the stale parts. One that has counted is remembered for the time of a relapse."""
-        parts = incident.stale_parts
-        for part in self.report.checks[name].stale_parts or ():
-            parts.setdefault(part, StalePart(self._now, self._now)).seen = self._now
-        incident.stale_parts = {
-            part: one
-            for part, one in parts.items()
-            if one.seen == self._now or (self._lasted(one) and self._now - one.seen < _RELAPSE_MS)
-        }
-
-    def _lasted(self, part: StalePart) -> bool:
-        return part.seen - part.since >= self.damping_ms
+        check = self.report.checks[name]
+        stale = self._stale_parts[name] = {part_digest(p): p for p in unmuted_stale_parts(check)}
+        if not (stale or incident.batches):
+            return
+        muted = {part_digest(part) for part in check.muted_parts or ()}
+        new = Batch(incident.last_batch + 1, self._now, self._now, b"")
+        batches = [
+            batch
+            for batch in followed(incident.batches, set(stale), muted, new)
+            if batch.seen == self._now
+            or (batch.has_lasted(self.damping_ms) and self._now - batch.seen < _RELAPSE_MS)
+        ]
+        incident.last_batch = max([incident.last_batch, *(batch.number for batch in batches)])
+        heard = [told.batch for told in incident.notified.values() if told.batch is not None]
+        incident.batches = merged(batches, heard, self.damping_ms)
 
     def _level(self, name: str, incident: Incident) -> Level:
         """Return the level that the seed is at in this report, before any damping."""
         check = self.report.checks[name]
         doubtful = self.offline and check.cause == "publisher" and not self.seeds[name].watched
-        if doubtful and check.is_escalated:  # for all we know, it has posted
-            return incident.level
-        if check.severity == "critical":
+        severity = severity_for_alerts(self.report, self.seeds[name])
+        if doubtful and check.is_escalated and severity == "critical":
+            return incident.level  # for all we know, it has posted
+        if severity == "critical":
             incident.opened_early = False
             return Level.CRITICAL
         if check.status == "REDIS_PARTIAL":  # not being able to look is no recovery
             return max(incident.level, Level.DEGRADED)
-        if check.severity == "ok":
+        if severity == "ok":
             return Level.WELL
         if doubtful:
             return min(incident.level, Level.PAGED_CONTENT)

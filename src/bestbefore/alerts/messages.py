@@ -12,8 +12,11 @@ from msgspec import Struct
 from bestbefore.alerts.incidents import IncidentTracker, Level, Notified
 from bestbefore.alerts.roots import affected_by_root, is_told_by_root
 from bestbefore.alerts.storms import Storms
+from bestbefore.core.check import Check
+from bestbefore.core.part_mutes import unmuted_stale_parts
+from bestbefore.core.part_order import parts_worst_first
 from bestbefore.core.routing import Target
-from bestbefore.core.words import counted, listed, roughly
+from bestbefore.core.words import clipped, counted, listed, roughly
 from bestbefore.dates.column import digest
 from bestbefore.dates.moments import MINUTE
 from bestbefore.runtime.logs import one_line
@@ -22,6 +25,7 @@ Kind = Literal["failure", "warning", "success", "info"]
 _Event = Literal["opened", "worse", "again", "over"]
 
 _SEEDS_IN_FULL, _SEEDS_BY_NAME = 5, 200  # in one message, so that chat services take it
+_PARTS_BY_NAME, _PARTS_LINE_CHARS = 20, 400  # in one line about one seed
 _AFFECTED_BY_NAME = 50  # for each of the seeds in full
 # Each service has its own markup and mentions, so the signs of all give way to look-alikes.
 _HARMLESS = str.maketrans("<>[]@`*~|\\", "\u2039\u203a()\uff20'\u2217\u223c\u00a6\u2216")
@@ -64,6 +68,14 @@ class Message(Struct, rename="camel", omit_defaults=True):
 def harmless(text: str) -> str:
     """Return a source's words on one line, without the power to mention, link or format."""
     return _ENTITY_OR_EMPHASIS.sub(" ", one_line(text, 700).translate(_HARMLESS))
+
+
+def _named_parts(check: Check, parts: list[str], most: int) -> str:
+    """Return the worst of these parts by name, as many as fit a line, and a count of the rest."""
+    names = [clipped(name) for name in parts_worst_first(check, parts)]
+    while len(text := listed(names, most)) > _PARTS_LINE_CHARS:
+        most -= 1
+    return harmless(text)
 
 
 @dataclass
@@ -137,8 +149,8 @@ class MessageComposer:
                 if not is_told_by_root(name, target, self.tracker):
                     untold.opened.append(name)
             else:
-                stale = incident.stale_parts  # a part that has left these may be news again
-                told.parts = [p for p in stale if told.parts is None or p in told.parts]
+                if told.batch is None:
+                    told.batch = incident.last_batch
                 told.level = min(told.level, incident.level)
                 is_worse = incident.level > told.level or self._new_parts(name, told)
                 (untold.worse if is_worse else untold.going_on).append(name)
@@ -151,7 +163,7 @@ class MessageComposer:
             return []
         if self.tracker.is_catching_up(name):  # or an input's, which is going on or just over
             return []
-        return [part for part in self.tracker.lasting_parts(name) if part not in (told.parts or ())]
+        return self.tracker.lasting_parts(name, told.batch or 0)
 
     def _recovery(self, target: Target, names: list[str]) -> Message:
         """Return the message that ends these incidents. A key closes with the last of its seeds."""
@@ -168,8 +180,9 @@ class MessageComposer:
             incident = self.incidents[name]
             before = incident.notified.get(target.id)
             keys = before.threads if before else [message.id]
-            parts = list(incident.stale_parts)
-            incident.notified[target.id] = Notified(incident.level, self.report.at, keys, parts)
+            incident.notified[target.id] = Notified(
+                incident.level, self.report.at, keys, incident.last_batch
+            )
         return message
 
     def _kind(self, names: list[str]) -> Kind:
@@ -210,7 +223,7 @@ class MessageComposer:
         told = self.incidents[name].notified.get(target.id)
         if event == "worse" and told and told.level == self.incidents[name].level:
             parts = self._new_parts(name, told)
-            named = harmless(listed(parts, 3))
+            named = _named_parts(self.report.checks[name], parts, 3)
             return f"{name} has {counted(len(parts), 'newly stale part')}: {named}"
         verb = {"worse": "is now", "again": "is still"}.get(event, "is")
         check = self.report.checks[name]
@@ -243,9 +256,11 @@ class MessageComposer:
             lines.append(f"Affects: {listed(affected, _AFFECTED_BY_NAME)}")
         told = self.incidents[name].notified.get(target.id)
         if told and (parts := self._new_parts(name, told)):
-            lines.append(f"Newly stale: {harmless(listed(parts, 20))}")
-        if check.stale_parts:
-            lines.append(f"Stale parts: {harmless(listed(check.stale_parts, 20))}")
+            lines.append(f"Newly stale: {_named_parts(check, parts, _PARTS_BY_NAME)}")
+        if stale := unmuted_stale_parts(check):
+            lines.append(f"Stale parts: {_named_parts(check, stale, _PARTS_BY_NAME)}")
+        if muted := len(check.stale_parts or ()) - len(stale):
+            lines.append(f"Muted: {counted(muted, 'stale part')}")
         errors = [record.last.error, *(f.error for f in record.failing.values())] if record else []
         if (error := next(filter(None, errors), "")).rstrip(".") not in check.reason:
             lines.append(f"Last error: {harmless(error)}")
@@ -267,16 +282,23 @@ class MessageComposer:
             ended = incident.ended
             if name not in self.seeds:
                 state, ended = "is no longer watched", incident.seen
+            elif self._has_only_muted_trouble(name):
+                state = "is stale only in muted parts"
             lines.append(f"{name} {state}, after {duration_text(ended - incident.began)}")
         if len(names) == 1:
             return lines[0], f"{lines[0]}.{self._link(names[0])}"
         state = "have recovered"
-        if any(name not in self.seeds for name in names):
+        if any(name not in self.seeds or self._has_only_muted_trouble(name) for name in names):
             state = "need no more attention"
         elif any(self.incidents[name].level for name in names):
             state = "are no longer critical"
         title = f"{counted(len(names), 'seed')} {state}: {listed(names, 3)}"
         return title, ".\n".join(lines) + f".{self._link()}"
+
+    def _has_only_muted_trouble(self, name: str) -> bool:
+        check = self.report.checks[name]
+        is_muted = len(unmuted_stale_parts(check)) < len(check.stale_parts or ())
+        return is_muted and not self.incidents[name].level
 
     def _link(self, name: str = "") -> str:
         """Return a line that links to a seed or to the dashboard; nothing without an address."""

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from bestbefore.core import declaration as valid
+from bestbefore.core.part_mutes import split_part
 from bestbefore.core.routing import Mute, Selection
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ConfigError, StoreError, nearest
@@ -16,13 +17,16 @@ from bestbefore.stores.leases import new_lease, wait_for
 from bestbefore.stores.protocol import Put
 from bestbefore.stores.store import Store, decoded
 
-Mutes = dict[str, Mute]  # by pattern
+Mutes = dict[str, Mute]  # by pattern, or by SEED/PART
 
 
 def mute(config: Config, pattern: str, duration: object, note: str, now: int) -> tuple[Mute, int]:
-    """Store a mute. Return it, and the number of seeds that it covers."""
-    covered = sum(map(Selection((pattern,)).covers, config.seeds))
-    if not covered:
+    """Store a mute of a pattern or of `SEED/PART`. Return it, and how many seeds it concerns."""
+    name, part = split_part(pattern)
+    if part is not None:
+        check_part(config, name, part)
+        covered = 1
+    elif not (covered := sum(map(Selection((pattern,)).covers, config.seeds))):
         raise ConfigError(f"no seed matches {pattern!r}; {nearest(pattern, config.by_name)}")
     new = Mute(now + valid.length(duration).ms, one_line(note, 200))
     _change(config.store, now, lambda mutes: mutes | {pattern: new})
@@ -30,13 +34,34 @@ def mute(config: Config, pattern: str, duration: object, note: str, now: int) ->
 
 
 def unmute(config: Config, pattern: str, now: int) -> list[str]:
-    """End the mute of that name, and any that the pattern matches. Return their patterns."""
+    """End the mute of that name, and any of seeds that the pattern matches. Return their names.
+
+    `SEED/PART` is taken letter for letter, but `SEED/*` ends the mutes of all the seed's parts.
+    """
+    name, part = split_part(pattern)
 
     def is_meant(other: str) -> bool:
-        return other == pattern or fnmatchcase(other, pattern)
+        other_name, other_part = split_part(other)
+        if other_part is None:
+            return other == pattern or fnmatchcase(other, pattern)
+        return other_name == name and part in (other_part, "*")
 
     before = _change(config.store, now, lambda m: {p: m[p] for p in m if not is_meant(p)})
     return list(filter(is_meant, before))
+
+
+def check_part(config: Config, name: str, part: str) -> None:
+    """Raise ConfigError unless a seed of this very name has this part."""
+    if name not in config.by_name:
+        raise ConfigError(f"no seed is named {name!r}; {nearest(name, config.by_name)}")
+    check = config.report([config.by_name[name]]).checks[name]
+    if check.status == "REDIS_PARTIAL":
+        raise StoreError(f"the parts of {name} are not known. {check.reason}")
+    if not check.parts:
+        raise ConfigError("it has no parts, or none has been published yet", seed=name)
+    if part not in check.parts:
+        listing = f"`bestbefore status {name} --parts` lists them"
+        raise ConfigError(f"it has no part {part!r}; {listing}", seed=name)
 
 
 def _change(store: Store, now: int, change: Callable[[Mutes], Mutes]) -> Mutes:

@@ -10,6 +10,7 @@ from bestbefore.alerts.senders import Sender, Unconfirmed, senders_of
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import Cell, print_table, say
 from bestbefore.core.failure import Failure
+from bestbefore.core.part_mutes import split_part
 from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
@@ -28,7 +29,7 @@ def mute(
     """Hold back a seed's alerts for a while. Its status stays what it is.
 
     Args:
-        name: A seed, or a pattern such as "gdelt*". Leave it out beside --tag or --owner.
+        name: A seed, SEED/PART, or a pattern such as "gdelt*". Leave it out beside --tag or --owner.
         duration: Such as 2h or 3d.
         note: Why, for those who see it.
     """
@@ -38,7 +39,8 @@ def mute(
     with common.loaded() as config:
         for one in _mute_names(config, asked, selected):
             new, covered = mutes.mute(config, one, length, note, to_ms(datetime.now(UTC)))
-            say(f"Muted {one} ({counted(covered, 'seed')}) until {iso(new.until)}.")
+            what = counted(covered, "seed" if split_part(one)[1] is None else "part")
+            say(f"Muted {one} ({what}) until {iso(new.until)}.")
 
 
 def _mute_names(config: Config, name: str | None, selected: Selected) -> list[str]:
@@ -50,7 +52,7 @@ def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
     """End a mute early. Exits 1 if another mute, or a maintenance window, still covers the seed.
 
     Args:
-        name: A seed or a pattern.
+        name: A seed, SEED/PART or a pattern.
     """
     with common.loaded() as config:
         return max([_unmute(config, one) for one in _mute_names(config, name, selected)])
@@ -58,13 +60,17 @@ def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
 
 def _unmute(config: Config, name: str) -> int:
     ended = mutes.unmute(config, name, to_ms(datetime.now(UTC)))
-    if not ended and "*" not in name:
-        config.named([name])
-    seed = config.by_name.get(name)
-    still = config.report([seed]).checks[name].muted if seed else None
+    seed_name, part = split_part(name)
+    if not ended and part not in (None, "*"):
+        mutes.check_part(config, seed_name, part or "")
+    elif not ended and "*" not in seed_name:
+        config.named([seed_name])
+    seed = config.by_name.get(seed_name)
+    still = config.report([seed]).checks[seed_name].muted if seed else None
     say(f"Unmuted {listed(ended)}." if ended else f"{name} had no mute of its own.")
     if still:
-        print(f"bestbefore: a pattern or a window mutes it until {still.until}", file=sys.stderr)
+        other = "a pattern or a window mutes it" if part is None else "its whole seed is muted"
+        print(f"bestbefore: {other} until {still.until}", file=sys.stderr)
     return int(bool(still))
 
 

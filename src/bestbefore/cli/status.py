@@ -4,9 +4,11 @@ import sys
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment
 from bestbefore.cli.output import SEVERITY_STYLE, Cell, print_json, print_table
+from bestbefore.cli.parts import print_parts
 from bestbefore.core.check import Check
 from bestbefore.core.clocks import CLOCK_KINDS
 from bestbefore.core.words import counted
+from bestbefore.errors import ConfigError
 from bestbefore.report import Report
 
 _MARKS = {"ok": "✓", "degraded": "!", "critical": "✗"}
@@ -16,6 +18,8 @@ _COLUMN_KINDS = [kind for kind in CLOCK_KINDS if kind.column]
 def status(
     *names: str,
     json: bool = False,
+    parts: bool = False,
+    csv: bool = False,
     at: str | None = None,
     selected: Selected = ALL,
     common: Common = COMMON,
@@ -25,11 +29,21 @@ def status(
     Args:
         names: Only these seeds, or patterns such as "gdelt*".
         json: Print the report as /api/health gives it.
+        parts: List the parts of the seeds instead, worst first.
+        csv: Print the list of --parts as CSV.
         at: Judge as of this time instead of now.
     """
+    if csv and not parts:
+        raise ConfigError("--csv is for the list of parts; add --parts")
+    if json and parts:
+        raise ConfigError("--json has the parts already; give either it or --parts")
     with common.loaded() as config:
+        seeds = selected.of(config, names)
+        report = config.report(seeds, moment(at))
         config.log_warnings()
-        report = config.report(selected.of(config, names), moment(at))
+        if parts:
+            print_parts(report, seeds or config.seeds, config.store, csv=csv)
+            return
     if json:
         print_json(report.to_json())
     else:
@@ -54,6 +68,8 @@ def _row(name: str, check: Check) -> list[Cell]:
     if muted := check.muted:
         note = f": {muted.note}" if muted.note else ""
         warnings += f" Alerts are muted until {muted.until}{note}."
+    if check.muted_parts:
+        warnings += f" Alerts are muted for {counted(len(check.muted_parts), 'part')}."
     return [
         (name, "bold"),
         (mark + check.status, SEVERITY_STYLE[check.severity]),

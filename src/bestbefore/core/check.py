@@ -47,6 +47,7 @@ class PartCheck(Struct, rename="camel", gc=False):
     content_age_min: int | None
     max_content_age_min: int | UnsetType = UNSET
     error: str | UnsetType = UNSET
+    muted: Muted | UnsetType = UNSET
 
 
 class Check(Struct, rename="camel", gc=False):
@@ -74,6 +75,7 @@ class Check(Struct, rename="camel", gc=False):
     muted: Muted | UnsetType = UNSET
     best_before: str | None = None
     last_run: LastRun | UnsetType = UNSET
+    muted_parts: list[str] | UnsetType = UNSET
 
     @property
     def is_escalated(self) -> bool:

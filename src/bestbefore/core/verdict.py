@@ -89,6 +89,25 @@ def read_clocks(seed: Seed, facts: Facts, now: int) -> list[ClockReading]:
     return [reading for kind in kinds for reading in kind.read(evidence)]
 
 
+def read_whole_clocks(seed: Seed, facts: Facts, now: int) -> list[ClockReading]:
+    """Return the readings of the seed as a whole, without those of its parts, which may be many."""
+    evidence = _evidence(seed, facts, now)
+    kinds = [kind for kind in kinds_of(seed) if not kind.per_part]
+    return [reading for kind in kinds for reading in kind.read(evidence)]
+
+
+def has_trouble_beyond_parts(seed: Seed, facts: Facts, check: Check, now: int) -> bool:
+    """Return whether a seed that is not ok would still not be, if its stale parts were well."""
+    if check.status not in ("STALE_CONTENT", "COVERAGE_PARTIAL") or check.stale_inputs:
+        return True
+    evidence = _evidence(seed, facts, now)
+    if evidence.records and seed.min_records and evidence.records < seed.min_records:
+        return True
+    if facts.record and facts.record.failing and _minutes_unanswered(evidence):
+        return True
+    return any(reading.spent for reading in read_whole_clocks(seed, facts, now))
+
+
 def _evidence(seed: Seed, facts: Facts, now: int) -> Evidence:
     """Return what the clocks are read from. Data whose meta gives no count is one record."""
     meta = _NO_META if facts.meta is None or facts.unreadable else facts.meta

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR
 
+_LONGEST_NAME_CHARS = 60  # seven of them fit in a line of an alert
 _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"), (1, "millisecond"))
 
 
@@ -23,6 +24,11 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     if len(names) > most:
         return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def clipped(name: str) -> str:
+    """Return a name that a source chose, short enough to stand in a list."""
+    return name if len(name) <= _LONGEST_NAME_CHARS else f"{name[: _LONGEST_NAME_CHARS - 1]}…"
 
 
 @lru_cache(maxsize=4096)

@@ -122,15 +122,21 @@ def _keys(seed: Seed) -> list[str]:
 
 
 def _mute_writes(seed: Seed, former: Seed, stored: Value) -> list[Write]:
-    """Return the write that gives the seed the longest mute that it would lose by its new name."""
+    """Return the write that gives the seed the longest mute that it would lose by its new name,
+    and the mutes of its parts.
+    """
     mutes = decoded(stored, dict[str, Mute], MUTES_KEY) or {}
     lost = [
         mute
         for pattern, mute in mutes.items()
         if fnmatchcase(former.name, pattern) and not fnmatchcase(seed.name, pattern)
     ]
-    if not lost:
+    of_parts = [name for name in mutes if name.startswith(f"{former.name}/")]
+    if not (lost or of_parts):
         return []
-    mutes.pop(former.name, None)
-    mutes[seed.name] = max([*lost, mutes.get(seed.name, lost[0])], key=lambda mute: mute.until)
+    for name in of_parts:
+        mutes.setdefault(seed.name + name.removeprefix(former.name), mutes.pop(name))
+    if lost:
+        mutes.pop(former.name, None)
+        mutes[seed.name] = max([*lost, mutes.get(seed.name, lost[0])], key=lambda mute: mute.until)
     return [Put(MUTES_KEY, msgspec.json.encode(mutes))]

@@ -28,7 +28,7 @@ ROUTES = [
     Route("/api/history/{name}", seeds.history),
     Route("/api/scorecard", scorecard.scorecard),
     Route("/api/report/{name}", seeds.report, methods=["POST"]),
-    Route("/api/mute/{name}", seeds.mute, methods=["POST", "DELETE"]),
+    Route("/api/mute/{name:seed_or_part}", seeds.mute, methods=["POST", "DELETE"]),
     Route("/", pages.overview),
     Route("/seeds/{name}", pages.seed_page),
     Route("/badge/{name}.svg", pages.badge),

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from bestbefore.core.check import RANK, Check, PartCheck
 from bestbefore.core.clocks import CLOCK_KINDS, ClockKind
 from bestbefore.core.envelope import Meta
+from bestbefore.core.part_order import parts_worst_first
 from bestbefore.core.records import RunRecord
 from bestbefore.dates.moments import MINUTE, SECOND, parse_iso
 from bestbefore.errors import StoreError
@@ -23,10 +24,13 @@ _Gauges = dict[str, GaugeMetricFamily]
 _Figures = dict[str, float | None]
 _SEED_KINDS = [kind for kind in CLOCK_KINDS if not kind.per_part]
 _PART_KINDS = [kind for kind in CLOCK_KINDS if kind.per_part]
+_MOST_PARTS = 10_000  # of one seed; each is two series in every scrape
 GAUGES = {
     "severity": "0 is ok, 1 degraded and 2 critical.",
     "muted": "1 while a mute or a maintenance window holds its alerts back, or else 0.",
     "records": "The records being served.",
+    "parts": "How many parts it has.",
+    "stale_parts": "How many of its parts are stale.",
     **dict(kind.since_metric for kind in _SEED_KINDS),
     "best_before_timestamp_seconds": "When the first budget runs out.",
     **dict(kind.budget_metric for kind in _SEED_KINDS),
@@ -68,13 +72,15 @@ class _Health(Collector):
                 "severity": RANK[check.severity],
                 "muted": int(bool(check.muted)),
                 "records": check.records,
+                "parts": len(check.parts) if check.parts else None,
+                "stale_parts": len(check.stale_parts or ()) if check.parts else None,
                 "best_before_timestamp_seconds": _seconds(
                     check.best_before and parse_iso(check.best_before)
                 ),
                 "last_run_duration_seconds": _seconds(record and record.last.duration_ms),
             }
             _add_samples(gauges, [name], figures | _clock_figures(_SEED_KINDS, check, meta, record))
-            for part, one in (check.parts or {}).items():
+            for part, one in _sampled_parts(check).items():
                 _add_samples(
                     part_gauges, [name, part], _clock_figures(_PART_KINDS, one, meta, record)
                 )
@@ -84,6 +90,14 @@ class _Health(Collector):
                 took.add_metric([name], sum(record.totals.values()), record.total_ms / SECOND)
         families = status, *gauges.values(), *part_gauges.values(), runs, took
         yield from (family for family in families if family.samples)
+
+
+def _sampled_parts(check: Check) -> dict[str, PartCheck]:
+    """Return the parts that get series of their own: all, or the worst of very many."""
+    parts = check.parts or {}
+    if len(parts) <= _MOST_PARTS:
+        return parts
+    return {name: parts[name] for name in parts_worst_first(check)[:_MOST_PARTS]}
 
 
 def _clock_figures(

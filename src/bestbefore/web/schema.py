@@ -121,7 +121,7 @@ def _document() -> dict[str, Any]:
     paths["/api/report/{name}"] = {"post": post}
     muting = _object(duration=_TEXT | {"examples": ["2h"]}, note=_TEXT) | {"required": ["duration"]}
     paths["/api/mute/{name}"] = {
-        "post": _operation("Mute a seed or a pattern.", _OBJECT, _NAME, body=muting),
+        "post": _operation("Mute a seed, a pattern or SEED/PART.", _OBJECT, _NAME, body=muting),
         "delete": _operation("End a mute.", _OBJECT, _NAME) | {"security": [{"token": []}]},
     }
     return {

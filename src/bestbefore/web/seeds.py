@@ -1,6 +1,7 @@
 """The routes about one seed: its history, an outside job's report on it, and its mute."""
 
 from starlette.concurrency import run_in_threadpool
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -10,6 +11,15 @@ from bestbefore.dates.moments import iso
 from bestbefore.history.timeline import read_history
 from bestbefore.runner.outside import parse_report, take_report
 from bestbefore.web.site import fields_of, json_reply, seed_of, site_of
+
+
+class _SeedOrPart(PathConvertor):
+    """The rest of a path. A part's name may hold slashes, and line breaks too."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("seed_or_part", _SeedOrPart())
 
 
 def history(request: Request) -> Response:
@@ -36,7 +46,7 @@ async def report(request: Request) -> Response:
 
 
 async def mute(request: Request) -> Response:
-    """Mute the seeds that match a pattern (POST), or end that mute (DELETE)."""
+    """Mute the seeds that match a pattern, or `SEED/PART` (POST), or end that mute (DELETE)."""
     site, pattern = site_of(request), request.path_params["name"]
     if request.method == "DELETE":
         ended = await run_in_threadpool(mutes.unmute, site.config, pattern, site.server.now())

@@ -1,6 +1,7 @@
 """The clocks that hold an age against a budget: of the run, the content, silence and each part."""
 
 from functools import lru_cache
+from math import inf
 from typing import Any
 
 from msgspec import UNSET
@@ -12,10 +13,12 @@ from bestbefore.core.clocks.reading import ClockKind, ClockReading, Evidence, Re
 from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.core.words import ago, listed, roughly
+from bestbefore.core.words import ago, clipped, listed, roughly
 from bestbefore.dates.moments import MINUTE
 
 _NEVER_FETCHED = PartMeta()
+_PARTS_IN_REASON = 6
+_GATE_PARTS_CHARS = 200  # for their names, so that the count of the rest is not cut off
 _LONGEST_STORED_BUDGET_MIN = 10**8  # about 190 years, so that a deadline is still a valid date
 
 
@@ -209,22 +212,42 @@ class PartAge(ClockKind):
             return ["no part has a usable date"]
         if not stale:
             return ["every part is within its budget"] if evidence.seed.judges_parts else []
-        name = min(stale, key=lambda name: stale[name].since or 0)
+        worst_first = sorted(stale, key=lambda name: stale[name].deadline or 0)
+        name = worst_first[0]
         state = f"is {stale[name].overrun()} old (budget: {stale[name].budget})"
         if stale[name].age_min is None:
             answered = (evidence.meta.parts or {}).get(name, _NEVER_FETCHED).fetched_at
             state = "has no usable date" if answered else "has never answered"
         if len(stale) == 1:
-            return [f"the part {name} {state}"]
-        which = f"{len(stale):,} of {len(readings):,} parts are stale ({listed(list(stale), 6)})"
-        return [f"{which}, of which {name} {state}"]
+            return [f"the part {clipped(name)} {state}"]
+        names = list(stale) if len(stale) <= _PARTS_IN_REASON else worst_first
+        named = listed([clipped(one) for one in names], _PARTS_IN_REASON)
+        which = f"{len(stale):,} of {len(readings):,} parts are stale ({named})"
+        return [f"{which}, of which {clipped(name)} {state}"]
 
     def has_gauge(self, reading: ClockReading, check: Check) -> bool:
         """Beside a gauge for the whole, a part gets one only when some part is in trouble."""
         return bool(reading.budget_min and (check.stale_parts or not check.max_content_age_min))
 
     def gate_figures(self, entry: dict[str, Any]) -> str:
-        return f"parts={','.join(entry['staleParts'])}" if entry.get("staleParts") else ""
+        """Return `parts=a,b`. Of more than fit in a line, name the worst and count the rest."""
+        names = entry.get("staleParts") or []
+        if len(whole := ",".join(names)) <= _GATE_PARTS_CHARS:
+            return f"parts={whole}" if names else ""
+        parts = entry.get("parts") or {}
+        shown: list[str] = []
+        for name in sorted(names, key=lambda name: _minutes_left(parts.get(name, {}))):
+            if len(",".join([*shown, clipped(name)])) > _GATE_PARTS_CHARS:
+                break
+            shown.append(clipped(name))
+        left_out = len(names) - len(shown)
+        return f"parts={','.join(shown)}" + (f" and {left_out} more" if left_out else "")
+
+
+def _minutes_left(part: dict[str, Any]) -> float:
+    """Return what is left of a stale part's budget, from its JSON entry; -inf if unknown."""
+    age_min, budget_min = part.get("contentAgeMin"), part.get("maxContentAgeMin")
+    return -inf if age_min is None or budget_min is None else float(budget_min - age_min)
 
 
 def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:

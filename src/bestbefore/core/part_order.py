@@ -1,0 +1,34 @@
+"""The order in which parts are shown and named: the worst first."""
+
+from collections.abc import Iterable
+from math import inf
+
+from msgspec import UNSET
+
+from bestbefore.core.check import Check
+
+
+def parts_worst_first(check: Check, among: Iterable[str] | None = None) -> list[str]:
+    """Return the names of a seed's parts, or those of `among`, in the order of `part_ranks`."""
+    ranks = part_ranks(check, among)
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def part_ranks(check: Check, among: Iterable[str] | None = None) -> dict[str, tuple[int, float]]:
+    """Return a sort key for each part, which also orders the parts of different seeds.
+
+    Stale parts are first: those with no usable date, then those furthest over their budgets.
+    Then come the failing ones, those with the least of their budgets left, and those with none.
+    """
+    parts, stale = check.parts or {}, set(check.stale_parts or ())
+    ranks = {}
+    for name in parts if among is None else among:
+        part = parts[name]
+        age_min, budget_min = part.content_age_min, part.max_content_age_min
+        if age_min is None or budget_min is UNSET:
+            left_min = -inf if name in stale else inf
+        else:
+            left_min = budget_min - age_min
+        group = 0 if name in stale else 1 if part.error else 2
+        ranks[name] = group, left_min
+    return ranks

@@ -1,0 +1,85 @@
+"""`status --parts`, and muting a part by command and by route."""
+
+import csv
+import io
+import json
+from urllib.parse import quote
+
+import pytest
+
+FILE = """
+[seeds.it]
+json = "it.json"
+date = "at"
+group_by = "in"
+max_part_age = { north = "1d", south = "30d", east = "30d", "=1+1" = "60d" }
+"""
+AT = ("--at", "2026-01-31T00:00:00Z")
+ODD = ["a/b", "a[1]", "50% ?#", "Zürich", "two\nlines"]
+
+
+def publish(configure, cli, dates):
+    items = [{"in": name, "at": f"{day}T00:00:00Z"} for name, day in dates.items()]
+    configure(FILE).with_name("it.json").write_text(json.dumps(items))
+    assert cli("run").code == 0
+
+
+def muted(cli, seed="it"):
+    return json.loads(cli("status", "--json").out)["checks"][seed].get("mutedParts")
+
+
+def test_parts_are_listed_by_time_over_budget(configure, cli):
+    days = {"free": "2020-01-01", "=1+1": "2026-01-30", "east": "2026-01-30"}
+    publish(configure, cli, days | {"south": "2025-12-30", "north": "2026-01-20"})
+    assert "(1 part)" in cli("mute", "it/south", "20y", "--note", "asked").out
+    rows = list(csv.DictReader(io.StringIO(cli("status", "--parts", "--csv", *AT).out)))
+    assert [(row["part"], row["state"], row["mute_note"]) for row in rows] == [
+        ("north", "stale", ""),
+        ("south", "stale", "asked"),
+        ("east", "ok", ""),
+        ("'=1+1", "ok", ""),
+        ("free", "not judged", ""),
+    ]
+    assert (rows[0]["age_min"], rows[0]["budget_min"]) == (str(11 * 1440), "1440")
+    lines = cli("status", "--parts", *AT).out.splitlines()
+    assert " ".join(lines[1].split()) == "it north stale 2026-01-20T00:00:00Z 11 days 24 hours"
+    assert lines[-1] == "5 parts: 2 stale, 2 ok, 1 not judged"
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("status --csv", "add --parts"),
+        ("status --parts --json", "either"),
+        ("mute it/nort 1h", "no part 'nort'"),
+        ("unmute it/nort", "no part 'nort'"),
+        ("mute i*/north 1h", "no seed is named"),
+    ],
+)
+def test_a_mistake_is_named(configure, cli, command, words):
+    publish(configure, cli, {"north": "2026-01-20"})
+    result = cli(*command.split())
+    assert (result.code, words in result.err) == (2, True)
+
+
+def test_a_parts_name_is_no_pattern_and_its_mute_follows_a_rename(configure, cli):
+    publish(configure, cli, dict.fromkeys(["a[1]", "a1", "b"], "2026-01-20"))
+    for name in ("it/a[1]", "it/a1", "it/b", "it"):
+        cli("mute", name, "1h")
+    assert (cli("unmute", "it/a[1]").code, cli("unmute", "it").code) == (1, 0)
+    configure(FILE.replace("[seeds.it]", '[seeds.new]\nwas = "it"'))
+    assert muted(cli, "new") == ["a1", "b"]
+    cli("unmute", "new/*")
+    assert muted(cli, "new") is None
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_the_route_takes_any_name(configure, cli, served, name):
+    publish(configure, cli, dict.fromkeys(ODD, "2026-01-20"))
+    client, path = served(FILE), f"/api/mute/it/{quote(name, safe='')}"
+    assert (
+        client.post(path, json={"duration": "1h"}, headers={"Authorization": ""}).status_code == 401
+    )
+    assert client.post(path, json={"duration": "1h"}).status_code == 200
+    assert client.get("/api/health").json()["checks"]["it"]["mutedParts"] == [name]
+    assert client.delete(path).json() == {"unmuted": [f"it/{name}"]}
