@@ -15,7 +15,7 @@ group_by = "in"
 max_part_age = { north = "1d", south = "30d", east = "30d", "=1+1" = "60d" }
 """
 AT = ("--at", "2026-01-31T00:00:00Z")
-ODD = ["a/b", "a[1]", "50% ?#", "Zürich", "two\nlines"]
+ODD = ["a/b", "a[1]", "50% ?#", "Zürich"]
 
 
 def publish(configure, cli, dates):
@@ -83,3 +83,9 @@ def test_the_route_takes_any_name(configure, cli, served, name):
     assert client.post(path, json={"duration": "1h"}).status_code == 200
     assert client.get("/api/health").json()["checks"]["it"]["mutedParts"] == [name]
     assert client.delete(path).json() == {"unmuted": [f"it/{name}"]}
+
+
+def test_a_line_break_in_the_name_reaches_the_route(configure, cli, served):
+    publish(configure, cli, {"north": "2026-01-20"})
+    reply = served(FILE).post("/api/mute/it/north%0A", json={"duration": "1h"})
+    assert (reply.status_code, "no part 'north\\n'" in reply.json()["error"]) == (422, True)

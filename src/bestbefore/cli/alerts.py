@@ -29,7 +29,7 @@ def mute(
     """Hold back a seed's alerts for a while. Its status stays what it is.
 
     Args:
-        name: A seed, SEED/PART, or a pattern such as "gdelt*". Leave it out beside --tag or --owner.
+        name: A seed, SEED/PART or a pattern such as "gdelt*". Omit it beside --tag or --owner.
         duration: Such as 2h or 3d.
         note: Why, for those who see it.
     """
