@@ -64,7 +64,7 @@ def offered():
         )
         yield from (f"flag: {command} {name}" for name in names if name.startswith("-"))
     for route in ROUTES:
-        path = route.path.replace("{name}", "NAME")
+        path = route.path_format.replace("{name}", "NAME")
         yield from (f"route: {method} {path}" for method in route.methods - {"HEAD"})
     for struct in (check.Check, check.PartCheck, check.LastRun, check.Muted):
         yield from (

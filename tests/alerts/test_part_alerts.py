@@ -53,7 +53,11 @@ def groups(site, clock):
         def start(self, days, **settings):
             self.days = days
             self.seed = Seed(
-                "it", fetch=lambda context: [1], content_dates=self.dates, max_part_age="9d", **settings
+                "it",
+                fetch=lambda context: [1],
+                content_dates=self.dates,
+                max_part_age="9d",
+                **settings,
             )
             site.start(self.seed)
 

@@ -89,3 +89,13 @@ def test_a_line_break_in_the_name_reaches_the_route(configure, cli, served):
     publish(configure, cli, {"north": "2026-01-20"})
     reply = served(FILE).post("/api/mute/it/north%0A", json={"duration": "1h"})
     assert (reply.status_code, "no part 'north\\n'" in reply.json()["error"]) == (422, True)
+
+
+def test_a_portals_parts_have_their_titles_and_publishers(configure, cli):
+    data_set = {"identifier": "x1", "title": "=Trees", "publisher": {"name": "Parks"}}
+    data_set |= {"modified": "2026-01-01", "accrualPeriodicity": "R/P1W"}
+    listing = configure('[seeds.city]\nportal = "data.json"').with_name("data.json")
+    listing.write_text(json.dumps({"dataset": [data_set]}))
+    assert cli("run").code == 0
+    (row,) = csv.DictReader(io.StringIO(cli("status", "--parts", "--csv", *AT).out))
+    assert (row["state"], row["title"], row["publisher"]) == ("stale", "'=Trees", "Parks")

@@ -75,7 +75,7 @@ def _state(part: PartCheck, is_stale: bool) -> str:
 
 def _data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
     """Return the stored list of a portal, by id; nothing for any other seed."""
-    listing = read(seed, store=store)
+    listing = read(seed, store=store) if seed.declares_budgets else None
     if not isinstance(listing, list):
         return {}
     return {str(item.get("id")): item for item in listing if isinstance(item, dict)}

@@ -38,9 +38,9 @@ def status(
     if json and parts:
         raise ConfigError("--json has the parts already; give either it or --parts")
     with common.loaded() as config:
+        config.log_warnings()
         seeds = selected.of(config, names)
         report = config.report(seeds, moment(at))
-        config.log_warnings()
         if parts:
             print_parts(report, seeds or config.seeds, config.store, csv=csv)
             return
