@@ -60,7 +60,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(client):
 
 
 def test_the_schema_has_every_route_but_the_pages(client):
-    undescribed = {route.path for route in ROUTES} - set(
+    undescribed = {route.path_format for route in ROUTES} - set(
         client.get("/openapi.json").json()["paths"]
     )
     assert undescribed == {"/", "/seeds/{name}", "/openapi.json"}
