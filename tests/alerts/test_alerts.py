@@ -98,6 +98,16 @@ def test_selection_reminders_and_paging_on_content(site, clock):
     assert site.pager[0]["subject"] == "a is STALE_CONTENT"
 
 
+def test_an_owner_hears_of_its_own_seeds_with_their_runbooks(site, clock):
+    old, runbook = Upstream([clock.ago(days=11)]), "https://wiki.example/a_b?x=1&y=<@z>"
+    seeds = [dated_seed(old, name, owner=name, runbook=runbook) for name in ("a", "b", "c")]
+    window = '[[maintenance]]\ncron = "* * * * *"\nduration = "1h"\nowners = "b"'
+    site.start(*seeds, top=window, chat='owners = ["a", "b"]')
+    assert site.after() == (1, 0)
+    assert site.chat[0]["title"] == "a is STALE_CONTENT"
+    assert "Owner: a\nRunbook: https://wiki.example/a_b?x=1&y=%3C%40z%3E" in site.chat[0]["message"]
+
+
 def test_a_new_seed_has_its_run_budget(site):
     site.start(Seed("job", max_stale="26h"))
     assert [site.after(run=False, hours=h) for h in (0, 25, 1)] == [(0, 0), (0, 0), (1, 1)]

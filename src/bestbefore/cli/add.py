@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 import tomlkit
 
 from bestbefore import catalog
+from bestbefore.cli.add_import import WAREHOUSE_VARIABLE, import_for
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import say
 from bestbefore.cli.probe import DEADLINE_CAVEAT, GUESSED, Settings, describe, look
 from bestbefore.config import ConfigFile
 from bestbefore.config.file import append, parse_toml, read_file
+from bestbefore.core.words import counted
 from bestbefore.errors import ConfigError, Unusable, nearest
 from bestbefore.probe.budgets import budgets_for, deadline_for
 from bestbefore.probe.credentials import Credentials
@@ -35,12 +37,17 @@ def add(
     """Probe a source, and add it to the file with explicit settings and a content budget.
 
     Args:
-        source: Whatever `probe` takes, or the name of a built-in seed.
+        source: Whatever `probe` takes, a built-in seed's name, a dbt manifest or an OPML file.
         name: What to call the seed. Default: after the source.
     """
     path = common.config
     before = read_file(path) if path.exists() else ""
     taken = ConfigFile(path, parse_toml(before, path), os.environ).by_name
+    if source not in catalog.NAMES and not settings.kind and (imported := import_for(source)):
+        if name or settings.given():
+            raise ConfigError("an import takes no options; add it, and put settings in its table")
+        _add_import(path, before, imported, len(taken))
+        return
     notes: dict[str, list[str]] = {}
     if source in catalog.NAMES:
         name = _unused_name(name or catalog.built_in(source).name, taken)
@@ -72,17 +79,37 @@ def add(
         table[finding.kind] = _from_folder(table[finding.kind], path.absolute().parent)
         wanted = credentials.wanted
 
-    text = _as_toml(name, table, notes)
-    line_ends = len(before) - len(before.rstrip("\n"))
-    blank_line = "\n" * max(2 - line_ends, 0)
-    addition = (blank_line if before else _NEW_FILE_START) + text
-    ConfigFile(path, parse_toml(before + addition, path), os.environ)  # raises if invalid
-    append(path, addition)
-    say(f"Added to {path}:\n", "bold")
-    say(redact(text))
+    _write(path, before, _as_toml(f"[seeds.{tomlkit.key(name).as_string()}]", table, notes))
     for variable, what in wanted.items():
         say(f"Its {what} is not in the file: export {variable}.", "yellow")
     say(f"Next: bestbefore run {name} && bestbefore status")
+
+
+def _add_import(path: Path, before: str, table: dict[str, Any], seeds_before: int) -> None:
+    kind = next(iter(table))
+    table[kind] = _from_folder(table[kind], path.absolute().parent)
+    if any(one.get(kind) == table[kind] for one in parse_toml(before, path).get("import", [])):
+        raise ConfigError(f"{path} imports {table[kind]} already, and follows its changes")
+    config = _write(path, before, _as_toml("[[import]]", table, {}))
+    say(f"It brings {counted(len(config.seeds) - seeds_before, 'seed')}.")
+    for warning in config.warnings:
+        say(warning, "yellow")
+    if kind == "dbt":
+        example = "postgresql://USER:PASSWORD@HOST/DATABASE"
+        say(f"The database is not in the file: export {WAREHOUSE_VARIABLE}={example}", "yellow")
+    say("Next: bestbefore run && bestbefore status")
+
+
+def _write(path: Path, before: str, text: str) -> ConfigFile:
+    """Add a table to the file, unless that makes it invalid, and return what it then declares."""
+    line_ends = len(before) - len(before.rstrip("\n"))
+    blank_line = "\n" * max(2 - line_ends, 0)
+    addition = (blank_line if before else _NEW_FILE_START) + text
+    config = ConfigFile(path, parse_toml(before + addition, path), os.environ)
+    append(path, addition)
+    say(f"Added to {path}:\n", "bold")
+    say(redact(text))
+    return config
 
 
 def _unused_name(name: str, taken: dict[str, Any]) -> str:
@@ -113,9 +140,9 @@ def _from_folder(place: Any, folder: Path) -> Any:
     return scheme + os.path.relpath(path, folder) if is_relative else place
 
 
-def _as_toml(name: str, table: dict[str, Any], notes: dict[str, list[str]]) -> str:
-    """Return the seed's table, with the `notes` on a setting as comments above it."""
-    lines = [f"[seeds.{tomlkit.key(name).as_string()}]"]
+def _as_toml(heading: str, table: dict[str, Any], notes: dict[str, list[str]]) -> str:
+    """Return a table, with the `notes` on a setting as comments above it."""
+    lines = [heading]
     for setting, value in table.items():
         lines += [f"# {note}" for note in notes.get(setting, ())]
         item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
