@@ -108,6 +108,17 @@ def test_a_seed_moves_between_files_beside_a_clash(live):
     assert [path.name for path in state.config.held_back] == ["c.toml"]
 
 
+def test_an_input_is_renamed_in_two_files_beside_a_clash(live):
+    team("a.toml", "[seeds.old]")
+    team("b.toml", '[seeds.b]\ndepends_on = ["old"]')
+    state = live(MAIN)
+    team("a.toml", "[seeds.newer]")
+    team("b.toml", '[seeds.b]\ndepends_on = ["newer"]')
+    team("c.toml", "[seeds.main]")
+    assert reloaded(state) == ["b", "main", "newer"]
+    assert [path.name for path in state.config.held_back] == ["c.toml"]
+
+
 def test_files_appear_change_and_vanish(live):
     state = live(MAIN)
     assert "no file matches" in state.troubles["Imports"]

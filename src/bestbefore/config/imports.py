@@ -1,5 +1,6 @@
 """The `[[import]]` tables: seeds that another program's file declares."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def _read_import(given: dict[str, Any], folder: Path, secrets: Secrets, watch: W
     place = valid.text(given[kind]).strip()
     if "://" in place:
         raise ConfigError("it must be a path; download the file first", setting=kind)
-    path = watch.file(folder / Path(secrets.expand(place)).expanduser())
+    path = watch.file(folder / os.path.expanduser(secrets.expand(place)))  # noqa: PTH111
     try:
         imported = _tables_in(kind, path, settings)
     except ConfigError as error:

@@ -81,20 +81,28 @@ def sections_that_fit(
     wanted: dict[Path, Section], in_force: dict[Path, Section]
 ) -> tuple[dict[Path, Section], dict[Path, ConfigError]]:
     """Return `in_force` with each file's change that fits, and why the others' do not."""
-    taken = dict(in_force)
-    waiting = list(wanted | in_force)
+    taken, waiting = in_force, list(wanted | in_force)
+
+    def clash(paths: list[Path]) -> ConfigError | None:
+        """Take these files' changes and return None, or return why they do not fit."""
+        nonlocal taken
+        trial = {path: section for path, section in taken.items() if path not in paths}
+        # They come last, so that a clash is told as theirs.
+        trial |= {path: wanted[path] for path in paths if path in wanted}
+        try:
+            seeds_of(trial.values())
+        except ConfigError as error:
+            return error
+        taken = trial
+        return None
+
     while True:  # one change may make room for another, as when a seed moves between files
-        refused = {}
-        for path in waiting:
-            trial = {other: section for other, section in taken.items() if other != path}
-            if path in wanted:
-                trial[path] = wanted[path]  # last, so that a clash is told as this file's
-            try:
-                seeds_of(trial.values())
-            except ConfigError as error:
-                refused[path] = error
-            else:
-                taken = trial
+        refused = {path: error for path in waiting if (error := clash([path]))}
         if len(refused) == len(waiting):
-            return {path: taken[path] for path in wanted | in_force if path in taken}, refused
+            break
         waiting = list(refused)
+    for culprit in waiting:  # the others may fit only together, as when an input is renamed
+        if clash([path for path in waiting if path != culprit]) is None:
+            refused = {culprit: refused[culprit]}
+            break
+    return {path: taken[path] for path in wanted | in_force if path in taken}, refused
