@@ -50,7 +50,7 @@ def _read_import(given: dict[str, Any], folder: Path, secrets: Secrets, watch: W
     place = valid.text(given[kind]).strip()
     if "://" in place:
         raise ConfigError("it must be a path; download the file first", setting=kind)
-    path = watch.file(folder / os.path.expanduser(secrets.expand(place)))  # noqa: PTH111
+    path = watch.file(folder / os.path.expanduser(secrets.expand(place)))
     try:
         imported = _tables_in(kind, path, settings)
     except ConfigError as error:
