@@ -11,7 +11,7 @@ from starlette.staticfiles import StaticFiles
 from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.runtime.logs import describe, log, one_line
-from bestbefore.web import data, health, metrics, pages, schema, scorecard, seeds
+from bestbefore.web import data, health, metrics, pages, schema, scorecard, seed_page, seeds
 from bestbefore.web.access import Guard
 from bestbefore.web.site import NO_STORE, Site, json_reply, site_of
 
@@ -30,8 +30,8 @@ ROUTES = [
     Route("/api/report/{name}", seeds.report, methods=["POST"]),
     Route("/api/mute/{name:seed_or_part}", seeds.mute, methods=["POST", "DELETE"]),
     Route("/", pages.overview),
-    Route("/seeds/{name}", pages.seed_page),
-    Route("/badge/{name}.svg", pages.badge),
+    Route("/seeds/{name}", seed_page.seed_page),
+    Route("/badge/{name}.svg", seed_page.badge),
     Route("/metrics", metrics.metrics),
     Route("/livez", livez),
     Route("/openapi.json", schema.openapi),
