@@ -36,6 +36,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
     """Return a page, or an image for an `.svg` template, with the security headers."""
     server = site_of(request).server
     root = "../" * (request.url.path.count("/") - 1) or "./"  # so that a proxy may add a prefix
+    values["signed_in"] = site_of(request).sessions.is_signed_in(request)
     text = _templates.get_template(template).render(
         root=root, now=server.now(), troubles=server.troubles, **values
     )

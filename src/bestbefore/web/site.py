@@ -18,6 +18,7 @@ from bestbefore.report import Report
 from bestbefore.runtime.logs import describe
 from bestbefore.server_state import ServerState
 from bestbefore.web.payloads import SharedPayloads
+from bestbefore.web.sessions import Sessions
 
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
@@ -29,6 +30,11 @@ class Site:
     token: str = ""
     exposed: bool = False  # it listens on more than loopback
     payloads: SharedPayloads = field(default_factory=SharedPayloads)
+    link_key: str = ""  # signs a browser in, where there is no token
+    sessions: Sessions = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sessions = Sessions(self.server.clock)
 
     @property
     def config(self) -> Config:
