@@ -1,8 +1,10 @@
 import json
 import subprocess
 from datetime import UTC, datetime
+from select import select
 
 import pytest
+from redis import SSLConnection
 
 from bestbefore import ConfigError, Seed, StoreError, health, open_store, run_seed
 from bestbefore.errors import ReadOnlyStore, StoreFull
@@ -80,7 +82,17 @@ def test_a_newer_format_is_refused_untouched(redis):
     assert redis.client.dbsize() == 1
 
 
-def test_tls(tmp_path):
+@pytest.mark.parametrize("slow_client", [False, True])
+def test_tls(tmp_path, monkeypatch, slow_client):
+    connect = SSLConnection._connect
+
+    def connect_and_await_the_session_tickets(connection):
+        socket = connect(connection)
+        assert select([socket], [], [], 10)[0]
+        return socket
+
+    if slow_client:
+        monkeypatch.setattr(SSLConnection, "_connect", connect_and_await_the_session_tickets)
     cert, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
     command = [program("openssl"), *request.split(), "-keyout", key, "-out", cert]

@@ -73,12 +73,23 @@ class SocketTransport:
                 retry=Retry(NoBackoff(), 0),  # the store has the one retry policy
                 protocol=2,  # with the next line, a new connection needs no greeting
                 driver_info=None,
+                redis_connect_func=_greet if self._url.startswith("rediss:") else None,
             )
         return self._pools[seconds]
 
     def close(self) -> None:
         for pool in list(self._pools.values()):
             pool.disconnect()
+
+
+def _greet(connection: Any) -> None:
+    """Open a TLS connection with one exchange, which reads the server's session tickets.
+
+    Left unread, they look to redis-py like a stray reply, and it refuses the connection.
+    """
+    connection.on_connect()
+    connection.send_command("PING")
+    _reply(connection)  # a refusal of PING serves as well
 
 
 def _reply(connection: Any) -> Any:
