@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from bestbefore.config.file import in_file
 from bestbefore.config.hosts import read_hosts
 from bestbefore.config.includes import InForce, read_fleet
+from bestbefore.config.origins import read_origins
 from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
 from bestbefore.config.watch import Watch
 from bestbefore.core import declaration as valid
@@ -63,6 +64,7 @@ class ConfigFile:
         self.sweep_every = self.setting("sweep_every", valid.length) or _DEFAULT_SWEEP_EVERY
         self.public = bool(self.setting("public", valid.flag))
         self.hosts = self.setting("hosts", read_hosts)  # None if any is served
+        self.cors = self.setting("cors", read_origins) or frozenset()
         self.concurrency = (
             self.setting("concurrency", valid.positive_number) or _DEFAULT_CONCURRENCY
         )

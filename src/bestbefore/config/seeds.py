@@ -63,6 +63,7 @@ TOP_SETTINGS = (
     "public",
     "public_url",
     "hosts",
+    "cors",
     "heartbeat",
     "damping",
     "sweep_every",

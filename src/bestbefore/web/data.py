@@ -1,5 +1,8 @@
 """The routes that serve payloads, without their envelopes."""
 
+from collections.abc import Sequence
+
+from msgspec import to_builtins
 from msgspec.json import encode
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -14,6 +17,12 @@ from bestbefore.runtime.logs import log
 from bestbefore.web.payloads import Payload, json_stream
 from bestbefore.web.site import NO_STORE, Site, asked_keys, seed_of, site_of
 
+FRESHNESS_FIELDS = ("status", "newestItemAt", "contentAgeMin", "seedAgeMin", "bestBefore")
+FRESHNESS_HEADERS = {  # each with the attribute of a check that it tells
+    "X-Seed-Status": "status",
+    **{kind.header: kind.age_field for kind in CLOCK_KINDS if kind.header},
+    "X-Best-Before": "best_before",
+}
 _OUTBREAKS_KEY = "health:disease-outbreaks:v1"
 _NO_OUTBREAKS = {"outbreaks": [], "fetchedAt": 0, "alertLevelMethodologyVersion": "v1"}
 
@@ -24,6 +33,10 @@ async def bootstrap(request: Request) -> Response:
     config, store = site.config, site.config.store
     names = asked_keys(request) or list(config.by_name)
     seeds = [config.by_name[name] for name in names if name in config.by_name]
+    end = b"}"
+    if request.query_params.get("freshness", "").lower() in ("1", "true"):
+        # Judged before it is read, as in `data`.
+        end = b',"freshness":%b}' % encode(await run_in_threadpool(_freshness, site, seeds))
     values = await run_in_threadpool(store.peek, [seed.key for seed in seeds])
     found: dict[str, Payload] = {}
     for seed, value in zip(seeds, values, strict=True):
@@ -36,7 +49,16 @@ async def bootstrap(request: Request) -> Response:
     for number, (name, payload) in enumerate(found.items()):
         pieces += [b"%b%b:" % (b"," if number else b"", encode(name)), payload]
     missing = [name for name in names if name not in found]
-    return json_stream([*pieces, b'},"missing":%b}' % encode(missing)], NO_STORE)
+    return json_stream([*pieces, b'},"missing":%b' % encode(missing), end], NO_STORE)
+
+
+def _freshness(site: Site, seeds: Sequence[Seed]) -> dict[str, dict[str, object]]:
+    """Return, by seed, the fields of its check that tell its age. One that it lacks is None."""
+    checks = to_builtins(site.report(seeds).checks) if seeds else {}
+    return {
+        seed.name: {field: checks[seed.name].get(field) for field in FRESHNESS_FIELDS}
+        for seed in seeds
+    }
 
 
 async def data(request: Request) -> Response:
@@ -45,11 +67,7 @@ async def data(request: Request) -> Response:
     # Judged before it is read: a publish in between makes the headers too old, never too fresh.
     report = await run_in_threadpool(site.report, [seed])
     check, known = report.checks[seed.name], request.headers.get("if-none-match", "")
-    freshness = {
-        "X-Seed-Status": check.status,
-        **{kind.header: getattr(check, kind.age_field) for kind in CLOCK_KINDS if kind.header},
-        "X-Best-Before": check.best_before,
-    }
+    freshness = {header: getattr(check, field) for header, field in FRESHNESS_HEADERS.items()}
     headers = {name: str(v) for name, v in freshness.items() if isinstance(v, str | int)}
     headers["Cache-Control"] = "no-cache"
     if (etag := _recorded_etag(report.facts[seed.name])) and etag in known:

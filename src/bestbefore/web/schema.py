@@ -90,7 +90,7 @@ def _document() -> dict[str, Any]:
     )
     events = _list(_OBJECT)
     history = _object(runs=events, advances=events, statuses=events, incidents=events)
-    payloads = _object(data=_OBJECT, missing=_list(_TEXT))
+    payloads = _object(data=_OBJECT, missing=_list(_TEXT), freshness=_each(_OBJECT))
     run = _object(recordCount=_COUNT, newestItemAt=_DATE, oldestItemAt=_DATE, error=_TEXT)
     reads = {
         "/api/health": _operation(
@@ -101,7 +101,9 @@ def _document() -> dict[str, Any]:
             _query("fail", "Makes this verdict a 503.", {"enum": ["critical", "degraded"]}),
             errors=(400, 404, 503),
         ),
-        "/api/bootstrap": _operation("Payloads.", payloads, keys),
+        "/api/bootstrap": _operation(
+            "Payloads.", payloads, keys, _query("freshness", "1 adds `freshness`: each seed's age.")
+        ),
         "/api/data/{name}": _operation("One payload, with its freshness in headers.", {}, _NAME),
         "/api/health/v1/list-disease-outbreaks": _operation("That seed's payload.", _OBJECT),
         "/api/history/{name}": _operation("A seed's past, oldest first.", history, _NAME),
