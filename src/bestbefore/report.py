@@ -29,7 +29,7 @@ from bestbefore.core.verdict import Facts, has_trouble_beyond_parts, judge, read
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import one_line
-from bestbefore.stores.keys import MUTES_KEY, own_key
+from bestbefore.stores.keys import MUTES_KEY, own_key, run_lock
 from bestbefore.stores.protocol import LIST_SIZE, Large, Size, Unreadable, Value
 from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store, check_arguments, decoded, decoded_each, envelope_in
@@ -199,6 +199,9 @@ def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict
                 facts[seed.name].meta = meta_from(header)
             elif b'"_seed"' in peeked.head + peeked.tail:  # a header that is long, or comes last
                 _consult_envelope(facts[seed.name], store.read([seed.key])[0][0])
+    if blank := [seed for seed in seeds if facts[seed.name].is_blank and not seed.watched]:
+        for seed, holder in zip(blank, store.read([run_lock(s) for s in blank])[0], strict=True):
+            facts[seed.name].is_running = isinstance(holder, bytes)
     return dict(zip(names, facts.values(), strict=True)), mutes
 
 

@@ -30,7 +30,8 @@ def history(
     """
     with common.loaded() as config:
         seeds, now = selected.required(config, name), to_ms(datetime.now(UTC))
-        pasts = {seed.name: read_history(seed, config.store, now) for seed in seeds}
+        checks = config.report(seeds).checks
+        pasts = {s.name: read_history(s, config.store, now, checks[s.name]) for s in seeds}
     if json:
         by_name = {one: past.to_dict() for one, past in pasts.items()}
         print_json(msgspec.json.encode(by_name[name or ""] if selected.is_one(name) else by_name))
@@ -53,6 +54,8 @@ def _events(past: History) -> list[tuple[int, list[Cell]]]:
     events: list[tuple[int, list[Cell]]] = []
     for run in past.runs[-_RUNS_SHOWN:]:
         detail = run.error or ("" if run.records is None else counted(run.records, "record"))
+        if run.failed_parts and not run.error:
+            detail = f"{counted(run.failed_parts.count, 'part')} failed: {run.failed_parts.text}"
         events.append((run.at, [(run.action or run.outcome, OUTCOME_STYLE[run.outcome]), detail]))
     for advance in past.advances[-_RUNS_SHOWN:]:
         newest = advance.newest_item_at

@@ -78,6 +78,11 @@ class Check(Struct, rename="camel", gc=False):
     muted_parts: list[str] | UnsetType = UNSET
 
     @property
+    def is_first_run(self) -> bool:
+        """Whether it has no data only because its first run is under way: nobody's fault."""
+        return self.status == "EMPTY" and self.cause is None
+
+    @property
     def is_escalated(self) -> bool:
         """Whether `escalate` has made it critical, which its status alone is not."""
         return self.severity != SEVERITY[self.status]

@@ -22,6 +22,21 @@ class _Stored(Struct, rename="camel", omit_defaults=True, gc=False):
     pass
 
 
+class FailedParts(_Stored):
+    """The parts that failed in one run: how many, and the first few with their errors."""
+
+    count: int
+    errors: dict[str, str]
+
+    @property
+    def text(self) -> str:
+        """`a: HTTP 500; b: HTTP 404; and 3 more`."""
+        clauses = [f"{name}: {error.rstrip('.')}" for name, error in self.errors.items()]
+        if self.count > len(clauses):
+            clauses.append(f"and {self.count - len(clauses):,} more")
+        return "; ".join(clauses)
+
+
 class Attempt(_Stored):
     """One run, with the clocks as it left them."""
 
@@ -37,6 +52,12 @@ class Attempt(_Stored):
     advanced_at: int | None = None
     failure: Failure | None = None  # absent from the failed runs of the first release
     action: str | None = None  # "accept" or "rollback", where a person asked for that
+    failed_parts: FailedParts | None = None
+
+    @property
+    def has_failure(self) -> bool:
+        """Whether the run failed, as a whole or in any part."""
+        return bool(self.error or self.failed_parts)
 
 
 class Advance(_Stored):
@@ -54,6 +75,7 @@ class Change(_Stored):
     cause: str | None = None
     reason: str = ""
     escalated: bool = False  # critical, though its status alone is not
+    before_first_run: bool = False  # the seed is ours to run, and no run of it had ended
 
 
 class Failing(_Stored):

@@ -8,13 +8,14 @@ from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.observation import Failed, Fetched, NotModified, Observation
 from bestbefore.core.parts import DeclaredGroups
 from bestbefore.core.progress import Content, Extent, follow
-from bestbefore.core.records import Arrival, Attempt, Failing, Outline, PublishState, RunRecord
+from bestbefore.core.records import Arrival, Attempt, FailedParts, Failing, Outline, PublishState, RunRecord
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import WHOLE, Column, DateSummary
 
 _REMEMBERED_SUMMARIES = 4  # so that an odd answer or two do not make a frozen file look new
 _MOST_REMARKS = 6  # every sweep reads them
+_MOST_PART_ERRORS = 3  # in the record of one run, of which a thousand are kept
 _REMEMBERED_DIGESTS = 8  # for mirrors that answer in turn; a reported count may well recur
 
 
@@ -57,6 +58,10 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
     record = (previous.record or RunRecord(attempt)).followed_by(attempt)
     record.source, record.settings = seed.fingerprint(), seed.settings_digest()
     record.warnings, record.failing = warnings, _failing_parts(record, observation, now)
+    if record.failing:
+        first = list(record.failing.items())[:_MOST_PART_ERRORS]
+        errors = {name: failing.error for name, failing in first}
+        attempt.failed_parts = FailedParts(len(record.failing), errors)
     record.arrival = arrival
     record.doubts = {part: one.doubt for part, one in memory.outlines.items() if one.doubt}
     if memory.progress:

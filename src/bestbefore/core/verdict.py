@@ -28,6 +28,12 @@ class Facts(Struct, gc=False):
     warning: str | None = None
     reported: bool = False  # by its job, over HTTP
     watch: Watch | None = None
+    is_running: bool = False  # a run holds the lease; looked up only for a seed that is blank
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the store has nothing of it: no data, no meta and no run."""
+        return not (self.has_data or self.meta or self.record or self.unreadable or self.warning)
 
 
 def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Check:
@@ -133,6 +139,8 @@ def _classify(
         return "OK_CASCADE", None, f"there is no data, but {stand_in} stands in for it"
     if not records and seed.on_demand:
         return "EMPTY_ON_DEMAND", None, "there are no records, as it is filled on demand"
+    if facts.is_running:
+        return "EMPTY", None, "its first run is under way"
     if not facts.has_data:
         problem = "the data is gone" if facts.meta else "nothing has been published yet"
         return "EMPTY", _who_stopped(seed, record, evidence.now), problem

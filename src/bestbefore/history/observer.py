@@ -38,7 +38,10 @@ class Observer:
             escalated = check.severity == "critical" and check.is_escalated
             if was != (check.status, check.cause, escalated) or name in new:
                 change = Change(now, check.status, check.cause, check.reason, escalated)
-                writes.append(_entry(own_key(config.by_name[name], "changes"), change))
+                seed = config.by_name[name]
+                is_blank = check.status == "EMPTY" and report.facts[name].is_blank
+                change.before_first_run = is_blank and not seed.watched
+                writes.append(_entry(own_key(seed, "changes"), change))
                 book.standings[name] = Standing(check.status, now, now, check.cause, escalated)
                 if check.status == "OK":
                     del book.standings[name]

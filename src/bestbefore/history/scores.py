@@ -10,6 +10,7 @@ from bestbefore.core.check import SEVERITY
 from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED
 from bestbefore.core.seed import Seed
 from bestbefore.history.deadlines import Settled
+from bestbefore.history.incidents import first_wait
 from bestbefore.history.logbook import LEDGER_LIMIT
 from bestbefore.history.portals import Turn, read_roll
 from bestbefore.history.spans import Share, Spans
@@ -51,12 +52,13 @@ class Period(NamedTuple):
     observed: Spans
 
 
-class _Change(Struct, gc=False):
+class _Change(Struct, rename="camel", gc=False):
     """A stored `Change`, without the reason, which is most of its size."""
 
     at: int
     status: str
     cause: str | None = None
+    before_first_run: bool = False
 
 
 def score_seed(seed: Seed, store: Store, period: Period) -> Score:
@@ -68,6 +70,8 @@ def score_seed(seed: Seed, store: Store, period: Period) -> Score:
     score = Score(
         max(latest, period.start), len(changes) >= HISTORY_LIMIT and latest > period.start
     )
+    is_running = bool(changes) and changes[-1].cause is None
+    changes = changes[first_wait(seed, changes, period.end, is_running) :]
     causes: dict[str, int] = {}  # of the incident under way, with their milliseconds
     incident_ms = 0
     ends = [*(change.at for change in changes[1:]), period.end]

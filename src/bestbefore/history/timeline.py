@@ -2,41 +2,19 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from bestbefore.core.check import RANK, SEVERITY, Severity
+import msgspec
+
+from bestbefore.core.check import Check
 from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Advance, Attempt, Change
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import MINUTE, iso
+from bestbefore.history.incidents import Incident, Stretch, incidents_in
 from bestbefore.history.logbook import read_logbook
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store
-
-
-class Stretch(NamedTuple):
-    """A time under one status, in Unix milliseconds."""
-
-    start: int
-    end: int | None  # None for an incident that goes on
-    status: str
-    cause: str | None = None
-    reason: str = ""
-    escalated: bool = False
-
-    @classmethod
-    def of(cls, change: Change, start: int, end: int | None) -> "Stretch":
-        return cls(start, end, change.status, change.cause, change.reason, change.escalated)
-
-    @property
-    def severity(self) -> Severity | None:
-        """None for a time that was not observed."""
-        return "critical" if self.escalated else SEVERITY.get(self.status)
-
-    def to_dict(self) -> dict[str, Any]:
-        times = {"from": iso(self.start), "until": self.end and iso(self.end)}
-        verdict = {"status": self.status, "cause": self.cause, "reason": self.reason}
-        return times | verdict | ({"severity": self.severity} if self.escalated else {})
 
 
 @dataclass(frozen=True)
@@ -46,7 +24,21 @@ class History:
     runs: list[Attempt]
     advances: list[Advance]
     statuses: list[Stretch]
-    incidents: list[Stretch]
+    incidents: list[Incident]
+    is_trimmed: bool = False  # the store has dropped its oldest changes of status
+
+    @property
+    def gaps(self) -> list[Stretch]:
+        """The times that were not observed, with those that touch made one."""
+        gaps: list[Stretch] = []
+        for stretch in self.statuses:
+            if stretch.status != NOT_OBSERVED or stretch.start == stretch.end:
+                continue
+            if gaps and gaps[-1].end == stretch.start:
+                gaps[-1] = gaps[-1]._replace(end=stretch.end)
+            else:
+                gaps.append(stretch)
+        return gaps
 
     def to_dict(self) -> dict[str, Any]:
         advances = [{"at": iso(a.at), "newestItemAt": a.newest_item_at} for a in self.advances]
@@ -54,7 +46,7 @@ class History:
             "runs": [_run_to_dict(run) for run in self.runs],
             "advances": advances,
             "statuses": [stretch.to_dict() for stretch in self.statuses],
-            "incidents": [stretch.to_dict() for stretch in self.incidents],
+            "incidents": [incident.to_dict() for incident in self.incidents],
         }
 
 
@@ -62,11 +54,16 @@ def _run_to_dict(run: Attempt) -> dict[str, Any]:
     timing = {"at": iso(run.at), "outcome": run.outcome, "durationMs": run.duration_ms}
     if run.action:
         timing["action"] = run.action
+    if run.failed_parts:
+        timing["failedParts"] = msgspec.to_builtins(run.failed_parts)
     return timing | {"records": run.records, "newestItemAt": run.newest_item_at, "error": run.error}
 
 
-def read_history(seed: Seed, store: Store, now: int) -> History:
-    """Return what the store holds of a seed's past, up to `now`."""
+def read_history(seed: Seed, store: Store, now: int, present: Check | None = None) -> History:
+    """Return what the store holds of a seed's past, up to `now`.
+
+    With its `present` check, the incidents agree with that, even before a sweep has recorded it.
+    """
     (seed,) = as_stored([seed], store)
     runs = {run.id: run for run in store.entries(own_key(seed, "runs"), Attempt, HISTORY_LIMIT)}
     advances = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
@@ -75,8 +72,11 @@ def read_history(seed: Seed, store: Store, now: int) -> History:
     for change in reversed(changes):  # the stored order holds, even where a clock was ahead
         change.at = latest = min(change.at, latest)
     start = min([now, *(run.at for run in runs.values()), *(change.at for change in changes)])
+    if is_trimmed := len(changes) >= HISTORY_LIMIT:  # earlier time may well have been observed
+        start = changes[0].at
     statuses = _timeline(changes, read_logbook(store).observed, start, now)
-    return History(list(runs.values()), advances, statuses, _incidents(changes))
+    incidents = incidents_in(seed, changes, present, now)
+    return History(list(runs.values()), advances, statuses, incidents, is_trimmed)
 
 
 def _timeline(
@@ -101,23 +101,3 @@ def _timeline(
     if now - reached > MINUTE:
         stretches.append(Stretch(reached, now, NOT_OBSERVED))
     return stretches
-
-
-def _incidents(changes: list[Change]) -> list[Stretch]:
-    """Return each unbroken time of trouble, under its worst status."""
-    incidents: list[Stretch] = []
-    for change in changes:
-        found = Stretch.of(change, change.at, None)
-        if not incidents or incidents[-1].end is not None:
-            if _rank(found):
-                incidents.append(found)
-        elif not _rank(found):
-            incidents[-1] = incidents[-1]._replace(end=change.at)
-        elif _rank(found) > _rank(incidents[-1]):
-            incidents[-1] = found._replace(start=incidents[-1].start)
-    return incidents
-
-
-def _rank(stretch: Stretch) -> int:
-    """Return 0 for a status that is no trouble, and more for a worse one."""
-    return RANK[stretch.severity or "ok"]

@@ -9,9 +9,12 @@ from bestbefore.core.envelope import Meta
 from bestbefore.core.records import Attempt
 from bestbefore.core.words import briefly_both
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms
-from bestbefore.history.timeline import History, Stretch
+from bestbefore.history.incidents import Stretch
+from bestbefore.history.timeline import History
 
 _LEAST_WINDOW_MS = 7 * DAY  # takes in a weekend; a longer budget is shown three times over
+_LEAST_BAND_PERCENT = 0.6  # two pixels on a phone, so that a short gap or incident is seen
+_WITHOUT_CLOCKS = ("mute", "unmute")  # actions that are listed among the runs
 
 
 class Plot(NamedTuple):
@@ -35,23 +38,29 @@ class Chart:
     """Each clock's age over time. It climbs steadily, and drops at a run that moves it."""
 
     def __init__(self, history: History, readings: Readings, meta: Meta | None, now: int) -> None:
-        runs = sorted((run for run in history.runs if run.at <= now), key=lambda run: run.at)
+        runs = [run for run in history.runs if run.at <= now and run.action not in _WITHOUT_CLOCKS]
+        runs.sort(key=lambda run: run.at)
+        # A frequent seed's statuses reach further back than its runs, which the lines are made of.
+        first = runs[0].at if runs else min((s.start for s in history.statuses), default=now)
         if meta and (runs[-1].at if runs else 0) < (meta.fetched_at or 0) <= now:
             at = meta.fetched_at or 0
             runs.append(Attempt("", at, "published", 0, None, None, at, meta.newest_item_at))
         plotted = [reading for reading in readings if reading.kind.title and reading.budget_min]
         plotted.sort(key=lambda reading: reading.kind.page_order)
         window = max([_LEAST_WINDOW_MS, *(3 * (r.budget_min or 0) * MINUTE for r in plotted)])
-        first = min([now - MINUTE, *(r.at for r in runs[:1]), *(s.start for s in history.statuses)])
+        first = min([first, now - MINUTE, *(run.at for run in runs[:1])])
         self._start, self._now = max(first, now - window), now
         self.plots = [plot for reading in plotted if (plot := self._plot(reading, runs))]
-        self.bands = [
-            Band(x, round(self._x(s.end or now) - x, 2), s.severity or "unknown", s)
-            for s in history.statuses
-            if (x := self._x(s.start)) < self._x(s.end or now)
-        ]
-        self.failures = sorted({self._x(r.at) for r in runs if r.error and r.at >= self._start})
+        inside = [s for s in history.statuses if (s.end or now) > max(s.start, self._start)]
+        # The narrow ones are drawn last, as they may have been widened over their neighbours.
+        self.bands = sorted(map(self._band, inside), key=lambda band: -band.width)
+        self.failures = sorted({self._x(r.at) for r in runs if r.has_failure and r.at >= self._start})
         self.ticks = [self._label(self._start + (now - self._start) * i // 4) for i in range(4)]
+
+    def _band(self, stretch: Stretch) -> Band:
+        x = self._x(stretch.start)
+        width = max(round(self._x(stretch.end or self._now) - x, 2), _LEAST_BAND_PERCENT)
+        return Band(min(x, round(100 - width, 2)), width, stretch.severity or "unknown", stretch)
 
     def _x(self, moment: int) -> float:
         """Return how far across the plot a moment lies, in percent."""
@@ -62,6 +71,8 @@ class Chart:
         at, span = from_ms(moment), self._now - self._start
         if span > 4 * DAY:
             return f"{at:%b %Y}" if span > 300 * DAY else f"{at.day} {at:%b}"
+        if span < 10 * MINUTE:
+            return f"{at:%H:%M:%S}"
         return f"{at:%a %H:%M}" if span > 12 * HOUR else f"{at:%H:%M}"
 
     def _plot(self, reading: ClockReading, runs: Sequence[Attempt]) -> Plot | None:

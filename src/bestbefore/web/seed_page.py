@@ -14,6 +14,7 @@ from bestbefore.stores.protocol import Large
 from bestbefore.stores.store import Store, envelope_in
 from bestbefore.web import views
 from bestbefore.web.pages import render
+from bestbefore.web.past import Past
 from bestbefore.web.plots import Chart
 from bestbefore.web.site import seed_of, site_of
 
@@ -25,7 +26,7 @@ def seed_page(request: Request) -> Response:
     site, seed = site_of(request), seed_of(request)
     report = site.report([seed])
     check, facts = report.checks[seed.name], report.facts[seed.name]
-    history = read_history(seed, site.config.store, report.at)
+    history = read_history(seed, site.config.store, report.at, check)
     return render(
         request,
         "seed.html",
@@ -33,6 +34,7 @@ def seed_page(request: Request) -> Response:
         check=check,
         readings=report.readings(seed.name),
         history=history,
+        past=Past(history, request.query_params, report.at),
         chart=Chart(history, report.readings(seed.name), facts.meta, report.at),
         due=None if seed.watched else max(due_at(seed, facts.record, report.at), report.at),
         glimpse=_glimpse(seed, site.config.store),

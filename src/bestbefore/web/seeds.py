@@ -24,8 +24,9 @@ register_url_convertor("seed_or_part", _SeedOrPart())
 
 def history(request: Request) -> Response:
     """Return a seed's runs, advances, statuses and incidents."""
-    site = site_of(request)
-    past = read_history(seed_of(request), site.config.store, site.server.now())
+    site, seed = site_of(request), seed_of(request)
+    report = site.report([seed])
+    past = read_history(seed, site.config.store, report.at, report.checks[seed.name])
     return json_reply(past.to_dict())
 
 

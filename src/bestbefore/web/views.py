@@ -16,6 +16,7 @@ STATUS_WORDS = {
     "COVERAGE_PARTIAL": "Incomplete",
     "STALE_CONTENT": "Stale content",
     "OK": "Fresh",
+    "FIRST_RUN": "First run under way",
     "NOT_OBSERVED": "Not observed",
 }
 CAUSE_WORDS = {
@@ -29,6 +30,8 @@ CAUSE_WORDS = {
 
 def status_words(check: Check, readings: Readings) -> str:
     """Return the status in words. Content that no budget looks at is not called fresh."""
+    if check.is_first_run:
+        return STATUS_WORDS["FIRST_RUN"]
     unjudged = check.status == "OK" and not content_gauges(check, readings)
     return "Job OK" if unjudged else STATUS_WORDS[check.status]
 
