@@ -8,7 +8,15 @@ from bestbefore.core.envelope import Meta, PartMeta
 from bestbefore.core.observation import Failed, Fetched, NotModified, Observation
 from bestbefore.core.parts import DeclaredGroups
 from bestbefore.core.progress import Content, Extent, follow
-from bestbefore.core.records import Arrival, Attempt, FailedParts, Failing, Outline, PublishState, RunRecord
+from bestbefore.core.records import (
+    Arrival,
+    Attempt,
+    FailedParts,
+    Failing,
+    Outline,
+    PublishState,
+    RunRecord,
+)
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import WHOLE, Column, DateSummary

@@ -54,7 +54,9 @@ class Chart:
         inside = [s for s in history.statuses if (s.end or now) > max(s.start, self._start)]
         # The narrow ones are drawn last, as they may have been widened over their neighbours.
         self.bands = sorted(map(self._band, inside), key=lambda band: -band.width)
-        self.failures = sorted({self._x(r.at) for r in runs if r.has_failure and r.at >= self._start})
+        self.failures = sorted(
+            {self._x(r.at) for r in runs if r.has_failure and r.at >= self._start}
+        )
         self.ticks = [self._label(self._start + (now - self._start) * i // 4) for i in range(4)]
 
     def _band(self, stretch: Stretch) -> Band:
