@@ -11,6 +11,7 @@ from bestbefore import load_config, read, run_seed
 from bestbefore.alerts.outbox import undelivered
 from bestbefore.core.due import due_at
 from bestbefore.dates.moments import HOUR
+from bestbefore.core.check import RANK, SEVERITY
 from bestbefore.history.logbook import read_logbook
 from bestbefore.history.sweeper import Sweeper
 from bestbefore.history.timeline import read_history
@@ -27,6 +28,12 @@ def within(old, new):
     if isinstance(old, list):
         return len(old) == len(new) and all(map(within, old, new))
     return old == new
+
+
+def named_as_released(incident):
+    """The first release named an open incident by its worst step, and not by its present one."""
+    worst = max(incident["steps"], key=lambda step: RANK[SEVERITY[step["status"]]])
+    return {"status": worst["status"], "cause": worst["cause"]}
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -61,9 +68,11 @@ def test_it_opens_whole(opened, clock):
     assert within(expected["report"], config.report(at=clock()).to_dict())
     for seed in config.seeds:
         assert read(seed, store=store) == expected["data"][seed.name]
-        assert within(
-            expected["history"][seed.name], read_history(seed, store, ms(clock())).to_dict()
-        )
+        history = read_history(seed, store, ms(clock())).to_dict()
+        for incident in history["incidents"]:
+            if incident["until"] is None:
+                incident.update(named_as_released(incident))
+        assert within(expected["history"][seed.name], history)
     assert undelivered(store, config.targets)
 
 
