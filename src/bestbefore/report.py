@@ -28,7 +28,7 @@ from bestbefore.core.upstream import inherit
 from bestbefore.core.verdict import Facts, has_trouble_beyond_parts, judge, read_clocks
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
-from bestbefore.runtime.logs import one_line
+from bestbefore.runtime.logs import both_ends
 from bestbefore.stores.keys import MUTES_KEY, own_key, run_lock
 from bestbefore.stores.protocol import LIST_SIZE, Large, Size, Unreadable, Value
 from bestbefore.stores.renaming import as_stored
@@ -217,7 +217,7 @@ def _facts(seed: Seed, meta: Value, record: RunRecord | Unreadable | None, size:
         if found is None:
             facts.garbled = f"its meta, {seed.meta_key}, is not a JSON object"
         elif found.error:
-            found.error = one_line(found.error)
+            found.error = both_ends(found.error)
     if isinstance(record, Unreadable):
         facts.warning = "The record of its last run is unreadable."
     elif record is not None:
@@ -276,3 +276,11 @@ def read_envelope(seed: Seed, store: Store) -> Envelope | None:
     (seed,) = as_stored([seed], store)
     (value,), _ = store.read([seed.key])
     return envelope_in(value, seed.key)
+
+
+def read_data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
+    """Return the stored list of a portal, by id; nothing for any other seed."""
+    listing = read(seed, store=store) if seed.declares_budgets else None
+    if not isinstance(listing, list):
+        return {}
+    return {str(item.get("id")): item for item in listing if isinstance(item, dict)}

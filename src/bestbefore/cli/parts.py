@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import UNSET
 
@@ -13,7 +13,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, roughly
 from bestbefore.dates.moments import iso
 from bestbefore.errors import StoreError
-from bestbefore.report import Report, read
+from bestbefore.report import Report, read_data_sets
 from bestbefore.stores.store import Store
 
 _STATE_STYLE = {"stale": "yellow", "failing": "yellow", "ok": "green", "not judged": "dim"}
@@ -55,7 +55,7 @@ def _rows(seed: Seed, check: Check, store: Store) -> list[_Row]:
         raise StoreError(f"the parts of {seed.name} are not known. {check.reason}")
     if not check.parts:
         return []
-    stale, data_sets = set(check.stale_parts or ()), _data_sets(seed, store)
+    stale, data_sets = set(check.stale_parts or ()), read_data_sets(seed, store)
     rows = []
     for name, rank in part_ranks(check).items():
         part, about = check.parts[name], data_sets.get(name, {})
@@ -71,14 +71,6 @@ def _state(part: PartCheck, is_stale: bool) -> str:
     if part.error:
         return "failing"
     return "not judged" if part.max_content_age_min is UNSET else "ok"
-
-
-def _data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
-    """Return the stored list of a portal, by id; nothing for any other seed."""
-    listing = read(seed, store=store) if seed.declares_budgets else None
-    if not isinstance(listing, list):
-        return {}
-    return {str(item.get("id")): item for item in listing if isinstance(item, dict)}
 
 
 def _csv_cells(row: _Row) -> list[object]:

@@ -154,6 +154,7 @@ class SeedReader:
         keep_data = declared.get("keep_data", valid.flag) is not False
         origin = used.origin._replace(
             identity=table["use"],
+            built_in=table["use"],
             folder=self.folder,
             mirror=self.mirror or used.origin.mirror,
             keep_data=keep_data,

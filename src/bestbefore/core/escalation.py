@@ -6,6 +6,7 @@ from msgspec import UNSET
 
 from bestbefore.core.budget import Budget
 from bestbefore.core.check import Check
+from bestbefore.core.clocks import ClockReading
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts, read_clocks, read_whole_clocks
 from bestbefore.dates.moments import MINUTE
@@ -41,6 +42,15 @@ def escalates(
     if (wait := _wait(seed, check)) is None:
         return bool(deadlines)
     return any(deadline and now >= deadline + wait.ms for deadline in deadlines)
+
+
+def critical_from(seed: Seed, check: Check, reading: ClockReading, now: int) -> int | None:
+    """Return from when a spent content clock escalates, in epoch milliseconds; None for never."""
+    if not (seed.escalate and reading.spent):
+        return None
+    if (wait := _wait(seed, check)) is None:
+        return min(reading.deadline or now, now)
+    return reading.deadline + wait.ms if reading.deadline else None
 
 
 def _wait(seed: Seed, check: Check) -> Budget | None:

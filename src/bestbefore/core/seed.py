@@ -75,6 +75,8 @@ class Origin(NamedTuple):
     reader: Reader | None = None  # None for a seed in Python, whose hooks are the user's
     folder: Path = Path()  # where its relative paths start
     places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
+    programs: tuple[str, ...] = ()  # what its commands start; their arguments may hold secrets
+    built_in: str = ""  # the name that its `use` gives
     inputs: tuple["Seed", ...] = ()  # the seeds that its `depends_on` names
     plain_hosts: tuple[str, ...] = ()  # those without https that `mirror` covers all the same
     empty_is_stale: bool = False  # no records count as content older than any budget

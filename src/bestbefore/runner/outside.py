@@ -12,7 +12,7 @@ from bestbefore.dates.column import Column, Dated
 from bestbefore.dates.single import read_alone
 from bestbefore.errors import ConfigError, StoreError, nearest
 from bestbefore.runner.writes import commit
-from bestbefore.runtime.logs import one_line
+from bestbefore.runtime.logs import both_ends
 from bestbefore.stores.keys import own_key, report_lock
 from bestbefore.stores.leases import BRIEF_LEASE_MS, new_lease, wait_for
 from bestbefore.stores.renaming import as_stored
@@ -30,7 +30,7 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Fail
     if error is not None:
         if not isinstance(error, str) or not error.strip():
             raise ConfigError("error must be text that says what went wrong")
-        return Failed(Failure("answer", message=one_line(error)))
+        return Failed(Failure("answer", message=both_ends(error)))
     if records is None and newest is None:
         raise ConfigError("send recordCount or newestItemAt, or error if the job failed")
     if records is not None and (type(records) is not int or not 0 <= records < _MOST_RECORDS):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sys
 import traceback
 from typing import Any
 
@@ -29,6 +30,15 @@ def redact(text: str) -> str:
 def one_line(text: str, longest: int = _LONGEST_MESSAGE) -> str:
     line = " ".join(redact(text.replace("\r", " ")).split())
     return line if len(line) <= longest else f"{line[: longest - 1]}…"
+
+
+def both_ends(text: str) -> str:
+    """Return `one_line`, but cut in the middle: a traceback names its error last."""
+    line = one_line(text, longest=sys.maxsize)
+    if len(line) <= _LONGEST_MESSAGE:
+        return line
+    start = _LONGEST_MESSAGE // 3
+    return f"{line[:start]}…{line[start + 1 - _LONGEST_MESSAGE :]}"
 
 
 def describe(error: BaseException) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import unquote, unquote_plus
 
 from bestbefore.core import payload
 from bestbefore.errors import ConfigError
-from bestbefore.runtime.logs import conceal
+from bestbefore.runtime.logs import conceal, redact
 from bestbefore.runtime.redaction import Redactor
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -53,6 +53,40 @@ def is_credential(name: str) -> bool:
 def without_credentials(text: str) -> str:
     """Return a piece of data, such as a group's name, without any credential that was sent."""
     return _credentials.replace(text)
+
+
+def redacted_address(place: str) -> str:
+    """Return a URL or a path as it was declared, with `***` for what may be a credential.
+
+    That is the user and password, a parameter named as a credential, and any segment or value
+    that looks random. A database's or bucket's parameters are all hidden. `${VAR}` stays.
+    """
+    scheme, separator, rest = place.partition("://")
+    if not separator:
+        return redact(place)
+    if scheme.strip().lower() not in ("http", "https"):  # here a password may hold `/` and `?`
+        address, mark, _ = rest.rpartition("@")[2].partition("?")
+        if "@" in rest.partition("?")[2]:  # what follows that `@` may be a parameter
+            return redact(f"{scheme}://***")
+        return redact(f"{scheme}://{'***@' if '@' in rest else ''}{address}{mark and '?***'}")
+    address, mark, query = rest.partition("#")[0].partition("?")
+    host, slash, path = address.partition("/")
+    host = re.sub("^.*@", "***@", host)
+    path = "/".join(_hidden_if_secret("", segment) for segment in path.split("/"))
+    pairs = [pair.partition("=") for pair in query.split("&")]
+    query = "&".join(
+        f"{_hidden_if_secret('', name)}{equals}{_hidden_if_secret(name, value)}"
+        for name, equals, value in pairs
+    )
+    return redact(f"{scheme}://{host}{slash}{path}{mark}{query}")
+
+
+def _hidden_if_secret(name: str, value: str) -> str:
+    if not value or VARIABLE.fullmatch(value):
+        return value
+    plain = unquote(value)
+    names = [unquote(name), *plain.split("=")[:-1]]  # a value may hold parameters of its own
+    return "***" if any(map(is_credential, names)) or _looks_random(plain) else value
 
 
 def _looks_random(text: str) -> bool:

@@ -184,6 +184,7 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         reader=source,
         folder=folder,
         places=tuple(place for place in places if isinstance(place, str)),
+        programs=tuple(dict.fromkeys(place[0] for place in places if isinstance(place, list))),
     )
     return seed_with(origin, declared.name, arguments | hooks)
 

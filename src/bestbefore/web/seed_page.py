@@ -1,76 +1,143 @@
 """A seed's page and its badge."""
 
-import msgspec
+from typing import Any
+
 from starlette.requests import Request
 from starlette.responses import Response
 
+from bestbefore.core.check import Check
+from bestbefore.core.clocks import Readings
 from bestbefore.core.due import due_at
-from bestbefore.core.envelope import Envelope
 from bestbefore.core.seed import Seed
+from bestbefore.core.verdict import Facts
+from bestbefore.dates.moments import parse_iso
 from bestbefore.errors import StoreError
-from bestbefore.history.timeline import read_history
-from bestbefore.runtime.logs import describe, log, redact
-from bestbefore.stores.protocol import Large
-from bestbefore.stores.store import Store, envelope_in
+from bestbefore.history.timeline import History, read_history
+from bestbefore.report import Report, read_data_sets
+from bestbefore.runtime.logs import log
+from bestbefore.stores.store import Store
 from bestbefore.web import views
+from bestbefore.web.glimpses import good_copy, refused_answers
+from bestbefore.web.next_step import next_step
 from bestbefore.web.pages import render
+from bestbefore.web.part_table import part_table
 from bestbefore.web.past import Past
 from bestbefore.web.plots import Chart
+from bestbefore.web.seed_source import sources_of
 from bestbefore.web.site import seed_of, site_of
 
-_GLIMPSE_LINES = 60  # about a screenful
+_MOST_LISTED = 8  # sources, inputs or dependents, until `lists=whole` asks for all
 
 
 def seed_page(request: Request) -> Response:
-    """`/seeds/NAME`: one seed's gauges, plots, parts, incidents, runs and data."""
+    """`/seeds/NAME`: what is wrong with one seed, what to do about it, and the evidence."""
     site, seed = site_of(request), seed_of(request)
-    report = site.report([seed])
+    store, query = site.config.store, request.query_params
+    dependents = {s.name for s in site.config.seeds if seed.name in s.depends_on}
+    report = site.report([seed, *map(site.seed, {*seed.depends_on, *dependents})])
+    readings = report.readings(seed.name)
+    most_listed = None if query.get("lists") == "whole" else _MOST_LISTED
     check, facts = report.checks[seed.name], report.facts[seed.name]
-    history = read_history(seed, site.config.store, report.at, check)
+    history = read_history(seed, store, report.at, check)
     return render(
         request,
         "seed.html",
         seed=seed,
         check=check,
-        readings=report.readings(seed.name),
+        readings=readings,
         history=history,
-        past=Past(history, request.query_params, report.at),
-        chart=Chart(history, report.readings(seed.name), facts.meta, report.at),
+        past=Past(history, query, report.at),
+        chart=Chart(history, readings, facts.meta, report.at),
         due=None if seed.watched else max(due_at(seed, facts.record, report.at), report.at),
-        glimpse=_glimpse(seed, site.config.store),
+        step=next_step(seed, check, facts, report.at),
+        wrong_since=_wrong_since(check, history, report.at),
+        newest=_newest_item_at(check, facts),
+        records=_counted_records(check, facts),
+        sources=sources_of(seed),
+        most_listed=most_listed,
+        inputs=_worst_of(report, set(seed.depends_on), most_listed),
+        dependents=_worst_of(report, dependents, most_listed),
+        dependent_count=len(dependents),
+        parts=part_table(seed, check, readings, _data_sets(seed, store), query, report.at),
+        failing_parts=len(facts.record.failing) if facts.record else 0,
+        can_accept=_was_rejected(facts),
+        copy=good_copy(seed, store),
+        refused=refused_answers(seed, facts, store),
     )
 
 
-def _glimpse(seed: Seed, store: Store) -> str:
-    """Return the first lines of a seed's data, redacted; or why they could not be read."""
+def _wrong_since(check: Check, history: History, now: int) -> int | None:
+    """Return when a budget ran out or the open incident began, whichever came first."""
+    if check.severity == "ok":
+        return None
+    moments = [incident.start for incident in history.incidents if incident.end is None]
+    if check.best_before and parse_iso(check.best_before) <= now:
+        moments.append(parse_iso(check.best_before))
+    return min(moments, default=None)
+
+
+def _newest_item_at(check: Check, facts: Facts) -> int | None:
+    """Return the date of the newest item, even where no budget judges it."""
+    return check.newest_item_at or (facts.meta.newest_item_at if facts.meta else None)
+
+
+def _counted_records(check: Check, facts: Facts) -> int | None:
+    """Return the number of records; None where nobody counted, which a check calls one."""
+    is_counted = facts.meta is not None and facts.meta.record_count is not None
+    return check.records if is_counted or not facts.has_data else None
+
+
+def _was_rejected(facts: Facts) -> bool:
+    """Return whether a check refused the last run's answer, or that of one of its parts."""
+    if facts.record is None:
+        return False
+    failures = [facts.record.last.failure, *(f.failure for f in facts.record.failing.values())]
+    return any(failure and failure.kind == "rejected" for failure in failures)
+
+
+def _worst_of(
+    report: Report, names: set[str], most: int | None
+) -> list[tuple[str, Check, Readings]]:
+    worst = [(name, check) for name, check in report.worst_first() if name in names][:most]
+    return [(name, check, report.readings(name)) for name, check in worst]
+
+
+def _data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
+    """Return a portal's list. If it is unreadable, the page shows the parts without titles."""
     try:
-        (value,) = store.peek([seed.key])
-        if isinstance(value, Large):
-            start = value.head.partition(b',"data":')[2] or value.head
-            envelope: Envelope | None = Envelope(None, start)
-        else:
-            envelope = envelope_in(value, seed.key)
+        return read_data_sets(seed, store)
     except StoreError as error:
-        return describe(error)
-    if not (envelope and envelope.is_kept):
-        return ""
-    shown = envelope.payload if isinstance(value, Large) else msgspec.json.format(envelope.payload)
-    lines = shown[:20_000].decode(errors="replace").split("\n")
-    cut = [line if len(line) < 300 else f"{line[:300]}…" for line in lines[:_GLIMPSE_LINES]]
-    return redact("\n".join([*cut, "…"] if len(lines) > _GLIMPSE_LINES else cut))
+        log.error("%s", error)
+        return {}
 
 
 def badge(request: Request) -> Response:
-    """`/badge/NAME.svg`: the status in words, and the content's age."""
+    """`/badge/NAME.svg`: the status in words, and the age that explains it."""
     seed = seed_of(request)
     try:
         report = site_of(request).report([seed])
     except StoreError as error:
         log.error("%s", error)
-        return render(request, "badge.svg", 503, name=seed.name, text="unknown", severity="")
+        unknown = {"text": "unknown", "severity": "", "cause": views.CAUSE_WORDS["store"]}
+        return render(request, "badge.svg", 503, name=seed.name, **unknown)
     check, readings = report.checks[seed.name], report.readings(seed.name)
-    text = views.status_words(check, readings).lower()
-    shown = [r for r in readings if r.kind.on_badge and check.status in ("OK", r.kind.status)]
-    for reading in sorted(shown, key=lambda reading: not reading.spent)[:1]:
-        text += f" · {brief}" if (brief := reading.kind.brief(reading)) else ""
-    return render(request, "badge.svg", name=seed.name, text=text, severity=check.severity)
+    words = [views.status_words(check, readings).lower(), _badge_detail(check, readings)]
+    text, cause = " · ".join(filter(None, words)), views.cause_words(check.status, check.cause)
+    return render(
+        request, "badge.svg", name=seed.name, text=text, severity=check.severity, cause=cause
+    )
+
+
+def _badge_detail(check: Check, readings: Readings) -> str:
+    """Return the content's age or, in trouble, that of the clock that ran out; "" for none."""
+    if check.cause == "upstream":
+        return views.cause_words(check.status, check.cause)
+    if check.status == "OK":
+        return next((r.kind.brief(r) for r in readings if r.kind.on_badge), "")
+    spent = [r for r in readings if r.spent and r.kind.status == check.status]
+    if whole := [r for r in spent if r.kind.on_badge]:
+        return whole[0].kind.brief(whole[0])
+    if parts := [r for r in spent if r.part is not None]:
+        worst = min(parts, key=lambda reading: reading.deadline or 0)
+        return f"part {worst.kind.brief(worst) or 'undated'}"
+    return next((f"silent {r.kind.brief(r)}" for r in spent if r.kind.of_content and r.age_min), "")

@@ -36,6 +36,13 @@ def status_words(check: Check, readings: Readings) -> str:
     return "Job OK" if unjudged else STATUS_WORDS[check.status]
 
 
+def cause_words(status: str, cause: str | None) -> str:
+    """Return the cause in words; "" if there is none. Only another program reports an error."""
+    if (status, cause) == ("SEED_ERROR", "fetch"):
+        return "its job reports an error"
+    return CAUSE_WORDS[cause] if cause else ""
+
+
 def content_gauges(check: Check, readings: Readings) -> list[ClockReading]:
     """Return the worst reading of each kind of clock that has a budget, but for the job's."""
     shown = [r for r in readings[1:] if r.kind.has_gauge(r, check)]

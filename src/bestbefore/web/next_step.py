@@ -1,0 +1,151 @@
+"""What the person on call should do about a seed. It goes by the cause and the stored failure."""
+
+from typing import NamedTuple
+
+from bestbefore.core.check import Check
+from bestbefore.core.failure import Failure
+from bestbefore.core.part_order import parts_worst_first
+from bestbefore.core.records import RunRecord
+from bestbefore.core.seed import Seed
+from bestbefore.core.verdict import Facts
+from bestbefore.dates.moments import iso
+
+
+class NextStep(NamedTuple):
+    """Advice in a sentence or two, and a command that helps with it, if there is one."""
+
+    advice: str
+    command: str = ""
+
+
+def next_step(seed: Seed, check: Check, facts: Facts, now: int) -> NextStep | None:
+    """Return the step that fits a seed's trouble, or else its failing runs; None if all is well."""
+    if check.is_first_run:
+        return None
+    if check.cause == "upstream":
+        return NextStep("Start with the root cause. This seed stays stale until its inputs are ok.")
+    if check.cause == "store":
+        return _for_the_store(seed, facts)
+    if check.cause == "publisher":
+        return _for_the_publisher(seed, check)
+    if seed.watched:
+        return _for_another_program(check) if check.cause else None
+    if check.cause == "job":
+        return _for_our_job(seed, facts.record)
+    if failure := _worst_failure(check, facts.record):
+        return _for_a_failure(seed, failure, facts, now)
+    if check.cause is None:
+        return None
+    if facts.record and facts.record.doubts:
+        return NextStep(
+            "The newest items may be in what was not read, so the publisher may not be late."
+            " Check the seed's paging and `date` against the source."
+        )
+    return NextStep("Run it now, and read what the run says.", f"bestbefore run {seed.name} -v")
+
+
+def _worst_failure(check: Check, record: RunRecord | None) -> Failure | None:
+    """Return why the last run failed; or, if it published, why its worst failing part did."""
+    if record is None:
+        return None
+    if record.failures:
+        return record.last.failure
+    failing = [name for name in record.failing if name in (check.parts or {})]
+    return record.failing[parts_worst_first(check, failing)[0]].failure if failing else None
+
+
+def _for_the_store(seed: Seed, facts: Facts) -> NextStep:
+    if facts.garbled and seed.watched:
+        return NextStep("What its job stored cannot be read. Have that job write it again.")
+    if facts.garbled:
+        advice = "The stored copy is damaged. Run it now: a good run replaces the copy."
+        return NextStep(advice, f"bestbefore run {seed.name}")
+    return NextStep(
+        "Look at the store, not the source: is it up, has it room, and may we read and write"
+        " this seed's keys?"
+    )
+
+
+def _for_the_publisher(seed: Seed, check: Check) -> NextStep:
+    publisher = seed.publisher_name or "the publisher"
+    if check.status == "COVERAGE_PARTIAL":
+        return NextStep(
+            f"The source gives too few records. Ask {publisher} what is missing; if this is its"
+            " new size, lower `min_records`."
+        )
+    if check.late_min:
+        return NextStep(
+            f"The job works, and the release has not come. Ask {publisher} when it will, and mute"
+            " until then. If the timetable has changed, change `due`."
+        )
+    if check.max_content_age_min and check.content_age_min is None and check.records:
+        return NextStep(
+            "No item has a usable date. See whether the source has renamed or respelled its"
+            " dates, and correct `date` or `date_format`."
+        )
+    what = "the stale parts have" if check.stale_parts else "the source has"
+    return NextStep(
+        f"The job works, and {what} nothing newer. See whether the data has moved, or ask"
+        f" {publisher}, and mute while you wait. If this pace is normal, raise the budget.",
+        f"bestbefore suggest {seed.name}",
+    )
+
+
+def _for_another_program(check: Check) -> NextStep:
+    if check.status == "SEED_ERROR":
+        return NextStep(
+            "Another program runs this job, and it reported an error. Read that program's log,"
+            " and run it again: its next good run clears this."
+        )
+    if check.cause == "job":
+        return NextStep(
+            "Another program runs this job, and it has not been heard from. Check that it is"
+            " scheduled, and that it writes to this store or reports to this server."
+        )
+    return NextStep("Another program runs this job. Read its log to see why so little came.")
+
+
+def _for_our_job(seed: Seed, record: RunRecord | None) -> NextStep:
+    state = "No run has finished yet" if record is None else "A run is overdue"
+    return NextStep(
+        f"{state}. Run it now, and check that `serve`, a worker or a cron line with `run --due`"
+        " is running against this store.",
+        f"bestbefore run {seed.name}",
+    )
+
+
+def _for_a_failure(seed: Seed, failure: Failure, facts: Facts, now: int) -> NextStep:
+    run, look = f"bestbefore run {seed.name} -v", f"bestbefore get {seed.name} --rejected"
+    if failure.kind == "store":
+        return _for_the_store(seed, facts)
+    if failure.kind == "rejected":
+        return NextStep(
+            "A check refused the answer. Read it below: if it is right, accept it or change the"
+            " check; if not, tell the publisher.",
+            look,
+        )
+    if failure.kind == "config":
+        return NextStep("A setting is wrong, and waiting will not help. Do as the error says.", run)
+    if failure.kind == "bug":
+        return NextStep("The seed's code raised an error. Run it by hand for the traceback.", run)
+    if failure.status in (401, 403):
+        return NextStep("The source refuses us. Renew the credential, or check `headers`.", run)
+    if failure.status in (404, 410):
+        return NextStep("The address is gone. Find where the data moved, and change the seed.", run)
+    if failure.retry_after and facts.record:
+        until = facts.record.last.at + facts.record.last.duration_ms + failure.retry_after
+        if until > now:
+            return NextStep(f"The source asked us to wait until {iso(until)}. Runs resume then.")
+    if failure.status == 429:
+        return NextStep("The source limits our requests. Raise `every` or `request_interval`.")
+    if failure.kind == "unreachable":
+        return NextStep(
+            "The source gave no answer in time. Try it from this machine: if it answers, check"
+            " `proxy` and `timeout`; if not, it is down, and runs keep trying.",
+            run,
+        )
+    if failure.status and failure.status >= 500:
+        return NextStep("The source's server fails. Runs keep trying; if it lasts, tell its owner.")
+    return NextStep(
+        "What came cannot be used. Read the error, and see whether the source has changed.", run
+    )

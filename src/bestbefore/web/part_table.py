@@ -1,0 +1,96 @@
+"""The table of a seed's parts: the worst first, searched, and a page at a time."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from msgspec import UNSET
+
+from bestbefore.core.check import Check, PartCheck
+from bestbefore.core.clocks import ClockReading, Readings
+from bestbefore.core.escalation import critical_from
+from bestbefore.core.part_order import parts_worst_first
+from bestbefore.core.seed import Seed
+
+_ROWS_PER_PAGE = 25  # so that the sections below it stay within reach on a phone
+_STATES = ("Stale", "Failing", "Fresh", "Not judged")
+
+
+class PartRow(NamedTuple):
+    name: str
+    about: str  # a portal's title and publisher for it
+    state: str
+    part: PartCheck
+    reading: ClockReading
+    critical_from: int | None  # epoch milliseconds; None unless it is stale and `escalate` counts
+
+
+@dataclass(frozen=True)
+class PartTable:
+    """`rows` are those of `page`, among the `found` parts that match `search`."""
+
+    rows: list[PartRow]
+    counts: dict[str, int]  # of all the parts, by state
+    search: str
+    found: int
+    page: int
+    pages: int
+
+    @property
+    def first(self) -> int:
+        """The number of the first row, from 1."""
+        return (self.page - 1) * _ROWS_PER_PAGE + 1
+
+    def link(self, page: int) -> str:
+        return f"?{urlencode({'part': self.search, 'part_page': page})}#parts"
+
+
+def part_table(
+    seed: Seed,
+    check: Check,
+    readings: Readings,
+    data_sets: Mapping[str, Mapping[str, Any]],
+    query: Mapping[str, str],
+    now: int,
+) -> PartTable:
+    """Return the page `part_page` of the parts whose rows hold every word of `part`."""
+    parts, search = check.parts or {}, query.get("part", "").strip()
+    by_part = {reading.part: reading for reading in readings}
+    rows = []
+    for name in parts_worst_first(check):
+        part, reading, listed = parts[name], by_part[name], data_sets.get(name, {})
+        about = " · ".join(str(listed[key]) for key in ("title", "publisher") if listed.get(key))
+        critical = critical_from(seed, check, reading, now)
+        rows.append(PartRow(name, about, _state(part, reading), part, reading, critical))
+    counts = Counter(row.state for row in rows)
+    if terms := search.casefold().split():
+        rows = [row for row in rows if _matches(row, terms, now)]
+    pages = max(-(-len(rows) // _ROWS_PER_PAGE), 1)
+    asked = query.get("part_page", "")[:9]
+    page = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
+    shown = rows[(page - 1) * _ROWS_PER_PAGE : page * _ROWS_PER_PAGE]
+    in_order = {state: counts[state] for state in _STATES if counts[state]}
+    return PartTable(shown, in_order, search, len(rows), page, pages)
+
+
+def _state(part: PartCheck, reading: ClockReading) -> str:
+    """Return a part's label. It is stale only if what it gave is over a budget of its own."""
+    if part.error and not (reading.spent and part.fetched_at):
+        return "Failing"
+    if reading.spent:
+        return "Stale"
+    return "Not judged" if part.max_content_age_min is UNSET else "Fresh"
+
+
+def _matches(row: PartRow, terms: list[str], now: int) -> bool:
+    words = [row.name, row.about, row.state]
+    if row.part.error:
+        words += ["failing", row.part.error]
+    if row.part.muted:
+        words += ["muted", row.part.muted.note]
+    if row.critical_from and row.critical_from <= now:
+        words.append("critical")
+    text = " ".join(words).casefold()
+    return all(term in text for term in terms)
