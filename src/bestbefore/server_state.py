@@ -19,6 +19,8 @@ class ServerState:
     alerts' secrets.
     """
 
+    is_waiting = False  # for its first file; until then it has no seeds, and leaves the store alone
+
     def __init__(
         self, config: Config, clock: Clock | None = None, *, alerting: bool = True
     ) -> None:
@@ -64,16 +66,15 @@ class ServerState:
         self._watch = Watch()
         try:
             new = read_config(old.path, self._watch, InForce(old.sections, self._check_target))
-            if old.seeds and not new.seeds:
+            if (old.seeds or self.is_waiting) and not new.seeds:
                 raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:
                 new.store, new.store_is_given = old.store, old.store_is_given
             log.info("reloading %s: %s in %s", new.path, counted(len(new.seeds), "seed"), new.store)
             self._adopt(new)
         except ConfigError as error:
-            self.note(
-                "The configuration", f"{sentence(describe(error))} The one before stays in force."
-            )
+            meanwhile = "Nothing runs yet." if self.is_waiting else "The one before stays in force."
+            self.note("The configuration", f"{sentence(describe(error))} {meanwhile}")
         else:
             self.note("The configuration", None)
             self._note_files()

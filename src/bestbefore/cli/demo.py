@@ -63,7 +63,8 @@ def _serve(port: int) -> None:
         if sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
-    run_server(fleet(), "127.0.0.1", port, run=True, ready=ready)
+    with fleet() as state:
+        run_server(state, "127.0.0.1", port, run=True, ready=ready)
 
 
 def _narrate(text: str, style: str = "") -> None:

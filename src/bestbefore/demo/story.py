@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from bestbefore.demo.loopback import serving
 from bestbefore.demo.publisher import Publisher
 from bestbefore.loading import Config
 from bestbefore.report import Report, health, read
@@ -22,7 +23,7 @@ class Scene(NamedTuple):
 
 def scenes() -> Iterator[Scene]:
     publisher = Publisher(newest=_INCIDENT - timedelta(days=11))
-    with publisher.serving() as mirror:
+    with serving(publisher.reply) as mirror:
         document = {
             "store": "sqlite:///:memory:",
             "mirror": mirror,

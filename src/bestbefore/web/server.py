@@ -14,6 +14,7 @@ from bestbefore.server_state import ServerState
 from bestbefore.web.access import TOKEN_VARIABLE
 from bestbefore.web.app import create_app
 from bestbefore.web.background import in_the_background
+from bestbefore.web.beginning import once_configured
 from bestbefore.web.site import Site
 
 
@@ -47,7 +48,8 @@ def run_server(
         name = socket.gethostname() if ip_address(address).is_unspecified else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}"
         state.address = state.address or url
-        with in_the_background(state, run=run):
+        background = once_configured if state.is_waiting else in_the_background
+        with background(state, run=run):
             ready(url)
             server.run([listener])
 
