@@ -25,7 +25,7 @@ def test_the_dashboard(page):
         expect(rows.filter(has_text="outbreakNotices")).to_contain_text("most recent: 11d ago")
 
         page.get_by_role("link", name="Degraded").click()
-        expect(rows).to_have_count(2)
+        expect(rows).to_have_count(6)
         page.keyboard.press("/")
         page.keyboard.type("topic")
         expect(rows).to_have_count(1)

@@ -63,6 +63,7 @@ def _serve(port: int) -> None:
         if sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
+    print("Running ten days of a made-up fleet, which takes a few seconds.", flush=True)
     with fleet() as state:
         run_server(state, "127.0.0.1", port, run=True, ready=ready)
 
