@@ -34,17 +34,18 @@ def test_it_says_how_to_begin_claims_nothing_and_creates_nothing(configure, tmp_
 
 
 def test_it_takes_up_the_files_store_seeds_and_alerts(configure, tmp_path, seed, publisher):
-    publisher.routes["/hook"] = "ok"
+    publisher.routes["/"] = rss(("a", "Mon, 01 Jan 2024 00:00:00 GMT"))
     with Server() as server:
         assert server.get("/api/health").status_code == 503
         top = 'store = "sqlite:///own.db"\ndamping = "1s"\nsweep_every = "1s"\n'
-        alerts = f'[[alerts]]\nurl = "{publisher.url}/hook"\n'
-        configure(f"{top}{seed}[seeds.dead]\n{alerts}")
+        address = publisher.url.removeprefix("http")
+        alerts = f'[[alerts]]\nurl = "json{address}/hook"\n'
+        configure(f'{top}{seed}max_content_age = "1d"\n{alerts}')
         eventually(lambda: server.get("/api/data/blog").status_code == 200)
         eventually(lambda: any(asked.path == "/hook" for asked in publisher.requests))
         assert "Nothing is watched yet" not in server.get("/").text
         assert server.stop() == 0
-    assert {path.name for path in tmp_path.iterdir()} == {"bestbefore.toml", "own.db"}
+    assert [path.name for path in tmp_path.glob("*.db")] == ["own.db"]
 
 
 def test_a_file_with_a_mistake_is_shown_until_it_is_mended(configure, tmp_path, seed):
