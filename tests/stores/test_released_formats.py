@@ -9,9 +9,9 @@ import pytest
 
 from bestbefore import load_config, read, run_seed
 from bestbefore.alerts.outbox import undelivered
+from bestbefore.core.check import RANK, SEVERITY
 from bestbefore.core.due import due_at
 from bestbefore.dates.moments import HOUR
-from bestbefore.core.check import RANK, SEVERITY
 from bestbefore.history.logbook import read_logbook
 from bestbefore.history.sweeper import Sweeper
 from bestbefore.history.timeline import read_history

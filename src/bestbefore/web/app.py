@@ -13,8 +13,8 @@ from bestbefore.errors import ConfigError, StoreError
 from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.web import data, health, metrics, pages, schema, scorecard, seed_page, seeds
 from bestbefore.web.access import Guard
-from bestbefore.web.cors import CrossOriginReads
 from bestbefore.web.beginning import HowToBegin
+from bestbefore.web.cors import CrossOriginReads
 from bestbefore.web.site import NO_STORE, Site, json_reply, site_of
 
 
@@ -44,7 +44,11 @@ def create_app(site: Site) -> Starlette:
     """Return the ASGI application for a site."""
     app = Starlette(
         routes=[*ROUTES, Mount("/static", StaticFiles(packages=[("bestbefore.web", "static")]))],
-        middleware=[Middleware(CrossOriginReads, site), Middleware(Guard, site), Middleware(HowToBegin, site)],
+        middleware=[
+            Middleware(CrossOriginReads, site),
+            Middleware(Guard, site),
+            Middleware(HowToBegin, site),
+        ],
         exception_handlers={
             HTTPException: _refused,
             ConfigError: lambda request, error: json_reply({"error": describe(error)}, 422),
