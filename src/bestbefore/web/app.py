@@ -11,7 +11,17 @@ from starlette.staticfiles import StaticFiles
 from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.runtime.logs import describe, log, one_line
-from bestbefore.web import data, health, metrics, pages, schema, scorecard, seed_page, seeds
+from bestbefore.web import (
+    data,
+    health,
+    metrics,
+    overview,
+    pages,
+    schema,
+    scorecard,
+    seed_page,
+    seeds,
+)
 from bestbefore.web.access import Guard
 from bestbefore.web.beginning import HowToBegin
 from bestbefore.web.cors import CrossOriginReads
@@ -31,7 +41,8 @@ ROUTES = [
     Route("/api/scorecard", scorecard.scorecard),
     Route("/api/report/{name}", seeds.report, methods=["POST"]),
     Route("/api/mute/{name:seed_or_part}", seeds.mute, methods=["POST", "DELETE"]),
-    Route("/", pages.overview),
+    Route("/", overview.overview),
+    Route("/scorecard", scorecard.scorecard_page),
     Route("/seeds/{name}", seed_page.seed_page),
     Route("/badge/{name}.svg", seed_page.badge),
     Route("/metrics", metrics.metrics),
@@ -61,7 +72,7 @@ def create_app(site: Site) -> Starlette:
 
 
 def _is_page(request: Request) -> bool:
-    return request.url.path == "/" or request.url.path.startswith("/seeds/")
+    return request.url.path in ("/", "/scorecard") or request.url.path.startswith("/seeds/")
 
 
 def _refused(request: Request, error: Exception) -> Response:

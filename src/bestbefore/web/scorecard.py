@@ -1,12 +1,25 @@
-"""The route of the scorecard."""
+"""The scorecard, as JSON and as a page."""
+
+from datetime import date, timedelta
+from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from bestbefore.dates.moments import from_ms
 from bestbefore.errors import ConfigError
-from bestbefore.history.scorecard import DEFAULT_BY, DEFAULT_SINCE, Scorecard, read_scorecard
+from bestbefore.history.scorecard import (
+    DEFAULT_BY,
+    DEFAULT_SINCE,
+    GROUPINGS,
+    Row,
+    Scorecard,
+    read_scorecard,
+)
 from bestbefore.runtime.logs import describe
+from bestbefore.web.pages import render
+from bestbefore.web.paging import Page
 from bestbefore.web.site import json_reply, site_of
 
 
@@ -22,3 +35,46 @@ def asked_scorecard(request: Request) -> Scorecard:
 
 def scorecard(request: Request) -> Response:
     return json_reply(asked_scorecard(request).to_dict())
+
+
+def scorecard_page(request: Request) -> Response:
+    """`/scorecard`: the rows, worst first, and a plot of them all or of the one in `?row=`."""
+    query = request.query_params
+    try:
+        card = asked_scorecard(request)
+    except HTTPException as error:
+        heading = "There is no such scorecard"
+        return render(request, "problem.html", 400, heading=heading, detail=error.detail)
+    entries = card.entries()
+    page = Page.asked(query.get("page", ""), len(entries))
+    chosen = next((row for row in card.rows if row.name == query.get("row")), None)
+    since = query.get("since") or DEFAULT_SINCE
+
+    def link(**changes: object) -> str:
+        fields = {"since": since, "by": card.by, "row": chosen and chosen.name} | changes
+        return f"?{urlencode({name: value for name, value in fields.items() if value})}"
+
+    return render(
+        request,
+        "scorecard.html",
+        refreshes=False,  # it reads every seed's history, and changes slowly
+        card=card,
+        since=since,
+        groupings=GROUPINGS,
+        chosen=chosen,
+        asked_row=query.get("row", ""),
+        days=_daily_shares(chosen or card.total, card.end),
+        entries=page.of(entries),
+        page=page,
+        link=link,
+    )
+
+
+def _daily_shares(row: Row, end: int) -> list[tuple[date, float | None]]:
+    """Return each UTC day from the first that counts, with its fresh share; None for a gap."""
+    shares = {date.fromisoformat(day["day"]): day["freshShare"] for day in row.days()}
+    if not shares:
+        return []
+    first = min(shares)
+    days = [first + timedelta(days=n) for n in range((from_ms(end).date() - first).days + 1)]
+    return [(day, shares.get(day)) for day in days]
