@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from bestbefore import run_seed
+from bestbefore.dates.moments import HOUR
 from bestbefore.history.sweeper import Sweeper
 from tests.support import Reply, rss
 from tests.support.servers import Server, program
@@ -28,7 +29,7 @@ def report(client, name, newest):
 
 @pytest.fixture
 def fleet(served, clock, publisher):
-    publisher.routes = {"/": rss(("a", "")), "/bad": Reply("no", 404)}
+    publisher.routes = {"/good": rss(("a", "")), "/bad": Reply("no", 404)}
     dependents = "".join(f'[seeds.d{n}]\ndepends_on = ["old"]\n' for n in range(12))
     client = served(f"""
         [seeds.stopped]
@@ -44,7 +45,7 @@ def fleet(served, clock, publisher):
         [seeds.good]
         max_content_age = "1d"
         [seeds.parted]
-        feed = {{ maritime = "{publisher.url}/" }}
+        feed = {{ maritime = "{publisher.url}/good" }}
         [seeds.failing]
         feed = "{publisher.url}/bad"
         {dependents}""")
@@ -55,7 +56,7 @@ def fleet(served, clock, publisher):
     config = client.state.config
     for name in ("parted", "failing"):
         run_seed(config.by_name[name], store=config.store, clock=clock)
-    client.post("/api/mute/older", json={"for": "1h", "note": "on holiday"})
+    client.post("/api/mute/older", json={"duration": "1h", "note": "on holiday"})
     return client
 
 
@@ -157,7 +158,7 @@ def test_the_scorecard_plots_what_its_json_says(served, clock):
     client = served('[seeds.it]\nmax_stale = "10m"\nowner = "<ops>"')
     assert "No time was observed" in client.get("/scorecard").text
     report(client, "it", clock.ago())
-    sweeper = Sweeper(client.state, 60)
+    sweeper = Sweeper(client.state, HOUR)
     for _ in range(30):
         sweeper.sweep()
         clock.advance(minutes=1)

@@ -63,4 +63,4 @@ def test_the_schema_has_every_route_but_the_pages(client):
     undescribed = {route.path_format for route in ROUTES} - set(
         client.get("/openapi.json").json()["paths"]
     )
-    assert undescribed == {"/", "/seeds/{name}", "/openapi.json"}
+    assert undescribed == {"/", "/scorecard", "/seeds/{name}", "/openapi.json"}
