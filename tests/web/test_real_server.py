@@ -21,7 +21,7 @@ def test_the_dashboard(page):
     with Server("--serve", command="demo") as server:
         page.goto(server.url)
         rows = page.locator(".seeds li")
-        expect(rows.first).to_contain_text("Stale job")
+        expect(rows.filter(has_text="nightlyExport").first).to_contain_text("Stale job")
         expect(rows.filter(has_text="outbreakNotices")).to_contain_text("most recent: 11d ago")
 
         page.get_by_role("link", name="Degraded").click()
@@ -30,7 +30,7 @@ def test_the_dashboard(page):
         page.keyboard.type("topic")
         expect(rows).to_have_count(1)
 
-        page.get_by_role("link", name="topicWatch").press("Enter")
+        rows.get_by_role("link", name="topicWatch").press("Enter")
         expect(page.get_by_role("img", name="Content age over time")).to_be_visible()
         expect(page.get_by_role("row", name="maritime").first).to_contain_text("HTTP 503")
         page.set_viewport_size({"width": 360, "height": 640})
