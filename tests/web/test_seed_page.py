@@ -231,3 +231,11 @@ def test_a_reported_error_is_the_jobs_and_keeps_its_last_line(served):
     assert "Traceback:" in check["reason"]
     assert "KeyError: 'price'" in check["reason"]
     assert ("its job reports an error" in page, "our fetch fails" in page) == (True, False)
+
+
+def test_trouble_without_a_budget_is_wrong_since_a_sweep_saw_it(served, clock):
+    client = served("[seeds.it]")
+    assert "Wrong since" not in section(client, "next-step")
+    Sweeper(client.state, 1).sweep()
+    clock.advance(hours=3)
+    assert "UTC (3h ago)" in section(client, "next-step")

@@ -67,10 +67,13 @@ def seed_page(request: Request) -> Response:
 
 
 def _wrong_since(check: Check, history: History, now: int) -> int | None:
-    """Return when a budget ran out or the open incident began, whichever came first."""
+    """Return when a budget ran out or the open incident began, whichever came first.
+
+    An incident that no sweep has recorded starts `now`, which says nothing of when it began.
+    """
     if check.severity == "ok":
         return None
-    moments = [incident.start for incident in history.incidents if incident.end is None]
+    moments = [it.start for it in history.incidents if it.end is None and it.start < now]
     if check.best_before and parse_iso(check.best_before) <= now:
         moments.append(parse_iso(check.best_before))
     return min(moments, default=None)
