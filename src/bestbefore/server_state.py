@@ -26,6 +26,7 @@ class ServerState:
     ) -> None:
         self.clock = clock or (lambda: datetime.now(UTC))
         self.address: str | None = None  # for links; a server without a `public_url` puts its own
+        self.runs_requested = 0  # by people; the planner reads the records again when it grows
         self._alerting = alerting
         self._adopt(config)
         self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock

@@ -7,14 +7,15 @@ import msgspec
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.part_mutes import split_part
+from bestbefore.core.records import HISTORY_LIMIT, MuteChange
 from bestbefore.core.routing import Mute, Selection
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ConfigError, StoreError, nearest
 from bestbefore.loading import Config
 from bestbefore.runtime.logs import one_line
-from bestbefore.stores.keys import MUTES_KEY, MUTES_LOCK
+from bestbefore.stores.keys import MUTE_CHANGES_KEY, MUTES_KEY, MUTES_LOCK
 from bestbefore.stores.leases import new_lease, wait_for
-from bestbefore.stores.protocol import Put
+from bestbefore.stores.protocol import Append, Put, Write
 from bestbefore.stores.store import Store, decoded
 
 Mutes = dict[str, Mute]  # by pattern, or by SEED/PART
@@ -70,7 +71,18 @@ def _change(store: Store, now: int, change: Callable[[Mutes], Mutes]) -> Mutes:
     (value,) = wait_for(lease, [MUTES_KEY], store)
     stored = decoded(value, Mutes, MUTES_KEY) or {}
     before = {pattern: one for pattern, one in stored.items() if one.until > now}
-    after = msgspec.json.encode(change(before))
-    if not store.commit(lease, [Put(MUTES_KEY, after)]) and store.read([MUTES_KEY])[0] != [after]:
+    changed = change(before)
+    after = msgspec.json.encode(changed)
+    writes = [Put(MUTES_KEY, after), *_history_writes(before, changed, now)]
+    if not store.commit(lease, writes) and store.read([MUTES_KEY])[0] != [after]:
         raise StoreError("the store was too slow to take the change; try again")
     return before
+
+
+def _history_writes(before: Mutes, after: Mutes, now: int) -> list[Write]:
+    """Return the writes that record each mute that was ended or set."""
+    changes = [MuteChange(now, name) for name in before if name not in after]
+    for name, one in after.items():
+        if one != before.get(name):
+            changes.append(MuteChange(now, name, one.until, one.note))
+    return [Append(MUTE_CHANGES_KEY, msgspec.json.encode(one), HISTORY_LIMIT) for one in changes]

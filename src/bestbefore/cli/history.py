@@ -50,13 +50,16 @@ def _print_past(name: str, past: History) -> None:
 
 
 def _events(past: History) -> list[tuple[int, list[Cell]]]:
-    """Return the latest runs, advances and statuses as (epoch milliseconds, cells), unsorted."""
+    """Return the latest events of each kind as (epoch milliseconds, cells), unsorted."""
     events: list[tuple[int, list[Cell]]] = []
     for run in past.runs[-_RUNS_SHOWN:]:
         detail = run.error or ("" if run.records is None else counted(run.records, "record"))
         if run.failed_parts and not run.error:
             detail = f"{counted(run.failed_parts.count, 'part')} failed: {run.failed_parts.text}"
         events.append((run.at, [(run.action or run.outcome, OUTCOME_STYLE[run.outcome]), detail]))
+    for mute in past.mutes[-_RUNS_SHOWN:]:
+        detail = f"{mute.name} until {iso(mute.until)} {mute.note}" if mute.until else mute.name
+        events.append((mute.at, ["muted" if mute.until else "unmuted", detail.rstrip()]))
     for advance in past.advances[-_RUNS_SHOWN:]:
         newest = advance.newest_item_at
         events.append((advance.at, ["advanced", f"to {iso(newest)}" if newest else "it changed"]))

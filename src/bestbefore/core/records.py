@@ -51,7 +51,7 @@ class Attempt(_Stored):
     oldest_item_at: int | None = None
     advanced_at: int | None = None
     failure: Failure | None = None  # absent from the failed runs of the first release
-    action: str | None = None  # "accept" or "rollback", where a person asked for that
+    action: str | None = None  # "run", "accept" or "rollback", where a person asked for that
     failed_parts: FailedParts | None = None
 
     @property
@@ -76,6 +76,15 @@ class Change(_Stored):
     reason: str = ""
     escalated: bool = False  # critical, though its status alone is not
     before_first_run: bool = False  # the seed is ours to run, and no run of it had ended
+
+
+class MuteChange(_Stored):
+    """A mute that was set or, without `until`, ended early."""
+
+    at: int
+    name: str  # of a seed, a pattern or SEED/PART
+    until: int | None = None
+    note: str = ""
 
 
 class Failing(_Stored):
@@ -145,6 +154,12 @@ class RunRecord(_Stored):
     calendar: CalendarCopy | None = None
     is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
     inputs: str = ""  # a digest of how far its inputs had advanced when the last run began
+    requested_after: str = ""  # the id of the last run when a person asked for another
+
+    @property
+    def is_requested(self) -> bool:
+        """Whether a person has asked for a run, and none has been recorded since."""
+        return bool(self.requested_after) and self.requested_after == self.last.id
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(

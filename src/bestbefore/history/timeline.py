@@ -1,17 +1,25 @@
 """A seed's past: its runs, its advances, and its status for as long as anyone was looking."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from bestbefore.core.check import Check
-from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED, Advance, Attempt, Change
+from bestbefore.core.records import (
+    HISTORY_LIMIT,
+    NOT_OBSERVED,
+    Advance,
+    Attempt,
+    Change,
+    MuteChange,
+)
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import MINUTE, iso
 from bestbefore.history.incidents import Incident, Stretch, incidents_in
 from bestbefore.history.logbook import read_logbook
+from bestbefore.history.mutes import mute_change_to_dict, mute_changes
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store
@@ -26,6 +34,7 @@ class History:
     statuses: list[Stretch]
     incidents: list[Incident]
     is_trimmed: bool = False  # the store has dropped its oldest changes of status
+    mutes: list[MuteChange] = field(default_factory=list)
 
     @property
     def gaps(self) -> list[Stretch]:
@@ -47,6 +56,7 @@ class History:
             "advances": advances,
             "statuses": [stretch.to_dict() for stretch in self.statuses],
             "incidents": [incident.to_dict() for incident in self.incidents],
+            "mutes": [mute_change_to_dict(change) for change in self.mutes],
         }
 
 
@@ -64,6 +74,7 @@ def read_history(seed: Seed, store: Store, now: int, present: Check | None = Non
 
     With its `present` check, the incidents agree with that, even before a sweep has recorded it.
     """
+    mutes = mute_changes(seed, store)
     (seed,) = as_stored([seed], store)
     runs = {run.id: run for run in store.entries(own_key(seed, "runs"), Attempt, HISTORY_LIMIT)}
     advances = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
@@ -76,7 +87,7 @@ def read_history(seed: Seed, store: Store, now: int, present: Check | None = Non
         start = changes[0].at
     statuses = _timeline(changes, read_logbook(store).observed, start, now)
     incidents = incidents_in(seed, changes, present, now)
-    return History(list(runs.values()), advances, statuses, incidents, is_trimmed)
+    return History(list(runs.values()), advances, statuses, incidents, is_trimmed, mutes)
 
 
 def _timeline(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from bestbefore.core.envelope import Envelope, meta_ttl
+from bestbefore.core.envelope import Envelope, Meta, meta_ttl
 from bestbefore.core.progress import content_digest
 from bestbefore.core.records import HISTORY_LIMIT, Attempt, EarlierCopy, PublishState, RunRecord
 from bestbefore.core.seed import Seed
@@ -32,10 +32,10 @@ class Restored(NamedTuple):
     warning: str | None
 
 
-def roll_back(seed: Seed, back: int, store: Store, now: int) -> Restored:
+def roll_back(seed: Seed, back: int, store: Store, now: int, serial: int | None = None) -> Restored:
     """Serve the copy so many back, and withdraw those after it.
 
-    Raises Unusable if there is no such copy, or a run holds the lease.
+    Raises Unusable if there is no such copy, it lacks the `serial` given, or a run holds the lease.
     """
     if seed.watched:
         raise ConfigError("it is only watched, so its copies are its writer's", seed=seed.name)
@@ -45,6 +45,8 @@ def roll_back(seed: Seed, back: int, store: Store, now: int) -> Restored:
         raise Unusable(f"{seed.name} is running; try again when it has finished")
     try:
         served = Previous(seed, found)
+        if serial is not None and nth_earlier(seed, served.memory.earlier, back).serial != serial:
+            raise Unusable(f"the copies of {seed.name} have changed since you looked; look again")
         attempt = Attempt(lease.holder, now, "kept", action="rollback")
         restored, writes = _restoring(seed, served, back, store, attempt)
     except BaseException:
@@ -71,6 +73,17 @@ def earlier_envelope(seed: Seed, back: int, store: Store) -> Envelope:
     if (envelope := envelope_in(value, key)) is None:
         raise Unusable(f"that copy of {seed.name} has expired")
     return envelope
+
+
+def latest_earlier_copy(seed: Seed, store: Store) -> tuple[int, Meta]:
+    """Return the serial and the meta of the copy one back. Raises Unusable if there is none."""
+    (seed,) = as_stored([seed], store)
+    (value,), _ = store.read([key := own_key(seed, "memory")])
+    copy = nth_earlier(seed, (decoded(value, PublishState, key) or PublishState()).earlier, 1)
+    earlier, _ = _read(seed, copy, store)
+    if earlier.envelope is None:
+        raise Unusable(f"that copy of {seed.name} has expired, or is unreadable")
+    return copy.serial, earlier.meta
 
 
 def _restoring(

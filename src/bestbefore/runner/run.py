@@ -108,6 +108,7 @@ class OneRun:
         self._lease = lease_on(seed, self._now)
         self.record: RunRecord | None = None
         self.was_due = True
+        self._is_requested = False
         self._inputs_digest = ""
 
     async def result(self, *, only_if_due: bool = False, accept: bool = False) -> RunResult:
@@ -129,7 +130,8 @@ class OneRun:
                 self.record, self.was_due = previous.record, False
                 await in_thread(release, self._lease, self._store)
                 return RunResult("busy", error="another process has just run it")
-            if only_if_due:  # whoever asks for a run by hand gets one
+            self._is_requested = bool(previous.record and previous.record.is_requested)
+            if only_if_due and not self._is_requested:  # whoever asks for a run by hand gets one
                 self._routes.hold(holds_in(previous.holds, self._now))
             with renewed(self._lease, self._store):
                 return await self._under_lease(previous)
@@ -284,7 +286,10 @@ class OneRun:
     def _commit(self, state: SeedState, writes: list[Write]) -> bool:
         self.record = state.record
         assert self.record
-        self.record.last.action = "accept" if self._accept else None
+        if self._accept:
+            self.record.last.action = "accept"
+        elif self._is_requested:
+            self.record.last.action = "run"
         self.record.inputs = self._inputs_digest
         self.record.calendar = self._calendar
         self.record.host = self._routes.first_host or self.record.host

@@ -32,7 +32,7 @@ class Dispatcher:
     def tick(self) -> float:
         """Hand out what is ready, and return the seconds until the next look."""
         config, now = self._server.config, self._server.now()
-        self._planner.refresh(config, now)
+        self._planner.refresh(config, now, self._server.runs_requested)
         due = self._planner.next_due()
         has_work = self._planner.running or (due is not None and due <= now)
         lease = new_lease(DISPATCH_LOCK, now, _LEASE_MS)

@@ -25,7 +25,7 @@ class Scheduler:
         """Start what is ready, and return the seconds until the next look."""
         config, now = self._server.config, self._server.now()
         self._planner.slots = config.concurrency
-        self._planner.refresh(config, now)
+        self._planner.refresh(config, now, self._server.runs_requested)
         # Only the store knows whether a run's record was written.
         if ended := [job.seed for job in self.running.values() if job.done.done()]:
             for seed, record in last_runs(ended, config.store):

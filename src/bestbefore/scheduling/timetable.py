@@ -42,13 +42,18 @@ class Timetable(Planner):
         super().__init__()
         self._config: Config | None = None
         self._read_at = self._inputs_read_at = 0
+        self._runs_requested = 0
         self._dependents: dict[str, list[Seed]] = {}  # by input
         self._unchecked: set[str] = set()  # the dependents whose inputs may have advanced
 
-    def refresh(self, config: Config, now: int) -> None:
-        """Plan afresh if the file has changed, a minute has passed or the clock was set back."""
-        if config is not self._config or not 0 <= now - self._read_at < _REREAD_MS:
+    def refresh(self, config: Config, now: int, runs_requested: int = 0) -> None:
+        """Plan afresh if the file or the count of requested runs has changed, a minute has passed
+        or the clock was set back.
+        """
+        has_changed = config is not self._config or runs_requested != self._runs_requested
+        if has_changed or not 0 <= now - self._read_at < _REREAD_MS:
             self.plan(last_runs(config.seeds, config.store), now)
+            self._runs_requested = runs_requested
             self._config, self._read_at = config, now
             self._dependents, self._inputs_read_at = dependents_by_input(config.seeds), 0
         if not 0 <= now - self._inputs_read_at < _INPUTS_REREAD_MS:

@@ -12,6 +12,7 @@ HOLDS_KEY = "bestbefore:holds"  # the hosts that have asked for a pause
 LOGBOOK_KEY = "bestbefore:logbook"
 SEED_NAMES_KEY = "bestbefore:logbook:names"  # apart, as it is long and seldom needed
 MUTES_KEY = "bestbefore:mutes"
+MUTE_CHANGES_KEY = "bestbefore:mutes:changes"  # of all seeds, as one pattern may cover thousands
 OUTBOX_KEY = "bestbefore:outbox"
 WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
 

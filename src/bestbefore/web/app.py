@@ -9,10 +9,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from bestbefore.dates.moments import iso
-from bestbefore.errors import ConfigError, StoreError
+from bestbefore.errors import ConfigError, StoreError, Unusable
 from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.web import (
+    actions,
     data,
+    forms,
     health,
     metrics,
     overview,
@@ -21,11 +23,12 @@ from bestbefore.web import (
     scorecard,
     seed_page,
     seeds,
+    sign_in,
 )
 from bestbefore.web.access import Guard
 from bestbefore.web.beginning import HowToBegin
 from bestbefore.web.cors import CrossOriginReads
-from bestbefore.web.site import NO_STORE, Site, json_reply, site_of
+from bestbefore.web.site import NO_STORE, Site, json_reply, site_of, wants_page
 
 
 async def livez(request: Request) -> Response:
@@ -41,6 +44,9 @@ ROUTES = [
     Route("/api/scorecard", scorecard.scorecard),
     Route("/api/report/{name}", seeds.report, methods=["POST"]),
     Route("/api/mute/{name:seed_or_part}", seeds.mute, methods=["POST", "DELETE"]),
+    Route("/api/run/{name}", actions.run, methods=["POST"]),
+    Route("/api/accept/{name}", actions.accept, methods=["POST"]),
+    Route("/api/rollback/{name}", actions.rollback, methods=["POST"]),
     Route("/", overview.overview),
     Route("/scorecard", scorecard.scorecard_page),
     Route("/seeds/{name}", seed_page.seed_page),
@@ -49,12 +55,26 @@ ROUTES = [
     Route("/livez", livez),
     Route("/openapi.json", schema.openapi),
 ]
+# What the dashboard's buttons lead to. Programs use the routes above.
+_FORMS = [
+    Route("/sign-in", sign_in.sign_in, methods=["GET", "POST"]),
+    Route("/sign-out", sign_in.sign_out, methods=["POST"]),
+    Route("/act/{name}/run", forms.run, methods=["POST"]),
+    Route("/act/{name}/accept", forms.accept, methods=["POST"]),
+    Route("/act/{name}/unmute", forms.unmute, methods=["POST"]),
+    Route("/act/{name}/mute", forms.mute, methods=["GET", "POST"]),
+    Route("/act/{name}/rollback", forms.rollback, methods=["GET", "POST"]),
+]
 
 
 def create_app(site: Site) -> Starlette:
     """Return the ASGI application for a site."""
     app = Starlette(
-        routes=[*ROUTES, Mount("/static", StaticFiles(packages=[("bestbefore.web", "static")]))],
+        routes=[
+            *ROUTES,
+            *_FORMS,
+            Mount("/static", StaticFiles(packages=[("bestbefore.web", "static")])),
+        ],
         middleware=[
             Middleware(CrossOriginReads, site),
             Middleware(Guard, site),
@@ -62,7 +82,8 @@ def create_app(site: Site) -> Starlette:
         ],
         exception_handlers={
             HTTPException: _refused,
-            ConfigError: lambda request, error: json_reply({"error": describe(error)}, 422),
+            ConfigError: lambda request, error: _refusal(request, 422, describe(error)),
+            Unusable: lambda request, error: _refusal(request, 409, describe(error)),
             ClientDisconnect: lambda request, error: json_reply({"error": "no whole body"}, 400),
             StoreError: _store_is_down,
         },
@@ -72,18 +93,33 @@ def create_app(site: Site) -> Starlette:
 
 
 def _is_page(request: Request) -> bool:
-    return request.url.path in ("/", "/scorecard") or request.url.path.startswith("/seeds/")
+    """Return whether an error is told as a page: at a page's address, or to a browser."""
+    path = request.url.path
+    if path in ("/", "/scorecard") or path.startswith(("/seeds/", "/act/")):
+        return True
+    return wants_page(request) and not path.startswith("/api/")
 
 
 def _refused(request: Request, error: Exception) -> Response:
-    """Return a refusal as JSON; a missing page gets a page."""
     assert isinstance(error, HTTPException)
-    status, detail = error.status_code, one_line(error.detail)
-    if _is_page(request) and status == 404:
-        return pages.render(request, "problem.html", status, heading="Not found", detail=detail)
-    reply = json_reply({"error": detail}, status)
+    reply = _refusal(request, error.status_code, one_line(error.detail))
     reply.headers.update(error.headers or {})
     return reply
+
+
+def _refusal(request: Request, status: int, detail: str) -> Response:
+    """Return a refusal as a page for a person, or as JSON for a program."""
+    if not _is_page(request):
+        return json_reply({"error": detail}, status)
+    if request.url.path.startswith("/act/") and status != 404:
+        name, heading = request.path_params.get("name", ""), "That could not be done"
+        return pages.render(
+            request, "result.html", status, name=name, heading=heading, lines=[detail]
+        )
+    if status == 404 and not request.path_params:
+        detail = "There is no page at this address."
+    heading = "Not found" if status == 404 else "That cannot be shown"
+    return pages.render(request, "problem.html", status, heading=heading, detail=detail)
 
 
 def _store_is_down(request: Request, error: Exception) -> Response:

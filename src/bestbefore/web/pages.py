@@ -15,7 +15,7 @@ from bestbefore.web.site import NO_STORE, site_of
 _HEADERS = NO_STORE | {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",  # with no-referrer, our own forms would send `Origin: null`
 }
 _templates = Environment(
     loader=PackageLoader("bestbefore.web"),
@@ -40,4 +40,6 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         root=root, now=server.now(), troubles=server.troubles, **values
     )
     kind = "image/svg+xml" if template.endswith(".svg") else "text/html"
-    return Response(text, status, _HEADERS, kind)
+    # A page that frames ours could trick a person into pressing its buttons.
+    framing = {"X-Frame-Options": "SAMEORIGIN"} if values["signed_in"] else {}
+    return Response(text, status, _HEADERS | framing, kind)

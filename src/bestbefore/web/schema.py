@@ -22,9 +22,10 @@ _ERRORS = {
     400: "The request is malformed.",
     401: "The token is missing or wrong.",
     404: "There is no such seed, or it has no data.",
-    409: "bestbefore fetches this seed itself.",
+    409: "It cannot be done to this seed, or not now; the error says why.",
     413: "The body is over 1 MiB.",
     422: "A field is wrong; nothing was changed.",
+    502: "The run published nothing.",
     503: "The store could not be read; or the verdict that `fail` names.",
 }
 
@@ -74,6 +75,32 @@ def _operation(
     return operation
 
 
+def _action(summary: str, reply: Any, errors: tuple[int, ...] = ()) -> dict[str, Any]:
+    """Return an operation on one seed that needs the token, and no body."""
+    operation = _operation(summary, reply, _NAME, errors=(404, 409, 503, *errors))
+    return operation | {"security": [{"token": []}]}
+
+
+def _action_paths() -> dict[str, Any]:
+    """Return the paths of run, accept and rollback."""
+    run = _action("Ask for a run.", _object(run={"enum": ["queued", "running", "due"]}))
+    run["responses"]["202"] = run["responses"].pop("200")
+    accepted = _object(records=_COUNT, failedParts=_list(_TEXT))
+    accept = _action("Run once with the guards off.", accepted, errors=(502,))
+    text_or_null = {"type": ["string", "null"]}
+    restored = _object(records=_COUNT, fetchedAt=text_or_null, warning=text_or_null)
+    back = _object(back={"type": "integer", "minimum": 1, "default": 1})
+    rollback = _operation(
+        "Serve an earlier copy again.", restored, _NAME, body=back, errors=(404, 409, 503)
+    )
+    rollback["requestBody"]["required"] = False
+    return {
+        "/api/run/{name}": {"post": run},
+        "/api/accept/{name}": {"post": accept},
+        "/api/rollback/{name}": {"post": rollback},
+    }
+
+
 @cache
 def _document() -> dict[str, Any]:
     """Return the whole OpenAPI document."""
@@ -89,7 +116,7 @@ def _document() -> dict[str, Any]:
         problems=_each(_CHECK),
     )
     events = _list(_OBJECT)
-    history = _object(runs=events, advances=events, statuses=events, incidents=events)
+    history = _object(runs=events, advances=events, statuses=events, incidents=events, mutes=events)
     payloads = _object(data=_OBJECT, missing=_list(_TEXT), freshness=_each(_OBJECT))
     run = _object(recordCount=_COUNT, newestItemAt=_DATE, oldestItemAt=_DATE, error=_TEXT)
     reads = {
@@ -124,8 +151,9 @@ def _document() -> dict[str, Any]:
     muting = _object(duration=_TEXT | {"examples": ["2h"]}, note=_TEXT) | {"required": ["duration"]}
     paths["/api/mute/{name}"] = {
         "post": _operation("Mute a seed, a pattern or SEED/PART.", _OBJECT, _NAME, body=muting),
-        "delete": _operation("End a mute.", _OBJECT, _NAME) | {"security": [{"token": []}]},
+        "delete": _action("End a mute.", _OBJECT, errors=(422,)),
     }
+    paths |= _action_paths()
     return {
         "openapi": "3.1.0",
         "info": {"title": "bestbefore", "version": __version__},

@@ -10,6 +10,7 @@ from bestbefore.alerts import mutes
 from bestbefore.dates.moments import iso
 from bestbefore.history.timeline import read_history
 from bestbefore.runner.outside import parse_report, take_report
+from bestbefore.web.actions import end_mutes
 from bestbefore.web.site import fields_of, json_reply, seed_of, site_of
 
 
@@ -50,8 +51,8 @@ async def mute(request: Request) -> Response:
     """Mute the seeds that match a pattern, or `SEED/PART` (POST), or end that mute (DELETE)."""
     site, pattern = site_of(request), request.path_params["name"]
     if request.method == "DELETE":
-        ended = await run_in_threadpool(mutes.unmute, site.config, pattern, site.server.now())
-        return json_reply({"unmuted": ended})
+        ended, remark = await run_in_threadpool(end_mutes, site, pattern)
+        return json_reply({"unmuted": ended} | ({"warning": remark} if remark else {}))
     fields = await fields_of(request)
     duration, note = fields.pop("duration", None), fields.pop("note", "")
     if fields or not isinstance(duration, str) or not isinstance(note, str):

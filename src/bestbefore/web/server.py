@@ -1,6 +1,7 @@
 """Listening, until SIGTERM or Ctrl-C."""
 
 import os
+import secrets
 import signal
 import socket
 from collections.abc import Callable
@@ -27,7 +28,10 @@ def run_server(
     guard("uvicorn.error")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        site = Site(state, token, exposed=not ip_address(address).is_loopback)
+        site = Site(state, token, exposed=not ip_address(address).is_loopback, runs_seeds=run)
+        if not (token or site.exposed):
+            site.link_key = secrets.token_urlsafe(24)
+            conceal(site.link_key, "the sign-in key")
         if site.exposed and not (token or state.config.public):
             raise ConfigError(
                 f"others can reach {host}; export {TOKEN_VARIABLE}, or set public = true in the"
@@ -51,6 +55,8 @@ def run_server(
         background = once_configured if state.is_waiting else in_the_background
         with background(state, run=run):
             ready(url)
+            if site.link_key:  # a secret, so not for the log
+                print(f"To act from the page, open {url}/sign-in?key={site.link_key}", flush=True)
             server.run([listener])
 
 

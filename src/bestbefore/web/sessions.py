@@ -1,6 +1,7 @@
 """Who is signed in. Sessions are kept in memory, so they end when the server does."""
 
 import secrets
+from base64 import b64decode
 from hashlib import sha256
 from hmac import compare_digest
 
@@ -48,6 +49,18 @@ class Sessions:
 def is_same_secret(offered: bytes, secret: str) -> bool:
     """Return whether there is a secret and this is it, in a time that does not tell how close."""
     return bool(secret) and compare_digest(offered, secret.encode())
+
+
+def offered_token(request: Request, *, allow_basic: bool) -> bytes:
+    """Return the bearer in `Authorization` or, if allowed, the password; empty if it has none."""
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    offered = given.strip().encode("latin-1")
+    if scheme.lower() == "basic" and allow_basic:
+        try:
+            return b64decode(offered).partition(b":")[2]
+        except ValueError:
+            return b""
+    return offered if scheme.lower() == "bearer" else b""
 
 
 def _cookie_name(request: Request) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -31,6 +32,7 @@ class Site:
     exposed: bool = False  # it listens on more than loopback
     payloads: SharedPayloads = field(default_factory=SharedPayloads)
     link_key: str = ""  # signs a browser in, where there is no token
+    runs_seeds: bool = True  # itself or through workers; not with --no-run
     sessions: Sessions = field(init=False)
 
     def __post_init__(self) -> None:
@@ -61,8 +63,13 @@ def seed_of(request: Request) -> Seed:
     return site_of(request).seed(request.path_params["name"])
 
 
-async def fields_of(request: Request) -> dict[str, Any]:
-    """Return the JSON object in a request's body, or raise a 400 or a 413."""
+def wants_page(request: Request) -> bool:
+    """Return whether a browser will show the reply to a person."""
+    return "text/html" in request.headers.get("accept", "")
+
+
+async def _body_of(request: Request) -> bytes:
+    """Return a request's body, or raise a 413."""
     body = bytearray()
     announced = request.headers.get("content-length", "")
     if not (too_large := announced.isdecimal() and int(announced) > _LARGEST_BODY_BYTES):
@@ -72,8 +79,21 @@ async def fields_of(request: Request) -> dict[str, Any]:
                 break
     if too_large:
         raise HTTPException(413, "the body is larger than 1 MiB, the limit")
+    return bytes(body)
+
+
+async def form_of(request: Request) -> dict[str, str]:
+    """Return the fields of a posted form, or raise a 413."""
+    return dict(parse_qsl((await _body_of(request)).decode(errors="replace")))
+
+
+async def fields_of(request: Request, *, may_be_empty: bool = False) -> dict[str, Any]:
+    """Return the JSON object in a request's body, or raise a 400 or a 413."""
+    body = await _body_of(request)
+    if may_be_empty and not body:
+        return {}
     try:
-        fields = parse_json(bytes(body))
+        fields = parse_json(body)
     except (FetchError, ValueError) as error:
         raise HTTPException(400, f"the body is not JSON: {describe(error)}") from None
     if not isinstance(fields, dict):

@@ -60,9 +60,10 @@ def since(age_min: int) -> str:
 
 
 def when(moment: int | str, now: int) -> str:
-    """Return `2 May, 14:16`, in UTC; or `2 May 2024` for a moment in another year."""
+    """Return `2 May, 14:16`, in UTC; or `2 May 2024, 14:16` in another year."""
     at = from_ms(parse_iso(moment) if isinstance(moment, str) else moment)
-    return f"{at.day} {at:%b, %H:%M}" if at.year == from_ms(now).year else f"{at.day} {at:%b %Y}"
+    year = "" if at.year == from_ms(now).year else f" {at.year}"
+    return f"{at.day} {at:%b}{year}, {at:%H:%M}"
 
 
 def relative(moment: int | str, now: int) -> str:

@@ -1,0 +1,140 @@
+"""`/act/NAME/…`: the pages behind the buttons. A GET asks, and a POST acts and tells the result."""
+
+import asyncio
+import time
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from bestbefore.alerts import mutes
+from bestbefore.core.records import RunRecord
+from bestbefore.core.seed import Seed
+from bestbefore.core.words import counted, listed, sentence
+from bestbefore.dates.moments import from_ms
+from bestbefore.errors import ConfigError
+from bestbefore.runner.rollback import latest_earlier_copy
+from bestbefore.runtime.logs import describe
+from bestbefore.scheduling.timetable import last_runs
+from bestbefore.web import actions
+from bestbefore.web.pages import render
+from bestbefore.web.site import Site, form_of, seed_of, site_of
+
+_WAIT_FOR_RUN_SECONDS = 10  # most runs are quicker, and nobody likes to watch a page load longer
+_LOOK_EVERY_SECONDS = 0.2
+
+
+async def run(request: Request) -> Response:
+    """Ask for a run, and show how it went if it ends soon."""
+    site, seed = site_of(request), seed_of(request)
+    before = await run_in_threadpool(_record, site, seed)
+    state = await run_in_threadpool(actions.ask_for_run, site, seed)
+    if state == "due":
+        detail = "This server runs no seeds. It will run at the next turn of whatever does."
+        return _result(request, f"{seed.name} is now due", detail)
+    remark = "A run was under way already, so no other was started." if state == "running" else ""
+    deadline = time.monotonic() + _WAIT_FOR_RUN_SECONDS
+    while time.monotonic() < deadline:
+        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        record = await run_in_threadpool(_record, site, seed)
+        if record and (before is None or record.last.id != before.last.id):
+            return await run_in_threadpool(_result_of_run, request, record, remark)
+    detail = "Its result will be among the runs on the seed's page."
+    return _result(request, f"The run of {seed.name} has not ended yet", remark, detail)
+
+
+def _record(site: Site, seed: Seed) -> RunRecord | None:
+    return next((record for _, record in last_runs([seed], site.config.store)), None)
+
+
+def _result_of_run(request: Request, record: RunRecord, remark: str) -> Response:
+    seed, last = seed_of(request), record.last
+    if last.outcome != "published":
+        kept = "The last good copy is still served." if last.outcome == "kept" else ""
+        problem = sentence(last.error or "no cause was recorded")
+        return _result(request, f"The run of {seed.name} failed", remark, problem, kept)
+    published = f"{counted(last.records or 0, 'record')} published"
+    published += _unanswered(tuple(record.failing))
+    reason = site_of(request).report([seed]).checks[seed.name].reason
+    return _result(request, f"Ran {seed.name}", remark, f"{published}.", reason)
+
+
+def _unanswered(parts: tuple[str, ...]) -> str:
+    return f"; no answer from {listed(parts)}" if parts else ""
+
+
+def accept(request: Request) -> Response:
+    """Run the seed with its guards off."""
+    seed = seed_of(request)
+    result = actions.run_unguarded(site_of(request), seed)
+    published = f"{counted(result.records or 0, 'record')} published"
+    return _result(
+        request, f"Accepted {seed.name}", f"{published}{_unanswered(result.failed_parts)}."
+    )
+
+
+async def mute(request: Request) -> Response:
+    """Ask for how long and why, and mute the seed. A wrong duration brings the form back."""
+    site, seed = site_of(request), seed_of(request)
+    values: dict[str, Any] = {"seed": seed, "duration": "2h", "note": "", "problem": ""}
+    if request.method != "POST":
+        return render(request, "mute.html", **values)
+    form = await form_of(request)
+    duration, note = form.get("duration", "").strip(), form.get("note", "")
+    now = site.server.now()
+    try:
+        new, _ = await run_in_threadpool(mutes.mute, site.config, seed.name, duration, note, now)
+    except ConfigError as error:
+        values |= {"duration": duration, "note": note, "problem": sentence(describe(error))}
+        return render(request, "mute.html", 422, **values)
+    detail = f"Its alerts are held back until {_in_full(new.until)}. Its status stays what it is."
+    return _result(request, f"Muted {seed.name}", detail, new.note)
+
+
+def unmute(request: Request) -> Response:
+    """End the seed's own mute."""
+    seed = seed_of(request)
+    ended, remark = actions.end_mutes(site_of(request), seed.name)
+    if remark:
+        return _result(request, f"{seed.name} is still muted", f"Its own mute ended, but {remark}.")
+    heading = f"Unmuted {seed.name}" if ended else f"{seed.name} was not muted"
+    return _result(request, heading, "Its alerts are sent as usual.")
+
+
+async def rollback(request: Request) -> Response:
+    """Show which copy would be served again, and serve that very copy once it is confirmed."""
+    site, seed = site_of(request), seed_of(request)
+    if request.method != "POST":
+        serial, meta = await run_in_threadpool(latest_earlier_copy, seed, site.config.store)
+        copy = _copy_words(meta.record_count, meta.fetched_at)
+        return render(request, "rollback.html", seed=seed, serial=serial, copy=copy)
+    confirmed = (await form_of(request)).get("serial", "")[:20]
+    if not confirmed.isdecimal():
+        raise HTTPException(422, "a rollback must be confirmed on its page")
+    restored = await run_in_threadpool(actions.restore, site, seed, 1, int(confirmed))
+    return _result(
+        request,
+        f"Rolled {seed.name} back",
+        f"It now serves {_copy_words(restored.records, restored.fetched_at)}.",
+        "The withdrawn content is rejected if it comes again, until you accept it.",
+        restored.warning or "",
+    )
+
+
+def _copy_words(records: int | None, fetched_at: int | None) -> str:
+    fetched = f", fetched on {_in_full(fetched_at)}" if fetched_at else ""
+    return f"the copy of {counted(records or 0, 'record')}{fetched}"
+
+
+def _in_full(moment: int) -> str:
+    """Return `2 May 2026, 14:16 UTC` for Unix milliseconds."""
+    at = from_ms(moment)
+    return f"{at.day} {at:%b %Y, %H:%M} UTC"
+
+
+def _result(request: Request, heading: str, *lines: str) -> Response:
+    """Return the page that tells what an action did. Empty lines are left out."""
+    request.app.state.recent.forget()
+    return render(request, "result.html", name=seed_of(request).name, heading=heading, lines=lines)

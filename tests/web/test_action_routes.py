@@ -1,0 +1,165 @@
+"""Run, accept, roll back and unmute for programs; and who may post a form."""
+
+import re
+from concurrent.futures import wait
+
+import pytest
+
+from bestbefore.scheduling.scheduler import Scheduler
+from bestbefore.stores.leases import lease_on
+from tests.conftest import TOKEN
+
+OURS = {"Origin": "http://testserver"}
+BROWSER = {"Accept": "text/html"}
+
+
+@pytest.fixture
+def file(publisher):
+    publisher.routes["/"] = [{"a": 1}]
+    return f'[seeds.it]\njson = "{publisher.url}"\nevery = "1d"\n[seeds.job]\nmax_stale = "1h"'
+
+
+@pytest.fixture
+def client(served, file):
+    client = served(file)
+    client.scheduler = Scheduler(client.state)
+    turn(client)
+    return client
+
+
+def turn(client):
+    """Let the scheduler run what is due, and learn that it has ended."""
+    client.scheduler.tick()
+    wait([job.done for job in client.scheduler.running.values()])
+    client.scheduler.tick()
+
+
+def publish(client, publisher, data):
+    publisher.routes["/"] = data
+    assert client.post("/api/accept/it").status_code == 200
+
+
+def signed_in(client):
+    del client.headers["Authorization"]
+    client.post("/sign-in", data={"token": f" {TOKEN}\n"}, headers=OURS, follow_redirects=False)
+    return client
+
+
+def actions(client):
+    return [run.get("action") for run in client.get("/api/history/it").json()["runs"]]
+
+
+def test_requests_for_a_run_give_one_run(client):
+    replies = [client.post("/api/run/it") for _ in range(2)]
+    assert [(r.status_code, r.json()) for r in replies] == [(202, {"run": "queued"})] * 2
+    turn(client)
+    turn(client)
+    assert actions(client) == [None, "run"]
+
+
+def test_another_process_takes_the_run_that_this_one_cannot(client, served, file):
+    assert served(file, runs_seeds=False).post("/api/run/it").json() == {"run": "due"}
+    client.scheduler = Scheduler(client.state)
+    turn(client)
+    assert actions(client) == [None, "run"]
+
+
+def test_a_run_under_way_is_left_alone(client):
+    config = client.state.config
+    config.store.acquire(lease_on(config.by_name["it"], client.state.now()))
+    assert client.post("/api/run/it").json() == {"run": "running"}
+    assert {client.post(f"/api/{one}/it").status_code for one in ("accept", "rollback")} == {409}
+
+
+@pytest.mark.parametrize("action", ["run", "accept", "rollback"])
+def test_refusals(client, action):
+    assert client.post(f"/api/{action}/job").status_code == 409
+    assert client.post(f"/api/{action}/nope").status_code == 404
+    assert signed_in(client).post(f"/api/{action}/it", headers=OURS).status_code == 401
+    assert client.post(f"/api/{action}/it", auth=("", TOKEN)).status_code == 401
+
+
+def test_accept_and_roll_back(client, publisher):
+    assert client.post("/api/rollback/it").status_code == 409
+    publish(client, publisher, [{"b": 1}, {"b": 2}])
+    assert client.post("/api/rollback/it", json={"back": True}).status_code == 422
+    assert client.post("/api/rollback/it").json()["records"] == 1
+    assert client.get("/api/data/it").json() == [{"a": 1}]
+    del publisher.routes["/"]
+    assert client.post("/api/accept/it").status_code == 502
+    assert actions(client)[:3] == [None, "accept", "rollback"]
+
+
+def test_only_the_copy_that_was_shown_is_restored(client, publisher):
+    publish(client, publisher, [{"a": 2}])
+    publish(client, publisher, [{"a": 3}])
+    serial = re.search(r'value="(\d+)"', signed_in(client).get("/act/it/rollback").text)[1]
+    forms = [{}, {"serial": serial}, {"serial": serial}]
+    codes = [client.post("/act/it/rollback", data=f, headers=OURS).status_code for f in forms]
+    assert (codes, client.get("/api/data/it").json()) == ([422, 200, 409], [{"a": 2}])
+
+
+def test_an_unmute_that_changes_nothing_says_so(client):
+    client.post("/api/mute/i*", json={"duration": "1h"})
+    assert client.delete("/api/mute/it").status_code == 409
+    assert client.delete("/api/mute/itt").status_code == 422
+    client.post("/api/mute/it", json={"duration": "1h"})
+    assert "stays muted" in client.delete("/api/mute/it").json()["warning"]
+    assert client.delete("/api/mute/i*").json() == {"unmuted": ["i*"]}
+
+
+def test_a_mute_into_next_year_keeps_its_time(client):
+    until = client.post("/api/mute/it", json={"duration": "400d"}).json()["until"]
+    assert f"{until[:4]}, {until[11:16]}" in client.get("/seeds/it").text
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {},
+        {"Origin": "null"},
+        {"Origin": "http://testserver:81"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Sec-Fetch-Site": "cross-site", **OURS},
+    ],
+)
+def test_a_form_must_come_from_our_origin(client, headers):
+    signed_in(client)
+    for path in ("/act/it/mute", "/sign-out", "/sign-in"):
+        form = {"duration": "1h", "token": TOKEN}
+        assert client.post(path, data=form, headers=headers).status_code == 403
+    assert "muted" not in client.get("/api/health").json()["checks"]["it"]
+    assert client.post("/act/it/mute", data={"duration": "1h"}, headers=OURS).status_code == 200
+
+
+def test_a_session_ends_on_signing_out_and_after_a_week(served, file, clock):
+    client = signed_in(served(file, exposed=True))
+    assert client.get("/").headers["X-Frame-Options"] == "SAMEORIGIN"
+    cookies = dict(client.cookies)
+    client.post("/sign-out", headers=OURS)
+    client.cookies = cookies
+    assert client.get("/").status_code == 401
+    client.cookies.clear()
+    assert client.post("/sign-in", auth=("", TOKEN), headers=OURS).status_code == 200
+    assert client.get("/").status_code == 200
+    clock.advance(days=8)
+    assert client.get("/").status_code == 401
+
+
+def test_an_empty_secret_signs_nobody_in(served, file):
+    client = served(file, token="")
+    assert client.get("/sign-in?key=").status_code == 403
+    assert client.post("/sign-in", data={"token": ""}, headers=OURS).status_code == 403
+
+
+def test_a_browser_gets_pages_and_a_program_gets_json(served, file):
+    client = served(file, exposed=True)
+    assert "no page at this address" in client.get("/nope", headers=BROWSER).text
+    assert client.get("/nope").json() == {"error": "Not Found"}
+    client.state.note("The store", "a private trouble")
+    del client.headers["Authorization"]
+    reply = client.get("/", headers=BROWSER)
+    assert (reply.status_code, reply.headers["WWW-Authenticate"][:5]) == (401, "Basic")
+    assert 'name="token"' in reply.text
+    assert "private" not in reply.text
+    assert client.get("/static/style.css").status_code == 200
