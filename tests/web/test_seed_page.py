@@ -231,6 +231,7 @@ def test_a_reported_error_is_the_jobs_and_keeps_its_last_line(served):
     assert "Traceback:" in check["reason"]
     assert "KeyError: 'price'" in check["reason"]
     assert ("its job reports an error" in page, "our fetch fails" in page) == (True, False)
+    assert "seeds/it" in client.get("/?q=its+job+reports+an+error").text
 
 
 def test_trouble_without_a_budget_is_wrong_since_a_sweep_saw_it(served, clock):

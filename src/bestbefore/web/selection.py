@@ -76,7 +76,7 @@ def _is_found(search: str, seed: Seed, report: Report) -> bool:
     if seed.owner:
         labels.append(f"owner: {seed.owner}")
     if check.cause:
-        labels.append(f"cause: {check.cause} {views.CAUSE_WORDS[check.cause]}")
+        labels.append(f"cause: {check.cause} {views.cause_words(check.status, check.cause)}")
     if check.muted:
         labels.append("muted")
     label_text = " ".join(labels).casefold()
