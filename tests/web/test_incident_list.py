@@ -138,6 +138,7 @@ def test_a_first_run_is_said_to_be_under_way_and_leaves_no_incident(it, clock):
         assert it.incidents() == []
         it.sweep()
         clock.advance(minutes=1)
+    assert '<rect class="critical"' not in it.page()
     (row,) = it.client.get("/api/scorecard").json()["rows"]
     assert not any(row["incidents"].values())
 
@@ -232,9 +233,11 @@ def test_actions_read_as_what_a_person_did(it, clock):
         [
             Attempt("1", now, "published", action="run"),
             Attempt("2", now, "kept", records=3, action="rollback"),
-            Attempt("3", now, "kept", action="mute"),
+            Attempt("3", now, "published", action="accept"),
         ]
     )
     text = text_of(it.section("runs"))
-    assert re.search("Muted .* Rolled back to a copy with 3 records .* Run by hand: publ", text)
+    assert re.search(
+        "Accepted by hand .* Rolled back to a copy with 3 records .* Run by hand: publ", text
+    )
     assert "Failed" not in text

@@ -29,10 +29,7 @@ _OUTCOME_WORDS = {
 }
 _ACTION_WORDS = {
     "run": "Run by hand",
-    "accept": "Accept by hand",
-    "rollback": "Rolled back",
-    "mute": "Muted",
-    "unmute": "Unmuted",
+    "accept": "Run with the guards off",
 }
 
 
@@ -50,7 +47,7 @@ class Latest(Generic[T]):
 
 class RunRow(NamedTuple):
     at: int
-    severity: Severity | None  # None for an action that fetched nothing
+    severity: Severity | None  # None for a rollback, which fetches nothing
     what: str
     duration_ms: int | None
     detail: str
@@ -109,17 +106,17 @@ class Past:
 def _row(run: Attempt) -> RunRow:
     """Return a run, or a person's action, in words."""
     records = "" if run.records is None else counted(run.records, "record")
-    action = _ACTION_WORDS.get(run.action or "", run.action)
-    if action and run.action not in ("run", "accept"):
-        restored = f"to a copy with {records}" if records and run.action == "rollback" else ""
-        return RunRow(run.at, None, action, None, run.error or restored)
+    if run.action == "rollback":
+        return RunRow(run.at, None, "Rolled back", None, records and f"to a copy with {records}")
     what = _OUTCOME_WORDS[run.outcome]
     severity: Severity = "critical" if run.outcome == "failed" else "degraded"
     if run.outcome == "published" and run.failed_parts:
         what = f"Published, {counted(run.failed_parts.count, 'part')} failed"
     elif run.outcome == "published":
         severity = "ok"
-    if action:
-        what = f"{action}: {what.lower()}"
+    if run.action == "accept" and run.outcome == "published" and not run.failed_parts:
+        what = "Accepted by hand"
+    elif run.action:
+        what = f"{_ACTION_WORDS.get(run.action, run.action)}: {what.lower()}"
     detail = run.error or (run.failed_parts.text if run.failed_parts else records)
     return RunRow(run.at, severity, what, run.duration_ms, detail)

@@ -14,7 +14,6 @@ from bestbefore.history.timeline import History
 
 _LEAST_WINDOW_MS = 7 * DAY  # takes in a weekend; a longer budget is shown three times over
 _LEAST_BAND_PERCENT = 0.6  # two pixels on a phone, so that a short gap or incident is seen
-_WITHOUT_CLOCKS = ("mute", "unmute")  # actions that are listed among the runs
 
 
 class Plot(NamedTuple):
@@ -38,8 +37,7 @@ class Chart:
     """Each clock's age over time. It climbs steadily, and drops at a run that moves it."""
 
     def __init__(self, history: History, readings: Readings, meta: Meta | None, now: int) -> None:
-        runs = [run for run in history.runs if run.at <= now and run.action not in _WITHOUT_CLOCKS]
-        runs.sort(key=lambda run: run.at)
+        runs = sorted((run for run in history.runs if run.at <= now), key=lambda run: run.at)
         # A frequent seed's statuses reach further back than its runs, which the lines are made of.
         first = runs[0].at if runs else min((s.start for s in history.statuses), default=now)
         if meta and (runs[-1].at if runs else 0) < (meta.fetched_at or 0) <= now:
@@ -52,6 +50,9 @@ class Chart:
         self._start, self._now = max(first, now - window), now
         self.plots = [plot for reading in plotted if (plot := self._plot(reading, runs))]
         inside = [s for s in history.statuses if (s.end or now) > max(s.start, self._start)]
+        # No data, before any incident, was the wait for the first run.
+        troubled_from = history.incidents[0].start if history.incidents else now
+        inside = [s for s in inside if s.status != "EMPTY" or s.start >= troubled_from]
         # The narrow ones are drawn last, as they may have been widened over their neighbours.
         self.bands = sorted(map(self._band, inside), key=lambda band: -band.width)
         self.failures = sorted(
