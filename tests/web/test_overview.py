@@ -102,6 +102,7 @@ def test_dependents_are_folded_and_the_rest_are_offered(fleet):
 
 
 def test_search_finds_each_label_that_a_row_shows(fleet):
+    fleet.post("/api/report/d0", json={"error": "it broke"})
     patterns = [
         r'class="(?:status|cause)[^>]*>([^<]+)',
         r'role="img" aria-label="([^"]+)',
@@ -118,6 +119,7 @@ def test_search_finds_each_label_that_a_row_shows(fleet):
                 assert name in listed(fleet, q=label), label
                 seen.add(label)
     assert seen > {"Fresh", "Job OK", "critical", "the publisher", "an input", "eu", "Muted"}
+    assert "Job error" in seen
 
 
 def test_what_is_due_next_and_long_lists(served):
