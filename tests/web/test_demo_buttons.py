@@ -1,0 +1,27 @@
+"""The buttons of `demo --serve`, by way of the sign-in link that it prints."""
+
+import re
+
+import httpx2
+
+from tests.support.servers import Server, eventually
+
+
+def test_each_button_works_and_no_file_is_written(configure, tmp_path, capfd):
+    with Server("--serve", command="demo", BESTBEFORE_TOKEN="") as server:
+        link = eventually(lambda: re.search(r"http\S+/sign-in\S+", capfd.readouterr().out))[0]
+        with httpx2.Client(headers={"Origin": server.url}, timeout=60) as browser:
+            browser.get(link)
+
+            def press(path, **fields):
+                return browser.post(f"{server.url}/act/{path}", data=fields).text
+
+            assert "9 records published" in press("cityPortal/run")
+            assert "Muted fuelPrices" in press("fuelPrices/mute", duration="2h", note="told them")
+            assert "Unmuted fuelPrices" in press("fuelPrices/unmute")
+            assert "3 records published" in press("grainPrices/accept")
+            asked = browser.get(f"{server.url}/act/grainPrices/rollback").text
+            serial = re.search(r'name="serial" value="(\d+)"', asked)[1]
+            assert "the copy of 12 records" in press("grainPrices/rollback", serial=serial)
+        assert server.stop() == 0
+    assert not list(tmp_path.iterdir())
