@@ -87,7 +87,7 @@ def test_each_data_set_counts_under_its_own_publisher(portal):
     [
         ("ffl ffl _ _ ffl ffl", (2, 2, 1, 2)),
         ("ffl down ffl ffl", (2, 2, 1, 2)),
-        ("ffl ff| ffl ffl", (3, 2, 1, 2)),
+        ("ffl ff| ffl ffl", (2, 2, 1, 2)),  # a listing that ends early fails its run
     ],
 )
 def test_a_time_without_a_listing_counts_for_neither_side(portal, days, roads):
