@@ -47,7 +47,7 @@ def content_gauges(check: Check, readings: Readings) -> list[ClockReading]:
     """Return the worst reading of each kind of clock that has a budget, but for the job's."""
     shown = [r for r in readings[1:] if r.kind.has_gauge(r, check)]
     shown.sort(
-        key=lambda r: (r.age_min is None or r.spent, (r.age_min or 0) / (r.budget_min or 1)),
+        key=lambda r: (r.age_min is None or r.spent, (r.age_min or 0) - (r.budget_min or 0)),
         reverse=True,
     )
     worst = {reading.kind: reading for reading in reversed(shown)}
