@@ -38,6 +38,7 @@ def unmute(config: Config, pattern: str, now: int) -> list[str]:
     """End the mute of that name, and any of seeds that the pattern matches. Return their names.
 
     `SEED/PART` is taken letter for letter, but `SEED/*` ends the mutes of all the seed's parts.
+    Raises ConfigError if no mute ended and there is no such seed or part.
     """
     name, part = split_part(pattern)
 
@@ -48,7 +49,12 @@ def unmute(config: Config, pattern: str, now: int) -> list[str]:
         return other_name == name and part in (other_part, "*")
 
     before = _change(config.store, now, lambda m: {p: m[p] for p in m if not is_meant(p)})
-    return list(filter(is_meant, before))
+    ended = list(filter(is_meant, before))
+    if not ended and part is not None and part != "*":
+        check_part(config, name, part)
+    elif not ended and "*" not in name:
+        config.named([name])
+    return ended
 
 
 def check_part(config: Config, name: str, part: str) -> None:

@@ -61,10 +61,6 @@ def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
 def _unmute(config: Config, name: str) -> int:
     ended = mutes.unmute(config, name, to_ms(datetime.now(UTC)))
     seed_name, part = split_part(name)
-    if not ended and part not in (None, "*"):
-        mutes.check_part(config, seed_name, part or "")
-    elif not ended and "*" not in seed_name:
-        config.named([seed_name])
     seed = config.by_name.get(seed_name)
     still = config.report([seed]).checks[seed_name].muted if seed else None
     say(f"Unmuted {listed(ended)}." if ended else f"{name} had no mute of its own.")

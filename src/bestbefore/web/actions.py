@@ -57,10 +57,6 @@ def end_mutes(site: Site, pattern: str) -> tuple[list[str], str | None]:
     config = site.config
     ended = mutes.unmute(config, pattern, site.server.now())
     name, part = split_part(pattern)
-    if not ended and part not in (None, "*"):
-        mutes.check_part(config, name, part or "")
-    elif not ended and "*" not in name:
-        config.named([name])
     seed = config.by_name.get(name)
     if seed is None or not (still := site.report([seed]).checks[name].muted):
         return ended, None
