@@ -13,6 +13,7 @@ from bestbefore import Seed
 from bestbefore.alerts import heartbeat, outbox, senders
 from bestbefore.alerts.messages import Message, SeedState
 from bestbefore.alerts.outage import Outage
+from bestbefore.alerts.wire import Wire
 from bestbefore.dates.moments import HOUR, MINUTE
 from bestbefore.history.logbook import read_logbook
 from bestbefore.history.sweeper import Sweeper
@@ -137,6 +138,18 @@ def test_a_dripping_receiver_is_cut_off_and_gets_three_copies(
     site.sweeps(5)
     assert (site.heard("/drip"), site.heard("/well")) == (["first"] * 3, ["first"])
     eventually(lambda: len(drip.hung_up) == 3, 10)
+
+
+def test_an_answer_that_our_cut_ended_does_not_count_as_taken():
+    wire = Wire()
+
+    def headers_that_end_with_the_connection():
+        wire.is_cut_off = True
+        return "200 OK"
+
+    with pytest.raises(TimeoutError):
+        wire.hand_over(None, headers_that_end_with_the_connection)
+    assert wire.awaits_answer
 
 
 def test_serve_sweeps_and_delivers_while_a_receiver_and_the_heartbeat_hang(start, publisher, clock):

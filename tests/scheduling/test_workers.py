@@ -59,6 +59,7 @@ def test_a_killed_worker_and_a_restarted_redis_lose_nothing(configure, publisher
                 eventually(lambda: published_since(killed))
                 redis.kill()
                 redis.start()
+                eventually(lambda: b"loading:0" in redis.client.execute_command("INFO"))
                 restarted = time.time()
                 assert all(read(seed, store=config.store) for seed in config.seeds)
                 eventually(lambda: published_since(restarted))

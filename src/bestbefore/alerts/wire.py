@@ -57,7 +57,9 @@ class Wire:
         self._socket, self.awaits_answer, self.status = connection, True, None
         self.requests += 1
         result = answer()
-        self.awaits_answer = self.is_cut_off
+        if self.is_cut_off:  # the end of the connection passes for the end of the headers
+            raise TimeoutError("the deadline of this alert passed while its answer was read")
+        self.awaits_answer = False
         return result
 
 
