@@ -163,3 +163,21 @@ def test_a_browser_gets_pages_and_a_program_gets_json(served, file):
     assert 'name="token"' in reply.text
     assert "private" not in reply.text
     assert client.get("/static/style.css").status_code == 200
+
+
+@pytest.mark.parametrize("action", ["run", "accept", "rollback", "mute", "unmute"])
+def test_a_form_from_our_own_page_does_nothing_without_a_sign_in(client, action):
+    del client.headers["Authorization"]
+    reply = client.post(f"/act/it/{action}", data={"duration": "1h"}, headers=OURS)
+    assert (reply.status_code, "not signed in" in reply.text) == (403, True)
+    turn(client)
+    assert actions(client) == [None]
+
+
+def test_a_rollback_to_an_old_copy_is_not_blamed_on_the_scheduler(client, publisher, clock):
+    clock.advance(days=5)
+    publish(client, publisher, [{"a": 2}])
+    client.post("/api/rollback/it")
+    page = client.get("/seeds/it").text
+    assert "It was rolled back" in page
+    assert "A run is overdue" not in page

@@ -106,6 +106,12 @@ def _for_another_program(check: Check) -> NextStep:
 
 
 def _for_our_job(seed: Seed, record: RunRecord | None) -> NextStep:
+    if record and record.last.action == "rollback":
+        return NextStep(
+            "It was rolled back to a copy that is past its budget. That clears when a run"
+            " publishes other content; run it once the source is mended.",
+            f"bestbefore run {seed.name}",
+        )
     state = "No run has finished yet" if record is None else "A run is overdue"
     return NextStep(
         f"{state}. Run it now, and check that `serve`, a worker or a cron line with `run --due`"
