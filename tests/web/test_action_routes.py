@@ -179,5 +179,5 @@ def test_a_rollback_to_an_old_copy_is_not_blamed_on_the_scheduler(client, publis
     publish(client, publisher, [{"a": 2}])
     client.post("/api/rollback/it")
     page = client.get("/seeds/it").text
-    assert "It was rolled back" in page
+    assert "run it once the source is mended" in page
     assert "A run is overdue" not in page

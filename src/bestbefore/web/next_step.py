@@ -5,7 +5,7 @@ from typing import NamedTuple
 from bestbefore.core.check import Check
 from bestbefore.core.failure import Failure
 from bestbefore.core.part_order import parts_worst_first
-from bestbefore.core.records import RunRecord
+from bestbefore.core.records import Attempt, RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts
 from bestbefore.dates.moments import iso
@@ -106,7 +106,7 @@ def _for_another_program(check: Check) -> NextStep:
 
 
 def _for_our_job(seed: Seed, record: RunRecord | None) -> NextStep:
-    if record and record.last.action == "rollback":
+    if record and _serves_an_earlier_copy(record.last):
         return NextStep(
             "It was rolled back to a copy that is past its budget. That clears when a run"
             " publishes other content; run it once the source is mended.",
@@ -118,6 +118,11 @@ def _for_our_job(seed: Seed, record: RunRecord | None) -> NextStep:
         " is running against this store.",
         f"bestbefore run {seed.name}",
     )
+
+
+def _serves_an_earlier_copy(last: Attempt) -> bool:
+    """Return whether a rollback has put a copy from before this run in the place of its own."""
+    return last.outcome == "published" and (last.fetched_at or last.at) < last.at
 
 
 def _for_a_failure(seed: Seed, failure: Failure, facts: Facts, now: int) -> NextStep:
