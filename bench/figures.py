@@ -1,5 +1,6 @@
 """A measurement beside its floor."""
 
+import resource
 import time
 from statistics import median
 from typing import NamedTuple
@@ -23,12 +24,18 @@ class Figure(NamedTuple):
         return f"| {' | '.join(cells)} |"
 
 
-def medians(*functions, rounds=9):
+def cpu_seconds():
+    """Return the CPU time of this process and of the children that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def medians(*functions, rounds=9, clock=time.perf_counter):
     """Each one's time in milliseconds. They take turns, so that a busy moment hits all alike."""
     times = [[] for _ in functions]
     for _ in range(rounds + 1):
         for function, taken in zip(functions, times, strict=True):
-            started = time.perf_counter()
+            started = clock()
             function()
-            taken.append(1000 * (time.perf_counter() - started))
+            taken.append(1000 * (clock() - started))
     return [median(taken[1:]) for taken in times]
