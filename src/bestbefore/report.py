@@ -1,4 +1,4 @@
-"""Reading the store: one batch for the facts of all seeds, then the core's verdict on each."""
+"""The health report: the facts of all seeds, then the core's verdict on each."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,31 +10,21 @@ import msgspec
 from bestbefore.core.check import RANK, STATUSES, Check, Severity
 from bestbefore.core.clocks import ClockReading
 from bestbefore.core.envelope import (
-    NO_DATA,
     Envelope,
-    Meta,
-    header_in,
-    meta_from,
-    read_meta,
-    unwrap,
 )
 from bestbefore.core.escalation import escalate, escalates
 from bestbefore.core.graph import inputs_first
 from bestbefore.core.part_mutes import mark_muted, sorted_out, unmuted_stale_parts
-from bestbefore.core.records import Attempt, RunRecord, Watch
-from bestbefore.core.routing import Mute, Silencers, Window
+from bestbefore.core.plain_verdict import judge_if_plain
+from bestbefore.core.routing import Silencers, Window
 from bestbefore.core.seed import Seed
 from bestbefore.core.upstream import inherit
 from bestbefore.core.verdict import Facts, has_trouble_beyond_parts, judge, read_clocks
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
-from bestbefore.runtime.logs import both_ends
-from bestbefore.stores.keys import MUTES_KEY, own_key, run_lock
-from bestbefore.stores.protocol import LIST_SIZE, Large, Size, Unreadable, Value
+from bestbefore.facts import gather
 from bestbefore.stores.renaming import as_stored
-from bestbefore.stores.store import Store, check_arguments, decoded, decoded_each, envelope_in
-
-_NO_DATA_SIZES = frozenset(map(len, NO_DATA))
+from bestbefore.stores.store import Store, check_arguments, envelope_in
 
 
 class Report:
@@ -150,12 +140,15 @@ def assess(
         named.update((seed.name, seed) for seed in inputs)
     groups = {seed.cascade for seed in seeds} - {None}
     grouped = [seed for seed in among if seed.cascade in groups] if groups else []
-    facts, mutes = _gather([*seeds, *(seed for seed in grouped if seed.name not in named)], store)
+    wanted = named | {seed.name: seed for seed in grouped if seed.name not in named}
+    gathered, mutes = gather(list(wanted.values()), store)
+    facts = dict(zip(wanted, gathered, strict=True))
     stand_ins = {seed.cascade: seed.name for seed in grouped if facts[seed.name].has_data}
     now = to_ms(at or datetime.now(UTC))
-    judged = zip(seeds, facts.values(), strict=False)  # the stand-ins come last
     checks = {
-        s.name: judge(s, found, now, s.cascade and stand_ins.get(s.cascade)) for s, found in judged
+        seed.name: judge_if_plain(seed, found, now)
+        or judge(seed, found, now, stand_ins.get(seed.cascade))
+        for seed, found in zip(seeds, gathered, strict=False)  # the stand-ins come last
     }
     inherit(derived, checks)
     for seed in seeds:
@@ -171,97 +164,6 @@ def assess(
     for seed in inputs:  # they were not asked for
         del checks[seed.name]
     return Report(now, checks, facts, named)
-
-
-def _gather(seeds: Sequence[Seed], store: Store) -> tuple[dict[str, Facts], dict[str, Mute]]:
-    """Return each seed's facts, in the order of `seeds`, and the mutes by pattern."""
-    names, seeds = [seed.name for seed in seeds], as_stored(seeds, store)
-    run_keys = [own_key(seed, "run") for seed in seeds]
-    watch_keys = {s.name: own_key(s, "watch") for s in seeds if s.deadline and s.watched}
-    keys = [*(seed.meta_key for seed in seeds), *run_keys, *watch_keys.values(), MUTES_KEY]
-    values, sizes = store.read(keys, [seed.key for seed in seeds])
-    records = decoded_each(values[len(seeds) : 2 * len(seeds)], RunRecord, run_keys)
-    mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
-    facts: dict[str, Facts] = {}
-    doubtful = []
-    for seed, meta, record, size in zip(seeds, values, records, sizes, strict=False):
-        found = facts[seed.name] = _facts(seed, meta, record, size)
-        is_doubtful = meta is None or size in _NO_DATA_SIZES
-        if is_doubtful and found.has_data and size != LIST_SIZE and not found.reported:
-            doubtful.append(seed)
-    for (name, key), value in zip(watch_keys.items(), values[2 * len(seeds) :], strict=True):
-        facts[name].watch = decoded(value, Watch, key)
-    if doubtful:
-        for seed, peeked in zip(doubtful, store.peek([s.key for s in doubtful]), strict=True):
-            if not isinstance(peeked, Large):
-                _consult_envelope(facts[seed.name], peeked)
-            elif header := header_in(peeked.head):
-                facts[seed.name].meta = meta_from(header)
-            elif b'"_seed"' in peeked.head + peeked.tail:  # a header that is long, or comes last
-                _consult_envelope(facts[seed.name], store.read([seed.key])[0][0])
-    if blank := [seed for seed in seeds if facts[seed.name].is_blank and not seed.watched]:
-        for seed, holder in zip(blank, store.read([run_lock(s) for s in blank])[0], strict=True):
-            facts[seed.name].is_running = isinstance(holder, bytes)
-    return dict(zip(names, facts.values(), strict=True)), mutes
-
-
-def _facts(seed: Seed, meta: Value, record: RunRecord | Unreadable | None, size: Size) -> Facts:
-    """Return what a seed's stored meta, run record and payload size say."""
-    if isinstance(meta, Unreadable):
-        return Facts(unreadable=meta.reason)
-    if isinstance(size, Unreadable):
-        return Facts(unreadable=size.reason)
-    facts = Facts(size != 0)
-    if meta is not None:
-        facts.meta = found = read_meta(meta)
-        if found is None:
-            facts.garbled = f"its meta, {seed.meta_key}, is not a JSON object"
-        elif found.error:
-            found.error = both_ends(found.error)
-    if isinstance(record, Unreadable):
-        facts.warning = "The record of its last run is unreadable."
-    elif record is not None:
-        facts.record, last = record, record.last
-        if seed.watched:
-            _take_report(facts, last)
-        # A run that failed, and did not keep, found no good copy.
-        elif (
-            last.outcome == "failed"
-            and size
-            and facts.meta
-            and (facts.meta.fetched_at or 0) <= last.at
-        ):
-            facts.garbled = f"its data, {seed.key}, was unreadable at the last run"
-    return facts
-
-
-def _take_report(facts: Facts, last: Attempt) -> None:
-    """Update a watched seed's facts from what its job reported, unless its meta is later."""
-    if facts.meta and (facts.meta.fetched_at or 0) > last.at:
-        facts.record = None
-        return
-    if last.fetched_at or facts.meta is None:
-        facts.meta = Meta(
-            last.fetched_at, last.records, "", last.newest_item_at, last.oldest_item_at
-        )
-    facts.meta.error = last.error
-    facts.has_data |= last.fetched_at is not None
-    facts.reported = True
-
-
-def _consult_envelope(facts: Facts, value: Value) -> None:
-    """Update the facts from a payload that may be a "no data" mark, or has no meta."""
-    if isinstance(value, Unreadable):
-        facts.unreadable = value.reason
-        return
-    try:
-        envelope = unwrap(value or b"")
-    except ValueError as error:
-        facts.garbled = f"its data is unreadable: {error}"
-        return
-    facts.has_data = envelope is not None
-    if envelope and envelope.header and facts.meta is None:
-        facts.meta = meta_from(envelope.header)
 
 
 def read(seed: Seed, *, store: Store) -> Any:

@@ -170,6 +170,7 @@ class Seed(Declared):
     if TYPE_CHECKING:  # `_derived` sets these
         watched: bool = field(init=False)
         learns_silence: bool = field(init=False)  # max_silence = "auto"
+        declares_budgets: bool = field(init=False)  # its source does, for each group: a portal
         schedule: Every | Cron = field(init=False)
         deadline: Deadline | None = field(init=False)
 
@@ -188,6 +189,7 @@ class Seed(Declared):
         return {
             "watched": not (self.fetch or self.parts),
             "learns_silence": learns_silence,
+            "declares_budgets": bool(self.origin.reader and self.origin.reader.declares_budgets),
             "schedule": schedule,
             "deadline": deadline,
             "key": self.key or f"seed:{self.name}",
@@ -266,11 +268,6 @@ class Seed(Declared):
     def opted_in(self) -> bool:
         """Whether its content is judged, and not only its runs."""
         return bool(self.max_content_age or self.judges_parts or self.max_silence or self.due)
-
-    @property
-    def declares_budgets(self) -> bool:
-        """Whether its source gives each group a budget, as a portal does."""
-        return self.origin.reader is not None and self.origin.reader.declares_budgets
 
     @property
     def judges_parts(self) -> bool:

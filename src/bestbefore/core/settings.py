@@ -50,7 +50,8 @@ class Declared:
         if own := {name: one for name, one in vars(cls).items() if isinstance(one, Setting)}:
             cls.settings = own
             for name, setting in own.items():
-                setattr(cls, name, staticmethod(setting.default))  # or a function would be bound
+                default = setting.default  # a bare function would be bound as a method
+                setattr(cls, name, staticmethod(default) if callable(default) else default)
             first = Parameter("name", Parameter.POSITIONAL_OR_KEYWORD)
             rest = (Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in own)
             cls.__signature__ = Signature([first, *rest])

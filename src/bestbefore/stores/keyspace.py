@@ -162,7 +162,7 @@ class Keyspace:
 
     def _with_lists(self, keys: Sequence[str], sizes: list[Size], seconds: float) -> list[Size]:
         """Another program may keep its data in a list, which has a length of another kind."""
-        odd = [i for i, size in enumerate(sizes) if isinstance(size, Unreadable)]
+        odd = [i for i, size in enumerate(sizes) if type(size) is Unreadable]
         lengths = self._execute([("LLEN", keys[i]) for i in odd], seconds) if odd else []
         for i, length in zip(odd, lengths, strict=True):
             if isinstance(length, int) and length:

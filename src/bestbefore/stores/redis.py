@@ -1,6 +1,6 @@
 """Redis over its own protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -18,6 +18,7 @@ from bestbefore.stores.keyspace import Command, Replica
 from bestbefore.stores.protocol import Unreadable
 
 _pack: Any = pack_command  # redis-py takes longer over a sweep's commands than Redis does
+_COMMANDS_AT_ONCE = 500
 _PASSING_REFUSALS = (MasterDownError, ClusterDownError, TryAgainError)
 
 
@@ -44,8 +45,8 @@ class SocketTransport:
         try:
             connection: Any = pool.get_connection()
             try:
-                connection.send_packed_command([b"".join([_pack(tuple(c)) for c in commands])])
-                replies = [_reply(connection) for _ in commands]
+                connection.send_packed_command(_packed(commands))
+                replies = _replies(connection, len(commands))
                 if isinstance(replies[0], Unreadable):
                     connection.disconnect()  # a full Redis counts a refused request until then
                 return replies
@@ -89,15 +90,25 @@ def _greet(connection: Any) -> None:
     """
     connection.on_connect()
     connection.send_command("PING")
-    _reply(connection)  # a refusal of PING serves as well
+    _replies(connection, 1)  # a refusal of PING serves as well
 
 
-def _reply(connection: Any) -> Any:
-    try:
-        return connection.read_response()
-    except (redis.ReadOnlyError, *_PASSING_REFUSALS):
-        raise  # which ends the connection: after a failover, a new one finds the primary
-    except NoPermissionError as error:
-        return Unreadable(f"NOPERM {error}")  # redis-py takes the code off
-    except redis.ResponseError as error:
-        return Unreadable(str(error))
+def _packed(commands: Sequence[Command]) -> Iterator[bytes]:
+    """Yield the commands as they are sent, in pieces, so that the server can start on the first."""
+    for start in range(0, len(commands), _COMMANDS_AT_ONCE):
+        yield b"".join(map(_pack, map(tuple, commands[start : start + _COMMANDS_AT_ONCE])))
+
+
+def _replies(connection: Any, number: int) -> list[Any]:
+    """Return the next replies, with Unreadable for a command that was refused."""
+    replies, read = [], connection.read_response
+    for _ in range(number):
+        try:
+            replies.append(read())
+        except (redis.ReadOnlyError, *_PASSING_REFUSALS):
+            raise  # which ends the connection: after a failover, a new one finds the primary
+        except NoPermissionError as error:
+            replies.append(Unreadable(f"NOPERM {error}"))  # redis-py takes the code off
+        except redis.ResponseError as error:
+            replies.append(Unreadable(str(error)))
+    return replies

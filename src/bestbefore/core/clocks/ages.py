@@ -70,7 +70,7 @@ class ContentAge(ClockKind):
         seed = evidence.seed
         budget = seed.max_content_age
         if budget is None and seed.watched:
-            budget = _stored_budget(evidence.meta.max_content_age_min)
+            budget = stored_budget(evidence.meta.max_content_age_min)
         if budget is None and not (seed.content_dates and evidence.record and evidence.has_content):
             return ()
         if budget is None and evidence.record and evidence.record.is_undated:
@@ -180,7 +180,7 @@ class PartAge(ClockKind):
         budgets_are_stored = seed.declares_budgets or (seed.watched and not seed.max_part_age)
         for name, part in (dict.fromkeys(seed.parts, _NEVER_FETCHED) | (stored or {})).items():
             if budgets_are_stored:
-                budget = _stored_budget(part.max_content_age_min)
+                budget = stored_budget(part.max_content_age_min)
             else:
                 budget = seed.part_budget(name)
             readings.append(
@@ -259,6 +259,6 @@ def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:
 
 
 @lru_cache(maxsize=256)  # a portal's many data sets share a few budgets
-def _stored_budget(minutes: int | None) -> Budget | None:
+def stored_budget(minutes: int | None) -> Budget | None:
     """Return the budget that is stored with a copy or a part, if there is one."""
     return None if minutes is None else Budget(min(minutes, _LONGEST_STORED_BUDGET_MIN) * MINUTE)

@@ -1,0 +1,66 @@
+"""A short cut to the verdict for most seeds of a fleet: the job is well, and one budget decides.
+
+It takes a fraction of the time of `judge`, which alone defines the rules. A property test holds the
+two to the same result.
+"""
+
+from bestbefore.core.check import Check, LastRun
+from bestbefore.core.clocks.ages import stored_budget
+from bestbefore.core.seed import Seed
+from bestbefore.core.verdict import Facts
+from bestbefore.core.words import ago, beyond, roughly
+from bestbefore.dates.moments import MINUTE, iso
+
+_HALF_A_MINUTE_MS = MINUTE // 2  # ages are rounded half up
+
+
+def judge_if_plain(seed: Seed, facts: Facts, now: int) -> Check | None:
+    """Return what `judge` would, as of `now` (epoch milliseconds); None if the case needs it."""
+    meta, record = facts.meta, facts.record
+    if meta is None or not facts.has_data or facts.garbled or facts.unreadable or facts.warning:
+        return None
+    if record and (record.failures or record.failing or record.warnings or record.doubts):
+        return None
+    if seed.max_silence or seed.deadline or meta.error:
+        return None
+    if seed.parts or seed.max_part_age or seed.declares_budgets or meta.parts:
+        return None
+    records, fetched_at, max_stale = meta.record_count, meta.fetched_at, seed.max_stale
+    if not (records and fetched_at) or records < (seed.min_records or 0) or max_stale.business_days:
+        return None
+    run_age_min = (now - fetched_at + _HALF_A_MINUTE_MS) // MINUTE
+    max_stale_min = max_stale.ms // MINUTE
+    if not 0 <= run_age_min <= max_stale_min:
+        return None
+
+    check = Check(records=records, seed_age_min=run_age_min, max_stale_min=max_stale_min)
+    if record:
+        last = record.last
+        check.last_run = LastRun(iso(last.at), last.outcome, last.error)
+    job_ends = fetched_at + max_stale_min * MINUTE
+    budget = seed.max_content_age
+    if budget is None and seed.watched:
+        budget = stored_budget(meta.max_content_age_min)
+    if budget is None:
+        check.reason, check.best_before = f"The job ran {ago(run_age_min)}.", iso(job_ends)
+        return None if seed.content_dates else check
+
+    newest = meta.newest_item_at
+    if not newest or newest > now or budget.business_days:
+        return None
+    age_min, budget_min = (now - newest + _HALF_A_MINUTE_MS) // MINUTE, budget.ms // MINUTE
+    check.content_age_min, check.max_content_age_min = age_min, budget_min
+    check.newest_item_at, check.oldest_item_at = newest, meta.oldest_item_at
+    content_ends = newest + budget_min * MINUTE
+    check.best_before = iso(content_ends if content_ends < job_ends else job_ends)
+    if age_min <= budget_min:
+        check.reason = (
+            f"The job ran {ago(run_age_min)}, and the newest item is {roughly(age_min)} old."
+        )
+    else:
+        check.status, check.severity, check.cause = "STALE_CONTENT", "degraded", "publisher"
+        check.reason = (
+            f"The job ran {ago(run_age_min)}, but the newest item is"
+            f" {beyond(age_min, budget_min)} old (budget: {budget})."
+        )
+    return check
