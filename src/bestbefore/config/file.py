@@ -1,9 +1,10 @@
 """The file itself: its text, and its TOML."""
 
 import codecs
-import tomllib
 from pathlib import Path
 from typing import Any
+
+import tomli  # the origin of `tomllib`; it is compiled, and three times as fast
 
 from bestbefore.core.text import as_text, encoding_of, fits
 from bestbefore.errors import ConfigError
@@ -22,8 +23,8 @@ def read_file(path: Path) -> str:
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return tomli.loads(text)
+    except (tomli.TOMLDecodeError, RecursionError) as error:
         hint = "text goes in straight quotes, and a Windows path in single ones"
         raise ConfigError(f"{path} is not valid TOML: {error}; {hint}") from None
 
