@@ -88,4 +88,6 @@ def main() -> NoReturn:
     # The collector would walk every seed again and again, and once more at exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    if sys.argv[1:2] == ["status"]:  # it needs all that it makes until it ends
+        gc.disable()
     sys.exit(invoke(sys.argv[1:]))

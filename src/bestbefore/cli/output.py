@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 
 import msgspec
 
@@ -16,6 +17,8 @@ Cell = str | tuple[str, str]  # text, or text and a style
 SEVERITY_STYLE = {"ok": "green", "degraded": "yellow", "critical": "bold red"}
 OUTCOME_STYLE = {"published": "green", "kept": "yellow", "busy": "yellow", "failed": "bold red"}
 
+_GAP_CHARS = 2  # between columns
+_LONGEST_CELL_CHARS = 2000  # a source's text must not flood the screen
 _NARROWEST_PROSE_CHARS = 48  # any narrower, and it reads better under the other columns
 
 
@@ -27,45 +30,70 @@ def print_json(encoded: bytes) -> None:
 
 def say(text: str = "", style: str = "") -> None:
     """Print one line, in a Rich style if the output is a terminal."""
-    _print([(text, style)])
+    if sys.stdout.isatty():
+        _print_styled([[(text, style)]])
+    else:
+        print(text.rstrip())
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
     """The last column is prose. Piped, a row is one line; on a terminal the prose is wrapped,
     beside the other columns if there is room and under them if not.
     """
+    if not sys.stdout.isatty():
+        _print_plain_table([headings, *rows])
+        return
     table = [[(heading, "dim") for heading in headings]]
     table += [[_styled(cell) for cell in row] for row in rows]
-    widths = [max(len(row[i][0]) for row in table) + 2 for i in range(len(headings) - 1)]
-    screen = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    widths = [max(len(row[i][0]) for row in table) + _GAP_CHARS for i in range(len(headings) - 1)]
+    screen = shutil.get_terminal_size().columns
     beside = screen - sum(widths) >= min(_NARROWEST_PROSE_CHARS, max(len(r[-1][0]) for r in table))
     indent = sum(widths) if beside else 2
+    wrapped = cache(partial(textwrap.wrap, width=max(screen - indent, 20)))
+    lines = []
     for *cells, (prose, style) in table:
         padded = [(text.ljust(w), look) for (text, look), w in zip(cells, widths, strict=True)]
-        lines = textwrap.wrap(prose, max(screen - indent, 20))
-        _print([*padded, (lines.pop(0) if beside and lines else "", style)])
+        rest = iter(wrapped(prose))
+        lines.append([*padded, (next(rest, "") if beside else "", style)])
         if prose != headings[-1]:
-            for line in lines:
-                _print([(" " * indent + line, style)])
+            lines += [[(" " * indent + line, style)] for line in rest]
+    _print_styled(lines)
+
+
+def _print_plain_table(rows: Sequence[Sequence[Cell]]) -> None:
+    """Print one line for each row. Each distinct text is cleaned once, as most of them recur."""
+    columns: list[list[str]] = []
+    for cells in zip(*rows, strict=True):
+        texts = [cell if isinstance(cell, str) else cell[0] for cell in cells]
+        clean = {text: one_line(text, _LONGEST_CELL_CHARS) for text in set(texts)}
+        if len(columns) < len(rows[0]) - 1:
+            width = max(map(len, clean.values())) + _GAP_CHARS
+            clean = {text: shown.ljust(width) for text, shown in clean.items()}
+        columns.append([clean[text] for text in texts])
+    print("\n".join(["".join(row).rstrip() for row in zip(*columns, strict=True)]))
 
 
 def _styled(cell: Cell) -> tuple[str, str]:
     """Return a cell's text, as one redacted line, and its style."""
     text, style = (cell, "") if isinstance(cell, str) else cell
-    return one_line(text, longest=2000), style
+    return one_line(text, _LONGEST_CELL_CHARS), style
 
 
-def _print(pieces: Sequence[tuple[str, str]]) -> None:
-    """Print pieces of (text, style) as one line."""
-    if not sys.stdout.isatty():
-        print("".join(text for text, _ in pieces).rstrip())
-        return
+def _print_styled(lines: Iterable[Sequence[tuple[str, str]]]) -> None:
+    """Print lines to a terminal. Each is made of pieces of (text, style)."""
     from rich import get_console
-    from rich.text import Text
+    from rich.segment import Segment, Segments
 
-    line = Text.assemble(*pieces)
-    line.rstrip()
-    get_console().print(line, soft_wrap=True)
+    console = get_console()
+    style_of = cache(console.get_style)
+    segments = []
+    for *pieces, last in lines:
+        while pieces and not last[0].strip():
+            last = pieces.pop()
+        for text, style in (*pieces, (last[0].rstrip(), last[1])):
+            segments.append(Segment(text, style_of(style) if style else None))
+        segments.append(Segment.line())
+    console.print(Segments(segments), crop=False)
 
 
 def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -80,5 +108,7 @@ def _as_csv_cell(value: object) -> object:
         return value
     # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
     return re.sub(
-        r"(^|;)(?=[ \"]*[=+@\uff1d\uff0b\uff0d\uff20-])", r"\1'", one_line(value, longest=2000)
+        r"(^|;)(?=[ \"]*[=+@\uff1d\uff0b\uff0d\uff20-])",
+        r"\1'",
+        one_line(value, _LONGEST_CELL_CHARS),
     )

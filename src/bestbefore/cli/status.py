@@ -52,7 +52,8 @@ def status(
 
 def print_report(report: Report, *, summary: bool = True) -> None:
     """Print a row for each seed, worst first, and with `summary` the count of each severity."""
-    rows = [_row(name, check) for name, check in report.worst_first()]
+    is_marked = sys.stdout.isatty()
+    rows = [_row(name, check, is_marked) for name, check in report.worst_first()]
     if rows:
         print_table(("SEED", "STATUS", *(k.column for k in _COLUMN_KINDS), "CAUSE", "REASON"), rows)
     if summary:
@@ -61,10 +62,10 @@ def print_report(report: Report, *, summary: bool = True) -> None:
         print(f"\n{counted(len(rows), 'seed')}: {', '.join(counts) or 'add one to the file'}")
 
 
-def _row(name: str, check: Check) -> list[Cell]:
+def _row(name: str, check: Check, is_marked: bool) -> list[Cell]:
     """Return a seed's cells. Its warnings and its mute follow the reason."""
-    mark = f"{_MARKS[check.severity]} " if sys.stdout.isatty() else ""
-    warnings = "".join(f" Warning: {warning}" for warning in check.warnings or ())
+    mark = f"{_MARKS[check.severity]} " if is_marked else ""
+    warnings = " Warning: ".join(["", *check.warnings]) if check.warnings else ""
     if muted := check.muted:
         note = f": {muted.note}" if muted.note else ""
         warnings += f" Alerts are muted until {muted.until}{note}."
@@ -73,7 +74,7 @@ def _row(name: str, check: Check) -> list[Cell]:
     return [
         (name, "bold"),
         (mark + check.status, SEVERITY_STYLE[check.severity]),
-        *(kind.cell(getattr(check, kind.age_field)) for kind in _COLUMN_KINDS),
+        *[kind.cell(getattr(check, kind.age_field)) for kind in _COLUMN_KINDS],
         check.cause or "-",
         (check.reason + warnings, "" if check.cause or warnings else "dim"),
     ]
