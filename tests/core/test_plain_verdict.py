@@ -25,7 +25,7 @@ JUDGED = {
     "allow_empty": [True],
     "cascade": ["group"],
 }
-NOT_JUDGED = """grace early met_by on_demand depends_on escalate require reject keep every cron
+NOT_JUDGED = """grace early met_by depends_on escalate require reject keep every cron
     timeout request_interval proxy timezone calendar period date_format ignore key meta_key ttl
     source_version schema_version was owner description runbook publisher tags
     page_on_stale_content"""
@@ -53,6 +53,8 @@ def facts_from(luck, now):
     def moment():
         return rarely(None, now - luck.choice([*AGES_MS, *luck.choices(range(2 * HOUR), k=8)]))
 
+    if luck.random() < 0.1:
+        return Facts(garbled=rarely("it is garbled"), is_running=rarely(True, False))
     meta = Meta(moment(), rarely(luck.choice([None, 0]), 3), "", moment(), moment())
     meta.max_content_age_min = luck.choice([None, 2880, 2880, 0, 10**12])
     meta.parts, meta.error = rarely({"a": PartMeta(now, now - DAY, 60)}), rarely("it broke")
@@ -82,11 +84,12 @@ def test_it_agrees_with_judge(tmp_path):
     for _ in range(30_000):
         seed, facts = luck.choice(fleet), facts_from(luck, now)
         if quick := judge_if_plain(seed, facts, now):
-            assert quick == judge(seed, facts, now, luck.choice([None, "other"])), (seed, facts)
+            assert quick == judge(seed, facts, now, seed.cascade and "other"), (seed, facts)
             taken.append((seed.name, quick.status))
     assert len(taken) > 3000
-    assert {("undated", "OK"), ("dated", "STALE_CONTENT"), ("watched", "OK")} <= set(taken)
+    assert {("undated", "OK"), ("watched", "OK")} <= set(taken)
+    assert {("dated", status) for status in ("OK", "STALE_CONTENT", "EMPTY")} <= set(taken)
 
 
 def test_each_setting_is_either_tried_above_or_known_to_leave_a_plain_verdict_alone():
-    assert set(FILE_SETTINGS) == JUDGED.keys() | set(NOT_JUDGED.split())
+    assert set(FILE_SETTINGS) == {*JUDGED, "on_demand"} | set(NOT_JUDGED.split())

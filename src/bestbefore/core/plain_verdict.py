@@ -1,7 +1,7 @@
-"""A short cut to the verdict for most seeds of a fleet: the job is well, and one budget decides.
+"""A short cut to the verdict on most seeds of a fleet.
 
-It takes a fraction of the time of `judge`, which alone defines the rules. A property test holds the
-two to the same result.
+It serves a seed with at most one content budget, whose job is well or has never run. `judge` alone
+defines the rules, and takes three times as long. A property test holds the two to the same result.
 """
 
 from bestbefore.core.check import Check, LastRun
@@ -16,17 +16,21 @@ _HALF_A_MINUTE_MS = MINUTE // 2  # ages are rounded half up
 
 def judge_if_plain(seed: Seed, facts: Facts, now: int) -> Check | None:
     """Return what `judge` would, as of `now` (epoch milliseconds); None if the case needs it."""
-    meta, record = facts.meta, facts.record
-    if meta is None or not facts.has_data or facts.garbled or facts.unreadable or facts.warning:
+    meta, record, max_stale = facts.meta, facts.record, seed.max_stale
+    if seed.max_silence or seed.deadline or max_stale.business_days:
+        return None
+    if seed.parts or seed.max_part_age or seed.declares_budgets:
+        return None
+    if meta is None:
+        return _before_the_first_run(seed, facts)
+    if not facts.has_data or facts.garbled or facts.unreadable or facts.warning:
         return None
     if record and (record.failures or record.failing or record.warnings or record.doubts):
         return None
-    if seed.max_silence or seed.deadline or meta.error:
+    records, fetched_at = meta.record_count, meta.fetched_at
+    if meta.error or meta.parts or not (records and fetched_at):
         return None
-    if seed.parts or seed.max_part_age or seed.declares_budgets or meta.parts:
-        return None
-    records, fetched_at, max_stale = meta.record_count, meta.fetched_at, seed.max_stale
-    if not (records and fetched_at) or records < (seed.min_records or 0) or max_stale.business_days:
+    if seed.min_records and records < seed.min_records:
         return None
     run_age_min = (now - fetched_at + _HALF_A_MINUTE_MS) // MINUTE
     max_stale_min = max_stale.ms // MINUTE
@@ -63,4 +67,19 @@ def judge_if_plain(seed: Seed, facts: Facts, now: int) -> Check | None:
             f"The job ran {ago(run_age_min)}, but the newest item is"
             f" {beyond(age_min, budget_min)} old (budget: {budget})."
         )
+    return check
+
+
+def _before_the_first_run(seed: Seed, facts: Facts) -> Check | None:
+    """Return the check of a seed with nothing stored; None if anything excuses or explains that."""
+    if not facts.is_blank or facts.garbled or facts.is_running:
+        return None
+    budget = seed.max_content_age
+    if seed.cascade or seed.on_demand or (budget and budget.business_days):
+        return None
+    check = Check("EMPTY", "critical", "job", "Nothing has been published yet.", records=0)
+    check.max_stale_min = seed.max_stale.ms // MINUTE
+    if budget:
+        check.content_age_min = check.newest_item_at = check.oldest_item_at = None
+        check.max_content_age_min = budget.ms // MINUTE
     return check

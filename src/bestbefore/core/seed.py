@@ -46,6 +46,7 @@ from bestbefore.errors import ConfigError
 Hook = Callable[[Any], Any]
 
 DATED_BUDGETS = ("max_content_age", "max_part_age")
+SETTINGS_OF_ONE_SEED = ("key", "meta_key", "was")  # which no two seeds share
 _HOST = re.compile(r"\s*[\w+]+://(?:[^/]*@)?([\w.-]+)(?::\d+)?(?:[/?#]|$)")
 _HOURLY = Budget.parse("1h")
 _SILENCE_WHILE_LEARNING = Budget.parse("30d")  # lets a monthly source through
@@ -98,6 +99,12 @@ def _input_names(value: Any) -> tuple[str, ...]:
     """Return each name of `depends_on` once. In Python, a seed may stand for its name."""
     names = [one.name if isinstance(one, Seed) else one for one in _listed_inputs(value)]
     return tuple(dict.fromkeys(map(valid.seed_name, names)))
+
+
+def _keys(name: str, key: str | None = None, meta_key: str | None = None) -> tuple[str, str]:
+    """Return the keys of a seed's data and of its meta, with the default for one not given."""
+    unversioned_key = re.sub(r":v\d+$", "", key) if key else name
+    return key or f"seed:{name}", meta_key or f"seed-meta:{unversioned_key}"
 
 
 class Seed(Declared):
@@ -185,15 +192,15 @@ class Seed(Declared):
             deadline = deadline_from(self.due, days, self.grace, self.early) if self.due else None
         except ConfigError as error:
             raise error.of(self.name, "due") from None
-        unversioned_key = re.sub(r":v\d+$", "", self.key) if self.key else self.name
+        key, meta_key = _keys(self.name, self.key, self.meta_key)
         return {
             "watched": not (self.fetch or self.parts),
             "learns_silence": learns_silence,
             "declares_budgets": bool(self.origin.reader and self.origin.reader.declares_budgets),
             "schedule": schedule,
             "deadline": deadline,
-            "key": self.key or f"seed:{self.name}",
-            "meta_key": self.meta_key or f"seed-meta:{unversioned_key}",
+            "key": key,
+            "meta_key": meta_key,
             "max_stale": valid.in_minutes(
                 self.max_stale or self._default_max_stale(schedule, deadline)
             ).within(days),
@@ -327,4 +334,17 @@ def seed_with(origin: Origin, name: str, arguments: dict[str, Any]) -> Seed:
     """Return a seed that a configuration file declares."""
     seed = Seed.__new__(Seed)
     seed._declare(name, arguments, {"origin": origin})
+    return seed
+
+
+def seed_like(model: Seed, origin: Origin, name: str, fetch: Hook) -> Seed:
+    """Return what `seed_with` would for the model's arguments and this `fetch`, but much sooner.
+
+    The other arguments are not checked again, so none may be among `SETTINGS_OF_ONE_SEED`.
+    """
+    seed = Seed.__new__(Seed)
+    key, meta_key = _keys(valid.seed_name(name))
+    own = {"name": name, "key": key, "meta_key": meta_key, "origin": origin, "fetch": fetch}
+    seed.__dict__ = vars(model) | own
+    seed._given = model._given | {"fetch": fetch}
     return seed

@@ -11,7 +11,7 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download
 from bestbefore.core.items import items_of, share_filled
 from bestbefore.core.parts import REST, DeclaredGroups
-from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_with
+from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_like, seed_with
 from bestbefore.core.text import encoding_setting
 from bestbefore.dates.column import Dated, digest
 from bestbefore.dates.moments import to_ms, zone
@@ -24,11 +24,15 @@ from bestbefore.sources.request import REQUEST_SETTINGS, RequestSettings
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
 
+# A new secret or limit is no new source.
+_NOT_IDENTIFYING = ("headers", "oauth", "conditional", "look_back", "max_pages")
+
 
 class Source(ABC):
     """One way to fetch and read data, set up by a seed's table in the file.
 
-    Making one is cheap and imports little, because `status` makes them all.
+    Making one is cheap and imports little, because `status` makes them all. It never changes
+    afterwards, because seeds that differ only in their place share one.
     """
 
     kind: ClassVar[str]  # the setting that names the source
@@ -46,6 +50,15 @@ class Source(ABC):
         self.has_dates = True
         keep_data = declared.get("keep_data", valid.flag)
         self.keep_data = self.keeps_data_by_default if keep_data is None else keep_data
+        self._identifying = [
+            (name, value)
+            for name, value in declared.given.items()
+            if name in self.settings and name not in _NOT_IDENTIFYING
+        ]
+
+    def identity(self, place: object) -> str:
+        """Return a digest that changes with the place, as written, and with how it is read."""
+        return digest(repr(sorted([(self.kind, place), *self._identifying])))
 
     def place(self, value: object) -> Any:
         """Return the checked value of the setting that says where the source is."""
@@ -173,11 +186,9 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
     if not (has_budget or (source.has_dates and arguments.keys() & {"max_silence", "due"})):
         del hooks["content_dates"]
 
-    for setting in ("headers", "oauth", "conditional", "look_back", "max_pages"):
-        own.pop(setting, None)  # a new secret or limit is no new source
     places = own[kind.kind].values() if "parts" in hooks else [own[kind.kind]]
     origin = Origin(
-        identity=digest(repr(sorted(own.items()))),
+        identity=source.identity(own[kind.kind]),
         mirror=mirror,
         keep_data=source.keep_data,
         empty_is_stale=source.empty_is_stale,
@@ -187,6 +198,18 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         programs=tuple(dict.fromkeys(place[0] for place in places if isinstance(place, list))),
     )
     return seed_with(origin, declared.name, arguments | hooks)
+
+
+def seed_at(place: str, name: str, model: Seed) -> Seed:
+    """Return the seed whose table is that of `model`, but for its one place."""
+    source = model.origin.reader
+    assert isinstance(source, Source)
+    try:
+        fetch = partial(source.fetch, source.place(place))
+    except ConfigError as error:
+        raise error.of(valid.seed_name(name), source.kind) from None
+    origin = model.origin._replace(identity=source.identity(place), places=(place,))
+    return seed_like(model, origin, name, fetch)
 
 
 def _hooks_for_parts(source: Source, declared: Declaration) -> dict[str, Any]:
