@@ -1,6 +1,6 @@
 """`make bench`. Each figure is a ratio to a floor that is measured in the same run.
 
-Usage: python -m bench [sweeps] [start] [runs] [route] [workers] [parquet] [portal]
+Usage: python -m bench [sweeps] [start] [runs] [route] [workers] [parquet] [portal] [feeds]
 """
 
 import compileall
@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import parquet, portal, processes, sweeps
+from bench import feeds, parquet, portal, processes, sweeps
 
 WORK = {
     "sweeps": sweeps.sweeps,
@@ -19,6 +19,7 @@ WORK = {
     "workers": processes.workers,
     "parquet": parquet.large_file,
     "portal": portal.large_portal,
+    "feeds": feeds.feeds,
 }
 
 # As pip does. Under PYTHONDONTWRITEBYTECODE, each timed process would compile the checkout anew.

@@ -167,3 +167,13 @@ def test_an_undated_feed_is_judged_by_its_changes(declare, publisher, run, check
         publisher.routes["/"] = rss(*((title, "") for title in titles))
         run(seed)
         assert check(seed)["status"] == status
+
+
+def test_an_element_that_feedparser_mistakes_for_its_own_field_is_passed_over():
+    feed = atom("<title>a</title><title_detail>b</title_detail>")
+    assert read_feed(feed.encode())[0]["title"] == "a"
+
+
+def test_a_character_reference_of_thousands_of_digits_is_a_fault_of_the_feed():
+    with pytest.raises(FetchError, match="character reference"):
+        read_feed(atom(f"<summary>&amp;#{'1' * 5000};</summary>").encode())
