@@ -9,10 +9,8 @@ import random
 import time
 from collections import Counter
 from contextlib import suppress
-from email import message_from_bytes
 
 import pytest
-from aiosmtpd.controller import Controller
 
 from bestbefore import Seed, open_store
 from bestbefore.alerts import senders
@@ -20,6 +18,7 @@ from bestbefore.alerts.outbox import undelivered
 from bestbefore.dates.moments import HOUR
 from bestbefore.history.sweeper import Sweeper
 from tests.support import Reply, ms, put
+from tests.support.mail import MailServer
 from tests.support.servers import free_port
 
 FILE = """
@@ -46,24 +45,8 @@ class Crash(BaseException):
 
 @pytest.fixture
 def mailbox():
-    """Return a mail server's URL, and the subjects that it takes. It refuses `left`."""
-    subjects = []
-
-    class Handler:
-        async def handle_RCPT(self, server, session, envelope, address, options):
-            if address.startswith("left@"):
-                return "550 No such user"
-            envelope.rcpt_tos.append(address)
-            return "250 OK"
-
-        async def handle_DATA(self, server, session, envelope):
-            subjects.append(message_from_bytes(envelope.content)["subject"])
-            return "250 OK"
-
-    smtp = Controller(Handler(), "127.0.0.1", free_port(), server_hostname="localhost")
-    smtp.start()
-    yield f"mailto://127.0.0.1:{smtp.port}?from=a@example.org", subjects
-    smtp.stop()
+    with MailServer() as mail:
+        yield mail
 
 
 class Webhooks:
@@ -153,9 +136,9 @@ def test_every_incident_opens_once_and_closes_once(
     live, clock, publisher, mailbox, monkeypatch, number
 ):
     monkeypatch.setattr(senders, "SEND_DEADLINE_SECONDS", 3)
-    luck, hooks, (mail, subjects) = random.Random(number), Webhooks(publisher), mailbox
+    luck, hooks = random.Random(number), Webhooks(publisher)
     hook = publisher.url.replace("http", "json")
-    state = live(FILE.format(hook=hook, mail=mail, closed_port=free_port()))
+    state = live(FILE.format(hook=hook, mail=mailbox.url, closed_port=free_port()))
     config = state.config
     crashes = crash_now_and_then(state.senders[config.targets[4].id], random.Random(number))
     seeds = {name: Seed(name, key=name, max_stale="6h", max_content_age="1d") for name in NAMES}
@@ -200,7 +183,7 @@ def test_every_incident_opens_once_and_closes_once(
     every = twice + Counter(DEAD[1:] + QUIET[1:])
     assert incidents_of(taken["chat"]) == incidents_of(taken["patchy"]) == every
     assert incidents_of(taken["pager"]) == incidents_of(taken["slow"]) == twice + Counter(DEAD[1:])
-    assert len(subjects) == len(taken["pager"])
+    assert len(mailbox.mails) == len(taken["pager"])
     assert incidents_of(without_repeats(taken["crashing"])) == every
     assert len(taken["crashing"]) - len(taken["chat"]) == len(crashes) > 0
     assert incidents_of(without_repeats(taken["dripping"])) == {"s01": 3}

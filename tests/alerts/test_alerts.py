@@ -1,9 +1,7 @@
 import json
 import logging
-from email import message_from_bytes, policy
 
 import pytest
-from aiosmtpd.controller import Controller
 
 from bestbefore import FetchError, Seed, StoreError, run_seed
 from bestbefore.alerts.messages import Message
@@ -11,24 +9,16 @@ from bestbefore.alerts.outage import Outage
 from bestbefore.dates.moments import DAY, HOUR
 from bestbefore.history.sweeper import Sweeper
 from tests.support import Publisher, Reply, Upstream, at, dated_seed, ms, put, rss
-from tests.support.servers import RedisServer, free_port
+from tests.support.mail import MailServer
+from tests.support.servers import RedisServer
 
 SECRET = "hook-s3cr3t-token"
 
 
 @pytest.fixture
 def inbox():
-    mails = []
-
-    class Handler:
-        async def handle_DATA(self, server, session, envelope):
-            mails.append(message_from_bytes(envelope.content, policy=policy.default))
-            return "250 OK"
-
-    smtp = Controller(Handler(), "127.0.0.1", free_port(), server_hostname="localhost")
-    smtp.start()
-    yield f"mailto://127.0.0.1:{smtp.port}?from=a@example.org&to=b@example.org", mails
-    smtp.stop()
+    with MailServer() as mail:
+        yield f"{mail.url}&to=b@example.org", mail.mails
 
 
 @pytest.fixture

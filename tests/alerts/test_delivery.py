@@ -3,10 +3,8 @@
 import json
 import threading
 from contextlib import suppress
-from email import message_from_bytes
 
 import pytest
-from aiosmtpd.controller import Controller
 from apprise import URLBase
 
 from bestbefore import Seed
@@ -21,7 +19,8 @@ from bestbefore.stores.keys import OUTBOX_KEY, SWEEP_LOCK
 from bestbefore.stores.leases import new_lease, wait_for
 from bestbefore.web.background import in_the_background
 from tests.support import Reply
-from tests.support.servers import eventually, free_port
+from tests.support.mail import MailServer
+from tests.support.servers import eventually
 
 
 class Site:
@@ -85,34 +84,16 @@ class Drip:
 
 
 def test_a_refused_recipient_costs_the_others_no_copy_and_no_message(start):
-    subjects, refusals = [], []
-
-    class Handler:
-        async def handle_RCPT(self, server, session, envelope, address, options):
-            if address.startswith("left"):
-                refusals.append(address)
-                return "550 no such user"
-            envelope.rcpt_tos.append(address)
-            return "250 OK"
-
-        async def handle_DATA(self, server, session, envelope):
-            subjects.append(message_from_bytes(envelope.content)["subject"])
-            return "250 OK"
-
-    smtp = Controller(Handler(), "127.0.0.1", free_port(), server_hostname="localhost")
-    to = "ops@example.org,left@example.org"
-    site = start(f"mailto://127.0.0.1:{smtp.port}?from=a@example.org&to={to}")
+    mail = MailServer()
+    site = start(f"{mail.url}&to=ops@example.org,left@example.org")
     site.post("first")
     site.post("second")
     site.sweeps(5, seconds=300)  # a server that is down is no reason to give up
-    smtp.start()
-    try:
+    with mail:
         site.sweeps(1, seconds=300)
-        assert subjects == ["first", "second"]
+        assert mail.subjects == ["first", "second"]
         site.sweeps(5, seconds=300)
-    finally:
-        smtp.stop()
-    assert (subjects, len(refusals)) == (["first", "second"], 6)
+    assert (mail.subjects, len(mail.refused)) == (["first", "second"], 6)
     assert "gave up on 'second'" in "".join(site.server.troubles.values())
 
 
