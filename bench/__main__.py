@@ -1,6 +1,6 @@
 """`make bench`. Each figure is a ratio to a floor that is measured in the same run.
 
-Usage: python -m bench [sweeps] [start] [runs] [route] [workers] [parquet] [portal] [feeds]
+Usage: python -m bench [NAME]..., with names from `WORK`; all of it by default.
 """
 
 import compileall
@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import feeds, parquet, portal, processes, sweeps
+from bench import feeds, fleet, parquet, portal, processes, sweeps
 
 WORK = {
     "sweeps": sweeps.sweeps,
@@ -20,6 +20,7 @@ WORK = {
     "parquet": parquet.large_file,
     "portal": portal.large_portal,
     "feeds": feeds.feeds,
+    "fleet": fleet.large_fleet,
 }
 
 # As pip does. Under PYTHONDONTWRITEBYTECODE, each timed process would compile the checkout anew.

@@ -9,9 +9,7 @@ import msgspec
 
 from bestbefore.core.check import RANK, STATUSES, Check, Severity
 from bestbefore.core.clocks import ClockReading
-from bestbefore.core.envelope import (
-    Envelope,
-)
+from bestbefore.core.envelope import Envelope
 from bestbefore.core.escalation import escalate, escalates
 from bestbefore.core.graph import inputs_first
 from bestbefore.core.part_mutes import mark_muted, sorted_out, unmuted_stale_parts
@@ -37,11 +35,11 @@ class Report:
         facts: dict[str, Facts],
         seeds: Mapping[str, Seed] = {},
     ) -> None:
-        self.at, self.checks, self.facts, self._seeds = at, checks, facts, seeds
+        self.at, self.checks, self.facts, self.seeds = at, checks, facts, seeds
 
     def readings(self, name: str) -> list[ClockReading]:
         """Return what each clock of a seed says, its job's first. They are worked out anew."""
-        return read_clocks(self._seeds[name], self.facts[name], self.at)
+        return read_clocks(self.seeds[name], self.facts[name], self.at)
 
     def content_is_stale(self, name: str) -> bool:
         """Return whether a seed's content is too old, even where another status outranks that."""

@@ -18,6 +18,7 @@ from bestbefore.history.sweeper import Sweeper
 from bestbefore.stores.keys import OUTBOX_KEY, SWEEP_LOCK
 from bestbefore.stores.leases import new_lease, wait_for
 from bestbefore.web.background import in_the_background
+from bestbefore.web.site import Site as WebSite
 from tests.support import Reply
 from tests.support.mail import MailServer
 from tests.support.servers import eventually
@@ -139,7 +140,7 @@ def test_serve_sweeps_and_delivers_while_a_receiver_and_the_heartbeat_hang(start
     top = f'sweep_every = "1s"\nheartbeat = "{publisher.url}/hang-ping"'
     site = start("/hang", "/well", top=top)
     site.post("first")
-    with in_the_background(site.server, run=False):
+    with in_the_background(WebSite(site.server, runs_seeds=False)):
         eventually(lambda: len(publisher.requests) == 3)
         site.post("second")
         eventually(lambda: site.heard("/well") == ["first", "second"], 8)  # under the default 10 s
@@ -264,6 +265,6 @@ def test_what_counts_as_not_observed_follows_sweep_every(start, clock, top, stre
     for _ in range(2):
         before = observed()
         clock.advance(minutes=5)
-        with in_the_background(site.server, run=False):
+        with in_the_background(WebSite(site.server, runs_seeds=False)):
             eventually(lambda before=before: observed() != before)
     assert len(observed()) == stretches

@@ -40,6 +40,11 @@ def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
     return max(retry, ended + _retry_after_ms(record)) if _retry_after_ms(record) else retry
 
 
+def next_run_at(seed: Seed, record: RunRecord | None, now: int) -> int | None:
+    """Return `due_at`, or `now` if that has passed; None for a watched seed, which we never run."""
+    return None if seed.watched else max(due_at(seed, record, now), now)
+
+
 def _deadline_run(seed: Seed, record: RunRecord) -> int | None:
     """Return when a deadline next needs a run, since we see an arrival only when we run.
 

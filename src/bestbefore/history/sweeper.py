@@ -68,11 +68,14 @@ class Sweeper:
         for future in sent.values():
             future.result()
 
-    def sweep_without_waiting(self) -> None:
-        """Sweep once, and leave other threads to send what is due. Raises StoreError."""
-        self._sweep(waits_for_calendars=False)
+    def sweep_without_waiting(self) -> Report | None:
+        """Sweep once, and leave other threads to send what is due. Raises StoreError.
 
-    def _sweep(self, waits_for_calendars: bool) -> None:
+        Returns the sweep's report; None if the turn was another instance's.
+        """
+        return self._sweep(waits_for_calendars=False)
+
+    def _sweep(self, waits_for_calendars: bool) -> Report | None:
         server, config = self._server, self._server.config
         state = self._memory_store or config.store
         try:
@@ -81,19 +84,20 @@ class Sweeper:
                 if waits_for_calendars:
                     wait([self._sending[_CALENDARS]])
             with self._deliverer.outbox_lock:
-                waiting = self._take_turn(config, state)
+                turn = self._take_turn(config, state)
         except StoreError as error:
             if isinstance(error, ReadOnlyStore) and self._allow_memory_fallback:
                 self._memory_store = open_store("sqlite:///:memory:")
                 server.note("The store", _READ_ONLY)
-                return
+                return None
             if server.senders:
                 self._start(_OUTAGE_ALERT, partial(self._tell_of_outage, describe(error)))
             raise
         if self._outage.began:
             self._start(_OUTAGE_ALERT, partial(self._tell_of_outage, None))
-        if waiting is None:
-            return
+        if turn is None:
+            return None
+        report, waiting = turn
         for target, sender in server.senders.items():
             queue = [message for message in waiting if message.target == target]
             subject = f"The outbox of {sender.name}"
@@ -103,6 +107,7 @@ class Sweeper:
                 server.note(subject, None)
         if server.heartbeat and config.seeds and self._heartbeat.is_due(server.now()):
             self._start("Pinging the heartbeat", partial(self._ping, server.heartbeat))
+        return report
 
     def finish(self, seconds: float) -> None:
         """Begin no more sends, and wait for those under way, which a restart would repeat."""
@@ -137,8 +142,8 @@ class Sweeper:
     def _ping(self, url: str) -> None:
         self._server.note("The heartbeat", self._heartbeat.ping(url, self._server.now()))
 
-    def _take_turn(self, config: Config, state: Store) -> list[Message] | None:
-        """Make the sweep and return the messages that wait; None if another has the lease."""
+    def _take_turn(self, config: Config, state: Store) -> tuple[Report, list[Message]] | None:
+        """Return the sweep's report and the messages that wait; None if another has the lease."""
         lease, senders = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS), self._server.senders
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
             return None
@@ -164,7 +169,7 @@ class Sweeper:
             return None
         self.observer.note_stored(config)
         self._backup.save(config, report, book.incidents)
-        return messages
+        return report, messages
 
     def _alerts(self, config: Config, report: Report, book: Logbook) -> list[Message]:
         """Bring the logbook's incidents up to date, and return the messages that follow."""

@@ -13,7 +13,7 @@ from bestbefore.runtime.logs import describe, log
 from bestbefore.scheduling.broker import open_broker
 from bestbefore.scheduling.dispatcher import Dispatcher
 from bestbefore.scheduling.scheduler import Scheduler
-from bestbefore.server_state import ServerState
+from bestbefore.web.site import Site
 
 _MOST_MISSED_SWEEPS = 6  # in a row, before the time counts as not observed
 _AFTER_A_FAILURE_SECONDS = 2  # spares a store that is struggling
@@ -21,9 +21,9 @@ _TIME_TO_FINISH_SECONDS = 5  # for runs under way; a container is killed 10 s af
 
 
 @contextmanager
-def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
-    """Sweep, reload the file and, with `run`, schedule the seeds while the block lasts."""
-    stopping = threading.Event()
+def in_the_background(site: Site) -> Iterator[None]:
+    """Sweep, reload the file and, if the site runs seeds, schedule them while the block lasts."""
+    server, run, stopping = site.server, site.runs_seeds, threading.Event()
     broker = open_broker(server.config) if run else None
     if broker:
         log.info("runs are handed to workers, through %s", broker.name)
@@ -36,11 +36,17 @@ def in_the_background(server: ServerState, *, run: bool) -> Iterator[None]:
         return 0.5
 
     def sweep() -> float:
-        began = time.thread_time()
-        sweeper.sweep_without_waiting()
+        began, config = time.thread_time(), server.config
+        try:
+            report = sweeper.sweep_without_waiting()
+        except Exception:
+            site.boards.forget()
+            raise
         for_a_large_fleet = 10 * (time.thread_time() - began)
         pause = max(server.config.sweep_every.ms / SECOND, for_a_large_fleet)
         sweeper.observer.max_gap_ms = _longest_observed_gap_ms(round(pause * SECOND))
+        if report:
+            site.boards.note_sweep(config, report)
         return pause
 
     def repeat(subject: str, turn: Callable[[], float], wake: threading.Event) -> None:

@@ -47,9 +47,9 @@ class WaitingState(ServerState):
 
 
 @contextmanager
-def once_configured(server: ServerState, *, run: bool) -> Iterator[None]:
+def once_configured(site: Site) -> Iterator[None]:
     """As `in_the_background`, from the moment that a waiting server has taken up its file."""
-    stopping = threading.Event()
+    server, stopping = site.server, threading.Event()
 
     def wait_then_work() -> None:
         while not stopping.wait(_LOOK_EVERY_SECONDS):
@@ -58,7 +58,7 @@ def once_configured(server: ServerState, *, run: bool) -> Iterator[None]:
                     server.reload()
                     continue
                 server.note("Starting", None)
-                with in_the_background(server, run=run):
+                with in_the_background(site):
                     stopping.wait()
             except Exception as error:
                 log.debug("Starting met a bug", exc_info=True)

@@ -1,4 +1,4 @@
-"""The dashboard and the badges, rendered here. All that a template prints is escaped."""
+"""From a template to a response. All that a template prints is escaped."""
 
 from typing import Any
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from bestbefore.core.check import Check
 from bestbefore.core.clocks import Readings
-from bestbefore.core.due import due_at
+from bestbefore.core.due import next_run_at
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts
 from bestbefore.dates.moments import parse_iso
@@ -48,7 +48,7 @@ def seed_page(request: Request) -> Response:
         history=history,
         past=Past(history, query, report.at),
         chart=Chart(history, readings, facts.meta, report.at),
-        due=None if seed.watched else max(due_at(seed, facts.record, report.at), report.at),
+        due=next_run_at(seed, facts.record, report.at),
         step=next_step(seed, check, facts, report.at),
         wrong_since=_wrong_since(check, history, report.at),
         newest=_newest_item_at(check, facts),

@@ -53,7 +53,7 @@ def run_server(
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}"
         state.address = state.address or url
         background = once_configured if state.is_waiting else in_the_background
-        with background(state, run=run):
+        with background(site):
             ready(url)
             if site.link_key:  # a secret, so not for the log
                 print(f"To act from the page, open {url}/sign-in?key={site.link_key}", flush=True)

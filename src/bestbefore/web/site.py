@@ -18,6 +18,7 @@ from bestbefore.loading import Config
 from bestbefore.report import Report
 from bestbefore.runtime.logs import describe
 from bestbefore.server_state import ServerState
+from bestbefore.web.boards import Boards
 from bestbefore.web.payloads import SharedPayloads
 from bestbefore.web.sessions import Sessions
 
@@ -34,9 +35,11 @@ class Site:
     link_key: str = ""  # signs a browser in, where there is no token
     runs_seeds: bool = True  # itself or through workers; not with --no-run
     sessions: Sessions = field(init=False)
+    boards: Boards = field(init=False)
 
     def __post_init__(self) -> None:
         self.sessions = Sessions(self.server.clock)
+        self.boards = Boards(self.server)
 
     @property
     def config(self) -> Config:

@@ -3,7 +3,7 @@
 from bestbefore.core.check import Check
 from bestbefore.core.clocks import ClockReading, Readings
 from bestbefore.core.words import briefly
-from bestbefore.dates.moments import from_ms, minutes, parse_iso
+from bestbefore.dates.moments import SECOND, from_ms, minutes, parse_iso
 
 STATUS_WORDS = {
     "REDIS_PARTIAL": "Unreadable",
@@ -52,6 +52,17 @@ def content_gauges(check: Check, readings: Readings) -> list[ClockReading]:
     )
     worst = {reading.kind: reading for reading in reversed(shown)}
     return sorted(worst.values(), key=lambda reading: reading.kind.page_order)
+
+
+def why_no_content_gauge(readings: Readings) -> str:
+    """Return what stands in the place of the content's gauges, where there are none."""
+    has_budget = any(reading.kind.of_content and reading.budget_min for reading in readings)
+    return "no records" if has_budget else "no content budget"
+
+
+def seconds_ago(moment: int, now: int) -> str:
+    """Return `42 s ago`. Both are epoch milliseconds."""
+    return f"{(now - moment) // SECOND} s ago"
 
 
 def since(age_min: int) -> str:
