@@ -1,7 +1,9 @@
 """Each line of public-surface.txt is promised for good: add lines, and never take one away."""
 
 import inspect
+import json
 import typing
+from operator import attrgetter
 
 import msgspec
 
@@ -11,14 +13,25 @@ from bestbefore.catalog import fred, world_bank
 from bestbefore.cli import COMMANDS, build
 from bestbefore.config import alerting, seeds
 from bestbefore.core import check
+from bestbefore.core.rejection import Reject
+from bestbefore.report import Report
 from bestbefore.web import metrics
 from bestbefore.web.app import ROUTES
+from bestbefore.web.schema import openapi
 from tests.support import ROOT
 
 MEMBERS = {
     "Budget": ("parse", "deadline"),
     "Seed": ("replace",),
     "Run": ("secret", "previous", "input"),
+}
+
+
+ATTRIBUTES = {
+    "run": ("http", "http.get", "http.post", "http.request", "log", "now", "shared"),
+    "result": ("data", "error", "outcome", "records"),
+    "report": ("to_dict",),
+    "FetchError": ("body", "status"),
 }
 
 
@@ -35,7 +48,44 @@ def signature(name, function):
     )
 
 
+def attributes():
+    """Those of `ATTRIBUTES` that the objects of a real run have."""
+    runs = []
+
+    async def fetch(run):
+        runs.append(run)
+        return [1]
+
+    seed = bestbefore.Seed("it", fetch=fetch)
+    with bestbefore.open_store("sqlite:///:memory:") as store:
+        objects = {
+            "result": bestbefore.run_seed(seed, store=store),
+            "run": runs[0],
+            "report": bestbefore.health([seed], store=store),
+            "FetchError": bestbefore.FetchError("it failed"),
+        }
+    for owner, names in ATTRIBUTES.items():
+        attrgetter(*names)(objects[owner])
+        yield from (f"attribute: {owner}.{name}" for name in names)
+
+
+def fields_of_routes():
+    """The parameters of each route, and the outer fields of what it takes and gives."""
+    for path, operations in json.loads(openapi(None).body)["paths"].items():
+        for method, operation in operations.items():
+            route = f"{method.upper()} {path.replace('{name}', 'NAME')}"
+            queries = [it["name"] for it in operation["parameters"] if it["in"] == "query"]
+            yield from (f"query: {route} {name}" for name in queries)
+            bodies = {"request": operation.get("requestBody", {})}
+            bodies["reply"] = operation["responses"][min(operation["responses"])]
+            for side, body in bodies.items():
+                schema = body.get("content", {}).get("application/json", {}).get("schema", {})
+                yield from (f"{side}: {route} {name}" for name in schema.get("properties", ()))
+
+
 def offered():
+    yield from attributes()
+    yield from fields_of_routes()
     for name in bestbefore.__all__:
         thing = getattr(bestbefore, name)
         if inspect.isfunction(thing) or name in ("Seed", "Part"):
@@ -72,7 +122,9 @@ def offered():
         )
     for words in (check.Status, check.Severity, check.Cause, check.Outcome):
         yield from (f"value: {word}" for word in typing.get_args(words))
-    yield from (f"metric: seed_{name}" for name in metrics.GAUGES)
+    yield from (f"setting: reject {name}" for name in Reject._fields)
+    for metric in metrics.HealthCollector(Report(0, {}, {})).collect():
+        yield f"metric: {metric.name.removeprefix('bestbefore_')}"
 
 
 def test_the_surface_is_the_one_that_was_promised():
