@@ -14,7 +14,6 @@ from bestbefore.cli import COMMANDS, build
 from bestbefore.config import alerting, seeds
 from bestbefore.core import check
 from bestbefore.core.rejection import Reject
-from bestbefore.report import Report
 from bestbefore.web import metrics
 from bestbefore.web.app import ROUTES
 from bestbefore.web.schema import openapi
@@ -123,8 +122,8 @@ def offered():
     for words in (check.Status, check.Severity, check.Cause, check.Outcome):
         yield from (f"value: {word}" for word in typing.get_args(words))
     yield from (f"setting: reject {name}" for name in Reject._fields)
-    for metric in metrics.HealthCollector(Report(0, {}, {})).collect():
-        yield f"metric: {metric.name.removeprefix('bestbefore_')}"
+    yield from (f"metric: seed_{name}" for name in metrics.GAUGES)
+    yield from (f"metric: part_{name}" for name in metrics.PART_GAUGES)
 
 
 def test_the_surface_is_the_one_that_was_promised():

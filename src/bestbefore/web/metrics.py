@@ -25,7 +25,7 @@ _Figures = dict[str, float | None]
 _SEED_KINDS = [kind for kind in CLOCK_KINDS if not kind.per_part]
 _PART_KINDS = [kind for kind in CLOCK_KINDS if kind.per_part]
 _MOST_PARTS = 10_000  # of one seed; each is two series in every scrape
-_SEED_GAUGES = {
+GAUGES = {
     "severity": "0 is ok, 1 degraded and 2 critical.",
     "muted": "1 while a mute or a maintenance window holds its alerts back, or else 0.",
     "records": "The records being served.",
@@ -36,7 +36,7 @@ _SEED_GAUGES = {
     **dict(kind.budget_metric for kind in _SEED_KINDS),
     "last_run_duration_seconds": "How long the last run took.",
 }
-_PART_GAUGES = dict(metric for k in _PART_KINDS for metric in (k.since_metric, k.budget_metric))
+PART_GAUGES = dict(metric for k in _PART_KINDS for metric in (k.since_metric, k.budget_metric))
 
 
 def metrics(request: Request) -> Response:
@@ -46,14 +46,10 @@ def metrics(request: Request) -> Response:
     except StoreError as error:
         log.error("%s", error)
         report = None
-    return Response(
-        generate_latest(HealthCollector(report)), 200, NO_STORE, "text/plain; version=0.0.4"
-    )
+    return Response(generate_latest(_Health(report)), 200, NO_STORE, "text/plain; version=0.0.4")
 
 
-class HealthCollector(Collector):
-    """The metrics of a report, which is None if the store could not be read."""
-
+class _Health(Collector):
     def __init__(self, report: Report | None) -> None:
         self._report = report
 
@@ -67,8 +63,8 @@ class HealthCollector(Collector):
         status = GaugeMetricFamily("bestbefore_seed_status", "Always 1.", labels=labels)
         runs = CounterMetricFamily("bestbefore_runs", "Runs.", labels=["seed", "outcome"])
         took = SummaryMetricFamily("bestbefore_run_duration_seconds", "Runs.", labels=["seed"])
-        gauges = _gauges("seed", _SEED_GAUGES, ["seed"])
-        part_gauges = _gauges("part", _PART_GAUGES, ["seed", "part"])
+        gauges = _gauges("seed", GAUGES, ["seed"])
+        part_gauges = _gauges("part", PART_GAUGES, ["seed", "part"])
         for name, check in report.checks.items():
             status.add_metric([name, check.status, check.severity, check.cause or ""], 1)
             meta, record = report.facts[name].meta or Meta(), report.facts[name].record
