@@ -13,12 +13,15 @@ from bestbefore.core.check import RANK, SEVERITY
 from bestbefore.core.due import due_at
 from bestbefore.dates.moments import HOUR
 from bestbefore.history.logbook import read_logbook
+from bestbefore.history.scorecard import read_scorecard
 from bestbefore.history.sweeper import Sweeper
 from bestbefore.history.timeline import read_history
+from bestbefore.runner.rollback import earlier_envelope
 from bestbefore.server_state import ServerState
 from tests.support import Reply, at, ms, rss
 
 RELEASED = Path(__file__).with_name("released")
+FLEET = RELEASED / "format-1-fleet"  # with the keys that the first release did not write
 
 
 def within(old, new):
@@ -36,7 +39,7 @@ def named_as_released(incident):
     return {"status": worst["status"], "cause": worst["cause"]}
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "upstash"])
 def opened(request, release, configure, tmp_path, publisher, monkeypatch):
     monkeypatch.setenv("SOURCE_URL", publisher.url)
     for target in ("chat", "pager"):
@@ -46,14 +49,15 @@ def opened(request, release, configure, tmp_path, publisher, monkeypatch):
     database = sqlite3.connect(tmp_path / "bestbefore.db")
     database.executescript((release / "store.sql").read_text("utf-8"))
     top = ""
-    if request.param == "redis":
+    if request.param != "sqlite":
         redis = request.getfixturevalue("redis")
         redis.client.mset(
             {"bestbefore:format": 1, **dict(database.execute("SELECT key, value FROM keys"))}
         )
         for key, value in database.execute("SELECT key, value FROM entries ORDER BY position"):
             redis.client.rpush(key, value)
-        top = f'store = "{redis.url}"\n'
+        request.getfixturevalue(request.param)
+        top = f'store = "{redis.url if request.param == "redis" else "upstash"}"\n'
     database.close()
     expected = json.loads((release / "expected.json").read_text("utf-8"))
     for name, text in expected.get("files", {}).items():
@@ -62,7 +66,7 @@ def opened(request, release, configure, tmp_path, publisher, monkeypatch):
 
 
 @pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
-def test_it_opens_whole(opened, clock):
+def test_it_opens_whole(opened, release, clock):
     config, expected = opened
     store, clock.now = config.store, at(expected["report"]["checkedAt"])
     assert within(expected["report"], config.report(at=clock()).to_dict())
@@ -70,7 +74,7 @@ def test_it_opens_whole(opened, clock):
         assert read(seed, store=store) == expected["data"][seed.name]
         history = read_history(seed, store, ms(clock())).to_dict()
         for incident in history["incidents"]:
-            if incident["until"] is None:
+            if incident["until"] is None and release != FLEET:
                 incident.update(named_as_released(incident))
         assert within(expected["history"][seed.name], history)
     assert undelivered(store, config.targets)
@@ -92,6 +96,19 @@ def test_no_clock_starts_again_and_no_incident_is_announced_twice(opened, clock)
         before = expected["report"]["checks"][name]
         assert (check["status"], check["records"]) == (before["status"], before["records"])
         assert check.get("silenceMin", 10) == before.get("silenceMin", 0) + 10
+
+
+@pytest.mark.parametrize("release", [FLEET], ids=["fleet"])
+def test_copies_bans_and_scores_carry_on(opened, clock, cli, tmp_path):
+    config, expected = opened
+    store, prices = config.store, config.by_name["prices"]
+    clock.now = at(expected["report"]["checkedAt"])
+    for by, scorecard in expected["scorecards"].items():
+        assert within(scorecard, read_scorecard(config.seeds, store, ms(clock()), by=by).to_dict())
+    assert [earlier_envelope(prices, back, store).data() for back in (1, 2)] == expected["earlier"]
+    assert expected["files"]["prices.json"] in cli("get", "prices", "--rejected").out
+    (tmp_path / "prices.json").write_text(json.dumps(expected["withdrawn"]))
+    assert "rollback" in run_seed(prices, store=store, clock=clock).error
 
 
 # `serve` was stopped with SIGTERM, after two minutes. Both targets had heard of `told` and
