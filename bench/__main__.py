@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import feeds, fleet, parquet, portal, processes, sweeps
+from bench import feeds, fleet, parquet, portal, processes, sweeps, tables
 
 WORK = {
     "sweeps": sweeps.sweeps,
@@ -17,6 +17,9 @@ WORK = {
     "runs": processes.runs,
     "route": processes.route,
     "workers": processes.workers,
+    "csv": tables.large_csv,
+    "other-csv": tables.other_csvs,
+    "json": tables.large_json,
     "parquet": parquet.large_file,
     "portal": portal.large_portal,
     "feeds": feeds.feeds,

@@ -13,6 +13,7 @@ import pytest
 from bestbefore import load_config
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download
+from bestbefore.dates.column import dated
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.json import JsonSource
 from bestbefore.sources.table import TableSource
@@ -130,7 +131,7 @@ def test_a_document_with_an_item_on_each_line_is_no_json_lines():
 
 def test_json_stat_has_groups_and_filters_and_is_stored_whole():
     source, data = read(JsonSource, bundle(), date="Tid", group_by="area")
-    dates = [(one[1], one.value) for one in source.dates(data)]
+    dates = [(one[1], one.value) for one in dated(source.dates(data))]
     assert dates == [("east", "2022"), ("east", "2023"), ("west", "2022")]
     assert data == json.loads(json.dumps(bundle()))
     source, data = read(JsonSource, cube(), date="Tid", items="[?area == 'west']")
@@ -139,7 +140,7 @@ def test_json_stat_has_groups_and_filters_and_is_stored_whole():
 
 def test_json_stat_read_as_plain_json_stays_so():
     source, data = read(JsonSource, cube(), items="dimension.Tid.category.index", date="@")
-    assert [one.value for one in source.dates(data)] == ["2022", "2023", "2024"]
+    assert [one.value for one in dated(source.dates(data))] == ["2022", "2023", "2024"]
 
 
 @pytest.mark.parametrize("broken", [cube([1, 2]), cube({"6": 1}), cube(index=["2022"])])

@@ -2,9 +2,10 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
-from bestbefore.core.payload import check_nesting
+from bestbefore.core.payload import check_nesting, decode
 from bestbefore.core.text import as_text
 from bestbefore.errors import FetchError
 
@@ -47,7 +48,9 @@ def parse_json(content: bytes | str) -> Any:
     text = content if isinstance(content, str) else as_text(content)
     if not re.match(r"\s*[\[{\"\dtfn-]", text):
         raise not_a("JSON", text)
-    check_nesting(text.encode())
+    check_nesting(encoded := text.encode())
+    with suppress(ValueError):  # quicker, but it refuses NaN, raw line ends and half characters
+        return decode(encoded)
     # Half a character, as left by a publisher that cuts text short, cannot be stored.
     text = _SURROGATE.sub(lambda escape: r"\ufffd" if escape["lone"] else escape[0], text)
     try:

@@ -35,7 +35,8 @@ def check_nesting(encoded: bytes) -> None:
     """Refuse JSON that is nested too deeply, without parsing it."""
     if encoded.count(b"[") + encoded.count(b"{") <= MAX_DEPTH:
         return
-    unescaped = encoded.replace(b"\\\\", b"").replace(b'\\"', b"")
+    has_escapes = b"\\" in encoded
+    unescaped = encoded.replace(b"\\\\", b"").replace(b'\\"', b"") if has_escapes else encoded
     skeleton = unescaped.translate(_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = _STRING.sub(b"", skeleton)
     for _ in range(MAX_DEPTH):  # each pass peels off the innermost level

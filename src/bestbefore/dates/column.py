@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import deepcopy
 from hashlib import blake2b
 from heapq import nlargest
+from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -12,13 +13,18 @@ from msgspec.structs import replace
 
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
-from bestbefore.dates.stamp import Stamp, Unit
+from bestbefore.dates.shapes import picked
+from bestbefore.dates.sieve import KEPT_DATES, Sieve
+from bestbefore.dates.stamp import Stamp, Unit, instant
 from bestbefore.errors import ConfigError
 
 WHOLE = ""
 """The part to which dates belong where there are no parts."""
 
-_SIGNED_DATES = 1000  # the latest ones; a limit keeps memory flat
+_BATCH_DATES = 4096  # that are sifted at once
+_HELD_DATES = 32_768  # distinct ones, that wait to be parsed
+_FEW_DATES = 200  # under this, it is quicker to parse them one by one
+_PLAIN_TYPES = {str, int, float, type(None)}
 _QUOTED_CHARS = 60  # of a value in a warning
 _DEPARTED_ITEMS = 1000  # identities, two for most items; kept in case they return redated
 
@@ -29,6 +35,10 @@ class Dated(NamedTuple):
     value: object
     part: str = WHOLE
     item: str | tuple[str, ...] | None = None  # with several, any one of them identifies it
+
+
+Dates = Iterable[Any] | Mapping[str, Iterable[Any]]
+"""Values or `Dated`s, perhaps by part. Plain values are read far quicker."""
 
 
 class DateSummary(Struct, frozen=True, omit_defaults=True):
@@ -59,18 +69,20 @@ class _Tally:
         self.label = 0
         self.unit: Unit | None = None  # of the label
         self.day_end: int | None = None
-        self.dates: set[tuple[int, int]] = set()
+        self.come: set[tuple[int, int]] = set()  # the starts and ends of the latest dates
+        self.to_come: set[tuple[int, int]] = set()  # and of the latest of those in the future
         self.first_dates: dict[str, Stamp] = {}  # by item
         self.usable = self.future = 0
 
-    def add(self, stamp: Stamp, now: int) -> None:
-        self.dates.add((stamp.start, stamp.end))
-        if len(self.dates) > 8 * _SIGNED_DATES:
-            self.dates = set(nlargest(_SIGNED_DATES, self.dates))
+    def add(self, stamp: Stamp, now: int, times: int = 1) -> None:
+        dates = self.to_come if stamp.opens > now else self.come
+        dates.add((stamp.start, stamp.end))
+        if len(dates) > 8 * KEPT_DATES:
+            dates.difference_update(sorted(dates)[:-KEPT_DATES])
         if stamp.opens > now:
-            self.future += 1
+            self.future += times
             return
-        self.usable += 1
+        self.usable += times
         moment = stamp.counts_as(now)
         if self.oldest is None or moment < self.oldest:
             self.oldest = moment
@@ -87,7 +99,7 @@ class _Tally:
         So a frozen file does not seem to advance as its future dates come to pass, nor when
         the same date is written more or less exactly.
         """
-        latest = nlargest(_SIGNED_DATES, self.dates)
+        latest = sorted(self.come | self.to_come, reverse=True)[:KEPT_DATES]
 
         def signature_since(since: int | None) -> str:
             return digest(repr([date for date in latest if date[0] >= (since or 0)]))
@@ -118,7 +130,7 @@ class _Tally:
         is_within = earlier.label < self.label and self.newest <= earlier.newest
         if not is_within or earlier.day_end or self.newest < earlier.newest - DAY:
             return False
-        return not any(start <= earlier.label and end >= self.label for start, end in self.dates)
+        return not any(start <= earlier.label and end >= self.label for start, end in self.come)
 
     def repeats(self, earlier: DateSummary, releases: Collection[int]) -> bool:
         """Return whether its latest date was among those of an earlier answer."""
@@ -154,26 +166,66 @@ class Column:
         self._unusable: Counter[str] = Counter()
         self.day_first: bool | None = None
 
-    def extend(self, dates: Iterable[Dated]) -> None:
-        """Add dates. Raise ConfigError if some are day-first and others month-first."""
-        for value, part, item in dates:
-            now = self._fetched_at.get(part, self._now)
-            stamp = self._parser.read(value)
-            if isinstance(stamp, AmbiguousDate):
-                self._narrow_orders(stamp, value)
-            if stamp is not None:
-                self._unknown_zone = self._unknown_zone or self._parser.unknown_zone(value)
-            elif value in (None, ""):
-                self._unusable["missing"] += 1
-            else:
-                self._unusable["unreadable"] += 1
-                self._unreadable = self._unreadable or str(value)[:_QUOTED_CHARS]
-            for day_first, tallies in self._orders.items():
-                tally = tallies[part]
-                read = stamp[not day_first] if isinstance(stamp, AmbiguousDate) else stamp
-                if read is not None:
-                    first = read if item is None else self._first_date(tally, item, read, now)
-                    tally.add(first, now)
+    def extend(self, dates: Any) -> None:
+        """Add whatever `content_dates` returned.
+
+        Raise ConfigError if some dates are day-first and others month-first.
+        """
+        for part, batches in _batches_by_part(dates):
+            self._add_part(part, batches)
+
+    def _add_part(self, part: str, batches: Iterator[list[Any]]) -> None:
+        """Add a part's dates. Of many plain ones, instants are sifted and the rest parsed once."""
+        now = self._fetched_at.get(part, self._now)
+        sieve, sifted = Sieve(self._parser, now), 0
+        repeats: Counter[tuple[object, type]] = Counter()  # with its type, as 1 equals 1.0
+        for values in batches:
+            is_plain = len(values) >= _FEW_DATES and _PLAIN_TYPES.issuperset(map(type, values))
+            if is_plain:
+                left = picked(values, sieve.take(list(map(str, values)), part))
+                sifted += len(values) - len(left)
+                repeats.update(zip(left, map(type, left), strict=True))
+            if not is_plain or len(repeats) > _HELD_DATES:
+                self._add_counted(repeats, part)
+            if not is_plain:
+                for value in values:
+                    self._add(_as_dated(value, part))
+        self._add_counted(repeats, part)
+        for _, instants in sieve.kept():
+            for tallies in self._orders.values():
+                for _, ms in instants:
+                    tallies[part].add(instant(ms), now, times=0)
+        if sifted:
+            for tallies in self._orders.values():
+                tallies[part].future += sieve.future
+                tallies[part].usable += sifted - sieve.future
+
+    def _add_counted(self, repeats: Counter[tuple[object, type]], part: str) -> None:
+        """Add each value of a counter, and empty it."""
+        for (value, _), times in repeats.items():
+            self._add(Dated(value, part), times)
+        repeats.clear()
+
+    def _add(self, date: Dated, times: int = 1) -> None:
+        """Add a date, and count it so many times."""
+        value, part, item = date
+        now = self._fetched_at.get(part, self._now)
+        stamp = self._parser.read(value)
+        if isinstance(stamp, AmbiguousDate):
+            self._narrow_orders(stamp, value)
+        if stamp is not None:
+            self._unknown_zone = self._unknown_zone or self._parser.unknown_zone(value)
+        elif value in (None, ""):
+            self._unusable["missing"] += times
+        else:
+            self._unusable["unreadable"] += times
+            self._unreadable = self._unreadable or str(value)[:_QUOTED_CHARS]
+        for day_first, tallies in self._orders.items():
+            tally = tallies[part]
+            read = stamp[not day_first] if isinstance(stamp, AmbiguousDate) else stamp
+            if read is not None:
+                first = read if item is None else self._first_date(tally, item, read, now)
+                tally.add(first, now, times)
 
     def _narrow_orders(self, ambiguous: AmbiguousDate, value: object) -> None:
         """Drop the order of day and month that this date rules out, if it rules one out."""
@@ -276,7 +328,7 @@ class Column:
 
     def latest(self, number: int) -> list[int]:
         """Return the starts of the last `number` distinct past dates: epoch ms, oldest first."""
-        starts = {s for tally in self._tallies() for s, _ in tally.dates if s <= tally.label}
+        starts = {start for tally in self._tallies() for start, _ in tally.come}
         return sorted(starts)[-number:]
 
     def newest_unit(self) -> Unit | None:
@@ -297,19 +349,31 @@ class Column:
 
 def dated(dates: Any) -> Iterator[Dated]:
     """Yield the dates in whatever `content_dates` returned. An empty part yields one None."""
+    for part, batches in _batches_by_part(dates):
+        yield from (_as_dated(value, part) for values in batches for value in values)
+
+
+def _batches_by_part(dates: Any) -> Iterator[tuple[str, Iterator[list[Any]]]]:
+    """Yield each part's name with its values, which come a batch at a time."""
     by_part = dates if isinstance(dates, Mapping) else {WHOLE: dates}
     for part, values in by_part.items():
         several = isinstance(values, Iterable) and not isinstance(values, str | bytes)
-        listed = values if several else [values]
-        is_empty = True
-        for value in listed:
-            is_empty = False
-            if not isinstance(value, Dated):
-                yield Dated(value, str(part))
-            else:
-                yield value if part == WHOLE else value._replace(part=str(part))
-        if is_empty and part != WHOLE:
-            yield Dated(None, str(part))
+        yield str(part), _batches(iter(values if several else [values]), part)
+
+
+def _batches(values: Iterator[Any], part: object) -> Iterator[list[Any]]:
+    batch = list(islice(values, _BATCH_DATES))
+    if not batch and part != WHOLE:
+        yield [None]
+    while batch:
+        yield batch
+        batch = list(islice(values, _BATCH_DATES))
+
+
+def _as_dated(value: object, part: str) -> Dated:
+    if not isinstance(value, Dated):
+        return Dated(value, part)
+    return value if part == WHOLE else value._replace(part=part)
 
 
 def digest(content: str | bytes) -> str:

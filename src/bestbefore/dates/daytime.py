@@ -48,7 +48,7 @@ _ZONES_WITH_SUMMER_TIME = {
     "aet": "Australia/Sydney",
     "nzt": "Pacific/Auckland",
 }
-_LARGEST_OFFSET = timedelta(hours=14)
+LARGEST_OFFSET = timedelta(hours=14)
 _DAYTIME = re.compile(
     r"""(?<![\d:])(?P<hour>\d\d?)
     (?: [:h](?P<minute>\d\d) (?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? | (?=\ ?[ap]m\b) )
@@ -90,7 +90,7 @@ def _zone(found: re.Match[str], own_zone: tzinfo) -> tzinfo | None:
     """Return the zone that an offset or a known abbreviation gives, or None."""
     if found["sign"]:
         offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
-        if offset > _LARGEST_OFFSET:
+        if offset > LARGEST_OFFSET:
             raise ValueError("a range of times, such as 14:00-16:00")
         return timezone(offset if found["sign"] == "+" else -offset)
     name = _zone_name(found) or ""

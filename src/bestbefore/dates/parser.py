@@ -19,6 +19,7 @@ from bestbefore.errors import ConfigError
 _MAX_DATE_CHARS = 100  # no date is longer, and the patterns are slow on long text
 _UNITS_BY_SIZE = get_args(Unit)
 _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\d\d)?)?")
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T|$)")  # as a spreadsheet's or a database's own dates come
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e\+?\d\d?)?")
 _DOTNET = re.compile(r"/date\((\d+)(?:[+-]\d{4})?\)/")
@@ -108,7 +109,7 @@ def checked_format(format: str) -> str:
     return format
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=32_768)  # all the days of 90 years
 def _read_text(text: str, parser: DateParser) -> Stamp | AmbiguousDate | None:
     parsed = _parse_text(plain(text), parser)
     if not isinstance(parsed, _AmbiguousParse):
@@ -199,6 +200,8 @@ def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
     """Parse without a format: ISO, a number, a period, and last a day with perhaps a time."""
     if _ISO_INSTANT.fullmatch(text) and int(text[:4]) not in _BUDDHIST_YEARS:
         return ParsedDate(datetime.fromisoformat(text), "instant")
+    if _ISO_DAY.fullmatch(text):
+        return _on_day(text[:4], int(text[5:7]), text[8:], None)
     text = text.lower()
     if _NUMBER.fullmatch(text) and not re.fullmatch(r"\d{1,4}\.(?!0$)\d{1,4}", text):
         return _from_number(Decimal(text), zone)

@@ -1,11 +1,12 @@
 """The few dates of a long column that come to the same as all of them."""
 
+from collections.abc import Iterable
 from heapq import nlargest, nsmallest
+from itertools import filterfalse
 
 from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.dates.sieve import KEPT_DATES
 from bestbefore.dates.stamp import Stamp
-
-KEPT_DATES = 1000  # as many as the signature of a column covers
 
 
 class Sample:
@@ -36,6 +37,10 @@ class Sample:
         if len(self._dates) > 12 * KEPT_DATES:  # thinning keeps about a third at most
             self._thin_out()
         return True
+
+    def unseen(self, texts: Iterable[str]) -> Iterable[str]:
+        """Return the texts that it does not hold already."""
+        return filterfalse(self._dates.__contains__, texts)
 
     def texts(self) -> list[str]:
         """Return the kept dates as they were written, and a few texts that were no dates."""

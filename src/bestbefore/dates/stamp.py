@@ -41,13 +41,17 @@ def place(parsed: ParsedDate, zone: tzinfo) -> Stamp | None:
     if not 1970 <= moment.year < 9999:
         return None
     if unit == "instant":
-        start = end = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone))
-        opens = start - SKEW
+        stamp = instant(to_ms(moment if moment.tzinfo else moment.replace(tzinfo=zone)))
     else:
         first, following = _bounds(moment.date(), unit)
         start, end = _midnight(first, zone), _midnight(following, zone) - 1
-        opens = _midnight(first, UTC) - _EARLIEST_ZONE_MS
-    return Stamp(start, end, opens, unit) if end > _PLACEHOLDERS_END_MS else None
+        stamp = Stamp(start, end, _midnight(first, UTC) - _EARLIEST_ZONE_MS, unit)
+    return stamp if stamp.end > _PLACEHOLDERS_END_MS else None
+
+
+def instant(ms: int) -> Stamp:
+    """Return the Stamp of an epoch ms."""
+    return Stamp(ms, ms, ms - SKEW, "instant")
 
 
 def _bounds(day: date, unit: Unit) -> tuple[date, date]:

@@ -15,7 +15,7 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download, Remarks
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
-from bestbefore.dates.column import Column
+from bestbefore.dates.column import Column, dated
 from bestbefore.dates.moments import DAY, from_ms, iso, zone
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, files, html, portals, tables, xml
@@ -303,7 +303,7 @@ class Probe:
         data = read(source)
         finding = Finding(kind, settings, seed, source.count(source.public(data)))
         if source.has_dates:
-            column, dates = Column(seed.date_parser, self._now), list(source.dates(data))
+            column, dates = Column(seed.date_parser, self._now), list(dated(source.dates(data)))
             column.extend(dates)
             finding.written = [date.value for date in (*dates[:10], *dates[-10:])]
             readings = [reading for reading in column.readings({}).values() if reading.newest]

@@ -18,7 +18,8 @@ from bestbefore.sources.columns import (
     position_of,
 )
 from bestbefore.sources.table import layouts
-from bestbefore.sources.table.cells import HEAD_ROWS, sheets
+from bestbefore.sources.table.blocks import HEAD_ROWS
+from bestbefore.sources.table.cells import sheets
 from bestbefore.sources.table.headings import is_period_heading
 from bestbefore.sources.table.layouts import SheetMismatch
 from bestbefore.sources.values import as_cell, as_integer, cell, filled_cells, is_gap

@@ -13,7 +13,7 @@ from bestbefore.core.progress import content_digest
 from bestbefore.core.records import PublishState
 from bestbefore.core.seed import Seed
 from bestbefore.core.shape import fields_of, is_another_shape
-from bestbefore.dates.column import WHOLE
+from bestbefore.dates.column import WHOLE, dated
 from bestbefore.dates.moments import iso
 from bestbefore.errors import Rejected
 from bestbefore.runner.merging import Merge
@@ -109,7 +109,7 @@ class Guards:
             good = fields_of(data.get(name) if name != WHOLE and data else data)
         if not is_another_shape(answer.outline.fields, good):
             return False
-        dates = reader.dates(answer.data) if reader.has_dates else ()
+        dates = dated(reader.dates(answer.data)) if reader.has_dates else ()
         return not any(self._seed.date_parser.read(date.value) for date in dates)
 
     def _check_withdrawn(self, name: str, encoded: bytes) -> None:

@@ -1,6 +1,6 @@
 """Running a seed's hooks on what it fetched: its dates, its public form, its count and checks."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
 from bestbefore.core.declaration import store_key
@@ -10,7 +10,7 @@ from bestbefore.core.progress import copy_digest, ordered_digest, unordered_dige
 from bestbefore.core.records import PublishState
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
-from bestbefore.dates.column import Column, Dated, dated
+from bestbefore.dates.column import Column
 from bestbefore.errors import BestBeforeError, ConfigError, Rejected
 from bestbefore.runner.merging import Merge
 from bestbefore.runtime.logs import SeedLog, describe, redact
@@ -85,14 +85,14 @@ def _read_dates(
     return column, tuple(map(redact, column.warnings()))
 
 
-def _dates(seed: Seed, raw: Any, merge: Merge) -> Iterator[Dated]:
+def _dates(seed: Seed, raw: Any, merge: Merge) -> Any:
     assert seed.content_dates
     dates = seed.content_dates(raw)
     by_part = seed.max_part_age or seed.reject.older or seed.reject.undated
     if seed.parts and by_part and not isinstance(dates, Mapping):
         # The hook does not say which dates are whose, so it is shown one part at a time.
         dates = {name: seed.content_dates(seed.combine(merge.parts(name))) for name in merge.copies}
-    return dated(dates)
+    return dates
 
 
 def _accepted_count(seed: Seed, data: Any) -> int:

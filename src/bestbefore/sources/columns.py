@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -10,6 +10,7 @@ from bestbefore.core import declaration as valid
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.months import month_in
 from bestbefore.dates.parser import DateParser
+from bestbefore.dates.shapes import by_shape
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 from bestbefore.sources.values import as_integer, cell
@@ -23,6 +24,10 @@ _YEAR_AND_REST = re.compile(r"((?:19|20)\d\d)(?:([-/ .:年]?) *(\S.{0,11}))?")
 _YEAR_LAST = re.compile(r"[^\W\d]{1,12}\d?[-/ .]+((?:19|20)\d\d)")
 _MONTH_RANGE = re.compile(r"(\d\d?) ?[-–~\uff5e] ?(\d\d?)[.月]?")
 _PART_OF_YEAR = re.compile(r"[QHTKM] ?\d\d?|\d ?Q", re.IGNORECASE)
+# The shapes of dates that have their own year, and that `DateColumns` leaves as they are.
+_WHOLE_DATE = re.compile(
+    r"9999(?:$|99|-| ?[A-Za-z]|[/.]99?[/.]9)|99?[-/.]99?[-/.]9|(?:99?[ -])?[A-Za-z].*9999"
+)
 _MONTH_NUMBER = re.compile(r"(\d\d?)[.月]?")
 
 
@@ -74,14 +79,46 @@ class DateColumns:
     def text(self, row: Row) -> str:
         """Return a row's date as one text, such as `2024-Q3`. Give it the rows in order."""
         if len(self.positions) == 1:
-            text = as_integer(cell(row, self.positions[0]))
-            if is_day_number(text):
-                moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
-                return moment.isoformat().removesuffix("T00:00:00")
-            text = self._with_year(text)
-            self._previous = text or self._previous
-            return text
-        pieces = [as_integer(cell(row, position)) for position in self.positions]
+            return self._single_text(cell(row, self.positions[0]))
+        return self._joined_text(cell(row, position) for position in self.positions)
+
+    def texts(self, column: Callable[[int], Sequence[str]]) -> list[str]:
+        """Return what `text` would for many rows. `column` gives their cells at an index."""
+        columns = [column(position) for position in self.positions]
+        if len(columns) > 1:
+            return self._joined_texts(list(zip(*columns, strict=True)))
+        texts = list(columns[0])
+        others = [
+            at
+            for shape, indexes in by_shape(texts).items()
+            if not _WHOLE_DATE.match(shape)
+            for at in indexes
+        ]
+        # A whole date matters to the row below only, which may be the first of the next batch.
+        above = [at - 1 for at in (*others, len(texts)) if at]
+        for at in sorted({*others, *above}):
+            texts[at] = self._single_text(texts[at])
+        return texts
+
+    def _joined_texts(self, rows: list[tuple[str, ...]]) -> list[str]:
+        if not rows or not all(map(all, distinct := set(rows))):
+            return list(map(self._joined_text, rows))
+        texts = {pieces: self._joined_text(pieces) for pieces in distinct}
+        self._joined_text(rows[-1])  # whose year the next row may need
+        return [texts[pieces] for pieces in rows]
+
+    def _single_text(self, written: str) -> str:
+        if not written:
+            return ""
+        text = as_integer(written)
+        if is_day_number(text):
+            moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
+            return moment.isoformat().removesuffix("T00:00:00")
+        self._previous = self._with_year(text)
+        return self._previous
+
+    def _joined_text(self, cells: Iterable[str]) -> str:
+        pieces = list(map(as_integer, cells))
         if not all(pieces[1:]):
             return ""
         pieces[0] = self._above = pieces[0] or self._above
@@ -104,11 +141,11 @@ class DateColumns:
             return text
         if found := _YEAR_LAST.fullmatch(text):
             self._above, self._has_month_numbers = found[1], False
-        elif self._above and text:
-            period = self._part_of_year(text)
-            if period and (self._previous == self._above or _are_near(self._previous, period)):
-                return period
-            self._above = ""
+            return text
+        period = self._part_of_year(text) if self._above else None
+        if period and (self._previous == self._above or _are_near(self._previous, period)):
+            return period
+        self._above, self._has_month_numbers = "", False
         return text
 
     def _part_of_year(self, text: str) -> str | None:

@@ -3,7 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +15,7 @@ from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.download import Download
 from bestbefore.core.items import share_filled
 from bestbefore.core.payload import MIB
-from bestbefore.dates.column import WHOLE, Dated
+from bestbefore.dates.column import Dates
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.sources.json_lines import is_json_lines, parse_lines
 from bestbefore.sources.json_stat import Dataset, datasets
@@ -99,8 +101,7 @@ class JsonSource(FileSource):
         if not self.paging and (sign := sign_of_more(document, items, found.headers)):
             more = f"the answer was cut short or has more pages ({sign})"
             found.remarks.warn(f"{more}; only this page is read, unless you set `pages`")
-            dates = [date.value for date in self.dates(document)] if self._date else []
-            if not is_newest_first(dates, self._parser):
+            if not is_newest_first(self._dates_of(items), self._parser):
                 found.remarks.doubt = f"{more}, and newer items may be among the rest"
         if items and self._date and not any(map(self._has_date_field, items)):
             found.remarks.doubt = f"no item has the field that date = {self._date_path!r} names"
@@ -179,13 +180,25 @@ class JsonSource(FileSource):
             return 0
         return share_filled([{"value": find(item)} for item in items], "value")
 
-    def dates(self, data: Any) -> Iterable[Dated]:
-        assert self._date
-        for item in self.items(data):
-            found = self._date(item)
-            group = group_name(self._group(item)) if self._group else WHOLE
-            values = found if isinstance(found, list) else [found]
-            yield from (Dated(value, group) for value in values)
+    def dates(self, data: Any) -> Dates:
+        items = self.items(data)
+        if self._group is None:
+            return self._dates_of(items)
+        by_group, name_of = defaultdict(list), cache(group_name)
+        for item, value in zip(items, map(self._group, items), strict=True):
+            by_group[name_of(value if value is None else str(value))].append(item)
+        return {name: dates for name, own in by_group.items() if (dates := self._dates_of(own))}
+
+    def _dates_of(self, items: list[Any]) -> list[Any]:
+        """Return what `date` finds in each item, which may be a list of dates."""
+        return _flattened(list(map(self._date, items))) if self._date else []
+
+
+def _flattened(values: list[Any]) -> list[Any]:
+    """Return the values, with the members of each list among them in its place."""
+    if list not in set(map(type, values)):
+        return values
+    return [one for value in values for one in (value if isinstance(value, list) else [value])]
 
 
 def names_dimension(date: Search, cube: Dataset) -> bool:
@@ -211,7 +224,7 @@ def search(expression: object) -> Search:
     """Return a function that applies a JMESPath. A plain dotted path needs no library."""
     path = valid.text(expression)
     if re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", path):
-        return lambda value: _follow(value, path.split("."))
+        return partial(_follow, path.split("."))
     import jmespath
 
     try:
@@ -232,7 +245,7 @@ def search(expression: object) -> Search:
     return find
 
 
-def _follow(value: Any, names: list[str]) -> Any:
+def _follow(names: list[str], value: Any) -> Any:
     for name in names:
         value = value.get(name) if isinstance(value, dict) else None
     return value

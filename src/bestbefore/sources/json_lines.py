@@ -8,7 +8,7 @@ from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.errors import FetchError
 
 _LINE_END = re.compile(r"\r\n|\r|\n")  # `splitlines` would also split at U+2028 within a text
-_FIRST_OF_SEVERAL = re.compile(r"\s*+([\[{][^\r\n]*+)[\r\n]\s*+[\[{]")
+_OPENING = re.compile(r"\s*+[\[{]")
 _CONTENT_TYPE = re.compile(r"nd-?json|json-?l(ines)?\b", re.IGNORECASE)
 
 
@@ -17,14 +17,15 @@ def is_json_lines(text: str, content_type: str = "") -> bool:
 
     A single line is a document, unless the content type says otherwise.
     """
-    if found := _FIRST_OF_SEVERAL.match(text):
-        first = found[1]
-    elif _CONTENT_TYPE.search(content_type) and text.lstrip().startswith("{"):
-        first = _LINE_END.split(text.lstrip(), maxsplit=1)[0]
-    else:
+    if not (opening := _OPENING.match(text)):
+        return False
+    line_ends = (text.find(mark, opening.end()) for mark in "\r\n")
+    end = min((at for at in line_ends if at >= 0), default=len(text))
+    is_declared = _CONTENT_TYPE.search(content_type) and opening[0].endswith("{")
+    if not (is_declared or _OPENING.match(text, end)):
         return False
     try:
-        json.loads(first, strict=False)
+        json.loads(text[opening.end() - 1 : end], strict=False)
     except (ValueError, RecursionError):  # the start of a document of many lines
         return False
     return True

@@ -72,7 +72,8 @@ def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]
     """
     if next_link(headers):
         return "its Link header names a next page"
-    fields = list(_envelope(document, {id(item) for item in items} - {id(document)}))
+    within = {id(field.value) for field in _envelope(document, set())}
+    fields = list(_envelope(document, within.intersection(map(id, items))))
     flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
     if flags:  # they outrank a cursor, which some APIs send on the last page too
         return next((f"`{flag.path}` is true" for flag in flags if flag.value), None)

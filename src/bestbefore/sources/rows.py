@@ -1,7 +1,9 @@
 """What tables and queries share: rows, gathered in memory that grows only if they are kept."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,13 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Remarks
 from bestbefore.core.parts import MAX_GROUPS
 from bestbefore.core.payload import MIB
-from bestbefore.dates.column import WHOLE, Dated
+from bestbefore.dates.column import WHOLE, Dates
 from bestbefore.dates.moments import zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.periods import period_name
 from bestbefore.dates.sample import Sample
+from bestbefore.dates.shapes import picked
+from bestbefore.dates.sieve import Sieve
 from bestbefore.errors import FetchError
 from bestbefore.sources.columns import column, columns, position_of
 from bestbefore.sources.source import Source, group_name
@@ -47,9 +51,9 @@ class RowSource(Source):
     def count(self, public: Any) -> int:
         return len(public) if self.keep_data else int(public["count"])
 
-    def dates(self, data: dict[str, Any]) -> Iterable[Dated]:
-        for group, texts in data["dates"].items():
-            yield from (Dated(text, group) for text in texts or [None])
+    def dates(self, data: dict[str, Any]) -> Dates:
+        by_group: dict[str, list[str]] = data["dates"]
+        return by_group.get(WHOLE, []) if self.group_by is None else by_group
 
     def shape(self, data: dict[str, Any]) -> Any:
         return [dict.fromkeys(data.get("headings", ()))]
@@ -87,6 +91,8 @@ class RowCollector:
                 self.required[name] = index
         self._filled = dict.fromkeys(self.required, 0)
         self._samples: dict[str, Sample] = {}
+        self._sieve = Sieve(source.parser, now)
+        self._group_name = lru_cache(MAX_GROUPS)(group_name)
         self._rows: list[dict[str, Any]] = []
         self._unreadable_count, self._unreadable_example = 0, ""
         self._has_broken_date = False
@@ -98,10 +104,32 @@ class RowCollector:
 
     def add_date(self, text: str, group: str | None) -> bool:
         """Add a text to its group's dates, and return whether it is a date."""
-        name = WHOLE if group is None else group_name(group)
-        if name not in self._samples and not self._source.parser.unit_of(text):
-            return False  # a footer is no group
-        return self.add_group(name).add(text)
+        return self._sample(text, WHOLE if group is None else self._group_name(group))
+
+    def add_dates(self, texts: Sequence[str], groups: Sequence[str] | None) -> set[str]:
+        """Add many texts, each to its group's dates. Return those that are no dates."""
+        names = WHOLE if groups is None else list(map(self._group_name, groups))
+        left = self._sieve.take(texts, names)
+        if self._sieve.count_groups() > MAX_GROUPS:
+            raise _too_many_groups()
+        by_name: dict[str, list[str]] = defaultdict(list)
+        if groups is None:
+            by_name[WHOLE] += picked(texts, left)
+        else:
+            for at in left:
+                by_name[names[at]].append(texts[at])
+        undated = set()
+        for name, own in by_name.items():
+            new = self._samples[name].unseen(own) if name in self._samples else own
+            undated |= {text for text in dict.fromkeys(new) if not self._sample(text, name)}
+        return undated
+
+    def _sample(self, text: str, name: str) -> bool:
+        if (sample := self._samples.get(name)) is None:
+            if not self._source.parser.unit_of(text):
+                return False  # a footer is no group
+            sample = self.add_group(name)
+        return sample.add(text)
 
     def add_unreadable(self, text: str, rows: int = 1) -> None:
         """Note rows of data whose date cannot be read."""
@@ -124,7 +152,7 @@ class RowCollector:
         """Return a group's sample, made if it is new. A group that gets no dates is stale."""
         if group not in self._samples:
             if len(self._samples) >= MAX_GROUPS:
-                raise FetchError(f"there are more than {MAX_GROUPS:,} groups, which is the limit")
+                raise _too_many_groups()
             self._samples[group] = Sample(self._source.parser, self.now)
         return self._samples[group]
 
@@ -141,9 +169,9 @@ class RowCollector:
         for name, count in filled.items():
             self._filled[name] += count
 
-    def add_row(self, values: Sequence[Any], dated: bool) -> None:
+    def add_row(self, values: Sequence[Any], is_dated: bool) -> None:
         self.count += 1
-        self._dated += dated
+        self._dated += is_dated
         for name, at in self.required.items():
             self._filled[name] += at < len(values) and not is_gap(as_cell(values[at]))
         if self._source.keep_data:
@@ -158,9 +186,17 @@ class RowCollector:
     def result(self) -> dict[str, Any]:
         """Return the kept rows, the sampled dates by group, the counts, headings and a digest."""
         dates = {group: sample.texts() for group, sample in self._samples.items()}
+        for group, instants in self._sieve.kept():
+            dates[group] = [instant.text for instant in instants] + dates.get(group, [])
+        if len(dates) > MAX_GROUPS:
+            raise _too_many_groups()
         counts = {"count": self.count, "dated": self._dated, "digest": f"{self._digest:x}"}
         by_column = {"headings": self._names, "filled": self._filled}
         return {"rows": self._rows, "dates": dates, **counts, **by_column}
+
+
+def _too_many_groups() -> FetchError:
+    return FetchError(f"there are more than {MAX_GROUPS:,} groups, which is the limit")
 
 
 def too_much_to_keep() -> FetchError:

@@ -1,7 +1,7 @@
 """What every kind of source has in common, and the seed that is made from one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,7 +13,7 @@ from bestbefore.core.items import items_of, share_filled
 from bestbefore.core.parts import REST, DeclaredGroups
 from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_like, seed_with
 from bestbefore.core.text import encoding_setting
-from bestbefore.dates.column import Dated, digest
+from bestbefore.dates.column import Dates, digest
 from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import ConfigError, nearest
@@ -81,8 +81,8 @@ class Source(ABC):
         """Return the number of records in what `public` returned."""
 
     @abstractmethod
-    def dates(self, data: Any) -> Iterable[Dated]:
-        """Return the content's dates, as the publisher wrote them."""
+    def dates(self, data: Any) -> Dates:
+        """Return the content's dates, as the publisher wrote them; perhaps by group."""
 
     def groups(self, data: Any) -> DeclaredGroups | None:
         """Return the budgets that the data gives its groups, if it `declares_budgets`."""
@@ -228,7 +228,7 @@ def _hooks_for_parts(source: Source, declared: Declaration) -> dict[str, Any]:
         "parts": {name: partial(source.fetch, place) for name, place in places.items()},
         "transform": transform if type(source).public is not Source.public else None,
         "count": lambda data: sum(map(source.count, data.values())),
-        "content_dates": lambda data: {name: source.dates(part) for name, part in data.items()},
+        "content_dates": lambda data: {n: source.dates(part) for n, part in data.items()},
     }
 
 

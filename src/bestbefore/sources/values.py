@@ -1,7 +1,9 @@
 """The values in a row's cells: their text, and telling a figure from a gap."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, datetime
+from itertools import compress, filterfalse
 
 _NEEDLESS_ZEROS = re.compile(r"^(\d+)[.,]0+$")
 _GAP = re.compile(
@@ -11,6 +13,9 @@ _GAP = re.compile(
     )?[\])]?""",
     re.IGNORECASE | re.VERBOSE,
 )
+PLAIN_FIGURE = "-?[0-9]"
+PLAIN_VALUE = f"{PLAIN_FIGURE}|[A-Za-z](?:.{{6}}|.*[0-9])"
+"""How most values start, and no gap does. Few cells are left to be looked at one by one."""
 _FIGURE = re.compile(r"(?:\W|[A-Z]{1,3}\W){0,4}\d")
 
 
@@ -22,6 +27,16 @@ def is_figure(cell: str) -> bool:
 def is_gap(cell: str) -> bool:
     """Return whether a cell is empty or marks a missing value: `.`, `: c`, `NA`, `#N/A`."""
     return not cell[:1].isdecimal() and _GAP.fullmatch(cell) is not None
+
+
+def gaps_in(cells: Sequence[str], figures_only: bool = False) -> list[int]:
+    """Return the indexes of the cells that are gaps; with `figures_only`, of all but figures."""
+    plain, distinct = PLAIN_FIGURE if figures_only else PLAIN_VALUE, set(cells)
+    if not re.search(f"\n(?!{plain})", "\n" + "\n".join(distinct)):
+        return []
+    others = filterfalse(re.compile(plain).match, distinct)
+    gaps = set(filterfalse(is_figure, others) if figures_only else filter(is_gap, others))
+    return list(compress(range(len(cells)), map(gaps.__contains__, cells))) if gaps else []
 
 
 def as_cell(value: object) -> str:

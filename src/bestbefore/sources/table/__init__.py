@@ -49,10 +49,9 @@ class TableSource(RowSource, FileSource):
                 mismatches.append(mismatch)
                 continue
             collector = RowCollector(self, table.headings, now, deadline, sheet.head[: table.start])
-            for number, row in enumerate(sheet.rows_from(table.start)):
-                if number % 1000 == 0:
-                    collector.check_time()
-                table.collect(row, collector)
+            for block in sheet.blocks_from(table.start):
+                collector.check_time()
+                table.collect(block, collector)
             return self._result(collector, found)
         raise mismatches[0] if mismatches else FetchError("the table is empty")
 

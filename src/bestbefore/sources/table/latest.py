@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bestbefore.dates.moments import from_ms
-from bestbefore.dates.sample import KEPT_DATES
+from bestbefore.dates.sieve import KEPT_DATES
 
 _TAIL_ROWS = 4 * KEPT_DATES
 

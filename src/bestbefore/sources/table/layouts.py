@@ -1,26 +1,29 @@
 """Where a table's data starts, and where each row's dates are: in columns, or in the header."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import compress, filterfalse, pairwise
 
 from bestbefore.dates.parser import DateParser
+from bestbefore.dates.shapes import picked
 from bestbefore.dates.single import read_date
 from bestbefore.errors import FetchError, nearest
 from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
+from bestbefore.sources.table.blocks import Block
 from bestbefore.sources.table.headings import (
     SPLIT_YEAR,
     joined_periods,
     period_headings,
     spread_periods,
 )
-from bestbefore.sources.values import as_integer, cell, filled_cells, is_figure, is_gap
+from bestbefore.sources.values import as_integer, cell, filled_cells, gaps_in, is_figure, is_gap
 
 _ABOUT_THE_FILE = re.compile(
-    r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
+    r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)"
 )
+_ABOUT_THE_FILE_HOLDS = ("ed", "last ")  # one of which is in whatever the pattern matches
 _BROKEN_DATE = re.compile(r"\d(?!.*[^\W\d]{4}).{3,40}")  # unlike a footnote, it has no words
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 
@@ -44,25 +47,55 @@ class Layout:
     group: int | None = None
     where: dict[int, set[str]] = field(default_factory=dict)
 
-    def collect(self, row: Row, into: RowCollector) -> None:
-        """Add a row and its dates to the collector, if it matches `where` and has a value."""
-        date = self.date.text(row) if self.date else ""
-        if any(match_key(cell(row, at)) not in wanted for at, wanted in self.where.items()):
-            return
-        group = None if self.group is None else cell(row, self.group)
+    def collect(self, block: Block, into: RowCollector) -> None:
+        """Add the rows that match `where` and have a value to the collector, with their dates."""
+        dates = self.date.texts(block.column) if self.date else [""] * len(block)
+        rows: Sequence[int] = range(len(block))
+        for position, wanted in self.where.items():
+            cells = picked(block.column(position), rows)
+            matching = {text for text in set(cells) if match_key(text) in wanted}
+            rows = list(compress(rows, map(matching.__contains__, cells)))
         if self.periods:
-            if self.has_details and not self.where and match_key(row[0]) in _TOTALS:
-                return  # a sum of nothing is 0, which looks like a figure
-            filled = [at for at in self.periods if is_figure(cell(row, at))]
-            dated = sum(into.add_date(self._label(date, at), group) for at in filled) > 0
-        elif not self._has_value(row):
+            for at in rows:
+                self._collect_across(block.row(at), dates[at], into)
             return
-        else:
-            dated = self.date is not None and into.add_date(date, group)
-            if not dated and _BROKEN_DATE.fullmatch(date) and sum(map(is_figure, row)) > 1:
-                into.add_unreadable(date)
-        if dated or not (self.date or self.periods):
-            into.add_row(row, dated)
+        if without_value := self._without_value(block):
+            rows = list(filterfalse(without_value.__contains__, rows))
+        if self.date:
+            rows = self._collect_dates(block, rows, dates, into)
+        if into.needs_rows:
+            for at in rows:
+                into.add_row(block.row(at), self.date is not None)
+            return
+        filled = {
+            name: len(rows) - len(gaps_in(picked(block.column(position), rows)))
+            for name, position in into.required.items()
+        }
+        into.add_dated_count(len(rows), filled)
+
+    def _collect_dates(
+        self, block: Block, rows: Sequence[int], dates: list[str], into: RowCollector
+    ) -> Sequence[int]:
+        """Add the dates of some rows to the collector, and return the rows that have one."""
+        groups = None if self.group is None else picked(block.column(self.group), rows)
+        undated = into.add_dates(picked(dates, rows), groups)
+        if not undated:
+            return rows
+        broken = set(filter(_BROKEN_DATE.fullmatch, undated))
+        if broken:
+            for at in rows:
+                if dates[at] in broken and sum(map(is_figure, block.row(at))) > 1:
+                    into.add_unreadable(dates[at])
+        return [at for at in rows if dates[at] not in undated]
+
+    def _collect_across(self, row: Row, date: str, into: RowCollector) -> None:
+        """Add a row that has a period in each column, if any of them has a figure."""
+        filled = [at for at in self.periods if is_figure(cell(row, at))]
+        if not filled or (self.has_details and not self.where and match_key(row[0]) in _TOTALS):
+            return  # a sum of nothing is 0, which looks like a figure
+        group = None if self.group is None else cell(row, self.group)
+        if sum(into.add_date(self._label(date, at), group) for at in filled):
+            into.add_row(row, True)
 
     def _label(self, date: str, at: int) -> str:
         """Return the date of one cell: the row's date joined to the column's period."""
@@ -70,16 +103,31 @@ class Layout:
             date = str(int(split[1]) + (at in self.after_new_year))
         return f"{date} {self.periods[at]}".strip()
 
-    def _has_value(self, row: Row) -> bool:
-        """Return whether a row holds data, and not just a date or a note about the file."""
-        if filled_cells(row) <= 2 and _ABOUT_THE_FILE.match(row[0]):
-            return False
+    def _without_value(self, block: Block) -> set[int]:
+        """Return the rows that hold no data: nothing, just a date, or a note about the file."""
+        notes = _notes_about_the_file(block)
         if self.value is not None:
-            text = cell(row, self.value)
-            return is_figure(text) if self.holds_figures else not is_gap(text)
+            return notes.union(gaps_in(block.column(self.value), self.holds_figures))
         dates = self.date.positions if self.date else []
-        others = (text for at, text in enumerate(row) if at not in dates)
-        return len(self.headings) <= len(dates) or not all(map(is_gap, others))
+        rows: Sequence[int] = range(len(block))
+        if len(self.headings) <= len(dates):
+            firsts = block.column(0)
+            return notes.union(at for at in rows if not (firsts[at] or any(block.row(at))))
+        for position in range(block.width):
+            if rows and position not in dates:
+                rows = picked(rows, gaps_in(picked(block.column(position), rows)))
+        return notes.union(rows)
+
+
+def _notes_about_the_file(block: Block) -> set[int]:
+    """Return the rows such as `Last updated, 2026-05-04`."""
+    firsts = block.column(0)
+    together = "".join(firsts).lower()
+    if not any(letters in together for letters in _ABOUT_THE_FILE_HOLDS):
+        return set()
+    labels = {text for text in set(firsts) if _ABOUT_THE_FILE.match(text.lower())}
+    labelled = compress(range(len(block)), map(labels.__contains__, firsts))
+    return {at for at in labelled if filled_cells(block.row(at)) <= 2}
 
 
 def find_layout(

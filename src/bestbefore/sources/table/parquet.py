@@ -14,9 +14,10 @@ from bestbefore.errors import FetchError, nearest
 from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.source import group_name
-from bestbefore.sources.table.cells import HEAD_ROWS, ColumnSheet
+from bestbefore.sources.table.blocks import HEAD_ROWS, in_blocks
+from bestbefore.sources.table.cells import ColumnSheet
 from bestbefore.sources.table.latest import LatestDates
-from bestbefore.sources.values import as_cell, is_figure, is_gap
+from bestbefore.sources.values import PLAIN_FIGURE, PLAIN_VALUE, as_cell, is_figure, is_gap
 
 _BATCH_ROWS = 131_072  # a megabyte of each column of numbers
 _WHOLE_BATCH_ROWS = 2048  # where every column is read
@@ -35,7 +36,7 @@ class ParquetSheet(ColumnSheet):
             self.headings = self.file.schema_arrow.names
         if len(set(self.headings)) < len(self.headings):
             raise FetchError("the Parquet file has two columns of the same name")
-        super().__init__("", self._rows())
+        super().__init__("", in_blocks(self._rows()))
 
     def _rows(self) -> Iterator[Row]:
         yield self.headings
@@ -224,8 +225,7 @@ def _filled(column: Any, figures_only: bool = False) -> Any:
         return pc.is_finite(column).fill_null(False)
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column.is_valid()
-    # Most texts are plainly values, which leaves few to be looked at one by one.
-    start = "^-?[0-9]" if figures_only else "^(-?[0-9]|[A-Za-z0-9]{5})"
+    start = f"^(?:{PLAIN_FIGURE if figures_only else PLAIN_VALUE})"
     plain = pc.match_substring_regex(column, start).fill_null(False)
     unclear = column.filter(pc.invert(plain)).unique()
     test = is_figure if figures_only else lambda text: not is_gap(text)

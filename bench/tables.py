@@ -1,0 +1,133 @@
+"""Large CSV and JSON files, judged by whole processes, in CPU time beside a peer's process."""
+
+import gzip
+import json
+import random
+import sys
+from datetime import UTC, datetime, timedelta, timezone
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bench.figures import Figure, cpu_seconds, medians
+from bench.parquet import measure
+from bench.processes import COMMAND, call
+from bestbefore import load_config
+
+ROWS, ITEMS = 1_000_000, 200_000
+FIRST, SPAN_SECONDS = datetime(2015, 1, 1, tzinfo=UTC), 10 * 365 * 86_400
+SITES = [f"site {number}" for number in range(20)]
+SEED = '[seeds.readings]\n{}\ndate = "at"\nkeep_data = false\nmax_content_age = "99y"\n{}'
+DUCKDB = """import duckdb
+duckdb.sql('''select max("at"), count(*) from read_csv('{}') {}''').write_csv("peer.csv")"""
+JSON_LOAD = 'import json; max(item["at"] for item in json.load(open("readings.json"))["items"])'
+
+
+def iso(moment):
+    return moment.isoformat()[:19] + "Z"
+
+
+def with_offset(moment):
+    hours = 2 if 4 <= moment.month <= 10 else 1
+    return moment.astimezone(timezone(timedelta(hours=hours))).isoformat()
+
+
+class Csv(NamedTuple):
+    """One way to save the readings."""
+
+    spell: Any = iso
+    line: str = "{at},{site},{value}\n"
+    top: str = ""  # above the header
+    odd_dates: tuple[str, ...] = ()  # of which one stands in every 5,000th row
+    name: str = "readings.csv"
+    settings: str = ""
+    grouping: str = ""  # in the peer's query
+
+
+SPELLINGS = {
+    "days": Csv(lambda moment: moment.date().isoformat()),
+    "days, written day first": Csv(lambda moment: f"{moment:%d/%m/%Y}"),
+    "quarters": Csv(lambda moment: f"{moment.year}-Q{(moment.month + 2) // 3}"),
+    "epoch seconds": Csv(lambda moment: int(moment.timestamp())),
+    "epoch milliseconds": Csv(lambda moment: int(moment.timestamp()) * 1000 + moment.second),
+}
+AS_SAVED = {
+    "with offsets": Csv(with_offset),
+    "with a space and microseconds, in a local zone": Csv(
+        lambda moment: f"{moment.isoformat(' ')[:19]}.{moment.second * 16_661:06}",
+        settings='timezone = "Europe/Paris"',
+    ),
+    "with BOM, title, semicolons and CRLF, and the date last": Csv(
+        line="{site};{value};{at}\r\n", top="\ufeffReadings of all sites\r\n"
+    ),
+    "with every cell quoted": Csv(line='"{at}","{site}","{value}"\n'),
+    "with some blank and odd dates": Csv(odd_dates=("", "n/a", "2020-02-03")),
+    "with `group_by` and `value`": Csv(
+        settings='group_by = "site"\nvalue = "value"', grouping="group by site"
+    ),
+    "gzipped": Csv(name="readings.csv.gz"),
+}
+
+
+def readings(number, spell):
+    """Yield items whose dates are in no order, and the same on every run."""
+    chance = random.Random(1)
+    for _ in range(number):
+        moment = FIRST + timedelta(seconds=chance.randrange(SPAN_SECONDS))
+        value = round(chance.uniform(-20, 40), 2)
+        yield {"at": spell(moment), "site": chance.choice(SITES), "value": value}
+
+
+def write_csv(form, rows):
+    """Write the file and its seed. Return how many rows have a date."""
+    opened = partial(gzip.open, compresslevel=1) if form.name.endswith(".gz") else open
+    undated = 0
+    with opened(form.name, "wt", encoding="utf-8", newline="") as file:
+        file.write(form.top + form.line.format(at="at", site="site", value="value"))
+        for number, item in enumerate(readings(rows, form.spell), 1):
+            if form.odd_dates and number % 5000 == 0:
+                item["at"] = form.odd_dates[number % len(form.odd_dates)]
+                undated += not item["at"][:1].isdigit()
+            file.write(form.line.format_map(item))
+    Path("bestbefore.toml").write_text(SEED.format(f'table = "{form.name}"', form.settings))
+    return rows - undated
+
+
+def beside(peer, records, rounds):
+    """Return the CPU milliseconds of `run` and of a peer's program, if `run` read every record."""
+    both = partial(call, [COMMAND, "run", "--strict"]), partial(call, [sys.executable, "-c", peer])
+    times = medians(*both, rounds=rounds, clock=cpu_seconds)
+    meta = load_config().report().facts["readings"].meta
+    assert meta.record_count == records, meta
+    assert abs(meta.newest_item_at / 1000 - FIRST.timestamp() - SPAN_SECONDS) < 4 * 86_400, meta
+    return times
+
+
+def beside_duckdb(work, form, rounds=3):
+    records = write_csv(form, ROWS)
+    return Figure(
+        work, *beside(DUCKDB.format(form.name, form.grouping), records, rounds), "ms", 2.5
+    )
+
+
+def large_csv():
+    yield beside_duckdb("`run` on a CSV of a million ISO instants, beside DuckDB", Csv(), rounds=9)
+    *_, whole_mb = measure("run", "--strict")
+    write_csv(Csv(), ROWS // 10)
+    *_, tenth_mb = measure("run", "--strict")
+    yield Figure("Its memory, beside that for a tenth of the rows", whole_mb, tenth_mb, "MB", 1.1)
+
+
+def other_csvs():
+    for name, form in SPELLINGS.items():
+        yield beside_duckdb(f"A CSV of a million {name}", form)
+    for name, form in AS_SAVED.items():
+        yield beside_duckdb(f"A CSV of a million instants, {name}", form)
+
+
+def large_json():
+    Path("bestbefore.toml").write_text(SEED.format('json = "readings.json"', 'items = "items"'))
+    for name, form in {"ISO instants": Csv(), **SPELLINGS}.items():
+        Path("readings.json").write_text(json.dumps({"items": list(readings(ITEMS, form.spell))}))
+        work = f"`run` on a JSON of 200,000 {name}, beside `json.load` and `max`"
+        yield Figure(work, *beside(JSON_LOAD, ITEMS, rounds=7), "ms", 3)

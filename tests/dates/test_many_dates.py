@@ -1,0 +1,72 @@
+"""Many plain dates are read by fast paths. Each `Dated` is read by the general one."""
+
+from random import Random
+
+import pytest
+
+from bestbefore.dates.column import Column, Dated
+from bestbefore.dates.instants import reader_of
+from bestbefore.dates.moments import to_ms, zone
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.shapes import by_shape
+from bestbefore.dates.stamp import instant
+from tests.support import NOW
+from tests.support.spellings import SPELLINGS, made_up_dates
+
+PARSERS = [
+    DateParser(),
+    DateParser(zone("Europe/Paris")),
+    DateParser(zone("America/St_Johns")),
+    DateParser(period="month"),
+    DateParser(format="%d/%m/%Y"),
+    DateParser(format="%Y-%d-%m %H:%M:%S"),
+]
+
+
+def all_that_is_told(dates, parser):
+    column = Column(parser, to_ms(NOW))
+    column.extend(dates)
+    summaries = column.readings({}, day_first_before=True)
+    return summaries, column.usable(), column.left_out(), column.warnings(), column.latest(100)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_column_comes_to_the_same_by_either_path(spelling):
+    chance = Random(spelling)
+    for number, parser in [(9000, chance.choice(PARSERS[:3])), *((400, one) for one in PARSERS)]:
+        dates = made_up_dates(chance, spelling, number)
+        assert all_that_is_told(dates, parser) == all_that_is_told(map(Dated, dates), parser)
+
+
+def test_parts_come_to_the_same_by_either_path():
+    chance = Random(1)
+    parts = {name: made_up_dates(chance, name, 300) for name in SPELLINGS}
+    parts |= {"empty": [], "mixed": [NOW, None, True, *parts["utc"]], "equal": [2024, 2024.0] * 150}
+    one_by_one = {name: list(map(Dated, dates)) for name, dates in parts.items()}
+    assert all_that_is_told(parts, DateParser()) == all_that_is_told(one_by_one, DateParser())
+
+
+@pytest.mark.parametrize("spelling", list(SPELLINGS)[:13])
+def test_an_instant_with_any_digits_is_read_as_the_parser_reads_it_or_left_to_it(spelling):
+    chance, trusted = Random(spelling), 0
+    example = str(SPELLINGS[spelling](NOW.replace(second=7, microsecond=123_456)))
+    (shape,) = by_shape([example])
+    texts = [
+        "".join(
+            chance.choice("0123456789") if char.isdigit() and chance.random() < 0.2 else char
+            for char in example
+        )
+        for _ in range(1000)
+    ]
+    for parser in PARSERS[:3]:
+        reader = reader_of(shape, parser)
+        first, last = reader.trusted()
+        for text, moment in zip(texts, reader.moments(texts), strict=True):
+            if first < moment < last:
+                trusted += 1
+                assert parser.read(text) == instant(reader.ms_of(moment)), text
+    assert trusted > 300
+
+
+def test_a_line_end_within_a_text_shifts_no_shape():
+    assert by_shape(["1\n2", "3", "é"]) == {"9?9": [0], "9": [1], "?": [2]}
