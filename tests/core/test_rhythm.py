@@ -67,3 +67,31 @@ def test_auto_starts_from_the_contents_own_dates(run, check):
     seed = dated_seed(Upstream([str(year) for year in range(2000, 2024)]), max_silence="auto")
     run(seed)
     assert 400 < check(seed)["maxSilenceMin"] / 1440 < 430
+
+
+@pytest.mark.parametrize("per_day", [60, 150, 400, 800])
+def test_a_quiet_night_is_no_stall_however_busy_the_day(per_day):
+    day = [15 / per_day] * per_day
+    dates = after(*[*day, 9] * 16, *day)[-1000:]  # as many as the store keeps
+    assert str(suggest_budget(dates)) == "10 hours 21 minutes"
+
+
+def test_two_stalls_do_not_stretch_the_budget_of_a_busy_source():
+    day = [0.25] * 96
+    assert str(suggest_budget(after(*day, 9, *day * 4, 9, *day * 2))) == "18 minutes"
+
+
+def test_auto_sleeps_through_the_first_night_too(run, check, clock):
+    upstream, statuses = Upstream(), set()
+    seed = Seed("it", fetch=upstream, every="10m", max_silence="auto")
+    for _ in range(4):
+        for _ in range(60):
+            clock.advance(minutes=15)
+            upstream.answer = [clock.ago()]
+            run(seed)
+        clock.advance(hours=9)
+        run(seed)
+        statuses.add(check(seed)["status"])
+    clock.advance(hours=3)
+    run(seed)
+    assert (statuses, check(seed)["status"]) == ({"OK"}, "STALE_CONTENT")

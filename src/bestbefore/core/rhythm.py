@@ -18,6 +18,7 @@ RECENT_RELEASES = 101  # a hundred gaps, enough for a 98th percentile
 USUAL_CALENDARS = ("ECB", "NYSE", "US", "GB-ENG")
 
 _TWO_WEEKENDS_MS = 15 * DAY
+_NIGHTS = 3  # so that two stalls do not pass for a daily pause
 _MARGIN = 1.15  # for a release that is a little later than any before
 _SHORT_HISTORY_RELEASES, _SHORT_HISTORY_MARGIN = 20, 1.5  # a few gaps seldom hold a long one
 
@@ -41,8 +42,8 @@ def suggest_budget(
 def from_releases(moments: Sequence[int], calendar: Calendar, slack_ms: int = 0) -> Budget | None:
     """Return how long to wait for the next release, or None if there are too few.
 
-    `moments` are distinct epoch ms, in order. The budget is the 98th percentile of the recent gaps,
-    with a margin.
+    `moments` are distinct epoch ms, in order. The budget is the 98th percentile of the recent gaps
+    or else the daily pause, whichever is longer, with a margin.
     """
     if len(moments) < FEWEST_RELEASES:
         return None
@@ -52,7 +53,8 @@ def from_releases(moments: Sequence[int], calendar: Calendar, slack_ms: int = 0)
     if kept:
         gaps = [kept.between(earlier, later) for earlier, later in pairwise(recent)]
     margin = _MARGIN if len(moments) >= _SHORT_HISTORY_RELEASES else _SHORT_HISTORY_MARGIN
-    wait_ms = _rounded_up(int(margin * _percentile(gaps, 98)) + slack_ms)
+    longest_ms = max(_percentile(gaps, 98), 0 if kept else _daily_pause_ms(moments))
+    wait_ms = _rounded_up(int(margin * longest_ms) + slack_ms)
     if kept is None:
         return Budget(wait_ms)
     business_days, rest_ms = divmod(max(wait_ms, DAY), DAY)
@@ -65,9 +67,24 @@ def from_dates(moments: Sequence[int], calendar: Calendar, slack_ms: int = 0) ->
     If they span under six days they may hold no weekend, so the budget is at least three days.
     """
     budget = from_releases(moments, calendar, slack_ms)
-    if budget and not budget.business_days and moments[-1] - moments[0] < 6 * DAY:
+    if budget and not budget.business_days and may_lack_a_weekend(moments):
         return Budget(max(budget.ms, 3 * DAY))
     return budget
+
+
+def may_lack_a_weekend(moments: Sequence[int]) -> bool:
+    return moments[-1] - moments[0] < 6 * DAY
+
+
+def _daily_pause_ms(moments: Sequence[int]) -> int:
+    """Return the third longest gap of the last 15 days: a night, if a busy source rests then.
+
+    Of a history of one day it is the longest gap, of two days the second, and of less it is 0.
+    """
+    lately = _recent(moments, 1)
+    gaps = sorted((later - earlier for earlier, later in pairwise(lately)), reverse=True)
+    rank = min((moments[-1] - moments[0]) // DAY, _NIGHTS)
+    return gaps[rank - 1] if 0 < rank <= len(gaps) else 0
 
 
 def _recent(moments: Sequence[int], number: int) -> Sequence[int]:

@@ -19,6 +19,8 @@ def silence_from(seed: Seed, advances: Sequence[int], memory: PublishState) -> B
     """Return a budget from its advances or, until there are enough, from its content's dates."""
     turn = 0 if seed.watched else seed.schedule.two_runs().ms // 2  # by which we may be late
     learnt = from_releases(advances, seed.business_calendar, min(turn, DAY))
+    if learnt and advances[-1] - advances[0] < DAY and len(advances) < HISTORY_LIMIT:
+        return Budget(max(learnt.ms, DAY))  # its first night is still to come
     return learnt or from_dates(memory.releases, seed.business_calendar, min(turn, DAY))
 
 
