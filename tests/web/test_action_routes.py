@@ -180,4 +180,8 @@ def test_a_rollback_to_an_old_copy_is_not_blamed_on_the_scheduler(client, publis
     client.post("/api/rollback/it")
     page = client.get("/seeds/it").text
     assert "run it once the source is mended" in page
-    assert "A run is overdue" not in page
+    assert "our job is not running" not in page
+    assert client.get("/api/health").json()["checks"]["it"]["cause"] == "fetch"
+    clock.advance(days=5)
+    assert client.get("/api/health").json()["checks"]["it"]["cause"] == "job"
+    assert "A run is overdue" in client.get("/seeds/it").text

@@ -59,6 +59,11 @@ class Attempt(_Stored):
         """Whether the run failed, as a whole or in any part."""
         return bool(self.error or self.failed_parts)
 
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether a rollback has put a copy from before this run in the place of its own."""
+        return self.outcome == "published" and (self.fetched_at or self.at) < self.at
+
 
 class Advance(_Stored):
     """A publish that found the content further on."""

@@ -240,9 +240,12 @@ def _failing_parts(record: RunRecord, now: int) -> list[str]:
 def _who_stopped(seed: Seed, record: RunRecord | None, now: int) -> Cause:
     """Return why runs fail, while we try; `job` once nobody has tried for a whole run budget.
 
-    Waiting for as long as the host asked, in a Retry-After, counts as trying.
+    Waiting for as long as the host asked, in a Retry-After, counts as trying. A run whose copy
+    was withdrawn counts as a failed fetch.
     """
     cause = _why_runs_fail(record)
+    if record and record.last.is_withdrawn and not seed.watched:
+        cause = "fetch"
     if record is None or cause is None or (idle_min := age(record.last.at, now)) is None:
         return "job"
     last = record.last

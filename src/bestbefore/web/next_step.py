@@ -5,7 +5,7 @@ from typing import NamedTuple
 from bestbefore.core.check import Check
 from bestbefore.core.failure import Failure
 from bestbefore.core.part_order import parts_worst_first
-from bestbefore.core.records import Attempt, RunRecord
+from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts
 from bestbefore.dates.moments import iso
@@ -32,6 +32,12 @@ def next_step(seed: Seed, check: Check, facts: Facts, now: int) -> NextStep | No
         return _for_another_program(check) if check.cause else None
     if check.cause == "job":
         return _for_our_job(seed, facts.record)
+    if check.status == "STALE_SEED" and facts.record and facts.record.last.is_withdrawn:
+        return NextStep(
+            "It was rolled back to a copy that is past its budget. That clears when a run"
+            " publishes other content; run it once the source is mended.",
+            f"bestbefore run {seed.name}",
+        )
     if failure := _worst_failure(check, facts.record):
         return _for_a_failure(seed, failure, facts, now)
     if check.cause is None:
@@ -106,23 +112,12 @@ def _for_another_program(check: Check) -> NextStep:
 
 
 def _for_our_job(seed: Seed, record: RunRecord | None) -> NextStep:
-    if record and _serves_an_earlier_copy(record.last):
-        return NextStep(
-            "It was rolled back to a copy that is past its budget. That clears when a run"
-            " publishes other content; run it once the source is mended.",
-            f"bestbefore run {seed.name}",
-        )
     state = "No run has finished yet" if record is None else "A run is overdue"
     return NextStep(
         f"{state}. Run it now, and check that `serve`, a worker or a cron line with `run --due`"
         " is running against this store.",
         f"bestbefore run {seed.name}",
     )
-
-
-def _serves_an_earlier_copy(last: Attempt) -> bool:
-    """Return whether a rollback has put a copy from before this run in the place of its own."""
-    return last.outcome == "published" and (last.fetched_at or last.at) < last.at
 
 
 def _for_a_failure(seed: Seed, failure: Failure, facts: Facts, now: int) -> NextStep:
