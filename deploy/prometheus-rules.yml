@@ -2,19 +2,27 @@ groups:
   - name: bestbefore
     rules:
       - alert: SeedCritical
-        expr: bestbefore_seed_severity == 2 unless on (seed) bestbefore_seed_muted == 1
+        expr: bestbefore_seed_alert_severity == 2
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.seed }} has no usable data, or its job has stopped"
+          summary: "{{ $labels.seed }} has no usable data, a stopped job, or stale content that has escalated"
       - alert: SeedContentStale
         expr: >
           bestbefore_seed_status{status="STALE_CONTENT"} == 1
-          unless on (seed) bestbefore_seed_muted == 1
+          and on (seed) bestbefore_seed_alert_severity > 0
         for: 10m
         labels: {severity: chat}
         annotations:
           summary: "{{ $labels.seed }} serves old content (cause: {{ $labels.cause }})"
+      - alert: SeedIncomplete
+        expr: >
+          bestbefore_seed_status{status=~"COVERAGE_PARTIAL|REDIS_PARTIAL"} == 1
+          and on (seed) bestbefore_seed_alert_severity > 0
+        for: 10m
+        labels: {severity: chat}
+        annotations:
+          summary: "{{ $labels.seed }} is incomplete or cannot be read (cause: {{ $labels.cause }})"
       - alert: SeedNearItsContentBudget
         expr: >
           (time() - bestbefore_seed_newest_item_timestamp_seconds)

@@ -96,9 +96,9 @@ class Report:
         }
 
 
-def severity_for_alerts(report: Report, seed: Seed) -> Severity:
+def severity_for_alerts(report: Report, name: str) -> Severity:
     """Return the severity that a seed would have if its muted parts were well."""
-    check, facts = report.checks[seed.name], report.facts[seed.name]
+    seed, check, facts = report.seeds[name], report.checks[name], report.facts[name]
     if not (check.muted_parts and check.stale_parts):
         return check.severity
     if not (unmuted_stale_parts(check) or has_trouble_beyond_parts(seed, facts, check, report.at)):

@@ -177,7 +177,7 @@ class IncidentTracker:
         """Return the level that the seed is at in this report, before any damping."""
         check = self.report.checks[name]
         doubtful = self.offline and check.cause == "publisher" and not self.seeds[name].watched
-        severity = severity_for_alerts(self.report, self.seeds[name])
+        severity = severity_for_alerts(self.report, name)
         if doubtful and check.is_escalated and severity == "critical":
             return incident.level  # for all we know, it has posted
         if severity == "critical":

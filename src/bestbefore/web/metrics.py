@@ -16,7 +16,7 @@ from bestbefore.core.part_order import parts_worst_first
 from bestbefore.core.records import RunRecord
 from bestbefore.dates.moments import MINUTE, SECOND, parse_iso
 from bestbefore.errors import StoreError
-from bestbefore.report import Report
+from bestbefore.report import Report, severity_for_alerts
 from bestbefore.runtime.logs import log
 from bestbefore.web.site import NO_STORE, site_of
 
@@ -28,6 +28,7 @@ _MOST_PARTS = 10_000  # of one seed; each is two series in every scrape
 GAUGES = {
     "severity": "0 is ok, 1 degraded and 2 critical.",
     "muted": "1 while a mute or a maintenance window holds its alerts back, or else 0.",
+    "alert_severity": "The severity that alerts go by: without muted parts, and 0 while muted.",
     "records": "The records being served.",
     "parts": "How many parts it has.",
     "stale_parts": "How many of its parts are stale.",
@@ -71,6 +72,7 @@ class _Health(Collector):
             figures = {
                 "severity": RANK[check.severity],
                 "muted": int(bool(check.muted)),
+                "alert_severity": 0 if check.muted else RANK[severity_for_alerts(report, name)],
                 "records": check.records,
                 "parts": len(check.parts) if check.parts else None,
                 "stale_parts": len(check.stale_parts or ()) if check.parts else None,
