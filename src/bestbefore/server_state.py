@@ -1,5 +1,6 @@
 """What the parts of a running server share: the configuration of the moment, and its troubles."""
 
+import logging
 import threading
 from datetime import UTC, datetime
 
@@ -12,6 +13,8 @@ from bestbefore.dates.moments import Clock, to_ms
 from bestbefore.errors import ConfigError
 from bestbefore.loading import Config, read_config
 from bestbefore.runtime.logs import describe, log
+
+_SELECTS_NOTHING = "It matches no seed. Check its `seeds`, `tags` and `owners`."
 
 
 class ServerState:
@@ -46,12 +49,12 @@ class ServerState:
         """Return the time in Unix milliseconds."""
         return to_ms(self.clock())
 
-    def note(self, subject: str, trouble: str | None) -> None:
+    def note(self, subject: str, trouble: str | None, level: int = logging.ERROR) -> None:
         """Show a trouble of our own on the dashboard, and log it once. None ends it."""
         if trouble == self.troubles.get(subject):
             return
         if trouble:
-            log.error("%s: %s", subject, trouble)
+            log.log(level, "%s: %s", subject, trouble)
         else:
             log.info("%s: all is well again", subject)
         with self._noting:
@@ -85,13 +88,20 @@ class ServerState:
             Sender(target, self.config)
 
     def _note_files(self) -> None:
-        """Show which included files are held back, and what the imports have left out."""
-        notes = {
+        """Show the files that are held back, what imports left out, and targets without seeds."""
+        config = self.config
+        errors = {
             f"The file {path}": f"{sentence(describe(error))} Its changes are held back."
-            for path, error in self.config.held_back.items()
+            for path, error in config.held_back.items()
         }
-        if self.config.warnings:
-            notes["Imports"] = " ".join(map(sentence, self.config.warnings))
+        notes = errors | {
+            f"The selection of {sender.name}": _SELECTS_NOTHING
+            for sender in self.senders.values()
+            if config.seeds and not any(map(sender.target.selection.covers, config.seeds))
+        }
+        if config.warnings:
+            notes["Imports"] = " ".join(map(sentence, config.warnings))
         for subject in sorted(self._file_subjects | notes.keys()):
-            self.note(subject, notes.get(subject))
+            level = logging.ERROR if subject in errors else logging.WARNING
+            self.note(subject, notes.get(subject), level)
         self._file_subjects = set(notes)

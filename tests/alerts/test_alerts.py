@@ -302,3 +302,13 @@ def test_seeds_that_are_only_less_ill_have_not_recovered(site, clock):
     for run in (True, False, True):
         site.after(hours=3, run=run)
     assert site.pager[1]["subject"] == "2 seeds are no longer critical: a and b"
+
+
+def test_a_target_that_selects_no_seed_is_pointed_out(live, cli, publisher):
+    url = publisher.url.replace("http", "json")
+    publisher.routes["/"] = "ok"
+    targets = "".join(f'[[alerts]]\nurl = "{url}/"\nowners = ["{o}"]\n' for o in ("ops", "opps"))
+    state = live(f'{targets}[seeds.it]\nowner = "ops"')
+    assert list(state.troubles) == ["The selection of alert 2 (JSON)"]
+    rows = [line.split()[-2:] for line in cli("alerts", "test").out.splitlines()]
+    assert rows == [["SEEDS", "RESULT"], ["1", "sent"], ["none", "sent"]]

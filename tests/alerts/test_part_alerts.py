@@ -1,5 +1,6 @@
 """Alerts about parts: muted ones, and very many."""
 
+import json
 import random
 from datetime import timedelta
 
@@ -126,3 +127,20 @@ def test_parts_that_go_stale_one_by_one_share_a_batch(groups, site):
     assert len(site.heard) == 10
     (logbook,), _ = site.state.config.store.read([LOGBOOK_KEY])
     assert logbook.count(b"digests") == 1
+
+
+def test_a_portals_data_sets_go_by_their_titles(site, declare, tmp_path, clock):
+    def publish(**days):
+        titles = {"x1": "Trees <!channel>", "x2": "Bus stops", "x3": None}
+        data_sets = [
+            {"identifier": name, "title": title, "accrualPeriodicity": "R/P1W"}
+            | {"modified": clock.ago(days=days.get(name, 0))}
+            for name, title in titles.items()
+        ]
+        (tmp_path / "data.json").write_text(json.dumps({"dataset": data_sets}))
+        return site.after(minutes=10)
+
+    site.start(declare('portal = "data.json"'))
+    publish(x1=40, x3=30)
+    assert "Stale parts: Trees \u2039!channel\u203a (x1) and x3" in site.heard[-1].body
+    assert publish(x1=40, x2=20, x3=30) == ["it has 1 newly stale part: Bus stops (x2)"]

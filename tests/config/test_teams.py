@@ -145,3 +145,9 @@ def test_targets_keep_their_ids(configure):
     team("a.toml", ALERT)
     ids = [target.id for target in load_config().targets]
     assert (main.id, ids[0], ids[2], len(set(ids))) == (alone.id, alone.id, b.id, 3)
+
+
+def test_what_an_import_leaves_out_is_one_warning_and_no_error(configure, cli):
+    configure(MAIN)
+    err = cli("run", "--due").err
+    assert (err.count("no file matches"), err.startswith("warning: ")) == (1, True)

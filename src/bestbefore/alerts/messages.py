@@ -1,10 +1,10 @@
 """What each target has yet to hear, and the words for it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -12,14 +12,15 @@ from msgspec import Struct
 from bestbefore.alerts.incidents import IncidentTracker, Level, Notified
 from bestbefore.alerts.roots import affected_by_root, is_told_by_root
 from bestbefore.alerts.storms import Storms
-from bestbefore.core.check import Check
 from bestbefore.core.part_mutes import unmuted_stale_parts
 from bestbefore.core.part_order import parts_worst_first
 from bestbefore.core.routing import Target
+from bestbefore.core.seed import Seed
 from bestbefore.core.words import clipped, counted, listed, roughly
 from bestbefore.dates.column import digest
 from bestbefore.dates.moments import MINUTE
-from bestbefore.runtime.logs import one_line
+from bestbefore.errors import StoreError
+from bestbefore.runtime.logs import log, one_line
 
 Kind = Literal["failure", "warning", "success", "info"]
 _Event = Literal["opened", "worse", "again", "over"]
@@ -52,9 +53,7 @@ class Message(Struct, rename="camel", omit_defaults=True):
     kind: Kind
     title: str
     body: str
-    threads: list[
-        str
-    ] = []  # the incident keys that it repeats or closes; without any, it opens `id`
+    threads: list[str] = []  # the incident keys that it repeats or closes; with none, it opens `id`
     tries: int = 0
     not_before: int = 0  # the moment of its next try
     error: str | None = None  # of its last try, for people
@@ -70,14 +69,6 @@ def harmless(text: str) -> str:
     return _ENTITY_OR_EMPHASIS.sub(" ", one_line(text, 700).translate(_HARMLESS))
 
 
-def _named_parts(check: Check, parts: list[str], most: int) -> str:
-    """Return the worst of these parts by name, as many as fit a line, and a count of the rest."""
-    names = [clipped(name) for name in parts_worst_first(check, parts)]
-    while len(text := listed(names, most)) > _PARTS_LINE_CHARS:
-        most -= 1
-    return harmless(text)
-
-
 @dataclass
 class _Untold:
     """The seeds that one target is to hear of, by what it is to hear."""
@@ -90,13 +81,18 @@ class _Untold:
 
 @dataclass
 class MessageComposer:
-    """Writes one sweep's messages. `address` is the dashboard's, for links."""
+    """Writes one sweep's messages. `address` is the dashboard's, for links.
+
+    `read_data_sets` gives a portal's stored list by id, and nothing for another seed.
+    """
 
     tracker: IncidentTracker
     storms: Storms
     address: str | None
+    read_data_sets: Callable[[Seed], Mapping[str, Mapping[str, Any]]]
 
     def __post_init__(self) -> None:
+        self._titles: dict[str, dict[str, str]] = {}  # by seed, then by part
         self.incidents, self.seeds = self.tracker.incidents, self.tracker.seeds
         self.report = self.tracker.report
 
@@ -223,7 +219,7 @@ class MessageComposer:
         told = self.incidents[name].notified.get(target.id)
         if event == "worse" and told and told.level == self.incidents[name].level:
             parts = self._new_parts(name, told)
-            named = _named_parts(self.report.checks[name], parts, 3)
+            named = self._named_parts(name, parts, 3)
             return f"{name} has {counted(len(parts), 'newly stale part')}: {named}"
         verb = {"worse": "is now", "again": "is still"}.get(event, "is")
         check = self.report.checks[name]
@@ -256,9 +252,9 @@ class MessageComposer:
             lines.append(f"Affects: {listed(affected, _AFFECTED_BY_NAME)}")
         told = self.incidents[name].notified.get(target.id)
         if told and (parts := self._new_parts(name, told)):
-            lines.append(f"Newly stale: {_named_parts(check, parts, _PARTS_BY_NAME)}")
+            lines.append(f"Newly stale: {self._named_parts(name, parts, _PARTS_BY_NAME)}")
         if stale := unmuted_stale_parts(check):
-            lines.append(f"Stale parts: {_named_parts(check, stale, _PARTS_BY_NAME)}")
+            lines.append(f"Stale parts: {self._named_parts(name, stale, _PARTS_BY_NAME)}")
         if muted := len(check.stale_parts or ()) - len(stale):
             lines.append(f"Muted: {counted(muted, 'stale part')}")
         errors = [record.last.error, *(f.error for f in record.failing.values())] if record else []
@@ -272,6 +268,30 @@ class MessageComposer:
         if event == "again":
             lines.append(f"For {duration_text(self.report.at - self.incidents[name].began)} now.")
         return "\n".join(lines) + self._link(name)
+
+    def _named_parts(self, name: str, parts: list[str], most: int) -> str:
+        """Return the worst of a seed's parts, as many as fit a line, and a count of the rest."""
+        titles = self._titles_of(name)
+        labels = [
+            f"{clipped(titles[part])} ({clipped(part)})" if part in titles else clipped(part)
+            for part in parts_worst_first(self.report.checks[name], parts)
+        ]
+        while len(text := listed(labels, most)) > _PARTS_LINE_CHARS:
+            most -= 1
+        return harmless(text)
+
+    def _titles_of(self, name: str) -> dict[str, str]:
+        """Return the titles of a portal's data sets by id; nothing if they cannot be read."""
+        if name not in self._titles:
+            try:
+                data_sets = self.read_data_sets(self.seeds[name])
+            except StoreError as error:
+                log.warning("the alert for %s names its data sets by id: %s", name, error)
+                data_sets = {}
+            self._titles[name] = {
+                part: str(about["title"]) for part, about in data_sets.items() if about.get("title")
+            }
+        return self._titles[name]
 
     def _recovery_text(self, names: Sequence[str]) -> tuple[str, str]:
         """Return the title and the body that end these seeds' incidents."""

@@ -86,8 +86,9 @@ def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:
         failure = _send_trial(sender, trial)
         hears = "critical" if sender.target.only_critical else "degraded"
         result: Cell = (f"failed: {failure.message}", "red") if failure else "sent"
-        rows.append([sender.name, hears, result])
-    print_table(("TARGET", "ON", "RESULT"), rows)
+        covered = sum(map(sender.target.selection.covers, config.seeds))
+        rows.append([sender.name, hears, f"{covered:,}" if covered else ("none", "yellow"), result])
+    print_table(("TARGET", "ON", "SEEDS", "RESULT"), rows)
     return int(any(row[-1] != "sent" for row in rows))
 
 

@@ -36,7 +36,8 @@ def run(
         strict: Exit 1 unless every seed was published.
     """
     with common.loaded() as config:
-        config.log_warnings()
+        if not due:  # which says the same, as a server does
+            config.log_warnings()
         seeds = selected.of(config, names)
         if watched := [seed for seed in seeds if seed.watched and seed.name in names]:
             raise ConfigError(

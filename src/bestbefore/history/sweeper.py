@@ -20,7 +20,7 @@ from bestbefore.history.logbook import Logbook
 from bestbefore.history.observer import Observer
 from bestbefore.history.watching import Calendars, arrival_writes
 from bestbefore.loading import Config
-from bestbefore.report import Report
+from bestbefore.report import Report, read_data_sets
 from bestbefore.runtime.logs import describe, log
 from bestbefore.runtime.threads import daemons
 from bestbefore.server_state import ServerState
@@ -178,7 +178,11 @@ class Sweeper:
         published, damping_ms = set(self._backup.read(config).published), config.damping.ms
         tracker = IncidentTracker(book.incidents, config.by_name, report, damping_ms, published)
         tracker.update()
-        composer = MessageComposer(tracker, Storms(book.sent, report.at), self._server.address)
+        storms, data_sets = (
+            Storms(book.sent, report.at),
+            partial(read_data_sets, store=config.store),
+        )
+        composer = MessageComposer(tracker, storms, self._server.address, data_sets)
         messages = [message for target in config.targets for message in composer.messages(target)]
         tracker.forget()
         return messages
