@@ -99,3 +99,42 @@ def test_a_portals_parts_have_their_titles_and_publishers(configure, cli):
     assert cli("run").code == 0
     (row,) = csv.DictReader(io.StringIO(cli("status", "--parts", "--csv", *AT).out))
     assert (row["state"], row["title"], row["publisher"]) == ("stale", "'=Trees", "Parks")
+
+
+def test_a_part_that_fails_is_stale_only_if_what_it_gave_is_over_its_budget(configure, cli):
+    places = ", ".join(f'{name} = "{name}.json"' for name in ("good", "old", "free", "never"))
+    budgets = 'max_part_age = { old = "1d", never = "1d" }'
+    folder = configure(f'[seeds.it]\njson = {{ {places} }}\ndate = "at"\n{budgets}').parent
+    for name in ("good", "old", "free"):
+        (folder / f"{name}.json").write_text('[{"at": "2026-01-01"}]')
+    cli("run")
+    for name in ("old", "free"):
+        (folder / f"{name}.json").unlink()
+    cli("run")
+    rows = csv.DictReader(io.StringIO(cli("status", "--parts", "--csv", "--at", "2100").out))
+    states = {row["part"]: row["state"] for row in rows}
+    assert states == {"old": "stale", "free": "failing", "never": "failing", "good": "not judged"}
+
+
+def test_data_sets_whose_ids_differ_only_at_the_end_can_be_told_apart(configure, cli):
+    address = f"https://data.example.org/{'long/' * 20}"
+    about = {"modified": "2020-01-01", "accrualPeriodicity": "R/P1W"}
+    data_sets = [about | {"identifier": address + end} for end in ("trees", "buses")]
+    listing = configure('[seeds.city]\nportal = "data.json"').with_name("data.json")
+    listing.write_text(json.dumps({"dataset": data_sets}))
+    cli("run")
+    for command in ("status", "check"):
+        out = cli(command).out
+        assert ("/trees" in out, "/buses" in out, address in out) == (True, True, False)
+
+
+def test_a_portal_in_which_nothing_is_judged_is_not_said_to_be_within_budget(configure, cli):
+    listing = configure('[seeds.city]\nportal = "data.json"').with_name("data.json")
+    listing.write_text(json.dumps({"dataset": [{"identifier": "a", "modified": "2020-01-01"}]}))
+    cli("run")
+    assert "no part has a budget" in cli("status").out
+
+
+def test_a_seed_without_data_is_not_called_undated(configure, cli):
+    configure('[seeds.it]\nfeed = "it.xml"\nmax_content_age = "1d"')
+    assert cli("status").out.splitlines()[1].split()[:5] == ["it", "EMPTY", "-", "-", "job"]

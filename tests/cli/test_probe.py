@@ -318,3 +318,24 @@ def test_more_pages_are_told_of_and_do_not_stop_add(cli, probe, publisher):
     assert "more pages" in " ".join(probe(publisher.url)["warnings"])
     added = cli("add", publisher.url)
     assert (added.code, "more pages" in " ".join(added.out.split())) == (0, True)
+
+
+def test_a_release_calendar_is_pointed_to_its_setting(cli, tmp_path):
+    (tmp_path / "it.ics").write_text("BEGIN:VCALENDAR\nEND:VCALENDAR\n")
+    assert "due = { ics = " in cli("add", "it.ics").err
+
+
+def hourly(tmp_path, hours):
+    now = datetime.now(UTC)
+    items = [{"at": (now + timedelta(hours=hour, minutes=-5)).isoformat()} for hour in hours]
+    (tmp_path / "it.json").write_text(json.dumps(items))
+    return "it.json"
+
+
+def test_the_least_budget_is_not_put_down_to_the_gaps(cli, tmp_path):
+    assert "too few days to show a weekend" in cli("add", hourly(tmp_path, range(-40, 0))).out
+
+
+def test_dates_in_the_future_are_counted(probe, tmp_path):
+    (warning,) = probe(hourly(tmp_path, [*range(-24, 0), *range(3, 49)]))["warnings"]
+    assert warning.startswith("It has 46 dates in the future")

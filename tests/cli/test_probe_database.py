@@ -25,3 +25,11 @@ def test_without_a_query_the_tables_are_listed_and_the_offered_query_works(cli, 
         "2026-05-01T06:00" in cli("probe", "sqlite:///shop.db", "--query", tables[0]["query"]).out
     )
     assert cli("probe", "sqlite:///missing.db").code == 1
+
+
+def test_add_without_a_query_lists_the_tables_too(cli, tmp_path):
+    with closing(sqlite3.connect("shop.db")) as db:
+        db.executescript(SCHEMA)
+    code, out, err = cli("add", "sqlite:///shop.db")
+    assert (code, "--query 'select max(" in out, "nothing was added" in err) == (2, True, True)
+    assert not (tmp_path / "bestbefore.toml").exists()

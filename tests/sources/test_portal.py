@@ -113,7 +113,7 @@ def test_a_deletion_between_pages_drops_nothing(portal, packages, publisher, run
     publisher.routes[SEARCH] = lambda r: (before if query_of(r)["start"] == "0" else after)(r)
     run(seed)
     assert "ferries" in budgets(seed)  # which moved to the page that was read already
-    assert "No data set was dropped" in str(check(seed)["warnings"])
+    assert "Some data sets may be missing" in str(check(seed)["warnings"])
 
 
 def test_ckan_gets_the_filter_and_a_stable_order(portal, packages, publisher, run):
@@ -197,4 +197,5 @@ def test_add_recognises_a_site(cli, configure, publisher, clock, software, home)
 
 def test_the_recipe(configure):
     (script,), (shown,) = (examples(kind, ROOT / "docs/portals.md") for kind in ("sh", "text"))
-    assert shown.values[0].strip() in " ".join(shell(script.values[0]).split())
+    printed = shell(script.values[0])
+    assert [line for line in shown.values[0].splitlines() if line not in printed] == []

@@ -13,6 +13,7 @@ from bestbefore.cli.add_import import WAREHOUSE_VARIABLE, import_for
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import say
 from bestbefore.cli.probe import DEADLINE_CAVEAT, GUESSED, Settings, describe, look
+from bestbefore.cli.tables import print_tables
 from bestbefore.config import ConfigFile
 from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.core.words import counted
@@ -54,6 +55,10 @@ def add(
         table, wanted = {"use": source} | settings.given(), {}
     elif re.fullmatch(r"\w+", source) and not (settings.kind or Path(source).exists()):
         raise ConfigError(f"{source!r} is no file or built-in; {nearest(source, catalog.NAMES)}")
+    elif settings.lack_a_query_for(source):
+        common.start_logging()
+        print_tables(source, json=False)
+        raise ConfigError("nothing was added, as a database needs --query")
     else:
         name = _unused_name(name or _name_for(source), taken)
         finding = look(source, settings, common)

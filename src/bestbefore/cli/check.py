@@ -47,7 +47,7 @@ def check(
         run: Fetch every seed first.
         strict: Exit 1 if a seed is degraded, too.
         url: Ask this running server, instead of the store.
-        at: Judge as of this time instead of now.
+        at: Judge as of this later time, as if no run came before it.
     """
     if url and (run or at):
         raise ConfigError("a server judges its own store, now; leave out --run and --at")

@@ -66,10 +66,12 @@ def _rows(seed: Seed, check: Check, store: Store) -> list[_Row]:
 
 
 def _state(part: PartCheck, is_stale: bool) -> str:
+    """Return a part's label. It is stale only if what it gave is over a budget of its own."""
+    is_over_budget = is_stale and part.max_content_age_min is not UNSET
+    if part.error and not (is_over_budget and part.fetched_at):
+        return "failing"
     if is_stale:
         return "stale"
-    if part.error:
-        return "failing"
     return "not judged" if part.max_content_age_min is UNSET else "ok"
 
 

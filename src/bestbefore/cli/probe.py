@@ -69,6 +69,10 @@ class Settings:
     calendar: Annotated[str | None, _flag("Whose holidays count.")] = None
     timeout: Annotated[str | None, _flag("Default: 150s.")] = None
 
+    def lack_a_query_for(self, source: str) -> bool:
+        """Return whether the source is a database, and nothing says what to ask it."""
+        return not self.query and self.kind in (None, "sql") and is_database(source)
+
     def given(self) -> dict[str, Any]:
         """Return the options that were given, as the settings of a seed's table."""
         given = {f.name: getattr(self, f.name) for f in fields(self)}
@@ -143,7 +147,7 @@ def probe(
         source: A URL, a path or a database URL; with --kind command, a command line.
         json: Print what was found as JSON.
     """
-    if not settings.query and settings.kind in (None, "sql") and is_database(source):
+    if settings.lack_a_query_for(source):
         common.start_logging()
         print_tables(source, json=json)
         return

@@ -31,7 +31,7 @@ def status(
         json: Print the report as /api/health gives it.
         parts: List the parts of the seeds instead, worst first.
         csv: Print the list of --parts as CSV.
-        at: Judge as of this time instead of now.
+        at: Judge as of this later time, as if no run came before it.
     """
     if csv and not parts:
         raise ConfigError("--csv is for the list of parts; add --parts")
@@ -74,7 +74,12 @@ def _row(name: str, check: Check, is_marked: bool) -> list[Cell]:
     return [
         (name, "bold"),
         (mark + check.status, SEVERITY_STYLE[check.severity]),
-        *[kind.cell(getattr(check, kind.age_field)) for kind in _COLUMN_KINDS],
+        *[
+            kind.cell(getattr(check, kind.age_field))
+            if check.records or not kind.of_content
+            else "-"
+            for kind in _COLUMN_KINDS
+        ],
         check.cause or "-",
         (check.reason + warnings, "" if check.cause or warnings else "dim"),
     ]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from datetime import tzinfo
+from datetime import date, tzinfo
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.budget import Budget
@@ -23,12 +23,16 @@ def checked_due(value: object) -> Due:
     """Return the setting in one of its forms. A list's entries are read once the zone is known."""
     if isinstance(value, str):
         line, _ = _line_and_zone(value)
+        if re.search(r"://|\.ics$|\d{4}-\d\d-\d\d", line):
+            raise ConfigError(f"{value!r} is no cron line; {_FORMS}")
         checked_cron(line)
         return value
     if isinstance(value, Mapping):
         return _ics_source(value)
     if isinstance(value, Iterable) and (entries := tuple(value)):
         return entries
+    if isinstance(value, date):
+        raise ConfigError(f'one moment goes in a list too; write ["{value}"]')
     raise ConfigError(f"{value!r} says nothing of when it is due; {_FORMS}")
 
 

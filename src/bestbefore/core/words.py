@@ -27,8 +27,14 @@ def listed(names: Sequence[str], most: int = 4) -> str:
 
 
 def clipped(name: str) -> str:
-    """Return a name that a source chose, short enough to stand in a list."""
-    return name if len(name) <= _LONGEST_NAME_CHARS else f"{name[: _LONGEST_NAME_CHARS - 1]}…"
+    """Return a name that a source chose, short enough to stand in a list.
+
+    Its middle is left out, since ids that are URLs differ only at the end.
+    """
+    if len(name) <= _LONGEST_NAME_CHARS:
+        return name
+    half = _LONGEST_NAME_CHARS // 2
+    return f"{name[:half]}…{name[1 - half :]}"
 
 
 @lru_cache(maxsize=4096)

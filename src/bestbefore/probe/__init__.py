@@ -16,6 +16,7 @@ from bestbefore.core.download import Download, Remarks
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
 from bestbefore.dates.column import Column, dated
+from bestbefore.core.words import counted
 from bestbefore.dates.moments import DAY, from_ms, iso, zone
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, files, html, portals, tables, xml
@@ -310,7 +311,7 @@ class Probe:
             finding.newest = max((reading.newest or 0 for reading in readings), default=None)
             finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)
             finding.releases, finding.unit = column.latest(RECENT_RELEASES), column.newest_unit()
-            finding.warnings = [*finding.warnings, *column.warnings()]
+            finding.warnings = [*finding.warnings, *column.warnings(), *_future_dates(column)]
             finding.dated = data["dated"] if isinstance(source, RowSource) else column.usable()
         return finding
 
@@ -326,6 +327,13 @@ def _sentences(remarks: Remarks) -> list[str]:
     if remarks.doubt is None:
         return remarks.warnings
     return [*remarks.warnings, f"The newest date here may not be the publisher's: {remarks.doubt}."]
+
+
+def _future_dates(column: Column) -> list[str]:
+    """Return a warning if dates are left out for lying ahead, as a forecast's do."""
+    if not (number := column.left_out()["in the future"]):
+        return []
+    return [f"It has {counted(number, 'date')} in the future; only past dates make it fresh."]
 
 
 def _disagreements(

@@ -6,7 +6,7 @@ from typing import Any
 
 from bestbefore.core.budget import Budget
 from bestbefore.core.proposal import Proposal, are_day_labels, propose_deadline
-from bestbefore.core.rhythm import from_dates
+from bestbefore.core.rhythm import from_dates, may_lack_a_weekend
 from bestbefore.dates.moments import DAY, HOUR, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.single import read_alone
@@ -98,4 +98,6 @@ def budgets_for(finding: Finding) -> tuple[dict[str, Any], str]:
         return {"max_content_age": f"{days}d"}, note
     calendar = {"calendar": budget.calendar.name} if budget.calendar.name else {}
     note = f"From the gaps between its last {len(finding.releases)} dates."
+    if may_lack_a_weekend(finding.releases):
+        note = "At least 3 days, as its dates span too few days to show a weekend."
     return calendar | {"max_content_age": str(budget)}, note

@@ -13,7 +13,6 @@ from bestbefore.sources.markup import GZIP_MARK
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json")
 _OTHER_FORMATS = {
-    "an iCalendar (ICS) file": r"\s*BEGIN:VCALENDAR",
     "a vCard file": r"\s*BEGIN:VCARD",
     "a PDF file": r"\s*%PDF-",
     "an RTF document": r"\{\\rtf",
@@ -34,6 +33,11 @@ def kind_of(found: Download) -> str:
         return "table"
     if start.startswith("SQLite format 3"):
         raise FetchError('it is a database; give sqlite:///PATH and --query "select …"')
+    if re.match(r"\s*BEGIN:VCALENDAR", start):
+        raise FetchError(
+            "it is an iCalendar (ICS) file, which says when data is due; add the data's own source,"
+            ' and give that seed due = { ics = "URL", match = "…" }'
+        )
     for name, pattern in _OTHER_FORMATS.items():
         if re.match(pattern, start):
             raise _refusal(name)

@@ -211,7 +211,10 @@ class PartAge(ClockKind):
         if readings[0].part is None:
             return ["no part has a usable date"]
         if not stale:
-            return ["every part is within its budget"] if evidence.seed.judges_parts else []
+            if not evidence.seed.judges_parts:
+                return []
+            is_judged = any(reading.budget for reading in readings)
+            return ["every part is within its budget" if is_judged else "no part has a budget"]
         worst_first = sorted(stale, key=lambda name: stale[name].deadline or 0)
         name = worst_first[0]
         state = f"is {stale[name].overrun()} old (budget: {stale[name].budget})"

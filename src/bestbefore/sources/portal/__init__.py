@@ -51,7 +51,7 @@ class PortalSource(Source):
         from bestbefore.sources.portal.frequencies import read_frequency
 
         if listing.gap:
-            remarks.warn(f"No data set was dropped, since {listing.gap}.")
+            remarks.warn(f"Some data sets may be missing, since {listing.gap}.")
         unreadable: Counter[str] = Counter()
         undeclared = undated = 0
         for one in listing.data_sets:
