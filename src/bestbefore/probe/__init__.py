@@ -15,8 +15,8 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download, Remarks
 from bestbefore.core.rhythm import RECENT_RELEASES
 from bestbefore.core.seed import Seed
-from bestbefore.dates.column import Column, dated
 from bestbefore.core.words import counted
+from bestbefore.dates.column import Column, dated
 from bestbefore.dates.moments import DAY, from_ms, iso, zone
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, files, html, portals, tables, xml
