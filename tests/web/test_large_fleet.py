@@ -52,6 +52,16 @@ def test_no_page_is_older_than_five_minutes_or_from_the_future(served, clock, se
     assert listed(client, show="ok") == names
 
 
+def test_a_slow_sweep_does_not_take_the_page_back_in_time(served, clock):
+    client = served(LARGE)
+    swept = Sweeper(client.state, 1).sweep_without_waiting()
+    clock.advance(seconds=5)
+    report(client, "s7", clock.ago())
+    assert listed(client, show="ok") == ["s7"]
+    client.app.state.site.boards.note_sweep(client.state.config, swept)
+    assert listed(client, show="ok") == ["s7"]
+
+
 def test_a_changed_file_shows_at_once(served, configure):
     client = served(LARGE)
     sweep(client)

@@ -45,7 +45,12 @@ class Boards:
             return
         board = Board(report)
         board.prepare()
-        self._latest = config, board
+        with self._making:
+            kept = self._kept(self._server.config)
+            if kept and kept.report.at > report.at:  # a page did not wait for this sweep
+                kept.prepare()
+            else:
+                self._latest = config, board
 
     def forget(self) -> None:
         """Have the next page ask the store, as after a sweep that failed."""
