@@ -1,105 +1,187 @@
-"""Coverage-guided fuzzing of the parsers that are ours. Needs `pip install atheris`.
+"""Coverage-guided fuzzing of the readers that are ours. Needs `pip install atheris`.
 
-Usage: python -m bench.fuzz -max_total_time=600 [FOLDER OF SAMPLES]
+Usage: python -m bench.fuzz [READER ...] -max_total_time=600 [FOLDER OF MORE SAMPLES]
+
+A reader must return or refuse. Any other error ends the run, and its input is saved in build/fuzz.
 """
 
 import io
 import math
+import random
 import sys
-import time
+import tempfile
 from contextlib import suppress
 from datetime import UTC
 from pathlib import Path
+from unittest.mock import patch
 
 import atheris
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from bench.fuzz_samples import SAMPLES, changed
+
 with atheris.instrument_imports(include=["bestbefore"]):
-    from bestbefore import BestBeforeError, Budget, read_date, read_feed
+    from bestbefore import BestBeforeError, Budget, feed_dates, read_date, read_feed
     from bestbefore.catalog._think_global_health import alerts_in
+    from bestbefore.config.opml import opml_tables
     from bestbefore.core.declaration import Declaration
+    from bestbefore.core.documents import parse_json
     from bestbefore.core.download import Download
     from bestbefore.core.envelope import read_meta
     from bestbefore.core.progress import path
+    from bestbefore.dates.column import Column, dated
     from bestbefore.dates.ics import due_moments
+    from bestbefore.dates.parser import DateParser
     from bestbefore.probe import documents, html, kinds, tables, xml
+    from bestbefore.sources.feed import ordinary
+    from bestbefore.sources.feed.names import UnusualFeed
     from bestbefore.sources.files import FilesSource
     from bestbefore.sources.html import HtmlSource
     from bestbefore.sources.json import JsonSource
+    from bestbefore.sources.portal import PortalSource, listings
     from bestbefore.sources.table import TableSource
     from bestbefore.sources.xml import XmlSource
 
+NOW = read_date("2026-06-01T00:00Z")  # fixed, so that a saved input fails again
+LONGEST_READ_SECONDS = 20
 
-def as_guessed(kind, settings, content):
-    source = kind(Declaration("it", settings), Path())
-    data = source.read(Download(io.BytesIO(content)), int(time.time() * 1000), math.inf)
-    return source.count(source.public(data)), source.has_dates and list(source.dates(data))
+
+def download(content):
+    return Download(io.BytesIO(content))
+
+
+def source_of(kind, settings):
+    return kind(Declaration("it", settings), Path())
+
+
+def judge(dates):
+    column = Column(DateParser(), NOW)
+    column.extend(dated(dates))
+    column.readings({})
+
+
+def read_as(kind, settings, content):
+    source = source_of(kind, settings)
+    data = source.read(download(content), NOW, math.inf)
+    source.count(source.public(data))
+    if source.has_dates:
+        judge(source.dates(data))
+
+
+def feed(content):
+    """The fast reader must also agree with feedparser."""
+    items = read_feed(content)
+    with patch.object(ordinary, "ordinary_entries", side_effect=UnusualFeed):
+        try:
+            assert read_feed(content) == items
+        except BestBeforeError as error:
+            raise AssertionError("only feedparser refuses it") from error
+    judge(feed_dates(items))
+
+
+def xml_document(content):
+    read_as(XmlSource, xml.guess(download(content), {}).settings, content)
+
+
+def web_page(content):
+    kinds.feed_link(download(content))
+    read_as(HtmlSource, html.guess(download(content), {}, NOW).settings, content)
+
+
+def file_listing(content):
+    source = source_of(FilesSource, {"date": "name"})
+    source.items(source.read(download(content), NOW, math.inf))
+
+
+def json_document(content):
+    """Plain JSON, JSON Lines or JSON-stat."""
+    parsed = source_of(JsonSource, {}).read(download(content), NOW, math.inf)
+    read_as(JsonSource, documents.guess(parsed, {}).settings, content)
 
 
 def table(content):
-    as_guessed(TableSource, tables.guess(Download(io.BytesIO(content)), {}).settings, content)
+    """Separated or aligned by spaces."""
+    read_as(TableSource, tables.guess(download(content), {}).settings, content)
 
 
 def parquet(content):
     """The bytes as the cells of a sound file: few changes to a file's own bytes leave it one."""
     cells, file = content.decode(errors="replace").split(","), io.BytesIO()
     pq.write_table(pa.table({"date": cells, "value": cells[::-1]}), file)
-    as_guessed(TableSource, {"date": "date", "value": "value", "keep_data": False}, file.getvalue())
+    read_as(TableSource, {"date": "date", "value": "value", "keep_data": False}, file.getvalue())
 
 
-def document(content):
-    """Plain JSON, JSON Lines or JSON-stat."""
-    parsed = JsonSource(Declaration("it", {}), Path()).read(
-        Download(io.BytesIO(content)), 0, math.inf
-    )
-    as_guessed(JsonSource, documents.guess(parsed, {}).settings, content)
-
-
-def page(content):
-    kinds.kind_of(Download(io.BytesIO(content)))
-    kinds.feed_link(Download(io.BytesIO(content)))
-
-
-def listing(content):
-    source = FilesSource(Declaration("it", {"date": "name"}), Path())
-    source.items(source.read(Download(io.BytesIO(content)), 0, math.inf))
-
-
-def xml_document(content):
-    as_guessed(XmlSource, xml.guess(Download(io.BytesIO(content)), {}).settings, content)
-
-
-def web_page(content):
-    guess = html.guess(Download(io.BytesIO(content)), {}, int(time.time() * 1000))
-    as_guessed(HtmlSource, guess.settings, content)
+def portal(content):
+    if page := listings.page_of(parse_json(content)):
+        source = source_of(PortalSource, {})
+        found = listings.data_sets(page, "https://example.org", source.parser)
+        data = {"data_sets": found, "is_complete": True}
+        source.groups(data)
+        judge(source.dates(data))
 
 
 def calendar(content):
-    due_moments(content, None, UTC, int(time.time() * 1000))
+    due_moments(content, None, UTC, NOW)
 
 
-def one_input(content):
-    text = content.decode(errors="replace")
-    for parse in (
-        table,
-        parquet,
-        document,
-        page,
-        xml_document,
-        web_page,
-        listing,
-        calendar,
-        read_feed,
-        read_meta,
-    ):
-        with suppress(BestBeforeError):  # a refusal is an answer
-            parse(content)
+def opml(content):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        opml_tables(Path(file.name))
+
+
+def text(content):
     for parse in (read_date, Budget.parse, path, alerts_in):
         with suppress(BestBeforeError):
-            parse(text)
+            parse(content.decode(errors="replace"))
+
+
+READERS = {
+    "feed": feed,
+    "xml": xml_document,
+    "html": web_page,
+    "files": file_listing,
+    "json": json_document,
+    "table": table,
+    "parquet": parquet,
+    "portal": portal,
+    "ics": calendar,
+    "opml": opml,
+    "meta": read_meta,
+    "text": text,
+}
+
+
+def mutate(content, max_bytes, seed):
+    luck = random.Random(seed)
+    if luck.random() < 0.5:
+        return changed(content, luck)[:max_bytes]
+    return atheris.Mutate(content, max_bytes)
+
+
+def main(program, *arguments):
+    names = [name for name in arguments if name in READERS] or list(READERS)
+    options = [option for option in arguments if option not in READERS]
+
+    def one_input(content):
+        with suppress(BestBeforeError):  # a refusal is an answer
+            kinds.kind_of(download(content))
+        for name in names:
+            with suppress(BestBeforeError):
+                READERS[name](content)
+
+    corpus = Path("build/fuzz", "-".join(names))  # what one run finds, the next starts from
+    corpus.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        for number, sample in enumerate(SAMPLES[name]):
+            READERS[name](sample.encode())  # one that is refused would lead nowhere
+            (corpus / f"{name}-{number}").write_bytes(sample.encode())
+    limits = [f"-timeout={LONGEST_READ_SECONDS}", "-max_len=8192", "-artifact_prefix=build/fuzz/"]
+    atheris.Setup([program, *limits, str(corpus), *options], one_input, custom_mutator=mutate)
+    atheris.Fuzz()
 
 
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, one_input)
-    atheris.Fuzz()
+    main(*sys.argv)
