@@ -148,3 +148,9 @@ def test_a_notice_in_place_of_keyed_items_is_quoted(declare, publisher, run):
     publisher.routes["/"] = {"Hinweis": "Come back tomorrow"}
     seed = declare(f'json = "{publisher.url}"', 'items = "keys(days)"', 'date = "@"')
     assert "Come back tomorrow" in run(seed).error
+
+
+@pytest.mark.parametrize("body", ["[#]", "[1]\n[#]\n"], ids=["document", "lines"])
+def test_a_number_of_thousands_of_digits_is_a_fault_of_the_answer(declare, publisher, run, body):
+    publisher.routes["/"] = body.replace("#", "9" * 5000)
+    assert "a number that is far too long" in run(declare(f'json = "{publisher.url}"')).error

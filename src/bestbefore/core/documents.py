@@ -60,3 +60,5 @@ def parse_json(content: bytes | str) -> Any:
             raise not_a("JSON", text) from None
         state = "malformed" if text.rstrip().endswith(("]", "}")) else "truncated"
         raise FetchError(f"the JSON is {state}: {error}") from None
+    except ValueError:  # Python's limit on the digits of a number
+        raise FetchError("the JSON has a number that is far too long") from None
