@@ -177,3 +177,8 @@ def test_an_element_that_feedparser_mistakes_for_its_own_field_is_passed_over():
 def test_a_character_reference_of_thousands_of_digits_is_a_fault_of_the_feed():
     with pytest.raises(FetchError, match="character reference"):
         read_feed(atom(f"<summary>&amp;#{'1' * 5000};</summary>").encode())
+
+
+def test_the_xml_declaration_counts_where_the_header_does_not_fit():
+    body = f'<?xml version="1.0" encoding="windows-1251"?>{rss(("Жук", DATE))}'.encode("cp1251")
+    assert read_feed(body, "text/xml; charset=utf-8")[0]["title"] == "Жук"

@@ -8,7 +8,11 @@ from contextlib import suppress
 from bestbefore.errors import ConfigError
 
 STRAY_BYTES = "bestbefore.stray_bytes"
-"""For `errors=`: a byte that does not fit the encoding is read as Windows-1252, on its own."""
+"""For `errors=`: a byte that does not fit the encoding is read as Windows-1252, on its own.
+
+Excel and Notepad save Windows-1252 without saying so, and "replace" would lose its accents. Taking
+the whole text for Windows-1252 would let one stray byte spoil every accent of a text in UTF-8.
+"""
 
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 # What is sent under these labels is often in the larger encoding that contains them.

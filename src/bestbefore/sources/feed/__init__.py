@@ -9,7 +9,7 @@ from typing import Any
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.documents import is_html, not_a, parse_json
 from bestbefore.core.download import Download
-from bestbefore.core.text import as_text, codec_named, declared_encoding, fits
+from bestbefore.core.text import as_text, declared_encoding, fits
 from bestbefore.dates.column import Dated
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
@@ -17,11 +17,11 @@ from bestbefore.runtime.logs import log
 from bestbefore.sources.feed.items import Entry, FeedItem, feed_dates, item_of
 from bestbefore.sources.feed.names import UnusualFeed
 from bestbefore.sources.source import FileSource, date_parser
+from bestbefore.sources.xml import own_encoding
 
 __all__ = ["FeedSource", "feed_dates", "read_feed"]
 
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
-_XML_ENCODING = re.compile(rb"""\s*<\?xml\s[^>]{0,99}encoding\s*=\s*["']([\w.:-]+)""")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _ROOT = re.compile(r"<((?:\w+:)?(?:rss|feed|rdf))(?:\s[^<>]*)?>", re.IGNORECASE)
 _NESTED_ENTITY = re.compile(r"<!ENTITY[^<>]*&\w+;")
@@ -36,11 +36,10 @@ def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:
 
 
 def _feed_encoding(content: bytes, outer: str | None) -> str | None:
-    """Return `outer`, from the mark or the header; the XML declaration's if that cannot be it."""
+    """Return `outer`, from the mark or the header, if it fits; or else the XML declaration's."""
     if outer and fits(content, outer):
         return outer
-    declaration = _XML_ENCODING.match(content)
-    inner = codec_named(declaration[1].decode()) if declaration else None
+    inner = own_encoding(content)
     # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
     return inner if inner and not inner.startswith(("utf-16", "utf-32")) else outer
 
@@ -85,7 +84,7 @@ def _feedparser_entries(body: str) -> list[Entry]:
         )
     except Exception as error:
         raise FetchError(f"the feed is malformed: {error!r}") from error
-    # As plain dicts, because feedparser's own answer for a missing field with another.
+    # As plain dicts: asked for a missing field, feedparser's own may return another one.
     return [_feedparser_entry(dict(entry.items())) for entry in feed.entries]
 
 

@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 from bestbefore.sources.feed.names import RDF, UnusualFeed
 
 RDF_ABOUT = f"{RDF} about"
-PLAIN_TYPES = ("text", "plain", "text/plain")
+_PLAIN_TYPES = ("text", "plain", "text/plain")
 _XHTML_TYPES = ("xhtml", "application/xhtml+xml")
 HTML_TYPES = ("html", "text/html", *_XHTML_TYPES)
-_TYPES = {*PLAIN_TYPES, *HTML_TYPES}
+_TYPES = {*_PLAIN_TYPES, *HTML_TYPES}
 
 _READ_ATTRIBUTES = {"href", "ispermalink", "mode", "rel", "type", RDF_ABOUT}
 # feedparser reads a few more, and disregards the namespace.
@@ -51,7 +51,7 @@ def typed_text_of(element: Element) -> tuple[str, bool]:
     kind = attributes.get("type", "text").lower()
     if kind not in _TYPES or attributes.get("mode") == "base64":
         raise UnusualFeed("it has content that is neither text nor HTML")
-    return _xhtml_of(element) if kind in _XHTML_TYPES else text_of(element), kind in PLAIN_TYPES
+    return _xhtml_of(element) if kind in _XHTML_TYPES else text_of(element), kind in _PLAIN_TYPES
 
 
 def _xhtml_of(element: Element) -> str:
