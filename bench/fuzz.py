@@ -102,7 +102,9 @@ def json_document(content):
 
 def table(content):
     """Separated or aligned by spaces."""
-    read_as(TableSource, tables.guess(download(content), {}).settings, content)
+    settings = tables.guess(download(content), {}).settings
+    for keep_data in (True, False):
+        read_as(TableSource, settings | {"keep_data": keep_data}, content)
 
 
 def parquet(content):
