@@ -1,4 +1,4 @@
-"""Recorded responses where there are any; the other bodies are hand-made from the APIs' docs."""
+"""Recorded responses where there are any; the other bodies are made up from the APIs' docs."""
 
 import json
 import logging

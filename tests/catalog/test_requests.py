@@ -1,4 +1,4 @@
-"""What the built-in seeds ask for, and how they take a refusal. Bodies are hand-made."""
+"""What the built-in seeds ask for, and how they take a refusal. Bodies are made up."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""Bodies that do not come from `shared` are hand-made from the APIs' docs."""
+"""Bodies that do not come from `shared` are made up from the APIs' docs."""
 
 import json
 from datetime import datetime, timedelta
