@@ -9,12 +9,13 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import feeds, fleet, parquet, portal, processes, sweeps, tables
+from bench import feeds, fleet, parquet, portal, processes, serving, sweeps, tables
 
 WORK = {
     "sweeps": sweeps.sweeps,
     "start": processes.start,
     "runs": processes.runs,
+    "serve": serving.due_seeds,
     "route": processes.route,
     "workers": processes.workers,
     "csv": tables.large_csv,

@@ -27,7 +27,8 @@ async def client(url, number, at_once):
             (await http.get(f"{url}/{n}")).json()
 
     waiting = iter(range(int(number)))
-    async with httpx2.AsyncClient() as http:
+    pool = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
+    async with httpx2.AsyncClient(limits=pool) as http:
         await asyncio.gather(*(work() for _ in range(int(at_once))))
 
 
