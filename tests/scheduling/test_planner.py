@@ -1,6 +1,7 @@
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from bestbefore import Seed
 from bestbefore.core.seed import Origin, seed_with
@@ -208,3 +209,29 @@ def test_the_earliest_moment_counts_among_several():
     planner = planned(8, zip(seeds, records, strict=True))
     assert [seed.name for seed in planner.ready(T)] == ["a0", "b0", "a1"]
     assert 1_800_000 <= planner.next_due() - T <= 1_830_000
+
+
+def requested(record):
+    return replace(record, requested_after=record.last.id)
+
+
+@pytest.mark.parametrize("workers_lag_ms", [0, 500])
+def test_a_request_just_after_a_run_is_not_taken_for_a_lost_run(workers_lag_ms):
+    (seed,) = on("a", 1)
+    planner = planned(1, new([seed]))
+    assert hosts(planner) == "a"
+    planner.finished("a0", requested(record_of(seed, T - workers_lag_ms)), T + 100)
+    assert hosts(planner, 100) == "a"
+
+
+def test_a_request_ends_the_pause_after_a_lost_run_but_only_once():
+    (seed,) = on("a", 1)
+    record = record_of(seed, T - 7_200_000)
+    planner = planned(1, [(seed, record)])
+    assert hosts(planner) == "a"
+    planner.finished("a0", record, T)
+    assert hosts(planner, 1) == ""
+    planner.plan([(seed, requested(record))], T + 1)
+    assert hosts(planner, 1) == "a"
+    planner.finished("a0", requested(record), T + 2)
+    assert (hosts(planner, 14_000), hosts(planner, 16_000)) == ("", "a")

@@ -4,13 +4,16 @@ import sys
 import threading
 import time
 
+import httpx2
 import pytest
 
 from bestbefore import health, load_config, read
+from bestbefore.core.records import Attempt
 from bestbefore.scheduling.broker import open_broker
 from bestbefore.scheduling.dispatcher import Dispatcher
+from bestbefore.stores.keys import own_key
 from tests.support import Publisher
-from tests.support.servers import Process, RedisServer, Server, eventually
+from tests.support.servers import TOKEN, Process, RedisServer, Server, eventually
 
 
 def fleet(redis, url, number, every="1s"):
@@ -133,3 +136,68 @@ def test_a_hanging_host_does_not_hold_up_the_workers(configure, publisher, redis
             threading.Timer(2, hanging.closing.set).start()
             assert worker.stop() == 0
     assert read(config.by_name["s0"], store=config.store) == [1]  # SIGTERM waited for it
+
+
+def test_run_now_reaches_a_worker(configure, publisher, redis):
+    gate = threading.Event()
+    publisher.routes["/"] = lambda request: gate.wait() and [len(publisher.requests)]
+    config = load_config(configure(fleet(redis, publisher.url, 1, "24h")))
+
+    def run_now():
+        bearer = {"Authorization": f"Bearer {TOKEN}"}
+        return httpx2.post(f"{server.url}/api/run/s0", headers=bearer, timeout=60).json()["run"]
+
+    def actions():
+        runs = config.store.entries(own_key(config.seeds[0], "runs"), Attempt, 9)
+        return [run.action for run in runs]
+
+    with Server(BESTBEFORE_TOKEN=TOKEN) as server:
+        with Process("worker") as worker:
+            eventually(lambda: publisher.requests)
+            assert run_now() == "running"
+            gate.set()
+            for runs in (1, 2, 3):  # each request comes as soon as the last run is stored
+                eventually(lambda runs=runs: len(actions()) == runs)
+                assert run_now() == "queued"
+            eventually(lambda: len(actions()) == 4)
+            assert worker.stop() == 0
+        assert [run_now(), run_now()] == ["queued", "queued"]  # with no worker, it waits
+        eventually(lambda: redis.client.llen("bestbefore"))
+        with Process("worker"):
+            eventually(lambda: len(actions()) == 5)
+    assert actions() == [None, "run", "run", "run", "run"]
+    assert read(config.seeds[0], store=config.store) == [5]
+
+
+def test_an_advance_runs_its_dependents_on_workers_in_order(configure, publisher, redis):
+    publisher.routes["/"] = ["2026-05-01"]
+    path = configure(f"""
+        store = "{redis.url}"
+        broker = "{redis.url}"
+        [seeds.last]
+        use = "derived:last"
+        depends_on = ["middle"]
+        [seeds.middle]
+        use = "derived:middle"
+        depends_on = ["first"]
+        [seeds.first]
+        json = "{publisher.url}/"
+        every = "1s"
+    """)
+    path.with_name("derived.py").write_text(
+        "from bestbefore import Seed\n"
+        "middle = Seed('middle', fetch=lambda run: run.input('first'), every='24h')\n"
+        "last = Seed('last', fetch=lambda run: run.input('middle'), every='24h')\n"
+    )
+    config = load_config(path)
+    last, middle, _ = config.seeds
+
+    with Server(), Process("worker"), Process("worker"):
+        for day in ("2026-05-01", "2026-05-02", "2026-05-03"):
+            publisher.routes["/"] = [day]
+            eventually(lambda day=day: read(last, store=config.store) == [day])
+        asked = len(publisher.requests)
+        eventually(lambda: len(publisher.requests) >= asked + 3)  # runs without an advance
+    for seed in (middle, last):
+        runs = config.store.entries(own_key(seed, "runs"), Attempt, 9)
+        assert [run.outcome for run in runs] == ["published"] * 3

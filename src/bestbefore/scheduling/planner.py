@@ -5,7 +5,6 @@ running until its executor says otherwise. A dependent whose inputs are due or r
 into the heap until they have run, or its patience ends. Moments are epoch milliseconds.
 """
 
-import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -19,7 +18,7 @@ from bestbefore.core.failure import host_id
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import SECOND
-from bestbefore.runtime.secrets import VARIABLE
+from bestbefore.runner.places import places_of
 from bestbefore.scheduling.waits import Waits
 
 SLOW_MS = 3 * SECOND  # most answers come sooner, and a seed that runs every 5 s can wait this long
@@ -41,12 +40,14 @@ class Turn:
     lane: Lane
     planned: int
     started: int
-    outdated_run: str | None = None  # the id of the last run, if an input has advanced since
+    outdated_run: str | None = None  # the last run's id, if a request or an advance came after it
 
     def is_done(self, record: RunRecord | None, now: int) -> bool:
         """Return whether the seed's stored record shows that it has had this turn."""
         if record and record.last.id == self.outdated_run:
             return False
+        if record and record.is_requested:  # that is a new request, which gets a turn of its own
+            return True
         return due_at(self.seed, record, now) > self.planned
 
 
@@ -149,11 +150,13 @@ class Planner:
 
     def _schedule(self, seed: Seed, record: RunRecord | None, now: int) -> None:
         due = due_from = now if seed.name in self._outdated_runs else jittered(seed, record, now)
+        if record and record.is_requested:
+            self._outdated_runs[seed.name] = record.last.id
         if seed.name in self._inputs:
             due_from = min(due, due_at(seed, record, now))
         if seed.name in self._unrecorded:
             turn, _, retry = self._unrecorded[seed.name]
-            # The pause ends with a new file, with a record at last, or if the clock is set back.
+            # A new file, a record at last, a request or a clock that is set back ends the pause.
             if turn.seed is not seed or turn.is_done(record, now) or now < turn.planned:
                 del self._unrecorded[seed.name]
             else:
@@ -215,19 +218,24 @@ class Planner:
 
     def _load(self, now: int) -> tuple[Counter[Lane], Counter[Lane]]:
         """Return each lane's number of runs under way, and of those past `SLOW_MS`."""
+        alive, overrunning = [], []
         for turn in self.running.values():
-            turn.started = min(turn.started, now)  # the clock may have been set back
-        alive = [t for t in self.running.values() if now - t.started < lost_after_ms(t.seed)]
-        overrunning = Counter(turn.lane for turn in alive if now - turn.started > SLOW_MS)
-        return Counter(turn.lane for turn in alive), overrunning
+            age_ms = now - turn.started
+            if age_ms < 0:  # the clock was set back
+                turn.started = now
+            if age_ms <= SLOW_MS:
+                alive.append(turn.lane)
+            elif age_ms < lost_after_ms(turn.seed):
+                alive.append(turn.lane)
+                overrunning.append(turn.lane)
+        return Counter(alive), Counter(overrunning)
 
 
 def _host(seed: Seed, record: RunRecord | None) -> str:
     """Return the `host_id` of the host that a seed asks or, if none is known, the seed's name."""
     if record and record.host:
         return record.host
-    for place in seed.origin.places:
-        url = VARIABLE.sub(lambda found: os.environ.get(found[1], found[0]).strip(), place)
+    for url in places_of(seed):
         if "://" in url:
             with suppress(ValueError):  # a malformed URL, which its run will report
                 return host_id(url)
