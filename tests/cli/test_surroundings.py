@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bestbefore.http import transfer
+from bestbefore.http import clients
 from tests.support import Publisher, Reply
 from tests.support.servers import Process, eventually
 
@@ -64,7 +64,7 @@ def test_a_bad_variable_is_named(cli, configure, publisher, monkeypatch, command
     monkeypatch.setenv("UPSTASH_REDIS_REST_URL", publisher.url)
     monkeypatch.setenv("UPSTASH_REDIS_REST_TOKEN", "rest-token")
     monkeypatch.setenv(name, value)
-    transfer._tls.cache_clear()
+    clients._tls.cache_clear()
     code, out, err = cli(*command.replace("URL", publisher.url).split())
     assert code == 2
     assert f"variable {name}" in out + err

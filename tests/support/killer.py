@@ -8,7 +8,7 @@ import sys
 import time
 
 from bestbefore import Seed, open_store, run_seed
-from bestbefore.http.transfer import new_client
+from bestbefore.http.clients import new_client
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Lease
 from bestbefore.stores.store import Store
@@ -34,7 +34,7 @@ def publish_for_ever(url, pipe):
 
 
 def main(url, kills):
-    new_client(None, None)
+    new_client()
     luck, served = random.Random(1), 0
     for _ in range(kills):
         open_store(url)

@@ -112,7 +112,7 @@ def _progress(total: int) -> Iterator[ShowProgress]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=total)
         yield lambda done, running: bar.update(
-            task, completed=done, description=listed(running, 3) if running else ""
+            task, completed=done, description=listed(list(running), 3) if running else ""
         )
 
 

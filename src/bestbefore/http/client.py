@@ -3,6 +3,7 @@
 import asyncio
 import time
 from asyncio import sleep
+from functools import lru_cache
 from io import BytesIO
 from typing import IO, Any
 
@@ -15,13 +16,13 @@ from bestbefore.core.seed import Seed
 from bestbefore.core.words import roughly
 from bestbefore.dates.moments import SECOND, minutes
 from bestbefore.errors import ConfigError, FailureKind, FetchError
+from bestbefore.http.clients import Clients, new_client
 from bestbefore.http.pace import take_turn
 from bestbefore.http.transfer import (
     Response,
     complete,
     error_text,
     exchange,
-    new_client,
     refusal,
     shown,
 )
@@ -35,39 +36,52 @@ _LONGEST_HOLD_SECONDS = 24 * 60 * 60  # a wrong Retry-After must not stop a seed
 
 
 class Routes:
-    """The connections of one run, which all its parts share. `lent` ones outlive it."""
+    """The connections of one run, which all its parts share. A `lender`'s outlive it."""
 
     def __init__(
         self,
         seed: Seed,
         secrets: Secrets,
-        transport: httpx2.AsyncBaseTransport | None,
-        lent: httpx2.AsyncClient | None = None,
+        transport: httpx2.AsyncBaseTransport | None = None,
+        lender: Clients | None = None,
     ) -> None:
         self.seed = seed
         self.held_until: dict[str, float] = {}  # by `host_id`, on the monotonic clock
         self.asked_to_wait: set[str] = set()  # those whose Retry-After came in this run
         self.first_host: str | None = None
-        self.refusals: dict[
-            str, int
-        ] = {}  # by `host_id`, its latest answers in a row that were 429
+        self.refusals: dict[str, int] = {}  # by `host_id`, how many 429s it last sent in a row
         self.shared: dict[str, Any] = {}  # `run.shared`
+        self.received_bytes = 0  # after decompression
         self._secrets = secrets
         self._transport = transport
-        self._lent = lent
-        self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self._lender = lender
+        self._direct: httpx2.AsyncClient | None = None
+        self._proxied: httpx2.AsyncClient | None = None
+        self._requests_under_way = 0
         self._closed = False
-        self.received = 0  # bytes
 
     def client(self, proxied: bool) -> httpx2.AsyncClient:
         if self._closed:
             raise FetchError("the fetch is over, so it can send no more requests")
-        if self._lent and not proxied:
-            return self._lent
-        if proxied not in self._clients:
-            proxy = self._secrets.expand(self.seed.proxy or "") if proxied else None
-            self._clients[proxied] = new_client(self._transport, proxy)
-        return self._clients[proxied]
+        if proxied:
+            if self._proxied is None:
+                proxy = self._secrets.expand(self.seed.proxy or "")
+                self._proxied = new_client(self._transport, proxy)
+            return self._proxied
+        if self._direct is None:
+            self._direct = self._lender.borrow() if self._lender else new_client(self._transport)
+        return self._direct
+
+    async def send(
+        self, request: httpx2.Request, body: IO[bytes], proxied: bool
+    ) -> httpx2.Response:
+        """Make one try of a request, and write its answer's body to `body`."""
+        client, origin = self.client(proxied), self.seed.origin
+        self._requests_under_way += 1
+        try:
+            return await exchange(client, request, body, origin.mirror, origin.plain_hosts)
+        finally:
+            self._requests_under_way -= 1
 
     def hold(self, holds: dict[str, int]) -> None:
         """Send nothing to these hosts for so many milliseconds."""
@@ -83,10 +97,18 @@ class Routes:
 
     async def aclose(self) -> None:
         self._closed = True
-        if self._lent:
-            self._lent.cookies.clear()
-        for client in self._clients.values():
-            await client.aclose()
+        if self._proxied:
+            await self._proxied.aclose()
+        direct, self._direct = self._direct, None
+        if direct and self._lender and not self._requests_under_way:
+            self._lender.give_back(direct)
+        elif direct:  # a late answer could yet bring it a cookie, so it is not lent again
+            await direct.aclose()
+
+
+@lru_cache  # making one takes a hundredth of a quick run
+def _timeout(silence_seconds: int) -> httpx2.Timeout:
+    return httpx2.Timeout(silence_seconds, connect=_CONNECT_SECONDS)
 
 
 class _RequestFailed(FetchError):
@@ -105,9 +127,7 @@ class Http:
         self.log = log
         # A little early, so that a fetch can still return what it has without this answer.
         self.deadline = time.monotonic() + seconds - min(seconds / 20, 0.25)
-        self._timeout = httpx2.Timeout(
-            max(seconds / 3, _LEAST_SILENCE_SECONDS), connect=_CONNECT_SECONDS
-        )
+        self._timeout = _timeout(max(round(seconds / 3), _LEAST_SILENCE_SECONDS))
         self.is_mirrored = routes.seed.origin.mirror is not None
         self.shared = routes.shared
         self.https_headers: dict[str, str] = {}  # go with every request that is encrypted
@@ -201,7 +221,8 @@ class Http:
             raise _RequestFailed(problem, url, "answer", 429)
 
     async def _wait_for_turn(self, url: httpx2.URL, deadline: float, proxied: bool) -> None:
-        held_ms = 0 if proxied else self._routes.held_ms(host_id(str(url)))
+        may_be_held = self._routes.held_until and not proxied
+        held_ms = self._routes.held_ms(host_id(str(url))) if may_be_held else 0
         if time.monotonic() + held_ms / SECOND < deadline:
             if held_ms:
                 await sleep(held_ms / SECOND)
@@ -219,12 +240,11 @@ class Http:
     async def _try(
         self, request: httpx2.Request, body: IO[bytes], deadline: float, proxied: bool
     ) -> httpx2.Response:
-        client, origin = self._routes.client(proxied), self._routes.seed.origin
         url = request.url
         self.sent, self.sample = self.sent + 1, None
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
-                response = await exchange(client, request, body, origin.mirror, origin.plain_hosts)
+                response = await self._routes.send(request, body, proxied)
         except (TimeoutError, httpx2.TimeoutException) as error:
             raise _RequestFailed(f"{shown(url)} timed out", url, "unreachable") from error
         except (httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
@@ -236,11 +256,11 @@ class Http:
             raise _RequestFailed(
                 f"{shown(url)} failed: {describe(error)}", url, "answer"
             ) from error
-        self._routes.received += response.num_bytes_downloaded
-        if not proxied:
+        if not proxied and (response.status_code == 429 or self._routes.refusals):
             refusals, host = self._routes.refusals, host_id(str(url))
             refusals[host] = refusals.get(host, 0) + 1 if response.status_code == 429 else 0
         self.sample = AnswerSample.of(body, response.status_code, response.headers)
+        self._routes.received_bytes += self.sample.size
         if response.is_error:
             text, status = error_text(body), response.status_code
             failed = _RequestFailed(refusal(url, response, text), url, "answer", status)

@@ -2,8 +2,6 @@
 
 import json
 import re
-import ssl
-from functools import cache
 from typing import IO, Any
 
 import httpx2
@@ -15,7 +13,6 @@ from bestbefore.core.payload import MIB
 from bestbefore.core.text import as_text, declared_encoding
 from bestbefore.errors import FetchError
 from bestbefore.runtime.logs import redact
-from bestbefore.runtime.network import explaining_setup
 
 LARGEST_DOWNLOAD = 256 * MIB
 USER_AGENT = f"bestbefore/{__version__} (data freshness monitor)"
@@ -33,23 +30,6 @@ class Response(httpx2.Response):
         encoding = declared_encoding(self.content, self.headers.get("content-type", ""))
         text = as_text(self.content, encoding)
         return json.loads(text, **options) if options else parse_json(text)
-
-
-def new_client(
-    transport: httpx2.AsyncBaseTransport | None, proxy: str | None
-) -> httpx2.AsyncClient:
-    with explaining_setup(has_own_proxy=bool(proxy)):
-        return httpx2.AsyncClient(
-            transport=transport,
-            proxy=None if transport else proxy,
-            verify=_tls(),
-            headers={"User-Agent": USER_AGENT},
-        )
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()  # loading the certificates takes longer than most runs
 
 
 async def exchange(

@@ -19,10 +19,11 @@ from bestbefore.http.client import Http, Routes
 from bestbefore.http.conditional import Conditional, Unchanged
 from bestbefore.runner.context import Run, call
 from bestbefore.runner.merging import part_failed
+from bestbefore.runner.places import only_downloads
 from bestbefore.runner.previous import Previous
 from bestbefore.runtime.logs import SeedLog, one_line
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.runtime.threads import Overdue, run_blocking, within
+from bestbefore.runtime.threads import Overdue, cancelled_after, run_blocking, within
 
 PARTS_AT_ONCE = 32  # as many as the seeds that a process runs at once by default
 
@@ -36,6 +37,7 @@ class Fetch:
         self._secrets = secrets
         self._now = now
         self._routes = routes
+        self._within = cancelled_after if only_downloads(seed) else within
         self.validators: dict[str, Validator] = {}  # by part, of the answers that came
         self.samples: dict[str, AnswerSample] = {}  # likewise
         self.known: Mapping[str, Validator] = {}  # the validators that may be sent
@@ -76,7 +78,7 @@ class Fetch:
         run = Run(http, from_ms(self._now), http.log, self._secrets, self._previous, conditional)
         fetch = self._seed.fetch or self._seed.parts[part]
         try:
-            data = await within(http.seconds, call(fetch, run))
+            data = await self._within(http.seconds, call(fetch, run))
             sample, remarks = run.sample or http.sample, run.remarks
             outline = Outline(
                 warnings=list(map(one_line, remarks.warnings)),
@@ -102,6 +104,6 @@ def fetch_once(
     async def awaited(run: Run) -> Any:
         return await fetch(run)
 
-    routes = Routes(seed.replace(fetch=awaited), secrets, None)
+    routes = Routes(seed.replace(fetch=awaited), secrets)
     once = Fetch(routes, Previous(seed), secrets, now or int(time.time() * SECOND))
     return cast(Fetched, run_blocking(once.whole(seed.timeout.ms / SECOND))).data

@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -33,20 +34,20 @@ from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.rejected import rejected_writes, sample_of_data
 from bestbefore.runner.result import RunResult
-from bestbefore.runner.writes import commit, upkeep_writes
+from bestbefore.runner.sharing import SharedLoop
+from bestbefore.runner.writes import bytes_to_put, commit, upkeep_writes
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.leases import lease_on, release, renewed
-from bestbefore.stores.protocol import Drop, Put, Write
+from bestbefore.stores.protocol import LARGE_BYTES, Drop, Put, Write
 from bestbefore.stores.renaming import carry_over
-from bestbefore.stores.store import Store, check_arguments
+from bestbefore.stores.store import Store, WouldWait, check_arguments
 
 T = TypeVar("T")
 
 _LEAST_SECONDS_FOR_HOOKS = 30  # a short `timeout` is meant for the network
-_SMALL_ANSWER_BYTES = 20_000  # under this, a thread would cost more than the work
 
 
 def run_seed(
@@ -79,9 +80,9 @@ async def arun_seed(
 
 
 class OneRun:
-    """`record` is the seed's record as the run left it or, if it was not due, as it found it.
+    """`record` is the seed's record as the run stored it or, if it was not due, as it found it.
 
-    A batch of runs lends each a `client`. Its event loop is ours, so may wait for a local store.
+    On a `shared` loop, it borrows a client and uses a local store without a thread.
     """
 
     def __init__(
@@ -91,17 +92,19 @@ class OneRun:
         clock: Clock | None = None,
         transport: httpx2.AsyncBaseTransport | None = None,
         env: Mapping[str, str] | None = None,
-        client: httpx2.AsyncClient | None = None,
+        shared: SharedLoop | None = None,
     ) -> None:
         if seed.watched:
             raise ConfigError("it is only watched; give it a source to run it", seed=seed.name)
         self._seed = seed
         self._store = store
         self._secrets = Secrets(os.environ if env is None else env)
-        self._routes = Routes(seed, self._secrets, transport, client)
+        # Parts need more connections than a lent client keeps.
+        lender = shared.clients if shared and not seed.parts else None
+        self._routes = Routes(seed, self._secrets, transport, lender)
+        self._shared = shared
         self._transport = transport
         self._calendar: CalendarCopy | None = None
-        self._may_block = client is not None and store.backend.is_local
         self._log = SeedLog(seed.name)
         self._now = to_ms(clock() if clock else datetime.now(UTC))  # read once, for all it writes
         self._started = time.monotonic()
@@ -117,7 +120,7 @@ class OneRun:
         With `accept`, the guards are off.
         """
         self._accept = accept
-        if self._seed.was and not await self._stored(carry_over, self._seed, self._store):
+        if self._seed.was and not await in_thread(carry_over, self._seed, self._store):
             return RunResult("busy")
         try:
             previous = await self._stored(Previous.acquired, self._seed, self._store, self._lease)
@@ -159,14 +162,22 @@ class OneRun:
         answer = None
         try:
             answer = await self._fetched_beside_calendar()
+            if self._shared:
+                await self._shared.wait_in_line()
             decision = await self._decided(answer)
             self._store.check_sizes(decision.writes)
         except Exception as error:
             return await in_thread(self._keep, error, answer)
+        if self._previous.is_unloaded or bytes_to_put(decision.writes) > LARGE_BYTES:
+            return await in_thread(self._publish, decision)
         return await self._stored(self._publish, decision)
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
-        return step(*arguments) if self._may_block else await in_thread(step, *arguments)
+        """Take a step that uses the store and is safe to repeat: in a thread, if it must wait."""
+        if self._shared and self._store.backend.is_local:
+            with suppress(WouldWait), self._store.hurried():
+                return step(*arguments)
+        return await in_thread(step, *arguments)
 
     async def _fetched_beside_calendar(self) -> Fetched | NotModified | None:
         """As `_fetched`. The calendar, if there is one, is fetched whether or not that fails."""
@@ -192,12 +203,10 @@ class OneRun:
     async def _decided(self, answer: Fetched | NotModified | None) -> Decision:
         seed, sources = self._seed, (self._previous, self._fetch, self._merge, self._secrets)
         decide = Decider(seed, *sources, self._now, self._next_state, self._accept).decide
-        # Only a user's hooks can hang, and only a large answer can take long.
-        if (
-            seed.origin.reader
-            and not self._previous.is_unloaded
-            and 0 < self._routes.received < _SMALL_ANSWER_BYTES
-        ):
+        # Only a user's hooks can hang, and only a large or packed answer can take long.
+        inline_bytes = seed.origin.reader.max_inline_bytes if seed.origin.reader else 0
+        is_small = self._routes.first_host and self._routes.received_bytes < inline_bytes
+        if is_small and not self._previous.is_unloaded:
             return decide(answer)
         seconds = max(seed.timeout.ms / SECOND, _LEAST_SECONDS_FOR_HOOKS)
         try:
@@ -284,18 +293,21 @@ class OneRun:
         return next_state(self._seed, self._previous.state, observation, self._now)
 
     def _commit(self, state: SeedState, writes: list[Write]) -> bool:
-        self.record = state.record
-        assert self.record
+        record = state.record
+        assert record
         if self._accept:
-            self.record.last.action = "accept"
+            record.last.action = "accept"
         elif self._is_requested:
-            self.record.last.action = "run"
-        self.record.inputs = self._inputs_digest
-        self.record.calendar = self._calendar
-        self.record.host = self._routes.first_host or self.record.host
+            record.last.action = "run"
+        record.inputs = self._inputs_digest
+        record.calendar = self._calendar
+        record.host = self._routes.first_host or record.host
         if asked := self._routes.new_holds():
             writes = [*writes, holds_write(self._store, asked, self._now + self._elapsed_ms())]
-        return commit(self._seed, self._store, self._lease, self._previous.state, state, writes)
+        if not commit(self._seed, self._store, self._lease, self._previous.state, state, writes):
+            return False
+        self.record = record
+        return True
 
     def _elapsed_ms(self) -> int:
         return round((time.monotonic() - self._started) * SECOND)

@@ -58,6 +58,11 @@ def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
     return [*writes, Keep(seed.meta_key, meta_ttl(ttl))]
 
 
+def bytes_to_put(writes: list[Write]) -> int:
+    """Return the length of the values that these writes put."""
+    return sum(len(write.value) for write in writes if isinstance(write, Put))
+
+
 def commit(
     seed: Seed, store: Store, lease: Lease, before: SeedState, after: SeedState, writes: list[Write]
 ) -> bool:

@@ -63,6 +63,41 @@ if hasattr(os, "register_at_fork"):  # a child has none of the idle threads that
     os.register_at_fork(after_in_child=lambda: _Daemons.__init__(daemons))
 
 
+class EndlessLoop:
+    """An event loop in a thread that begins with the first work, and that nobody waits for."""
+
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._beginning = threading.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()  # the loop itself holds them only weakly
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Have the loop do some work, which must not raise. Any thread may call this."""
+        with self._beginning:
+            if self._loop is None:
+                self._loop = _new_loop()
+                daemons.submit(self._loop.run_forever)
+        if _running_loop() is self._loop:
+            task = self._loop.create_task(work)
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        else:
+            self._loop.call_soon_threadsafe(self.start, work)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(daemons)
+    return loop
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.get_running_loop().run_in_executor(daemons, function, *arguments)
 
@@ -130,6 +165,17 @@ async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
     return task.result()
 
 
+async def cancelled_after(seconds: float, work: Coroutine[Any, Any, T]) -> T:
+    """As `within`, but quicker, for work that is known to end when it is cancelled."""
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await work
+    except TimeoutError:
+        if limit.expired():
+            raise Overdue from None
+        raise
+
+
 async def _contained(work: Coroutine[Any, Any, T]) -> T:
     try:
         return await work
@@ -144,10 +190,9 @@ def _note_late_error(task: asyncio.Future[Any]) -> None:
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but it waits for no straggler, and works inside a running loop too."""
-    if asyncio._get_running_loop() is not None:
+    if _running_loop() is not None:
         return daemons.submit(lambda: run_blocking(work)).result()
-    loop = asyncio.new_event_loop()
-    loop.set_default_executor(daemons)
+    loop = _new_loop()
     try:
         return loop.run_until_complete(work)
     finally:

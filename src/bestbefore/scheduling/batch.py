@@ -1,21 +1,19 @@
 """The executor of `run` and `check --run`: each seed once, in one event loop."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import aclosing
 from dataclasses import replace
 
-import httpx2
-
 from bestbefore.core.seed import Seed
-from bestbefore.errors import ConfigError, StoreError
-from bestbefore.http.transfer import new_client
+from bestbefore.errors import StoreError
 from bestbefore.loading import Config
 from bestbefore.runner.result import RunResult
 from bestbefore.runner.run import OneRun
+from bestbefore.runner.sharing import SharedLoop
 from bestbefore.scheduling.planner import Planner
 
-ShowProgress = Callable[[int, list[str]], None]  # gets the number done, and the names under way
+ShowProgress = Callable[[int, Iterable[str]], None]  # gets the number done, and those under way
 
 
 async def run_batch(
@@ -31,8 +29,7 @@ async def run_batch(
     # Without records all are due, and while time stands still none is slow: no slot is kept free.
     planner = Planner(config.concurrency)
     planner.plan([(seed, None) for seed in seeds], now=0)
-
-    run_ended = asyncio.Event()
+    shared, run_ended = SharedLoop(), asyncio.Event()
 
     async def next_seed() -> Seed | None:
         """Return a seed to run, once one is ready; None if no more will be."""
@@ -45,29 +42,21 @@ async def run_batch(
         return None
 
     async def fill_one_slot() -> None:
-        async with _shared_client() as client:
-            while seed := await next_seed():
-                show(len(results), list(planner.running))
-                try:
-                    run = OneRun(seed, config.store, client=client)
-                    result = await run.result(only_if_due=only_if_due)
-                    if run.was_due or not seed.depends_on:
-                        results[seed.name] = replace(result, data=None)
-                except StoreError as error:
-                    errors.append(error)
-                planner.retire(seed.name, now=0)
-                run_ended.set()
-                show(len(results), list(planner.running))
+        while seed := await next_seed():
+            show(len(results), planner.running)
+            try:
+                run = OneRun(seed, config.store, shared=shared)
+                result = await run.result(only_if_due=only_if_due)
+                if run.was_due or not seed.depends_on:
+                    results[seed.name] = replace(result, data=None)
+            except StoreError as error:
+                errors.append(error)
+            planner.retire(seed.name, now=0)
+            run_ended.set()
+            show(len(results), planner.running)
 
-    await asyncio.gather(*(fill_one_slot() for _ in range(min(config.concurrency, len(seeds)))))
+    async with aclosing(shared):
+        await asyncio.gather(*(fill_one_slot() for _ in range(min(config.concurrency, len(seeds)))))
     if errors:
         raise errors[0]
     return {seed.name: results[seed.name] for seed in seeds if seed.name in results}
-
-
-def _shared_client() -> AbstractAsyncContextManager[httpx2.AsyncClient | None]:
-    """Return a client through which one run's connection serves the next, if one can be made."""
-    try:
-        return new_client(None, None)
-    except ConfigError:
-        return nullcontext()  # each run that makes a request meets the error, and records it

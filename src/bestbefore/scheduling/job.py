@@ -2,41 +2,72 @@
 
 import asyncio
 import time
+from concurrent.futures import Future
 
+from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
+from bestbefore.runner.places import only_downloads
 from bestbefore.runner.run import OneRun
+from bestbefore.runner.sharing import SharedLoop
 from bestbefore.runtime.logs import SeedLog, describe
-from bestbefore.runtime.threads import daemons, run_blocking
+from bestbefore.runtime.threads import EndlessLoop, daemons, run_blocking
 from bestbefore.server_state import ServerState
+
+_loop, _shared = EndlessLoop(), SharedLoop()
 
 
 class Job:
-    """It has a thread and an event loop of its own: code that blocks holds up nobody else.
+    """Runs that only download share one event loop and its connections. Any other has a thread
+    and a loop of its own, so that code which blocks holds up nobody else.
 
-    `done` is a future that never fails; whatever goes wrong is logged.
+    `done` never fails; whatever goes wrong is logged. It gives the record that the run stored or
+    found, or None if only the store knows that.
     """
 
     def __init__(self, seed: Seed, server: ServerState) -> None:
         self.seed = seed
         self.started_seconds = time.monotonic()
-        self._run = OneRun(seed, server.config.store, server.clock)
-        self._task: asyncio.Task[object] | None = None
-        self.done = daemons.submit(self._work)
+        self.done: Future[RunRecord | None] = Future()
+        self._task: asyncio.Task[None] | None = None
+        self._is_cancelled = False
+        self._shares_loop = only_downloads(seed)
+        shared = _shared if self._shares_loop else None
+        self._run = OneRun(seed, server.config.store, server.clock, shared=shared)
 
-    def _work(self) -> None:
-        try:
-            run_blocking(self._run_if_due())
-        except asyncio.CancelledError:
-            SeedLog(self.seed.name).warning("the run was abandoned")
-        except BaseException as error:
-            SeedLog(self.seed.name).error("the run came to nothing: %s", describe(error))
-
-    async def _run_if_due(self) -> None:
-        self._task = asyncio.current_task()
-        result = await self._run.result(only_if_due=True)
-        SeedLog(self.seed.name).debug("%s", result.outcome)
+    def start(self) -> None:
+        """Begin the run, and return at once."""
+        if self._shares_loop:
+            _loop.start(self._run_in_shared_loop())
+        else:
+            daemons.submit(self._run_in_own_loop)
 
     def cancel(self) -> None:
         """Ask the run to stop and release its lease. Any thread may call this."""
+        self._is_cancelled = True
         if self._task and not self._task.done():
             self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+    def _run_in_own_loop(self) -> None:
+        try:
+            run_blocking(self._run_if_due())
+        except BaseException as error:  # no loop could be made, or a stray task called exit()
+            self._log_failure(error)
+        self.done.set_result(self._run.record)
+
+    async def _run_in_shared_loop(self) -> None:
+        await self._run_if_due()
+        self.done.set_result(self._run.record)
+
+    async def _run_if_due(self) -> None:
+        self._task = asyncio.current_task()
+        try:
+            if not self._is_cancelled:
+                result = await self._run.result(only_if_due=True)
+                SeedLog(self.seed.name).debug("%s", result.outcome)
+        except asyncio.CancelledError:
+            SeedLog(self.seed.name).warning("the run was abandoned")
+        except BaseException as error:  # SystemExit would end the loop, and every run on it
+            self._log_failure(error)
+
+    def _log_failure(self, error: BaseException) -> None:
+        SeedLog(self.seed.name).error("the run came to nothing: %s", describe(error))

@@ -1,9 +1,13 @@
 """The executor of `serve`: it runs what the planner has ready, in this process."""
 
 import threading
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
+from functools import partial
 
+from bestbefore.core.records import RunRecord
 from bestbefore.dates.moments import SECOND
+from bestbefore.loading import Config
+from bestbefore.runtime.logs import log
 from bestbefore.scheduling.job import Job
 from bestbefore.scheduling.timetable import Timetable, last_runs
 from bestbefore.server_state import ServerState
@@ -20,27 +24,73 @@ class Scheduler:
         self._planner = Timetable()
         self.running: dict[str, Job] = {}
         self.wake = threading.Event()
+        self._planning = threading.Lock()  # held to use the planner, or to change `running`
+        self._planned_config: Config | None = None
+        self._is_finishing = False
 
     def tick(self) -> float:
         """Start what is ready, and return the seconds until the next look."""
-        config, now = self._server.config, self._server.now()
-        self._planner.slots = config.concurrency
-        self._planner.refresh(config, now, self._server.runs_requested)
-        # Only the store knows whether a run's record was written.
-        if ended := [job.seed for job in self.running.values() if job.done.done()]:
+        with self._planning:
+            config, now = self._server.config, self._server.now()
+            self._planner.slots = config.concurrency
+            self._planner.refresh(config, now, self._server.runs_requested)
+            self._planned_config = config
+            # Only the store knows of a record that was not written, or of a request made since.
+            ended = [job.seed for job in self.running.values() if job.done.done()]
             for seed, record in last_runs(ended, config.store):
-                del self.running[seed.name]
-                self._planner.finished(seed.name, record, now)
-        for seed in self._planner.ready(now):
-            job = self.running[seed.name] = Job(seed, self._server)
-            job.done.add_done_callback(lambda _: self.wake.set())
-        due = self._planner.next_due()
+                self._free_slot(seed.name, record, now)
+            self._start_ready(now)
+            due = self._planner.next_due()
         return min((due - now) / SECOND, _LONGEST_PAUSE_SECONDS) if due else _LONGEST_PAUSE_SECONDS
 
     def finish(self, seconds: float) -> None:
         """Give the runs under way some time, then cancel them, which releases their leases."""
+        self._is_finishing = True
         jobs = list(self.running.values())
         wait([job.done for job in jobs], seconds)
         for job in jobs:
             job.cancel()
         wait([job.done for job in jobs], _RELEASE_SECONDS)
+
+    def _start_ready(self, now: int) -> None:
+        for seed in self._planner.ready(now):
+            job = self.running[seed.name] = Job(seed, self._server)
+            job.done.add_done_callback(partial(self._on_end, job, self._server.runs_requested))
+            job.start()
+
+    def _free_slot(self, name: str, record: RunRecord | None, now: int) -> None:
+        del self.running[name]
+        self._planner.finished(name, record, now)
+
+    def _on_end(self, job: Job, runs_requested: int, done: Future[RunRecord | None]) -> None:
+        """Called in the run's thread, which may be the shared loop's, and so never waits.
+
+        `runs_requested` is the server's count from when the run began.
+        """
+        is_passed_on = False
+        if (record := done.result()) and self._planning.acquire(blocking=False):
+            try:
+                if runs_requested == self._server.runs_requested:  # or the record may be outdated
+                    is_passed_on = self._pass_slot_on(job, record)
+            except Exception:
+                log.exception("passing on the slot of %s met a bug", job.seed.name)
+            finally:
+                self._planning.release()
+        if not is_passed_on:
+            self.wake.set()
+
+    def _pass_slot_on(self, job: Job, record: RunRecord) -> bool:
+        """Give a run's slot to a seed that waits for one, which spares waking another thread.
+
+        Returns False if that is left to `tick`.
+        """
+        if self._is_finishing or self._planned_config is not self._server.config:
+            return False
+        if self.running.get(job.seed.name) is not job or self._planner.next_due() != 0:
+            return False
+        now = self._server.now()
+        self._free_slot(job.seed.name, record, now)
+        if self._planner.needs_store():
+            return False
+        self._start_ready(now)
+        return True

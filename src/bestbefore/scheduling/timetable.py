@@ -20,6 +20,8 @@ _INPUTS_REREAD_MS = 5 * SECOND  # to learn of an input that another program has 
 def last_runs(seeds: Sequence[Seed], store: Store) -> list[tuple[Seed, RunRecord | None]]:
     """Return the seeds that are not merely watched, each with the record of its last run."""
     fetched = [seed for seed in seeds if not seed.watched]
+    if not fetched:
+        return []
     values, _ = store.read([own_key(seed, "run") for seed in as_stored(fetched, store)])
     return [
         (s, decoded(v, RunRecord, own_key(s, "run"))) for s, v in zip(fetched, values, strict=True)
@@ -63,8 +65,13 @@ class Timetable(Planner):
 
     def finished(self, name: str, record: RunRecord | None, now: int) -> None:
         super().finished(name, record, now)
-        if self._dependents:  # its own inputs may have advanced while it ran
-            self._unchecked.update([name], [s.name for s in self._dependents.get(name, ())])
+        self._unchecked.update(seed.name for seed in self._dependents.get(name, ()))
+        if name in self._seeds and self._seeds[name].depends_on:
+            self._unchecked.add(name)  # its own inputs may have advanced while it ran
+
+    def needs_store(self) -> bool:
+        """Return whether `ready` would read from the store."""
+        return bool(self._unchecked)
 
     def ready(self, now: int) -> Iterator[Seed]:
         self._check_inputs(now)

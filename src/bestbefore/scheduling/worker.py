@@ -48,6 +48,7 @@ def work(server: ServerState, broker: Broker, concurrency: int) -> None:
             return
         job = jobs[name] = Job(seed, server)
         job.done.add_done_callback(lambda _: jobs.pop(name))
+        job.start()
         while wait([job.done], _SLOW_SECONDS).not_done and not may_leave(job):
             pass
 

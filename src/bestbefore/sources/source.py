@@ -40,6 +40,7 @@ class Source(ABC):
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True
     declares_budgets: ClassVar[bool] = False  # for its groups, in `groups`
+    max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
     empty_is_stale = False
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
@@ -108,7 +109,6 @@ class FileSource(Source):
         "max_pages",
         *REQUEST_SETTINGS,
     )
-    max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
 
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)

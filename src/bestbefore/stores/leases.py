@@ -37,22 +37,29 @@ def lease_on(seed: Seed, now: int) -> Lease:
 @contextmanager
 def renewed(lease: Lease, store: Store) -> Iterator[None]:
     """Keep the lease alive for as long as the block runs."""
-    task = asyncio.create_task(_renew(lease, store))
+    loop, pause = asyncio.get_running_loop(), lease.ms / SECOND / 3
+    pending: asyncio.TimerHandle | asyncio.Task[None]
+
+    def begin() -> None:  # most runs end sooner, and need no task
+        nonlocal pending
+        pending = loop.create_task(_renew(lease, store, pause))
+
+    pending = loop.call_later(pause, begin)
     try:
         yield
     finally:
-        task.cancel()
+        pending.cancel()
 
 
-async def _renew(lease: Lease, store: Store) -> None:
+async def _renew(lease: Lease, store: Store, pause_seconds: float) -> None:
     while True:
-        await asyncio.sleep(lease.ms / SECOND / 3)
         try:
             if not await in_thread(store.renew, lease):
                 log.warning("%s has lapsed, so its run will write nothing", lease.key)
                 return
         except StoreError as error:
             log.warning("%s could not be renewed: %s", lease.key, error)
+        await asyncio.sleep(pause_seconds)
 
 
 def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:

@@ -12,6 +12,7 @@ class Unreadable(NamedTuple):
 
 LARGE_BYTES = 256 * 1024  # a smaller value costs less to load than a second round trip would
 EDGE_BYTES = 4096  # holds the header of an envelope, unless it has dozens of parts
+HURRIED_SECONDS = 0.1  # the try of an event loop, whose other runs stand still meanwhile
 
 
 class Large(NamedTuple):

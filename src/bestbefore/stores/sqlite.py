@@ -19,6 +19,7 @@ from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import LOCK_PREFIX
 from bestbefore.stores.protocol import (
     EDGE_BYTES,
+    HURRIED_SECONDS,
     LARGE_BYTES,
     Append,
     Drop,
@@ -141,6 +142,8 @@ class SqliteBackend:
             with self._transaction(mode, seconds) as db:
                 return work(db)
         except _Damaged:
+            if seconds <= HURRIED_SECONDS:  # mending copies the whole file
+                raise
             try:
                 with self._lock:
                     mend(self._path, _SCHEMA, seconds)
@@ -220,28 +223,32 @@ class SqliteBackend:
 
     @contextmanager
     def _transaction(self, mode: str, seconds: float) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            is_ours = False
-            try:
-                db = self._connect(seconds)
-                if seconds != self._busy_seconds:
-                    db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
-                    self._busy_seconds = seconds
-                with db:
-                    db.execute(f"BEGIN {mode}")
-                    if db.execute("PRAGMA user_version").fetchone() != (_FORMAT,):
-                        self._check_format(db)
-                    is_ours = True
-                    yield db
-            except (sqlite3.Error, OSError) as error:
-                if self._path != MEMORY:
-                    self._disconnect()
-                if is_ours and is_damage(error):
-                    raise _Damaged(str(error)) from error
-                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-                if code == sqlite3.SQLITE_FULL:
-                    raise StoreFull(str(error)) from error
-                raise (Transient if code in _TRANSIENT_CODES else StoreError)(str(error)) from error
+        # Our other threads always finish, so only a caller in a hurry stops waiting for them.
+        if not self._lock.acquire(timeout=seconds if seconds <= HURRIED_SECONDS else -1):
+            raise Transient("another thread is using it")
+        is_ours = False
+        try:
+            db = self._connect(seconds)
+            if seconds != self._busy_seconds:
+                db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+                self._busy_seconds = seconds
+            with db:
+                db.execute(f"BEGIN {mode}")
+                if db.execute("PRAGMA user_version").fetchone() != (_FORMAT,):
+                    self._check_format(db)
+                is_ours = True
+                yield db
+        except (sqlite3.Error, OSError) as error:
+            if self._path != MEMORY:
+                self._disconnect()
+            if is_ours and is_damage(error):
+                raise _Damaged(str(error)) from error
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_FULL:
+                raise StoreFull(str(error)) from error
+            raise (Transient if code in _TRANSIENT_CODES else StoreError)(str(error)) from error
+        finally:
+            self._lock.release()
 
     def _connect(self, seconds: float) -> sqlite3.Connection:
         # An open connection goes on reading a file that was deleted or replaced, so look.

@@ -1,7 +1,9 @@
 """The store as the rest of bestbefore uses it, whichever kind it is."""
 
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar, cast
 
 import msgspec
@@ -14,6 +16,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.errors import ConfigError, FetchError, StoreError
 from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.stores.protocol import (
+    HURRIED_SECONDS,
     LARGE_BYTES,
     Backend,
     Drop,
@@ -32,12 +35,29 @@ T = TypeVar("T")
 _FIRST_TIMEOUT_SECONDS = 1.5  # doubled for each further try: a blip costs a run little
 
 
+class WouldWait(Exception):
+    """A hurried call did not succeed at once, and is to be repeated where it may take its time."""
+
+
 class Store:
     """Made by `open_store`. Threads may share one; all but `close` is internal."""
 
     def __init__(self, backend: Backend, sleep: Callable[[float], None] = time.sleep) -> None:
         self.backend = backend
         self._sleep = sleep
+        self._hurried_threads: set[int] = set()
+        self._is_struggling = False  # a hurried call has failed, and no other has succeeded since
+
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """Within this, the thread's calls get one short try, and raise WouldWait if that fails."""
+        if self._is_struggling:
+            raise WouldWait
+        self._hurried_threads.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._hurried_threads.discard(threading.get_ident())
 
     def read(
         self, keys: Sequence[str], sized: Sequence[str] = ()
@@ -100,10 +120,17 @@ class Store:
 
     def _call(self, action: str, method: Callable[..., T], *arguments: Any) -> T:
         """Every call goes through here, so none is without retries, and none fails unlogged."""
+        if threading.get_ident() in self._hurried_threads:
+            try:
+                return method(*arguments, HURRIED_SECONDS)
+            except StoreError as error:
+                log.debug("store: could not %s at once: %s", action, describe(error))
+                self._is_struggling = True
+                raise WouldWait from error
         tries = 0
         while True:
             try:
-                return method(*arguments, _FIRST_TIMEOUT_SECONDS * 2**tries)
+                result = method(*arguments, _FIRST_TIMEOUT_SECONDS * 2**tries)
             except StoreError as error:
                 tries += 1
                 cause, wait = describe(error), None
@@ -115,6 +142,9 @@ class Store:
                     raise kind(f"the store {self} failed: {cause}") from error
                 log.warning("store: failed to %s (%s); retrying in %.1f s", action, cause, wait)
                 self._sleep(wait)
+            else:
+                self._is_struggling = False
+                return result
 
     def close(self) -> None:
         self.backend.close()

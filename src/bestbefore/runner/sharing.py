@@ -1,0 +1,25 @@
+"""What the runs on one event loop of ours have in common."""
+
+import asyncio
+
+from bestbefore.http.clients import Clients
+
+
+class SharedLoop:
+    """Give one to all the runs of a loop that holds no user's tasks, and so may be kept waiting."""
+
+    def __init__(self) -> None:
+        self.clients = Clients()
+        self._line = asyncio.Lock()
+
+    async def wait_in_line(self) -> None:
+        """Let through one run at a time, with a turn of the loop between them.
+
+        Otherwise all that have an answer store it before any sends its next request. They stay in
+        step, and the process idles while they all wait for the network.
+        """
+        async with self._line:
+            await asyncio.sleep(0)
+
+    async def aclose(self) -> None:
+        await self.clients.aclose()
