@@ -25,7 +25,7 @@ def mute(config: Config, pattern: str, duration: object, note: str, now: int) ->
     """Store a mute of a pattern or of `SEED/PART`. Return it, and how many seeds it concerns."""
     name, part = split_part(pattern)
     if part is not None:
-        check_part(config, name, part)
+        _check_part(config, name, part)
         covered = 1
     elif not (covered := sum(map(Selection((pattern,)).covers, config.seeds))):
         raise ConfigError(f"no seed matches {pattern!r}; {nearest(pattern, config.by_name)}")
@@ -51,13 +51,13 @@ def unmute(config: Config, pattern: str, now: int) -> list[str]:
     before = _change(config.store, now, lambda m: {p: m[p] for p in m if not is_meant(p)})
     ended = list(filter(is_meant, before))
     if not ended and part is not None and part != "*":
-        check_part(config, name, part)
+        _check_part(config, name, part)
     elif not ended and "*" not in name:
         config.named([name])
     return ended
 
 
-def check_part(config: Config, name: str, part: str) -> None:
+def _check_part(config: Config, name: str, part: str) -> None:
     """Raise ConfigError unless a seed of this very name has this part."""
     if name not in config.by_name:
         raise ConfigError(f"no seed is named {name!r}; {nearest(name, config.by_name)}")

@@ -71,9 +71,8 @@ def add(
                 f"nothing was added, as it would be a guess. {' '.join(finding.doubts)}"
             )
         budgets, note = budgets_for(finding)
-        notes[next((setting for setting in budgets if setting.startswith("max_")), "every")] = [
-            note
-        ]
+        first_budget = next((setting for setting in budgets if setting.startswith("max_")), "every")
+        notes[first_budget] = [note]
         if proposal := deadline_for(finding):
             budgets |= proposal.settings()
             notes["due"] = [proposal.evidence(), DEADLINE_CAVEAT]

@@ -58,8 +58,9 @@ def _events(past: History) -> list[tuple[int, list[Cell]]]:
             detail = f"{counted(run.failed_parts.count, 'part')} failed: {run.failed_parts.text}"
         events.append((run.at, [(run.action or run.outcome, OUTCOME_STYLE[run.outcome]), detail]))
     for mute in past.mutes[-_RUNS_SHOWN:]:
-        detail = f"{mute.name} until {iso(mute.until)} {mute.note}" if mute.until else mute.name
-        events.append((mute.at, ["muted" if mute.until else "unmuted", detail.rstrip()]))
+        detail = f"{mute.name} until {iso(mute.until)}" if mute.until else mute.name
+        note = f": {mute.note}" if mute.note else ""
+        events.append((mute.at, ["muted" if mute.until else "unmuted", detail + note]))
     for advance in past.advances[-_RUNS_SHOWN:]:
         newest = advance.newest_item_at
         events.append((advance.at, ["advanced", f"to {iso(newest)}" if newest else "it changed"]))

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from bestbefore.cli.options import COMMON, Common, Selected
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_csv, print_json, print_table
 from bestbefore.core.check import Cause
 from bestbefore.core.words import roughly
@@ -14,7 +14,6 @@ from bestbefore.errors import ConfigError
 from bestbefore.history.scorecard import DEFAULT_BY, DEFAULT_SINCE, read_scorecard
 from bestbefore.runtime.logs import log
 
-_ALL = Selected()
 _CSV_FIELDS = (
     *("name", "sources", "freshShare", "observedMin", "freshMin", "lateMin", "otherMin"),
     *("longestMin", "deadlinesMet", "deadlinesMissed", "from", "cut"),
@@ -28,7 +27,7 @@ def scorecard(
     by: str = DEFAULT_BY,
     csv: bool = False,
     json: bool = False,
-    selected: Selected = _ALL,
+    selected: Selected = ALL,
     common: Common = COMMON,
 ) -> None:
     """Show who was late, how often and for how long, worst first.

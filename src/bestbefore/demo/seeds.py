@@ -92,7 +92,7 @@ def _markets(start: datetime) -> list[Seed]:
             description="The list has shrunk from 12 prices to 3. Accept it, if that is right.",
         ),
         seed("exchangeRates", "4h", posts(24), max_content_age="2 business days"),
-        seed("cropYields", "12h", posts(100, lag=2200), max_silence="7d", tags=["farming"]),
+        seed("cropYields", "12h", posts(100, lag_hours=2200), max_silence="7d", tags=["farming"]),
     ]
 
 

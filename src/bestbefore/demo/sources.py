@@ -28,32 +28,39 @@ _DAILY_DATA_SETS = ("Bicycle counts", "Road works", "Library loans")
 
 @dataclass(frozen=True)
 class Posts:
-    """A fetch that posts about every `gap` hours, with dates that are `lag` hours old.
+    """A fetch that posts about every `gap_hours`, with dates that are `lag_hours` old.
 
     `start` is the demo's start in epoch ms. `quiet` (it posts nothing), `down` (it fails) and
     `cut` (most items are missing) are spans, from and to, in hours before that.
     """
 
     start: int
-    gap: float
+    gap_hours: float
     quiet: tuple[int, int] = (0, 0)
     down: tuple[int, int] = (0, 0)
     cut: tuple[int, int] = (0, 0)
-    lag: int = 0
+    lag_hours: int = 0
 
     async def __call__(self, run: Run) -> list[dict[str, Any]]:
-        ago = (self.start - to_ms(run.now)) / HOUR
-        if self.down[0] > ago > self.down[1]:
+        hours_ago = (self.start - to_ms(run.now)) / HOUR
+        if _is_within(self.down, hours_ago):
             raise FetchError("HTTP 503 Service Unavailable from a made-up publisher", status=503)
+        wanted = _ITEMS_WHEN_CUT if _is_within(self.cut, hours_ago) else _ITEMS
+        latest = self.quiet[0] if _is_within(self.quiet, hours_ago) else hours_ago
         items: list[dict[str, Any]] = []
-        number = int((self.quiet[0] if self.quiet[0] > ago > self.quiet[1] else ago) // self.gap)
-        while len(items) < (_ITEMS_WHEN_CUT if self.cut[0] > ago > self.cut[1] else _ITEMS):
-            posted = (number + crc32(b"%d" % number) % 100 / 150) * self.gap
-            if posted >= ago and not self.quiet[0] > posted > self.quiet[1]:
-                date = from_ms(self.start - round((posted + self.lag) * HOUR))
+        number = int(latest // self.gap_hours)
+        while len(items) < wanted:
+            jitter = crc32(b"%d" % number) % 100 / 150  # up to two thirds of a gap
+            posted = (number + jitter) * self.gap_hours
+            if posted >= hours_ago and not _is_within(self.quiet, posted):
+                date = from_ms(self.start - round((posted + self.lag_hours) * HOUR))
                 items.append({"title": f"Made-up item {9000 - number}", "date": date.isoformat()})
             number += 1
         return items
+
+
+def _is_within(span: tuple[int, int], hours_ago: float) -> bool:
+    return span[0] > hours_ago > span[1]
 
 
 @dataclass(frozen=True)

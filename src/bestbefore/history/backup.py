@@ -14,7 +14,7 @@ from bestbefore.runtime.logs import log
 from bestbefore.stores.store import decoded
 
 
-class Known(Struct, omit_defaults=True):
+class BackupContent(Struct, omit_defaults=True):
     published: list[str] = []  # the seeds that have had data, and so are not new
     incidents: dict[str, Incident] = {}
 
@@ -25,15 +25,15 @@ class Backup:
     def __init__(self) -> None:
         self._unsaved: dict[Path, bytes] = {}
 
-    def read(self, config: Config) -> Known:
+    def read(self, config: Config) -> BackupContent:
         """Return what the last sweep from this folder knew."""
         file = _file_of(config)
         try:
             content = self._unsaved.get(file) or (file.read_bytes() if file.exists() else None)
         except OSError as error:
             log.warning("%s cannot be read: %s", file, error)
-            return Known()
-        return decoded(content, Known, str(file)) or Known()
+            return BackupContent()
+        return decoded(content, BackupContent, str(file)) or BackupContent()
 
     def save(self, config: Config, report: Report, incidents: dict[str, Incident]) -> None:
         """Keep what a sweep has just stored. Without targets there is nothing to keep."""
@@ -46,7 +46,7 @@ class Backup:
             for seed in config.seeds
             if seed.name in names or seed.was in names or report.facts[seed.name].has_data
         ]
-        known = Known(published, incidents)
+        known = BackupContent(published, incidents)
         if known == before:
             return
         file, content = _file_of(config), msgspec.json.encode(known)

@@ -86,6 +86,16 @@ def incidents_in(
     return incidents
 
 
+def undo_wrong_clocks(changes: Sequence[_Dated], now: int) -> int:
+    """Move each change back to the next, or to `now`, where a clock was ahead: the stored order
+    holds. Return the moment of the first, or `now` if there is none.
+    """
+    latest = now
+    for change in reversed(changes):
+        change.at = latest = min(change.at, latest)
+    return latest
+
+
 def first_wait(seed: Seed, changes: Sequence[_Dated], now: int, is_running: bool = False) -> int:
     """Return how many of the first changes were only a new seed's wait for its first run.
 

@@ -1,7 +1,7 @@
 """What sweeps keep of a portal: how many data sets each publisher has, and when one was overdue.
 
-The `Roll` is the present. Each `Turn` holds what a change of the roll replaced, so the past is
-read backwards from the present, as far as the turns reach. Moments are epoch milliseconds.
+`PortalState` is the present. Each `PortalChange` holds what it replaced, so the past is read
+backwards from the present, as far as the changes reach. Moments are epoch milliseconds.
 """
 
 from zlib import crc32
@@ -22,7 +22,7 @@ from bestbefore.stores.store import Store, decoded
 UNNAMED = ""  # stands for the portal's own publisher, where a data set names none
 
 
-class Spell(Struct, array_like=True, gc=False):
+class OverdueSpan(Struct, array_like=True, gc=False):
     """A time in which a data set was seen to be overdue. Those of one incident share a number."""
 
     publisher: str
@@ -30,18 +30,18 @@ class Spell(Struct, array_like=True, gc=False):
     incident: int
 
 
-class Roll(Struct):
+class PortalState(Struct):
     began: int
     sizes: dict[str, int] = {}  # by publisher, the data sets that are judged
-    overdue: dict[str, Spell] = {}  # by id
+    overdue: dict[str, OverdueSpan] = {}  # by id
     unseen: dict[str, int] = {}  # by id, the incidents of those that an incomplete listing lacks
     incidents: int = 0  # ever
 
 
-class Turn(Struct, omit_defaults=True):
+class PortalChange(Struct, omit_defaults=True):
     at: int
     sizes: dict[str, int] = {}  # the former ones, of the publishers whose size changed
-    ended: list[Spell] = []
+    ended: list[OverdueSpan] = []
 
 
 class _DataSet(Struct, gc=False):
@@ -49,14 +49,9 @@ class _DataSet(Struct, gc=False):
     publisher: str | None = None
 
 
-def is_portal(seed: Seed) -> bool:
-    reader = seed.origin.reader if seed.origin else None
-    return getattr(reader, "kind", None) == "portal"
-
-
-def read_roll(seed: Seed, store: Store) -> Roll | None:
+def read_portal_state(seed: Seed, store: Store) -> PortalState | None:
     key = own_key(seed, "roll")
-    return decoded(store.read([key])[0][0], Roll, key)
+    return decoded(store.read([key])[0][0], PortalState, key)
 
 
 def portal_writes(seeds: list[Seed], report: Report, book: Logbook, store: Store) -> list[Write]:
@@ -66,7 +61,9 @@ def portal_writes(seeds: list[Seed], report: Report, book: Logbook, store: Store
     """
     writes: list[Write] = []
     before, book.portals = book.portals, {}
-    for seed in filter(is_portal, seeds):
+    for seed in seeds:
+        if not seed.declares_budgets:
+            continue
         facts, stale = report.facts[seed.name], report.checks[seed.name].stale_parts or []
         book.portals[seed.name] = before.get(seed.name, 0)
         if not (facts.has_data and facts.meta):
@@ -75,7 +72,7 @@ def portal_writes(seeds: list[Seed], report: Report, book: Logbook, store: Store
         if digest == before.get(seed.name):
             continue
         if (publishers := _publishers(seed, facts.meta.fetched_at, store)) is not None:
-            writes += _roll_writes(seed, report, publishers, store)
+            writes += _state_writes(seed, report, publishers, store)
             book.portals[seed.name] = digest
     return writes
 
@@ -93,43 +90,45 @@ def _publishers(seed: Seed, fetched_at: int | None, store: Store) -> dict[str, s
     return {data_set.id: data_set.publisher or UNNAMED for data_set in listing or []}
 
 
-def _roll_writes(
+def _state_writes(
     seed: Seed, report: Report, publishers: dict[str, str], store: Store
 ) -> list[Write]:
-    now, stored = report.at, read_roll(seed, store)
-    old = stored or Roll(now)
-    roll = _next_roll(old, report.readings(seed.name), publishers, now)
-    if roll == stored:
+    now, stored = report.at, read_portal_state(seed, store)
+    old = stored or PortalState(now)
+    portal = _next_state(old, report.readings(seed.name), publishers, now)
+    if portal == stored:
         return []
-    writes: list[Write] = [Put(own_key(seed, "roll"), msgspec.json.encode(roll))]
-    former = {name: old.sizes.get(name, 0) for name in old.sizes | roll.sizes}
-    resized = {name: size for name, size in former.items() if size != roll.sizes.get(name, 0)}
-    ended = [spell for name, spell in old.overdue.items() if roll.overdue.get(name) != spell]
+    writes: list[Write] = [Put(own_key(seed, "roll"), msgspec.json.encode(portal))]
+    former = {name: old.sizes.get(name, 0) for name in old.sizes | portal.sizes}
+    resized = {name: size for name, size in former.items() if size != portal.sizes.get(name, 0)}
+    ended = [span for name, span in old.overdue.items() if portal.overdue.get(name) != span]
     if stored and (resized or ended):
-        turn = msgspec.json.encode(Turn(now, resized, ended))
-        writes.append(Append(own_key(seed, "turns"), turn, LEDGER_LIMIT))
+        change = msgspec.json.encode(PortalChange(now, resized, ended))
+        writes.append(Append(own_key(seed, "turns"), change, LEDGER_LIMIT))
     return writes
 
 
-def _next_roll(old: Roll, readings: Readings, publishers: dict[str, str], now: int) -> Roll:
-    """Return the roll. A data set that an incomplete listing lacks counts for neither side."""
-    roll = Roll(old.began, incidents=old.incidents)
+def _next_state(
+    old: PortalState, readings: Readings, publishers: dict[str, str], now: int
+) -> PortalState:
+    """Return the state. A data set that an incomplete listing lacks counts for neither side."""
+    portal = PortalState(old.began, incidents=old.incidents)
     for reading in readings:
         name = reading.part
         if name is None or reading.deadline is None:  # no budget, or no usable date
             continue
-        spell = old.overdue.get(name)
-        incident = spell.incident if spell else old.unseen.get(name)
+        span = old.overdue.get(name)
+        incident = span.incident if span else old.unseen.get(name)
         if (publisher := publishers.get(name)) is None:
             if incident:
-                roll.unseen[name] = incident
+                portal.unseen[name] = incident
             continue
-        roll.sizes[publisher] = roll.sizes.get(publisher, 0) + 1
+        portal.sizes[publisher] = portal.sizes.get(publisher, 0) + 1
         if not reading.spent:
             continue
         if incident is None:
-            incident = roll.incidents = roll.incidents + 1
-        if spell is None or spell.publisher != publisher:
-            spell = Spell(publisher, now, incident)
-        roll.overdue[name] = spell
-    return roll
+            incident = portal.incidents = portal.incidents + 1
+        if span is None or span.publisher != publisher:
+            span = OverdueSpan(publisher, now, incident)
+        portal.overdue[name] = span
+    return portal

@@ -13,7 +13,6 @@ from bestbefore.core.words import listed
 from bestbefore.dates.moments import DAY, MINUTE, iso
 from bestbefore.errors import ConfigError
 from bestbefore.history.logbook import read_logbook
-from bestbefore.history.portals import is_portal
 from bestbefore.history.scores import FRESH, PUBLISHER, Period, Score, score_portal, score_seed
 from bestbefore.history.spans import Spans, by_day
 from bestbefore.stores.renaming import as_stored
@@ -120,7 +119,7 @@ def read_scorecard(
         whole.start = max(whole.start, first_observed)
         whole.is_cut |= len(observed) >= HISTORY_LIMIT and first_observed > start
         scores = {}
-        if by == "publisher" and is_portal(seed):
+        if by == "publisher" and seed.declares_budgets:
             scores = score_portal(stored_seed, whole, store, period)
         for publisher, score in scores.items():
             groups[publisher or _groups_of(seed, by)[0]].append(score)

@@ -10,9 +10,9 @@ from bestbefore.core.check import SEVERITY
 from bestbefore.core.records import HISTORY_LIMIT, NOT_OBSERVED
 from bestbefore.core.seed import Seed
 from bestbefore.history.deadlines import Settled
-from bestbefore.history.incidents import first_wait
+from bestbefore.history.incidents import first_wait, undo_wrong_clocks
 from bestbefore.history.logbook import LEDGER_LIMIT
-from bestbefore.history.portals import Turn, read_roll
+from bestbefore.history.portals import PortalChange, read_portal_state
 from bestbefore.history.spans import Share, Spans
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.store import Store
@@ -64,12 +64,8 @@ class _Change(Struct, rename="camel", gc=False):
 def score_seed(seed: Seed, store: Store, period: Period) -> Score:
     """Return a seed's score. An incident counts once for each cause that it had."""
     changes = store.entries(own_key(seed, "changes"), _Change, HISTORY_LIMIT)
-    latest = period.end
-    for change in reversed(changes):  # the stored order holds, even where a clock was ahead
-        change.at = latest = min(change.at, latest)
-    score = Score(
-        max(latest, period.start), len(changes) >= HISTORY_LIMIT and latest > period.start
-    )
+    first = undo_wrong_clocks(changes, period.end)
+    score = Score(max(first, period.start), len(changes) >= HISTORY_LIMIT and first > period.start)
     is_running = bool(changes) and changes[-1].cause is None
     changes = changes[first_wait(seed, changes, period.end, is_running) :]
     causes: dict[str, int] = {}  # of the incident under way, with their milliseconds
@@ -105,12 +101,12 @@ def score_portal(seed: Seed, whole: Score, store: Store, period: Period) -> dict
 
     `whole` is the portal's score as a seed. Its own faults are those of all its data sets.
     """
-    if (roll := read_roll(seed, store)) is None:
+    if (portal := read_portal_state(seed, store)) is None:
         return {}
-    turns = store.entries(own_key(seed, "turns"), Turn, LEDGER_LIMIT)
-    began = turns[0].at if len(turns) >= LEDGER_LIMIT else roll.began
+    changes = store.entries(own_key(seed, "turns"), PortalChange, LEDGER_LIMIT)
+    began = changes[0].at if len(changes) >= LEDGER_LIMIT else portal.began
     start = max(began, whole.start)
-    is_cut = whole.is_cut or (len(turns) >= LEDGER_LIMIT and began > period.start)
+    is_cut = whole.is_cut or (len(changes) >= LEDGER_LIMIT and began > period.start)
     stretches: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
     for state, shares in whole.shares.items():
         for spans, first, last, _ in shares:
@@ -125,23 +121,23 @@ def score_portal(seed: Seed, whole: Score, store: Store, period: Period) -> dict
             for state, spans in times.items():
                 scores[publisher].add(state, spans, first, last, size)
 
-    sizes = {publisher: (size, period.end) for publisher, size in roll.sizes.items()}
-    spells = [(spell, period.end) for spell in roll.overdue.values()]
-    for turn in reversed(turns):
-        spells += [(spell, turn.at) for spell in turn.ended]
-        for publisher, former in turn.sizes.items():
+    sizes = {publisher: (size, period.end) for publisher, size in portal.sizes.items()}
+    overdue_spans = [(span, period.end) for span in portal.overdue.values()]
+    for change in reversed(changes):
+        overdue_spans += [(span, change.at) for span in change.ended]
+        for publisher, former in change.sizes.items():
             size, until = sizes.get(publisher, (0, period.end))
-            add_data_sets(publisher, size, turn.at, until)
-            sizes[publisher] = former, min(turn.at, until)
+            add_data_sets(publisher, size, change.at, until)
+            sizes[publisher] = former, min(change.at, until)
     for publisher, (size, until) in sizes.items():
         add_data_sets(publisher, size, start, until)
     late_ms: Counter[tuple[str, int]] = Counter()  # by publisher and incident
-    for spell, until in spells:
-        if judged.between(spell.since, until):
-            score = scores[spell.publisher]
-            score.add(FRESH, judged, spell.since, until, -1)
-            ms = score.add(PUBLISHER, judged, spell.since, until)
-            late_ms[spell.publisher, spell.incident] += ms
+    for span, until in overdue_spans:
+        if judged.between(span.since, until):
+            score = scores[span.publisher]
+            score.add(FRESH, judged, span.since, until, -1)
+            ms = score.add(PUBLISHER, judged, span.since, until)
+            late_ms[span.publisher, span.incident] += ms
     for (publisher, _), ms in late_ms.items():
         score = scores[publisher]
         score.incidents[PUBLISHER] += 1

@@ -17,7 +17,7 @@ from bestbefore.core.records import (
 )
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import MINUTE, iso
-from bestbefore.history.incidents import Incident, Stretch, incidents_in
+from bestbefore.history.incidents import Incident, Stretch, incidents_in, undo_wrong_clocks
 from bestbefore.history.logbook import read_logbook
 from bestbefore.history.mutes import mute_change_to_dict, mute_changes
 from bestbefore.stores.keys import own_key
@@ -79,10 +79,7 @@ def read_history(seed: Seed, store: Store, now: int, present: Check | None = Non
     runs = {run.id: run for run in store.entries(own_key(seed, "runs"), Attempt, HISTORY_LIMIT)}
     advances = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
     changes = store.entries(own_key(seed, "changes"), Change, HISTORY_LIMIT)
-    latest = now
-    for change in reversed(changes):  # the stored order holds, even where a clock was ahead
-        change.at = latest = min(change.at, latest)
-    start = min([now, *(run.at for run in runs.values()), *(change.at for change in changes)])
+    start = min([undo_wrong_clocks(changes, now), *(run.at for run in runs.values())])
     if is_trimmed := len(changes) >= HISTORY_LIMIT:  # earlier time may well have been observed
         start = changes[0].at
     statuses = _timeline(changes, read_logbook(store).observed, start, now)

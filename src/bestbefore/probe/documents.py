@@ -69,10 +69,8 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
 
     settings: dict[str, Any] = {"items": path} if path else {}
     if not path and isinstance(document, dict) and "date" not in given:
-        for name in (
-            scores.keys() & _TIMESTAMP_NAMES
-        ):  # beside other dates, it is likelier the answer's own
-            scores[name] /= 3
+        for name in scores.keys() & _TIMESTAMP_NAMES:
+            scores[name] /= 3  # beside other dates, it is likelier the answer's own
         empty = [name for name, member in document.items() if member == []]
         if empty and not any(
             score > 0 for name, score in scores.items() if name not in _TIMESTAMP_NAMES

@@ -13,8 +13,11 @@ from bestbefore.sources.portal.listings import page_of
 _SETTINGS = {"filter", "headers", "oauth", "encoding", "timeout", "timezone", "calendar"}
 _LISTING_MARK = re.compile(rb'"(resultSetSize|search_facets|success|dataset|dcat:dataset)"')
 _SOFTWARE_MARK = re.compile(rb'content="ckan\b|\bsocrata\b', re.IGNORECASE)
-_FIELDS = {"CKAN": {"metadata_modified", "resources"}, "Socrata": {"resource"}}
-_FIELDS["DCAT"] = {"identifier", "dct:identifier"}
+_FIELDS = {
+    "CKAN": {"metadata_modified", "resources"},
+    "Socrata": {"resource"},
+    "DCAT": {"identifier", "dct:identifier"},
+}
 
 
 def may_be_meant(given: dict[str, object]) -> bool:
