@@ -113,3 +113,12 @@ def test_the_demo_tells_the_story(cli, tmp_path):
     assert "made up" in out
     assert "[seeds.blog]" in out
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["get", "rollback"])
+def test_a_seed_that_keeps_no_data_names_the_setting(configure, cli, command):
+    configure('[seeds.it]\njson = "it.json"\nkeep_data = false').with_name("it.json").write_text(
+        "[1]"
+    )
+    cli("run")
+    assert "keep_data = false" in cli(command, "it").err

@@ -138,3 +138,9 @@ def test_a_portal_in_which_nothing_is_judged_is_not_said_to_be_within_budget(con
 def test_a_seed_without_data_is_not_called_undated(configure, cli):
     configure('[seeds.it]\nfeed = "it.xml"\nmax_content_age = "1d"')
     assert cli("status").out.splitlines()[1].split()[:5] == ["it", "EMPTY", "-", "-", "job"]
+
+
+def test_forget_takes_a_part_as_mute_does(configure, cli):
+    publish(configure, cli, {"north": "2026-01-20", "a/b": "2026-01-20"})
+    assert cli("forget", "it/a/b").out == "Forgot the part a/b of it.\n"
+    assert list(json.loads(cli("status", "--json").out)["checks"]["it"]["parts"]) == ["north"]

@@ -339,3 +339,21 @@ def test_the_least_budget_is_not_put_down_to_the_gaps(cli, tmp_path):
 def test_dates_in_the_future_are_counted(probe, tmp_path):
     (warning,) = probe(hourly(tmp_path, [*range(-24, 0), *range(3, 49)]))["warnings"]
     assert warning.startswith("It has 46 dates in the future")
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("ftp://127.0.0.1/rates.csv", "ftp:// is not read"),
+        ("file:///rates.csv", "file:// is not read"),
+        ("feed://127.0.0.1/news", "feed:// is not read"),
+        ("example.org/feed.xml", "start it with https://"),
+        ("www.example.org", "start it with https://"),
+    ],
+)
+def test_an_address_that_cannot_be_fetched_is_not_taken_for_something_else(cli, source, words):
+    assert words in cli("add", source).err
+
+
+def test_a_missing_file_is_not_taken_for_an_address(cli):
+    assert "No such file" in cli("add", "rates.csv").err

@@ -9,6 +9,7 @@ from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_json, say
 from bestbefore.core.download import SAMPLE_BYTES
 from bestbefore.core.envelope import Envelope, wrap
+from bestbefore.core.part_mutes import split_part
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
@@ -61,7 +62,7 @@ def _copy(seed: Seed, store: Store, back: int | None, envelope: bool) -> bytes |
         return wrap(found.header, found.payload)
     if found and found.is_kept:
         return found.payload
-    why = "it is judged without keeping its data" if found else "nothing has been published"
+    why = "it is only judged (keep_data = false)" if found else "nothing has been published"
     why = "nothing is stored under its key" if seed.watched and not found else why
     print(f"bestbefore: {seed.name} has no data: {why}", file=sys.stderr)
     return None
@@ -95,8 +96,10 @@ def forget(
 
     Args:
         name: A seed or a pattern.
-        part: Only this part or group.
+        part: Only this part or group. SEED/PART says the same.
     """
+    if name and part is None:
+        name, part = split_part(name)
     with common.loaded() as config:
         return max([_forget(seed, part, config.store) for seed in selected.required(config, name)])
 

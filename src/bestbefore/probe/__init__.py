@@ -22,7 +22,7 @@ from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, files, html, portals, tables, xml
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
 from bestbefore.probe.kinds import feed_link, kind_of
-from bestbefore.probe.requests import LOOK_BACK_DAYS, with_today
+from bestbefore.probe.requests import LOOK_BACK_DAYS, check_address, with_today
 from bestbefore.runner.context import Run
 from bestbefore.runner.fetching import fetch_once
 from bestbefore.runtime.logs import SeedLog
@@ -86,9 +86,10 @@ class Probe:
         """
         if kind == "files" or (not kind and files.is_place_of_files(place)):
             return self._probe_files(place, given)
-        kind = kind or ("sql" if "query" in given or _is_database(place) else None)
+        kind = kind or ("sql" if "query" in given else None)
         if kind in ("sql", "command"):
             return self._probe_query_or_command(kind, place, given)
+        check_address(place)
         if kind == "portal" or (not kind and "filter" in given):
             return self._probe_portal(place, given)
         place, given = self._with_today(place, given)
@@ -364,7 +365,3 @@ def _choice(finding: Finding) -> str:
 def _flags(settings: dict[str, Any]) -> str:
     names = [name for name in ("items", "date") if name in settings]
     return " ".join(f"--{name} {shlex.quote(settings[name])}" for name in names)
-
-
-def _is_database(place: str) -> bool:
-    return "://" in place and not is_url(place) and "${" not in place.partition("://")[0]

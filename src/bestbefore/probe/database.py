@@ -10,7 +10,10 @@ from bestbefore.runtime.secrets import VARIABLE
 from bestbefore.sources.database import connected
 
 _TIMEOUT_SECONDS = 150  # a seed's default
-_OTHER_SCHEMES = ("http", "https", "ftp", "file", "s3", "s3a", "gs", "az", "abfs", "abfss")
+_OTHER_SCHEMES = (
+    *("http", "https", "ftp", "ftps", "sftp", "file", "feed", "webcal"),
+    *("s3", "s3a", "gs", "az", "abfs", "abfss"),
+)
 _SYSTEM_SCHEMAS = frozenset(("information_schema", "mysql", "performance_schema", "sys"))
 # SQLite keeps dates as text or numbers, so there the name must tell.
 _DATE_NAME = re.compile(

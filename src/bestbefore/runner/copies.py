@@ -61,6 +61,8 @@ def nth_earlier(seed: Seed, copies: list[EarlierCopy], back: int) -> EarlierCopy
     """Return the copy so many back, counted from 1. Raises Unusable if it is not kept."""
     if back < 1:
         raise ConfigError("--back must be at least 1")
+    if not (copies or seed.origin.keep_data):
+        raise Unusable(f"{seed.name} has no copies, as it is only judged (keep_data = false)")
     if back > len(copies):
         held = {0: "no earlier copy", 1: "one earlier copy"}.get(
             len(copies), f"{len(copies)} earlier copies"
