@@ -3,7 +3,7 @@ import pytest
 from bestbefore import Budget, health, read_date
 from bestbefore.core.words import briefly_both, sentence
 from bestbefore.dates.column import Dated
-from bestbefore.errors import nearest
+from bestbefore.errors import ConfigError, nearest
 from tests.support import Upstream, at, dated_seed, end_of, ms
 
 
@@ -44,9 +44,74 @@ def test_days_and_periods(text, day):
     assert read_date(text) == end_of(day)
 
 
-@pytest.mark.parametrize("text", ["2024/ 1- 3.", "1-3/2024", "5 Jul 2024 14:00-16:00"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2024/ 1- 3.", "1-3/2024", "5 Jul 2024 14:00-16:00", "5 Jul 2024 9:00-11:00"),
+        *("2024-07-05 10:00-12:00", "05.07.2024 10:00-10:30 Uhr", "5 Jul 2024 9:00am-11:00am"),
+        *("1 Mar - Apr 2024", "Mar 1 - Apr 2024", "Mar - Apr 5, 2024", "Mar 2023 - Apr 24"),
+        *("1 mar-abr 2024", "Mar/Apr 5 2024", "1 mar abr 2024"),
+    ],
+)
 def test_a_range_is_not_read_as_something_else(text):
     assert read_date(text) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("2024-07-05T03:00-05:00", {}),
+        ("2024-07-05 03:00:00-05:00", {}),
+        ("5 Jul 2024 03:00 -05:00", {}),
+        ("2024-07-05 04:00-04:00", {}),
+        ("2024-07-05 03:00-05:00", {"date_format": "%Y-%m-%d %H:%M%z"}),
+    ],
+)
+def test_an_offset_is_no_range(text, settings):
+    assert read_date(text, **settings) == ms("2024-07-05T08:00")
+
+
+@pytest.mark.parametrize("text", ["mar 05-nov-2024", "mar., nov. 5, 2024", "Di, 2024-11-05"])
+def test_a_weekday_is_no_range_and_no_month(text):
+    assert read_date(text) == end_of("2024-11-05")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Est 2024", "Win 2024", "2024 NaN", "OK 2024", "No. 12/2024", "Can 10, 2024"),
+        *("2024 III", "IV/2024", "V 12 2024"),
+    ],
+)
+def test_a_short_word_is_not_taken_for_a_rare_name_of_a_month(text):
+    assert read_date(text) is None
+
+
+@pytest.mark.parametrize("text", ["31 Est 2024", "31. VIII. 2024", "2024. VIII. 31.", "Awst 2024"])
+def test_a_rare_name_is_read_where_nothing_else_could_stand(text):
+    assert read_date(text) == end_of("2024-08-31")
+
+
+@pytest.mark.parametrize("dates", [["25-06-11"], ["25-04-04", "24-12-26 10:00"], ["04-04-25"]])
+def test_a_short_year_that_may_come_first_asks_for_the_format(run, dates):
+    assert '"%y-%m-%d"' in run(dated_seed(Upstream(dates))).error
+    with pytest.raises(ConfigError, match="year"):
+        read_date(dates[0])
+
+
+@pytest.mark.parametrize(
+    ("dates", "settings"),
+    [
+        (["25-06-11"], {"date_format": "%y-%m-%d"}),
+        (["25-06-11", "24-12-26 10:00"], {"date_format": "%y-%m-%d"}),
+        (["11-06-25"], {"date_format": "%d-%m-%y"}),
+        (["06-11-25", "05-31-25"], {}),
+    ],
+)
+def test_a_format_or_the_column_places_a_short_year(run, check, dates, settings):
+    run(seed := dated_seed(Upstream(dates), **settings))
+    assert check(seed)["newestItemAt"] == end_of("2025-06-11")
+    assert None not in [read_date(date, **settings) for date in dates if settings]
 
 
 @pytest.mark.parametrize(

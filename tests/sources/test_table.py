@@ -161,3 +161,9 @@ def test_headings_and_filled_shares_are_known_with_or_without_the_rows(tmp_path,
     data = source.read(Download(io.BytesIO(text.encode())), to_ms(NOW), float("inf"))
     assert source.shape(data) == [dict.fromkeys(["Date", "Region", "Value", "#4"])]
     assert [source.share_filled(data, name) for name in settings["require"]] == [0.5, 1, 0]
+
+
+def test_roman_numerals_are_months_only_if_there_are_twelve(table):
+    year = "Year,I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII\n2026,1,2,3,,,,,,,,,\n"
+    assert table(year, 'layout = "grid"')["newestItemAt"] == end_of("2026-03-31")
+    assert "no row has months" in table("Year,I,II,III,IV\n2025,1,2,3,4\n", 'layout = "grid"')

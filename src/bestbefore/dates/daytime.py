@@ -59,6 +59,16 @@ _DAYTIME = re.compile(
     re.VERBOSE,
 )
 _NOT_ZONES = frozenset(("oct", "okt", "out", "ott", "set", "sept", "sat", "mrt", "aout"))
+_TWO_TIMES = re.compile(r"(?<![\d:t])(\d\d?:\d\d)(?: ?[ap]m)?-(\d\d?:\d\d)", re.IGNORECASE)
+
+
+def has_range_of_times(text: str) -> bool:
+    """Return whether a date has a time and a later one: `10:00-12:00`.
+
+    With seconds, or after the T of ISO 8601, the second is an offset.
+    """
+    found = _TWO_TIMES.search(text)
+    return found is not None and found[1].zfill(5) < found[2].zfill(5)
 
 
 def split_daytime(text: str, own_zone: tzinfo) -> tuple[str, time | None]:
@@ -91,7 +101,7 @@ def _zone(found: re.Match[str], own_zone: tzinfo) -> tzinfo | None:
     if found["sign"]:
         offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
         if offset > LARGEST_OFFSET:
-            raise ValueError("a range of times, such as 14:00-16:00")
+            raise ValueError(f"no zone has an offset of {offset}")
         return timezone(offset if found["sign"] == "+" else -offset)
     name = _zone_name(found) or ""
     if name in (own := _abbreviations(own_zone)):

@@ -18,6 +18,17 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 _FILLER = 0
 # Croatian shares names with Polish and Czech, but for other months: `listopada` is October.
 _LANGUAGE_OF_ZONE = {"Europe/Zagreb": "hr", "Europe/Sarajevo": "hr"}
+# The short names of other languages are often words too, so they count only between a day and a
+# year: `Est 2024` is no Cornish August.
+_COMMON_LANGUAGES = """
+    en ru es fr de ja tr pt fa it zh nl vi pl ar ko cs id uk el he th sv ro hu da fi sk bg sr nb
+    hr lt sl ca et lv sw fil ms uz az af sq bs gl eu ga cy mt lb nn is fo
+"""
+_SHORT_WORD = re.compile(r"[a-z]{1,4}")
+_ROMAN = re.compile(r"[ivx]{1,4}")  # beside only a year, as often a quarter as a month
+_BETWEEN_NUMBERS = re.compile(r"\d\D*[^\W\d]\D*\d")
+# `mar` may be a Tuesday, but not after a number, nor before a dash as in `mar 1 - apr 2024`.
+_NO_WEEKDAY_FIRST = re.compile(r"\W*\d|[^-–/]*[-–/](?!\w+\.?[-/]\d)")
 
 # A name's meanings: a month's number, or _FILLER for a weekday and for words such as "of".
 # A name of several words is held without its spaces and dots.
@@ -30,24 +41,44 @@ _ENGLISH: _Vocabulary = {
 }
 
 
-@lru_cache(maxsize=2048)
-def month_in(words: tuple[str, ...], zone: tzinfo = UTC) -> int | None:
-    """Return the month, 1 to 12, that these lower-case words name.
+def month_in(text: str, zone: tzinfo = UTC) -> int | None:
+    """Return the month, 1 to 12, that the words of a lower-case date name.
 
     Return 0 if they are only weekdays and words such as "of", and None if they are not the words of
     a date. All must belong to one language, which is how "mar, 16 nov" comes to be a Tuesday in
     November. Where several languages fit, that of `zone` wins, or else the most widely used.
     """
-    if (month := _read(words, _ENGLISH)) is not None:
+    words = tuple(WORD.findall(text))
+    if not words:
+        return _FILLER
+    may_start_with_weekday = len(words) > 1 and not _NO_WEEKDAY_FIRST.match(text)
+    return _month_in(words, zone, bool(_BETWEEN_NUMBERS.search(text)), may_start_with_weekday)
+
+
+@lru_cache(maxsize=2048)
+def _month_in(
+    words: tuple[str, ...], zone: tzinfo, is_between_numbers: bool, may_start_with_weekday: bool
+) -> int | None:
+    if (month := _read(words, _ENGLISH, may_start_with_weekday)) is not None:
         return month
-    languages = list(_languages().values())
-    if local := _LANGUAGE_OF_ZONE.get(str(zone)):
-        languages.insert(0, _languages()[local])
-    found = [month for known in languages if (month := _read(words, known)) is not None]
-    return next((month for month in found if month), _FILLER if found else None)
+    if not is_between_numbers and all(map(_ROMAN.fullmatch, words)):
+        return None
+    languages = _languages()
+    local = _LANGUAGE_OF_ZONE.get(str(zone))
+    found = {
+        name: month
+        for name in ([local, *languages] if local else languages)
+        if (month := _read(words, languages[name], may_start_with_weekday)) is not None
+    }
+    if not is_between_numbers and all(map(_SHORT_WORD.fullmatch, words)):
+        common = _COMMON_LANGUAGES.split()
+        found = {name: month for name, month in found.items() if name.split("-")[0] in common}
+    return next(filter(None, found.values()), _FILLER if found else None)
 
 
-def _read(words: tuple[str, ...], vocabulary: _Vocabulary) -> int | None:
+def _read(
+    words: tuple[str, ...], vocabulary: _Vocabulary, may_start_with_weekday: bool
+) -> int | None:
     """Return what `month_in` does, for one language."""
     months = []
     while words:
@@ -58,7 +89,7 @@ def _read(words: tuple[str, ...], vocabulary: _Vocabulary) -> int | None:
         if (meanings := vocabulary["".join(words[:length])]) != {_FILLER}:
             months.append(meanings)
         words = words[length:]
-    if len(months) > 1 and _FILLER in months[0]:
+    if len(months) > 1 and _FILLER in months[0] and may_start_with_weekday:
         del months[0]
     if len(months) > 1:
         return None

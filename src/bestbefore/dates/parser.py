@@ -8,9 +8,9 @@ from functools import lru_cache
 from numbers import Real
 from typing import NamedTuple, get_args
 
-from bestbefore.dates.daytime import split_daytime, unknown_zone
+from bestbefore.dates.daytime import has_range_of_times, split_daytime, unknown_zone
 from bestbefore.dates.moments import EPOCH
-from bestbefore.dates.months import WORD, month_in
+from bestbefore.dates.months import month_in
 from bestbefore.dates.periods import read_period
 from bestbefore.dates.spelling import plain, without_local_forms
 from bestbefore.dates.stamp import ParsedDate, Stamp, Unit, full_year, place
@@ -28,6 +28,7 @@ _DAY_WITH_ZONE = re.compile(r"(\d{4}-\d\d-\d\d)(?:z|[+-](?:0\d|1[0-4]):[034][05]
 # `2024/1-3` and `1-3/2024` are more often January to March than a day.
 _RANGE_OF_MONTHS = re.compile(r"\d{4} ?[/.] ?\d\d?\.? ?[-–] ?\d\d?\.?|\d\d?[-–]\d\d? ?[/.] ?\d{4}")
 _DAY_OR_MONTH_FIRST = re.compile(r"%d\W+%m\W+%[Yy]|%m\W+%d\W+%[Yy]")
+_SHORT_YEAR_AT_EITHER_END = re.compile(r"\D*\d\d-(?:0\d|1[0-2])-(?:[0-2]\d|3[01])(?!\d)")
 _BUDDHIST_YEARS = range(2513, 2643)  # 1970 to 2099, as Thailand counts them
 _BUDDHIST_YEARS_AHEAD = 543
 
@@ -89,6 +90,11 @@ class DateParser:
         except ValueError:  # what looks like an impossible offset, in a date read by its format
             return None
 
+    def may_start_with_year(self, value: object) -> bool:
+        """Return whether a date that is read with its year last may have it first: `25-06-11`."""
+        is_guessed = isinstance(value, str) and not self.format
+        return is_guessed and _SHORT_YEAR_AT_EITHER_END.match(str(value)) is not None
+
     def _place(self, parsed: ParsedDate | None) -> Stamp | None:
         """Return the Stamp of a date, widened to `period` if that is longer than its own unit."""
         if parsed is None:
@@ -136,7 +142,8 @@ def _a_day_later(parsed: ParsedDate | None) -> ParsedDate | None:
 def _as_declared(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse | None:
     """Parse by the declared format, if any. ISO dates are understood in spite of it.
 
-    A format such as `%d/%m/%Y` also settles the order in a date that has a time or a short year.
+    A format such as `%d/%m/%Y` also settles the order in a date that has a time or a short year,
+    and so does `%y-%m-%d`.
     """
     format = parser.format
     if not format or (_ISO.match(text) and not format.startswith("%Y-%d")):
@@ -144,10 +151,20 @@ def _as_declared(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse 
     try:
         return _by_format(text, format)
     except ValueError:
+        if format.startswith("%y-%m-%d") and re.match(r"\d\d-", text):
+            return _from_text(f"{full_year(text[:2])}{text[2:]}", parser.zone)
         parsed = _from_text(text, parser.zone) if _DAY_OR_MONTH_FIRST.match(format) else None
         if not isinstance(parsed, _AmbiguousParse):
             raise
         return parsed.day_first if format.startswith("%d") else parsed.month_first
+
+
+def year_is_unclear(example: object) -> ConfigError:
+    """Return the error for a date that `may_start_with_year`."""
+    return ConfigError(
+        f"{example!r} could start or end with its year; set date_format to"
+        ' "%y-%m-%d", "%d-%m-%y" or "%m-%d-%y", as the source has it'
+    )
 
 
 def formats_for(example: str) -> tuple[str, str]:
@@ -198,6 +215,8 @@ def _from_number(number: Decimal, zone: tzinfo) -> ParsedDate | None:
 
 def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
     """Parse without a format: ISO, a number, a period, and last a day with perhaps a time."""
+    if has_range_of_times(text):
+        return None
     if _ISO_INSTANT.fullmatch(text) and int(text[:4]) not in _BUDDHIST_YEARS:
         return ParsedDate(datetime.fromisoformat(text), "instant")
     if _ISO_DAY.fullmatch(text):
@@ -216,7 +235,7 @@ def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
         return period
     text, daytime = split_daytime(text, zone)
     numbers = re.findall(r"\d+", text)
-    if not 0 < len(numbers) <= 3 or (month := month_in(tuple(WORD.findall(text)), zone)) is None:
+    if not 0 < len(numbers) <= 3 or (month := month_in(text, zone)) is None:
         return None
     if month and len(numbers) == 2:
         day, year = reversed(numbers) if len(numbers[0]) == 4 else numbers

@@ -69,11 +69,11 @@ def _numbered(found: dict[str, str]) -> ParsedDate | None:
 
 def _named_month(text: str, zone: tzinfo) -> ParsedDate | None:
     """Return the month of `Jul 2024`, `2024 JUL` or `Jul-24`; of `May-Jul 2024`, the last."""
-    numbers, words = re.findall(r"\d+", text), tuple(WORD.findall(text))
+    numbers, words = re.findall(r"\d+", text), WORD.findall(text)
     if len(numbers) != 1 or not (len(numbers[0]) == 4 or _SHORT_YEAR.fullmatch(text)):
         return None
-    ends = [month_in((word,), zone) or 0 for word in words]
-    month = month_in(words, zone)
+    ends = [month_in(word, zone) or 0 for word in words]
+    month = month_in(text, zone)
     if len(ends) == 2 and all(ends):  # a range, though `mar` is also a Tuesday
         month = ends[1] if ends[1] > ends[0] else None
     return ParsedDate(datetime(full_year(numbers[0]), month, 1), "month") if month else None

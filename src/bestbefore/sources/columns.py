@@ -150,7 +150,7 @@ class DateColumns:
 
     def _part_of_year(self, text: str) -> str | None:
         word = text.removesuffix(".").lower()
-        if _PART_OF_YEAR.fullmatch(text) or (word.isalpha() and month_in((word,))):
+        if _PART_OF_YEAR.fullmatch(text) or (word.isalpha() and month_in(word)):
             return f"{self._above} {text}"
         if self._has_month_numbers and (found := _MONTH_NUMBER.fullmatch(text)):
             return f"{self._above}-{found[1]}"

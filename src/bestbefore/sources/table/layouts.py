@@ -25,6 +25,7 @@ _ABOUT_THE_FILE = re.compile(
 )
 _ABOUT_THE_FILE_HOLDS = ("ed", "last ")  # one of which is in whatever the pattern matches
 _BROKEN_DATE = re.compile(r"\d(?!.*[^\W\d]{4}).{3,40}")  # unlike a footnote, it has no words
+_ROMAN_MONTHS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"]
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 
 
@@ -243,10 +244,15 @@ def grid_layout(head: list[Row], parser: DateParser) -> Layout:
 
 
 def _months_or_quarters(row: Row, parser: DateParser) -> dict[int, str]:
-    """Return such headings by column, if the row has four or more. 1 to 12 count as months."""
+    """Return such headings by column, if the row has four or more. 1 to 12 count as months.
+
+    So do I to XII.
+    """
     unit_of = DateParser(parser.zone).unit_of
     if [text.lstrip("0") for text in row if text.isdecimal()] == [str(n) for n in range(1, 13)]:
         labels = {at: f"M{text}" for at, text in enumerate(row)}
+    elif [text for text in row if text in _ROMAN_MONTHS] == _ROMAN_MONTHS:
+        labels = {row.index(text): f"M{n}" for n, text in enumerate(_ROMAN_MONTHS, 1)}
     else:
         labels = {at: text for at, text in enumerate(row) if not text.isdecimal()}
     for unit in ("month", "quarter"):
