@@ -37,29 +37,22 @@ def lease_on(seed: Seed, now: int) -> Lease:
 @contextmanager
 def renewed(lease: Lease, store: Store) -> Iterator[None]:
     """Keep the lease alive for as long as the block runs."""
-    loop, pause = asyncio.get_running_loop(), lease.ms / SECOND / 3
-    pending: asyncio.TimerHandle | asyncio.Task[None]
-
-    def begin() -> None:  # most runs end sooner, and need no task
-        nonlocal pending
-        pending = loop.create_task(_renew(lease, store, pause))
-
-    pending = loop.call_later(pause, begin)
+    task = asyncio.create_task(_renew(lease, store))
     try:
         yield
     finally:
-        pending.cancel()
+        task.cancel()
 
 
-async def _renew(lease: Lease, store: Store, pause_seconds: float) -> None:
+async def _renew(lease: Lease, store: Store) -> None:
     while True:
+        await asyncio.sleep(lease.ms / SECOND / 3)
         try:
             if not await in_thread(store.renew, lease):
                 log.warning("%s has lapsed, so its run will write nothing", lease.key)
                 return
         except StoreError as error:
             log.warning("%s could not be renewed: %s", lease.key, error)
-        await asyncio.sleep(pause_seconds)
 
 
 def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:
@@ -73,6 +66,7 @@ def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:
 
 
 def release(lease: Lease, store: Store) -> None:
+    """Give up a lease. A failure is only logged, as the lease lapses anyway."""
     try:
         store.commit(lease)
     except StoreError as error:
