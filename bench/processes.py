@@ -15,6 +15,7 @@ from tests.support.servers import Process, RedisServer, Server, eventually, free
 
 COMMAND = Path(sys.executable).with_name("bestbefore")
 PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+QUIET = {"BESTBEFORE_TOKEN": "a-token-for-the-bench"}  # or `serve` prints a link amid the table
 call = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
 
 
@@ -68,7 +69,7 @@ async def replies_a_second(url, path, seconds=2):
 def route():
     with seeds(300):
         call([COMMAND, "run"])
-    with Server() as server:
+    with Server(**QUIET) as server:
         paths = ["/api/health?compact=1", "/livez"] * 3
         rates = [asyncio.run(replies_a_second(server.url, path)) for path in paths]
     work = "`/api/health?compact=1` on 300 seeds"
@@ -80,7 +81,7 @@ def runs_a_second(number_of_workers):
     with RedisServer(".") as redis, ExitStack() as stack:
         top = f'store = "{redis.url}"\nbroker = "{redis.url}"\nconcurrency = 8'
         stack.enter_context(seeds(1500, 1, top))
-        stack.enter_context(Server())
+        stack.enter_context(Server(**QUIET))
         for _ in range(number_of_workers):
             stack.enter_context(Process("worker"))
         began = (time.time() + 6) * 1000

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from bench.figures import Figure
-from bench.processes import PEERS, call, seeds
+from bench.processes import PEERS, QUIET, call, seeds
 from bestbefore import load_config
 from bestbefore.scheduling.timetable import last_runs
 from tests.support.servers import RedisServer, Server, eventually
@@ -19,7 +19,7 @@ def seconds_to_serve(config):
         return all(record for _, record in last_runs(seeds, config.store))
 
     started = time.time()
-    with Server():
+    with Server(**QUIET):
         eventually(lambda: have_run(config.seeds[-1:]) and have_run(config.seeds), 300)
     runs = [record.last for _, record in last_runs(config.seeds, config.store)]
     assert {run.outcome for run in runs} == {"published"}

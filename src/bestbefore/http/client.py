@@ -61,6 +61,7 @@ class Routes:
         self._closed = False
 
     def client(self, proxied: bool) -> httpx2.AsyncClient:
+        """Return the client for the seed's proxy, or the usual one. Each is made on first use."""
         if self._closed:
             raise FetchError("the fetch is over, so it can send no more requests")
         if proxied:
@@ -96,6 +97,7 @@ class Routes:
         return {host: ms for host in self.asked_to_wait if (ms := self.held_ms(host))}
 
     async def aclose(self) -> None:
+        """Refuse further requests, and close or give back the clients."""
         self._closed = True
         if self._proxied:
             await self._proxied.aclose()

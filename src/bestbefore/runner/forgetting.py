@@ -27,26 +27,29 @@ def forget(seed: Seed, part: str | None, store: Store, now: int) -> bool:
         return False
     try:
         previous = Previous(seed, found)
-        writes = _everything(seed, previous) if part is None else _one_part(seed, part, previous)
+        writes = (
+            _seed_writes(seed, previous) if part is None else _part_writes(seed, part, previous)
+        )
     except BaseException:
         release(lease, store)
         raise
-    return store.commit(lease, writes) or _repeated(store, writes)
+    return store.commit(lease, writes) or _was_written(store, writes)
 
 
-def _repeated(store: Store, writes: list[Write]) -> bool:
+def _was_written(store: Store, writes: list[Write]) -> bool:
     """Return whether an earlier try went through, and only its reply was lost."""
-    values, _ = store.read([writes[0].key])
-    return values == [getattr(writes[0], "value", None)]
+    first = writes[0]
+    values, _ = store.read([first.key])
+    return values == [first.value if isinstance(first, Put) else None]
 
 
-def _everything(seed: Seed, previous: Previous) -> list[Write]:
+def _seed_writes(seed: Seed, previous: Previous) -> list[Write]:
     data = [seed.key, seed.meta_key, *previous.memory.extra_keys]
     keys = [*keys_written_by_runs(seed), *([own_key(seed, "watch")] if seed.watched else data)]
     return [*map(Drop, keys), *drops(previous.memory.earlier)]
 
 
-def _one_part(seed: Seed, part: str, previous: Previous) -> list[Write]:
+def _part_writes(seed: Seed, part: str, previous: Previous) -> list[Write]:
     envelope, parts = previous.envelope, previous.meta.parts or {}
     if seed.watched:
         raise ConfigError("it is only watched, so its parts are its writer's", seed=seed.name)

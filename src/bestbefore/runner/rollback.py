@@ -67,8 +67,7 @@ def roll_back(seed: Seed, back: int, store: Store, now: int, serial: int | None 
 def earlier_envelope(seed: Seed, back: int, store: Store) -> Envelope:
     """Return the copy so many back. Raises Unusable if there is none."""
     (seed,) = as_stored([seed], store)
-    (value,), _ = store.read([key := own_key(seed, "memory")])
-    copy = nth_earlier(seed, (decoded(value, PublishState, key) or PublishState()).earlier, back)
+    copy = _stored_copy(seed, back, store)
     (value,), _ = store.read([key := earlier_key(copy.serial, seed.key)])
     if (envelope := envelope_in(value, key)) is None:
         raise Unusable(f"that copy of {seed.name} has expired")
@@ -78,12 +77,15 @@ def earlier_envelope(seed: Seed, back: int, store: Store) -> Envelope:
 def latest_earlier_copy(seed: Seed, store: Store) -> tuple[int, Meta]:
     """Return the serial and the meta of the copy one back. Raises Unusable if there is none."""
     (seed,) = as_stored([seed], store)
-    (value,), _ = store.read([key := own_key(seed, "memory")])
-    copy = nth_earlier(seed, (decoded(value, PublishState, key) or PublishState()).earlier, 1)
-    earlier, _ = _read(seed, copy, store)
-    if earlier.envelope is None:
-        raise Unusable(f"that copy of {seed.name} has expired, or is unreadable")
+    copy = _stored_copy(seed, 1, store)
+    earlier, _ = _read_usable(seed, copy, store)
     return copy.serial, earlier.meta
+
+
+def _stored_copy(seed: Seed, back: int, store: Store) -> EarlierCopy:
+    """Return the entry for the copy so many back. Raises Unusable if there is none."""
+    (value,), _ = store.read([key := own_key(seed, "memory")])
+    return nth_earlier(seed, (decoded(value, PublishState, key) or PublishState()).earlier, back)
 
 
 def _restoring(
@@ -91,9 +93,7 @@ def _restoring(
 ) -> tuple[Previous, list[Write]]:
     """Return the earlier state, and the writes that bring it back."""
     copies = served.memory.earlier
-    restored, values = _read(seed, nth_earlier(seed, copies, back), store)
-    if restored.envelope is None:
-        raise Unusable(f"that copy of {seed.name} has expired, or is unreadable")
+    restored, values = _read_usable(seed, nth_earlier(seed, copies, back), store)
     undone = [served, *(_read(seed, copy, store)[0] for copy in copies[: back - 1])]
     memory = replace(
         restored.memory,
@@ -124,6 +124,14 @@ def _read(seed: Seed, copy: EarlierCopy, store: Store) -> tuple[Previous, dict[s
     """Return an earlier copy's state, and its values by the keys that they came from."""
     values = dict(zip(copy.keys, store.read(keys_of(copy))[0], strict=True))
     return Previous(seed, [values.get(key) for key in Previous.keys(seed)]), values
+
+
+def _read_usable(seed: Seed, copy: EarlierCopy, store: Store) -> tuple[Previous, dict[str, Value]]:
+    """As `_read`, but raises Unusable if the copy's data is gone."""
+    state, values = _read(seed, copy, store)
+    if state.envelope is None:
+        raise Unusable(f"that copy of {seed.name} has expired, or is unreadable")
+    return state, values
 
 
 def _record(served: Previous, restored: Previous, rollback: Attempt) -> RunRecord:

@@ -6,7 +6,7 @@ from bestbefore.http.clients import Clients
 
 
 class SharedLoop:
-    """Give one to all the runs of a loop that holds no user's tasks, and so may be kept waiting."""
+    """Give the same one to all the runs on a loop. They may block that loop for a moment."""
 
     def __init__(self) -> None:
         self.clients = Clients()

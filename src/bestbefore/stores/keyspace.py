@@ -125,7 +125,7 @@ class RedisTransport(Protocol):
     largest_value: int
 
     def execute(self, commands: Sequence[Command], seconds: float) -> list[Any]:
-        """Each command's reply, in one round trip: text as bytes, an error as Unreadable."""
+        """Return each command's reply, in one round trip: text as bytes, an error as Unreadable."""
 
     def close(self) -> None: ...
 

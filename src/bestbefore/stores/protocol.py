@@ -38,13 +38,15 @@ class Lease(NamedTuple):
 
 
 class Put(NamedTuple):
+    """Set a value, which lasts `ttl` milliseconds or for good."""
+
     key: str
     value: bytes
     ttl: int | None = None
 
 
 class Keep(NamedTuple):
-    """Make a key last at least `ttl` longer, or for good. A TTL is never shortened."""
+    """Make a key last at least `ttl` milliseconds more, or for good. A TTL is never shortened."""
 
     key: str
     ttl: int | None
@@ -92,13 +94,13 @@ class Backend(Protocol):
     def read(
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
     ) -> tuple[list[Value], list[Size]]:
-        """The values of `keys`, and the lengths of those of `sized` (0 where absent)."""
+        """Return the values of `keys`, and the lengths of those of `sized` (0 where absent)."""
 
     def peek(self, key: str, seconds: float) -> Peeked:
         """Return a key's value, or only the ends of a large one."""
 
     def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
-        """The last entries of a list, oldest first."""
+        """Return the last entries of a list, oldest first."""
 
     def acquire(
         self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float

@@ -31,7 +31,7 @@ from bestbefore.stores.store import Store, decoded
 
 def carry_over(seed: Seed, store: Store) -> bool:
     """Move a renamed seed's past to its name. Return False if a run or a mute is in the way."""
-    return not _waiting([seed], store) or _move(seed, store)
+    return not _not_carried_over([seed], store) or _move(seed, store)
 
 
 def as_stored(seeds: Sequence[Seed], store: Store) -> Sequence[Seed]:
@@ -40,7 +40,7 @@ def as_stored(seeds: Sequence[Seed], store: Store) -> Sequence[Seed]:
     So a reader needs neither to wait for a run under the former name, nor a store it can write.
     """
     unmoved = set()
-    for seed in _waiting(seeds, store):
+    for seed in _not_carried_over(seeds, store):
         try:
             if not _move(seed, store):
                 unmoved.add(seed.name)
@@ -50,7 +50,7 @@ def as_stored(seeds: Sequence[Seed], store: Store) -> Sequence[Seed]:
     return [seed.former() if seed.name in unmoved else seed for seed in seeds] if unmoved else seeds
 
 
-def _waiting(seeds: Sequence[Seed], store: Store) -> list[Seed]:
+def _not_carried_over(seeds: Sequence[Seed], store: Store) -> list[Seed]:
     """Return the renamed seeds that have not been carried over."""
     renamed = [seed for seed in seeds if seed.was]
     if not renamed:

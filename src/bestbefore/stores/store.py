@@ -62,6 +62,7 @@ class Store:
     def read(
         self, keys: Sequence[str], sized: Sequence[str] = ()
     ) -> tuple[list[Value], list[Size]]:
+        """Return the values of `keys`, and the lengths of those of `sized` (0 where absent)."""
         return self._call("read", self.backend.read, keys, sized)
 
     def entries(self, key: str, kind: type[T], last: int) -> list[T]:
@@ -72,19 +73,12 @@ class Store:
     def peek(self, keys: Sequence[str]) -> list[Peeked]:
         """Return the values of `keys`, but only the ends of those that are large."""
         _, sizes = self.read([], keys)
-        large = {
-            k
-            for k, size in zip(keys, sizes, strict=True)
-            if isinstance(size, int) and size > LARGE_BYTES
-        }
-        small = iter(
-            self.read([key for key in keys if key not in large])[0]
-            if len(large) < len(keys)
-            else []
-        )
+        is_large = [isinstance(size, int) and size > LARGE_BYTES for size in sizes]
+        small_keys = [key for key, large in zip(keys, is_large, strict=True) if not large]
+        small_values = iter(self.read(small_keys)[0] if small_keys else [])
         return [
-            self._call(f"read {k}", self.backend.peek, k) if k in large else next(small)
-            for k in keys
+            self._call(f"read {key}", self.backend.peek, key) if large else next(small_values)
+            for key, large in zip(keys, is_large, strict=True)
         ]
 
     def acquire(self, lease: Lease, keys: Sequence[str] = ()) -> list[Value] | None:
@@ -185,6 +179,7 @@ def decoded_each(
 
 
 def envelope_in(value: Value, key: str) -> Envelope | None:
+    """Return the stored copy, or None if there is none. A damaged one raises StoreError."""
     try:
         if isinstance(value, Unreadable):
             raise ValueError(value.reason)
@@ -194,7 +189,7 @@ def envelope_in(value: Value, key: str) -> Envelope | None:
 
 
 def check_arguments(store: object, *seeds: object) -> None:
-    """For the public functions, where a URL or a name is an easy mistake."""
+    """Raise ConfigError if a public function was given a URL for a store, or a name for a seed."""
     if not isinstance(store, Store):
         raise ConfigError(f"store must come from open_store(url), and is a {type(store).__name__}")
     for seed in seeds:
