@@ -1,4 +1,4 @@
-"""Seeds that differ only in their place are made from one model, with the same result."""
+"""Seeds that differ only in place, keys and labels are made from one model, to the same end."""
 
 import random
 from functools import partial
@@ -7,6 +7,7 @@ from types import MethodType
 import pytest
 
 from bestbefore import ConfigError
+from bestbefore.config.layers import Verbatim
 from bestbefore.config.seeds import SeedReader
 from bestbefore.runtime.secrets import Secrets
 
@@ -18,6 +19,7 @@ KINDS = {
     "html": {"date": "time"},
     "files": {"date": "name"},
     "portal": {},
+    "description": {"max_stale": "1h"},  # no source, so a watched seed
     "sql": {"query": "SELECT 1", "date": "at"},
 }
 PLACES = ["https://a.example/1", " data/{today:%Y}.csv", "${URL}", "sqlite:///a.db", "ftp://a", ""]
@@ -30,7 +32,20 @@ EXTRAS = [
         {"max_content_age": "1d", "group_by": "name"},
     ),
 ]
-DEFAULTS = [{}, {"look_back": 1}, {"max_content_age": "3d", "timezone": "Europe/Berlin"}]
+OWN = {
+    "key": ["a:v1", "b", "", 1],
+    "meta_key": ["b", "seed-meta:c", "seed-lock:x"],
+    "description": ["One", " Two ", "${EVERY}", Verbatim("${EVERY}")],
+    "owner": ["ops", "data", ["ops"]],
+    "publisher": ["The mint", "The bank"],
+    "runbook": ["https://a.example/", "https://b.example/", "javascript:1"],
+}
+DEFAULTS = [
+    {},
+    {"owner": "all"},
+    {"look_back": 1},
+    {"max_content_age": "3d", "timezone": "Europe/Berlin"},
+]
 
 
 def comparable(value):
@@ -62,11 +77,13 @@ def reader(tmp_path):
 
 def test_together_they_are_what_each_is_alone(reader):
     luck, made = random.Random(1), 0
-    for _ in range(1500):
+    for _ in range(3000):
         kind, extra, defaults = luck.choice([*KINDS]), luck.choice(EXTRAS), luck.choice(DEFAULTS)
+        own = luck.sample([*OWN], luck.randrange(3))
         tables = {
             name: {kind: luck.choice(PLACES[: luck.choice([3, 6])])}
             | KINDS[kind]
+            | {setting: luck.choice(OWN[setting][: luck.choice([2, 4])]) for setting in own}
             | luck.choice([extra, extra, extra, luck.choice(EXTRAS)])
             for name in ("s0", "s1", luck.choice(["s2", "s2", "s2", "no name"]))
         }
@@ -86,3 +103,9 @@ def test_they_share_a_source_and_nothing_that_a_user_may_assign(reader):
     first.owner = "payments"
     assert second.owner is None
     assert second.replace(every="5m").fetch.args == ("b.xml",)
+
+
+def test_a_key_that_is_its_own_meta_key_is_refused_in_any_of_them(reader):
+    tables = {name: {"feed": "a.xml", "key": name, "meta_key": "b"} for name in "ab"}
+    with pytest.raises(ConfigError, match="must differ from `key`"):
+        reader.each(tables, {})

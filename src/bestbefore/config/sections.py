@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from bestbefore.config.alerting import read_targets, read_windows
+from bestbefore.config.clashes import checked_together
 from bestbefore.config.file import in_file
 from bestbefore.config.imported import Imported
 from bestbefore.config.imports import read_imports
 from bestbefore.config.layers import laid_over
-from bestbefore.config.seeds import SOURCES, SeedReader, checked_together, seed_tables
+from bestbefore.config.seeds import SOURCES, SeedReader, seed_tables
 from bestbefore.config.watch import Watch
 from bestbefore.core.routing import Target, Window
 from bestbefore.core.seed import Seed

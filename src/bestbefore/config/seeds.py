@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import catalog
+from bestbefore.config.alike import each_seed
+from bestbefore.config.clashes import checked_together
 from bestbefore.config.layers import Verbatim, laid_over
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.graph import linked
-from bestbefore.core.seed import FILE_SETTINGS, SETTINGS_OF_ONE_SEED, Hook, Origin, Seed, seed_with
+from bestbefore.core.seed import FILE_SETTINGS, Hook, Origin, Seed, seed_with
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.secrets import Secrets
@@ -23,7 +24,7 @@ from bestbefore.sources.files import FilesSource
 from bestbefore.sources.html import HtmlSource
 from bestbefore.sources.json import JsonSource
 from bestbefore.sources.portal import PortalSource
-from bestbefore.sources.source import Source, check_part_names, seed_at, seed_from, text_table
+from bestbefore.sources.source import Source, check_part_names, seed_from, text_table
 from bestbefore.sources.sql import SqlSource
 from bestbefore.sources.table import TableSource
 from bestbefore.sources.xml import XmlSource
@@ -46,8 +47,7 @@ SOURCES: dict[str, type[Source]] = {
     )
 }
 _EXPANDED = frozenset(FILE_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
-# What is checked against a seed's own name or place, so that no other seed can vouch for it.
-_CHECKED_FOR_EACH = frozenset((*SETTINGS_OF_ONE_SEED, "look_back"))
+_NEVER_SHARED = ("key", "meta_key", "was")
 # Defaults that need something of a seed: a deadline, dates, parts, pages, or no source.
 _CONDITIONAL = (
     *("grace", "early", "met_by", "max_content_age", "max_part_age", "reject", "on_demand"),
@@ -86,37 +86,19 @@ class SeedReader:
         return checked_together(self.each(seed_tables(tables), {}))
 
     def each(self, tables: dict[str, dict[str, Any]], defaults: object) -> list[Seed]:
-        """Return a seed for each table, with those of the `[defaults]` that apply to it.
-
-        In a large file most tables differ only in their place. The first of them is checked in
-        full, and is the model for the rest.
-        """
+        """Return a seed for each table, with those of the `[defaults]` that apply to it."""
         checked = self._checked_defaults(defaults)
-        models: dict[str, Seed] = {}  # by their tables, with the place left out
-        seeds = []
-        for name, table in tables.items():
-            kind = None if "look_back" in checked else _kind_with_one_place(table)
-            likeness = repr(table | {kind: ""}) if kind else ""
-            if kind and likeness in models:
-                seeds.append(seed_at(table[kind], name, models[likeness]))
-            else:
-                seeds.append(self._with_defaults(name, table, checked))
-                models[likeness] = seeds[-1]
-        return seeds
+        return each_seed(tables, checked, SOURCES, partial(self._with_defaults, defaults=checked))
 
     def _checked_defaults(self, defaults: object) -> dict[str, Any]:
         """Return `[defaults]`. A wrong value is an error even if no seed takes it."""
         if not isinstance(defaults, dict):
             raise ConfigError("it must be one table, in single brackets", setting="defaults")
         of_sources = [setting for source in SOURCES.values() for setting in source.settings]
-        known = [
-            s for s in (*FILE_SETTINGS, "keep_data", *of_sources) if s not in SETTINGS_OF_ONE_SEED
-        ]
+        known = [s for s in (*FILE_SETTINGS, "keep_data", *of_sources) if s not in _NEVER_SHARED]
         for setting, value in defaults.items():
             try:
-                refuse_unknown(
-                    {setting: value}, known, None, (*SETTINGS_OF_ONE_SEED, "use", *SOURCES)
-                )
+                refuse_unknown({setting: value}, known, None, (*_NEVER_SHARED, "use", *SOURCES))
                 if setting in _EXPANDED:
                     is_text = isinstance(value, str)
                     Seed.settings[setting].convert(self.secrets.expand(value) if is_text else value)
@@ -206,23 +188,6 @@ def seed_tables(value: object) -> dict[str, dict[str, Any]]:
     return value
 
 
-def checked_together(seeds: list[Seed]) -> list[Seed]:
-    """Return the seeds, each knowing its inputs. Raises ConfigError if they do not fit together."""
-    _check_owners(seeds)
-    if any(seed.was for seed in seeds):
-        _check_former_names(seeds)
-    return linked(seeds)
-
-
-def _kind_with_one_place(table: dict[str, Any]) -> str | None:
-    """Return the setting that holds a table's URL or path; None if it needs checks of its own."""
-    if _CHECKED_FOR_EACH.isdisjoint(table):
-        for setting, value in table.items():
-            if setting in SOURCES and setting != CommandSource.kind and isinstance(value, str):
-                return setting
-    return None
-
-
 def _without(defaults: dict[str, Any], setting: str) -> dict[str, Any]:
     """Return the defaults less one that a seed cannot take; of `reject`, less what needs dates."""
     if setting == "reject":
@@ -269,32 +234,3 @@ def refuse_unknown(
         else:
             hint = nearest(setting, known)
         raise ConfigError(f"there is no such setting here; {hint}", seed=seed, setting=setting)
-
-
-def _check_former_names(seeds: list[Seed]) -> None:
-    """Raise ConfigError if a seed's `was` would take another seed's past."""
-    owners = {seed.name: seed.name for seed in seeds}
-    writers = {key: s.name for s in seeds if not s.watched for key in (s.key, s.meta_key)}
-    for seed in seeds:
-        if not seed.was:
-            continue
-        former = seed.former()
-        users = [owners.setdefault(former.name, seed.name)]
-        if not seed.watched:
-            users += [writers.get(key, seed.name) for key in (former.key, former.meta_key)]
-        for user in users:
-            if user != seed.name:
-                problem = f"what is stored for {seed.was!r} belongs to {user!r}; remove `was`"
-                raise ConfigError(problem, seed=seed.name, setting="was")
-
-
-def _check_owners(seeds: list[Seed]) -> None:
-    """Raise ConfigError if two seeds would write the same key."""
-    owners: dict[str, str] = {}
-    for seed in seeds:
-        if seed.watched:
-            continue
-        for setting, key in (("key", seed.key), ("meta_key", seed.meta_key)):
-            if (owner := owners.setdefault(key, seed.name)) != seed.name:
-                problem = f"{owner!r} writes {key!r} too; give one of them another {setting}"
-                raise ConfigError(problem, seed=seed.name, setting=setting)

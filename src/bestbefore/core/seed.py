@@ -46,7 +46,8 @@ from bestbefore.errors import ConfigError
 Hook = Callable[[Any], Any]
 
 DATED_BUDGETS = ("max_content_age", "max_part_age")
-SETTINGS_OF_ONE_SEED = ("key", "meta_key", "was")  # which no two seeds share
+# No other setting is derived from these, or checked against them.
+INDEPENDENT_SETTINGS = ("key", "meta_key", "description", "owner", "publisher", "runbook")
 _HOST = re.compile(r"\s*[\w+]+://(?:[^/]*@)?([\w.-]+)(?::\d+)?(?:[/?#]|$)")
 _HOURLY = Budget.parse("1h")
 _SILENCE_WHILE_LEARNING = Budget.parse("30d")  # lets a monthly source through
@@ -338,14 +339,16 @@ def seed_with(origin: Origin, name: str, arguments: dict[str, Any]) -> Seed:
     return seed
 
 
-def seed_like(model: Seed, origin: Origin, name: str, fetch: Hook) -> Seed:
-    """Return what `seed_with` would for the model's arguments and this `fetch`, but much sooner.
+def seed_like(model: Seed, origin: Origin, declared: Declaration) -> Seed:
+    """Return what `seed_with` would for the model's arguments and these, but much sooner.
 
-    The other arguments are not checked again, so none may be among `SETTINGS_OF_ONE_SEED`.
+    Each must be `fetch` or among `INDEPENDENT_SETTINGS`, and the model's keys must be replaced.
     """
-    seed = Seed.__new__(Seed)
-    key, meta_key = _keys(valid.seed_name(name))
-    own = {"name": name, "key": key, "meta_key": meta_key, "origin": origin, "fetch": fetch}
+    seed, name = Seed.__new__(Seed), declared.name
+    own = {setting: Seed.settings[setting].convert(v) for setting, v in declared.given.items()}
+    own["key"], own["meta_key"] = _keys(name, own.get("key"), own.get("meta_key"))
     seed.__dict__ = vars(model) | own
-    seed._given = model._given | {"fetch": fetch}
+    vars(seed).update(name=name, origin=origin, _given=model._given | declared.given)
+    if seed.key == seed.meta_key:
+        seed._check_together(Declaration(name, seed._given))
     return seed

@@ -200,16 +200,14 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
     return seed_with(origin, declared.name, arguments | hooks)
 
 
-def seed_at(place: str, name: str, model: Seed) -> Seed:
-    """Return the seed whose table is that of `model`, but for its one place."""
+def seed_at(declared: Declaration, model: Seed) -> Seed:
+    """Return what `seed_like` does, for settings among which is the one place of the source."""
     source = model.origin.reader
     assert isinstance(source, Source)
-    try:
-        fetch = partial(source.fetch, source.place(place))
-    except ConfigError as error:
-        raise error.of(valid.seed_name(name), source.kind) from None
+    place = declared.given.pop(source.kind)
+    declared.given["fetch"] = partial(source.fetch, source.place(place))
     origin = model.origin._replace(identity=source.identity(place), places=(place,))
-    return seed_like(model, origin, name, fetch)
+    return seed_like(model, origin, declared)
 
 
 def _hooks_for_parts(source: Source, declared: Declaration) -> dict[str, Any]:
