@@ -53,7 +53,8 @@ def test_no_slot_is_passed_on_after(live, publisher, configure, event):
     scheduler = Scheduler(state)
     scheduler.tick()
     if event == "a shutdown":
-        scheduler.finish(0)
+        threading.Thread(target=scheduler.finish, args=(60,)).start()
+        eventually(lambda: scheduler._is_finishing)
     else:
         configure(seeds(publisher.url, "a"))
         state.reload(), state.reload()
