@@ -130,8 +130,10 @@ def test_parts_that_go_stale_one_by_one_share_a_batch(groups, site):
 
 
 def test_a_portals_data_sets_go_by_their_titles(site, declare, tmp_path, clock):
+    long_id = f"https://data.example.org/{'long/' * 20}"
+
     def publish(**days):
-        titles = {"x1": "Trees <!channel>", "x2": "Bus stops", "x3": None}
+        titles = {"x1": "Trees <!channel>", "x2": "Bus stops", "x3": None, long_id: "Tax"}
         data_sets = [
             {"identifier": name, "title": title, "accrualPeriodicity": "R/P1W"}
             | {"modified": clock.ago(days=days.get(name, 0))}
@@ -144,3 +146,4 @@ def test_a_portals_data_sets_go_by_their_titles(site, declare, tmp_path, clock):
     publish(x1=40, x3=30)
     assert "Stale parts: Trees \u2039!channel\u203a (x1) and x3" in site.heard[-1].body
     assert publish(x1=40, x2=20, x3=30) == ["it has 1 newly stale part: Bus stops (x2)"]
+    assert publish(x1=40, **{long_id: 20}) == ["it has 1 newly stale part: Tax"]

@@ -357,3 +357,14 @@ def test_an_address_that_cannot_be_fetched_is_not_taken_for_something_else(cli, 
 
 def test_a_missing_file_is_not_taken_for_an_address(cli):
     assert "No such file" in cli("add", "rates.csv").err
+
+
+def test_a_local_time_that_seems_to_lie_ahead_asks_for_its_zone(probe, tmp_path):
+    in_tokyo = datetime.now(UTC) + timedelta(hours=9)
+    (tmp_path / "it.json").write_text(json.dumps([{"at": f"{in_tokyo:%Y-%m-%d %H:%M}"}]))
+    found = probe("it.json")
+    assert ("--timezone" in found["warnings"][0], "--timezone" in found["doubts"][0]) == (
+        True,
+        True,
+    )
+    assert probe("it.json", "--timezone", "Asia/Tokyo")["doubts"] == []

@@ -69,6 +69,13 @@ def harmless(text: str) -> str:
     return _ENTITY_OR_EMPHASIS.sub(" ", one_line(text, 700).translate(_HARMLESS))
 
 
+def _part_label(part: str, title: str | None) -> str:
+    """Return `Title (id)`. An id that would be cut is left out, as `mute` could not take it."""
+    if title is None:
+        return clipped(part)
+    return f"{clipped(title)} ({part})" if clipped(part) == part else clipped(title)
+
+
 @dataclass
 class _Untold:
     """The seeds that one target is to hear of, by what it is to hear."""
@@ -271,11 +278,11 @@ class MessageComposer:
 
     def _named_parts(self, name: str, parts: list[str], most: int) -> str:
         """Return the worst of a seed's parts, as many as fit a line, and a count of the rest."""
-        titles = self._titles_of(name)
-        labels = [
-            f"{clipped(titles[part])} ({clipped(part)})" if part in titles else clipped(part)
-            for part in parts_worst_first(self.report.checks[name], parts)
-        ]
+        titles, worst_first = (
+            self._titles_of(name),
+            parts_worst_first(self.report.checks[name], parts),
+        )
+        labels = [_part_label(part, titles.get(part)) for part in worst_first]
         while len(text := listed(labels, most)) > _PARTS_LINE_CHARS:
             most -= 1
         return harmless(text)

@@ -294,7 +294,8 @@ class Probe:
             finding.settings["keep_data"] = False
         if finding.records and finding.newest is None and "date" in guess.settings.keys() - given:
             date = guess.settings["date"]
-            doubts.append(f"{date} gives no usable date; give another --date, or --no-date.")
+            ways = "give another --date, its --timezone, or --no-date"
+            doubts.append(f"{date} gives no usable date; {ways}.")
         finding.doubts = doubts
         finding.warnings += warnings
         return finding
@@ -334,7 +335,10 @@ def _future_dates(column: Column) -> list[str]:
     """Return a warning if dates are left out for lying ahead, as a forecast's do."""
     if not (number := column.left_out()["in the future"]):
         return []
-    return [f"It has {counted(number, 'date')} in the future; only past dates make it fresh."]
+    return [
+        f"It has {counted(number, 'date')} in the future; only past dates make it fresh."
+        " For local times without a zone, give --timezone."
+    ]
 
 
 def _disagreements(
