@@ -42,6 +42,7 @@ class Csv(NamedTuple):
     name: str = "readings.csv"
     settings: str = ""
     grouping: str = ""  # in the peer's query
+    is_sorted: bool = False
 
 
 SPELLINGS = {
@@ -52,6 +53,7 @@ SPELLINGS = {
     "epoch milliseconds": Csv(lambda moment: int(moment.timestamp()) * 1000 + moment.second),
 }
 AS_SAVED = {
+    "oldest first": Csv(is_sorted=True),
     "with offsets": Csv(with_offset),
     "with a space and microseconds, in a local zone": Csv(
         lambda moment: f"{moment.isoformat(' ')[:19]}.{moment.second * 16_661:06}",
@@ -69,13 +71,14 @@ AS_SAVED = {
 }
 
 
-def readings(number, spell):
-    """Yield items whose dates are in no order, and the same on every run."""
+def readings(number, form):
+    """Yield items, which are the same on every run."""
     chance = random.Random(1)
-    for _ in range(number):
-        moment = FIRST + timedelta(seconds=chance.randrange(SPAN_SECONDS))
+    seconds = [chance.randrange(SPAN_SECONDS) for _ in range(number)]
+    for second in sorted(seconds) if form.is_sorted else seconds:
+        moment = FIRST + timedelta(seconds=second)
         value = round(chance.uniform(-20, 40), 2)
-        yield {"at": spell(moment), "site": chance.choice(SITES), "value": value}
+        yield {"at": form.spell(moment), "site": chance.choice(SITES), "value": value}
 
 
 def write_csv(form, rows):
@@ -84,7 +87,7 @@ def write_csv(form, rows):
     undated = 0
     with opened(form.name, "wt", encoding="utf-8", newline="") as file:
         file.write(form.top + form.line.format(at="at", site="site", value="value"))
-        for number, item in enumerate(readings(rows, form.spell), 1):
+        for number, item in enumerate(readings(rows, form), 1):
             if form.odd_dates and number % 5000 == 0:
                 item["at"] = form.odd_dates[number % len(form.odd_dates)]
                 undated += not item["at"][:1].isdigit()
@@ -128,6 +131,6 @@ def other_csvs():
 def large_json():
     Path("bestbefore.toml").write_text(SEED.format('json = "readings.json"', 'items = "items"'))
     for name, form in {"ISO instants": Csv(), **SPELLINGS}.items():
-        Path("readings.json").write_text(json.dumps({"items": list(readings(ITEMS, form.spell))}))
+        Path("readings.json").write_text(json.dumps({"items": list(readings(ITEMS, form))}))
         work = f"`run` on a JSON of 200,000 {name}, beside `json.load` and `max`"
         yield Figure(work, *beside(JSON_LOAD, ITEMS, rounds=7), "ms", 3)

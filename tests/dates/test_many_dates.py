@@ -70,3 +70,12 @@ def test_an_instant_with_any_digits_is_read_as_the_parser_reads_it_or_left_to_it
 
 def test_a_line_end_within_a_text_shifts_no_shape():
     assert by_shape(["1\n2", "3", "é"]) == {"9?9": [0], "9": [1], "?": [2]}
+
+
+def test_a_bare_day_is_read_as_one_that_follows_a_weekday():
+    chance = Random(1)
+    for _ in range(1000):
+        day, month, year = chance.randint(0, 32), chance.randint(0, 13), chance.randint(1960, 2600)
+        numbers = chance.choice([(day, month, year), (month, day, year), (year, month, day)])
+        text = chance.choice("-/.").join(f"{n:0{chance.randint(1, 2)}}" for n in numbers)
+        assert DateParser().read(text) == DateParser().read(f"Monday, {text}"), text

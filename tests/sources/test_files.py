@@ -8,7 +8,7 @@ import pytest
 from bestbefore import ConfigError
 from bestbefore.sources.files import listing, pages
 from bestbefore.sources.files.index import is_index, read_index
-from bestbefore.sources.files.names import date_in, format_pattern
+from bestbefore.sources.files.names import date_in_name, format_pattern
 from tests.support import SHARED, Reply, manifest, ms, stored
 
 BUDGET = 'max_content_age = "9d"'
@@ -107,11 +107,11 @@ def test_a_link_to_a_folder_above_is_not_followed(declare, run, make, store, tmp
     ],
 )
 def test_dates_in_names(name, date):
-    assert date_in(name).date == date
+    assert date_in_name(name).date == date
 
 
 def test_a_declared_format_is_found_within_the_name(declare, run, check, make):
-    assert date_in("20260101_to_20260131", format_pattern("_to_%Y%m%d")).date == "_to_20260131"
+    assert date_in_name("20260101_to_20260131", format_pattern("_to_%Y%m%d")).date == "_to_20260131"
     make("Umsatz 03.02.2024.csv")
     run(seed := declare('files = "in"', 'date = "name"', 'date_format = "%d.%m.%Y"', BUDGET))
     assert check(seed)["newestItemAt"] == ms("2024-02-04") - 1

@@ -174,10 +174,10 @@ def test_aligned_columns_that_break_off_fail(end):
 
 
 @pytest.mark.parametrize("keep_data", [True, False])
-@pytest.mark.parametrize("form", [lambda at: at, datetime.date, datetime.isoformat])
+@pytest.mark.parametrize("form", [lambda at: at, datetime.date, datetime.isoformat, ms])
 def test_parquet_gives_what_the_same_csv_gives(form, keep_data):
     chance = random.Random(1)
-    start = NOW.replace(tzinfo=None) + timedelta(days=30)
+    start = (NOW if form is ms else NOW.replace(tzinfo=None)) + timedelta(days=30)
     columns = {
         "at": [form(start - timedelta(hours=chance.randrange(50_000))) for _ in range(9000)],
         "site": chance.choices(["a", "b", None], k=9000),

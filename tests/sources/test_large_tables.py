@@ -114,3 +114,12 @@ JSON = st.recursive(
 def test_json_is_parsed_as_the_standard_library_parses_it(value, is_ascii):
     text = json.dumps([value, 10**30], ensure_ascii=is_ascii)
     assert repr(parse_json(text)) == repr(json.loads(text))
+
+
+@pytest.mark.parametrize("odd", [[], [None], [{"a": None}], [{"a": [{"at": 1}]}], [{}]])
+def test_a_plain_path_finds_what_jmespath_finds(declare, odd):
+    items = [{"a": {"at": "2026-05-01"}}, *odd, {"a": {"at": ["2026-05-02", 3]}}, {"a": {}}]
+    plain, general = (
+        declare('json = "it"', f"date = '{path}'").origin.reader for path in ("a.at", '"a"."at"')
+    )
+    assert plain.dates(items) == general.dates(items)

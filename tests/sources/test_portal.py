@@ -161,6 +161,8 @@ def test_dcat_with_a_filter_and_untidy_entries(portal, publisher, run, store):
         {"identifier": "a", "title": "Road works", "modified": "25/03/2026"},
         {"identifier": "a", "title": "Road tolls", "modified": "03/25/2026"},
         {"title": "Road signs", "modified": "03/04/2026", "landingPage": "javascript:x"},
+        {"title": "Road maps", "modified": "25-06-11"},
+        {"title": "Road names", "modified": "04-04-25"},
         {"identifier": "b", "title": "Parks"},
     ]
     publisher.routes["/data.json"] = {"dataset": entries}
@@ -169,6 +171,8 @@ def test_dcat_with_a_filter_and_untidy_entries(portal, publisher, run, store):
         ("a", "2026-03-25", None),
         ("a (2)", "2026-03-25", None),
         ("Road signs", None, None),
+        ("Road maps", None, None),
+        ("Road names", None, None),
     ]
 
 

@@ -163,7 +163,10 @@ def test_headings_and_filled_shares_are_known_with_or_without_the_rows(tmp_path,
     assert [source.share_filled(data, name) for name in settings["require"]] == [0.5, 1, 0]
 
 
-def test_roman_numerals_are_months_only_if_there_are_twelve(table):
-    year = "Year,I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII\n2026,1,2,3,,,,,,,,,\n"
-    assert table(year, 'layout = "grid"')["newestItemAt"] == end_of("2026-03-31")
-    assert "no row has months" in table("Year,I,II,III,IV\n2025,1,2,3,4\n", 'layout = "grid"')
+@pytest.mark.parametrize(
+    ("headings", "newest"),
+    [("I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII", "2025-02-28"), ("I,II,III,IV", "2025-06-30")],
+)
+def test_roman_numerals_are_quarters_unless_there_are_more_than_four(table, headings, newest):
+    found = table(f"Year,{headings}\n2024,1,2,3,4\n2025,1,2,,\n", 'layout = "grid"')
+    assert found["newestItemAt"] == end_of(newest)

@@ -140,6 +140,8 @@ def test_a_row_with_an_unreadable_date_is_named_and_a_footnote_is_not():
         ("kind,a,b,c\nx,42000,39000,45000\ny,42500,39100,45300\nz,1,2,3\n", None),
         ("geo,45658,45689,45717\nx,1,2,\n", "2025-02-01"),
         (",2024,,2025,,\ngeo,Q3,Q4,Q1,Q2,Q3\nx,1,2,3,4,\n", "2025-06-30"),
+        (",2025,,,\ngeo,I,II,III,IV\nx,1,2,,\n", "2025-06-30"),
+        (",2025,,,,,\ngeo,I,II,III,IV,V,VI\nx,1,2,3,4,5,\n", "2025-05-31"),
         (",2025,,\ngeo,Jan,Feb,Mar\nx,1,2,\n", "2025-02-28"),
         ("geo,Nov,Dec,Jan\n,2024,2024,2025\nx,1,2,3\n", "2025-01-31"),
         (",2024/25,,,\ngeo,Nov,Dec,Jan,Feb\nx,1,2,3,\n", "2025-01-31"),
@@ -151,7 +153,7 @@ def test_a_row_with_an_unreadable_date_is_named_and_a_footnote_is_not():
         ("period,v\n2025 Q2,1\n2025 Q1,1\nQ4,3\n2024 Q3,4\n", "2025-06-30"),
         ("Made,2026-03-01,2026-03-01\ngeo,2023,2024\nx,1,2\n", "2024-12-31"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_layouts_that_invite_a_wrong_date(look, content, newest):
     assert look(content).newest == (newest and end_of(newest))

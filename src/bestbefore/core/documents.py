@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
 
 from bestbefore.core.payload import check_nesting, decode
@@ -43,14 +42,24 @@ def glimpse(text: str) -> str:
     return f": {' '.join(start.split())}" if start.strip() else ""
 
 
+def parse_flawless_json(content: bytes) -> Any:
+    """Return the document, quickly; None if it is no strict JSON in UTF-8, as with a NaN."""
+    try:
+        document = decode(content)
+    except (ValueError, RecursionError):
+        return None
+    check_nesting(content)
+    return document
+
+
 def parse_json(content: bytes | str) -> Any:
     """Return the document, or raise a FetchError that says what came instead."""
     text = content if isinstance(content, str) else as_text(content)
     if not re.match(r"\s*[\[{\"\dtfn-]", text):
         raise not_a("JSON", text)
-    check_nesting(encoded := text.encode())
-    with suppress(ValueError):  # quicker, but it refuses NaN, raw line ends and half characters
-        return decode(encoded)
+    if (document := parse_flawless_json(encoded := text.encode())) is not None:
+        return document
+    check_nesting(encoded)
     # Half a character, as left by a publisher that cuts text short, cannot be stored.
     text = _SURROGATE.sub(lambda escape: r"\ufffd" if escape["lone"] else escape[0], text)
     try:

@@ -20,6 +20,7 @@ _MAX_DATE_CHARS = 100  # no date is longer, and the patterns are slow on long te
 _UNITS_BY_SIZE = get_args(Unit)
 _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\d\d)?)?")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_DAY_WITH_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T|$)")  # as a spreadsheet's or a database's own dates come
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e\+?\d\d?)?")
 _DOTNET = re.compile(r"/date\((\d+)(?:[+-]\d{4})?\)/")
@@ -221,6 +222,8 @@ def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
         return ParsedDate(datetime.fromisoformat(text), "instant")
     if _ISO_DAY.fullmatch(text):
         return _on_day(text[:4], int(text[5:7]), text[8:], None)
+    if found := _DAY_WITH_YEAR_LAST.fullmatch(text):
+        return _in_both_orders(found[1], found[3], found[4], None)
     text = text.lower()
     if _NUMBER.fullmatch(text) and not re.fullmatch(r"\d{1,4}\.(?!0$)\d{1,4}", text):
         return _from_number(Decimal(text), zone)
@@ -245,8 +248,12 @@ def _from_text(text: str, zone: tzinfo) -> ParsedDate | _AmbiguousParse | None:
     first, second, last = numbers
     if len(first) == 4:
         return _on_day(first, int(second), last, daytime)
+    return _in_both_orders(first, second, last, daytime)
+
+
+def _in_both_orders(first: str, second: str, year: str, daytime: time | None) -> _AmbiguousParse:
     return _AmbiguousParse(
-        _on_day(last, int(second), first, daytime), _on_day(last, int(first), second, daytime)
+        _on_day(year, int(second), first, daytime), _on_day(year, int(first), second, daytime)
     )
 
 

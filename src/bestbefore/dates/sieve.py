@@ -1,9 +1,10 @@
 """Sifting the instants that matter out of very many, without parsing each of them."""
 
-from bisect import bisect
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count
-from operator import itemgetter
+from itertools import compress, count, repeat
+from operator import gt, itemgetter, lt
 from typing import NamedTuple
 
 from bestbefore.dates.instants import InstantReader, Moment, reader_of
@@ -13,6 +14,9 @@ from bestbefore.dates.shapes import by_shape, picked
 
 KEPT_DATES = 1000  # the latest ones, which a column's signature covers; a limit keeps memory flat
 
+_Entry = tuple[Moment, str]  # with the text that it was read from
+_MOMENT = itemgetter(0)
+
 
 class Instant(NamedTuple):
     text: str  # as it was written
@@ -20,37 +24,41 @@ class Instant(NamedTuple):
 
 
 class _Ends:
-    """One group's earliest instant and its latest ones.
+    """A group's earliest instant and its latest ones. From `future` on, they have not come."""
 
-    None between `earliest` and `floor` matters. Those from `future` on are in the future.
-    """
-
-    __slots__ = ("earliest", "earliest_text", "floor", "future", "late", "ms_of")
+    __slots__ = ("_future", "_late", "_ms_of", "earliest", "floor")
 
     def __init__(self, reader: InstantReader, future: Moment) -> None:
-        self.floor, self.earliest = reader.trusted()
-        self.earliest_text = ""
-        self.future = future
-        self.ms_of = reader.ms_of
-        self.late: list[tuple[Moment, str]] = []
+        first, last = reader.trusted()
+        self.earliest: _Entry = (last, "")
+        self.floor = first  # none between the earliest and this matters
+        self._future = future
+        self._late: list[_Entry] = []
+        self._ms_of = reader.ms_of
 
-    def thin_out(self) -> None:
-        """Keep the latest that have come, and the latest of those in the future."""
-        self.late.sort(key=itemgetter(0))
-        cut = bisect(self.late, (self.future,))
-        come, to_come = _last_distinct(self.late[:cut]), _last_distinct(self.late[cut:])
-        if len(come) == KEPT_DATES:
-            self.floor = come[0][0]
-        self.late = come + to_come
+    def add(self, entries: list[_Entry]) -> None:
+        """Consider one or more instants, which are sorted."""
+        self.earliest = min(self.earliest, entries[0], key=_MOMENT)
+        self._late += entries[bisect_right(entries, self.floor, key=_MOMENT) :]
+        if len(self._late) > 3 * KEPT_DATES:
+            self._thin_out()
 
     def instants(self) -> list[Instant]:
-        self.thin_out()
-        late = [entry for entry in self.late if entry[0] != self.earliest]
-        kept = [(self.earliest, self.earliest_text), *late]
-        return [Instant(text, self.ms_of(moment)) for moment, text in kept]
+        self._thin_out()
+        late = [entry for entry in self._late if entry[0] != self.earliest[0]]
+        return [Instant(text, self._ms_of(moment)) for moment, text in (self.earliest, *late)]
+
+    def _thin_out(self) -> None:
+        """Keep the latest that have come, and the latest of those in the future."""
+        self._late.sort(key=_MOMENT)
+        cut = bisect_left(self._late, self._future, key=_MOMENT)
+        come, to_come = _last_distinct(self._late[:cut]), _last_distinct(self._late[cut:])
+        if len(come) == KEPT_DATES:
+            self.floor = come[0][0]
+        self._late = come + to_come
 
 
-def _last_distinct(entries: list[tuple[Moment, str]]) -> list[tuple[Moment, str]]:
+def _last_distinct(entries: list[_Entry]) -> list[_Entry]:
     """Return one entry for each of the last moments of a sorted list."""
     kept = entries[-1:]
     for entry in reversed(entries):
@@ -108,32 +116,33 @@ class Sieve:
         first, last = reader.trusted()
         future = reader.moment_at(self._now + SKEW + 1)
         by_group = self._ends.setdefault(type(reader), {})
-        doubted = []
-        for at in _outside_ends(moments, groups, by_group):
-            moment, group = moments[at], groups if isinstance(groups, str) else groups[at]
-            if not first < moment < last:
-                doubted.append(at)
-                continue
-            if (ends := by_group.get(group)) is None:
-                ends = by_group[group] = _Ends(reader, future)
-            if moment < ends.earliest:
-                ends.earliest, ends.earliest_text = moment, texts[at]
-            self.future += moment >= future
-            if moment > ends.floor:
-                ends.late.append((moment, texts[at]))
-                if len(ends.late) > 4 * KEPT_DATES:
-                    ends.thin_out()
+        doubted: list[int] = []
+        for group, indexes in _outside_ends(moments, groups, by_group).items():
+            indexes.sort(key=moments.__getitem__)
+            start = bisect_right(indexes, first, key=moments.__getitem__)
+            end = bisect_left(indexes, last, key=moments.__getitem__)
+            doubted += indexes[:start] + indexes[end:]
+            if entries := [(moments[at], texts[at]) for at in indexes[start:end]]:
+                self.future += len(entries) - bisect_left(entries, future, key=_MOMENT)
+                if group not in by_group:
+                    by_group[group] = _Ends(reader, future)
+                by_group[group].add(entries)
         return doubted
 
 
 def _outside_ends(
     moments: list[Moment], groups: Sequence[str] | str, by_group: dict[str, _Ends]
-) -> Sequence[int]:
-    """Return the indexes of the moments that may matter, which soon are very few."""
-    if not isinstance(groups, str):
-        each = zip(count(), moments, map(by_group.get, groups))
-        return [at for at, one, ends in each if not (ends and ends.earliest <= one <= ends.floor)]
-    if groups not in by_group:
-        return range(len(moments))
-    earliest, floor = by_group[groups].earliest, by_group[groups].floor
-    return [at for at, moment in enumerate(moments) if not earliest <= moment <= floor]
+) -> dict[str, list[int]]:
+    """Return by group the indexes of the moments that may matter, which soon are few as a rule."""
+    if isinstance(groups, str):
+        ends = by_group.get(groups)
+        if ends is None or ends.floor < ends.earliest[0]:  # it has too few to rule any out
+            return {groups: list(range(len(moments)))}
+        late = compress(count(), map(gt, moments, repeat(ends.floor)))
+        early = compress(count(), map(lt, moments, repeat(ends.earliest[0])))
+        return {groups: [*early, *late] if min(moments) < ends.earliest[0] else list(late)}
+    outside = defaultdict(list)
+    for at, moment, ends in zip(count(), moments, map(by_group.get, groups)):
+        if ends is None or moment > ends.floor or moment < ends.earliest[0]:
+            outside[groups[at]].append(at)
+    return outside

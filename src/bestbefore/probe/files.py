@@ -10,7 +10,7 @@ from bestbefore.runner.context import Run
 from bestbefore.sources.files import FilesSource, is_bucket
 from bestbefore.sources.files.globs import is_glob
 from bestbefore.sources.files.listing import Listing
-from bestbefore.sources.files.names import date_in, format_pattern
+from bestbefore.sources.files.names import date_in_name, format_pattern
 from bestbefore.sources.files.pages import is_listing
 from bestbefore.sources.source import Source
 
@@ -46,7 +46,7 @@ def guess(listing: Listing, given: dict[str, Any]) -> Guess:
     if "date" in given:
         return Guess({})
     declared = format_pattern(given["date_format"]) if "date_format" in given else None
-    named = sum(date_in(file.name, declared).date is not None for file in listing.files)
+    named = sum(date_in_name(file.name, declared).date is not None for file in listing.files)
     has_times = any(file.modified for file in listing.files)
     if not has_times:
         return Guess({"date": "name"} if named else {})

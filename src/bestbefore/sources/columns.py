@@ -88,12 +88,7 @@ class DateColumns:
         if len(columns) > 1:
             return self._joined_texts(list(zip(*columns, strict=True)))
         texts = list(columns[0])
-        others = [
-            at
-            for shape, indexes in by_shape(texts).items()
-            if not _WHOLE_DATE.match(shape)
-            for at in indexes
-        ]
+        others = _unfinished(texts)
         # A whole date matters to the row below only, which may be the first of the next batch.
         above = [at - 1 for at in (*others, len(texts)) if at]
         for at in sorted({*others, *above}):
@@ -155,6 +150,21 @@ class DateColumns:
         if self._has_month_numbers and (found := _MONTH_NUMBER.fullmatch(text)):
             return f"{self._above}-{found[1]}"
         return _month_range(self._above, text)
+
+
+def dates_of_unordered(cells: Sequence[Sequence[str]], headings: Sequence[str]) -> list[str]:
+    """Return the date in each row of some columns, without looking at the row above."""
+    positions = list(range(len(cells)))
+    texts = list(cells[0])
+    for at in _unfinished(texts) if len(cells) == 1 else range(len(texts)):
+        texts[at] = DateColumns(positions, headings).text([column[at] for column in cells])
+    return texts
+
+
+def _unfinished(texts: Sequence[str]) -> list[int]:
+    """Return the indexes of the cells that may not be whole dates as they stand."""
+    shapes = by_shape(texts)
+    return [at for shape in shapes if not _WHOLE_DATE.match(shape) for at in shapes[shape]]
 
 
 def _are_near(text: str, other: str) -> bool:

@@ -5,21 +5,23 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any, ClassVar
 
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import glimpse, parse_json
+from bestbefore.core.documents import glimpse, parse_flawless_json, parse_json
 from bestbefore.core.download import Download
 from bestbefore.core.items import share_filled
 from bestbefore.core.payload import MIB
 from bestbefore.dates.column import Dates
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.sources.json_lines import is_json_lines, parse_lines
+from bestbefore.sources.json_lines import declares_json_lines, is_json_lines, parse_lines
 from bestbefore.sources.json_stat import Dataset, datasets
-from bestbefore.sources.source import FileSource, date_parser, group_name
+from bestbefore.sources.source import MAX_KEPT_BYTES, FileSource, date_parser, group_name
 
 Search = Callable[[Any], Any]
 
@@ -27,7 +29,6 @@ _ERROR_FIELDS = ("error", "errors", "error_message", "errormessage", "error mess
 _STATUS_FIELDS = ("status", "statuscode", "status_code", "code", "error_code", "cod")
 _NOTICE_FIELDS = {"message", "detail", "title", "type", "information", "note", "documentation_url"}
 _MARK = "\0"  # stands for a category, to see whether an expression passes it on
-_LARGEST_KEPT_BYTES = 64 * MIB  # no store takes more
 
 
 class JsonSource(FileSource):
@@ -47,7 +48,7 @@ class JsonSource(FileSource):
 
     def read(self, found: Download, now: int, deadline: float) -> Any:
         """Return the whole document. Raise FetchError if it is an error or lacks its items."""
-        if self.keep_data and found.size() > _LARGEST_KEPT_BYTES:
+        if self.keep_data and found.size() > MAX_KEPT_BYTES:
             _refuse_if_too_large(found)
         document = self._parse(found)
         items = self._select(document) if self._items else None
@@ -66,6 +67,10 @@ class JsonSource(FileSource):
 
     def _parse(self, found: Download) -> Any:
         """Return the document, which for JSON Lines is the list of its lines."""
+        if found.encoding in (None, "utf-8") and not declares_json_lines(found.content_type):
+            found.file.seek(0)
+            if (document := parse_flawless_json(found.file.read())) is not None:
+                return document
         text = found.text()
         if not is_json_lines(text, found.content_type):
             return parse_json(text)
@@ -185,13 +190,13 @@ class JsonSource(FileSource):
         if self._group is None:
             return self._dates_of(items)
         by_group, name_of = defaultdict(list), cache(group_name)
-        for item, value in zip(items, map(self._group, items), strict=True):
+        for item, value in zip(items, _found_in_each(self._group, items), strict=True):
             by_group[name_of(value if value is None else str(value))].append(item)
         return {name: dates for name, own in by_group.items() if (dates := self._dates_of(own))}
 
     def _dates_of(self, items: list[Any]) -> list[Any]:
         """Return what `date` finds in each item, which may be a list of dates."""
-        return _flattened(list(map(self._date, items))) if self._date else []
+        return _flattened(_found_in_each(self._date, items)) if self._date else []
 
 
 def _flattened(values: list[Any]) -> list[Any]:
@@ -213,10 +218,10 @@ def _refuse_if_too_large(found: Download) -> None:
     while chunk := found.file.read(MIB):  # `\\u00e9` is stored as two bytes
         size += len(chunk.translate(None, b" \t\r\n\0")) - 4 * chunk.count(b"\\u")
     found.file.seek(0)
-    if size > _LARGEST_KEPT_BYTES:
+    if size > MAX_KEPT_BYTES:
         raise FetchError(
             f"the JSON is {size / MIB:.1f} MiB, over the store's limit of"
-            f" {_LARGEST_KEPT_BYTES // MIB} MiB; store less, or set keep_data = false"
+            f" {MAX_KEPT_BYTES // MIB} MiB; store less, or set keep_data = false"
         )
 
 
@@ -224,7 +229,7 @@ def search(expression: object) -> Search:
     """Return a function that applies a JMESPath. A plain dotted path needs no library."""
     path = valid.text(expression)
     if re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", path):
-        return partial(_follow, path.split("."))
+        return _PlainPath(path.split("."))
     import jmespath
 
     try:
@@ -245,10 +250,26 @@ def search(expression: object) -> Search:
     return find
 
 
-def _follow(names: list[str], value: Any) -> Any:
-    for name in names:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+class _PlainPath:
+    """Names within names, as in `properties.time`."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+    def __call__(self, value: Any) -> Any:
+        for name in self.names:
+            value = value.get(name) if isinstance(value, dict) else None
+        return value
+
+
+def _found_in_each(find: Search, items: list[Any]) -> list[Any]:
+    if isinstance(find, _PlainPath):
+        with suppress(TypeError):  # which shows that not all are objects
+            values = items
+            for name in find.names:
+                values = list(map(dict.get, values, repeat(name)))
+            return values
+    return list(map(find, items))
 
 
 def _start_of(document: Any) -> str:

@@ -12,6 +12,10 @@ _OPENING = re.compile(r"\s*+[\[{]")
 _CONTENT_TYPE = re.compile(r"nd-?json|json-?l(ines)?\b", re.IGNORECASE)
 
 
+def declares_json_lines(content_type: str) -> bool:
+    return _CONTENT_TYPE.search(content_type) is not None
+
+
 def is_json_lines(text: str, content_type: str = "") -> bool:
     """Return whether a text's first line is whole JSON, with more below it.
 
@@ -21,7 +25,7 @@ def is_json_lines(text: str, content_type: str = "") -> bool:
         return False
     line_ends = (text.find(mark, opening.end()) for mark in "\r\n")
     end = min((at for at in line_ends if at >= 0), default=len(text))
-    is_declared = _CONTENT_TYPE.search(content_type) and opening[0].endswith("{")
+    is_declared = declares_json_lines(content_type) and opening[0].endswith("{")
     if not (is_declared or _OPENING.match(text, end)):
         return False
     try:

@@ -24,7 +24,7 @@ Select = Callable[[Element], list[Any]]  # returns elements or texts
 GZIP_MARK = b"\x1f\x8b"
 
 
-class Listing(TypedDict):
+class MarkupData(TypedDict):
     """`dates` pairs each date with its group. `filled` is the share for each of `require`."""
 
     items: list[dict[str, Any]]
@@ -64,11 +64,11 @@ class MarkupSource(FileSource):
     def record(self, element: Element, dates: list[str]) -> dict[str, Any]:
         """Return an item as it is stored."""
 
-    def read(self, found: Download, now: int, deadline: float) -> Listing:
+    def read(self, found: Download, now: int, deadline: float) -> MarkupData:
         elements = self.elements(found)
         if any(isinstance(element, str) for element in elements):
             raise ConfigError("it must select elements, not attributes or text", setting="items")
-        listing = Listing(items=[], dates=[], filled=self._required_shares(elements))
+        data = MarkupData(items=[], dates=[], filled=self._required_shares(elements))
         has_date_field = has_group = False
         for element in elements:
             if time.monotonic() > deadline:
@@ -80,16 +80,16 @@ class MarkupSource(FileSource):
                 names = self._group(element)
                 has_group |= bool(names)
                 group = group_name(self.text(names[0]) if names else None)
-            listing["items"].append(self.record(element, dates))
-            listing["dates"].extend([(date, group) for date in dates] or [(None, group)])
+            data["items"].append(self.record(element, dates))
+            data["dates"].extend([(date, group) for date in dates] or [(None, group)])
         if elements and self._group and not has_group:
             raise FetchError(f"no item has what group_by = {self._given['group_by']!r} names")
         if elements and self._date and not has_date_field:
             found.remarks.doubt = f"no item has the field that date = {self._given['date']!r} names"
-        return listing
+        return data
 
-    def join(self, pages: list[Listing]) -> Listing:
-        whole = Listing(items=[], dates=[], filled={})
+    def join(self, pages: list[MarkupData]) -> MarkupData:
+        whole = MarkupData(items=[], dates=[], filled={})
         count = max(sum(len(page["items"]) for page in pages), 1)
         for page in pages:
             whole["items"] += page["items"]
@@ -111,19 +111,19 @@ class MarkupSource(FileSource):
             shares[field] = filled / max(len(elements), 1)
         return shares
 
-    def public(self, data: Listing) -> list[dict[str, Any]]:
+    def public(self, data: MarkupData) -> list[dict[str, Any]]:
         return data["items"]
 
     def count(self, public: list[dict[str, Any]]) -> int:
         return len(public)
 
-    def dates(self, data: Listing) -> Iterable[Dated]:
+    def dates(self, data: MarkupData) -> Iterable[Dated]:
         return (Dated(date, group) for date, group in data["dates"])
 
-    def shape(self, data: Listing) -> Any:
+    def shape(self, data: MarkupData) -> Any:
         return data["items"]
 
-    def share_filled(self, data: Listing, field: str) -> float:
+    def share_filled(self, data: MarkupData, field: str) -> float:
         """Return the share of the items with a value at a selector, or in a stored field."""
         return data["filled"].get(field) or share_filled(data["items"], field)
 

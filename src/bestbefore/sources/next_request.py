@@ -1,5 +1,6 @@
 """The request for another page. What a source wrote is escaped, and never filled in."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -30,7 +31,7 @@ def with_parameter(request: Request, name: str, value: str | int) -> Request:
             table = table.setdefault(key, {})
         table[last] = value
         return replace(request, body=body)
-    return replace(request, place=_changed(request.place, {name}, {name: str(value)}))
+    return replace(request, place=with_query(request.place, {name: str(value)}))
 
 
 def at_link(first: Request, base: str, link: str) -> Request:
@@ -46,9 +47,9 @@ def at_link(first: Request, base: str, link: str) -> Request:
     if same_site(url, origin):
         missing = {name: value for name, value in keys.items() if name not in linked}
         place = str(url.copy_with(userinfo=origin.userinfo))
-        return replace(first, place=_changed(place, set(), missing))
+        return replace(first, place=with_query(place, missing))
     echoed = {n for n, v in linked.items() if v in keys.values() or without_credentials(v) != v}
-    place = _changed(str(url.copy_with(userinfo=b"")), echoed, {})
+    place = with_query(str(url.copy_with(userinfo=b"")), dict.fromkeys(echoed))
     if without_credentials(unquote(place)) != unquote(place):
         raise FetchError("its next link would take a credential to another host")
     return Request(place)
@@ -58,11 +59,17 @@ def _parameters(url: str) -> dict[str, str]:
     return dict(parse_qsl(urlsplit(url).query, keep_blank_values=True))
 
 
-def _changed(url: str, removed: set[str], added: dict[str, str]) -> str:
-    """Return a URL with parameters removed and added. The others keep their spelling."""
+def with_query(url: str, parameters: Mapping[str, str | None]) -> str:
+    """Return a URL with these parameters set; None removes one. The others keep their spelling."""
     parts = urlsplit(url)
     pairs = [
-        p for p in parts.query.split("&") if p and unquote_plus(p.split("=")[0]) not in removed
+        pair
+        for pair in parts.query.split("&")
+        if pair and unquote_plus(pair.partition("=")[0]) not in parameters
     ]
-    pairs += [f"{quote(name, safe='$')}={quote(value, safe='')}" for name, value in added.items()]
+    pairs += [
+        f"{quote(name, safe='$')}={quote(value, safe='')}"
+        for name, value in parameters.items()
+        if value is not None
+    ]
     return parts._replace(query="&".join(pairs), fragment="").geturl()

@@ -50,7 +50,7 @@ class RequestSettings:
         self._method = declared.get("method", _method) or ("GET" if self._body is None else "POST")
         self._oauth = declared.get("oauth", _oauth)
         self._look_back = declared.get("look_back", _look_back) or 0
-        self._zone = declared.get("timezone", lambda name: zone(valid.text(name))) or zone("UTC")
+        self._zone = zone(declared.get("timezone", valid.timezone) or "UTC")
         if self._look_back and not _TODAY.search(repr([declared.given.get(kind), self._body])):
             raise declared.error("look_back", "it needs a day such as {today:%Y-%m-%d} in the URL")
 

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from hashlib import blake2b
 from pathlib import Path
@@ -12,20 +13,14 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Remarks
 from bestbefore.core.parts import MAX_GROUPS
-from bestbefore.core.payload import MIB
 from bestbefore.dates.column import WHOLE, Dates
-from bestbefore.dates.moments import zone
-from bestbefore.dates.parser import DateParser
-from bestbefore.dates.periods import period_name
 from bestbefore.dates.sample import Sample
 from bestbefore.dates.shapes import picked
 from bestbefore.dates.sieve import Sieve
 from bestbefore.errors import FetchError
 from bestbefore.sources.columns import column, columns, position_of
-from bestbefore.sources.source import Source, group_name
+from bestbefore.sources.source import MAX_KEPT_BYTES, Source, date_parser, group_name
 from bestbefore.sources.values import as_cell, is_gap
-
-_MAX_KEPT_BYTES = 64 * MIB  # the limit for stored data
 
 
 class RowSource(Source):
@@ -39,11 +34,7 @@ class RowSource(Source):
         self.required = declared.get("require", valid.texts) or ()
         self.has_dates = bool(self.date)
         self.follows_changes = str(declared.given.get("met_by")).strip().lower() == "change"
-        self.parser = DateParser(
-            declared.get("timezone", lambda name: zone(valid.text(name))) or zone("UTC"),
-            declared.get("date_format", valid.text),
-            declared.get("period", lambda unit: period_name(valid.text(unit))),
-        )
+        self.parser = replace(date_parser(declared), period=declared.get("period", valid.period))
 
     def public(self, data: dict[str, Any]) -> Any:
         return data["rows"] if self.keep_data else {key: data[key] for key in ("count", "digest")}
@@ -177,7 +168,7 @@ class RowCollector:
         if self._source.keep_data:
             self._rows.append(row := dict(zip(self._names, values, strict=False)))
             self._size += len(str(row))
-            if self._size > _MAX_KEPT_BYTES * 1.25:  # a repr has more spaces than JSON
+            if self._size > MAX_KEPT_BYTES * 1.25:  # a repr has more spaces than JSON
                 raise too_much_to_keep()
         elif self.needs_rows:
             # A sum, since the order of the rows does not count.

@@ -11,6 +11,7 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download
 from bestbefore.core.items import items_of, share_filled
 from bestbefore.core.parts import REST, DeclaredGroups
+from bestbefore.core.payload import MIB
 from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_like, seed_with
 from bestbefore.core.text import encoding_setting
 from bestbefore.dates.column import Dates, digest
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # A new secret or limit is no new source.
 _NOT_IDENTIFYING = ("headers", "oauth", "conditional", "look_back", "max_pages")
+
+MAX_KEPT_BYTES = 64 * MIB  # no store takes more
 
 
 class Source(ABC):
@@ -240,8 +243,8 @@ def check_part_names(declared: Declaration, parts: Mapping[str, object]) -> None
 
 def date_parser(declared: Declaration) -> DateParser:
     """Return the parser for a seed's `timezone` and `date_format`."""
-    timezone = declared.get("timezone", lambda name: zone(valid.text(name)))
-    return DateParser(timezone or zone("UTC"), declared.get("date_format", valid.text))
+    timezone = zone(declared.get("timezone", valid.timezone) or "UTC")
+    return DateParser(timezone, declared.get("date_format", valid.text))
 
 
 def group_name(value: object) -> str:

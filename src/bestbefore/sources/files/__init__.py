@@ -89,12 +89,12 @@ class FilesSource(FileSource):
 
     def items(self, listing: Listing) -> list[dict[str, Any]]:
         """Return the data: each file's name, size and date, in the order of the names."""
-        from bestbefore.sources.files.names import date_in, format_pattern
+        from bestbefore.sources.files.names import date_in_name, format_pattern
 
         declared = format_pattern(self._date_format) if self._date_format else None
 
         def date(file: File) -> str | None:
-            return date_in(file.name, declared).date if self._date == "name" else file.modified
+            return date_in_name(file.name, declared).date if self._date == "name" else file.modified
 
         by_name = {file.name: file for file in listing.files}
         return [
@@ -106,7 +106,7 @@ class FilesSource(FileSource):
         return len(public)
 
     def dates(self, data: Any) -> Iterable[Dated]:
-        from bestbefore.sources.files.names import date_in, format_pattern
+        from bestbefore.sources.files.names import date_in_name, format_pattern
 
         declared = format_pattern(self._date_format) if self._date_format else None
         for item in data:
@@ -115,7 +115,7 @@ class FilesSource(FileSource):
                 folder, is_in_one, _ = item["name"].partition("/")
                 group = group_name(folder if is_in_one else None)
             elif self._group_by == "name":
-                group = group_name(date_in(item["name"], declared).rest)
+                group = group_name(date_in_name(item["name"], declared).rest)
             yield Dated(item["date"], group)
 
 

@@ -51,7 +51,7 @@ def format_pattern(date_format: str) -> re.Pattern[str]:
     return re.compile(before + "".join(pieces) + after)
 
 
-def date_in(name: str, declared: re.Pattern[str] | None = None) -> NameDate:
+def date_in_name(name: str, declared: re.Pattern[str] | None = None) -> NameDate:
     """Return the first date in a name: one in the `declared` format, or else year first."""
     if declared:
         found = declared.search(name)

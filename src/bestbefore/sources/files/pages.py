@@ -1,24 +1,23 @@
 """Listings that come as a document: a directory index, or the pages of a bucket's XML."""
 
 from collections.abc import Awaitable, Callable
-from urllib.parse import quote
 
 from bestbefore.core.documents import not_a
-from bestbefore.core.download import Download
+from bestbefore.core.download import SAMPLE_BYTES, Download
 from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError
 from bestbefore.sources.files.bucket_xml import is_bucket_xml, read_bucket_xml
 from bestbefore.sources.files.index import is_index, read_index
 from bestbefore.sources.files.listing import Listing
+from bestbefore.sources.next_request import with_query
 
 MAX_PAGES = 1000  # a page may hold fewer keys than asked for, or none
 _MAX_BYTES = 32 * MIB  # room for the most files that we take, in Apache's wordy table
-_START_BYTES = 64 * 1024
 
 
 def is_listing(start: bytes) -> bool:
     """Return whether a file starts as a listing. Only ASCII matters, so UTF-16's zeros go."""
-    text = start[:_START_BYTES].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin1")
+    text = start[:SAMPLE_BYTES].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin1")
     return is_bucket_xml(text) or is_index(text)
 
 
@@ -45,13 +44,7 @@ async def with_later_pages(
         asked.add(page.more)
         if len(asked) >= MAX_PAGES:
             raise FetchError(f"the bucket listing is over the limit of {MAX_PAGES:,} pages")
-        page = await fetch(_with_parameter(url, *page.more))
+        page = await fetch(with_query(url, dict([page.more])))
         for file in page.files:
             whole.add(file)
     return whole
-
-
-def _with_parameter(url: str, name: str, value: str) -> str:
-    address, _, query = url.partition("#")[0].partition("?")
-    kept = [pair for pair in query.split("&") if pair and pair.partition("=")[0] != name]
-    return f"{address}?{'&'.join([*kept, f'{name}=' + quote(value, safe='')])}"

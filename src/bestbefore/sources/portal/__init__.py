@@ -17,7 +17,7 @@ from bestbefore.sources.source import Source, date_parser
 
 if TYPE_CHECKING:
     from bestbefore.runner.context import Run
-    from bestbefore.sources.portal.catalogs import Listing
+    from bestbefore.sources.portal.catalogs import CatalogListing
 
 _QUOTED_FREQUENCIES, _QUOTED_CHARS = 3, 40  # in a warning
 
@@ -47,7 +47,7 @@ class PortalSource(Source):
         self._remark_on(listing, run.remarks)
         return {"data_sets": listing.data_sets, "is_complete": listing.gap is None}
 
-    def _remark_on(self, listing: "Listing", remarks: Remarks) -> None:
+    def _remark_on(self, listing: "CatalogListing", remarks: Remarks) -> None:
         from bestbefore.sources.portal.frequencies import read_frequency
 
         if listing.gap:

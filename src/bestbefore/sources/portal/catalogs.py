@@ -1,5 +1,6 @@
 """Finding a portal's catalog, and reading all of its pages."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -12,6 +13,7 @@ from bestbefore.runner.context import Run
 from bestbefore.runtime.secrets import without_credentials
 from bestbefore.runtime.threads import in_stoppable_thread
 from bestbefore.sources.download import answer_to, is_url
+from bestbefore.sources.next_request import with_query
 from bestbefore.sources.portal.listings import DataSet, data_sets, page_of
 from bestbefore.sources.request import Request
 
@@ -33,7 +35,7 @@ class BrokenListing(FetchError):
     """There is a catalog, and it cannot be read to its end."""
 
 
-class Listing(NamedTuple):
+class CatalogListing(NamedTuple):
     """`gap` is a clause that says why some data sets may be missing; None if none is."""
 
     data_sets: list[DataSet]
@@ -51,7 +53,7 @@ class Catalog:
     def __init__(self, source: "PortalSource", run: Run) -> None:
         self._source, self._run = source, run
 
-    async def listing(self, request: Request) -> Listing:
+    async def listing(self, request: Request) -> CatalogListing:
         """Return what is listed at a site, a catalog's own URL, or a path."""
         if not is_url(request.place):
             return await self._document(request)
@@ -64,7 +66,7 @@ class Catalog:
             return await self._document(request)
         return await self._site(request)
 
-    async def _site(self, request: Request) -> Listing:
+    async def _site(self, request: Request) -> CatalogListing:
         url = urlsplit(request.place)
         search = url._replace(path=url.path.rstrip("/").removesuffix("/dataset") + _CKAN_SEARCH)
         try:
@@ -90,7 +92,7 @@ class Catalog:
         hint = "for DCAT, give the address of its data.json"
         raise NoListing(f"no CKAN or Socrata catalog was found; {hint} ({'; '.join(reasons)})")
 
-    async def _document(self, request: Request) -> Listing:
+    async def _document(self, request: Request) -> CatalogListing:
         """Return the listing in one document, which may be a saved page of a longer one."""
         page = await self._page(request)
         _check_number(len(page.data_sets))
@@ -98,9 +100,11 @@ class Catalog:
         if page.total is not None and len(page.data_sets) < page.total:
             gap = f"the listing has {len(page.data_sets):,} of {page.total:,} data sets"
         wanted = (self._source.filter or "").casefold()
-        return Listing([one for one in _told_apart(page.data_sets) if _has(one, wanted)], gap)
+        return CatalogListing(
+            [one for one in _with_distinct_ids(page.data_sets) if _has(one, wanted)], gap
+        )
 
-    async def _ckan(self, request: Request) -> Listing:
+    async def _ckan(self, request: Request) -> CatalogListing:
         # Its default order moves with every edit, so that pages would overlap.
         parameters = {"rows": _PAGE_SIZE, "sort": "id asc"}
         if narrowed := self._source.filter:
@@ -116,11 +120,11 @@ class Catalog:
             if start >= total and (page.data_sets or not found):
                 is_whole = len(totals) == 1 and len(found) >= total
                 gap = None if is_whole else "the listing changed while its pages were read"
-                return Listing(list(found.values()), gap)
+                return CatalogListing(list(found.values()), gap)
             if not page.data_sets:
                 raise _broken_off(len(found), max(totals))
 
-    async def _socrata(self, request: Request) -> Listing:
+    async def _socrata(self, request: Request) -> CatalogListing:
         own = dict(parse_qsl(urlsplit(request.place).query))
         # An offset ends at 10,000, and scrolling does not.
         parameters = {"limit": _PAGE_SIZE, "scroll_id": "", "offset": None, "order": None}
@@ -140,7 +144,7 @@ class Catalog:
             page = await self._next(_with(request, parameters), found)
         if len(found) < total:
             raise _broken_off(len(found), total)
-        return Listing(list(found.values()))
+        return CatalogListing(list(found.values()))
 
     async def _next(self, request: Request, found: dict[str, DataSet]) -> _Page:
         """Return a page, after adding its data sets to those `found` so far."""
@@ -184,15 +188,11 @@ class Catalog:
         return _Page(data_sets(page, links_from, self._source.parser), page.total)
 
 
-def _with(request: Request, parameters: dict[str, str] | dict[str, str | None]) -> Request:
-    """Return a request with these parameters in place of its own. None removes one."""
-    url = urlsplit(request.place)
-    kept = [pair for pair in parse_qsl(url.query) if pair[0] not in parameters]
-    added = [pair for pair in parameters.items() if pair[1] is not None]
-    return replace(request, place=url._replace(query=urlencode([*kept, *added])).geturl())
+def _with(request: Request, parameters: Mapping[str, str | None]) -> Request:
+    return replace(request, place=with_query(request.place, parameters))
 
 
-def _told_apart(listed: list[DataSet]) -> list[DataSet]:
+def _with_distinct_ids(listed: list[DataSet]) -> list[DataSet]:
     """Return the data sets, with a number after each identifier that is used again."""
     uses: dict[str, int] = {}
     for one in listed:

@@ -156,7 +156,7 @@ def _newest(texts: Iterable[str | None], parser: DateParser) -> str | None:
     """
     dates = []
     for text in texts:
-        stamp = parser.read(text)
+        stamp = None if parser.may_start_with_year(text) else parser.read(text)
         if isinstance(stamp, AmbiguousDate):
             if None in stamp and (only := stamp.day_first or stamp.month_first):
                 dates.append((only.end, f"{from_ms(only.start).astimezone(parser.zone):%Y-%m-%d}"))

@@ -6,11 +6,10 @@ from typing import Any
 from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download
-from bestbefore.core.payload import MIB
 from bestbefore.errors import ConfigError, FetchError, nearest
 from bestbefore.sources.columns import column, match_key
 from bestbefore.sources.rows import RowCollector, RowSource, too_much_to_keep
-from bestbefore.sources.source import FileSource
+from bestbefore.sources.source import MAX_KEPT_BYTES, FileSource
 
 LAYOUTS = ("long", "wide", "grid")
 
@@ -35,7 +34,7 @@ class TableSource(RowSource, FileSource):
         from bestbefore.sources.table.cells import ColumnSheet, sheets
         from bestbefore.sources.table.layouts import SheetMismatch, find_layout
 
-        if self.keep_data and not self.where and found.size() > 64 * MIB:
+        if self.keep_data and not self.where and found.size() > MAX_KEPT_BYTES:
             raise too_much_to_keep()
         mismatches = []
         for sheet in sheets(found, self.sheet):

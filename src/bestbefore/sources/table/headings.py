@@ -9,7 +9,7 @@ from bestbefore.sources.columns import DateColumns, Row, is_day_number
 from bestbefore.sources.values import as_integer, cell, is_figure
 
 SPLIT_YEAR = re.compile(r"(\d{4})[-/–]\d\d(?:\d\d)?")
-_ROMAN_QUARTERS = {"I": "Q1", "II": "Q2", "III": "Q3", "IV": "Q4"}
+_ROMAN_NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
 _LONGEST_WEEKEND_DAYS = 5  # from one business day to the next, over Easter
 
 
@@ -81,10 +81,17 @@ def _parts_of_year(row: Row, parser: DateParser) -> dict[int, str]:
         in_turn = all(b == a % last + 1 for a, b in pairwise(numbers.values()))
         if in_turn and len(numbers) > last and set(numbers.values()) == set(range(1, last + 1)):
             return {at: f"{mark}{number}" for at, number in numbers.items()}
-    texts = {at: _ROMAN_QUARTERS.get(t, t) for at, t in enumerate(row) if re.search(r"[^\W\d]", t)}
+    texts = {at: t for at, t in enumerate(without_roman_numerals(row)) if re.search(r"[^\W\d]", t)}
     return {
         at: t for at, t in texts.items() if unit_of(f"2000 {t}") in ("month", "quarter", "half")
     }
+
+
+def without_roman_numerals(row: Row) -> Row:
+    """Return a row with Q1 for I and so on; or with M1, if it has more than four such numerals."""
+    mark = "M" if len(set(row) & set(_ROMAN_NUMERALS)) > 4 else "Q"
+    labels = {numeral: f"{mark}{number}" for number, numeral in enumerate(_ROMAN_NUMERALS, 1)}
+    return [labels.get(text, text) for text in row]
 
 
 def spread_periods(periods: dict[int, str], row: Row, below: Row) -> dict[int, str]:

@@ -17,15 +17,14 @@ from bestbefore.sources.table.headings import (
     joined_periods,
     period_headings,
     spread_periods,
+    without_roman_numerals,
 )
 from bestbefore.sources.values import as_integer, cell, filled_cells, gaps_in, is_figure, is_gap
 
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)"
 )
-_ABOUT_THE_FILE_HOLDS = ("ed", "last ")  # one of which is in whatever the pattern matches
 _BROKEN_DATE = re.compile(r"\d(?!.*[^\W\d]{4}).{3,40}")  # unlike a footnote, it has no words
-_ROMAN_MONTHS = ["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"]
 _TOTALS = ("total", "totals", "sum", "grandtotal")
 
 
@@ -124,8 +123,8 @@ def _notes_about_the_file(block: Block) -> set[int]:
     """Return the rows such as `Last updated, 2026-05-04`."""
     firsts = block.column(0)
     together = "".join(firsts).lower()
-    if not any(letters in together for letters in _ABOUT_THE_FILE_HOLDS):
-        return set()
+    if "e" not in together or not ("ed" in together or "last " in together):
+        return set()  # every such label has them, and the first is far the quickest to look for
     labels = {text for text in set(firsts) if _ABOUT_THE_FILE.match(text.lower())}
     labelled = compress(range(len(block)), map(labels.__contains__, firsts))
     return {at for at in labelled if filled_cells(block.row(at)) <= 2}
@@ -244,17 +243,13 @@ def grid_layout(head: list[Row], parser: DateParser) -> Layout:
 
 
 def _months_or_quarters(row: Row, parser: DateParser) -> dict[int, str]:
-    """Return such headings by column, if the row has four or more. 1 to 12 count as months.
-
-    So do I to XII.
-    """
+    """Return such headings by column, if the row has four or more. 1 to 12 count as months."""
     unit_of = DateParser(parser.zone).unit_of
     if [text.lstrip("0") for text in row if text.isdecimal()] == [str(n) for n in range(1, 13)]:
         labels = {at: f"M{text}" for at, text in enumerate(row)}
-    elif [text for text in row if text in _ROMAN_MONTHS] == _ROMAN_MONTHS:
-        labels = {row.index(text): f"M{n}" for n, text in enumerate(_ROMAN_MONTHS, 1)}
     else:
-        labels = {at: text for at, text in enumerate(row) if not text.isdecimal()}
+        texts = without_roman_numerals(row)
+        labels = {at: text for at, text in enumerate(texts) if not text.isdecimal()}
     for unit in ("month", "quarter"):
         periods = {at: text for at, text in labels.items() if unit_of(f"2000 {text}") == unit}
         if len(set(periods.values())) >= 4:

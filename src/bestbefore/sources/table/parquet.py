@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from bestbefore.errors import FetchError, nearest
-from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
+from bestbefore.sources.columns import ColumnName, Row, dates_of_unordered, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.source import group_name
 from bestbefore.sources.table.blocks import HEAD_ROWS, in_blocks
@@ -22,7 +22,7 @@ from bestbefore.sources.values import PLAIN_FIGURE, PLAIN_VALUE, as_cell, is_fig
 _BATCH_ROWS = 131_072  # a megabyte of each column of numbers
 _WHOLE_BATCH_ROWS = 2048  # where every column is read
 _BUFFER_BYTES = 256 * 1024  # for each column; without it, a row group is read whole
-_JOINT = "\x1f"  # between the cells that make a key
+_KEY_SEPARATOR = "\x1f"  # between the cells that make a key
 
 Columns = dict[int, Any]  # one batch: Arrow arrays by their index in the file
 
@@ -154,23 +154,22 @@ class _Scan:
             start += count
 
     def _read_written_dates(self, columns: Columns) -> Any:
-        """Parse each distinct date of texts or numbers once. Return which rows have a date."""
+        """Add each distinct date of texts or numbers once. Return which rows have a date."""
         positions = self._date if self._group is None else [*self._date, self._group]
-        encoded = [pc.dictionary_encode(columns[at], null_encoding="encode") for at in positions]
-        texts = [_texts(column.dictionary) for column in encoded]
-        keys = pc.binary_join_element_wise(*(c.indices.cast("string") for c in encoded), _JOINT)
-        headings = [self._sheet.headings[at] for at in self._date]
-        dated = []
-        for entry in pc.value_counts(keys).to_pylist():
-            indexes = map(int, entry["values"].split(_JOINT))
-            row = [column[at] for column, at in zip(texts, indexes, strict=True)]
-            date = DateColumns(list(range(len(self._date))), headings).text(row)
-            if self._into.add_date(date, None if self._group is None else row[-1]):
-                dated.append(entry["values"])
-            elif not is_gap(date):
-                self._into.add_unreadable(date, entry["counts"])
+        encoded = (pc.dictionary_encode(columns[at], null_encoding="encode") for at in positions)
+        indexes = (column.indices.cast("string") for column in encoded)
+        keys = pc.binary_join_element_wise(*indexes, _KEY_SEPARATOR)
+        distinct, counts = pc.value_counts(keys).flatten()
+        cells = [_texts(columns[at].take(pc.index_in(distinct, keys))) for at in positions]
+        groups = None if self._group is None else cells.pop()
+        dates = dates_of_unordered(cells, [self._sheet.headings[at] for at in self._date])
+        undated = self._into.add_dates(dates, groups)
+        for date, count in zip(dates, counts.to_pylist(), strict=True):
+            if date in undated and not is_gap(date):
+                self._into.add_unreadable(date, count)
                 self._unreadable_example = date[:100]
-        return pc.is_in(keys, pa.array(dated, keys.type))
+        is_dated = pa.array([date not in undated for date in dates], pa.bool_())
+        return pc.is_in(keys, distinct.filter(is_dated))
 
     def _add(self, columns: Columns) -> None:
         if self._into.needs_rows:
