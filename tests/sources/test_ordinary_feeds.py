@@ -72,6 +72,12 @@ def test_a_namespace_without_its_usual_prefix_gives_the_same_items():
     assert read_feed(content.encode()) == general_items(content.encode())
 
 
+@pytest.mark.parametrize("base", ["http://[", "http://a]/", "http://a℀/"])
+def test_a_base_that_is_no_address_gives_the_same_items(base):
+    content = f'<feed xml:base="{base}"><entry><link href="https://e.org/"/></entry></feed>'
+    assert read_feed(content.encode()) == general_items(content.encode())
+
+
 def test_an_ordinary_feed_is_read_without_loading_feedparser():
     program = f"""
 import sys, bestbefore

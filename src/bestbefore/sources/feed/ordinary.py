@@ -6,8 +6,8 @@ the two agree on what is well-formed.
 """
 
 import re
-from collections.abc import Iterator
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -38,12 +38,13 @@ def ordinary_entries(body: str) -> list[Entry]:
     """Return a feed's entries. `body` must start at the root, so that it defines no entities."""
     if len(body) > _MAX_CHARACTERS:
         raise UnusualFeed("it is very large")
-    return _Feed(*_parsed(body)).entries()
+    return _parsed(body).entries()
 
 
-def _parsed(body: str) -> tuple[Element, set[str]]:
-    """Return the root, in which a name is "URI name", and the URIs declared, in lower case."""
-    namespaces = set()
+def _parsed(body: str) -> "_Feed":
+    """Return the feed as a tree, in which a name is "URI name"."""
+    namespaces: set[str] = set()  # in lower case
+    names: dict[str, str] = {}  # expat puts each name that it meets here
 
     def declare(prefix: str | None, uri: str | None) -> None:
         uri = uri or ""
@@ -52,7 +53,7 @@ def _parsed(body: str) -> tuple[Element, set[str]]:
         namespaces.add(uri.lower())
 
     # ElementTree's own parser has no buffer, and makes a string of every `&lt;` in escaped HTML.
-    builder, parser = TreeBuilder(), expat.ParserCreate(namespace_separator=" ")
+    builder, parser = TreeBuilder(), expat.ParserCreate(namespace_separator=" ", intern=names)
     parser.buffer_text = True
     parser.StartNamespaceDeclHandler = declare
     parser.StartElementHandler = builder.start
@@ -62,14 +63,26 @@ def _parsed(body: str) -> tuple[Element, set[str]]:
         parser.Parse(body, True)
     except (expat.ExpatError, UnicodeError) as error:
         raise UnusualFeed(f"it is not well-formed: {error}") from None
-    return builder.close(), namespaces
+    root = builder.close()
+    return _Feed(root, namespaces, _has_base(root, names))
+
+
+def _has_base(root: Element, names: Iterable[str | None]) -> bool:
+    """Return whether any element has an `xml:base`. `names` has all the attributes' names."""
+    spellings = {name for name in names if name and name.lower().endswith("base")}
+    if not spellings:
+        return False
+    bases = [value for one in root.iter() for name, value in one.items() if name in spellings]
+    if any(not base.isascii() or "[" in base or "]" in base for base in bases):
+        raise UnusualFeed("its base may be no address")  # and then feedparser drops every link
+    return bool(bases)
 
 
 class _Feed:
     """Finds the items, and knows what the rest of the feed means for them."""
 
-    def __init__(self, root: Element, namespaces: set[str]) -> None:
-        self._root, self._namespaces = root, namespaces
+    def __init__(self, root: Element, namespaces: set[str], has_base: bool) -> None:
+        self._root, self._namespaces, self._has_base = root, namespaces, has_base
         self.role_of = cache(role_of)
         self._is_atom = root.tag.lower().rpartition(" ")[2] == "feed"
 
@@ -112,14 +125,9 @@ class _Feed:
 
     def address(self, uri: str) -> str:
         """Return a link or an id, which feedparser would tidy, and join to any `xml:base`."""
-        if ":///" in uri or (not _ABSOLUTE.fullmatch(uri) and self._has_base):
+        if ":///" in uri or (self._has_base and not _ABSOLUTE.fullmatch(uri)):
             raise UnusualFeed("it has an address to be resolved")
         return uri
-
-    @cached_property
-    def _has_base(self) -> bool:
-        names = {name for element in self._root.iter() for name, _ in element.items()}
-        return any(name.lower().endswith("base") for name in names)
 
     def is_plain(self, title: str) -> bool:
         """Return whether a title that does not say that it is HTML is plain text."""
