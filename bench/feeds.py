@@ -8,7 +8,7 @@ from html import escape
 from bench.figures import Figure, cpu_seconds, medians
 from bestbefore import feed_dates, read_feed
 
-ITEMS, ROUNDS, READS_A_ROUND = 50, 9, 10
+ITEMS, ROUNDS, READS_A_ROUND = 50, 45, 4
 WORDS = "the of a river council said report water prices rose in Zürich week new and for to"
 NAMESPACES = (
     'xmlns:dc="http://purl.org/dc/elements/1.1/" xmlns:media="http://search.yahoo.com/mrss/"'

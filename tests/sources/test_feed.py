@@ -182,3 +182,8 @@ def test_a_character_reference_of_thousands_of_digits_is_a_fault_of_the_feed():
 def test_the_xml_declaration_counts_where_the_header_does_not_fit():
     body = f'<?xml version="1.0" encoding="windows-1251"?>{rss(("Жук", DATE))}'.encode("cp1251")
     assert read_feed(body, "text/xml; charset=utf-8")[0]["title"] == "Жук"
+
+
+def test_a_root_within_a_comment_is_passed_over():
+    content = f"<!-- was <feed> -->{rss(('a', DATE))}"
+    assert read_feed(content.encode())[0]["title"] == "a"

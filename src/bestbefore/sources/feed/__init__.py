@@ -22,8 +22,9 @@ from bestbefore.sources.xml import own_encoding
 __all__ = ["FeedSource", "feed_dates", "read_feed"]
 
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
-_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_ROOT = re.compile(r"<((?:\w+:)?(?:rss|feed|rdf))(?:\s[^<>]*)?>", re.IGNORECASE)
+_COMMENT_OR_ROOT = re.compile(
+    r"<!--.*?(?:-->|\Z)|<((?:\w+:)?(?:rss|feed|rdf))(?:\s[^<>]*)?>", re.DOTALL | re.IGNORECASE
+)
 _NESTED_ENTITY = re.compile(r"<!ENTITY[^<>]*&\w+;")
 _DATE_FIELDS = ("published", "dc_date.issued", "updated", "created")
 _ROOT_WITHIN_CHARACTERS = 100_000  # room for a long DTD or licence
@@ -63,8 +64,8 @@ def _xml_entries(text: str) -> list[Entry]:
 
 def _root_element(text: str) -> str:
     """Return the feed's root. The DTD is left behind, so none of its entities can be expanded."""
-    start = _COMMENT.sub(lambda comment: " " * len(comment[0]), text[:_ROOT_WITHIN_CHARACTERS])
-    root = _ROOT.search(start)
+    tags = _COMMENT_OR_ROOT.finditer(text, 0, _ROOT_WITHIN_CHARACTERS)
+    root = next((tag for tag in tags if tag[1]), None)
     if root is None or is_html(text):
         raise not_a("a feed", text)
     last_closing = re.compile(rf".*</{root[1]}\s*>", re.DOTALL).match(text, root.end())
