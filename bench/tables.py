@@ -62,6 +62,7 @@ AS_SAVED = {
     "with BOM, title, semicolons and CRLF, and the date last": Csv(
         line="{site};{value};{at}\r\n", top="\ufeffReadings of all sites\r\n"
     ),
+    "among ten columns": Csv(line="{site},{value},{value},{at}" + ",{site},{value}" * 3 + "\n"),
     "with every cell quoted": Csv(line='"{at}","{site}","{value}"\n'),
     "with some blank and odd dates": Csv(odd_dates=("", "n/a", "2020-02-03")),
     "with `group_by` and `value`": Csv(

@@ -42,7 +42,18 @@ def test_regular_lines_are_split_as_csv_reads_them():
 
 def test_gaps_are_found_alike_in_a_column():
     chance = Random(1)
-    pieces = [*"0-.:x( )[]/#$\n", "n", "a", "N/A", "none", "null", "tbd", "div/0!", "EUR", "word"]
+    pieces = [
+        *"00012-.:x( )[]/#$\n",
+        "n",
+        "a",
+        "N/A",
+        "none",
+        "null",
+        "tbd",
+        "div/0!",
+        "EUR",
+        "word",
+    ]
     for _ in range(6000):
         cells = ["".join(chance.choices(pieces, k=chance.randint(0, 6))) for _ in range(3)]
         assert gaps_in(cells) == [at for at, text in enumerate(cells) if is_gap(text)]

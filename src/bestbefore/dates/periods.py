@@ -21,19 +21,16 @@ _YEAR = r"(?P<year>(?:19|2[01])\d\d)"
 _GAP = r"[-/._, ]{0,2}"
 _MARK = rf"(?P<mark>{'|'.join(_MARKERS)})"
 _NTH = rf"(?P<n>\d\d?)(?:st|nd|rd|th)?{_GAP}{_MARK}"
-_NUMBERED = [
-    re.compile(pattern)
-    for pattern in (
-        rf"{_YEAR}{_GAP}{_MARK}{_GAP}(?P<n>\d\d?)(?:[-d](?P<day>\d\d?))?",
-        rf"{_YEAR}[-/ ]{_NTH}",
-        rf"{_MARK}{_GAP}(?P<n>\d\d?)[-/._, ]{{1,2}}{_YEAR}",
-        rf"{_NTH}(?: of)?{_GAP}{_YEAR}",
-        r"(?P<mark>[qh])(?P<n>\d)(?:[- ]|\ ?['’])(?P<year>\d\d)",
-        r"(?P<n>\d)(?P<mark>[qh])(?P<year>\d\d)",
-        rf"{_YEAR}[-/._] ?(?P<n>0?[1-9]|1[0-2])-?",
-        rf"(?P<n>\d\d?)[-/.]{_YEAR}",
-    )
-]
+_NUMBERED = (  # compiled when first needed, which for most commands is never
+    rf"{_YEAR}{_GAP}{_MARK}{_GAP}(?P<n>\d\d?)(?:[-d](?P<day>\d\d?))?",
+    rf"{_YEAR}[-/ ]{_NTH}",
+    rf"{_MARK}{_GAP}(?P<n>\d\d?)[-/._, ]{{1,2}}{_YEAR}",
+    rf"{_NTH}(?: of)?{_GAP}{_YEAR}",
+    r"(?P<mark>[qh])(?P<n>\d)(?:[- ]|\ ?['’])(?P<year>\d\d)",
+    r"(?P<n>\d)(?P<mark>[qh])(?P<year>\d\d)",
+    rf"{_YEAR}[-/._] ?(?P<n>0?[1-9]|1[0-2])-?",
+    rf"(?P<n>\d\d?)[-/.]{_YEAR}",
+)
 # A split year such as 2023/24 ends at a time that it does not give, so its first year counts.
 _WHOLE_YEAR = re.compile(rf"(?:yr?|cy|fy)? ?{_YEAR}(?:[-/–](?P<next>\d\d|\d{{4}})|-?a1?|-)?")
 _SHORT_YEAR = re.compile(r"(?P<name>[^\W\d]+)\.?(?:-| ?['’])(?P<year>\d\d)")
@@ -51,7 +48,7 @@ def read_period(text: str, zone: tzinfo = UTC) -> ParsedDate | None:
         if following == str(year + 1) or 12 < int(following) == (year + 1) % 100:
             return ParsedDate(datetime(year, 1, 1), "year")
     for pattern in _NUMBERED:
-        if found := pattern.fullmatch(text):
+        if found := re.fullmatch(pattern, text):
             return _numbered(found.groupdict())
     return _named_month(text, zone)
 

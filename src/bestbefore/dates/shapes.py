@@ -10,27 +10,25 @@ _AS_NINES = bytes.maketrans(b"012345678", b"9" * 9)
 
 
 def by_shape(texts: Sequence[str]) -> dict[str, Sequence[int]]:
-    """Return the indexes of the texts of each shape.
-
-    A shape has 9 for each ASCII digit, and ? for a line end and for whatever is not ASCII.
-    """
+    """Return the indexes of the texts of each shape, in which a line end is a ? too."""
     if not texts:
         return {}
-    shapes = _shape("\n".join(texts))
-    first = _shape(texts[0].replace("\n", "?"))
+    shapes = shape_of("\n".join(texts))
+    first = shape_of(texts[0].replace("\n", "?"))
     if len(shapes) + 1 == (len(first) + 1) * len(texts) and (
         f"{shapes}\n" == f"{first}\n" * len(texts)
     ):
         return {first: range(len(texts))}
     if shapes.count("\n") >= len(texts):
-        shapes = _shape("\n".join(text.replace("\n", "?") for text in texts))
+        shapes = shape_of("\n".join(text.replace("\n", "?") for text in texts))
     indexes = defaultdict(list)
     for at, shape in enumerate(shapes.split("\n")):
         indexes[shape].append(at)
     return dict(indexes)
 
 
-def _shape(text: str) -> str:
+def shape_of(text: str) -> str:
+    """Return a text with 9 for each ASCII digit, and ? for whatever is not ASCII."""
     return text.encode("ascii", "replace").translate(_AS_NINES).decode()
 
 

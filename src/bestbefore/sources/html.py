@@ -9,7 +9,6 @@ from bestbefore.core.documents import glimpse, is_html, not_a, parse_json
 from bestbefore.core.download import Download
 from bestbefore.core.payload import MIB
 from bestbefore.core.text import codec_named
-from bestbefore.dates.sentences import date_in
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.runtime.logs import log
 from bestbefore.sources.markup import Element, MarkupSource, Select, one_line, text_of
@@ -64,6 +63,8 @@ class HtmlSource(MarkupSource):
         return bool(holder and re.search("[#.]", holder[1]) and css(holder[1])(root))
 
     def dates_at(self, matches: list[Any]) -> list[str]:
+        from bestbefore.dates.sentences import date_in
+
         texts = [text for text in map(self.text, matches) if text]
         dates = [found.date for text in texts if (found := date_in(text, self._parser))]
         return dates or [text[:_LONGEST_QUOTE_CHARS] for text in texts[:1]]

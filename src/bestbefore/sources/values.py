@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from itertools import compress, filterfalse
 
+from bestbefore.dates.shapes import shape_of
+
 _NEEDLESS_ZEROS = re.compile(r"^(\d+)[.,]0+$")
 _GAP = re.compile(
     r"""[\[($€£ ]{0,2}(?:
@@ -31,12 +33,20 @@ def is_gap(cell: str) -> bool:
 
 def gaps_in(cells: Sequence[str], figures_only: bool = False) -> list[int]:
     """Return the indexes of the cells that are gaps; with `figures_only`, of all but figures."""
+    if cells and is_figure(cells[0]) and _start_with_digits(cells):
+        return []
     plain, distinct = PLAIN_FIGURE if figures_only else PLAIN_VALUE, set(cells)
     if not re.search(f"\n(?!{plain})", "\n" + "\n".join(distinct)):
         return []
     others = filterfalse(re.compile(plain).match, distinct)
     gaps = set(filterfalse(is_figure, others) if figures_only else filter(is_gap, others))
     return list(compress(range(len(cells)), map(gaps.__contains__, cells))) if gaps else []
+
+
+def _start_with_digits(cells: Sequence[str]) -> bool:
+    """Return whether every cell starts with an ASCII digit, perhaps after a minus."""
+    lines = shape_of("\n" + "\n".join(cells))
+    return len(cells) == lines.count("\n") == lines.count("\n9") + lines.count("\n-9")
 
 
 def as_cell(value: object) -> str:
