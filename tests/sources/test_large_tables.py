@@ -36,7 +36,7 @@ def test_regular_lines_are_split_as_csv_reads_them():
             reader = csv.reader(StringIO(lines, newline=""), delimiter=mark, skipinitialspace=True)
             rows = [[cell.strip() for cell in row] for row in reader]
             assert [block.row(at) for at in range(len(block))] == rows, lines
-            assert list(block.column(0)) == [row[0] for row in rows]
+            assert [cell.strip() for cell in block.column(0)] == [row[0] for row in rows]
     assert split > 2000
 
 
@@ -56,8 +56,9 @@ def test_gaps_are_found_alike_in_a_column():
     ]
     for _ in range(6000):
         cells = ["".join(chance.choices(pieces, k=chance.randint(0, 6))) for _ in range(3)]
-        assert gaps_in(cells) == [at for at, text in enumerate(cells) if is_gap(text)]
-        assert gaps_in(cells, True) == [at for at, text in enumerate(cells) if not is_figure(text)]
+        texts = list(enumerate(map(str.strip, cells)))
+        assert gaps_in(cells) == [at for at, text in texts if is_gap(text)]
+        assert gaps_in(cells, True) == [at for at, text in texts if not is_figure(text)]
 
 
 @pytest.mark.parametrize("width", [1, 2])
@@ -68,6 +69,7 @@ def test_dates_are_made_alike_from_whole_columns(width):
         *("", "2024", "2024.0", "2024 Q1", "Q2", "Q3", "Jan 2024", "Feb", "2024/ 1.", "2.", "3"),
         *("2024-01-31", "2024-01", "31.01.2024", "45000", "45000.5", "2024/ 1- 3.", "4- 6."),
         *("2024-01-31T10:00Z", "1700000000", "202401", "2024 Jan", "5 Jan 2024", "Total", "2024M1"),
+        *(" 2024-01-31", "2024-01-31\xa0", " Q2 ", " "),
     ]
     for _ in range(2000):
         rows = [chance.choices(cells, k=width) for _ in range(6)]
@@ -75,7 +77,7 @@ def test_dates_are_made_alike_from_whole_columns(width):
         cut = chance.randint(1, 5)
         batches = (list(zip(*some, strict=True)) for some in (rows[:cut], rows[cut:]))
         texts = [text for columns in batches for text in together.texts(columns.__getitem__)]
-        assert texts == list(map(singly.text, rows)), rows
+        assert texts == [singly.text(list(map(str.strip, row))) for row in rows], rows
 
 
 def summaries(dates, parser):

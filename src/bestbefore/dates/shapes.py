@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -9,8 +10,20 @@ T = TypeVar("T")
 _AS_NINES = bytes.maketrans(b"012345678", b"9" * 9)
 
 
+class ShapedTexts(list[str]):
+    """Texts whose shapes are worked out once, however many readers ask. It must not be changed."""
+
+    @cached_property
+    def shapes(self) -> dict[str, Sequence[int]]:
+        return _indexes_by_shape(self)
+
+
 def by_shape(texts: Sequence[str]) -> dict[str, Sequence[int]]:
     """Return the indexes of the texts of each shape, in which a line end is a ? too."""
+    return texts.shapes if isinstance(texts, ShapedTexts) else _indexes_by_shape(texts)
+
+
+def _indexes_by_shape(texts: Sequence[str]) -> dict[str, Sequence[int]]:
     if not texts:
         return {}
     shapes = shape_of("\n".join(texts))

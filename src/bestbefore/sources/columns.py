@@ -10,7 +10,7 @@ from bestbefore.core import declaration as valid
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.months import month_in
 from bestbefore.dates.parser import DateParser
-from bestbefore.dates.shapes import by_shape
+from bestbefore.dates.shapes import ShapedTexts, by_shape
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 from bestbefore.sources.values import as_integer, cell
@@ -82,18 +82,23 @@ class DateColumns:
             return self._single_text(cell(row, self.positions[0]))
         return self._joined_text(cell(row, position) for position in self.positions)
 
-    def texts(self, column: Callable[[int], Sequence[str]]) -> list[str]:
-        """Return what `text` would for many rows. `column` gives their cells at an index."""
-        columns = [column(position) for position in self.positions]
-        if len(columns) > 1:
+    def texts(self, column: Callable[[int], Sequence[str]]) -> Sequence[str]:
+        """Return what `text` would for many rows.
+
+        `column` gives their cells at an index, perhaps with space around them.
+        """
+        if len(self.positions) > 1:
+            columns = (map(str.strip, column(position)) for position in self.positions)
             return self._joined_texts(list(zip(*columns, strict=True)))
-        texts = list(columns[0])
-        others = _unfinished(texts)
+        cells = ShapedTexts(column(self.positions[0]))
+        if any(shape != shape.strip() or "?" in shape for shape in cells.shapes):
+            cells = ShapedTexts(map(str.strip, cells))
+        texts, others = list(cells), _unfinished(cells)
         # A whole date matters to the row below only, which may be the first of the next batch.
         above = [at - 1 for at in (*others, len(texts)) if at]
         for at in sorted({*others, *above}):
             texts[at] = self._single_text(texts[at])
-        return texts
+        return cells if texts == cells else texts
 
     def _joined_texts(self, rows: list[tuple[str, ...]]) -> list[str]:
         if not rows or not all(map(all, distinct := set(rows))):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, datetime
-from itertools import compress, filterfalse
+from itertools import filterfalse
 
 from bestbefore.dates.shapes import shape_of
 
@@ -32,15 +32,18 @@ def is_gap(cell: str) -> bool:
 
 
 def gaps_in(cells: Sequence[str], figures_only: bool = False) -> list[int]:
-    """Return the indexes of the cells that are gaps; with `figures_only`, of all but figures."""
+    """Return the indexes of the cells that are gaps; with `figures_only`, of all but figures.
+
+    The space around a cell does not count.
+    """
     if cells and is_figure(cells[0]) and _start_with_digits(cells):
         return []
-    plain, distinct = PLAIN_FIGURE if figures_only else PLAIN_VALUE, set(cells)
+    plain, distinct = PLAIN_FIGURE if figures_only else PLAIN_VALUE, set(map(str.strip, set(cells)))
     if not re.search(f"\n(?!{plain})", "\n" + "\n".join(distinct)):
         return []
     others = filterfalse(re.compile(plain).match, distinct)
     gaps = set(filterfalse(is_figure, others) if figures_only else filter(is_gap, others))
-    return list(compress(range(len(cells)), map(gaps.__contains__, cells))) if gaps else []
+    return [at for at, text in enumerate(cells) if text.strip() in gaps] if gaps else []
 
 
 def _start_with_digits(cells: Sequence[str]) -> bool:

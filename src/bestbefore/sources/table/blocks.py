@@ -1,7 +1,7 @@
 """Some thousand rows at a time, so that a column is dealt with at once and not cell by cell."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from bestbefore.sources.columns import Row
@@ -11,7 +11,7 @@ _ROWS = 1000  # in a block that is made of rows
 
 
 class Block(ABC):
-    """Consecutive rows, of which some may be blank. Cells come without the space around them."""
+    """Consecutive rows, of which some may be blank."""
 
     width: int  # of the widest row
 
@@ -19,11 +19,12 @@ class Block(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def row(self, index: int) -> Row: ...
+    def row(self, index: int) -> Row:
+        """Return a row's cells, without the space around them."""
 
     @abstractmethod
-    def column(self, position: int) -> Sequence[str]:
-        """Return each row's cell at an index from 0, or "" where the row is shorter."""
+    def column(self, position: int) -> list[str]:
+        """Return each row's cell at an index from 0, with any space around it; or "" for none."""
 
     def rows(self) -> Iterator[Row]:
         """Yield the rows that are not blank."""
@@ -44,7 +45,7 @@ class RowBlock(Block):
         return list(map(str.strip, self._rows[index]))
 
     def column(self, position: int) -> list[str]:
-        return [row[position].strip() if position < len(row) else "" for row in self._rows]
+        return [row[position] if position < len(row) else "" for row in self._rows]
 
 
 class EvenBlock(Block):
@@ -52,7 +53,6 @@ class EvenBlock(Block):
 
     def __init__(self, cells: list[str], width: int) -> None:
         self._cells = cells
-        self._columns: dict[int, list[str]] = {}
         self.width = width
 
     def __len__(self) -> int:
@@ -65,9 +65,7 @@ class EvenBlock(Block):
     def column(self, position: int) -> list[str]:
         if position >= self.width:
             return [""] * len(self)
-        if position not in self._columns:
-            self._columns[position] = list(map(str.strip, self._cells[position :: self.width + 1]))
-        return self._columns[position]
+        return self._cells[position :: self.width + 1]
 
 
 def in_blocks(rows: Iterable[Row]) -> Iterator[Block]:

@@ -20,7 +20,7 @@ from bestbefore.sources.table.endings import LAST_ROWS, check_ending
 from bestbefore.sources.table.formats import check_is_table
 
 _SAMPLE_BYTES = MIB // 8  # enough to tell the format and the separator
-_BLOCK_CHARS = 100_000  # under the size that `csv` allows a cell, so that none in it is too long
+_BLOCK_CHARS = 50_000  # so that a block's cells stay in the processor's cache
 _MAX_LINE_CHARS = MIB  # so that a file without line ends is not read whole
 _END = "\ufdd0"  # a last line of ours, which an open quote would swallow
 _QUOTED = re.compile(r'"[^"]*"')

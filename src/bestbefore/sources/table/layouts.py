@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import compress, filterfalse, pairwise
 
 from bestbefore.dates.parser import DateParser
-from bestbefore.dates.shapes import picked
+from bestbefore.dates.shapes import by_shape, picked
 from bestbefore.dates.single import read_date
 from bestbefore.errors import FetchError, nearest
 from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
@@ -59,7 +59,7 @@ class Layout:
             for at in rows:
                 self._collect_across(block.row(at), dates[at], into)
             return
-        if without_value := self._without_value(block):
+        if without_value := self._without_value(block, dates):
             rows = list(filterfalse(without_value.__contains__, rows))
         if self.date:
             rows = self._collect_dates(block, rows, dates, into)
@@ -74,7 +74,7 @@ class Layout:
         into.add_dated_count(len(rows), filled)
 
     def _collect_dates(
-        self, block: Block, rows: Sequence[int], dates: list[str], into: RowCollector
+        self, block: Block, rows: Sequence[int], dates: Sequence[str], into: RowCollector
     ) -> Sequence[int]:
         """Add the dates of some rows to the collector, and return the rows that have one."""
         groups = None if self.group is None else picked(block.column(self.group), rows)
@@ -103,18 +103,19 @@ class Layout:
             date = str(int(split[1]) + (at in self.after_new_year))
         return f"{date} {self.periods[at]}".strip()
 
-    def _without_value(self, block: Block) -> set[int]:
+    def _without_value(self, block: Block, dates: Sequence[str]) -> set[int]:
         """Return the rows that hold no data: nothing, just a date, or a note about the file."""
-        notes = _notes_about_the_file(block)
+        positions = self.date.positions if self.date else []
+        starts_with_digits = positions == [0] and all(shape[:1] == "9" for shape in by_shape(dates))
+        notes = set() if starts_with_digits else _notes_about_the_file(block)
         if self.value is not None:
             return notes.union(gaps_in(block.column(self.value), self.holds_figures))
-        dates = self.date.positions if self.date else []
         rows: Sequence[int] = range(len(block))
-        if len(self.headings) <= len(dates):
+        if len(self.headings) <= len(positions):
             firsts = block.column(0)
-            return notes.union(at for at in rows if not (firsts[at] or any(block.row(at))))
+            return notes.union(at for at in rows if not (firsts[at].strip() or any(block.row(at))))
         for position in range(block.width):
-            if rows and position not in dates:
+            if rows and position not in positions:
                 rows = picked(rows, gaps_in(picked(block.column(position), rows)))
         return notes.union(rows)
 
