@@ -27,8 +27,7 @@ async def client(url, number, at_once):
             (await http.get(f"{url}/{n}")).json()
 
     waiting = iter(range(int(number)))
-    pool = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
-    async with httpx2.AsyncClient(limits=pool) as http:
+    async with httpx2.AsyncClient() as http:
         await asyncio.gather(*(work() for _ in range(int(at_once))))
 
 

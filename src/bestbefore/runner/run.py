@@ -24,6 +24,7 @@ from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.errors import ConfigError, FetchError, RequestTooLarge, StoreError, StoreFull
 from bestbefore.http.client import Routes
+from bestbefore.http.clients import Clients
 from bestbefore.runner.calendar import calendar_for_run
 from bestbefore.runner.copies import drops
 from bestbefore.runner.deciding import Decider, Decision
@@ -34,7 +35,6 @@ from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
 from bestbefore.runner.rejected import rejected_writes, sample_of_data
 from bestbefore.runner.result import RunResult
-from bestbefore.runner.sharing import SharedLoop
 from bestbefore.runner.writes import bytes_to_put, commit, upkeep_writes
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.secrets import Secrets
@@ -82,7 +82,7 @@ async def arun_seed(
 class OneRun:
     """`record` is the seed's record as the run stored it or, if it was not due, as it found it.
 
-    On a `shared` loop, it borrows a client and uses a local store without a thread.
+    Runs on one event loop of ours get its `clients`. They may block it briefly, for a local store.
     """
 
     def __init__(
@@ -92,7 +92,7 @@ class OneRun:
         clock: Clock | None = None,
         transport: httpx2.AsyncBaseTransport | None = None,
         env: Mapping[str, str] | None = None,
-        shared: SharedLoop | None = None,
+        clients: Clients | None = None,
     ) -> None:
         if seed.watched:
             raise ConfigError("it is only watched; give it a source to run it", seed=seed.name)
@@ -100,9 +100,8 @@ class OneRun:
         self._store = store
         self._secrets = Secrets(os.environ if env is None else env)
         # Parts need more connections than a lent client keeps.
-        lender = shared.clients if shared and not seed.parts else None
-        self._routes = Routes(seed, self._secrets, transport, lender)
-        self._shared = shared
+        self._routes = Routes(seed, self._secrets, transport, None if seed.parts else clients)
+        self._may_block = clients is not None and store.backend.is_local
         self._transport = transport
         self._calendar: CalendarCopy | None = None
         self._log = SeedLog(seed.name)
@@ -162,8 +161,6 @@ class OneRun:
         answer = None
         try:
             answer = await self._fetched_beside_calendar()
-            if self._shared:
-                await self._shared.wait_in_line()
             decision = await self._decided(answer)
             self._store.check_sizes(decision.writes)
         except Exception as error:
@@ -174,7 +171,7 @@ class OneRun:
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
         """Take a step that uses the store and is safe to repeat: in a thread, if it must wait."""
-        if self._shared and self._store.backend.is_local:
+        if self._may_block:
             with suppress(WouldWait), self._store.hurried():
                 return step(*arguments)
         return await in_thread(step, *arguments)

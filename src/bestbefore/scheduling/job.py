@@ -6,14 +6,14 @@ from concurrent.futures import Future
 
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
+from bestbefore.http.clients import Clients
 from bestbefore.runner.places import only_downloads
 from bestbefore.runner.run import OneRun
-from bestbefore.runner.sharing import SharedLoop
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.threads import EndlessLoop, daemons, run_blocking
 from bestbefore.server_state import ServerState
 
-_loop, _shared = EndlessLoop(), SharedLoop()
+_shared_loop, _shared_clients = EndlessLoop(), Clients()
 
 
 class Job:
@@ -31,13 +31,13 @@ class Job:
         self._task: asyncio.Task[None] | None = None
         self._is_cancelled = False
         self._shares_loop = only_downloads(seed)
-        shared = _shared if self._shares_loop else None
-        self._run = OneRun(seed, server.config.store, server.clock, shared=shared)
+        clients = _shared_clients if self._shares_loop else None
+        self._run = OneRun(seed, server.config.store, server.clock, clients=clients)
 
     def start(self) -> None:
         """Begin the run, and return at once."""
         if self._shares_loop:
-            _loop.start(self._run_in_shared_loop())
+            _shared_loop.start(self._run_in_shared_loop())
         else:
             daemons.submit(self._run_in_own_loop)
 
