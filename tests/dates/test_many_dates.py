@@ -11,7 +11,7 @@ from bestbefore.dates.parser import DateParser
 from bestbefore.dates.shapes import by_shape
 from bestbefore.dates.stamp import instant
 from tests.support import NOW
-from tests.support.spellings import SPELLINGS, made_up_dates
+from tests.support.spellings import INSTANTS, SPELLINGS, made_up_dates
 
 PARSERS = [
     DateParser(),
@@ -46,7 +46,7 @@ def test_parts_come_to_the_same_by_either_path():
     assert all_that_is_told(parts, DateParser()) == all_that_is_told(one_by_one, DateParser())
 
 
-@pytest.mark.parametrize("spelling", list(SPELLINGS)[:13])
+@pytest.mark.parametrize("spelling", INSTANTS)
 def test_an_instant_with_any_digits_is_read_as_the_parser_reads_it_or_left_to_it(spelling):
     chance, trusted = Random(spelling), 0
     example = str(SPELLINGS[spelling](NOW.replace(second=7, microsecond=123_456)))

@@ -16,7 +16,7 @@ def with_offset(moment):
     return moment.astimezone(timezone(timedelta(minutes=30 * (moment.second % 40 - 20))))
 
 
-SPELLINGS = {
+INSTANTS = {
     "utc": lambda at: f"{at:%Y-%m-%dT%H:%M:%S}Z",
     "nanoseconds": lambda at: f"{at:%Y-%m-%dT%H:%M:%S.%f}123Z",
     "trimmed fraction": lambda at: f"{at:%Y-%m-%dT%H:%M:%S.%f}".rstrip("0").rstrip(".") + "Z",
@@ -30,6 +30,8 @@ SPELLINGS = {
     "epoch fraction": lambda at: at.timestamp(),
     "epoch ms": lambda at: int(at.timestamp() * 1000),
     "epoch ns": lambda at: int(at.timestamp() * 10**6) * 1000,
+}
+SPELLINGS = INSTANTS | {
     "day": lambda at: f"{at:%Y-%m-%d}",
     "compact day": lambda at: int(f"{at:%Y%m%d}"),
     "day first": lambda at: f"{at:%d/%m/%Y}",

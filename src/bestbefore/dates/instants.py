@@ -78,7 +78,9 @@ class _EpochNumber(InstantReader):
 
     def _read(self, texts: Sequence[str]) -> list[int]:
         whole, _, fraction = self.shape.partition(".")
-        if len(whole) >= _DIGITS_TO_MS:
+        if len(whole) == _DIGITS_TO_MS:
+            return list(map(int, texts))
+        if len(whole) > _DIGITS_TO_MS:
             return [int(text[:_DIGITS_TO_MS]) for text in texts]
         if not fraction:
             return [int(text) * SECOND for text in texts]
