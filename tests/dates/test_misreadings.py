@@ -3,7 +3,7 @@ import pytest
 from bestbefore import Budget, health, read_date
 from bestbefore.core.words import briefly_both, sentence
 from bestbefore.dates.column import Dated
-from bestbefore.errors import ConfigError, nearest
+from bestbefore.errors import nearest
 from tests.support import Upstream, at, dated_seed, end_of, ms
 
 
@@ -64,6 +64,7 @@ def test_a_range_is_not_read_as_something_else(text):
         ("2024-07-05 03:00:00-05:00", {}),
         ("5 Jul 2024 03:00 -05:00", {}),
         ("2024-07-05 04:00-04:00", {}),
+        ("2024-07-05 00:00-08:00", {}),
         ("2024-07-05 03:00-05:00", {"date_format": "%Y-%m-%d %H:%M%z"}),
     ],
 )
@@ -80,7 +81,6 @@ def test_a_weekday_is_no_range_and_no_month(text):
     "text",
     [
         *("Est 2024", "Win 2024", "2024 NaN", "OK 2024", "No. 12/2024", "Can 10, 2024"),
-        *("2024 III", "IV/2024", "V 12 2024"),
     ],
 )
 def test_a_short_word_is_not_taken_for_a_rare_name_of_a_month(text):
@@ -92,11 +92,29 @@ def test_a_rare_name_is_read_where_nothing_else_could_stand(text):
     assert read_date(text) == end_of("2024-08-31")
 
 
-@pytest.mark.parametrize("dates", [["25-06-11"], ["25-04-04", "24-12-26 10:00"], ["04-04-25"]])
-def test_a_short_year_that_may_come_first_asks_for_the_format(run, dates):
-    assert '"%y-%m-%d"' in run(dated_seed(Upstream(dates))).error
-    with pytest.raises(ConfigError, match="year"):
-        read_date(dates[0])
+@pytest.mark.parametrize(
+    ("dates", "settings", "newest", "advice"),
+    [
+        (["25-06-11"], {}, "2011-06-25", '"%y-%m-%d"'),
+        (["04-04-25", "24-12-24 10:00"], {}, "2025-04-04", '"%y-%m-%d"'),
+        (["25-06-24", "31-05-24"], {}, "2024-06-25", None),
+        (["2024 II", "2024 III"], {}, "2024-03-31", '"quarter"'),
+        (["2024 II", "III/2024"], {"period": "quarter"}, "2024-09-30", None),
+        (["II 2024"], {"period": "month"}, "2024-02-29", None),
+        (["III 2024", "VIII.2023"], {}, "2024-03-31", None),
+    ],
+)
+def test_another_meaning_is_a_warning_unless_it_is_ruled_out(
+    run, check, dates, settings, newest, advice
+):
+    run(seed := dated_seed(Upstream(dates), **settings))
+    warnings = check(seed).get("warnings", [])
+    assert check(seed)["newestItemAt"] == end_of(newest)
+    assert [advice in warning for warning in warnings] == ([True] if advice else [])
+
+
+def test_a_single_date_is_read_as_the_first_release_read_it():
+    assert read_date("31-05-24") == read_date("V 2024") == end_of("2024-05-31")
 
 
 @pytest.mark.parametrize(
@@ -110,7 +128,7 @@ def test_a_short_year_that_may_come_first_asks_for_the_format(run, dates):
 )
 def test_a_format_or_the_column_places_a_short_year(run, check, dates, settings):
     run(seed := dated_seed(Upstream(dates), **settings))
-    assert check(seed)["newestItemAt"] == end_of("2025-06-11")
+    assert (check(seed)["newestItemAt"], "warnings" in check(seed)) == (end_of("2025-06-11"), False)
     assert None not in [read_date(date, **settings) for date in dates if settings]
 
 

@@ -12,7 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from bestbefore.dates.moments import DAY
-from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for, year_is_unclear
+from bestbefore.dates.other_meanings import OtherMeanings
+from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
 from bestbefore.dates.shapes import picked
 from bestbefore.dates.sieve import KEPT_DATES, Sieve
 from bestbefore.dates.stamp import Stamp, Unit, instant
@@ -161,7 +162,7 @@ class Column:
         # One set of tallies for each order that is still possible; None until order matters.
         self._orders: dict[bool | None, dict[str, _Tally]] = {None: defaultdict(_Tally)}
         self._example: object = None
-        self._year_first_example: object = None  # a date that may start with its year
+        self._other_meanings = OtherMeanings(parser, now)
         self._unreadable: str | None = None  # the first such value
         self._unknown_zone: str | None = None
         self._unusable: Counter[str] = Counter()
@@ -216,8 +217,8 @@ class Column:
             self._narrow_orders(stamp, value)
         if stamp is not None:
             self._unknown_zone = self._unknown_zone or self._parser.unknown_zone(value)
-            if self._parser.may_start_with_year(value):
-                self._year_first_example = value
+            if isinstance(value, str):
+                self._other_meanings.note(value)
         elif value in (None, ""):
             self._unusable["missing"] += times
         else:
@@ -279,9 +280,7 @@ class Column:
         self.day_first = day_first_before
         if len(found) == 1 and None not in found:
             (self.day_first,) = found
-        if self._year_first_example and self.day_first is not False:  # else no month is second
-            raise year_is_unclear(self._year_first_example)
-        if len(found) > 1 and day_first_before is None and found[True] != found[False]:
+        elif len(found) > 1 and day_first_before is None and found[True] != found[False]:
             raise self._needs_format(
                 f"dates such as {self._example!r} could be day- or month-first"
             )
@@ -321,7 +320,7 @@ class Column:
 
     def warnings(self) -> list[str]:
         """Return a sentence for each reason to doubt what was read."""
-        found = []
+        found = self._other_meanings.warnings(is_month_first=set(self._orders) == {False})
         if self._unknown_zone:
             found.append(
                 f"The time zone {self._unknown_zone.upper()!r} is unknown, so its dates were read"

@@ -59,15 +59,16 @@ _DAYTIME = re.compile(
     re.VERBOSE,
 )
 _NOT_ZONES = frozenset(("oct", "okt", "out", "ott", "set", "sept", "sat", "mrt", "aout"))
+_ISO_WITH_WESTERN_OFFSET = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d-(?:0\d:[03]0|10:00)")
 _TWO_TIMES = re.compile(r"(?<![\d:t])(\d\d?:\d\d)(?: ?[ap]m)?-(\d\d?:\d\d)", re.IGNORECASE)
 
 
 def has_range_of_times(text: str) -> bool:
     """Return whether a date has a time and a later one: `10:00-12:00`.
 
-    With seconds, or after the T of ISO 8601, the second is an offset.
+    The second is an offset after seconds, after a T, and in ISO 8601 as far as Hawaii's -10:00.
     """
-    found = _TWO_TIMES.search(text)
+    found = None if _ISO_WITH_WESTERN_OFFSET.fullmatch(text) else _TWO_TIMES.search(text)
     return found is not None and found[1].zfill(5) < found[2].zfill(5)
 
 

@@ -26,6 +26,7 @@ _FIRST_MS, _LAST_MS = 7 * YEAR, 200 * YEAR
 _ISO_SHAPE = re.compile(
     r"(?P<clock>9999-99-99[T ]99:99(?::99(?:\.9{1,9})?)?)(?P<zone>Z| UTC| ?[+-]99(?::?99)?)?"
 )
+_OFFSET_OR_RANGE_SHAPE = "9999-99-99 99:99-99:99"  # which one it is depends on the digits
 _EPOCH_SHAPE = re.compile(r"9{9,10}(?:\.9{1,9})?|9{13}|9{16}|9{19}")
 _ISO_EXAMPLES = ("2001-02-03T00:00:04.567891234", "2012-07-25T18:39:47.987654321")
 _EPOCH_EXAMPLE = "1234567891234567891"
@@ -128,6 +129,8 @@ def _offset(zone: str) -> timedelta:
 @lru_cache(maxsize=1024)
 def reader_of(shape: str, parser: DateParser) -> InstantReader | None:
     """Return the quick way to read the texts of a shape, or None if there is none."""
+    if shape == _OFFSET_OR_RANGE_SHAPE:
+        return None
     reader: InstantReader
     if found := _ISO_SHAPE.fullmatch(shape):
         clock, zone = found["clock"], found["zone"] or ""

@@ -25,7 +25,6 @@ _COMMON_LANGUAGES = """
     hr lt sl ca et lv sw fil ms uz az af sq bs gl eu ga cy mt lb nn is fo
 """
 _SHORT_WORD = re.compile(r"[a-z]{1,4}")
-_ROMAN = re.compile(r"[ivx]{1,4}")  # beside only a year, as often a quarter as a month
 _BETWEEN_NUMBERS = re.compile(r"\d\D*[^\W\d]\D*\d")
 # `mar` may be a Tuesday, but not after a number, nor before a dash as in `mar 1 - apr 2024`.
 _NO_WEEKDAY_FIRST = re.compile(r"\W*\d|[^-–/]*[-–/](?!\w+\.?[-/]\d)")
@@ -61,8 +60,6 @@ def _month_in(
 ) -> int | None:
     if (month := _read(words, _ENGLISH, may_start_with_weekday)) is not None:
         return month
-    if not is_between_numbers and all(map(_ROMAN.fullmatch, words)):
-        return None
     languages = _languages()
     local = _LANGUAGE_OF_ZONE.get(str(zone))
     found = {

@@ -30,6 +30,10 @@ _DAY_WITH_ZONE = re.compile(r"(\d{4}-\d\d-\d\d)(?:z|[+-](?:0\d|1[0-4]):[034][05]
 _RANGE_OF_MONTHS = re.compile(r"\d{4} ?[/.] ?\d\d?\.? ?[-–] ?\d\d?\.?|\d\d?[-–]\d\d? ?[/.] ?\d{4}")
 _DAY_OR_MONTH_FIRST = re.compile(r"%d\W+%m\W+%[Yy]|%m\W+%d\W+%[Yy]")
 _SHORT_YEAR_AT_EITHER_END = re.compile(r"\D*\d\d-(?:0\d|1[0-2])-(?:[0-2]\d|3[01])(?!\d)")
+ROMAN_WITH_YEAR = re.compile(
+    r"\W*(?=.*(?P<year>\d{4}))(?:\d{4}\W*)?(?P<numeral>[IVX]{1,4})\W*(?:\d{4}\W*)?", re.IGNORECASE
+)
+_ROMAN_QUARTERS = {"I": 1, "II": 2, "III": 3, "IV": 4}
 _BUDDHIST_YEARS = range(2513, 2643)  # 1970 to 2099, as Thailand counts them
 _BUDDHIST_YEARS_AHEAD = 543
 
@@ -127,6 +131,9 @@ def _read_text(text: str, parser: DateParser) -> Stamp | AmbiguousDate | None:
 
 def _parse_text(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse | None:
     """Parse a date. The time 24:00 is the first moment of the next day."""
+    roman = parser.period == "quarter" and ROMAN_WITH_YEAR.fullmatch(text)
+    if roman and (quarter := _ROMAN_QUARTERS.get(roman["numeral"].upper())):
+        text = f"{roman['year']}-Q{quarter}"
     text, ends_day = _END_OF_DAY.subn("00", text)
     parsed = _as_declared(text, parser)
     if not ends_day:
@@ -158,14 +165,6 @@ def _as_declared(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse 
         if not isinstance(parsed, _AmbiguousParse):
             raise
         return parsed.day_first if format.startswith("%d") else parsed.month_first
-
-
-def year_is_unclear(example: object) -> ConfigError:
-    """Return the error for a date that `may_start_with_year`."""
-    return ConfigError(
-        f"{example!r} could start or end with its year; set date_format to"
-        ' "%y-%m-%d", "%d-%m-%y" or "%m-%d-%y", as the source has it'
-    )
 
 
 def formats_for(example: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """A date on its own, with no column to help read it."""
 
 from bestbefore.dates.moments import zone
-from bestbefore.dates.parser import AmbiguousDate, DateParser, year_is_unclear
+from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 
@@ -19,10 +19,8 @@ def read_date(
 
 
 def read_alone(value: object, parser: DateParser) -> Stamp | None:
-    """Return a date's Stamp, or None. Raise ConfigError if its order is unclear."""
+    """Return a date's Stamp, or None. Raise ConfigError if day and month could be swapped."""
     stamp = parser.read(value)
-    if stamp and parser.may_start_with_year(value):
-        raise year_is_unclear(value)
     if not isinstance(stamp, AmbiguousDate):
         return stamp
     if None not in stamp:
