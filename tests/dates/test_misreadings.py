@@ -72,7 +72,9 @@ def test_an_offset_is_no_range(text, settings):
     assert read_date(text, **settings) == ms("2024-07-05T08:00")
 
 
-@pytest.mark.parametrize("text", ["mar 05-nov-2024", "mar., nov. 5, 2024", "Di, 2024-11-05"])
+@pytest.mark.parametrize(
+    "text", ["mar 05-nov-2024", "mar., nov. 5, 2024", "Di, 2024-11-05", "Ma 2024-11-05"]
+)
 def test_a_weekday_is_no_range_and_no_month(text):
     assert read_date(text) == end_of("2024-11-05")
 
@@ -114,6 +116,7 @@ def test_another_meaning_is_a_warning_unless_it_is_ruled_out(
 
 
 def test_a_single_date_is_read_as_the_first_release_read_it():
+    assert read_date("Mas 17, 2024") == end_of("2024-03-17")  # Zulu
     assert read_date("31-05-24") == read_date("V 2024") == end_of("2024-05-31")
 
 

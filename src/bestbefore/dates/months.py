@@ -18,13 +18,11 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 _FILLER = 0
 # Croatian shares names with Polish and Czech, but for other months: `listopada` is October.
 _LANGUAGE_OF_ZONE = {"Europe/Zagreb": "hr", "Europe/Sarajevo": "hr"}
-# The short names of other languages are often words too, so they count only between a day and a
-# year: `Est 2024` is no Cornish August.
-_COMMON_LANGUAGES = """
-    en ru es fr de ja tr pt fa it zh nl vi pl ar ko cs id uk el he th sv ro hu da fi sk bg sr nb
-    hr lt sl ca et lv sw fil ms uz az af sq bs gl eu ga cy mt lb nn is fo
-"""
-_SHORT_WORD = re.compile(r"[a-z]{1,4}")
+# Each is a month in some language, but far more often a label: `Est 2024` is no Cornish August.
+# So they count only between a day and a year.
+_LIKELIER_LABELS = frozenset(
+    {"ab", "any", "can", "de", "doc", "du", "est", "int", "nan", "no", "now", "ok", "win"}
+)
 _BETWEEN_NUMBERS = re.compile(r"\d\D*[^\W\d]\D*\d")
 # `mar` may be a Tuesday, but not after a number, nor before a dash as in `mar 1 - apr 2024`.
 _NO_WEEKDAY_FIRST = re.compile(r"\W*\d|[^-–/]*[-–/](?!\w+\.?[-/]\d)")
@@ -51,26 +49,24 @@ def month_in(text: str, zone: tzinfo = UTC) -> int | None:
     if not words:
         return _FILLER
     may_start_with_weekday = len(words) > 1 and not _NO_WEEKDAY_FIRST.match(text)
-    return _month_in(words, zone, bool(_BETWEEN_NUMBERS.search(text)), may_start_with_weekday)
+    found = _meanings(words, zone, may_start_with_weekday)
+    is_label = _LIKELIER_LABELS.issuperset(words) and not _BETWEEN_NUMBERS.search(text)
+    has_numbered_month = len(re.findall(r"\d+", text)) == 3  # as in `sa, 2024-11-02`
+    if is_label or (has_numbered_month and _FILLER in found):
+        return _FILLER if _FILLER in found else None
+    return next(filter(None, found), _FILLER if found else None)
 
 
 @lru_cache(maxsize=2048)
-def _month_in(
-    words: tuple[str, ...], zone: tzinfo, is_between_numbers: bool, may_start_with_weekday: bool
-) -> int | None:
+def _meanings(words: tuple[str, ...], zone: tzinfo, may_start_with_weekday: bool) -> list[int]:
+    """Return what the words mean in English, or else in each language that has them all."""
     if (month := _read(words, _ENGLISH, may_start_with_weekday)) is not None:
-        return month
-    languages = _languages()
-    local = _LANGUAGE_OF_ZONE.get(str(zone))
-    found = {
-        name: month
-        for name in ([local, *languages] if local else languages)
-        if (month := _read(words, languages[name], may_start_with_weekday)) is not None
-    }
-    if not is_between_numbers and all(map(_SHORT_WORD.fullmatch, words)):
-        common = _COMMON_LANGUAGES.split()
-        found = {name: month for name, month in found.items() if name.split("-")[0] in common}
-    return next(filter(None, found.values()), _FILLER if found else None)
+        return [month]
+    languages = list(_languages().values())
+    if local := _LANGUAGE_OF_ZONE.get(str(zone)):
+        languages.insert(0, _languages()[local])
+    readings = (_read(words, known, may_start_with_weekday) for known in languages)
+    return [month for month in readings if month is not None]
 
 
 def _read(
