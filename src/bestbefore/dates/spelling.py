@@ -11,6 +11,7 @@ _EAST_ASIAN_RANGE = re.compile(r"(?<=[年년]) ?(\d\d?)[月월]? ?[-~〜–] ?(\
 _EAST_ASIAN_UNIT = re.compile(r"(?<=\d) ?[年月日년월일]")
 _VIETNAMESE_WEEKDAY = re.compile(r"^(?:(?:th|thứ) ?[2-7]|thứ \w+|cn|chủ nhật)\b")
 _VIETNAMESE_DAY = re.compile(r"(?:ngày )?(\d+)[ ,]*(?:tháng|thg) ?(\d\d?)\b(?:,? năm)?")
+_VIETNAMESE_MONTH = re.compile(r"^(?:tháng|thg) ?(\d\d?)\W+(?:năm )?(?=\d{4}$)")
 _THAI_ERA = re.compile(r"[พค]\. ?ศ\.")
 
 
@@ -35,6 +36,7 @@ def without_local_forms(text: str) -> str:
     text = _ERA_YEAR.sub(_western_year, text)
     if re.search("th[gá]", text):
         text = _VIETNAMESE_WEEKDAY.sub("", text)
+        text = _VIETNAMESE_MONTH.sub(lambda found: f"{_name(found[1])} ", text)
         return _VIETNAMESE_DAY.sub(lambda found: f"{found[1]} {_name(found[2])} ", text)
     if text.isascii():
         return text
