@@ -97,12 +97,15 @@ def header_in(head: bytes) -> dict[str, Any] | None:
     return header if _is_header(header) else None
 
 
+_decode_outer = msgspec.json.Decoder(_Outer | list[Raw] | str | float | bool | None).decode
+
+
 def unwrap(value: bytes) -> Envelope | None:
     """Return a stored value's envelope; None if it means "no data". ValueError if no JSON."""
     if not value or value in NO_DATA:
         return None
     try:
-        outer = msgspec.json.decode(value, type=_Outer | list[Raw] | str | float | bool | None)
+        outer = _decode_outer(value)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"it is not JSON ({error})") from None
     if isinstance(outer, _Outer) and _is_header(outer.header):

@@ -320,7 +320,7 @@ class Seed(Declared):
 
     def settings_digest(self) -> str:
         """Return a digest of the other settings that change what a publish stores."""
-        values = {name: getattr(self, name) for name, one in self.settings.items() if one.rerun}
+        values = {name: getattr(self, name) for name in _RERUN_SETTINGS}
         values["max_part_age"] = sorted((n, str(b)) for n, b in self.max_part_age.items())
         given = {name: str(value) for name, value in values.items() if name in self._given}
         return digest(repr((given, sorted(self.parts), self.origin.keep_data)))[:8]
@@ -330,6 +330,7 @@ class Seed(Declared):
 
 
 FILE_SETTINGS = tuple(name for name, setting in Seed.settings.items() if setting.in_file)
+_RERUN_SETTINGS = tuple(name for name, setting in Seed.settings.items() if setting.rerun)
 
 
 def seed_with(origin: Origin, name: str, arguments: dict[str, Any]) -> Seed:

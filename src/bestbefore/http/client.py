@@ -108,6 +108,11 @@ class Routes:
             await direct.aclose()
 
 
+@lru_cache
+def _host_id(netloc: bytes) -> str:
+    return host_id(f"//{netloc.decode()}")
+
+
 @lru_cache  # making one takes a hundredth of a quick run
 def _timeout(silence_seconds: int) -> httpx2.Timeout:
     return httpx2.Timeout(silence_seconds, connect=_CONNECT_SECONDS)
@@ -116,7 +121,7 @@ def _timeout(silence_seconds: int) -> httpx2.Timeout:
 class _RequestFailed(FetchError):
     def __init__(self, problem: str, url: httpx2.URL, kind: FailureKind, status: int | None = None):
         super().__init__(problem, status=status)
-        self.kind, self.host = kind, host_id(str(url))
+        self.kind, self.host = kind, _host_id(url.netloc)
         self.is_transient = status is None or retry.is_transient(status)
 
 
@@ -170,7 +175,7 @@ class Http:
             raise ConfigError("a header holds more than ASCII; %-escape the rest") from None
         if not 0 <= (request.url.port or 0) < 2**16:
             raise ConfigError(f"there is no port {request.url.port}; correct the URL")
-        self._routes.first_host = self._routes.first_host or host_id(str(request.url))
+        self._routes.first_host = self._routes.first_host or _host_id(request.url.netloc)
         if not self._routes.seed.proxy:
             return await self._retried(request, body, deadline, max_429s)
         try:
@@ -215,7 +220,7 @@ class Http:
                 await sleep(wait)
 
     def _check_refusals(self, url: httpx2.URL, max_429s: int | None) -> None:
-        if max_429s and self._routes.refusals.get(host_id(str(url)), 0) >= max_429s:
+        if max_429s and self._routes.refusals.get(_host_id(url.netloc), 0) >= max_429s:
             self.crowded_out = True
             problem = (
                 f"HTTP 429 from {url.host} {max_429s} times in a row, so this run asks no more"
@@ -223,8 +228,7 @@ class Http:
             raise _RequestFailed(problem, url, "answer", 429)
 
     async def _wait_for_turn(self, url: httpx2.URL, deadline: float, proxied: bool) -> None:
-        may_be_held = self._routes.held_until and not proxied
-        held_ms = self._routes.held_ms(host_id(str(url))) if may_be_held else 0
+        held_ms = 0 if proxied else self._routes.held_ms(_host_id(url.netloc))
         if time.monotonic() + held_ms / SECOND < deadline:
             if held_ms:
                 await sleep(held_ms / SECOND)
@@ -258,8 +262,8 @@ class Http:
             raise _RequestFailed(
                 f"{shown(url)} failed: {describe(error)}", url, "answer"
             ) from error
-        if not proxied and (response.status_code == 429 or self._routes.refusals):
-            refusals, host = self._routes.refusals, host_id(str(url))
+        if not proxied:
+            refusals, host = self._routes.refusals, _host_id(url.netloc)
             refusals[host] = refusals.get(host, 0) + 1 if response.status_code == 429 else 0
         self.sample = AnswerSample.of(body, response.status_code, response.headers)
         self._routes.received_bytes += self.sample.size

@@ -25,7 +25,6 @@ from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.errors import ConfigError, FetchError, RequestTooLarge, StoreError, StoreFull
 from bestbefore.http.client import Routes
 from bestbefore.http.clients import Clients
-from bestbefore.runner.calendar import calendar_for_run
 from bestbefore.runner.copies import drops
 from bestbefore.runner.deciding import Decider, Decision
 from bestbefore.runner.fetching import Fetch
@@ -181,6 +180,8 @@ class OneRun:
         seed, record = self._seed, self._previous.record
         if not (seed.deadline and seed.deadline.ics):
             return await self._fetched()
+        from bestbefore.runner.calendar import calendar_for_run  # slow to import
+
         calendar = calendar_for_run(seed, record, self._now, self._secrets, self._transport)
         data, copy = asyncio.ensure_future(self._fetched()), asyncio.ensure_future(calendar)
         await asyncio.gather(data, copy, return_exceptions=True)

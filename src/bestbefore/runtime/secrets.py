@@ -220,7 +220,7 @@ class Secrets:
 
 def _parameters(query: str) -> list[tuple[str, str]]:
     """Return each name and value. A value with `+` comes twice: it may or may not be a space."""
-    pairs = [pair.partition("=") for pair in query.split("&")]
+    pairs = [pair.partition("=") for pair in query.split("&") if pair]
     return [
         (unquote(name), reading)
         for name, _, value in pairs

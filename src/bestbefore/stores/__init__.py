@@ -5,7 +5,6 @@ from pathlib import Path
 
 from bestbefore.errors import ConfigError, require
 from bestbefore.runtime.logs import redact
-from bestbefore.stores.keyspace import Keyspace
 from bestbefore.stores.protocol import Backend
 from bestbefore.stores.store import Store
 
@@ -38,10 +37,12 @@ def _backend(url: str, folder: Path) -> Backend:
     if scheme in ("redis", "rediss") and rest:
         require("redis", extra="redis")
         require("hiredis", extra="redis")
+        from bestbefore.stores.keyspace import Keyspace
         from bestbefore.stores.redis import SocketTransport
 
         return Keyspace(SocketTransport(f"{scheme}://{rest}"))
     if url.lower() == "upstash":
+        from bestbefore.stores.keyspace import Keyspace
         from bestbefore.stores.upstash import UpstashTransport
 
         return Keyspace(UpstashTransport(os.environ))

@@ -119,7 +119,7 @@ class SqliteBackend:
 
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         def apply_all(db: sqlite3.Connection) -> bool:
-            if self._values(db, [lease.key]) != [lease.holder.encode()]:
+            if self._peek(db, lease.key) != lease.holder.encode():
                 return False
             for kind, alike in groupby(writes, type):
                 batch = list(alike)
@@ -215,8 +215,9 @@ class SqliteBackend:
                 query = "SELECT coalesce(max(position), 0) FROM entries WHERE key = ?"
                 position = db.execute(query, (key,)).fetchone()[0] + 1
                 db.execute("INSERT INTO entries VALUES (?, ?, ?)", (key, position, value))
-                query = "DELETE FROM entries WHERE key = ? AND position <= ?"
-                db.execute(query, (key, position - limit))
+                if position > limit:
+                    query = "DELETE FROM entries WHERE key = ? AND position <= ?"
+                    db.execute(query, (key, position - limit))
 
     def _now(self) -> int:
         return int(self._clock() * 1000)
