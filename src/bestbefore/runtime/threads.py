@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
@@ -117,7 +118,7 @@ async def in_stoppable_thread(function: Callable[..., T], *arguments: Any) -> T:
             with lock:
                 running.clear()
                 if stopped:  # too late: it must not reach the thread's next job
-                    _raise_in(threading.get_ident(), None)
+                    _clear_pending_exception()
 
     def work() -> T:
         try:
@@ -135,14 +136,29 @@ async def in_stoppable_thread(function: Callable[..., T], *arguments: Any) -> T:
             stopped = True
             for thread in running:
                 _raise_in(thread, SystemExit)
+                daemons.submit(_clear_pending_exception)
         raise
 
 
-def _raise_in(thread: int, error: type[BaseException] | None) -> None:
-    """Raise an exception in another thread; or with None, withdraw one that has not arrived."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(
-        ctypes.c_ulong(thread), error and ctypes.py_object(error)
-    )
+def _raise_in(thread: int, error: type[BaseException]) -> None:
+    """Raise an exception in a thread, as soon as that runs Python code."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
+
+
+class _Cleared(BaseException):
+    """Takes the place of an exception that has not arrived."""
+
+
+def _clear_pending_exception() -> None:
+    """Withdraw any exception that `_raise_in` has for this thread, and lower Python's flag for it.
+
+    Python 3.11 has one flag for all threads, which only an exception's arrival lowers. While it is
+    up, code under a profiler or debugger loops for ever. A thread that wakes raises it for itself.
+    """
+    with suppress(_Cleared):
+        _raise_in(threading.get_ident(), _Cleared)
+        while True:  # it arrives by the first turn
+            pass
 
 
 class Overdue(Exception):
