@@ -95,7 +95,7 @@ def test_the_routes_stream_it_and_a_304_loads_nothing(served, tmp_path):
 
 
 def test_json_over_the_limit_is_refused_unparsed(declare, tmp_path, run, monkeypatch):
-    monkeypatch.setattr(json_source, "_LARGEST_KEPT_BYTES", 1000)
+    monkeypatch.setattr(json_source, "MAX_KEPT_BYTES", 1000)
     seed = declare('json = "it.json"')
     (tmp_path / "it.json").write_text(f"[{' ' * 2000}1]")
     assert run(seed).data == [1]
