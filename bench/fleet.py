@@ -9,9 +9,10 @@ from pathlib import Path
 import httpx2
 
 from bench.figures import Figure, cpu_seconds, medians
-from bench.processes import COMMAND, call
+from bench.processes import COMMAND, QUIET, call
 from bench.sweeps import fill
 from bestbefore import load_config
+from bestbefore.history.logbook import read_logbook
 from tests.support.servers import Server
 
 SEEDS = 100_000
@@ -33,15 +34,18 @@ def status(state):
     return Figure(f"`status` on a file of 100,000 seeds {state}", *both, "ms", 1.5)
 
 
-def pages():
+def pages(store):
     """Each search is a new one. The first page is asked for once a sweep has been made."""
-    with Server("--no-run") as server, httpx2.Client(base_url=server.url, timeout=300) as client:
+    with (
+        Server("--no-run", **QUIET) as server,
+        httpx2.Client(base_url=server.url, timeout=300) as client,
+    ):
 
         def get(path):
             return client.get(path).raise_for_status()
 
-        while not get("/api/scorecard?by=owner").json()["days"]:
-            time.sleep(5)
+        while not read_logbook(store).observed:
+            time.sleep(1)
         numbers = count(1)
         health, overview, narrow, wide = medians(
             partial(get, "/api/health"),
@@ -60,4 +64,4 @@ def large_fleet():
     config = load_config()
     fill(config.store, config.seeds)
     yield status("that have run")
-    yield from pages()
+    yield from pages(config.store)

@@ -34,9 +34,12 @@ def gather(seeds: Sequence[Seed], store: Store) -> tuple[list[Facts], dict[str, 
         facts[place].watch = decoded(value, Watch, key)
 
     # Without a meta, or at the size of a "no data" mark, only the payload itself can tell.
+    metas = values[: len(seeds)]
+    if all(metas) and _NO_DATA_SIZES.isdisjoint(sizes):
+        return facts, mutes
     unclear = [
         (seed, found, size)
-        for seed, found, meta, size in zip(seeds, facts, values, sizes, strict=False)
+        for seed, found, meta, size in zip(seeds, facts, metas, sizes, strict=True)
         if meta is None or size in _NO_DATA_SIZES
     ]
     _look_into_payloads(

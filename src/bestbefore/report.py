@@ -130,13 +130,14 @@ def assess(
     if len(named) < len(seeds):
         twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
         raise ConfigError("two seeds have this name; rename one", seed=twice)
-    derived, inputs = [seed for seed in seeds if seed.depends_on], []
+    special = [seed for seed in seeds if seed.depends_on or seed.cascade or seed.escalate]
+    derived, inputs = [seed for seed in special if seed.depends_on], []
     if derived:
         derived = inputs_first(derived, {seed.name: seed for seed in among} | named)
         inputs = [seed for seed in derived if seed.name not in named]
-        seeds = [*seeds, *inputs]
+        seeds, special = [*seeds, *inputs], [*special, *inputs]
         named.update((seed.name, seed) for seed in inputs)
-    groups = {seed.cascade for seed in seeds} - {None}
+    groups = {seed.cascade for seed in special} - {None}
     grouped = [seed for seed in among if seed.cascade in groups] if groups else []
     wanted = named | {seed.name: seed for seed in grouped if seed.name not in named}
     gathered, mutes = gather(list(wanted.values()), store)
@@ -149,7 +150,7 @@ def assess(
         for seed, found in zip(seeds, gathered, strict=False)  # the stand-ins come last
     }
     inherit(derived, checks)
-    for seed in seeds:
+    for seed in special:
         if seed.escalate:
             escalate(seed, checks[seed.name], facts[seed.name], now)
     seed_mutes, part_mutes = sorted_out(mutes, now)

@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 from datetime import UTC, datetime
 from select import select
@@ -72,6 +73,32 @@ def test_a_user_who_may_read_some_keys_sees_those(redis):
     assert statuses(store, "a", "b") == ["OK", "REDIS_PARTIAL"]
     with pytest.raises(StoreError, match="refuses scripts"):
         run_seed(SEED, store=store)
+
+
+@pytest.mark.parametrize("url", ["redis", "upstash"])
+def test_a_writer_finds_the_lengths_of_many_keys_as_a_watcher_does(redis, upstash, url):
+    url, luck = redis.url if url == "redis" else url, random.Random(1)
+    keys = [f"key:{n}" for n in range(3500)]
+    redis.client.mset({key: "x" * luck.randrange(30) for key in luck.sample(keys, 3000)})
+    redis.client.delete("key:1200", "key:1201")
+    redis.client.rpush("key:1200", "a list")
+    redis.client.hset("key:1201", "a", "hash")
+    with open_store(url) as writer, open_store(url) as watcher:
+        writer.acquire(Lease("lock", "me", 1000))
+        redis.client.config_resetstat()
+        expected = watcher.read(keys[:2], keys)
+        assert b"cmdstat_eval" not in redis.client.info("commandstats")
+        assert writer.read(keys[:2], keys) == expected
+        assert b"cmdstat_eval:calls=4," in redis.client.info("commandstats")
+
+
+def test_a_writer_that_loses_its_scripts_still_reads_many_keys(own_redis):
+    own_redis.client.set("key:7", "seven")
+    with open_store(own_redis.url) as store:
+        store.acquire(Lease("lock", "me", 1000))
+        own_redis.client.execute_command("ACL", "SETUSER", "default", "-eval")
+        _, sizes = store.read([], [f"key:{n}" for n in range(1001)])
+    assert sizes == [0] * 7 + [5] + [0] * 993
 
 
 def test_a_newer_format_is_refused_untouched(redis):

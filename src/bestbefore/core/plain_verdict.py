@@ -4,6 +4,8 @@ It serves a seed with at most one content budget, whose job is well or has never
 defines the rules, and takes three times as long. A property test holds the two to the same result.
 """
 
+from msgspec import UNSET
+
 from bestbefore.core.check import Check, LastRun
 from bestbefore.core.clocks.ages import stored_budget
 from bestbefore.core.seed import Seed
@@ -37,31 +39,40 @@ def judge_if_plain(seed: Seed, facts: Facts, now: int) -> Check | None:
     if not 0 <= run_age_min <= max_stale_min:
         return None
 
-    check = Check(records=records, seed_age_min=run_age_min, max_stale_min=max_stale_min)
-    if record:
-        last = record.last
-        check.last_run = LastRun(iso(last.at), last.outcome, last.error)
+    last = record.last if record else None
+    last_run = LastRun(iso(last.at), last.outcome, last.error) if last else UNSET
     job_ends = fetched_at + max_stale_min * MINUTE
     budget = seed.max_content_age
     if budget is None and seed.watched:
         budget = stored_budget(meta.max_content_age_min)
     if budget is None:
-        check.reason, check.best_before = f"The job ran {ago(run_age_min)}.", iso(job_ends)
+        reason = f"The job ran {ago(run_age_min)}."
+        check = Check("OK", "ok", None, reason, records, run_age_min, max_stale_min)
+        check.best_before, check.last_run = iso(job_ends), last_run
         return None if seed.content_dates else check
 
     newest = meta.newest_item_at
     if not newest or newest > now or budget.business_days:
         return None
     age_min, budget_min = (now - newest + _HALF_A_MINUTE_MS) // MINUTE, budget.ms // MINUTE
-    check.content_age_min, check.max_content_age_min = age_min, budget_min
-    check.newest_item_at, check.oldest_item_at = newest, meta.oldest_item_at
+    reason = f"The job ran {ago(run_age_min)}, and the newest item is {roughly(age_min)} old."
+    check = Check(
+        "OK",
+        "ok",
+        None,
+        reason,
+        records,
+        run_age_min,
+        max_stale_min,
+        age_min,
+        budget_min,
+        newest,
+        meta.oldest_item_at,
+    )
     content_ends = newest + budget_min * MINUTE
     check.best_before = iso(content_ends if content_ends < job_ends else job_ends)
-    if age_min <= budget_min:
-        check.reason = (
-            f"The job ran {ago(run_age_min)}, and the newest item is {roughly(age_min)} old."
-        )
-    else:
+    check.last_run = last_run
+    if age_min > budget_min:
         check.status, check.severity, check.cause = "STALE_CONTENT", "degraded", "publisher"
         check.reason = (
             f"The job ran {ago(run_age_min)}, but the newest item is"

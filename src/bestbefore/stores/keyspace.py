@@ -37,7 +37,16 @@ _KEYS_AT_ONCE = 1000  # so that no one command holds the server up
 _TRANSIENT_ERRORS = ("LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN", "CLUSTERDOWN")
 _FULL = re.compile(r"maxmemory|capacity quota exceeded")  # as Redis and Upstash say it
 
-# Both scripts are given the format key, the lease's key, and then the keys that they work on.
+# The length of each key; -1 where there is none to be had, as for a list.
+_LENGTHS = """
+local lengths = {}
+for i, key in ipairs(KEYS) do
+    local length = redis.pcall('STRLEN', key)
+    lengths[i] = type(length) == 'number' and length or -1
+end
+return lengths
+"""
+# The other scripts are given the format key, the lease's key, and then the keys that they work on.
 _GUARD = f"""
 local format = redis.call('GET', KEYS[1])
 if format and format ~= '{_FORMAT}' then return {{'format', format}} end
@@ -149,7 +158,12 @@ class Keyspace:
         batches = list(_batches(keys))
         commands: list[Command] = [("GET", FORMAT_KEY)]
         commands += [(verb, *batch) for batch in batches for verb in ("MGET", "EXISTS")]
-        commands += [("STRLEN", key) for key in sized]
+        # Ten thousand replies take long to read. But only a writer is sure to be allowed scripts.
+        by_script = self._has_written and len(sized) > _KEYS_AT_ONCE
+        if by_script:
+            commands += [("EVAL", _LENGTHS, len(batch), *batch) for batch in _batches(sized)]
+        else:
+            commands += [("STRLEN", key) for key in sized]
         format, *replies = self._execute(commands, seconds)
         if isinstance(format, bytes) and format != b"%d" % _FORMAT:
             raise _newer(format)
@@ -158,7 +172,21 @@ class Keyspace:
             if isinstance(found, Unreadable) or len(batch) - found.count(None) != present:
                 found = self._execute([("GET", key) for key in batch], seconds)
             values += found
-        return values, self._with_lists(sized, replies[2 * len(batches) :], seconds)
+        sizes = replies[2 * len(batches) :]
+        if by_script:
+            sizes = self._sizes_from_scripts(sized, sizes, seconds)
+        return values, self._with_lists(sized, sizes, seconds)
+
+    def _sizes_from_scripts(
+        self, keys: Sequence[str], replies: list[Any], seconds: float
+    ) -> list[Size]:
+        """Return each key's length. A batch with any trouble is asked for again, key by key."""
+        sizes: list[Size] = []
+        for batch, lengths in zip(_batches(keys), replies, strict=True):
+            if isinstance(lengths, Unreadable) or -1 in lengths:
+                lengths = self._execute([("STRLEN", key) for key in batch], seconds)
+            sizes += lengths
+        return sizes
 
     def _with_lists(self, keys: Sequence[str], sizes: list[Size], seconds: float) -> list[Size]:
         """Another program may keep its data in a list, which has a length of another kind."""
