@@ -114,6 +114,7 @@ def test_another_meaning_is_a_warning_unless_it_is_ruled_out(
     warnings = check(seed).get("warnings", [])
     assert check(seed)["newestItemAt"] == end_of(newest)
     assert [advice in warning for warning in warnings] == ([True] if advice else [])
+    assert check(seed)["cause"] == ("fetch" if advice else "publisher")
 
 
 def test_a_single_date_is_read_as_the_first_release_read_it():

@@ -24,6 +24,7 @@ from bestbefore.dates.column import WHOLE, Column, DateSummary
 _REMEMBERED_SUMMARIES = 4  # so that an odd answer or two do not make a frozen file look new
 _MOST_REMARKS = 6  # every sweep reads them
 _MOST_PART_ERRORS = 3  # in the record of one run, of which a thousand are kept
+_MISREAD = "we may have misread its dates"
 _REMEMBERED_DIGESTS = 8  # for mirrors that answer in turn; a reported count may well recur
 
 
@@ -113,6 +114,9 @@ def _outlines(before: PublishState, observation: Observation) -> dict[str, Outli
                 outlines[part].fields = list(dict.fromkeys(answer.outline.fields + earlier.fields))
         elif earlier:
             outlines[part] = earlier
+    whole = observation.whole
+    if isinstance(whole, Fetched) and whole.dates and whole.dates.other_meanings():
+        return {part: replace(one, doubt=one.doubt or _MISREAD) for part, one in outlines.items()}
     return outlines
 
 

@@ -318,9 +318,13 @@ class Column:
         departed = (pair for pair in self._known.items() if pair[0] not in items)
         return dict(nlargest(_DEPARTED_ITEMS, departed, key=lambda pair: pair[1])) | items
 
+    def other_meanings(self) -> list[str]:
+        """Return a sentence for each way in which its dates could mean something else."""
+        return self._other_meanings.warnings(is_month_first=set(self._orders) == {False})
+
     def warnings(self) -> list[str]:
         """Return a sentence for each reason to doubt what was read."""
-        found = self._other_meanings.warnings(is_month_first=set(self._orders) == {False})
+        found = self.other_meanings()
         if self._unknown_zone:
             found.append(
                 f"The time zone {self._unknown_zone.upper()!r} is unknown, so its dates were read"
