@@ -1,10 +1,13 @@
 import asyncio
+import gzip
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from email.utils import formatdate
+from io import BytesIO
 
+import httpx2
 import pytest
 
 from bestbefore import Seed
@@ -13,6 +16,7 @@ from bestbefore.http import client as http
 from bestbefore.http import pace
 from bestbefore.http.client import Http, Routes
 from bestbefore.http.clients import Clients
+from bestbefore.http.transfer import exchange
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
 from tests.support import Publisher, Reply
@@ -173,3 +177,25 @@ def test_a_client_with_a_request_under_way_is_not_lent_again(publisher):
         return lender.borrow() is not client
 
     assert asyncio.run(next_runs_client_is_new())
+
+
+@pytest.mark.parametrize("member_bytes", [2**24, 2**12])
+def test_other_runs_get_turns_while_an_answer_is_unpacked(member_bytes):
+    packed = gzip.compress(b" " * member_bytes) * (2**24 // member_bytes)
+    answer = httpx2.Response(
+        200, headers={"Content-Encoding": "gzip"}, stream=httpx2.ByteStream(packed)
+    )
+    body, sizes_seen = BytesIO(), set()
+
+    async def download_beside_another_run():
+        async with httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: answer)) as client:
+            request = httpx2.Request("GET", "http://127.0.0.1/")
+            download = asyncio.create_task(exchange(client, request, body, None))
+            while not download.done():
+                sizes_seen.add(body.tell())
+                await asyncio.sleep(0)
+            await download
+
+    asyncio.run(download_beside_another_run())
+    assert len(body.getvalue()) == 2**24
+    assert len(sizes_seen) >= 16

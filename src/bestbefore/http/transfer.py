@@ -1,5 +1,6 @@
 """One HTTP exchange: redirects, the mirror, and the limit on a download's size."""
 
+import asyncio
 import json
 import re
 from typing import IO, Any
@@ -19,6 +20,7 @@ USER_AGENT = f"bestbefore/{__version__} (data freshness monitor)"
 
 _MOST_REDIRECTS = 10  # more is a loop
 _ERROR_BYTES = 20_000  # enough of an error page to reach its title
+_BYTES_IN_ONE_TURN = MIB // 4  # which take a millisecond or so to unpack and write
 _HEADERS_FOR_ANY_HOST = frozenset(
     ("host", "accept", "accept-encoding", "accept-language", "connection", "user-agent"),
 ) | {"content-type", "content-length", "if-none-match", "if-modified-since"}
@@ -99,11 +101,16 @@ async def _save(response: httpx2.Response, body: IO[bytes]) -> None:
     announced = response.headers.get("content-length", "")
     if response.is_success and announced.isdecimal() and response.request.method != "HEAD":
         check_size(int(announced))
+    size_at_last_pause = 0
     async for chunk in response.aiter_bytes():
         body.write(chunk)
         check_size(body.tell())
         if response.is_error and body.tell() > 2 * SAMPLE_BYTES:
             break
+        # One packet may unpack to many megabytes, and other runs share this event loop.
+        if body.tell() - size_at_last_pause >= _BYTES_IN_ONE_TURN:
+            size_at_last_pause = body.tell()
+            await asyncio.sleep(0)
     body.seek(0)
 
 
