@@ -2,8 +2,10 @@ import asyncio
 import gzip
 import subprocess
 import sys
+import threading
 import time
-from contextlib import suppress
+import zlib
+from contextlib import aclosing, suppress
 from email.utils import formatdate
 from io import BytesIO
 
@@ -12,8 +14,9 @@ import pytest
 
 from bestbefore import Seed
 from bestbefore.core import retry
+from bestbefore.errors import FetchError
 from bestbefore.http import client as http
-from bestbefore.http import pace
+from bestbefore.http import pace, transfer
 from bestbefore.http.client import Http, Routes
 from bestbefore.http.clients import Clients
 from bestbefore.http.transfer import exchange
@@ -199,3 +202,39 @@ def test_other_runs_get_turns_while_an_answer_is_unpacked(member_bytes):
     asyncio.run(download_beside_another_run())
     assert len(body.getvalue()) == 2**24
     assert len(sizes_seen) >= 16
+
+
+def packed_twice(content, padding=b""):
+    packed = gzip.compress(gzip.compress(content) + padding)
+    return Reply(packed, headers={"Content-Encoding": "gzip, gzip"})
+
+
+def downloaded(url):
+    async def download():
+        routes = Routes(Seed("it"), Secrets({}))
+        async with aclosing(routes):
+            return (await Http(routes, 60, SeedLog("it")).get(url)).content
+
+    return asyncio.run(download())
+
+
+def test_an_answer_that_is_packed_twice_is_not_unpacked_in_the_event_loop(publisher, monkeypatch):
+    """Its inner layer may be gigabytes of padding, which yield nothing and so give no pause."""
+    publisher.routes["/"] = packed_twice(b"[1]", padding=bytes(2**20))
+    threads, decompressobj = set(), zlib.decompressobj
+
+    def noting_thread(*arguments):
+        threads.add(threading.current_thread())
+        return decompressobj(*arguments)
+
+    monkeypatch.setattr(zlib, "decompressobj", noting_thread)
+    assert downloaded(publisher.url) == b"[1]"
+    assert threads
+    assert threading.current_thread() not in threads
+
+
+def test_an_answer_that_is_packed_twice_has_the_same_limit(publisher, monkeypatch):
+    monkeypatch.setattr(transfer, "LARGEST_DOWNLOAD", 2**20)
+    publisher.routes["/"] = packed_twice(b" " * (2**20 + 1))
+    with pytest.raises(FetchError, match="larger than 1 MiB"):
+        downloaded(publisher.url)

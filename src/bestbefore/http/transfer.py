@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from io import BytesIO
 from typing import IO, Any
 
 import httpx2
@@ -14,6 +15,7 @@ from bestbefore.core.payload import MIB
 from bestbefore.core.text import as_text, declared_encoding
 from bestbefore.errors import FetchError
 from bestbefore.runtime.logs import redact
+from bestbefore.runtime.threads import in_stoppable_thread
 
 LARGEST_DOWNLOAD = 256 * MIB
 USER_AGENT = f"bestbefore/{__version__} (data freshness monitor)"
@@ -101,6 +103,10 @@ async def _save(response: httpx2.Response, body: IO[bytes]) -> None:
     announced = response.headers.get("content-length", "")
     if response.is_success and announced.isdecimal() and response.request.method != "HEAD":
         check_size(int(announced))
+    if "," in response.headers.get("content-encoding", "") and not response.is_stream_consumed:
+        body.write(await _unpacked_in_thread(response))
+        body.seek(0)
+        return
     size_at_last_pause = 0
     async for chunk in response.aiter_bytes():
         body.write(chunk)
@@ -112,6 +118,26 @@ async def _save(response: httpx2.Response, body: IO[bytes]) -> None:
             size_at_last_pause = body.tell()
             await asyncio.sleep(0)
     body.seek(0)
+
+
+async def _unpacked_in_thread(response: httpx2.Response) -> bytes:
+    """Return a body that was packed more than once.
+
+    A few kilobytes of that can take minutes to yield a byte, and no other run may wait for it.
+    """
+    packed, content = BytesIO(), BytesIO()
+    async for chunk in response.aiter_raw():
+        packed.write(chunk)
+        check_size(packed.tell())
+
+    def unpack() -> bytes:
+        stream = httpx2.ByteStream(packed.getvalue())
+        for piece in httpx2.Response(200, headers=response.headers, stream=stream).iter_bytes():
+            content.write(piece)
+            check_size(content.tell())
+        return content.getvalue()
+
+    return await in_stoppable_thread(unpack)
 
 
 def check_size(size: int) -> None:
