@@ -11,7 +11,7 @@ def after(*gaps):
     return [NOW + timedelta(hours=sum(gaps[:n])) for n in range(len(gaps) + 1)]
 
 
-@pytest.mark.parametrize("history", manifest("histories"), ids=lambda row: row["file"])
+@pytest.mark.parametrize("history", manifest("histories"))
 def test_real_publishers_seldom_outrun_their_budget(history):
     """The bound is far from any tuned figure: a 98th percentile misses about 2% by design."""
     lines = shared(f"histories/{history['file']}").read_text().split()
