@@ -1,13 +1,11 @@
 """A made-up CKAN portal of 25,000 data sets, served in pages on loopback."""
 
 import random
-import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from statistics import median
 
-from bench.figures import Figure, medians
+from bench.figures import Figure, cpu_seconds, medians
 from bench.parquet import measure
 from bench.sweeps import sweep
 from bestbefore import load_config, open_store
@@ -29,12 +27,6 @@ def packages():
         yield package(f"made-up-data-set-{number:05}", frequency, date, **fields)
 
 
-def cpu_ms(function):
-    started = time.process_time()
-    function()
-    return 1000 * (time.process_time() - started)
-
-
 def large_portal():
     with Publisher().serving() as publisher:
         publisher.routes["package_search"] = ckan(list(packages()))
@@ -53,5 +45,5 @@ def large_portal():
         judge = partial(sweep, load_config(file).seeds, store)
         (wall_ms,) = medians(judge)
         yield Figure("A sweep of that portal, against the limit", wall_ms, SWEEP_LIMIT_MS, "ms", 1)
-        used_ms = median(cpu_ms(judge) for _ in range(9))
+        (used_ms,) = medians(judge, clock=cpu_seconds)
         yield Figure("Its CPU time", used_ms, SWEEP_LIMIT_MS, "ms", 1)

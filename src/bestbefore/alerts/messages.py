@@ -278,10 +278,8 @@ class MessageComposer:
 
     def _named_parts(self, name: str, parts: list[str], most: int) -> str:
         """Return the worst of a seed's parts, as many as fit a line, and a count of the rest."""
-        titles, worst_first = (
-            self._titles_of(name),
-            parts_worst_first(self.report.checks[name], parts),
-        )
+        titles = self._titles_of(name)
+        worst_first = parts_worst_first(self.report.checks[name], parts)
         labels = [_part_label(part, titles.get(part)) for part in worst_first]
         while len(text := listed(labels, most)) > _PARTS_LINE_CHARS:
             most -= 1

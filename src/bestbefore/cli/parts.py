@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from bestbefore.cli.output import Cell, print_csv, print_table
 from bestbefore.core.check import Check, Muted, PartCheck
-from bestbefore.core.part_order import part_ranks
+from bestbefore.core.part_order import part_ranks, part_state
 from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted, roughly
 from bestbefore.dates.moments import iso
@@ -59,20 +59,10 @@ def _rows(seed: Seed, check: Check, store: Store) -> list[_Row]:
     rows = []
     for name, rank in part_ranks(check).items():
         part, about = check.parts[name], data_sets.get(name, {})
-        state, muted = _state(part, name in stale), part.muted or check.muted or None
+        state, muted = part_state(part, name in stale), part.muted or check.muted or None
         title, publisher = about.get("title"), about.get("publisher")
         rows.append(_Row(rank, seed.name, name, state, part, muted, title, publisher))
     return rows
-
-
-def _state(part: PartCheck, is_stale: bool) -> str:
-    """Return a part's label. It is stale only if what it gave is over a budget of its own."""
-    is_over_budget = is_stale and part.max_content_age_min is not UNSET
-    if part.error and not (is_over_budget and part.fetched_at):
-        return "failing"
-    if is_stale:
-        return "stale"
-    return "not judged" if part.max_content_age_min is UNSET else "ok"
 
 
 def _csv_cells(row: _Row) -> list[object]:

@@ -1,11 +1,24 @@
-"""The order in which parts are shown and named: the worst first."""
+"""How parts are shown and named: the state of each, and the worst first."""
 
 from collections.abc import Iterable
 from math import inf
+from typing import Literal
 
 from msgspec import UNSET
 
-from bestbefore.core.check import Check
+from bestbefore.core.check import Check, PartCheck
+
+PartState = Literal["stale", "failing", "ok", "not judged"]
+
+
+def part_state(part: PartCheck, is_stale: bool) -> PartState:
+    """Return a part's state. It is stale only if what it gave is over a budget of its own."""
+    is_over_budget = is_stale and part.max_content_age_min is not UNSET
+    if part.error and not (is_over_budget and part.fetched_at):
+        return "failing"
+    if is_stale:
+        return "stale"
+    return "not judged" if part.max_content_age_min is UNSET else "ok"
 
 
 def parts_worst_first(check: Check, among: Iterable[str] | None = None) -> list[str]:

@@ -103,7 +103,7 @@ def _input_names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(valid.seed_name, names)))
 
 
-def _keys(name: str, key: str | None = None, meta_key: str | None = None) -> tuple[str, str]:
+def _keys(name: str, key: str | None, meta_key: str | None) -> tuple[str, str]:
     """Return the keys of a seed's data and of its meta, with the default for one not given."""
     unversioned_key = re.sub(r":v\d+$", "", key) if key else name
     return key or f"seed:{name}", meta_key or f"seed-meta:{unversioned_key}"

@@ -3,7 +3,7 @@
 import re
 
 from bestbefore.dates.moments import from_ms
-from bestbefore.dates.parser import ROMAN_WITH_YEAR, DateParser
+from bestbefore.dates.parser import ROMAN_QUARTERS, ROMAN_WITH_YEAR, DateParser
 
 
 class OtherMeanings:
@@ -24,7 +24,7 @@ class OtherMeanings:
             self._is_year_last |= int(re.findall(r"\d\d", text)[0]) > self._next_year
         elif found := ROMAN_WITH_YEAR.fullmatch(text):
             self._roman = self._roman or text
-            self._are_months |= found["numeral"].upper() not in ("I", "II", "III", "IV")
+            self._are_months |= found["numeral"].upper() not in ROMAN_QUARTERS
 
     def warnings(self, is_month_first: bool) -> list[str]:
         """Return a sentence for each meaning that the column has not ruled out."""

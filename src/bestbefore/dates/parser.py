@@ -33,7 +33,7 @@ _SHORT_YEAR_AT_EITHER_END = re.compile(r"\D*\d\d-(?:0\d|1[0-2])-(?:[0-2]\d|3[01]
 ROMAN_WITH_YEAR = re.compile(
     r"\W*(?=.*(?P<year>\d{4}))(?:\d{4}\W*)?(?P<numeral>[IVX]{1,4})\W*(?:\d{4}\W*)?", re.IGNORECASE
 )
-_ROMAN_QUARTERS = {"I": 1, "II": 2, "III": 3, "IV": 4}
+ROMAN_QUARTERS = {"I": 1, "II": 2, "III": 3, "IV": 4}
 _BUDDHIST_YEARS = range(2513, 2643)  # 1970 to 2099, as Thailand counts them
 _BUDDHIST_YEARS_AHEAD = 543
 
@@ -132,7 +132,7 @@ def _read_text(text: str, parser: DateParser) -> Stamp | AmbiguousDate | None:
 def _parse_text(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse | None:
     """Parse a date. The time 24:00 is the first moment of the next day."""
     roman = parser.period == "quarter" and ROMAN_WITH_YEAR.fullmatch(text)
-    if roman and (quarter := _ROMAN_QUARTERS.get(roman["numeral"].upper())):
+    if roman and (quarter := ROMAN_QUARTERS.get(roman["numeral"].upper())):
         text = f"{roman['year']}-Q{quarter}"
     text, ends_day = _END_OF_DAY.subn("00", text)
     parsed = _as_declared(text, parser)

@@ -178,10 +178,8 @@ class Sweeper:
         published, damping_ms = set(self._backup.read(config).published), config.damping.ms
         tracker = IncidentTracker(book.incidents, config.by_name, report, damping_ms, published)
         tracker.update()
-        storms, data_sets = (
-            Storms(book.sent, report.at),
-            partial(read_data_sets, store=config.store),
-        )
+        storms = Storms(book.sent, report.at)
+        data_sets = partial(read_data_sets, store=config.store)
         composer = MessageComposer(tracker, storms, self._server.address, data_sets)
         messages = [message for target in config.targets for message in composer.messages(target)]
         tracker.forget()

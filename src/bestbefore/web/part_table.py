@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from msgspec import UNSET
-
 from bestbefore.core.check import Check, PartCheck
 from bestbefore.core.clocks import ClockReading, Readings
 from bestbefore.core.escalation import critical_from
-from bestbefore.core.part_order import parts_worst_first
+from bestbefore.core.part_order import part_state, parts_worst_first
 from bestbefore.core.seed import Seed
 
 _ROWS_PER_PAGE = 25  # so that the sections below it stay within reach on a phone
-_STATES = ("Stale", "Failing", "Fresh", "Not judged")
+_STATE_LABELS = {"stale": "Stale", "failing": "Failing", "ok": "Fresh", "not judged": "Not judged"}
 
 
 class PartRow(NamedTuple):
@@ -63,7 +61,8 @@ def part_table(
         part, reading, listed = parts[name], by_part[name], data_sets.get(name, {})
         about = " · ".join(str(listed[key]) for key in ("title", "publisher") if listed.get(key))
         critical = critical_from(seed, check, reading, now)
-        rows.append(PartRow(name, about, _state(part, reading), part, reading, critical))
+        state = _STATE_LABELS[part_state(part, reading.spent)]
+        rows.append(PartRow(name, about, state, part, reading, critical))
     counts = Counter(row.state for row in rows)
     if terms := search.casefold().split():
         rows = [row for row in rows if _matches(row, terms, now)]
@@ -71,17 +70,8 @@ def part_table(
     asked = query.get("part_page", "")[:9]
     page = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
     shown = rows[(page - 1) * _ROWS_PER_PAGE : page * _ROWS_PER_PAGE]
-    in_order = {state: counts[state] for state in _STATES if counts[state]}
+    in_order = {state: counts[state] for state in _STATE_LABELS.values() if counts[state]}
     return PartTable(shown, in_order, search, len(rows), page, pages)
-
-
-def _state(part: PartCheck, reading: ClockReading) -> str:
-    """Return a part's label. It is stale only if what it gave is over a budget of its own."""
-    if part.error and not (reading.spent and part.fetched_at):
-        return "Failing"
-    if reading.spent:
-        return "Stale"
-    return "Not judged" if part.max_content_age_min is UNSET else "Fresh"
 
 
 def _matches(row: PartRow, terms: list[str], now: int) -> bool:
