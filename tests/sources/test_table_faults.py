@@ -10,9 +10,8 @@ from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import UNDECLARED_ENCODING, Download
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import FetchError
-from bestbefore.probe import Probe, tables
+from bestbefore.probe import tables
 from bestbefore.probe.budgets import budgets_for
-from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.table import TableSource
 from tests.support import NOW, end_of, manifest, shared
 
@@ -27,16 +26,6 @@ def download(content, encoding=None):
 def read(found, **settings):
     found = found if isinstance(found, Download) else download(found)
     return TableSource(Declaration("it", settings), None).read(found, to_ms(NOW), float("inf"))
-
-
-@pytest.fixture
-def look(tmp_path):
-    def finding(content, **given):
-        (tmp_path / "it").write_text(content)
-        probe = Probe(Secrets({}), None, tmp_path, to_ms(NOW))
-        return probe.look(str(tmp_path / "it"), "table", given)
-
-    return finding
 
 
 @pytest.mark.parametrize(

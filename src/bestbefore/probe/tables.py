@@ -20,6 +20,7 @@ from bestbefore.sources.columns import (
 from bestbefore.sources.table import layouts
 from bestbefore.sources.table.blocks import HEAD_ROWS
 from bestbefore.sources.table.cells import sheets
+from bestbefore.sources.table.first_row import first_dated_row, is_like_data
 from bestbefore.sources.table.headings import is_period_heading
 from bestbefore.sources.table.layouts import SheetMismatch
 from bestbefore.sources.values import as_cell, as_integer, cell, filled_cells, is_gap
@@ -117,15 +118,15 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
     scores: dict[tuple[int, ...], float] = {}
     starts: dict[tuple[int, ...], int] = {}
     for at in range(width):
-        if (start := layouts.first_dated_row(head, DateColumns([at]), parser, 0)) is not None:
-            header = _header(head, start, parser)
+        if (start := first_dated_row(head, DateColumns([at]), parser)) is not None:
+            header = _header(head, start, at, parser)
             joined = [*_within_year(at, head[start], header), *_unheaded(at, head[start:], header)]
             for choice in [(at,), *joined]:
                 starts[choice], scores[choice] = start, _score(choice, head, start, parser)
     if not (ranked := best_first(scores)):
         return 0, Guess({})
     best, start = ranked[0], starts[ranked[0]]
-    header = _header(head, start, parser)
+    header = _header(head, start, best[0], parser)
     others = [choice for choice in ranked[1:] if not set(choice) & set(best)]
     settings = {"date": _named(best, header)}
     rest = (at for at in range(width) if at not in best)
@@ -186,7 +187,7 @@ def _unheaded(year: int, rows: list[Row], header: Row) -> Iterator[tuple[int, ..
 
 def _score(choice: tuple[int, ...], head: list[Row], start: int, parser: DateParser) -> float:
     """Return how well these columns together would serve as the date; 0 if not at all."""
-    header, rows = _header(head, start, parser), head[start:]
+    header, rows = _header(head, start, choice[0], parser), head[start:]
     name, date = cell(header, choice[0]), DateColumns(list(choice), header)
     texts = [date.text(row) for row in rows]
     if len(choice) == 1:
@@ -198,14 +199,30 @@ def _score(choice: tuple[int, ...], head: list[Row], start: int, parser: DatePar
     return 3 + len(choice) / 2 + 0.1 - choice[1] / 1000 if len(finer) > len(texts) / 2 else 0
 
 
-def _header(head: list[Row], start: int, parser: DateParser) -> Row:
+def _header(head: list[Row], start: int, date_position: int, parser: DateParser) -> Row:
     """Return the row above the data, or the one above that if it holds units; [] for a note."""
-    above = head[max(start - 2, 0) : start]
+    top = _top_of_data(head, start, date_position)
+    above = head[max(top - 2, 0) : top]
     row = next(filter(_has_date_name, reversed(above)), above[-1] if above else [])
     is_note = filled_cells(row) < min(filled_cells(head[start]), 2)
     if any(map(parser.unit_of, row[:2])) or (is_note and not _has_date_name(row)):
         return []
     return row
+
+
+def _top_of_data(head: list[Row], start: int, date_position: int) -> int:
+    """Return the index of the first row of data, which may lie above the first run of dates.
+
+    Rows that are like data count only if a heading for the date stands above them. Otherwise they
+    may be the header themselves, as in `Tenor, 5, 10`.
+    """
+    for at in reversed(range(start)):
+        row, heading = head[at], cell(head[at], date_position)
+        if name_score(heading) > 2:
+            return at + 1
+        if not is_like_data(row, head[start], date_position):
+            return at + 1 if heading and filled_cells(row) >= filled_cells(head[start]) else start
+    return start
 
 
 def _has_date_name(row: Row) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, filterfalse, pairwise
+from itertools import compress, filterfalse
 
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.shapes import by_shape, picked
@@ -12,6 +12,7 @@ from bestbefore.errors import FetchError, nearest
 from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.table.blocks import Block
+from bestbefore.sources.table.first_row import first_dated_row
 from bestbefore.sources.table.headings import (
     SPLIT_YEAR,
     joined_periods,
@@ -162,15 +163,15 @@ def find_layout(
 
 
 def _long_layout(head: list[Row], names: list[ColumnName], parser: DateParser) -> Layout:
-    """Return the layout with a date in each row. Data starts at the first run of dates."""
-    if len(names) == 1 and "+" in str(names[0]) and not any(_headers(head, names)):
+    """Return the layout with a date in each row."""
+    if len(names) == 1 and "+" in str(names[0]) and not any(_headers(head, names, parser)):
         names = [name.strip() for name in str(names[0]).split("+")]
-    headers = list(_headers(head, names))
+    headers = list(_headers(head, names, parser))
     for at, positions in headers or [(-1, [position_of(name, ()) for name in names])]:
         if None in positions:
             raise _no_column(names[positions.index(None)], head)
         date = DateColumns([p for p in positions if p is not None], head[at] if at >= 0 else ())
-        if (start := first_dated_row(head, date, parser, at + 1)) is not None:
+        if (start := first_dated_row(head, date, parser, at if at >= 0 else None)) is not None:
             headings = head[at] if at >= 0 else _fullest(head[:start])
             return Layout(start, headings, DateColumns(date.positions, headings))
     if headers and headers[-1][0] >= len(head) - 1:  # nothing but a header
@@ -178,20 +179,6 @@ def _long_layout(head: list[Row], names: list[ColumnName], parser: DateParser) -
     example = date.text(head[min(at + 1, len(head) - 1)])
     hint = "set date_format, or choose another column"
     raise SheetMismatch(f"the column {names[0]!r} holds no dates, but such as {example!r}; {hint}")
-
-
-def first_dated_row(
-    head: list[Row], date: DateColumns, parser: DateParser, begin: int
-) -> int | None:
-    """Return the index of the first row of dated data from `begin` on, or None.
-
-    A lone date above the header is the file's own, and is passed over.
-    """
-    dated = [at for at in range(begin, len(head)) if parser.unit_of(date.text(head[at]))]
-    if dated and dated[0] == begin > 0:
-        return begin
-    runs = (at for at, after in pairwise(dated) if after == at + 1)
-    return next(runs, dated[-1] if dated else None)
 
 
 def wide_layout(head: list[Row], parser: DateParser) -> Layout:
@@ -265,14 +252,21 @@ def _undated_layout(head: list[Row]) -> Layout:
     return Layout(at + 1, head[at])
 
 
-def _headers(head: list[Row], names: list[ColumnName]) -> Iterator[tuple[int, list[int | None]]]:
+def _headers(
+    head: list[Row], names: list[ColumnName], parser: DateParser
+) -> Iterator[tuple[int, list[int | None]]]:
     """Yield the index of each row that holds all the named headings, with their columns."""
     if all(position_of(name, ()) is not None for name in names):
         return
     found = [(at, [position_of(name, row) for name in names]) for at, row in enumerate(head)]
-    # A title may repeat a heading, but has fewer cells.
-    found.sort(key=lambda entry: filled_cells(head[entry[0]]) == 1)
-    yield from ((at, positions) for at, positions in found if None not in positions)
+    headers = [(at, positions) for at, positions in found if None not in positions]
+    yield from sorted(headers, key=lambda header: _may_be_title(head[header[0]], parser))
+
+
+def _may_be_title(row: Row, parser: DateParser) -> bool:
+    """Return whether a row holds one cell, or a label and a day: `Date, 2026-05-04`."""
+    cells = [text for text in row if text]
+    return len(cells) == 1 or (len(cells) == 2 and parser.unit_of(cells[1]) in ("day", "instant"))
 
 
 def _fullest(rows: list[Row]) -> Row:
