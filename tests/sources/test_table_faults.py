@@ -3,6 +3,7 @@
 import gzip
 import io
 import random
+from datetime import date, timedelta
 
 import pytest
 
@@ -183,3 +184,15 @@ def test_real_tables_raise_no_doubt(row):
     guess = tables.guess(found, {})
     read(found, **guess.settings)
     assert (guess.doubts, found.remarks.doubt) == ([], None)
+
+
+def test_the_log_gives_no_count_of_dates_that_were_only_sampled(declare, run, tmp_path, caplog):
+    (tmp_path / "it.csv").write_text(WHOLE + "2099-01-01,Bern,1\n,Chur,2\n" * 30)
+    run(declare('table = "it.csv"', 'date = "day"', 'every = "1h"', 'max_content_age = "9d"'))
+    assert "left out some dates (missing, in the future)" in caplog.text
+
+
+def test_probe_says_when_a_table_has_more_future_dates_than_it_counted(look):
+    days = (date(2030, 1, 1) + timedelta(days=n) for n in range(1500))
+    (warning,) = look(WHOLE + "".join(f"{day},Bern,1\n" for day in days)).warnings
+    assert warning.startswith("It has at least 1,000 dates in the future")

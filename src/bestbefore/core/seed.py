@@ -58,6 +58,7 @@ class Reader(Protocol):
 
     has_dates: bool
     dates_are_optional: ClassVar[bool]
+    samples_dates: ClassVar[bool]
     declares_budgets: ClassVar[bool]
     max_inline_bytes: ClassVar[int]
 

@@ -18,6 +18,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.core.words import counted
 from bestbefore.dates.column import Column, dated
 from bestbefore.dates.moments import DAY, from_ms, iso, zone
+from bestbefore.dates.sieve import KEPT_DATES
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.probe import documents, files, html, portals, tables, xml
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
@@ -313,7 +314,7 @@ class Probe:
             finding.newest = max((reading.newest or 0 for reading in readings), default=None)
             finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)
             finding.releases, finding.unit = column.latest(RECENT_RELEASES), column.newest_unit()
-            finding.warnings = [*finding.warnings, *column.warnings(), *_future_dates(column)]
+            finding.warnings += [*column.warnings(), *_future_dates(column, source)]
             finding.dated = data["dated"] if isinstance(source, RowSource) else column.usable()
         return finding
 
@@ -331,12 +332,13 @@ def _sentences(remarks: Remarks) -> list[str]:
     return [*remarks.warnings, f"The newest date here may not be the publisher's: {remarks.doubt}."]
 
 
-def _future_dates(column: Column) -> list[str]:
+def _future_dates(column: Column, source: Source) -> list[str]:
     """Return a warning if dates are left out for lying ahead, as a forecast's do."""
     if not (number := column.left_out()["in the future"]):
         return []
+    at_least = "at least " if source.samples_dates and number >= KEPT_DATES else ""
     return [
-        f"It has {counted(number, 'date')} in the future; only past dates make it fresh."
+        f"It has {at_least}{counted(number, 'date')} in the future; only past dates make it fresh."
         " For local times without a zone, give --timezone."
     ]
 

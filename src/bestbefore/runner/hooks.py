@@ -79,7 +79,10 @@ def _read_dates(
     except Exception as error:
         log.warning("content_dates failed, so nothing is dated: %s", describe(error))
         return None, (f"content_dates failed: {describe(error)}",)
-    if left_out := column.left_out():
+    left_out, reader = column.left_out(), seed.origin.reader
+    if left_out and reader and reader.samples_dates:
+        log.warning("left out some dates (%s)", ", ".join(left_out))
+    elif left_out:
         reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
         log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
     return column, tuple(map(redact, column.warnings()))

@@ -26,6 +26,8 @@ from bestbefore.sources.values import as_cell, is_gap
 class RowSource(Source):
     """A source of rows. Its data is what `RowCollector.result` returns."""
 
+    samples_dates = True
+
     def __init__(self, declared: Declaration, folder: Path) -> None:
         super().__init__(declared, folder)
         self.date = declared.get("date", columns) or []

@@ -41,6 +41,7 @@ class Source(ABC):
     kind: ClassVar[str]  # the setting that names the source
     settings: ClassVar[tuple[str, ...]]  # the others that it takes
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
+    samples_dates: ClassVar[bool] = False  # `dates` gives those that matter, and so no count
     keeps_data_by_default: ClassVar[bool] = True
     declares_budgets: ClassVar[bool] = False  # for its groups, in `groups`
     max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
