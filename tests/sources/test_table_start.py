@@ -51,9 +51,19 @@ def test_probe_finds_the_header_above_rows_without_a_date(look, top, heading, no
     assert (found.records, found.newest) == (4, end_of("2026-01-09"))
 
 
-def test_probe_finds_the_header_of_a_table_without_figures(look):
-    found = look("settled,town\nTBD,Bern\nTBD,Chur\n2026-01-09,Sion\n2026-01-08,Thun\n")
-    assert found.settings["date"] == "settled"
+@pytest.mark.parametrize("no_date", [*NO_DATES, "0000-00-00"])
+@pytest.mark.parametrize("beside", ["Bern", "12.5"])
+def test_probe_finds_the_header_above_dated_and_undated_rows_in_turn(look, no_date, beside):
+    days = [f'"Friday, January {day}, 2026"' for day in (30, 23, 16, 9, 2)]
+    cells = [no_date, days[0], no_date, days[1], no_date, *days[2:]]
+    found = look("settled,note\n" + "".join(f"{text},{beside}\n" for text in cells))
+    assert (found.settings["date"], found.records) == ("settled", 5)
+
+
+@pytest.mark.parametrize("no_date", ["pending", "0000-00-00"])
+def test_probe_finds_a_column_named_date_that_mostly_holds_one_placeholder(look, no_date):
+    found = look(f"date,amount\n{OLDER}" + f"{no_date},5\n" * 6)
+    assert (found.settings.get("date"), found.records) == ("date", 3)
 
 
 @pytest.mark.parametrize("title", ["", "Yields\n", "Source,the bank\n"])

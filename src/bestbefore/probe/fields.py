@@ -48,9 +48,11 @@ def date_score(name: str, values: Sequence[Any], parser: DateParser = _DEFAULT_P
     """
     texts = [text for text in map(as_cell, values) if not is_gap(text)]
     dates = [text for text in texts if parser.unit_of(text)]
-    if not dates or len(dates) < 0.6 * len(texts):
-        return 0
     score = name_score(name)
+    # Under a date's name, a placeholder such as `pending` counts once, however often it comes.
+    others = len(set(texts) - set(dates)) if score > 2 else len(texts) - len(dates)
+    if not dates or len(dates) < 0.6 * (len(dates) + others):
+        return 0
     if all(re.fullmatch(r"[\d.e+]+", text) and text.count(".") < 2 for text in dates):
         # Any large number is an epoch of some unit, so a bare one needs a name, or to be a year.
         years = all(len(text) == 4 for text in dates) and len(dates) >= 0.9 * len(texts) > 2

@@ -201,7 +201,7 @@ def _score(choice: tuple[int, ...], head: list[Row], start: int, parser: DatePar
 
 def _header(head: list[Row], start: int, date_position: int, parser: DateParser) -> Row:
     """Return the row above the data, or the one above that if it holds units; [] for a note."""
-    top = _top_of_data(head, start, date_position)
+    top = _top_of_data(head, start, date_position, parser)
     above = head[max(top - 2, 0) : top]
     row = next(filter(_has_date_name, reversed(above)), above[-1] if above else [])
     is_note = filled_cells(row) < min(filled_cells(head[start]), 2)
@@ -210,18 +210,21 @@ def _header(head: list[Row], start: int, date_position: int, parser: DateParser)
     return row
 
 
-def _top_of_data(head: list[Row], start: int, date_position: int) -> int:
+def _top_of_data(head: list[Row], start: int, date_position: int, parser: DateParser) -> int:
     """Return the index of the first row of data, which may lie above the first run of dates.
 
-    Rows that are like data count only if a heading for the date stands above them. Otherwise they
-    may be the header themselves, as in `Tenor, 5, 10`.
+    It is the row below the date's heading, or `start` if there is none. A date, a gap or a text
+    that comes again in the column is no heading; nor is `pending` in a row of figures.
     """
+    texts = [cell(row, date_position) for row in head]
     for at in reversed(range(start)):
-        row, heading = head[at], cell(head[at], date_position)
-        if name_score(heading) > 2:
+        text, is_full = texts[at], filled_cells(head[at]) >= filled_cells(head[start])
+        if is_gap(text) or parser.unit_of(text):
+            continue
+        if name_score(text) > 2:
             return at + 1
-        if not is_like_data(row, head[start], date_position):
-            return at + 1 if heading and filled_cells(row) >= filled_cells(head[start]) else start
+        if texts.count(text) == 1 and not is_like_data(head[at], head[start], date_position):
+            return at + 1 if is_full else start
     return start
 
 

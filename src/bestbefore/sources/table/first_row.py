@@ -31,9 +31,8 @@ def first_dated_row(
 def is_like_data(row: Row, data: Row, date_position: int) -> bool:
     """Return whether a row, dated or not, is of a kind with a row of `data`.
 
-    It is if it has figures and no words where that has figures, or a mark such as `TBD` for a date.
+    It is if it has figures, and no words, in the columns where that has figures.
     """
     figures = (at for at, text in enumerate(data) if at != date_position and is_figure(text))
     values = [text for at in figures if not is_gap(text := cell(row, at))]
-    date = cell(row, date_position)
-    return all(map(is_figure, values)) and bool(values or (date and is_gap(date)))
+    return bool(values) and all(map(is_figure, values))
