@@ -41,6 +41,11 @@ def name_score(name: str) -> float:
     return next(scores, 1)
 
 
+def is_date_name(name: str) -> bool:
+    """Return whether a name plainly says that it holds an item's date."""
+    return name_score(name) > 2
+
+
 def date_score(name: str, values: Sequence[Any], parser: DateParser = _DEFAULT_PARSER) -> float:
     """Return how well a field would serve as the items' date, up to 5.
 
@@ -48,11 +53,11 @@ def date_score(name: str, values: Sequence[Any], parser: DateParser = _DEFAULT_P
     """
     texts = [text for text in map(as_cell, values) if not is_gap(text)]
     dates = [text for text in texts if parser.unit_of(text)]
-    score = name_score(name)
     # Under a date's name, a placeholder such as `pending` counts once, however often it comes.
-    others = len(set(texts) - set(dates)) if score > 2 else len(texts) - len(dates)
+    others = len(set(texts) - set(dates)) if is_date_name(name) else len(texts) - len(dates)
     if not dates or len(dates) < 0.6 * (len(dates) + others):
         return 0
+    score = name_score(name)
     if all(re.fullmatch(r"[\d.e+]+", text) and text.count(".") < 2 for text in dates):
         # Any large number is an epoch of some unit, so a bare one needs a name, or to be a year.
         years = all(len(text) == 4 for text in dates) and len(dates) >= 0.9 * len(texts) > 2

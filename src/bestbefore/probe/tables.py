@@ -8,7 +8,7 @@ from typing import Any
 from bestbefore.core.download import Download
 from bestbefore.dates.parser import DateParser
 from bestbefore.probe import doubts
-from bestbefore.probe.fields import Guess, best_first, date_score, name_score
+from bestbefore.probe.fields import Guess, best_first, date_score, is_date_name, name_score
 from bestbefore.sources.columns import (
     ColumnName,
     DateColumns,
@@ -116,17 +116,19 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
     """Return the same as `_guess_sheet`, for a table with a date in each row."""
     width = min(max(map(len, head)), _MAX_COLUMNS)
     scores: dict[tuple[int, ...], float] = {}
-    starts: dict[tuple[int, ...], int] = {}
+    starts: dict[int, int] = {}  # by the first column of a choice, as are the headers
+    headers: dict[int, Row] = {}
     for at in range(width):
         if (start := first_dated_row(head, DateColumns([at]), parser)) is not None:
             header = _header(head, start, at, parser)
+            starts[at], headers[at] = start, header
             joined = [*_within_year(at, head[start], header), *_unheaded(at, head[start:], header)]
             for choice in [(at,), *joined]:
-                starts[choice], scores[choice] = start, _score(choice, head, start, parser)
+                scores[choice] = _score(choice, header, head[start:], parser)
     if not (ranked := best_first(scores)):
         return 0, Guess({})
-    best, start = ranked[0], starts[ranked[0]]
-    header = _header(head, start, best[0], parser)
+    best = ranked[0]
+    start, header = starts[best[0]], headers[best[0]]
     others = [choice for choice in ranked[1:] if not set(choice) & set(best)]
     settings = {"date": _named(best, header)}
     rest = (at for at in range(width) if at not in best)
@@ -142,7 +144,7 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
     if "date" not in given:
         found.other_dates = [_named(choice, header) for choice in others]
         chosen, *rivals = (
-            _candidate(choice, header, head[starts[choice] :], scores[choice], parser)
+            _candidate(choice, header, head[starts[choice[0]] :], scores[choice], parser)
             for choice in (best, *others)
         )
         found.doubts = doubts.about_dates(chosen, rivals, len(head) - 1, len(head) < HEAD_ROWS)
@@ -185,9 +187,8 @@ def _unheaded(year: int, rows: list[Row], header: Row) -> Iterator[tuple[int, ..
         yield tuple(range(year, last + 1))
 
 
-def _score(choice: tuple[int, ...], head: list[Row], start: int, parser: DateParser) -> float:
+def _score(choice: tuple[int, ...], header: Row, rows: list[Row], parser: DateParser) -> float:
     """Return how well these columns together would serve as the date; 0 if not at all."""
-    header, rows = _header(head, start, choice[0], parser), head[start:]
     name, date = cell(header, choice[0]), DateColumns(list(choice), header)
     texts = [date.text(row) for row in rows]
     if len(choice) == 1:
@@ -218,20 +219,20 @@ def _top_of_data(head: list[Row], start: int, date_position: int, parser: DatePa
     """
     texts = [cell(row, date_position) for row in head]
     for at in reversed(range(start)):
-        text, is_full = texts[at], filled_cells(head[at]) >= filled_cells(head[start])
+        text = texts[at]
         if is_gap(text) or parser.unit_of(text):
             continue
-        if name_score(text) > 2:
+        if is_date_name(text):
             return at + 1
         if texts.count(text) == 1 and not is_like_data(head[at], head[start], date_position):
-            return at + 1 if is_full else start
+            return at + 1 if filled_cells(head[at]) >= filled_cells(head[start]) else start
     return start
 
 
 def _has_date_name(row: Row) -> bool:
     """Return whether a row has a heading such as `Date`, and does not look like data."""
     has_digits = any(character.isdecimal() for character in "".join(row[:2])[-4:])
-    return not has_digits and any(len(text) < 25 and name_score(text) > 2 for text in row)
+    return not has_digits and any(len(text) < 25 and is_date_name(text) for text in row)
 
 
 def _named(choice: tuple[int, ...], header: Row) -> Any:
