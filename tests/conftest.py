@@ -1,6 +1,7 @@
 import os
 import socket
 import textwrap
+from collections import deque
 from typing import NamedTuple
 
 import pytest
@@ -34,6 +35,7 @@ def pytest_runtest_makereport(call):
 @pytest.fixture(autouse=True)
 def no_secrets_from_other_tests(monkeypatch):
     monkeypatch.setattr(logs, "_secrets", Redactor())
+    monkeypatch.setattr(logs, "_passing", deque([Redactor()], maxlen=2))
     monkeypatch.setattr(secrets, "_credentials", Redactor())
 
 

@@ -1,8 +1,9 @@
 """The three ways in which things go wrong: our set-up, a source, or the store."""
 
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
-from typing import Literal
+from typing import Literal, Self
 
 FailureKind = Literal[
     "unreachable",  # the host gave no answer at all: no connection, or none in time
@@ -44,10 +45,20 @@ class FetchError(BestBeforeError):
     kind: FailureKind = "answer"
     host: str | None = None
     retry_after = 0
+    _quote = ""
 
     def __init__(self, problem: str, *, status: int | None = None):
         self.status = status
         super().__init__(problem)
+
+    def quoting(self, quote: str) -> Self:
+        """End the message with a piece of the answer that may be data, and return the error."""
+        self._quote, self.args = quote, (f"{self}{quote}",)
+        return self
+
+    def drop_quote(self) -> None:
+        """Take out of the message what `quoting` has added."""
+        self.args = (str(self).removesuffix(self._quote),)
 
 
 class Rejected(FetchError):
@@ -77,6 +88,11 @@ class RequestTooLarge(StoreError):
 
 class ReadOnlyStore(StoreError):
     """The store lets us watch, but not write."""
+
+
+def start_of(text: str, chars: int) -> str:
+    """Return a text's start for a message. It cuts no word, as half a secret is not redacted."""
+    return text if len(text) <= chars else re.sub(r'[^\s",]*$', "…", text[:chars], count=1)
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

@@ -18,7 +18,6 @@ from bestbefore.errors import FetchError
 from bestbefore.http import client as http
 from bestbefore.http import pace, transfer
 from bestbefore.http.client import Http, Routes
-from bestbefore.http.clients import Clients
 from bestbefore.http.transfer import exchange
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
@@ -163,23 +162,6 @@ def test_a_secret_in_a_body_does_not_follow_a_redirect_elsewhere(publisher, run,
         other.routes["/"], publisher.routes["/"] = [1], Reply("", 307, {"Location": other.url})
         assert run(Seed("it", fetch=fetch), env={"KEY": "s3cr3t-key"}).outcome == outcome
         assert len(other.requests) == (outcome == "published")
-
-
-def test_a_client_with_a_request_under_way_is_not_lent_again(publisher):
-    """Its answer could bring a cookie, which the next run would send."""
-    publisher.routes["/"] = publisher.hang
-
-    async def next_runs_client_is_new():
-        lender = Clients()
-        routes = Routes(Seed("it"), Secrets({}), lender=lender)
-        client = routes.client(proxied=False)
-        straggler = asyncio.create_task(Http(routes, 60, SeedLog("it")).get(publisher.url))
-        await asyncio.to_thread(eventually, lambda: publisher.requests)
-        await routes.aclose()
-        straggler.cancel()
-        return lender.borrow() is not client
-
-    assert asyncio.run(next_runs_client_is_new())
 
 
 @pytest.mark.parametrize("member_bytes", [2**24, 2**12])

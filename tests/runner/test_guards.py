@@ -4,10 +4,12 @@ import json
 import random
 import sys
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from bestbefore import ConfigError, FetchError, Seed, health, load_config, read, run_seed
+from bestbefore.runner.rejected import rejected_answers
 from tests.support import Reply, Upstream, dated_seed, put, rss
 
 NOTICES = [
@@ -262,3 +264,35 @@ def test_a_frozen_validator_is_doubted_daily_and_before_the_publisher_is_blamed(
 def test_shrink_holds_against_a_copy_that_another_program_wrote(run, store):
     put(store, {"seed:it": {"_seed": {"fetchedAt": 1, "recordCount": 10}, "data": [1] * 10}})
     assert run(Seed("it", fetch=Upstream([1]), reject={"shrink": "50%"})).outcome == "kept"
+
+
+@pytest.mark.parametrize(
+    ("source", "good", "bad"),
+    [
+        ('json = "URL"\nrequire = ["a"]', [{"a": 1}], [{"a": None, "who": "private"}]),
+        ('json = { one = "URL" }\nrequire = ["a"]', [{"a": 1}], [{"a": None, "who": "private"}]),
+        ('json = "URL"', [{"price": 1}], {"who": "private"}),
+        ('json = "URL"\nitems = "rows"', {"rows": [1]}, {"renamed": ["private"]}),
+        ('json = "URL"', [1], "who,what\nprivate,1\n"),
+        ('table = "URL"', "a,b,c\nx,1,2\ny,1,2\n", "a,b,c\nx,1,2\ny,1,2\nz,3,4\nprivate,1"),
+    ],
+)
+def test_a_seed_that_keeps_no_data_keeps_no_rejected_rows(
+    source, good, bad, served, cli, publisher, tmp_path
+):
+    client = served(f"[seeds.it]\nkeep_data = false\n{source.replace('URL', publisher.url)}")
+    for publisher.routes["/"], outcome in ((good, "published"), (bad, "kept")):
+        assert outcome in cli("run").out
+    shown = [client.get("/seeds/it").text, cli("get", "it", "--rejected").out]
+    assert all("keep_data = false" in text for text in shown)
+    assert "private" not in str([*shown, *map(Path.read_bytes, tmp_path.glob("*.db*"))])
+
+
+def test_rows_that_were_rejected_go_when_the_data_is_no_longer_kept(declare, run, store, publisher):
+    publisher.routes["/"] = [{"who": "private"}]
+    run(declare(f'json = "{publisher.url}"', 'require = ["a"]'))
+    assert "private" in rejected_answers(declare(f'json = "{publisher.url}"'), store)[0].body
+    seed = declare(f'json = "{publisher.url}"', "keep_data = false")
+    assert "private" not in rejected_answers(seed, store)[0].body
+    run(seed)
+    assert rejected_answers(seed, store) == []

@@ -12,9 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bestbefore.runtime.credentials import is_credential
 from bestbefore.runtime.logs import conceal, redact
 from bestbefore.runtime.redaction import Redactor
-from bestbefore.runtime.secrets import Secrets, is_credential
+from bestbefore.runtime.secrets import Secrets
 from tests.support import Reply, stored
 
 KEY = "Zq7x/Kd93+mW&p é=Lr5"

@@ -1,6 +1,5 @@
 import json
 import random
-import subprocess
 from datetime import UTC, datetime
 from select import select
 
@@ -13,7 +12,7 @@ from bestbefore.history.sweeper import Sweeper
 from bestbefore.stores import store as store_module
 from bestbefore.stores.protocol import Append, Lease, Put
 from tests.support import NOW, Reply, Upstream, ms, shared
-from tests.support.servers import TOKEN, RedisServer, Relay, free_port, program
+from tests.support.servers import TOKEN, RedisServer, Relay, certificate, free_port
 
 SEED = Seed("it", fetch=Upstream([1]))
 META = json.dumps({"fetchedAt": ms(NOW), "recordCount": 1})
@@ -120,10 +119,7 @@ def test_tls(tmp_path, monkeypatch, slow_client):
 
     if slow_client:
         monkeypatch.setattr(SSLConnection, "_connect", connect_and_await_the_session_tickets)
-    cert, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", free_port()
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
-    command = [program("openssl"), *request.split(), "-keyout", key, "-out", cert]
-    subprocess.run(command, check=True, capture_output=True)
+    (cert, key), port = certificate(tmp_path), free_port()
     tls = f"--tls-port {port} --tls-cert-file {cert} --tls-key-file {key} --tls-auth-clients no"
     with RedisServer(tmp_path, *tls.split()):
         url = f"rediss://127.0.0.1:{port}"

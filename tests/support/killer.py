@@ -7,8 +7,9 @@ import signal
 import sys
 import time
 
-from bestbefore import Seed, open_store, run_seed
 from bestbefore.http.clients import new_client
+
+from bestbefore import Seed, open_store, run_seed
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Lease
 from bestbefore.stores.store import Store

@@ -24,6 +24,15 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed, and could not be")
 
 
+def certificate(folder):
+    """Return the files of a new certificate for 127.0.0.1, and of its key."""
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl"), *request.split(), "-keyout", key, "-out", cert]
+    subprocess.run(command, check=True, capture_output=True)
+    return cert, key
+
+
 def free_port():
     """Return a port that the system gives to nobody else while our server starts.
 

@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from bestbefore import __version__
 from bestbefore.errors import ConfigError, FetchError, StoreError, Unusable
-from bestbefore.runtime.logs import redact
+from bestbefore.runtime.logs import redact_message
 
 # Named, not imported, so that each command loads only what it needs.
 COMMANDS = {
@@ -80,7 +80,7 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    print(f"bestbefore: {redact(message)}", file=sys.stderr)
+    print(f"bestbefore: {redact_message(message)}", file=sys.stderr)
     return code
 
 

@@ -209,7 +209,9 @@ def _sending(headers: dict[str, str], seed: Seed) -> dict[str, Any]:
     """Return a built-in's `fetch` or `parts`, changed so that its requests carry these headers."""
 
     async def with_headers(fetch: Hook, run: "Run") -> Any:
-        run.http.https_headers = {n: run.secrets.expand(value, n) for n, value in headers.items()}
+        run.http.https_headers = {
+            n: run.secrets.expand_header(n, value) for n, value in headers.items()
+        }
         return await fetch(run)
 
     if seed.fetch:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bestbefore.core.payload import check_nesting, decode
 from bestbefore.core.text import as_text
-from bestbefore.errors import FetchError
+from bestbefore.errors import FetchError, start_of
 
 _HTML = re.compile(
     r"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.{0,2000}?-->\s*+){0,9}"
@@ -30,7 +30,7 @@ def not_a(kind: str, text: str) -> FetchError:
         return FetchError(f"the answer is empty, not {kind}")
     if is_html(text):
         return FetchError(f"the answer is an HTML page, not {kind}{glimpse(text)}")
-    return FetchError(f"the answer is not {kind}{glimpse(text)}")
+    return FetchError(f"the answer is not {kind}").quoting(glimpse(text))
 
 
 def glimpse(text: str) -> str:
@@ -38,7 +38,7 @@ def glimpse(text: str) -> str:
     if is_html(text):
         title = _TITLE.search(text, 0, 20_000)
         text = title[1] if title else ""
-    start = text if len(text) <= 200 else re.sub(r'[^\s",]*$', "…", text[:200], count=1)
+    start = start_of(text, 200)
     return f": {' '.join(start.split())}" if start.strip() else ""
 
 

@@ -156,6 +156,7 @@ class Seed(Declared):
     request_interval: BudgetSetting = Setting(valid.length)
     proxy: TextSetting = Setting(valid.proxy)
 
+    not_secret: TextsSetting = Setting(valid.texts, (), rerun=True)
     timezone: Setting[str, str] = Setting(valid.timezone, "UTC")
     calendar: TextSetting = Setting(valid.calendar, rerun=True)
     period: Setting[str, Any] = Setting(valid.period)

@@ -1,7 +1,7 @@
 """An answer's fields, by which an error notice is told from data without knowing its words."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -14,26 +14,26 @@ _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _IS_DATA = re.compile(rf"\S*[\d/@]\S*(?: \S*\d\S*)*|[A-Z]{{1,4}}|[\d ]*{_MONTH} \d[\d ,]*")
 
 
-def fields_of(document: Any) -> list[str]:
+def fields_of(document: Any, cleaned: Callable[[str], str] = str) -> list[str]:
     """Return its fields as `DEPTH:name`, the outer ones first.
 
     The depth counts, so a notice's `status` is not the `status` of a list's items. The parents'
-    names do not, since they may be ids.
+    names do not, since they may be ids. `cleaned` takes the credentials out of a name.
     """
     fields: dict[str, None] = {}
     level = [document]
     for depth in range(1, _DEEPEST + 1):
-        members = [member for value in level[:_MOST_FIELDS] for member in _members(value)]
+        members = [member for value in level[:_MOST_FIELDS] for member in _members(value, cleaned)]
         fields.update((f"{depth}:{name}", None) for name, _ in members if name)
         level = [value for _, value in members if isinstance(value, dict | list)]
     return list(fields)[:_MOST_FIELDS]
 
 
-def _members(value: Any) -> Iterator[tuple[str, Any]]:
+def _members(value: Any, cleaned: Callable[[str], str]) -> Iterator[tuple[str, Any]]:
     """Yield the names and values within a list or an object. A nested item has no name."""
     if isinstance(value, dict):
         for key, member in islice(value.items(), _MOST_FIELDS):
-            is_data = _IS_DATA.fullmatch(key := key[:60].strip())
+            is_data = _IS_DATA.fullmatch(key := cleaned(key)[:60].strip())
             yield _DATA if is_data else re.sub(r"[\W_]", "", key).casefold(), member
     elif isinstance(value, list):
         for member in value[:_MOST_MEMBERS]:

@@ -57,7 +57,7 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         meta, memory, warnings = _published(seed, previous, whole, now)
         memory.outlines = _outlines(memory, observation)
         remarks = [(part, w) for part, one in memory.outlines.items() for w in one.warnings]
-        if seed.opted_in:
+        if seed.opted_in or seed.origin.reader:
             warnings += tuple(f"{p}: {w}" if p else w for p, w in remarks[:_MOST_REMARKS])
         arrival = _arrival(seed, previous, whole, meta, memory) if seed.deadline else None
     if meta:

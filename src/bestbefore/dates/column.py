@@ -17,7 +17,7 @@ from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
 from bestbefore.dates.shapes import picked
 from bestbefore.dates.sieve import KEPT_DATES, Sieve
 from bestbefore.dates.stamp import Stamp, Unit, instant
-from bestbefore.errors import ConfigError
+from bestbefore.errors import ConfigError, start_of
 
 WHOLE = ""
 """The part to which dates belong where there are no parts."""
@@ -223,7 +223,7 @@ class Column:
             self._unusable["missing"] += times
         else:
             self._unusable["unreadable"] += times
-            self._unreadable = self._unreadable or str(value)[:_QUOTED_CHARS]
+            self._unreadable = self._unreadable or start_of(str(value), _QUOTED_CHARS)
         for day_first, tallies in self._orders.items():
             tally = tallies[part]
             read = stamp[not day_first] if isinstance(stamp, AmbiguousDate) else stamp

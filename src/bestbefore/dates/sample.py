@@ -7,6 +7,7 @@ from itertools import filterfalse
 from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.sieve import KEPT_DATES
 from bestbefore.dates.stamp import Stamp
+from bestbefore.errors import start_of
 
 
 class Sample:
@@ -31,7 +32,7 @@ class Sample:
         if stamp is None:
             is_date = self._parser.unit_of(text) is not None
             if not is_date and len(self._unreadable) < 10:
-                self._unreadable.append(text[:100])
+                self._unreadable.append(start_of(text, 100))
             return is_date
         self._dates[text] = stamp if isinstance(stamp, AmbiguousDate) else (stamp, stamp)
         if len(self._dates) > 12 * KEPT_DATES:  # thinning keeps about a third at most

@@ -16,7 +16,7 @@ from bestbefore.core.seed import Seed
 from bestbefore.core.words import roughly
 from bestbefore.dates.moments import SECOND, minutes
 from bestbefore.errors import ConfigError, FailureKind, FetchError
-from bestbefore.http.clients import Clients, new_client
+from bestbefore.http.connections import Connections, client_on, client_through_proxy
 from bestbefore.http.pace import take_turn
 from bestbefore.http.transfer import (
     Response,
@@ -25,6 +25,7 @@ from bestbefore.http.transfer import (
     exchange,
     refusal,
     shown,
+    start_of_body,
 )
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.secrets import Secrets
@@ -36,14 +37,17 @@ _LONGEST_HOLD_SECONDS = 24 * 60 * 60  # a wrong Retry-After must not stop a seed
 
 
 class Routes:
-    """The connections of one run, which all its parts share. A `lender`'s outlive it."""
+    """The clients of one run, which all its parts share. The `shared` connections outlive it.
+
+    `transport` stands in for the network.
+    """
 
     def __init__(
         self,
         seed: Seed,
         secrets: Secrets,
         transport: httpx2.AsyncBaseTransport | None = None,
-        lender: Clients | None = None,
+        shared: Connections | None = None,
     ) -> None:
         self.seed = seed
         self.held_until: dict[str, float] = {}  # by `host_id`, on the monotonic clock
@@ -52,37 +56,39 @@ class Routes:
         self.refusals: dict[str, int] = {}  # by `host_id`, how many 429s it last sent in a row
         self.shared: dict[str, Any] = {}  # `run.shared`
         self.received_bytes = 0  # after decompression
-        self._secrets = secrets
+        self.secrets = secrets
         self._transport = transport
-        self._lender = lender
-        self._direct: httpx2.AsyncClient | None = None
-        self._proxied: httpx2.AsyncClient | None = None
-        self._requests_under_way = 0
+        self._connections = shared
+        self._clients: dict[bool, httpx2.AsyncClient] = {}  # by whether it is the proxy's
+        self._to_close: list[httpx2.AsyncClient] = []
         self._closed = False
 
     def client(self, proxied: bool) -> httpx2.AsyncClient:
         """Return the client for the seed's proxy, or the usual one. Each is made on first use."""
         if self._closed:
             raise FetchError("the fetch is over, so it can send no more requests")
-        if proxied:
-            if self._proxied is None:
-                proxy = self._secrets.expand(self.seed.proxy or "")
-                self._proxied = new_client(self._transport, proxy)
-            return self._proxied
-        if self._direct is None:
-            self._direct = self._lender.borrow() if self._lender else new_client(self._transport)
-        return self._direct
+        if proxied not in self._clients:
+            self._clients[proxied] = self._new_client(proxied)
+        return self._clients[proxied]
+
+    def _new_client(self, proxied: bool) -> httpx2.AsyncClient:
+        proxy = self.secrets.expand(self.seed.proxy or "") if proxied else None
+        connections = self._connections or Connections()
+        if self._transport is None and (proxy or connections.has_proxy):
+            client = client_through_proxy(proxy)
+        elif self._transport is None and self._connections:
+            return client_on(self._connections)
+        else:
+            client = client_on(self._transport or connections)
+        self._to_close.append(client)
+        return client
 
     async def send(
         self, request: httpx2.Request, body: IO[bytes], proxied: bool
     ) -> httpx2.Response:
         """Make one try of a request, and write its answer's body to `body`."""
         client, origin = self.client(proxied), self.seed.origin
-        self._requests_under_way += 1
-        try:
-            return await exchange(client, request, body, origin.mirror, origin.plain_hosts)
-        finally:
-            self._requests_under_way -= 1
+        return await exchange(client, request, body, origin.mirror, origin.plain_hosts)
 
     def hold(self, holds: dict[str, int]) -> None:
         """Send nothing to these hosts for so many milliseconds."""
@@ -97,15 +103,10 @@ class Routes:
         return {host: ms for host in self.asked_to_wait if (ms := self.held_ms(host))}
 
     async def aclose(self) -> None:
-        """Refuse further requests, and close or give back the clients."""
+        """Refuse further requests, and close the connections that are this run's alone."""
         self._closed = True
-        if self._proxied:
-            await self._proxied.aclose()
-        direct, self._direct = self._direct, None
-        if direct and self._lender and not self._requests_under_way:
-            self._lender.give_back(direct)
-        elif direct:  # a late answer could yet bring it a cookie, so it is not lent again
-            await direct.aclose()
+        while self._to_close:
+            await self._to_close.pop().aclose()
 
 
 @lru_cache
@@ -155,10 +156,17 @@ class Http:
         With `max_429s`, it gives up once the host has answered 429 so often in a row in this run.
         """
         body = BytesIO()
-        return complete(await self._download(method, url, body, options), body.getvalue())
+        response = await self._download(method, url, body, options, is_by_code=True)
+        return complete(response, body.getvalue())
 
     async def _download(
-        self, method: str, url: str, body: IO[bytes], options: dict[str, Any]
+        self,
+        method: str,
+        url: str,
+        body: IO[bytes],
+        options: dict[str, Any],
+        *,
+        is_by_code: bool = False,
     ) -> httpx2.Response:
         options.setdefault("timeout", self._timeout)
         max_429s = options.pop("max_429s", None)
@@ -175,6 +183,9 @@ class Http:
             raise ConfigError("a header holds more than ASCII; %-escape the rest") from None
         if not 0 <= (request.url.port or 0) < 2**16:
             raise ConfigError(f"there is no port {request.url.port}; correct the URL")
+        if is_by_code:  # the credentials in a file's settings were noted as they were filled in
+            sent = start_of_body(request)
+            self._routes.secrets.note_request(str(request.url), request.headers.items(), sent)
         self._routes.first_host = self._routes.first_host or _host_id(request.url.netloc)
         if not self._routes.seed.proxy:
             return await self._retried(request, body, deadline, max_429s)

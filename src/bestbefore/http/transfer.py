@@ -14,7 +14,8 @@ from bestbefore.core.download import SAMPLE_BYTES
 from bestbefore.core.payload import MIB
 from bestbefore.core.text import as_text, declared_encoding
 from bestbefore.errors import FetchError
-from bestbefore.runtime.logs import redact
+from bestbefore.runtime.logs import redact, redact_message
+from bestbefore.runtime.secrets import conceal_address
 from bestbefore.runtime.threads import in_stoppable_thread
 
 LARGEST_DOWNLOAD = 256 * MIB
@@ -23,7 +24,7 @@ USER_AGENT = f"bestbefore/{__version__} (data freshness monitor)"
 _MOST_REDIRECTS = 10  # more is a loop
 _ERROR_BYTES = 20_000  # enough of an error page to reach its title
 _BYTES_IN_ONE_TURN = MIB // 4  # which take a millisecond or so to unpack and write
-_HEADERS_FOR_ANY_HOST = frozenset(
+HEADERS_FOR_ANY_HOST = frozenset(
     ("host", "accept", "accept-encoding", "accept-language", "connection", "user-agent"),
 ) | {"content-type", "content-length", "if-none-match", "if-modified-since"}
 
@@ -47,11 +48,12 @@ async def exchange(
     origin = request.url
     for redirects in range(_MOST_REDIRECTS + 1):
         if not same_site(request.url, origin):  # any header of the seed's may be a credential
-            for name in set(request.headers) - _HEADERS_FOR_ANY_HOST:
+            for name in set(request.headers) - HEADERS_FOR_ANY_HOST:
                 del request.headers[name]
             if request.method not in ("GET", "HEAD") and _holds_secret(await request.aread()):
                 elsewhere = f"{shown(origin)} redirects to {shown(request.url)}"
                 raise FetchError(f"{elsewhere}, which is not sent a body that holds a secret")
+        conceal_address(str(request.url))
         outgoing = _through(mirror, request, plain_hosts)
         if redirects:  # it gets the cookies that were set for its own address, and no others
             outgoing.headers.pop("cookie", None)
@@ -67,6 +69,13 @@ async def exchange(
         request.url = asked.join(response.headers["location"])  # as if there were no mirror
         request.headers["host"] = request.url.netloc.decode()
     raise FetchError(f"{shown(origin)} redirects more than {_MOST_REDIRECTS} times")
+
+
+def start_of_body(request: httpx2.Request) -> str:
+    """Return as much of a request's body as credentials are looked for in; "" of a stream."""
+    if not isinstance(request.stream, httpx2.ByteStream):
+        return ""
+    return request.read()[:SAMPLE_BYTES].decode(errors="replace")
 
 
 def _holds_secret(body: bytes) -> bool:
@@ -165,5 +174,6 @@ def refusal(url: httpx2.URL, response: httpx2.Response, body: str) -> str:
 
 
 def shown(url: httpx2.URL) -> str:
-    """Return a URL without the places where credentials go."""
-    return redact(f"{url.scheme}://{url.netloc.decode()}{url.path}")
+    """Return a URL for a message, which has no room for its query."""
+    path = url.raw_path.decode().partition("?")[0]
+    return redact_message(f"{url.scheme}://{url.netloc.decode()}{path}")

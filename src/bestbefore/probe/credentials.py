@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from bestbefore.runtime.credentials import is_credential, is_surely_credential, named_values
 from bestbefore.runtime.logs import conceal
-from bestbefore.runtime.secrets import is_credential
 from bestbefore.sources.request import map_texts
 
 _PASSWORD = re.compile(r"(?<=://)(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
@@ -44,8 +44,12 @@ class Credentials:
         return clean
 
     def _in_body(self, text: str, name: str) -> str:
-        """Return a field of a body, or a whole body that may be a form, without credentials."""
-        return self._named(name, text) if name and text else self._in_text(f"&{text}")[1:]
+        """Return a field of a body, or a whole one in any syntax, without credentials."""
+        text = self._named(name, text) if name and text else self._in_text(f"&{text}")[1:]
+        for field, value in named_values(text):
+            if is_surely_credential(field) and value in text:
+                text = text.replace(value, self._variable(value, field))
+        return text
 
     def _argument(self, before: str, argument: str) -> str:
         """Return a command's argument without credentials, given the argument before it."""

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from bestbefore.runtime.secrets import VARIABLE
+from bestbefore.runtime.credentials import VARIABLE
 from bestbefore.sources.database import connected
 
 _TIMEOUT_SECONDS = 150  # a seed's default

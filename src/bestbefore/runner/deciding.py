@@ -1,7 +1,8 @@
 """From a run's answers to what it publishes: hooks, the next state, the guards, and the writes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,6 +24,10 @@ from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Drop, Put, Write
 
 _MOST_EXTRA_KEYS = 1000  # to keep alive, of those that the seed no longer writes
+_HIDDEN_GUESS = (
+    "the answer repeats a piece of the request that looks like a token, so that is stored as ***;"
+    " if it is secret, write it as a ${VARIABLE}, and if not, list it in `not_secret`"
+)
 
 
 class Decision(NamedTuple):
@@ -58,6 +63,8 @@ class Decider:
             assert state.record
             state.memory.payload_size = len(payloads.data)
             state.record.etag = digest(payloads.data) if seed.ignore else payloads.digest
+        if not seed.origin.keep_data:  # it may be from when the data was kept
+            writes.append(Drop(own_key(seed, "rejected")))
         if seed.parts and seed.origin.keep_data:
             writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(self.merge.copies)))
         elif previous.memory.turns:
@@ -83,6 +90,8 @@ class Decider:
             for name, answer in merge.fresh().items():
                 merge.answers[name] = outlined(seed, answer, merge, name)
             public, payloads = run_hooks(seed, data, merge, memory, self.secrets, self.now)
+            if self.secrets.has_hidden_a_guess:
+                _warn_in_first([raw] if raw else merge.fresh().values(), _HIDDEN_GUESS)
             state = self.step(public._replace(outline=raw.outline) if raw else public)
             if self.accept:
                 return state, payloads, public.data
@@ -99,3 +108,8 @@ class Decider:
             except Rejected as error:
                 self.merge.answers[name], refused = part_failed(self.seed, name, error), True
         return refused
+
+
+def _warn_in_first(answers: Iterable[Fetched], warning: str) -> None:
+    for answer in islice(answers, 1):
+        answer.outline.warnings = list(dict.fromkeys([*answer.outline.warnings, warning]))

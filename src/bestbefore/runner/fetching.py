@@ -87,6 +87,10 @@ class Fetch:
             return Fetched(data, outline, sample.size if sample else 0)
         except Unchanged:
             return NotModified()
+        except FetchError as error:
+            if not self._seed.origin.keep_data:
+                error.drop_quote()
+            raise
         except Overdue:
             raise FetchError(f"the fetch timed out (timeout: {self._seed.timeout})") from None
         finally:

@@ -18,6 +18,7 @@ from bestbefore.dates.moments import iso
 from bestbefore.errors import Rejected
 from bestbefore.runner.merging import Merge
 from bestbefore.runner.previous import Previous
+from bestbefore.runtime.secrets import without_credentials
 
 _LARGEST_NOTICE_BYTES = 2048  # a longer answer is taken for data, whatever its fields
 
@@ -27,7 +28,7 @@ def outlined(seed: Seed, answer: Fetched, merge: Merge, name: str = WHOLE) -> Fe
     outline = replace(answer.outline)
     if reader := seed.origin.reader:
         outline.records = reader.count(reader.public(answer.data))
-        outline.fields = fields_of(reader.shape(answer.data))
+        outline.fields = fields_of(reader.shape(answer.data), without_credentials)
     elif name != WHOLE and (seed.reject.shrink or seed.allow_empty):
         is_empty = seed.origin.is_empty(answer.data)
         outline.records = 0 if is_empty else len(items_of(merge.parts(name)[name].data))
@@ -83,7 +84,8 @@ class Guards:
             return
         if self._seed.reject.shape and self._is_notice(name, answer):
             said = glimpse(payload.encode(reader.shape(answer.data) if reader else None).decode())
-            problem = f"the answer is of another shape than the last good copy{said}"
+            problem = "the answer is of another shape than the last good copy"
+            problem += said if self._seed.origin.keep_data else ""
             raise self._rejected("the shape guard", problem)
         for field in self._seed.require:
             if reader:

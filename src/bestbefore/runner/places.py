@@ -3,7 +3,7 @@
 import os
 
 from bestbefore.core.seed import Seed
-from bestbefore.runtime.secrets import VARIABLE
+from bestbefore.runtime.credentials import VARIABLE
 
 
 def places_of(seed: Seed) -> list[str]:

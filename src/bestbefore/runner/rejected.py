@@ -5,12 +5,13 @@ from io import BytesIO
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bestbefore.core.download import SAMPLE_BYTES, AnswerSample
 from bestbefore.core.failure import Failure
 from bestbefore.core.seed import Seed
+from bestbefore.runtime.credentials import is_credential
 from bestbefore.runtime.logs import one_line, redact
-from bestbefore.runtime.secrets import is_credential
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Put, Write
 from bestbefore.stores.renaming import as_stored
@@ -18,6 +19,7 @@ from bestbefore.stores.store import Store, decoded
 
 _MOST_PARTS = 4  # in a brownout they all say the same
 _MOST_HEADERS = 100
+_NOT_KEPT = "(Its content is not kept, as the seed has keep_data = false.)"
 
 
 class RejectedAnswer(Struct, rename="camel", omit_defaults=True):
@@ -39,7 +41,8 @@ def rejected_writes(
     answered = [part for part in failures if part in samples]
     answered.sort(key=lambda part: failures[part].kind != "rejected")
     answers = [
-        _redacted(now, part, failures[part], samples[part]) for part in answered[:_MOST_PARTS]
+        _as_kept(seed, _redacted(now, part, failures[part], samples[part]))
+        for part in answered[:_MOST_PARTS]
     ]
     ttl = seed.ttl.ms if seed.ttl else None
     return [Put(own_key(seed, "rejected"), msgspec.json.encode(answers), ttl)] if answers else []
@@ -64,8 +67,15 @@ def _redacted(now: int, part: str, failure: Failure, sample: AnswerSample) -> Re
     return RejectedAnswer(now, part, failure.message, body, sample.size, sample.status, headers)
 
 
+def _as_kept(seed: Seed, answer: RejectedAnswer) -> RejectedAnswer:
+    """Return the answer; but without a body that may be data, for a seed that keeps none."""
+    if seed.origin.keep_data or (answer.status or 0) >= 400:
+        return answer
+    return replace(answer, body=_NOT_KEPT)
+
+
 def rejected_answers(seed: Seed, store: Store) -> list[RejectedAnswer]:
     """Return what the last run that refused an answer got: one, or one for each of some parts."""
     (seed,) = as_stored([seed], store)
     (value,), _ = store.read([key := own_key(seed, "rejected")])
-    return decoded(value, list[RejectedAnswer], key) or []
+    return [_as_kept(seed, answer) for answer in decoded(value, list[RejectedAnswer], key) or []]

@@ -24,7 +24,7 @@ from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.errors import ConfigError, FetchError, RequestTooLarge, StoreError, StoreFull
 from bestbefore.http.client import Routes
-from bestbefore.http.clients import Clients
+from bestbefore.http.connections import Connections
 from bestbefore.runner.copies import drops
 from bestbefore.runner.deciding import Decider, Decision
 from bestbefore.runner.fetching import Fetch
@@ -81,7 +81,7 @@ async def arun_seed(
 class OneRun:
     """`record` is the seed's record as the run stored it or, if it was not due, as it found it.
 
-    Runs on one event loop of ours get its `clients`. They may block it briefly, for a local store.
+    Runs on an event loop of ours share its `connections`, and may block it for a local store.
     """
 
     def __init__(
@@ -91,16 +91,15 @@ class OneRun:
         clock: Clock | None = None,
         transport: httpx2.AsyncBaseTransport | None = None,
         env: Mapping[str, str] | None = None,
-        clients: Clients | None = None,
+        connections: Connections | None = None,
     ) -> None:
         if seed.watched:
             raise ConfigError("it is only watched; give it a source to run it", seed=seed.name)
         self._seed = seed
         self._store = store
-        self._secrets = Secrets(os.environ if env is None else env)
-        # Parts need more connections than a lent client keeps.
-        self._routes = Routes(seed, self._secrets, transport, None if seed.parts else clients)
-        self._may_block = clients is not None and store.backend.is_local
+        self._secrets = Secrets(os.environ if env is None else env, seed.not_secret)
+        self._routes = Routes(seed, self._secrets, transport, connections)
+        self._may_block = connections is not None and store.backend.is_local
         self._transport = transport
         self._calendar: CalendarCopy | None = None
         self._log = SeedLog(seed.name)

@@ -4,16 +4,21 @@ import logging
 import re
 import sys
 import traceback
+from collections import deque
 from typing import Any
 
 from bestbefore.errors import BestBeforeError
+from bestbefore.runtime.credentials import with_addresses_shown
 from bestbefore.runtime.redaction import Redactor
 
 _LONGEST_MESSAGE = 500  # characters; messages are stored, and sweeps read them
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s:]*:[^/\s]*@")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+_MOST_PASSING_FORMS = 5000  # those of some 500 secrets, in each of two generations
+
 _secrets = Redactor()
+_passing = deque([Redactor()], maxlen=2)  # the newest is last
 
 
 def conceal(secret: str, name: str) -> None:
@@ -21,10 +26,29 @@ def conceal(secret: str, name: str) -> None:
     _secrets.add(secret, name)
 
 
+def conceal_for_a_while(secret: str, name: str) -> None:
+    """As `conceal`, for a value that may be new in each request, and so must not be kept."""
+    if secret not in _secrets:
+        if len(_passing[-1]) > _MOST_PASSING_FORMS:
+            _passing.append(Redactor())
+        _passing[-1].add(secret, name)
+
+
+def secrets_in(text: str) -> set[str]:
+    """Return what `redact` would hide in a text."""
+    return {found for redactor in (*_passing, _secrets) for found in redactor.found_in(text)}
+
+
 def redact(text: str) -> str:
     """Return text without secrets, or the control characters that could drive a terminal."""
-    text = _secrets.replace(text)
+    for redactor in (*_passing, _secrets):
+        text = redactor.replace(text)
     return _CONTROL.sub("\ufffd", _PASSWORD_IN_URL.sub("***@", text))
+
+
+def redact_message(text: str) -> str:
+    """As `redact`, and with each address as anyone may see it, whichever library has quoted it."""
+    return with_addresses_shown(redact(text))
 
 
 def one_line(text: str, longest: int = _LONGEST_MESSAGE) -> str:
@@ -34,7 +58,7 @@ def one_line(text: str, longest: int = _LONGEST_MESSAGE) -> str:
 
 def both_ends(text: str) -> str:
     """Return `one_line`, but cut in the middle: a traceback names its error last."""
-    line = one_line(text, longest=sys.maxsize)
+    line = one_line(redact_message(text.replace("\r", " ")), longest=sys.maxsize)
     if len(line) <= _LONGEST_MESSAGE:
         return line
     start = _LONGEST_MESSAGE // 3
@@ -45,15 +69,16 @@ def describe(error: BaseException) -> str:
     """Return an exception as one line that is safe to store and show."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if isinstance(error, BestBeforeError):
-        return one_line(str(error))
-    return one_line(f"{type(error).__name__}: {error}".removesuffix(": "))
+    kind = "" if isinstance(error, BestBeforeError) else f"{type(error).__name__}: "
+    return one_line(redact_message(f"{kind}{error}".removesuffix(": ").replace("\r", " ")))
 
 
 def _redact_record(record: logging.LogRecord) -> bool:
-    record.msg, record.args = redact(record.getMessage()), None
+    record.msg, record.args = redact_message(record.getMessage()), None
     if record.exc_info and record.exc_info[1]:
-        record.exc_text = redact("".join(traceback.format_exception(record.exc_info[1]))).rstrip()
+        record.exc_text = redact_message(
+            "".join(traceback.format_exception(record.exc_info[1]))
+        ).rstrip()
         record.exc_info = None
     return True
 
@@ -67,6 +92,7 @@ def guard(name: str) -> logging.Logger:
 
 log = guard("bestbefore")
 guard("httpx2")  # it logs each URL, query and all
+guard("httpcore2.http11")  # and this, the headers of each answer
 
 
 class SeedLog(logging.LoggerAdapter[logging.Logger]):

@@ -1,6 +1,7 @@
 """Naming the variable at fault when the environment lets no HTTP client be made."""
 
 import os
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,11 @@ import httpx2
 
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import describe
+
+
+def tls_context() -> ssl.SSLContext:
+    with explaining_setup():
+        return httpx2.create_ssl_context()
 
 
 @contextmanager

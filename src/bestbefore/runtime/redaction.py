@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from bestbefore.runtime.credentials import HIDDEN
+
 SHORTEST_SECRET = 4  # characters; a shorter one would match ordinary text
 _SHORTEST_IN_BASE64 = 6  # bytes; likewise
 _MOST_LAYERS = 3  # of escapes, such as a URL in a page in a JSON string
@@ -50,8 +52,15 @@ class Redactor:
         self._lengths: dict[str, frozenset[int]] = {}  # of the forms, by their first characters
         self._adding = threading.Lock()
 
+    def __contains__(self, text: str) -> bool:
+        return text in self._names
+
+    def __len__(self) -> int:
+        """Return the number of forms, of which a secret has about ten."""
+        return len(self._names)
+
     def add(self, secret: str, name: str) -> None:
-        """Replace this value with `${name}` from now on, unless it is very short."""
+        """Replace this value with `${name}`, or `***` if it has none, unless it is very short."""
         if len(secret) < SHORTEST_SECRET or secret in self._names:
             return
         with self._adding:
@@ -68,9 +77,14 @@ class Redactor:
         pieces, done = [], 0
         for start, end, name in sorted(secrets, key=lambda found: (found.start, -found.end)):
             if start >= done:
-                pieces += [text[done:start], f"${{{name}}}"]
+                pieces += [text[done:start], f"${{{name}}}" if name else HIDDEN]
             done = max(done, end)
         return "".join([*pieces, text[done:]])
+
+    def found_in(self, text: str) -> set[str]:
+        """Return the secrets in a text, as it spells them."""
+        found = self._find(text, _MOST_LAYERS) if self._names else ()
+        return {text[start:end] for start, end, _ in found}
 
     def may_be_in(self, encoded: bytes) -> bool:
         """Return False if this JSON holds no secret. It is much quicker than `replace`."""

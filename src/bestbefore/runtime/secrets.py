@@ -1,53 +1,45 @@
-"""What counts as a secret, and keeping it out of data. It is redacted from when it is read."""
+"""Filling in variables, and keeping the credentials that a run sends out of its data.
+
+A value is a credential by its name, by where it is used, or by its look. It is redacted in messages
+from the moment that it is read.
+"""
 
 import os
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote, unquote_plus
+from urllib.parse import unquote
 
 from bestbefore.core import payload
 from bestbefore.errors import ConfigError
-from bestbefore.runtime.logs import conceal, redact
+from bestbefore.runtime.credentials import (
+    HIDDEN,
+    VARIABLE,
+    is_credential,
+    is_id,
+    is_series_code,
+    is_surely_credential,
+    looks_like_token,
+    looks_random,
+    named_values,
+    random_pieces,
+)
+from bestbefore.runtime.logs import conceal, conceal_for_a_while
 from bestbefore.runtime.redaction import Redactor
 
-VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
-
-_CREDENTIAL = re.compile(
-    r"key(?!word)|token|secret|passw|pwd|auth|credential|signature|cookie|^(sig|pass|app_?id)$",
-    re.IGNORECASE,
-)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-# Whole words only, so that COMMONKEY is no monkey.
-_ORDINARY_WORD = re.compile(
-    r"((ice|field)?hoc|tur|(survey)?mon|don|joc|whis|lac|mic|turn)keys?"
-    r"|key(board|note|stone|pad|frame|stroke)s?"
-    r"|(co)?author(s|ed|ing|ship|ity|ities|itative)?|authentic(ity)?"
-    r"|secretar(y|ies|iat)|tokeni[sz]ers?",
-    re.IGNORECASE,
-)
-_KEY_FOR_ACCESS = re.compile(
-    r"(api|app|access|client|consumer|licen[cs]e|private|service|subscription).?key", re.IGNORECASE
-)
-_PARAMETER = re.compile(r"[?&]([^=&?]*)=$")
 _URL = re.compile(r"://(?:(?P<user>[^/?#]*)@)?[^/?#]*(?P<path>[^?#]*)\??(?P<query>[^#]*)")
-_LETTER_BESIDE_DIGIT = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
-_TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\dT[\d:]+Z?")
-
+_DESCRIPTIVE_HEADER = re.compile(
+    r"accept(-.*)?|content-.*|if-.*|user-agent|referer|origin|host|from|range|.*version",
+    re.IGNORECASE,
+)
 _SHORTEST_IN_DATA = 8  # characters; a shorter secret could be an ordinary value
-_SHORTEST_GUESSED = 6  # characters, of a value that no `${VAR}` names; `false` is no secret
-_LONG_RUN = 16  # letters and digits; few words with a number are as long
+_SHORTEST_TYPED = 6  # characters, of a value that no `${VAR}` names; `false` is no secret
+_LONGEST_WORD = 15  # letters
 
 _credentials = Redactor()  # of every run in this process
 
-
-@lru_cache(maxsize=1024)
-def is_credential(name: str) -> bool:
-    """Return whether a variable, header or parameter of this name holds a credential."""
-    telling = _WORD.sub(lambda word: "_" if _ORDINARY_WORD.fullmatch(word[0]) else word[0], name)
-    return bool(_CREDENTIAL.search(telling))
+Named = Iterator[tuple[str, str]]  # names, each with a value
 
 
 def without_credentials(text: str) -> str:
@@ -55,99 +47,84 @@ def without_credentials(text: str) -> str:
     return _credentials.replace(text)
 
 
-def redacted_address(place: str) -> str:
-    """Return a URL or a path as it was declared, with `***` for what may be a credential.
-
-    That is the user and password, a parameter named as a credential, and any segment or value
-    that looks random. A database's or bucket's parameters are all hidden. `${VAR}` stays.
-    """
-    scheme, separator, rest = place.partition("://")
-    if not separator:
-        return redact(place)
-    if scheme.strip().lower() not in ("http", "https"):  # here a password may hold `/` and `?`
-        address, mark, _ = rest.rpartition("@")[2].partition("?")
-        if "@" in rest.partition("?")[2]:  # what follows that `@` may be a parameter
-            return redact(f"{scheme}://***")
-        return redact(f"{scheme}://{'***@' if '@' in rest else ''}{address}{mark and '?***'}")
-    address, mark, query = rest.partition("#")[0].partition("?")
-    host, slash, path = address.partition("/")
-    host = re.sub("^.*@", "***@", host)
-    path = "/".join(_hidden_if_secret("", segment) for segment in path.split("/"))
-    pairs = [pair.partition("=") for pair in query.split("&")]
-    query = "&".join(
-        f"{_hidden_if_secret('', name)}{equals}{_hidden_if_secret(name, value)}"
-        for name, equals, value in pairs
-    )
-    return redact(f"{scheme}://{host}{slash}{path}{mark}{query}")
-
-
-def _hidden_if_secret(name: str, value: str) -> str:
-    if not value or VARIABLE.fullmatch(value):
-        return value
-    plain = unquote(value)
-    names = [unquote(name), *plain.split("=")[:-1]]  # a value may hold parameters of its own
-    return "***" if any(map(is_credential, names)) or _looks_random(plain) else value
-
-
-def _looks_random(text: str) -> bool:
-    """Return whether it reads like `f3a9c1d07be2`, and not like `covid19-cases` or a time."""
-    text = _TIMESTAMP.sub("", text)
-    changes = len(_LETTER_BESIDE_DIGIT.findall(text))
-    run = max(re.split("[^A-Za-z0-9]", text), key=len)
-    has_many_capitals = not run.isupper() and sum(map(str.isupper, run)) > len(run) / 4
-    if len(run) >= _LONG_RUN and (changes or has_many_capitals):
-        return True
-    return len(text) >= _SHORTEST_IN_DATA and changes >= 3
-
-
 class Secrets:
-    """What one run, or one configuration file, has read from the environment or sent."""
+    """What one run, or one configuration file, has read from the environment or sent.
 
-    def __init__(self, env: Mapping[str, str]) -> None:
+    `not_secret` has the values and names that the user has said may stay in the data.
+    """
+
+    def __init__(self, env: Mapping[str, str], not_secret: Collection[str] = ()) -> None:
         self._env = env
+        self._not_secret = not_secret
         self._credentials = Redactor()
+        self._variables: set[str] = set()  # the values of those that were read
+        self.has_hidden_a_guess = False  # from the data: a typed value that only looks like a token
 
     def get(self, name: str) -> str:
+        """Return a variable that is a credential. Raises ConfigError if it is not set."""
         value = self._read(name)
         self.keep_out_of_data(value, name)
         return value
 
-    def expand(self, template: str, sent_as: str = "") -> str:
-        """Fill in each `${VAR}`. `sent_as` is the name of the header whose value this is."""
+    def expand(self, template: str) -> str:
+        """Return a setting with each `${VAR}` filled in."""
+        return self._expanded(template, "", is_secret_place=False)
 
-        def value(found: re.Match[str]) -> str:
-            # `${BASE_URL}` is hidden in messages, but must be left alone in the data's own links.
-            parameter = _PARAMETER.search(template, 0, found.start())
-            names = (found[1], sent_as, parameter[1] if parameter else "")
-            return self.get(found[1]) if any(map(is_credential, names)) else self._read(found[1])
-
-        text = VARIABLE.sub(value, template)
-        self._note_url(text)
-        if is_credential(sent_as):
-            self._note_header(sent_as, text)
+    def expand_header(self, name: str, template: str) -> str:
+        """Return a header's value. A variable in it is a credential, but in `Accept` and such."""
+        if _DESCRIPTIVE_HEADER.fullmatch(name):
+            return self._expanded(template, name, is_secret_place=False)
+        text = self._expanded(template, name, is_secret_place=not is_id(name))
+        self._note(_header_values(name, text))
+        self._guess(name, text)
         return text
 
-    def keep_out_of_data(self, value: str, name: str) -> None:
-        conceal(value, name)
-        if len(value) >= _SHORTEST_IN_DATA:
-            self._credentials.add(value, name)
-            _credentials.add(value, name)
+    def expand_body(self, template: str, field: str) -> str:
+        """Return one field of a body that is a table; or, without a `field`, a whole text."""
+        text = self._expanded(template, field, is_secret_place=is_credential(field))
+        self._note([(field, text), *named_values(text)])
+        return text
 
-    def _note_url(self, text: str) -> None:
-        """Keep out the password and the secret parameters of a URL, if the text has one."""
-        if not (url := _URL.search(text)):
-            return
-        if url["user"]:
-            self._note_basic(unquote(url["user"]), "password")
-        for parameter, value in _parameters(url["query"]):
-            self._note_named(parameter, value)
+    def expand_arguments(self, templates: Sequence[str]) -> list[str]:
+        """Return a command's arguments. An option names the value that follows it."""
+        arguments = []
+        for before, template in zip(["", *templates], templates, strict=False):
+            option = before.lstrip("-") if re.fullmatch(r"-[\w-]+", before) else ""
+            if header := re.fullmatch(r"([\w-]+)(: +)(.+)", template):
+                arguments.append(header[1] + header[2] + self.expand_header(header[1], header[3]))
+            else:
+                arguments.append(self.expand_body(template, option))
+            if option in ("u", "user") and ":" in arguments[-1]:
+                self._note(_basic_values(arguments[-1]))
+        return arguments
 
     def note_inherited(self, env: Mapping[str, str]) -> None:
         """Keep out the credentials among the variables that a command inherits."""
         for name, value in env.items():
             is_path = os.path.isabs(value) and os.path.exists(value)  # such as PWD
             if not is_path:
-                self._note_named(name, value.strip())
+                self._note([(name, value.strip())])
+
+    def note_request(self, url: str, headers: Iterable[tuple[str, str]], body: str) -> None:
+        """Keep out the credentials in a request that code has made.
+
+        Only their names count, since code also sends the ids that it has found in the data.
+        """
+        values = [*_url_values(url), *named_values(body)]
+        values += [value for header in headers for value in _header_values(*header)]
+        for name, value in values:
+            if len(value) >= _SHORTEST_IN_DATA and is_surely_credential(name):
+                conceal_for_a_while(value, name)
+                if value not in self._not_secret and name not in self._not_secret:
+                    self._credentials.add(value, name)
+
+    def keep_out_of_data(self, value: str, name: str) -> None:
+        """Replace a value in messages, and in this run's data, with `${name}`, or else `***`."""
+        conceal(value, name)
+        is_excused = name in self._not_secret or any(value in one for one in self._not_secret)
+        if len(value) >= _SHORTEST_IN_DATA and not is_excused:
+            self._credentials.add(value, name)
+            _credentials.add(value, name)
 
     def encode(self, data: object) -> bytes:
         return self.cleaned(data)[1]
@@ -161,68 +138,124 @@ class Secrets:
                 return scrubbed, changed
         return data, encoded
 
+    def _expanded(self, template: str, place: str, *, is_secret_place: bool) -> str:
+        """Fill in the variables of a text. `place` names the header or field that it is for."""
+        places: dict[str, str] = {}  # by variable, the parameter or field that it fills
+        for name, value in named_values(template) if "${" in template else ():
+            places |= dict.fromkeys(VARIABLE.findall(value), name)
+        values = {}
+        for name in VARIABLE.findall(template):
+            names = name, places.get(name, place)
+            if is_secret_place or any(map(is_credential, names)):
+                values[name] = self.get(name)
+                continue
+            # `${BASE_URL}` is hidden in messages, but must be left alone in the data's own links.
+            value = values[name] = self._read(name)
+            if not (any(map(is_id, names)) or is_series_code(value) or os.path.isabs(value)):
+                for piece in _random_pieces_of(value):
+                    self.keep_out_of_data(piece, name)
+        text = VARIABLE.sub(lambda found: values[found[1]], template)
+        self._note(_url_values(text))
+        if text.lower().startswith(("http://", "https://", "webcal://")):
+            self._guess("", text)
+        return text
+
     def _read(self, name: str) -> str:
         value = self._env.get(name, "").strip()
         if not value:
             raise ConfigError(f"the environment variable {name} is not set; export it")
         conceal(value, name)
+        self._variables.add(value)
         if url := _URL.search(value):  # messages and links quote pieces of a URL, too
             conceal(value.partition("?")[0], name)
-            for segment in re.split("[/.;]", url["path"]):
-                if _looks_random(unquote(segment)):
-                    self.keep_out_of_data(segment, name)
-            for parameter, piece in _parameters(url["query"]):
+            for parameter, piece in named_values(url["query"]):
                 if is_credential(parameter):
                     self.keep_out_of_data(piece, name)
                 elif len(piece) >= _SHORTEST_IN_DATA:
                     conceal(piece, name)
         return value
 
-    def _note_named(self, name: str, value: str) -> None:
-        """Keep out a value that no `${VAR}` stands for, if its name says that it is secret."""
-        if len(value) < _SHORTEST_GUESSED or not is_credential(name):
-            return
-        # `key` alone says little: `sort_key=published_at` must not rename a field of the data.
-        is_certain = _KEY_FOR_ACCESS.search(name) or is_credential(re.sub("(?i)key", "_", name))
-        if is_certain or _looks_random(value):
-            self.keep_out_of_data(value, name)
-        else:
-            conceal(value, name)
+    def _note(self, values: Iterable[tuple[str, str]]) -> None:
+        """Keep out each value whose name says that it is secret."""
+        for name, value in values:
+            if len(value) < _SHORTEST_TYPED or not is_credential(name):
+                continue
+            # `key` alone says little: `sort_key=published_at` must not rename a field of the data.
+            if is_surely_credential(name) or looks_random(value):
+                self.keep_out_of_data(value, name)
+            else:
+                conceal(value, name)
 
-    def _note_header(self, name: str, value: str) -> None:
-        scheme, _, secret = value.rpartition(" ")
-        self.keep_out_of_data(secret, name)
-        if scheme.lower() == "basic":
-            try:
-                pair = b64decode(secret).decode()
-            except ValueError:
-                return  # it is no `user:password`, so there is nothing more to hide
-            self._note_basic(pair, name)
-
-    def _note_basic(self, pair: str, name: str) -> None:
-        """Keep out `user:password` as Basic authentication sends it, and its secret half."""
-        user, _, password = pair.partition(":")
-        self.keep_out_of_data(b64encode(f"{user}:{password}".encode()).decode(), name)
-        if password:
-            self.keep_out_of_data(password, name)
-        if _looks_random(user):  # some services take the key as the user's name
-            self.keep_out_of_data(user, name)
+    def _guess(self, name: str, value: str) -> None:
+        """Keep out the typed pieces of an address or a header that look like tokens."""
+        for piece in () if is_id(name) else _random_pieces_of(value):
+            if looks_like_token(piece) and not any(piece in one for one in self._variables):
+                self.keep_out_of_data(piece, "")
 
     def _scrubbed(self, data: Any) -> Any:
         if isinstance(data, dict):
             return {self._scrubbed(key): self._scrubbed(value) for key, value in data.items()}
         if isinstance(data, list):
             return [self._scrubbed(value) for value in data]
+        if type(data) is int:
+            return self._scrubbed(str(data)) if str(data) in self._credentials else data
         if isinstance(data, str) and len(data) >= _SHORTEST_IN_DATA:
-            return self._credentials.replace(data)
+            clean = self._credentials.replace(data)
+            if clean is not data and clean.count(HIDDEN) > data.count(HIDDEN):
+                self.has_hidden_a_guess = True
+            return clean
         return data
 
 
-def _parameters(query: str) -> list[tuple[str, str]]:
-    """Return each name and value. A value with `+` comes twice: it may or may not be a space."""
-    pairs = [pair.partition("=") for pair in query.split("&") if pair]
-    return [
-        (unquote(name), reading)
-        for name, _, value in pairs
-        for reading in {unquote(value), unquote_plus(value)}
-    ]
+def conceal_address(url: str) -> None:
+    """Keep any token in an address that is being asked out of the messages that may follow."""
+    for piece in filter(looks_like_token, _random_pieces_of(url)):
+        conceal_for_a_while(piece, "")
+
+
+def _random_pieces_of(value: str) -> list[str]:
+    """Return what looks random in a value; of a URL, in its path and the parameters but for ids."""
+    if not (url := _URL.search(value)):
+        return random_pieces(value)
+    pairs = [pair.rpartition("=") for pair in url["query"].split("&")]
+    texts = [url["path"], *(text for name, _, text in pairs if not is_id(name.partition("=")[0]))]
+    return [piece for text in texts for piece in random_pieces(unquote(text))]
+
+
+def _url_values(text: str) -> Named:
+    """Yield the password and the parameters of a URL, if the text has one."""
+    if url := _URL.search(text):
+        if url["user"]:
+            yield from _basic_values(unquote(url["user"]))
+        for name, value in named_values(url["query"]):
+            yield name, value
+            yield from named_values(value)  # as in an ODBC connection string
+
+
+def _header_values(name: str, value: str) -> Named:
+    """Yield the pieces of a header that may come back on their own."""
+    if name.lower() == "cookie":
+        cookies = [cookie.strip().partition("=") for cookie in value.split(";")]
+        for cookie, _, text in cookies:
+            is_preference = text.isalpha() and len(text) <= _LONGEST_WORD  # `country=netherlands`
+            yield (cookie if is_preference else name), (text or cookie).strip('"')
+        return
+    yield from named_values(value)
+    scheme, _, secret = value.rpartition(" ")
+    # In a header, even `key` alone says that it is one for access.
+    yield (name if is_surely_credential(name) or not is_credential(name) else "api_key"), secret
+    if scheme.lower() == "basic":
+        try:
+            pair = b64decode(secret).decode()
+        except ValueError:
+            return  # it is no `user:password`, so there is nothing more to hide
+        yield from _basic_values(pair)
+
+
+def _basic_values(pair: str) -> Named:
+    """Yield `user:password` as Basic authentication sends it, and its secret half."""
+    user, _, password = pair.partition(":")
+    yield "password", b64encode(f"{user}:{password}".encode()).decode()
+    yield "password", password
+    if looks_random(user):  # some services take the key as the user's name
+        yield "password", user

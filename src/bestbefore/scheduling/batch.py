@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bestbefore.core.seed import Seed
 from bestbefore.errors import StoreError
-from bestbefore.http.clients import Clients
+from bestbefore.http.connections import Connections
 from bestbefore.loading import Config
 from bestbefore.runner.result import RunResult
 from bestbefore.runner.run import OneRun
@@ -29,7 +29,7 @@ async def run_batch(
     # Without records all are due, and while time stands still none is slow: no slot is kept free.
     planner = Planner(config.concurrency)
     planner.plan([(seed, None) for seed in seeds], now=0)
-    clients, run_ended = Clients(), asyncio.Event()
+    connections, run_ended = Connections(), asyncio.Event()
 
     async def next_seed() -> Seed | None:
         """Return a seed to run, once one is ready; None if no more will be."""
@@ -45,7 +45,7 @@ async def run_batch(
         while seed := await next_seed():
             show(len(results), planner.running)
             try:
-                run = OneRun(seed, config.store, clients=clients)
+                run = OneRun(seed, config.store, connections=connections)
                 result = await run.result(only_if_due=only_if_due)
                 if run.was_due or not seed.depends_on:
                     results[seed.name] = replace(result, data=None)
@@ -55,7 +55,7 @@ async def run_batch(
             run_ended.set()
             show(len(results), planner.running)
 
-    async with aclosing(clients):
+    async with aclosing(connections):
         await asyncio.gather(*(fill_one_slot() for _ in range(min(config.concurrency, len(seeds)))))
     if errors:
         raise errors[0]

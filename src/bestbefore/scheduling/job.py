@@ -6,14 +6,14 @@ from concurrent.futures import Future
 
 from bestbefore.core.records import RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.http.clients import Clients
+from bestbefore.http.connections import Connections
 from bestbefore.runner.places import only_downloads
 from bestbefore.runner.run import OneRun
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.threads import EndlessLoop, daemons, run_blocking
 from bestbefore.server_state import ServerState
 
-_shared_loop, _shared_clients = EndlessLoop(), Clients()
+_shared_loop, _shared_connections = EndlessLoop(), Connections()
 
 
 class Job:
@@ -31,8 +31,8 @@ class Job:
         self._task: asyncio.Task[None] | None = None
         self._is_cancelled = False
         self._shares_loop = only_downloads(seed)
-        clients = _shared_clients if self._shares_loop else None
-        self._run = OneRun(seed, server.config.store, server.clock, clients=clients)
+        connections = _shared_connections if self._shares_loop else None
+        self._run = OneRun(seed, server.config.store, server.clock, connections=connections)
 
     def start(self) -> None:
         """Begin the run, and return at once."""

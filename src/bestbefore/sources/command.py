@@ -32,7 +32,7 @@ class CommandSource(JsonSource):
 
         from bestbefore.runtime.threads import in_stoppable_thread
 
-        arguments = [run.secrets.expand(argument) for argument in place]
+        arguments = run.secrets.expand_arguments(place)
         run.secrets.note_inherited(os.environ)
         with TemporaryFile() as output, TemporaryFile() as errors:
             if status := await self._execute(arguments, output, errors, run.http.seconds):

@@ -22,25 +22,6 @@ def is_url(place: str) -> bool:
     return place.lower().startswith(("http://", "https://"))
 
 
-async def download(
-    place: str,
-    folder: Path,
-    declared_headers: dict[str, str],
-    run: Run,
-    *,
-    encoding: str | None = None,
-    is_conditional: bool = True,
-) -> Download:
-    """Return the content of a URL, or of a path that starts from `folder`.
-
-    Variables in the place and the headers are filled in first. `encoding` overrides what the
-    source declares.
-    """
-    place = run.secrets.expand(place)
-    headers = {name: run.secrets.expand(value, name) for name, value in declared_headers.items()}
-    return await answer_to(Request(place, headers), folder, run, encoding, is_conditional)
-
-
 async def first_answer(
     requests: list[Request], folder: Path, run: Run, encoding: str | None, is_conditional: bool
 ) -> tuple[Request, Download]:

@@ -9,7 +9,7 @@ from bestbefore.core.documents import glimpse, is_html, not_a, parse_json
 from bestbefore.core.download import Download
 from bestbefore.core.payload import MIB
 from bestbefore.core.text import codec_named
-from bestbefore.errors import ConfigError, FetchError
+from bestbefore.errors import ConfigError, FetchError, start_of
 from bestbefore.runtime.logs import log
 from bestbefore.sources.markup import Element, MarkupSource, Select, one_line, text_of
 
@@ -67,7 +67,7 @@ class HtmlSource(MarkupSource):
 
         texts = [text for text in map(self.text, matches) if text]
         dates = [found.date for text in texts if (found := date_in(text, self._parser))]
-        return dates or [text[:_LONGEST_QUOTE_CHARS] for text in texts[:1]]
+        return dates or [start_of(text, _LONGEST_QUOTE_CHARS) for text in texts[:1]]
 
     def text(self, match: Any) -> str:
         return one_line(match) if isinstance(match, str) else visible_text(match)

@@ -56,12 +56,12 @@ class JsonSource(FileSource):
             raise FetchError(f"the source answered with an error{_start_of(document)}")
         if self._items and not isinstance(items, list | dict):
             problem = f"the answer has no list at items = {self._items_path!r}"
-            raise FetchError(problem + _start_of(document))
+            raise FetchError(problem).quoting(_start_of(document))
         if not self._items and not isinstance(document, list | dict):
-            raise FetchError(f"the answer is no JSON list or object{_start_of(document)}")
+            raise FetchError("the answer is no JSON list or object").quoting(_start_of(document))
         listed = self._items_in(document) if self._group else []
         if listed and self._group and all(self._group(item) is None for item in listed):
-            raise FetchError(f"no item has what group_by names{_start_of(listed[0])}")
+            raise FetchError("no item has what group_by names").quoting(_start_of(listed[0]))
         self._remark_on(document, found)
         return document
 

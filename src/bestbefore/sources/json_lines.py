@@ -46,6 +46,8 @@ def parse_lines(text: str) -> list[Any]:
         except FetchError as error:
             raise FetchError(f"line {number} of the JSON Lines cannot be read: {error}") from None
         if not isinstance(value, dict | list):
-            raise FetchError(f"line {number} of the JSON Lines is no object or list{glimpse(line)}")
+            raise FetchError(f"line {number} of the JSON Lines is no object or list").quoting(
+                glimpse(line)
+            )
         values.append(value)
     return values

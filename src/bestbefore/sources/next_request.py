@@ -10,7 +10,8 @@ import httpx2
 
 from bestbefore.errors import FetchError
 from bestbefore.http.transfer import same_site
-from bestbefore.runtime.secrets import is_credential, without_credentials
+from bestbefore.runtime.credentials import is_credential
+from bestbefore.runtime.secrets import without_credentials
 from bestbefore.sources.request import Request
 
 

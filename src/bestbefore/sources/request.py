@@ -66,11 +66,11 @@ class RequestSettings:
     def _on(self, day: date, place: str, headers: dict[str, str], secrets: Secrets) -> Request:
         from bestbefore.http.oauth import Client
 
-        def fill(text: str, name: str = "") -> str:
-            return secrets.expand(with_day(text, day), name)
+        def fill(text: str, field: str) -> str:
+            return secrets.expand_body(with_day(text, day), field)
 
-        place = fill(place)
-        headers = {name: secrets.expand(value, name) for name, value in headers.items()}
+        place = secrets.expand(with_day(place, day))
+        headers = {name: secrets.expand_header(name, value) for name, value in headers.items()}
         if isinstance(self._body, dict) and "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = "application/json"
         client = None

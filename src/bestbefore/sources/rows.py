@@ -17,7 +17,7 @@ from bestbefore.dates.column import WHOLE, Dates
 from bestbefore.dates.sample import Sample
 from bestbefore.dates.shapes import picked
 from bestbefore.dates.sieve import Sieve
-from bestbefore.errors import FetchError
+from bestbefore.errors import FetchError, start_of
 from bestbefore.sources.columns import column, columns, position_of
 from bestbefore.sources.source import MAX_KEPT_BYTES, Source, date_parser, group_name
 from bestbefore.sources.values import as_cell, is_gap
@@ -128,7 +128,7 @@ class RowCollector:
         """Note rows of data whose date cannot be read."""
         self._unreadable_count += rows
         if not self._has_broken_date:
-            self._unreadable_example, self._has_broken_date = text[:100], not is_gap(text)
+            self._unreadable_example, self._has_broken_date = start_of(text, 100), not is_gap(text)
 
     def report(self, remarks: Remarks) -> None:
         """Warn of unreadable dates. They raise a doubt, unless they are gaps among good dates."""

@@ -38,7 +38,7 @@ class XmlSource(MarkupSource):
             refuse_error(root)
         if not elements and not self._is_empty_list(root):
             problem = f"the answer, <{root.tag}>, has nothing at items = {path!r}"
-            raise FetchError(problem + glimpse(self.text(root)))
+            raise FetchError(problem).quoting(glimpse(self.text(root)))
         return elements
 
     def _is_empty_list(self, root: Element) -> bool:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from bestbefore.core.seed import Seed
+from bestbefore.runtime.credentials import shown_address
 from bestbefore.runtime.logs import redact
-from bestbefore.runtime.secrets import redacted_address
 
 
 class ShownSource(NamedTuple):
@@ -27,7 +27,7 @@ def sources_of(seed: Seed) -> list[ShownSource]:
     names = list(seed.parts) if len(seed.parts) == len(origin.places) else [""] * len(origin.places)
     sources = []
     for name, place in zip(names, origin.places, strict=True):
-        text = redacted_address(place)
+        text = redact(shown_address(place))
         is_link = text == place and place.startswith(("http://", "https://")) and "{" not in place
         sources.append(ShownSource(text, name, is_link))
     return sources

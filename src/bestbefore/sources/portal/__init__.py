@@ -12,6 +12,7 @@ from bestbefore.core.parts import REST, DeclaredGroups
 from bestbefore.core.words import counted, listed
 from bestbefore.dates.column import Dated
 from bestbefore.dates.moments import DAY, MINUTE
+from bestbefore.errors import start_of
 from bestbefore.sources.request import RequestSettings
 from bestbefore.sources.source import Source, date_parser
 
@@ -57,7 +58,7 @@ class PortalSource(Source):
         for one in listing.data_sets:
             frequency = read_frequency(one["frequency"])
             if frequency == "unreadable":
-                unreadable[repr(str(one["frequency"])[:_QUOTED_CHARS])] += 1
+                unreadable[repr(start_of(str(one["frequency"]), _QUOTED_CHARS))] += 1
             undeclared += frequency == "undeclared"
             is_judged = not isinstance(frequency, str)
             is_judged |= self._covers_the_rest and frequency != "unscheduled"

@@ -181,7 +181,7 @@ class Catalog:
             raise NoListing(f"the answer is a web page{glimpse(text)}")
         document = parse_json(text)
         if (page := page_of(document)) is None:
-            raise NoListing(f"the answer is no CKAN, Socrata or DCAT listing{glimpse(text)}")
+            raise NoListing("the answer is no CKAN, Socrata or DCAT listing").quoting(glimpse(text))
         api = place if is_url(place) else str(document.get("help"))
         site, is_api, _ = without_credentials(api).partition("/api/")
         links_from = site if is_api and is_url(site) else None

@@ -94,7 +94,9 @@ class _DelimitedText:
             line = self._lines_read + reader.line_num
             raise FetchError(f"the table is malformed at line {line}: {error}") from None
         if rows[-1] and (last_cell := rows[-1][-1]).endswith(_END):
-            raise FetchError(f"the table has a quote that is never closed{glimpse(last_cell)}")
+            raise FetchError("the table has a quote that is never closed").quoting(
+                glimpse(last_cell)
+            )
         self._lines_read += reader.line_num
         return RowBlock(rows)
 

@@ -43,7 +43,7 @@ def check_ending(rows: Sequence[Row], last_line: str) -> None:
         *before, last = rows[-_COMPARED_ROWS - 1 :]
         if _is_start_of_row(last, before):
             problem = "its last row is incomplete and has no line end"
-            raise FetchError(f"the table is cut short: {problem}{glimpse(last_line)}")
+            raise FetchError(f"the table is cut short: {problem}").quoting(glimpse(last_line))
 
 
 def _closing_error(rows: list[Row], last_line: str) -> str | None:

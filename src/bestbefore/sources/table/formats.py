@@ -44,7 +44,7 @@ def check_is_table(content: bytes, text: str) -> None:
     if is_html(text):
         raise not_a("a table", text)
     if name := _text_format(text):
-        raise FetchError(f"the answer is {name}, not a table{glimpse(text)}")
+        raise FetchError(f"the answer is {name}, not a table").quoting(glimpse(text))
 
 
 def _binary_format(content: bytes, text: str) -> str | None:

@@ -8,7 +8,7 @@ from itertools import compress, filterfalse
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.shapes import by_shape, picked
 from bestbefore.dates.single import read_date
-from bestbefore.errors import FetchError, nearest
+from bestbefore.errors import FetchError, nearest, start_of
 from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.table.blocks import Block
@@ -284,5 +284,5 @@ def _find(name: ColumnName, head: list[Row], table: Layout) -> int:
 
 
 def _no_column(name: ColumnName, head: list[Row]) -> SheetMismatch:
-    known = [heading[:60] for heading in _fullest(head[:20]) if heading]
+    known = [start_of(heading, 60) for heading in _fullest(head[:20]) if heading]
     return SheetMismatch(f"the table has no column {name!r}; {nearest(str(name), known)}")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bestbefore.errors import FetchError, nearest
+from bestbefore.errors import FetchError, nearest, start_of
 from bestbefore.sources.columns import ColumnName, Row, dates_of_unordered, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.source import group_name
@@ -167,7 +167,7 @@ class _Scan:
         for date, count in zip(dates, counts.to_pylist(), strict=True):
             if date in undated and not is_gap(date):
                 self._into.add_unreadable(date, count)
-                self._unreadable_example = date[:100]
+                self._unreadable_example = start_of(date, 100)
         is_dated = pa.array([date not in undated for date in dates], pa.bool_())
         return pc.is_in(keys, distinct.filter(is_dated))
 
