@@ -38,7 +38,7 @@ def pages(store):
     """Each search is a new one. The first page is asked for once a sweep has been made."""
     with (
         Server("--no-run", **QUIET) as server,
-        httpx2.Client(base_url=server.url, timeout=300) as client,
+        httpx2.Client(base_url=server.url, headers=server.headers, timeout=300) as client,
     ):
 
         def get(path):

@@ -67,7 +67,7 @@ async def replies_a_second(url, path, seconds=2):
 
 
 def route():
-    with seeds(300):
+    with seeds(300, top="public = true"):
         call([COMMAND, "run"])
     with Server(**QUIET) as server:
         paths = ["/api/health?compact=1", "/livez"] * 3

@@ -30,10 +30,8 @@ def test_hosts(served, host, status):
     assert client.get("/metrics", headers={"Host": host}).status_code == status
 
 
-def test_without_hosts_any_is_served_with_one_notice(served, caplog):
-    client = served("[seeds.it]")
-    assert [client.get("/metrics").status_code for _ in range(2)] == [200, 200]
-    assert caplog.text.count("set `hosts`") == 1
+def test_without_hosts_any_is_served_that_brings_the_token(served):
+    assert served("[seeds.it]").get("/metrics", headers={"Host": "a.example"}).status_code == 200
 
 
 def test_an_empty_store_option(cli, configure):

@@ -198,7 +198,9 @@ class Server(Process):
         port = free_port()
         super().__init__(command, *arguments, "--port", port, **env)
         self.url = f"http://127.0.0.1:{port}"
+        token = env.get("BESTBEFORE_TOKEN")
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         eventually(lambda: listening(port) or self.process.poll() is not None)
 
     def get(self, path):
-        return httpx2.get(self.url + path, timeout=60)
+        return httpx2.get(self.url + path, headers=self.headers, timeout=60)

@@ -41,7 +41,9 @@ def publish(client, publisher, data):
 
 def signed_in(client):
     del client.headers["Authorization"]
-    client.post("/sign-in", data={"token": f" {TOKEN}\n"}, headers=OURS, follow_redirects=False)
+    form = {"token": f" {TOKEN}\n"}
+    onward = client.post("/sign-in", data=form, headers=OURS, follow_redirects=False)
+    client.key = dict([onward.headers["location"].partition("#")[2].split("=")])
     return client
 
 
@@ -95,7 +97,10 @@ def test_only_the_copy_that_was_shown_is_restored(client, publisher):
     publish(client, publisher, [{"a": 3}])
     serial = re.search(r'value="(\d+)"', signed_in(client).get("/act/it/rollback").text)[1]
     forms = [{}, {"serial": serial}, {"serial": serial}]
-    codes = [client.post("/act/it/rollback", data=f, headers=OURS).status_code for f in forms]
+    codes = [
+        client.post("/act/it/rollback", data=f | client.key, headers=OURS).status_code
+        for f in forms
+    ]
     assert (codes, client.get("/api/data/it").json()) == ([422, 200, 409], [{"a": 2}])
 
 
@@ -129,7 +134,22 @@ def test_a_form_must_come_from_our_origin(client, headers):
         form = {"duration": "1h", "token": TOKEN}
         assert client.post(path, data=form, headers=headers).status_code == 403
     assert "muted" not in client.get("/api/health").json()["checks"]["it"]
-    assert client.post("/act/it/mute", data={"duration": "1h"}, headers=OURS).status_code == 200
+    form = {"duration": "1h"} | client.key
+    assert client.post("/act/it/mute", data=form, headers=OURS).status_code == 200
+
+
+@pytest.mark.parametrize("action", ["run", "accept", "rollback", "mute", "unmute"])
+def test_the_cookie_alone_cannot_act(client, action):
+    """A server on another port gets the cookie, and can send it with any headers that it likes."""
+    others_key = signed_in(client).key
+    client.headers["Authorization"] = ""
+    (key,) = signed_in(client).key.values()
+    assert key not in str([client.get(path).text for path in ("/seeds/it", "/act/it/mute")])
+    for guess in ({}, {"session-key": ""}, {"token": ""}, others_key):
+        reply = client.post(f"/act/it/{action}", data={"duration": "1h"} | guess, headers=OURS)
+        assert (reply.status_code, "Confirm that it is you" in reply.text) == (403, True)
+    turn(client)
+    assert (actions(client), client.get("/api/history/it").json()["mutes"]) == ([None], [])
 
 
 def test_a_session_ends_on_signing_out_and_after_a_week(served, file, clock):
@@ -171,6 +191,7 @@ def test_a_form_from_our_own_page_does_nothing_without_a_sign_in(client, action)
     reply = client.post(f"/act/it/{action}", data={"duration": "1h"}, headers=OURS)
     assert (reply.status_code, "not signed in" in reply.text) == (403, True)
     turn(client)
+    client.headers["Authorization"] = f"Bearer {TOKEN}"
     assert actions(client) == [None]
 
 

@@ -1,4 +1,4 @@
-"""Acting from a seed's page, in a real browser without JavaScript."""
+"""Acting from a seed's page, in a real browser."""
 
 import re
 
@@ -24,7 +24,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    with browser.new_context(java_script_enabled=False) as context:
+    with browser.new_context() as context:
         yield context.new_page()
 
 
@@ -46,8 +46,7 @@ def press(page, name):
 
 
 def sign_in(page, server):
-    page.goto(f"{server.url}/seeds/it")
-    page.get_by_role("link", name="Sign in to act").click()
+    page.goto(f"{server.url}/sign-in?seed=it")
     page.get_by_label("Token").fill(TOKEN)
     press(page, "Sign in")
     expect(page).to_have_url(f"{server.url}/seeds/it")
@@ -104,8 +103,25 @@ def test_each_action(page, server, publisher):
     assert done(server) == ["run", "accept", "rollback", "mute", "unmute"]
 
     press(page, "Sign out")
-    page.goto(f"{server.url}/seeds/it")
-    expect(page.get_by_role("button", name="Run now")).to_have_count(0)
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.context.cookies() == []
+
+
+def test_without_javascript_each_action_asks_for_the_token(browser, server):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto(f"{server.url}/sign-in?seed=it")
+        page.get_by_label("Token").fill(TOKEN)
+        press(page, "Sign in")
+        page.get_by_role("link", name="Mute").click()
+        page.get_by_label("Note").fill('"a note"')
+        press(page, "Mute")
+        for typed in ("wrong", TOKEN):
+            assert done(server) == []
+            page.get_by_label("Token").fill(typed)
+            press(page, "Confirm")
+        shows(page, '"a note"')
+    assert done(server) == ["mute"]
 
 
 def test_no_action_without_the_token(page, server, publisher):

@@ -15,7 +15,7 @@ def client(configure, publisher, clock):
     text = '[seeds.outbreaks]\nuse = "disease_outbreaks"\n[seeds.spare]\non_demand = true'
     config = load_config(configure(f'mirror = "{publisher.url}"\n{text}'))
     run_seed(config.seeds[0], store=config.store, clock=clock)
-    return TestClient(create_app(Site(ServerState(config, clock))))
+    return TestClient(create_app(Site(ServerState(config, clock))), "http://localhost")
 
 
 def test_health(client):

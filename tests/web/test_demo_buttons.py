@@ -11,10 +11,10 @@ def test_each_button_works_and_no_file_is_written(configure, tmp_path, capfd):
     with Server("--serve", command="demo", BESTBEFORE_TOKEN="") as server:
         link = eventually(lambda: re.search(r"http\S+/sign-in\S+", capfd.readouterr().out))[0]
         with httpx2.Client(headers={"Origin": server.url}, timeout=60) as browser:
-            browser.get(link)
+            key = dict([browser.get(link).headers["location"].partition("#")[2].split("=")])
 
             def press(path, **fields):
-                return browser.post(f"{server.url}/act/{path}", data=fields).text
+                return browser.post(f"{server.url}/act/{path}", data=fields | key).text
 
             assert "9 records published" in press("cityPortal/run")
             assert "Muted fuelPrices" in press("fuelPrices/mute", duration="2h", note="told them")

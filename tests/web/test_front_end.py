@@ -33,7 +33,7 @@ def serve(configure, publisher, clock):
         publisher.routes["/news"] = {"items": [{"title": "Flood", "at": clock.ago(days=11)}]}
         config = load_config(configure(f"cors = {cors}\n{SEEDS.format(url=publisher.url)}"))
         run_seed(config.seeds[0], store=config.store, clock=clock)
-        return TestClient(create_app(Site(ServerState(config, clock), **site)))
+        return TestClient(create_app(Site(ServerState(config, clock), **site)), "http://localhost")
 
     return serve
 

@@ -22,6 +22,8 @@ def test_the_stalest_part_is_the_one_that_the_reason_names(configure, publisher,
         configure(f'[seeds.city]\nportal = "{publisher.url}/data.json"\nevery = "1d"')
     )
     run_seed(config.seeds[0], store=config.store, clock=clock)
-    page = TestClient(create_app(Site(ServerState(config, clock)))).get("/").text
+    page = (
+        TestClient(create_app(Site(ServerState(config, clock))), "http://localhost").get("/").text
+    )
     assert "set0 is 48 days old" in page
     assert "stalest part: 48d ago" in page

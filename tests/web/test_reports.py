@@ -64,7 +64,7 @@ def test_only_a_watched_seed_takes_reports(client):
 @pytest.mark.parametrize("header", ["", "Bearer", "Bearer wrong", f"Token {TOKEN}", "Basic ???"])
 @pytest.mark.parametrize(
     ("public", "exposed", "read"),
-    [("false", False, 200), ("false", True, 401), ("true", True, 200)],
+    [("false", False, 401), ("false", True, 401), ("true", True, 200)],
 )
 def test_who_may_ask(served, header, public, exposed, read):
     client = served(f"public = {public}\n{FILE}", exposed=exposed)

@@ -5,7 +5,7 @@ import pytest
 
 from bestbefore import run_seed
 from bestbefore.history.sweeper import Sweeper
-from bestbefore.runtime.secrets import redacted_address
+from bestbefore.runtime.credentials import shown_address
 from bestbefore.web import views
 from tests.support import Reply
 
@@ -134,7 +134,7 @@ def test_headline_badge_and_health_agree(site, publisher, clock, cause):
     ],
 )
 def test_an_address_is_shown_without_credentials(declared, shown):
-    assert redacted_address(declared) == shown
+    assert shown_address(declared) == shown
 
 
 def test_a_typed_secret_is_hidden_before_any_run_has_seen_it(served):

@@ -23,7 +23,6 @@ from bestbefore.probe.credentials import Credentials
 from bestbefore.probe.guards import reject_for
 from bestbefore.runtime.logs import redact
 
-_NEW_FILE_START = "hosts = []  # the names that `serve` answers to, besides localhost\n\n"
 _PLAIN_WORDS = re.compile(r"(www|api|feeds?|rss|atom|index|data|v?\d+|xml|json|csv|com|org|net)")
 
 
@@ -108,7 +107,7 @@ def _write(path: Path, before: str, text: str) -> ConfigFile:
     """Add a table to the file, unless that makes it invalid, and return what it then declares."""
     line_ends = len(before) - len(before.rstrip("\n"))
     blank_line = "\n" * max(2 - line_ends, 0)
-    addition = (blank_line if before else _NEW_FILE_START) + text
+    addition = (blank_line if before else "") + text
     config = ConfigFile(path, parse_toml(before + addition, path), os.environ)
     append(path, addition)
     say(f"Added to {path}:\n", "bold")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bestbefore.config.file import in_file
-from bestbefore.config.hosts import read_hosts
+from bestbefore.config.hosts import host_name, read_hosts
 from bestbefore.config.includes import InForce, read_fleet
 from bestbefore.config.origins import read_origins
 from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
@@ -79,6 +79,12 @@ class ConfigFile:
     @cached_property
     def by_name(self) -> dict[str, Seed]:
         return {seed.name: seed for seed in self.seeds}
+
+    @cached_property
+    def public_host(self) -> str | None:
+        """The host in `public_url`; "" if it has none that can be read, and None if it is unset."""
+        url = self.url("public_url")
+        return url and host_name(url.split("/")[2].rpartition("@")[2])
 
     @property
     def _named_file(self) -> Path | None:

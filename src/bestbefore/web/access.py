@@ -1,4 +1,6 @@
-"""Who may ask: writes always need the token, and reads do on an address that others can reach."""
+"""Who may ask: writes need the token, and so do reads that may come from another machine."""
+
+import re
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
@@ -6,7 +8,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bestbefore.config.hosts import host_name, is_loopback
-from bestbefore.runtime.logs import log, one_line
+from bestbefore.core.words import sentence
+from bestbefore.runtime.logs import one_line
 from bestbefore.web.pages import render
 from bestbefore.web.sessions import is_same_secret, offered_token
 from bestbefore.web.sign_in import sign_in_page
@@ -14,6 +17,9 @@ from bestbefore.web.site import Site, json_reply, wants_page
 
 TOKEN_VARIABLE = "BESTBEFORE_TOKEN"
 _LONGEST_HOST = 260  # characters, with its port
+_FORWARDING_HEADER = re.compile(
+    r"forwarded|via|x-forwarded-.*|x-original-(forwarded-for|host)|.*-(real|client|connecting)-ip"
+)
 
 
 class Guard:
@@ -25,7 +31,6 @@ class Guard:
     def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
         self._site = site
-        self._has_given_notice = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -37,27 +42,39 @@ class Guard:
         await (_refusal(self._site, Request(scope)) or self._app)(scope, receive, send)
 
     def _problem_with_host(self, scope: Scope) -> str | None:
-        """Return why the request's `Host` is refused, or None if it is served.
-
-        Any web page can point its own name at loopback, and then read what a browser gets there.
-        """
+        """Return why `hosts` refuses the request's `Host`, or None if it does not."""
         config, header = self._site.config, Headers(scope=scope).get("host")
-        if header is None:  # a browser always sends one
+        if config.hosts is None or header is None:
             return None
         host = host_name(header)
-        if is_loopback(host) or host in (config.hosts or ()):
-            return None
-        if (own := config.url("public_url")) and host == host_name(own.split("/")[2]):
+        if is_loopback(host) or host in config.hosts or host == config.public_host:
             return None
         shown = repr(one_line(header, _LONGEST_HOST))
-        if config.hosts is not None:
-            return f"this server does not answer to {shown}; add the name to `hosts` in its file"
-        if not self._has_given_notice:
-            self._has_given_notice = True
-            log.warning(
-                "served a request for the host %s; set `hosts` to refuse other names", shown
-            )
+        return f"this server does not answer to {shown}; add the name to `hosts` in its file"
+
+
+def why_reads_are_closed(site: Site, headers: Headers | None = None) -> str | None:
+    """Return why a read needs the token; None if it does not. Without `headers`, why all do.
+
+    A proxy on this machine reaches us through loopback too. And any web page can point its own
+    name at loopback, and read what the browser gets there.
+    """
+    config = site.config
+    if config.public:
         return None
+    if site.token:
+        return f"the server has {TOKEN_VARIABLE} set"
+    if site.exposed:
+        return "the server listens on more than loopback"
+    if config.public_host is not None and not is_loopback(config.public_host):
+        return "`public_url` says that others can reach the server"
+    if headers is None:
+        return None
+    if not is_loopback(host_name(host := headers.get("host", ""))):
+        return f"the request is for the host {one_line(host, _LONGEST_HOST)!r}, not for localhost"
+    if name := next(filter(_FORWARDING_HEADER.fullmatch, headers), None):
+        return f"the request came through a proxy, as its header {one_line(name, 40)} shows"
+    return None
 
 
 def _refusal(site: Site, request: Request) -> Response | None:
@@ -74,25 +91,34 @@ def _refusal(site: Site, request: Request) -> Response | None:
             return None
         problem = "" if reads else "Nothing was done, as you are not signed in."
         return sign_in_page(request, 403, path.split("/")[2], problem)
-    if reads and (not site.exposed or site.config.public or site.sessions.is_signed_in(request)):
+    why = why_reads_are_closed(site, request.headers) if reads else "this request acts"
+    if why is None or (reads and site.sessions.is_signed_in(request)):
         return None
     # A password or a cookie is no good for writes: a browser would send it for any site.
     if is_same_secret(offered_token(request, allow_basic=reads), site.token):
         return None
-    return _token_is_needed(site, request, is_browser=reads and wants_page(request))
+    return _token_is_needed(site, request, why, reads=reads)
 
 
-def _token_is_needed(site: Site, request: Request, *, is_browser: bool) -> Response:
-    """Return a 401. A browser asks for a password, and shows the sign-in page if it gets none."""
+def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> Response:
+    """Return a 401 that says what would let the request in.
+
+    A browser asks for the token as a password, and shows the sign-in page if it gets none.
+    """
+    is_browser = reads and wants_page(request)
+    remedy = f"start the server with {TOKEN_VARIABLE} set, and send that"
+    if site.token:
+        remedy = "give it here" if is_browser else f"send Authorization: Bearer ${TOKEN_VARIABLE}"
+    if reads:
+        remedy += ", or set public = true in the server's file to let anyone read"
+    problem = f"a token is needed, as {why}; {remedy}"
     if is_browser:
-        reply = sign_in_page(request, 401, request.scope["path"].partition("/seeds/")[2])
-    elif site.token:
-        problem = f"send the header Authorization: Bearer, with the server's {TOKEN_VARIABLE}"
-        reply = json_reply({"error": problem}, 401)
+        seed = request.scope["path"].partition("/seeds/")[2]
+        reply = sign_in_page(request, 401, seed, sentence(problem))
     else:
-        problem = f"the server was started without {TOKEN_VARIABLE}, which this needs"
         reply = json_reply({"error": problem}, 401)
-    reply.headers["WWW-Authenticate"] = f'{"Basic" if is_browser else "Bearer"} realm="bestbefore"'
+    scheme = "Basic" if is_browser and site.token else "Bearer"
+    reply.headers["WWW-Authenticate"] = f'{scheme} realm="bestbefore"'
     return reply
 
 

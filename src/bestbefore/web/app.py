@@ -59,11 +59,11 @@ ROUTES = [
 _FORMS = [
     Route("/sign-in", sign_in.sign_in, methods=["GET", "POST"]),
     Route("/sign-out", sign_in.sign_out, methods=["POST"]),
-    Route("/act/{name}/run", forms.run, methods=["POST"]),
-    Route("/act/{name}/accept", forms.accept, methods=["POST"]),
-    Route("/act/{name}/unmute", forms.unmute, methods=["POST"]),
-    Route("/act/{name}/mute", forms.mute, methods=["GET", "POST"]),
-    Route("/act/{name}/rollback", forms.rollback, methods=["GET", "POST"]),
+    Route("/act/{name}/run", sign_in.acting(forms.run), methods=["POST"]),
+    Route("/act/{name}/accept", sign_in.acting(forms.accept), methods=["POST"]),
+    Route("/act/{name}/unmute", sign_in.acting(forms.unmute), methods=["POST"]),
+    Route("/act/{name}/mute", sign_in.acting(forms.mute), methods=["GET", "POST"]),
+    Route("/act/{name}/rollback", sign_in.acting(forms.rollback), methods=["GET", "POST"]),
 ]
 
 

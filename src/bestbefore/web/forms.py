@@ -65,10 +65,10 @@ def _unanswered(parts: tuple[str, ...]) -> str:
     return f"; no answer from {listed(parts)}" if parts else ""
 
 
-def accept(request: Request) -> Response:
+async def accept(request: Request) -> Response:
     """Run the seed with its guards off."""
     seed = seed_of(request)
-    result = actions.run_unguarded(site_of(request), seed)
+    result = await run_in_threadpool(actions.run_unguarded, site_of(request), seed)
     published = f"{counted(result.records or 0, 'record')} published"
     return _result(
         request, f"Accepted {seed.name}", f"{published}{_unanswered(result.failed_parts)}."
@@ -93,10 +93,10 @@ async def mute(request: Request) -> Response:
     return _result(request, f"Muted {seed.name}", detail, new.note)
 
 
-def unmute(request: Request) -> Response:
+async def unmute(request: Request) -> Response:
     """End the seed's own mute."""
     seed = seed_of(request)
-    ended, remark = actions.end_mutes(site_of(request), seed.name)
+    ended, remark = await run_in_threadpool(actions.end_mutes, site_of(request), seed.name)
     if remark:
         return _result(request, f"{seed.name} is still muted", f"Its own mute ended, but {remark}.")
     heading = f"Unmuted {seed.name}" if ended else f"{seed.name} was not muted"

@@ -10,9 +10,9 @@ from ipaddress import ip_address
 import uvicorn
 
 from bestbefore.errors import ConfigError
-from bestbefore.runtime.logs import conceal, guard
+from bestbefore.runtime.logs import conceal, guard, log
 from bestbefore.server_state import ServerState
-from bestbefore.web.access import TOKEN_VARIABLE
+from bestbefore.web.access import TOKEN_VARIABLE, why_reads_are_closed
 from bestbefore.web.app import create_app
 from bestbefore.web.background import in_the_background
 from bestbefore.web.beginning import once_configured
@@ -36,6 +36,13 @@ def run_server(
             raise ConfigError(
                 f"others can reach {host}; export {TOKEN_VARIABLE}, or set public = true in the"
                 " file to let anyone read"
+            )
+        if not token and (why := why_reads_are_closed(site)):
+            log.warning(
+                "only a browser that opens the sign-in link can read, as %s; export %s, or set"
+                " public = true in the file to let anyone read",
+                why,
+                TOKEN_VARIABLE,
             )
         server = uvicorn.Server(
             uvicorn.Config(

@@ -4,9 +4,10 @@ import secrets
 from base64 import b64decode
 from hashlib import sha256
 from hmac import compare_digest
+from typing import NamedTuple
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from bestbefore.dates.moments import HOUR, SECOND, Clock, to_ms
 
@@ -14,22 +15,43 @@ _LIFETIME_MS = 7 * 24 * HOUR  # a turn on call
 _MOST_SESSIONS = 1000  # past this, the oldest ends
 
 
+class _Session(NamedTuple):
+    ends: int  # epoch milliseconds
+    key: str
+
+
 class Sessions:
-    """A session is a random value in a cookie. It tells nothing of the token."""
+    """A session is a random value in a cookie, and a random key. Neither tells of the token.
+
+    The cookie lets a browser read. It cannot act alone, since browsers send it to the servers on
+    every port of a host. A form must bring the key too, which the page keeps in the storage of its
+    own origin, and which we hand out only once.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._ends: dict[bytes, int] = {}  # by the digest of the cookie, oldest first
+        self._open: dict[bytes, _Session] = {}  # by the digest of the cookie, oldest first
 
     def is_signed_in(self, request: Request) -> bool:
-        return self._ends.get(_digest_of_cookie(request), 0) > to_ms(self._clock())
+        return self._of(request) is not None
 
-    def begin(self, request: Request, reply: Response) -> None:
-        """Sign the request's browser in, by a cookie on the reply."""
-        value = secrets.token_urlsafe(32)
-        self._ends[sha256(value.encode()).digest()] = to_ms(self._clock()) + _LIFETIME_MS
-        if len(self._ends) > _MOST_SESSIONS:
-            del self._ends[next(iter(self._ends))]
+    def has_key(self, request: Request, key: str) -> bool:
+        """Return whether this is the key of the request's session."""
+        session = self._of(request)
+        return session is not None and is_same_secret(key.encode(), session.key)
+
+    def _of(self, request: Request) -> _Session | None:
+        session = self._open.get(_digest_of_cookie(request))
+        return session if session and session.ends > to_ms(self._clock()) else None
+
+    def begin(self, request: Request, reply: RedirectResponse) -> None:
+        """Sign the request's browser in: by a cookie, and a key after the `#` of the redirect."""
+        value, key = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
+        ends = to_ms(self._clock()) + _LIFETIME_MS
+        self._open[sha256(value.encode()).digest()] = _Session(ends, key)
+        if len(self._open) > _MOST_SESSIONS:
+            del self._open[next(iter(self._open))]
+        reply.headers["location"] += f"#session-key={key}"
         origin = request.headers.get("origin", "")  # tells of TLS that ends at a proxy
         reply.set_cookie(
             _cookie_name(request),
@@ -42,7 +64,7 @@ class Sessions:
 
     def end(self, request: Request, reply: Response) -> None:
         """Sign the request's browser out. A copy of its cookie is of no use either."""
-        self._ends.pop(_digest_of_cookie(request), None)
+        self._open.pop(_digest_of_cookie(request), None)
         reply.delete_cookie(_cookie_name(request))
 
 

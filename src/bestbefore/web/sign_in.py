@@ -1,5 +1,7 @@
 """Signing a browser in, by the token or by the link that `serve` prints; and out again."""
 
+from collections.abc import Awaitable, Callable
+from functools import wraps
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -8,6 +10,8 @@ from starlette.responses import RedirectResponse, Response
 from bestbefore.web.pages import render
 from bestbefore.web.sessions import is_same_secret, offered_token
 from bestbefore.web.site import NO_STORE, form_of, site_of
+
+Handler = Callable[[Request], Awaitable[Response]]
 
 
 async def sign_in(request: Request) -> Response:
@@ -29,9 +33,41 @@ async def sign_in(request: Request) -> Response:
 
 
 async def sign_out(request: Request) -> Response:
-    reply = RedirectResponse("./", 303, NO_STORE)
-    site_of(request).sessions.end(request, reply)
+    site = site_of(request)
+    needs_token = site.token and not site.config.public  # so the overview would only ask for it
+    reply = RedirectResponse("sign-in" if needs_token else "./", 303, NO_STORE)
+    site.sessions.end(request, reply)
     return reply
+
+
+def acting(handler: Handler) -> Handler:
+    """Return a form's handler, guarded so that the session's cookie alone cannot post to it.
+
+    Without the session's key, as in a browser without JavaScript, it asks for the token.
+    """
+
+    @wraps(handler)
+    async def guarded(request: Request) -> Response:
+        if request.method != "POST":
+            return await handler(request)
+        site, fields = site_of(request), await form_of(request)
+        key, typed = fields.pop("session-key", ""), fields.pop("token", "").strip()
+        secret = site.token or site.link_key
+        given = typed if site.token else typed.rpartition("key=")[2]  # the whole link will do
+        has_secret = is_same_secret(given.encode(), secret) or _has_given_password(request)
+        if has_secret or site.sessions.has_key(request, key):
+            return await handler(request)
+        return render(
+            request,
+            "confirm.html",
+            403,
+            name=request.path_params["name"],
+            fields=fields,
+            has_token=bool(site.token),
+            was_wrong=bool(typed),
+        )
+
+    return guarded
 
 
 def sign_in_page(request: Request, status: int, seed: str = "", problem: str = "") -> Response:

@@ -87,7 +87,9 @@ async def _body_of(request: Request) -> bytes:
 
 async def form_of(request: Request) -> dict[str, str]:
     """Return the fields of a posted form, or raise a 413."""
-    return dict(parse_qsl((await _body_of(request)).decode(errors="replace")))
+    if not hasattr(request.state, "form"):  # the body can be read only once
+        request.state.form = dict(parse_qsl((await _body_of(request)).decode(errors="replace")))
+    return dict(request.state.form)
 
 
 async def fields_of(request: Request, *, may_be_empty: bool = False) -> dict[str, Any]:
