@@ -40,6 +40,12 @@ def no_secrets_from_other_tests(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_state_of_the_user(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+
+
+@pytest.fixture(autouse=True)
 def retries_without_pauses(monkeypatch):
     monkeypatch.setattr(retry, "PAUSES", (0, 0, 0))
 

@@ -27,7 +27,10 @@ class Config(ConfigFile):
 
     def report(self, seeds: Sequence[Seed] = (), at: datetime | None = None) -> Report:
         """Return the health of these seeds, or of all the file's, now or `at` another moment."""
-        return assess(seeds or self.seeds, self.seeds, self.store, at, self.windows)
+        report = assess(seeds or self.seeds, self.seeds, self.store, at, self.windows)
+        if not seeds:
+            report.unread_files = list(map(self.name_of, self.unread))
+        return report
 
 
 def load_config(path: str | os.PathLike[str] = DEFAULT_PATH) -> Config:

@@ -14,7 +14,7 @@ from bestbefore.core.escalation import escalate, escalates
 from bestbefore.core.graph import inputs_first
 from bestbefore.core.part_mutes import mark_muted, sorted_out, unmuted_stale_parts
 from bestbefore.core.plain_verdict import judge_if_plain
-from bestbefore.core.routing import Silencers, Window
+from bestbefore.core.routing import Mute, Silencers, Window
 from bestbefore.core.seed import Seed
 from bestbefore.core.upstream import inherit
 from bestbefore.core.verdict import Facts, has_trouble_beyond_parts, judge, read_clocks
@@ -36,6 +36,8 @@ class Report:
         seeds: Mapping[str, Seed] = {},
     ) -> None:
         self.at, self.checks, self.facts, self.seeds = at, checks, facts, seeds
+        self.mutes: dict[str, Mute] = {}  # as they are stored
+        self.unread_files: list[str] = []  # those with a mistake, whose seeds nobody watches
 
     def readings(self, name: str) -> list[ClockReading]:
         """Return what each clock of a seed says, its job's first. They are worked out anew."""
@@ -49,7 +51,9 @@ class Report:
 
     @property
     def overall(self) -> Severity:
-        """The worst severity of any seed; `ok` if there are none."""
+        """The worst severity of any seed, or `ok`; `critical` while a file's seeds are unknown."""
+        if self.unread_files:
+            return "critical"
         severities: set[Severity] = {check.severity for check in self.checks.values()}
         return max(severities, key=RANK.__getitem__, default="ok")
 
@@ -82,7 +86,8 @@ class Report:
         problems = {name: check for name, check in self.checks.items() if check.severity != "ok"}
         severities = Counter([check.severity for check in problems.values()])
         return {
-            "overall": max(severities, key=RANK.__getitem__, default="ok"),
+            "overall": self.overall,
+            **({"unreadFiles": self.unread_files} if self.unread_files else {}),
             "checkedAt": iso(self.at),
             "summary": {
                 "total": len(self.checks),
@@ -162,7 +167,9 @@ def assess(
             checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
     for seed in inputs:  # they were not asked for
         del checks[seed.name]
-    return Report(now, checks, facts, named)
+    report = Report(now, checks, facts, named)
+    report.mutes = mutes
+    return report
 
 
 def read(seed: Seed, *, store: Store) -> Any:

@@ -3,11 +3,12 @@
 import logging
 import threading
 from datetime import UTC, datetime
+from pathlib import Path
 
 from bestbefore.alerts.senders import Sender, senders_of
 from bestbefore.config.includes import InForce
+from bestbefore.config.sections import Section
 from bestbefore.config.watch import Watch
-from bestbefore.core.routing import Target
 from bestbefore.core.words import counted, sentence
 from bestbefore.dates.moments import Clock, to_ms
 from bestbefore.errors import ConfigError
@@ -15,6 +16,11 @@ from bestbefore.loading import Config, read_config
 from bestbefore.runtime.logs import describe, log
 
 _SELECTS_NOTHING = "It matches no seed. Check its `seeds`, `tags` and `owners`."
+
+
+def in_force(sections: dict[Path, Section], *, alerting: bool) -> InForce:
+    """Return what lets a configuration be read though a team's file has a mistake."""
+    return InForce(sections, Sender if alerting else lambda target, secrets: None)
 
 
 class ServerState:
@@ -69,7 +75,9 @@ class ServerState:
             return
         self._watch = Watch()
         try:
-            new = read_config(old.path, self._watch, InForce(old.sections, self._check_target))
+            new = read_config(
+                old.path, self._watch, in_force(old.sections, alerting=self._alerting)
+            )
             if (old.seeds or self.is_waiting) and not new.seeds:
                 raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:
@@ -83,17 +91,13 @@ class ServerState:
             self.note("The configuration", None)
             self._note_files()
 
-    def _check_target(self, target: Target) -> None:
-        if self._alerting:
-            Sender(target, self.config)
-
     def _note_files(self) -> None:
         """Show the files that are held back, what imports left out, and targets without seeds."""
         config = self.config
-        errors = {
-            f"The file {path}": f"{sentence(describe(error))} Its changes are held back."
-            for path, error in config.held_back.items()
-        }
+        errors = {}
+        for path, error in config.held_back.items():
+            effect = "seeds are not watched" if path in config.unread else "changes are held back"
+            errors[f"The file {path}"] = f"{sentence(describe(error))} Its {effect}."
         notes = errors | {
             f"The selection of {sender.name}": _SELECTS_NOTHING
             for sender in self.senders.values()

@@ -229,7 +229,7 @@ def test_a_store_that_can_only_be_watched_still_alerts(site, upstash, clock):
     site.start(Seed("it"), top='store = "upstash"')
     put(site.live.config.store, {"seed:it": "[1]", "seed-meta:it": {"fetchedAt": ms(clock())}})
     upstash.refused = ("EVAL",)
-    site.sweeper = Sweeper(site.live, HOUR, allow_memory_fallback=True)
+    site.sweeper = Sweeper(site.live, HOUR, is_lasting=True)
     assert [site.after(run=False), site.after(run=False, hours=3)] == [(0, 0), (1, 1)]
 
 

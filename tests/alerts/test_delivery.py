@@ -1,17 +1,21 @@
 """Delivery to receivers on loopback that are slow, down, dripping or refusing."""
 
 import json
+import os
+import subprocess
+import sys
+import textwrap
 import threading
 from contextlib import suppress
 
+import certifi
 import pytest
 from apprise import URLBase
 
 from bestbefore import Seed
-from bestbefore.alerts import heartbeat, outbox, senders
+from bestbefore.alerts import heartbeat, outbox, retries, senders
 from bestbefore.alerts.messages import Message, SeedState
 from bestbefore.alerts.outage import Outage
-from bestbefore.alerts.wire import Wire
 from bestbefore.dates.moments import HOUR, MINUTE
 from bestbefore.history.logbook import read_logbook
 from bestbefore.history.sweeper import Sweeper
@@ -19,9 +23,9 @@ from bestbefore.stores.keys import OUTBOX_KEY, SWEEP_LOCK
 from bestbefore.stores.leases import new_lease, wait_for
 from bestbefore.web.background import in_the_background
 from bestbefore.web.site import Site as WebSite
-from tests.support import Reply
+from tests.support import Publisher, Reply
 from tests.support.mail import MailServer
-from tests.support.servers import eventually
+from tests.support.servers import certificate, eventually, free_port
 
 
 class Site:
@@ -94,7 +98,7 @@ def test_a_refused_recipient_costs_the_others_no_copy_and_no_message(start):
         site.sweeps(1, seconds=300)
         assert mail.subjects == ["first", "second"]
         site.sweeps(5, seconds=300)
-    assert (mail.subjects, len(mail.refused)) == (["first", "second"], 6)
+    assert (mail.subjects, len(mail.refused)) == (["first", "second"], 10)
     assert "gave up on 'second'" in "".join(site.server.troubles.values())
 
 
@@ -120,18 +124,6 @@ def test_a_dripping_receiver_is_cut_off_and_gets_three_copies(
     site.sweeps(5)
     assert (site.heard("/drip"), site.heard("/well")) == (["first"] * 3, ["first"])
     eventually(lambda: len(drip.hung_up) == 3, 10)
-
-
-def test_an_answer_that_our_cut_ended_does_not_count_as_taken():
-    wire = Wire()
-
-    def headers_that_end_with_the_connection():
-        wire.is_cut_off = True
-        return "200 OK"
-
-    with pytest.raises(TimeoutError):
-        wire.hand_over(None, headers_that_end_with_the_connection)
-    assert wire.awaits_answer
 
 
 def test_serve_sweeps_and_delivers_while_a_receiver_and_the_heartbeat_hang(start, publisher, clock):
@@ -197,17 +189,89 @@ def test_an_unacceptable_message_is_given_up_and_frees_its_recovery(start, publi
     assert site.heard("/hook") == ["bad"] * 5 + ["over"]
 
 
-@pytest.mark.parametrize(("asked", "minutes"), [("1200", 20), ("9" * 400, 60)], ids=["20m", "ever"])
-def test_retry_after_holds_the_whole_target(start, publisher, asked, minutes):
-    publisher.routes["/hook"] = Reply("", 429, {"Retry-After": asked})
+def test_a_429_holds_the_whole_target(start, publisher):
+    publisher.routes["/hook"] = Reply("", 429)
     site = start("/hook")
     site.post("first")
     site.post("second")
-    site.sweeps(minutes // 5, seconds=300)
+    site.sweeps(2, seconds=5)
     assert site.heard("/hook") == ["first"]
     publisher.routes["/hook"] = "ok"
     site.sweeps(1)
     assert site.heard("/hook") == ["first", "first", "second"]
+
+
+def test_a_target_that_is_down_for_good_gets_a_bounded_number_of_tries(start, monkeypatch):
+    monkeypatch.setattr(retries, "_MOST_TRIES", 6)
+    site = start(f"json://127.0.0.1:{free_port()}/")
+    site.post("first")
+    site.sweeps(5, seconds=300)
+    assert (
+        "after 5 tries"
+        in outbox.undelivered(site.server.config.store, site.server.config.targets)[0]
+    )
+    site.sweeps(1)
+    assert "gave up on 'first'" in "".join(site.server.troubles.values())
+
+
+def test_sending_replaces_no_function_of_another_library(publisher, tmp_path):
+    """In a process of its own, where no earlier alert can have done so already."""
+    script = """
+        import http.client, smtplib, socket, ssl, sys, apprise, requests, urllib3
+        from bestbefore.alerts.messages import Message
+        from bestbefore.alerts.senders import Sender
+        from bestbefore.core.routing import Selection, Target
+        from bestbefore.runtime.secrets import Secrets
+
+        def functions(owner):
+            return {name: one for name, one in vars(owner).items() if callable(one)}
+
+        def all_functions():
+            modules = [m for n, m in list(sys.modules.items()) if not n.startswith(("bestb", "__"))]
+            classes = [c for m in modules for c in functions(m).values() if isinstance(c, type)]
+            return {(id(o), n): one for o in modules + classes for n, one in functions(o).items()}
+
+        made, instantiate = [], Sender._service
+        Sender._service = lambda self: made.append(instantiate(self)) or made[-1]
+        targets = [Target("t", 1, url, False, Selection(), None) for url in sys.argv[1:]]
+        senders = [Sender(target, Secrets({})) for target in targets]
+        from apprise.plugins import opsgenie
+        opsgenie.OPSGENIE_API_LOOKUP["us"] = sys.argv[1].replace("json", "http")
+        before = all_functions()
+        for sender in senders:
+            for kind in ("failure", "success"):
+                assert sender.send(Message("m", "t", 0, kind, "title", "body", ["m"])) is None
+        after = all_functions()
+        assert [key for key, one in before.items() if after[key] is not one] == []
+        assert [name for one in made for name in functions(one) if hasattr(type(one), name)] == []
+    """
+    publisher.routes["/"] = {"requestId": "1"}
+    with MailServer() as mail:
+        urls = [publisher.url.replace("http", "json"), f"{mail.url}&to=a@example.org,b@example.org"]
+        command = [sys.executable, "-c", textwrap.dedent(script), *urls, "opsgenie://key"]
+        subprocess.run(command, check=True)
+    assert (len(publisher.requests), len(mail.mails)) == (4, 4)
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+@pytest.mark.parametrize("others", [None, certifi.where()], ids=["alone", "beside the others"])
+def test_one_variable_names_the_certificates_for_fetches_and_alerts(
+    variable, others, configure, tmp_path
+):
+    cert, key = certificate(tmp_path)
+    names = ["SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"]
+    env = {name: value for name, value in os.environ.items() if name not in names}
+    if others:
+        env["REQUESTS_CA_BUNDLE" if variable == "SSL_CERT_FILE" else "SSL_CERT_FILE"] = others
+    with Publisher().serving(tls=(cert, key)) as publisher:
+        publisher.routes["/"] = [1]
+        hook = publisher.url.replace("https", "jsons")
+        configure(f'seeds.it.json = "{publisher.url}"\n[[alerts]]\nurl = "{hook}"')
+        for command in (["run", "--strict"], ["alerts", "test"]):
+            command = [sys.executable, "-m", "bestbefore", *command]
+            assert subprocess.run(command, env=env | {variable: str(cert)}).returncode == 0
+        refused = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (refused.returncode, "SSL_CERT_FILE" in refused.stdout) == (1, True)
 
 
 def test_a_webhook_gets_fields_beside_the_prose(start):

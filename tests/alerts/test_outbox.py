@@ -7,7 +7,7 @@ import pytest
 from bestbefore.alerts import outbox
 from bestbefore.alerts.delivery import Deliverer
 from bestbefore.alerts.messages import Message
-from bestbefore.core.failure import Failure
+from bestbefore.alerts.senders import Undelivered
 from bestbefore.dates.moments import DAY, MINUTE, SECOND
 from bestbefore.stores.keys import OUTBOX_KEY
 from bestbefore.stores.leases import new_lease
@@ -41,8 +41,8 @@ def test_a_retry_set_by_a_wrong_clock_is_due_and_a_true_one_waits():
 @pytest.mark.parametrize(
     ("failure", "body", "tries"),
     [
-        (Failure("answer", status=413, message="too large"), "title", 4),
-        (Failure("answer", status=503, message="try again in 400 seconds"), "a long body", 7),
+        (Undelivered("too large", 413), "title", 4),
+        (Undelivered("try again in 400 seconds", 503), "a long body", 7),
     ],
 )
 def test_retries_slow_down_and_only_a_refusals_status_cuts_a_message(store, failure, body, tries):

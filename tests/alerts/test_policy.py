@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from bestbefore import FetchError, Seed, run_seed
+from bestbefore.alerts import mutes
+from bestbefore.alerts.senders import Undelivered
 from bestbefore.core.due import is_due
 from bestbefore.dates.moments import HOUR
 from bestbefore.history.sweeper import Sweeper
@@ -162,3 +164,46 @@ def test_metrics_show_mutes_and_each_example_rule_about_a_seed_honours_them(serv
     about_seeds = [rule for rule in rules.split("- alert: ") if rule.startswith("Seed")]
     ways = "unless on (seed) bestbefore_seed_muted == 1", "bestbefore_seed_alert_severity"
     assert [any(way in rule for way in ways) for rule in about_seeds] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    "rule", [{"max_silence": "2d"}, {"max_silence": "2d", "escalate": True}, {"due": "0 6 * * *"}]
+)
+def test_a_wiped_store_is_no_recovery_of_a_frozen_source(rule, site, redis):
+    frozen = Upstream(["the same"])
+    site.start(Seed("it", fetch=frozen, **rule))
+    site.after()
+    assert len(site.after(days=3)) == 1
+    redis.client.flushall()
+    site.sweeper = Sweeper(site.state, HOUR)
+    assert site.after() + site.after(hours=1) == []
+    frozen.answer = ["new"]
+    assert site.after()[0].startswith("it has recovered")
+
+
+def test_a_raised_budget_is_a_recovery(site):
+    site.start(seed := Seed("it", fetch=Upstream(["the same"]), max_silence="2d"))
+    site.after()
+    assert len(site.after(days=3)) == 1
+    site.use(seed.replace(max_silence="9d"))
+    assert site.after()[0].startswith("it has recovered")
+
+
+def test_a_wiped_store_keeps_its_mutes(site, redis, clock):
+    site.start(dated_seed(Upstream([clock.ago(days=11)])))
+    mutes.mute(site.state.config, "news", "1d", "known", site.state.now())
+    site.after()
+    redis.client.flushall()
+    site.sweeper = Sweeper(site.state, HOUR)
+    assert site.after() == []
+    assert site.after(days=1) == ["news is STALE_CONTENT"]
+
+
+def test_a_wiped_store_keeps_what_waits_for_a_failing_target(site, redis, clock):
+    site.start(dated_seed(Upstream([clock.ago(days=11)])))
+    (sender,) = site.state.senders.values()
+    sender.send = lambda message: Undelivered("it is down")
+    site.after(sweeps=3)
+    redis.client.flushall()
+    site.sweeper, sender.send = Sweeper(site.state, HOUR), site.heard.append
+    assert site.after(minutes=5) == ["news is STALE_CONTENT"]

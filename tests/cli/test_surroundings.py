@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bestbefore.http import clients
+from bestbefore.http import connections
 from tests.support import Publisher, Reply
 from tests.support.servers import Process, eventually
 
@@ -56,13 +56,14 @@ def test_a_pipe_in_cp1252(configure):
     ("name", "value"), [("ALL_PROXY", "socks5://127.0.0.1:1"), ("SSL_CERT_FILE", "absent.pem")]
 )
 def test_a_bad_variable_is_named(cli, configure, publisher, monkeypatch, command, name, value):
+    publisher.url = publisher.url.replace("http", "https")  # it is never asked
     configure(f'[seeds.it]\njson = "{publisher.url}"')
     for variable in [v for v in os.environ if v.lower().endswith("_proxy")]:
         monkeypatch.delenv(variable)
     monkeypatch.setenv("UPSTASH_REDIS_REST_URL", publisher.url)
     monkeypatch.setenv("UPSTASH_REDIS_REST_TOKEN", "rest-token")
     monkeypatch.setenv(name, value)
-    clients._tls.cache_clear()
+    connections._tls.cache_clear()
     code, out, err = cli(*command.replace("URL", publisher.url).split())
     assert code == 2
     assert f"variable {name}" in out + err

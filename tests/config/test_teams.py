@@ -102,7 +102,7 @@ def test_a_seed_moves_between_files_beside_a_clash(live):
     team("b.toml", "[seeds.moved]")
     state = live(MAIN)
     team("a.toml", "[seeds.moved]\n[seeds.a]")
-    team("b.toml", "")
+    team("b.toml", "# none left")
     team("c.toml", "[seeds.main]\n[seeds.c]")
     assert reloaded(state) == ["a", "main", "moved"]
     assert [path.name for path in state.config.held_back] == ["c.toml"]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import ssl
 import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -139,7 +140,8 @@ class Publisher:
         self.closing.wait()
 
     @contextmanager
-    def serving(self):
+    def serving(self, tls=None):
+        """`tls` has the files of a certificate and its key."""
         publisher = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -155,8 +157,11 @@ class Publisher:
             request_queue_size = 128
 
         with Server(("127.0.0.1", 0), Handler) as server:
+            if tls:
+                (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(*tls)
+                server.socket = context.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-            self.url = f"http://127.0.0.1:{server.server_port}"
+            self.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
             try:
                 yield self
             finally:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from bestbefore.alerts import outbox, retries
 from bestbefore.alerts.messages import Message
-from bestbefore.alerts.senders import Sender
-from bestbefore.core.failure import Failure
+from bestbefore.alerts.senders import Sender, Undelivered
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import StoreError
 from bestbefore.stores.keys import DELIVERY_LOCK_PREFIX, OUTBOX_KEY, SWEEP_LOCK
@@ -53,7 +52,7 @@ class Deliverer:
         finally:
             release(lease, store)
 
-    def _is_finished(self, message: Message, sender: Sender, failure: Failure | None) -> bool:
+    def _is_finished(self, message: Message, sender: Sender, failure: Undelivered | None) -> bool:
         """Return whether a message that was just sent leaves the outbox: taken, or given up."""
         subject = f"Delivery to {sender.name}"
         if failure is None:
@@ -61,7 +60,7 @@ class Deliverer:
             return True
         if retries.note_failure(message, sender, failure, self._now()):
             return False
-        self._note(subject, f"gave up on {message.title!r}: {failure.message}")
+        self._note(subject, f"gave up on {message.title!r}: {failure.problem}")
         return True
 
     def _write_back(self, store: Store, tried: Message) -> list[Message]:

@@ -6,7 +6,7 @@ from bestbefore.core.retry import retry_after
 from bestbefore.dates.moments import HOUR, MINUTE, SECOND
 from bestbefore.http.transfer import USER_AGENT
 from bestbefore.runtime.logs import conceal, describe
-from bestbefore.runtime.network import explaining_setup
+from bestbefore.runtime.network import explaining_setup, tls_context
 from bestbefore.runtime.threads import Overdue, run_blocking, within
 
 PING_DEADLINE_SECONDS: float = 10
@@ -43,7 +43,7 @@ class Heartbeat:
 async def _head_of_reply(url: str) -> httpx2.Response:
     """Return the response to a GET, without reading its body."""
     with explaining_setup():
-        client = httpx2.AsyncClient(follow_redirects=True, timeout=None)
+        client = httpx2.AsyncClient(follow_redirects=True, timeout=None, verify=tls_context())
     async with (
         client,
         client.stream("GET", url, headers={"User-Agent": USER_AGENT}) as reply,

@@ -35,6 +35,13 @@ class Notified(Struct, gc=False):
     batch: int | None = None  # the last of stale parts; the first release did not note it
 
 
+class Standstill(Struct, array_like=True, gc=False):
+    """Content that is stale by a clock that only the store can keep: silence, or a deadline."""
+
+    level: Level
+    newest: int  # the date of its newest item, in Unix milliseconds; 0 if it has none
+
+
 class Incident(Struct, rename="camel", omit_defaults=True):
     """One seed's trouble, as stored between sweeps. Moments are in Unix milliseconds."""
 
@@ -51,6 +58,15 @@ class Incident(Struct, rename="camel", omit_defaults=True):
     batches: list[Batch] = []  # the stale parts, and those that were within the time of a relapse
     last_batch: int = 0  # the number of the newest
     upstream_seen: int = 0  # by the last sweep that put its trouble down to an input
+    standstill: Standstill | None = None
+    lost_its_clocks: bool = False  # the store was wiped in a standstill, and so they start afresh
+
+    def hand_over(self, successors: Mapping[str, str]) -> None:
+        """Let the successors of targets that are gone close what was opened on those."""
+        for gone in self.notified.keys() & successors.keys():
+            told = self.notified.pop(gone)
+            if (own := self.notified.setdefault(successors[gone], told)) is not told:
+                own.threads = [*told.threads, *own.threads]
 
     def pull_back_to(self, now: int) -> None:
         """Move any moment in the future to `now`, so that a wrong clock holds no alert back."""
@@ -69,6 +85,7 @@ class IncidentTracker:
     """One sweep's changes to the incidents, which it makes in place.
 
     `published` names the seeds that are known to have had data, whatever the store says now.
+    With `has_unread_files`, a seed that is missing may be in one of those, and has not left.
     """
 
     incidents: dict[str, Incident]
@@ -76,6 +93,7 @@ class IncidentTracker:
     report: Report
     damping_ms: int
     published: Collection[str] = ()
+    has_unread_files: bool = False
 
     def __post_init__(self) -> None:
         self._now = self.report.at
@@ -87,6 +105,8 @@ class IncidentTracker:
         """Note each seed's level, and raise or lower the incidents whose change has lasted."""
         for incident in self.incidents.values():
             incident.pull_back_to(self._now)
+            if self.has_unread_files:
+                incident.seen = self._now
         for name, check in self.report.checks.items():
             if check.severity == "ok" and name not in self.incidents:
                 continue
@@ -140,6 +160,10 @@ class IncidentTracker:
     def _follow(self, name: str, incident: Incident) -> None:
         """Bring an incident's level up to date."""
         level = self._level(name, incident)
+        if self._stands_still_unseen(name, incident, level):
+            assert incident.standstill
+            level = incident.standstill.level
+            self.improving.add(name)  # its check has nothing to tell
         worse, better = level > incident.level, level < incident.level
         recovering = better and self._last_run_was_good(name, incident)
         incident.worse_since = (incident.worse_since or self._now) if worse else None
@@ -154,6 +178,25 @@ class IncidentTracker:
                 incident.better_since = None
         if level < incident.level:
             self.improving.add(name)
+
+    def _stands_still_unseen(self, name: str, incident: Incident, level: Level) -> bool:
+        """Return whether a seed looks well only since a wipe. Note or end its standstill."""
+        seed, check, record = (
+            self.seeds[name],
+            self.report.checks[name],
+            self.report.facts[name].record,
+        )
+        if record is None or seed.watched or not (seed.max_silence or seed.deadline):
+            return False
+        newest = record.last.newest_item_at or 0
+        if check.status == "STALE_CONTENT" and level:
+            incident.standstill = Standstill(level, newest)
+        elif check.severity == "ok" and incident.standstill:
+            has_moved = record.advance_seen or newest > incident.standstill.newest
+            if incident.lost_its_clocks and not has_moved:
+                return True
+            incident.standstill, incident.lost_its_clocks = None, False
+        return False
 
     def _follow_parts(self, name: str, incident: Incident) -> None:
         """Note the stale parts. One that has counted is remembered for the time of a relapse."""

@@ -59,9 +59,11 @@ class Message(Struct, rename="camel", omit_defaults=True):
     error: str | None = None  # of its last try, for people
     unconfirmed_tries: int = 0  # those after which it may have arrived
     refused_tries: int = 0  # those in which the target found it unacceptable
-    held_until: int = 0  # the target asked, by Retry-After, to be sent nothing before this
+    held_until: int = 0  # the target has answered 429, and is sent nothing before this
     reached: list[str] = []  # digests of the recipients and incidents that have it already
     seeds: list[SeedState] = []  # empty if it is about the store, or a trial
+    link: str = ""  # to its seed or the dashboard; it stays when the text must be cut
+    leaves_others_open: bool = False  # it is a recovery, and other trouble goes on on its target
 
 
 def harmless(text: str) -> str:
@@ -242,7 +244,8 @@ class MessageComposer:
         now = self.report.at
         message_id = f"{target.id}-{now}-{digest(repr((event, names, body)))[:6]}"
         states = [self._state(name) for name in names]
-        return Message(message_id, target.id, now, kind, title, body, seeds=states)
+        link = self._link(names[0] if len(names) == 1 else "").strip()
+        return Message(message_id, target.id, now, kind, title, body, seeds=states, link=link)
 
     def _state(self, name: str) -> SeedState:
         if (check := self.report.checks.get(name)) is None:

@@ -57,6 +57,12 @@ def unmute(config: Config, pattern: str, now: int) -> list[str]:
     return ended
 
 
+def restore(store: Store, lost: Mutes, now: int) -> None:
+    """Put back the mutes that a wiped store had, and that have not ended or been set anew."""
+    lasting = {pattern: one for pattern, one in lost.items() if one.until > now}
+    _change(store, now, lambda mutes: lasting | mutes)
+
+
 def _check_part(config: Config, name: str, part: str) -> None:
     """Raise ConfigError unless a seed of this very name has this part."""
     if name not in config.by_name:

@@ -45,6 +45,17 @@ def tidied(messages: list[Message], senders: Mapping[str, Sender], now: int) -> 
     return kept
 
 
+def readdress(messages: list[Message], successors: Mapping[str, str]) -> None:
+    """Hand the messages of targets that are gone to their successors, who get them at once."""
+    for message in messages:
+        if message.target in successors:
+            message.target, message.not_before, message.held_until = (
+                successors[message.target],
+                0,
+                0,
+            )
+
+
 def undelivered(store: Store, targets: Sequence[Target]) -> list[str]:
     """Return a sentence for each target that is failing."""
     (value,), _ = store.read([OUTBOX_KEY])

@@ -1,20 +1,42 @@
 """The services that keep incidents, and how each is told which one a message opens or closes."""
 
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from bestbefore.alerts.messages import Message
+import httpx2
 
-# By Apprise's scheme. These take a key as `dedup`, and resolve it on a message of kind "success".
-_WITH_DEDUP = ("pagerduty", "ilert", "incidentio", "squadcast")
-# These take a key as `alias`. The value names the plugin's table of addresses by region.
-_WITH_ALIAS = {"opsgenie": "OPSGENIE_API_LOOKUP", "jira": "JIRA_API_LOOKUP"}
+from bestbefore.alerts.messages import Message
+from bestbefore.runtime.network import tls_context
+
+
+class _Pager(NamedTuple):
+    """In the words of Apprise's plugin: its attribute for the incident's key, and its actions."""
+
+    key: str
+    opens: str = "trigger"
+    closes: str = "resolve"
+
+
+_PAGERS = {  # by the name of the plugin's module
+    **dict.fromkeys(("pagerduty", "ilert", "incidentio", "squadcast"), _Pager("dedup")),
+    **dict.fromkeys(("firehydrant", "opsimate"), _Pager("dedup")),
+    **dict.fromkeys(("opsgenie", "jira"), _Pager("alias", "new", "close")),
+    "goalert": _Pager("dedup", closes="close"),
+    "pagertree": _Pager("thirdparty", opens="create"),
+    "signl4": _Pager("external_id"),
+    "splunk": _Pager("entity_id", opens="map"),  # which tells a warning from a failure
+}
+
+
+def plugin_of(service: Any) -> str:
+    """Return the name of a service's plugin, which all the schemes of its URLs share."""
+    return type(service).__module__.removeprefix("apprise.plugins.").partition(".")[0]
 
 
 def is_pager(service: Any) -> bool:
     """Return whether an Apprise service is one on which we open and close incidents."""
-    return service.secure_protocol in (*_WITH_DEDUP, *_WITH_ALIAS)
+    return plugin_of(service) in _PAGERS
 
 
 def incident_keys(message: Message) -> list[str]:
@@ -29,25 +51,35 @@ def aim(service: Any, key: str, *, closes: bool) -> None:
 
     A key in the URL becomes a prefix: alone, it would let one recovery close every incident.
     """
-    if service.secure_protocol in _WITH_DEDUP:
-        service.action = "resolve" if closes else "trigger"
-        service.dedup = f"{service.dedup}-{key}" if service.dedup else key
-        return
-    service.action = "new"
-    service.alias = f"{service.alias}-{key}" if service.alias else key
-    # Apprise sends one request for each responder, and all but the first would be duplicates.
-    service.batch_size = service.default_batch_size
-    if closes:
-        service.send = lambda body, **_: _close_by_alias(service, body)
+    pager = _PAGERS[plugin_of(service)]
+    prefix = getattr(service, pager.key)
+    setattr(service, pager.key, f"{prefix}-{key}" if prefix else key)
+    service.action = pager.closes if closes else pager.opens
+    if plugin_of(service) == "signl4":
+        service.status = None  # one in the URL would outrank the action
+    if pager.key == "alias":
+        # Apprise sends one request for each responder, and all but the first would be duplicates.
+        service.batch_size = service.default_batch_size
 
 
-def _close_by_alias(service: Any, note: str) -> bool:
-    """Return whether the service took the request. Apprise itself closes only alerts that it
-    remembers opening, and reports success for any other without sending anything.
+def is_closed_by_us(service: Any) -> bool:
+    """Return whether a pager, as `aim` has left it, needs `close_by_alias` in place of Apprise.
+
+    Apprise closes only the alerts that it remembers opening, and reports success for any other.
     """
-    plugin = import_module(type(service).__module__)
-    alerts = getattr(plugin, _WITH_ALIAS[service.secure_protocol])[service.region_name]
-    url = f"{alerts}/{quote(service.alias, safe='')}/close"
-    body = {"source": service.app_desc, "note": note}
-    taken, _ = service._fetch(plugin.requests.post, url, body, {"identifierType": "alias"})
-    return bool(taken)
+    return _PAGERS[plugin_of(service)].key == "alias" and service.action == "close"
+
+
+def close_by_alias(service: Any, note: str, seconds: float) -> httpx2.Response:
+    """Ask Opsgenie or Jira Service Management to close the alert that `aim` has named."""
+    addresses = getattr(
+        import_module(type(service).__module__), f"{plugin_of(service).upper()}_API_LOOKUP"
+    )
+    return httpx2.post(
+        f"{addresses[service.region_name]}/{quote(service.alias, safe='')}/close",
+        params={"identifierType": "alias"},
+        json={"source": service.app_desc, "note": note},
+        headers={"Authorization": f"GenieKey {service.apikey}"},
+        verify=service.verify_certificate and tls_context(),
+        timeout=seconds,
+    )

@@ -4,19 +4,20 @@ from collections.abc import Collection, Sequence
 
 from bestbefore.alerts.messages import Message
 from bestbefore.alerts.pagers import incident_keys
-from bestbefore.alerts.senders import Sender, Unconfirmed
-from bestbefore.core.failure import Failure
-from bestbefore.dates.moments import HOUR, MINUTE, SECOND
+from bestbefore.alerts.senders import Sender, Undelivered
+from bestbefore.dates.moments import MINUTE, SECOND
 from bestbefore.runtime.logs import log
 
 _FIRST_RETRY_MS = 10 * SECOND  # the next sweep
 _LONGEST_RETRY_MS = 5 * MINUTE  # so that a target that is back soon hears
-_LONGEST_HOLD_MS = HOUR  # so that a wrong Retry-After does not silence a target
 _CLOCK_SKEW_MS = MINUTE  # between instances, at most
 _REFUSED_CONTENT = (400, 413, 414, 422)  # HTTP statuses that the same message would get again
+_MOST_TRIES = 1000  # which take three and a half days, and so outlast a long weekend
 _MOST_REFUSED_TRIES = 5
 _MOST_UNCONFIRMED_TRIES = 3  # each may be a copy that somebody reads
-_MOST_UNCONFIRMED_PAGER_TRIES = 20  # over an hour; a pager folds the copies into one incident
+# Over an hour. A pager folds the copies into one incident. Of an e-mail, Apprise does not say
+# whether the server hung up on it or, as is far likelier, asked us to try later.
+_MOST_PATIENT_TRIES = 20
 
 
 def undo_wrong_clock(message: Message, now: int) -> None:
@@ -24,7 +25,7 @@ def undo_wrong_clock(message: Message, now: int) -> None:
     message.at = min(message.at, now)
     if message.not_before > now + _LONGEST_RETRY_MS + _CLOCK_SKEW_MS:
         message.not_before = now
-    if message.held_until > now + _LONGEST_HOLD_MS + _CLOCK_SKEW_MS:
+    if message.held_until > now + _LONGEST_RETRY_MS + _CLOCK_SKEW_MS:
         message.held_until = now
 
 
@@ -59,24 +60,26 @@ def _first_of_their_incidents(queue: Sequence[Message]) -> list[Message]:
     return first
 
 
-def note_failure(message: Message, sender: Sender, failure: Failure, now: int) -> bool:
+def note_failure(message: Message, sender: Sender, failure: Undelivered, now: int) -> bool:
     """Record a failed try in the message, and return whether there is to be another."""
     message.not_before = now + min(_FIRST_RETRY_MS * 2 ** min(message.tries, 9), _LONGEST_RETRY_MS)
-    if failure.retry_after:
-        message.held_until = now + min(failure.retry_after, _LONGEST_HOLD_MS)
+    if failure.status == 429:
+        message.held_until = message.not_before
     message.tries += 1
-    message.error = f"{sender.name} failed: {failure.message.rstrip('.')}"
-    again = True
-    if isinstance(failure, Unconfirmed):
-        message.unconfirmed_tries += 1
-        most = _MOST_UNCONFIRMED_PAGER_TRIES if sender.is_pager else _MOST_UNCONFIRMED_TRIES
-        again = message.unconfirmed_tries < most
-    elif failure.status in _REFUSED_CONTENT:
+    message.error = f"{sender.name} failed: {failure.problem.rstrip('.')}"
+    is_in_part = bool(message.reached) and not sender.is_pager  # some recipients are refused
+    if is_in_part or failure.status in _REFUSED_CONTENT:
         message.refused_tries += 1
         again = message.refused_tries < _MOST_REFUSED_TRIES
-        if message.refused_tries == 2:
-            link = message.body.rpartition("\n")[2]
-            message.body = f"{message.title}\n{link}" if link.startswith("http") else message.title
+        if message.refused_tries == 2 and not is_in_part:
+            message.body = f"{message.title}\n{message.link}".rstrip()
+    elif failure.is_in_doubt:
+        message.unconfirmed_tries += 1
+        is_patient = sender.is_pager or (sender.plugin == "email" and not failure.is_cut_off)
+        most = _MOST_PATIENT_TRIES if is_patient else _MOST_UNCONFIRMED_TRIES
+        again = message.unconfirmed_tries < most
+    else:
+        again = message.tries < _MOST_TRIES
     if again:
         log.error("%s; it will be tried again", message.error)
     else:

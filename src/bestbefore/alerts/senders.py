@@ -2,38 +2,68 @@
 
 import logging
 import re
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+import httpx2
 import msgspec
 
 from bestbefore.alerts import pagers
 from bestbefore.alerts.messages import Message
-from bestbefore.alerts.wire import Wire
 from bestbefore.config.file import in_file
-from bestbefore.core.failure import Failure
 from bestbefore.core.routing import Target
 from bestbefore.dates.column import digest
-from bestbefore.errors import ConfigError
+from bestbefore.errors import ConfigError, start_of
 from bestbefore.loading import Config
 from bestbefore.runtime.logs import conceal, describe, log, one_line
-from bestbefore.runtime.threads import Overdue
+from bestbefore.runtime.network import certificate_bundle, explaining_setup
+from bestbefore.runtime.secrets import Secrets
+from bestbefore.runtime.threads import Overdue, in_stoppable_thread, run_blocking, within
 
 SEND_DEADLINE_SECONDS: float = 20  # for all that one message takes, by the wall clock
 
-# Apprise logs URLs and tokens; what it has to say of a failure is taken from its result instead.
+# Apprise tells why a send failed only in its log.
+_HTTP_STATUS = re.compile(r"error=(\d{3})\b")
+_NO_CONNECTION = re.compile(
+    r"Failed to (establish|resolve)|connect timeout|Connection refused|unreachable|No route"
+    r"|Name or service|name resolution|CERTIFICATE_VERIFY|ProxyError|while submitting email"
+)
+_AROUND_A_TITLE_CHARS = 16  # where a service has no title, Apprise puts it above the text
+
+# Apprise logs the URLs that it refuses, tokens and all.
 logging.getLogger("apprise").propagate = False
 
 
-class Unconfirmed(Failure, frozen=True):
-    """The message may have arrived, or has reached only some of its recipients."""
+class Undelivered(NamedTuple):
+    """Why a message was not taken. One that `is_in_doubt` may have arrived all the same."""
+
+    problem: str
+    status: int | None = None  # of the HTTP response
+    is_in_doubt: bool = False
+    is_cut_off: bool = False  # by our deadline
+
+
+class _SendLog(logging.Logger):
+    """The log of one send. It is kept from the program's, as it holds the target's URL."""
+
+    def __init__(self) -> None:
+        super().__init__("apprise", logging.DEBUG)
+        self.warnings: list[str] = []
+        self.exceptions: list[str] = []
+
+    def handle(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self.warnings.append(record.getMessage())
+        elif "Exception: " in str(record.msg):
+            self.exceptions.append(record.getMessage())
 
 
 class Sender:
     """Sends to one target. Raises ConfigError if its URL is wrong or unset."""
 
-    def __init__(self, target: Target, config: Config) -> None:
+    def __init__(self, target: Target, secrets: Secrets) -> None:
         try:
-            self._url = config.secrets.expand(target.url)
+            self._url = secrets.expand(target.url)
         except ConfigError as error:
             raise in_file(error.of(None, target.setting), target.file) from None
         conceal(self._url, f"ALERT_{target.number}_URL")
@@ -43,7 +73,9 @@ class Sender:
             raise in_file(ConfigError(problem, setting=target.setting), target.file)
         self.target = target
         self.name = f"alert {target.number} ({service.service_name})"
+        self.plugin, self.address_digest = pagers.plugin_of(service), digest(self._url)[:8]
         self.is_pager = pagers.is_pager(service)
+        self._is_webhook = self.plugin == "custom_json"
 
     def _service(self) -> Any:
         """Return a new Apprise service for the URL, or None if Apprise refuses it."""
@@ -56,48 +88,65 @@ class Sender:
         except ValueError:  # the caller says that the URL is wrong; the error would quote it
             return None
 
-    def send(self, message: Message) -> Failure | None:
-        """Return None if the target took the message, or else the failure. Never raises, and
-        returns by the deadline. Adds to `message.reached`, which a repeat leaves out.
+    def send(self, message: Message) -> Undelivered | None:
+        """Return None if the target took the message, or else why not.
+
+        It never raises, and returns by the deadline. It adds to `message.reached`, which a repeat
+        leaves out.
         """
         if self.is_pager and not pagers.incident_keys(message):
             log.info("nothing to close yet on %s: %s", self.name, message.title)
             return None
-        wire, reached = Wire(), list(message.reached)
+        reached = list(message.reached)
         try:
-            problem = wire.run(lambda: self._notify_all(message, reached), SEND_DEADLINE_SECONDS)
+            sending = in_stoppable_thread(self._notify_all, message, reached)
+            failure = run_blocking(within(SEND_DEADLINE_SECONDS, sending))
         except Overdue:
-            problem = f"no full answer in {SEND_DEADLINE_SECONDS} s"
+            failure = Undelivered(f"no full answer in {SEND_DEADLINE_SECONDS} s", None, True, True)
         except Exception as error:
-            problem = describe(error)
-        if problem is None and self.is_pager and not wire.requests:
-            problem = "Apprise sent no request"
-        if problem is None:
+            failure = Undelivered(describe(error))
+        if failure is None:
             log.info("sent to %s: %s", self.name, message.title)
             return None
         message.reached = list(reached)
-        is_refused = wire.status is not None and wire.status >= 400
-        is_cut_short = wire.is_cut_off and wire.requests and not is_refused
-        is_in_part = reached and not self.is_pager
-        kind = Unconfirmed if wire.awaits_answer or is_cut_short or is_in_part else Failure
-        return kind("answer", None, wire.status, wire.retry_after_ms, self._without_url(problem))
+        return failure._replace(problem=self._without_url(failure.problem))
 
-    def _notify_all(self, message: Message, reached: list[str]) -> str | None:
-        """Notify once, or a pager once for each incident. Return what went wrong, or None."""
-        if not self.is_pager:
-            service = self._service()
-            _leave_out_reached(service, reached)
-            if service.secure_protocol == "jsons":
-                service.payload_extras = _fields_for_programs(message) | service.payload_extras
-            return _notify(service, message)
-        for key in pagers.incident_keys(message):
-            if digest(key) not in reached:
-                service = self._service()
-                pagers.aim(service, key, closes=message.kind == "success")
-                if problem := _notify(service, message):
-                    return problem
-                reached.append(digest(key))
-        return None
+    def _notify_all(self, message: Message, reached: list[str]) -> Undelivered | None:
+        """Send each copy that is not in `reached`, and add it. Return the gravest failure."""
+        failures = []
+        for name, service in self._copies(message):
+            if digest(name) in reached:
+                continue
+            if failure := self._notify(service, message):
+                failures.append(failure)
+            else:
+                reached.append(digest(name))
+        return max(failures, key=lambda failure: failure.is_in_doubt, default=None)
+
+    def _copies(self, message: Message) -> Iterator[tuple[str, Any]]:
+        """Yield a name and a service for each incident on a pager, or else for each recipient."""
+        if self.is_pager:
+            for key in pagers.incident_keys(message):
+                pagers.aim(service := self._service(), key, closes=message.kind == "success")
+                yield key, service
+            return
+        recipients = getattr(service := self._service(), "targets", None)
+        if not (isinstance(recipients, list) and 1 < len(recipients) == len(service)):
+            yield "all", service
+            return
+        for recipient in recipients:
+            (service := self._service()).targets = [recipient]
+            yield repr(recipient), service
+
+    def _notify(self, service: Any, message: Message) -> Undelivered | None:
+        if self.is_pager and pagers.is_closed_by_us(service):
+            return _closed_by_alias(service, message.body)
+        kind = message.kind
+        if self._is_webhook:
+            service.payload_extras = _fields_for_programs(message) | service.payload_extras
+        elif message.leaves_others_open and not self.is_pager:
+            kind = "info"  # for all we know, a recovery closes all that is open on this service
+        return _notified(service, message, kind)
 
     def _without_url(self, text: str) -> str:
         """Return the text on one line, without any piece of the URL."""
@@ -106,30 +155,60 @@ class Sender:
         return one_line(text, 200)
 
 
-def _notify(service: Any, message: Message) -> str | None:
-    """Return None if the service took the message, or else what Apprise said."""
-    from apprise import Apprise, OverflowMode
+def _notified(service: Any, message: Message, kind: str) -> Undelivered | None:
+    """Send through Apprise, and return None if the service took the message."""
+    from apprise import Apprise, NotifyFormat, OverflowMode
 
     if service.overflow_mode == OverflowMode.UPSTREAM:  # some refuse what is too long for them
         service.overflow_mode = OverflowMode.TRUNCATE
     # Apprise gives up after 4 s, on a slow receiver that has the message by then.
     service.socket_read_timeout = max(service.socket_read_timeout, SEND_DEADLINE_SECONDS)
-    options: dict[str, Any] = {"body_format": "text", "interpret_escapes": False}
-    options["log_level"] = logging.WARNING
-    with Apprise(service).notify(message.body, message.title, message.kind, **options) as sent:
-        if sent:
-            return None
-        return " ".join(entry.message for entry in sent.logs()) or sent.status.name.lower()
+    # Our text has no markup, and so is Markdown as it stands. Escaping it would break its links.
+    shown_as = service.resolve_format(NotifyFormat.TEXT)
+    given_as = shown_as if shown_as == NotifyFormat.MARKDOWN else NotifyFormat.TEXT
+    body = message.body
+    if service.overflow_mode == OverflowMode.TRUNCATE:
+        body = _fitted(message, service, given_as, shown_as)
+    options: dict[str, Any] = {"body_format": given_as, "interpret_escapes": False}
+    service.logger = said = _SendLog()
+    with certificate_bundle() as bundle:
+        service.verify_certificate = service.verify_certificate and (bundle or True)
+        with Apprise(service).notify(body, message.title, kind, **options) as sent:
+            if sent:
+                return None
+            warnings = " ".join([*said.warnings, *(entry.message for entry in sent.logs())])
+    causes = " ".join([warnings, *said.exceptions])
+    status = int(found[1]) if (found := _HTTP_STATUS.search(warnings)) else None
+    is_for_one = len(service) == 1 or pagers.is_pager(service)  # or else some may have it
+    is_in_doubt = not ((status and is_for_one) or _NO_CONNECTION.search(causes))
+    if "CERTIFICATE_VERIFY" in causes:
+        warnings += " Its certificate is not trusted; name its issuer's in SSL_CERT_FILE."
+    return Undelivered(warnings or sent.status.name.lower(), status, is_in_doubt)
 
 
-def _leave_out_reached(service: Any, reached: list[str]) -> None:
-    """Make a service skip the recipients in `reached`, and add those that take the message."""
-    from apprise import OverflowMode
+def _fitted(message: Message, service: Any, given_as: str, shown_as: str) -> str:
+    """Return the message's text, cut to the service's length so that it still ends in its link."""
+    from apprise import conversion
 
-    service.mark_delivered = lambda recipient, *_, **__: reached.append(digest(repr(recipient)))
-    if service.overflow_mode != OverflowMode.SPLIT:  # where one piece is not the whole message
-        before = set(reached)
-        service.is_delivered = lambda recipient, *_, **__: digest(repr(recipient)) in before
+    convert: Callable[[str, str, str], str] = conversion.convert_between
+    room = service.body_maxlen
+    if service.title_maxlen <= 0 or service.overflow_amalgamate_title:
+        room -= len(message.title) + _AROUND_A_TITLE_CHARS
+    text, chars = message.body, len(message.body)
+    while (length := len(convert(given_as, shown_as, text))) > room:
+        if (chars := min(chars * room // length, chars - 1)) <= 0:
+            return message.body  # not even the link fits, so Apprise cuts it
+        text = f"{start_of(message.body, chars)}\n{message.link}".rstrip()
+    return text
+
+
+def _closed_by_alias(service: Any, note: str) -> Undelivered | None:
+    try:
+        with explaining_setup():
+            reply = pagers.close_by_alias(service, note, SEND_DEADLINE_SECONDS)
+    except httpx2.HTTPError as error:
+        return Undelivered(describe(error))  # closing twice does no harm
+    return None if reply.is_success else Undelivered(f"HTTP {reply.status_code}", reply.status_code)
 
 
 def _fields_for_programs(message: Message) -> dict[str, Any]:
@@ -142,4 +221,4 @@ def _fields_for_programs(message: Message) -> dict[str, Any]:
 
 def senders_of(config: Config) -> dict[str, Sender]:
     """Return the senders by target id. Raises ConfigError for a URL that is wrong or unset."""
-    return {target.id: Sender(target, config) for target in config.targets}
+    return {target.id: Sender(target, config.secrets) for target in config.targets}

@@ -6,10 +6,9 @@ from typing import Literal
 
 from bestbefore.alerts import mutes
 from bestbefore.alerts.messages import Message
-from bestbefore.alerts.senders import Sender, Unconfirmed, senders_of
+from bestbefore.alerts.senders import Sender, Undelivered, senders_of
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import Cell, print_table, say
-from bestbefore.core.failure import Failure
 from bestbefore.core.part_mutes import split_part
 from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import iso, to_ms
@@ -85,20 +84,20 @@ def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:
     for sender in senders:
         failure = _send_trial(sender, trial)
         hears = "critical" if sender.target.only_critical else "degraded"
-        result: Cell = (f"failed: {failure.message}", "red") if failure else "sent"
+        result: Cell = (f"failed: {failure.problem}", "red") if failure else "sent"
         covered = sum(map(sender.target.selection.covers, config.seeds))
         rows.append([sender.name, hears, f"{covered:,}" if covered else ("none", "yellow"), result])
     print_table(("TARGET", "ON", "SEEDS", "RESULT"), rows)
     return int(any(row[-1] != "sent" for row in rows))
 
 
-def _send_trial(sender: Sender, key: str) -> Failure | None:
+def _send_trial(sender: Sender, key: str) -> Undelivered | None:
     """Send the trial, and close the incident that it opens on a pager. Return what failed."""
     target, body = sender.target.id, "Alerts from bestbefore reach you here. Nothing is wrong."
     failure = sender.send(Message(key, target, 0, "info", "A test alert", body))
-    if not sender.is_pager or (failure and not isinstance(failure, Unconfirmed)):
+    if not sender.is_pager or (failure and not failure.is_in_doubt):
         return failure
     closing = Message(f"{key}-over", target, 0, "success", "The test is over", body, [key])
     if left_open := sender.send(closing):
-        return Failure("answer", message=f"close the test's incident by hand: {left_open.message}")
+        return Undelivered(f"close the test's incident by hand: {left_open.problem}")
     return failure

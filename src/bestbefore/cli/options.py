@@ -13,11 +13,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bestbefore.config import DEFAULT_PATH
+from bestbefore.config.includes import InForce
+from bestbefore.config.watch import Watch
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import from_ms, iso
 from bestbefore.dates.single import read_date
 from bestbefore.errors import ConfigError, nearest
-from bestbefore.loading import Config, load_config
+from bestbefore.loading import Config, read_config
 from bestbefore.runtime.logs import log
 from bestbefore.stores import open_store
 
@@ -38,10 +40,15 @@ class Common:
             raise ConfigError("--store is empty; is its variable set? Give a URL, or leave it out")
 
     @contextmanager
-    def loaded(self, *, timestamps: bool = False) -> Iterator[Config]:
-        """Start logging, and yield the configuration with its store open."""
+    def loaded(
+        self, *, timestamps: bool = False, in_force: InForce | None = None
+    ) -> Iterator[Config]:
+        """Start logging, and yield the configuration with its store open.
+
+        With `in_force`, a team's file that has a mistake is left out, and stops no other team.
+        """
         self.start_logging(timestamps=timestamps)
-        config = load_config(self.config)
+        config = read_config(self.config, Watch(), in_force)
         if self.store:
             config.store, config.store_is_given = open_store(self.store), True
         with config.store:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
+from bestbefore.config.includes import InForce
 from bestbefore.core.due import is_due
 from bestbefore.core.graph import with_dependents
 from bestbefore.core.seed import Seed
@@ -35,7 +36,7 @@ def run(
         due: For cron: run only those that are due, then keep history and send alerts.
         strict: Exit 1 unless every seed was published.
     """
-    with common.loaded() as config:
+    with common.loaded(in_force=_nothing_in_force() if due else None) as config:
         if not due:  # which says the same, as a server does
             config.log_warnings()
         seeds = selected.of(config, names)
@@ -48,10 +49,16 @@ def run(
         print_table(("SEED", "OUTCOME", "DETAIL"), [_row(*entry) for entry in results.items()])
     else:
         print("Nothing is due." if due else "Nothing to run.")
-    if any(result.misconfigured for result in results.values()):
+    if config.unread or any(result.misconfigured for result in results.values()):
         return 2
     bad = {"failed", "kept", "busy"} if strict else {"failed"}
     return int(any(result.outcome in bad for result in results.values()))
+
+
+def _nothing_in_force() -> InForce:
+    from bestbefore.server_state import in_force
+
+    return in_force({}, alerting=True)
 
 
 def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from bestbefore.config.file import in_file
 from bestbefore.config.hosts import host_name, read_hosts
-from bestbefore.config.includes import InForce, read_fleet
+from bestbefore.config.includes import InForce, read_fleet, scope_of
 from bestbefore.config.origins import read_origins
 from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
 from bestbefore.config.watch import Watch
@@ -31,8 +31,8 @@ _DEFAULT_SWEEP_EVERY = Budget.parse("10s")  # so that a change of status is noti
 class ConfigFile:
     """What a file declares, with those that it includes and imports. Making one opens no store.
 
-    Given `in_force`, an included file with a mistake keeps its section from there, and its error
-    goes into `held_back`. A mistake in the main file always raises ConfigError.
+    Given `in_force`, an included file with a mistake keeps its section from there, or else is
+    `unread`, and its error goes into `held_back`. One in the main file always raises ConfigError.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class ConfigFile:
         reader = SeedReader(self.folder, self.secrets, self.url("mirror"))
         fleet = read_fleet(path, document, reader, self.watch, in_force)
         self.seeds, self.sections, self.held_back = fleet.seeds, fleet.sections, fleet.held_back
+        self.unread = [path for path in self.held_back if path not in self.sections]
         sections = self.sections.values()
         targets = [target for section in sections for target in section.targets]
         self.targets = [replace(target, number=n) for n, target in enumerate(targets, 1)]
@@ -89,6 +90,10 @@ class ConfigFile:
     @property
     def _named_file(self) -> Path | None:
         return self.path if "include" in self._document else None
+
+    def name_of(self, included: Path) -> str:
+        """Return an included file's path from the main file's folder."""
+        return scope_of(included, self.folder)
 
     def log_warnings(self) -> None:
         """Say what the imports and includes have left out."""

@@ -67,7 +67,7 @@ def read_targets(value: object, scope: str = "") -> list[Target]:
         only_critical, remind = table.get("on", _is_critical), table.get("remind", valid.length)
         selection, setting = table.selection(), f"alerts[{table.number}].url"
         targets.append(
-            Target(name, table.number, url, bool(only_critical), selection, remind, setting)
+            Target(name, table.number, url, bool(only_critical), selection, remind, setting, scope)
         )
     return targets
 

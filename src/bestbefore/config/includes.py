@@ -21,13 +21,17 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.routing import Target
 from bestbefore.core.seed import FILE_SETTINGS, Seed
 from bestbefore.errors import ConfigError
+from bestbefore.runtime.secrets import Secrets
 
 
 class InForce(NamedTuple):
-    """What a running server has. `check_target` raises ConfigError for one it cannot send to."""
+    """What a server has, which at its start is nothing.
+
+    `check_target` raises ConfigError for one it cannot send to.
+    """
 
     sections: dict[Path, Section]
-    check_target: Callable[[Target], None]
+    check_target: Callable[[Target, Secrets], object]
 
 
 @dataclass
@@ -54,7 +58,7 @@ def read_fleet(
             section = _read_included(path, reader, watch)
             if in_force:
                 for target in section.targets:
-                    in_force.check_target(target)
+                    in_force.check_target(target, reader.secrets)
             fleet.sections[path] = section
         except ConfigError as error:
             if in_force is None:
@@ -62,6 +66,8 @@ def read_fleet(
             fleet.held_back[path] = error
             if path in in_force.sections:
                 fleet.sections[path] = in_force.sections[path]
+    if fleet.held_back.keys() - fleet.sections.keys():
+        fleet.sections = _without_unknown_inputs(fleet.sections)
     try:
         fleet.seeds = seeds_of(fleet.sections.values())
     except ConfigError:
@@ -99,9 +105,11 @@ def _included_paths(
 def _read_included(path: Path, main_reader: SeedReader, watch: Watch) -> Section:
     if not os.path.exists(watch.file(path)):
         raise ConfigError(f"there is no {path}; correct it, or remove it", setting="include")
-    document = parse_toml(read_file(path), path)
+    if not (text := read_file(path)).strip():  # as a failed save or a full disk leaves it
+        raise ConfigError(f"{path} is empty; restore it, delete it, or put a comment in it")
+    document = parse_toml(text, path)
     reader = replace(main_reader, folder=path.absolute().parent)
-    scope = Path(os.path.relpath(path, main_reader.folder)).as_posix()
+    scope = scope_of(path, main_reader.folder)
     try:
         for setting in document:
             if setting in TOP_SETTINGS and setting not in SECTION_SETTINGS:
@@ -110,3 +118,18 @@ def _read_included(path: Path, main_reader: SeedReader, watch: Watch) -> Section
         return read_section(document, reader, watch, path, scope)
     except ConfigError as error:
         raise in_file(error, path) from error.__cause__
+
+
+def scope_of(included: Path, main_folder: Path) -> str:
+    return Path(os.path.relpath(included, main_folder)).as_posix()
+
+
+def _without_unknown_inputs(sections: dict[Path, Section]) -> dict[Path, Section]:
+    """Return the sections, less the inputs that may be in a file that could not be read."""
+    names = {seed.name for section in sections.values() for seed in section.seeds}
+
+    def trimmed(seed: Seed) -> Seed:
+        known = [name for name in seed.depends_on if name in names]
+        return seed if len(known) == len(seed.depends_on) else seed.replace(depends_on=known)
+
+    return {path: replace(one, seeds=[*map(trimmed, one.seeds)]) for path, one in sections.items()}

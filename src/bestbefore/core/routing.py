@@ -40,6 +40,7 @@ class Target:
     selection: Selection
     remind: Budget | None
     setting: str = ""  # where its URL is in its file, for errors
+    scope: str = ""  # the name of its file, unless that is the main one
     file: Path | None = None  # None if there is only one
 
 

@@ -1,41 +1,50 @@
-"""What alerts must know even if the store is wiped, in a hidden file beside the configuration."""
-
-import os
-from pathlib import Path
+"""What alerts must know even if the store is wiped. It is kept in a side file."""
 
 import msgspec
 from msgspec import Struct
 
+from bestbefore.alerts.broken_files import BrokenFile
 from bestbefore.alerts.incidents import Incident
+from bestbefore.alerts.messages import Message
+from bestbefore.alerts.successors import Traits
+from bestbefore.core.routing import Mute
 from bestbefore.dates.column import digest
+from bestbefore.history.logbook import Logbook
 from bestbefore.loading import Config
 from bestbefore.report import Report
-from bestbefore.runtime.logs import log
+from bestbefore.runtime.side_files import SideFile
 from bestbefore.stores.store import decoded
 
 
 class BackupContent(Struct, omit_defaults=True):
+    """`incidents`, `targets` and `files` are the logbook's."""
+
     published: list[str] = []  # the seeds that have had data, and so are not new
     incidents: dict[str, Incident] = {}
+    targets: dict[str, Traits] = {}
+    files: dict[str, BrokenFile] = {}
+    mutes: dict[str, Mute] = {}
+    undelivered: list[Message] = []  # those that wait for a target that is failing
+
+    def logbook(self) -> Logbook:
+        """Return the logbook with which a wiped store begins."""
+        for incident in self.incidents.values():
+            incident.lost_its_clocks = incident.standstill is not None
+        return Logbook(incidents=self.incidents, targets=self.targets, broken_files=self.files)
 
 
 class Backup:
-    """One store's backup. Where its file cannot be written, it lasts as long as the process."""
+    """Each store has its own, so that a trial with `--store` closes nobody's incidents."""
 
     def __init__(self) -> None:
-        self._unsaved: dict[Path, bytes] = {}
+        self._files: dict[str, SideFile] = {}
 
     def read(self, config: Config) -> BackupContent:
-        """Return what the last sweep from this folder knew."""
-        file = _file_of(config)
-        try:
-            content = self._unsaved.get(file) or (file.read_bytes() if file.exists() else None)
-        except OSError as error:
-            log.warning("%s cannot be read: %s", file, error)
-            return BackupContent()
-        return decoded(content, BackupContent, str(file)) or BackupContent()
+        """Return what the last sweep with this configuration knew."""
+        file = self._file_of(config)
+        return decoded(file.read(), BackupContent, str(file)) or BackupContent()
 
-    def save(self, config: Config, report: Report, incidents: dict[str, Incident]) -> None:
+    def save(self, config: Config, report: Report, book: Logbook, waiting: list[Message]) -> None:
         """Keep what a sweep has just stored. Without targets there is nothing to keep."""
         if not config.targets:
             return
@@ -46,22 +55,18 @@ class Backup:
             for seed in config.seeds
             if seed.name in names or seed.was in names or report.facts[seed.name].has_data
         ]
-        known = BackupContent(published, incidents)
-        if known == before:
-            return
-        file, content = _file_of(config), msgspec.json.encode(known)
-        draft = file.with_suffix(f".{os.getpid()}")
-        try:
-            draft.write_bytes(content)
-            draft.replace(file)
-        except OSError as error:
-            if file not in self._unsaved:
-                log.warning("%s cannot be written, so a restart forgets it: %s", file, error)
-            self._unsaved[file] = content
-        else:
-            self._unsaved.pop(file, None)
+        failing = {message.target for message in waiting if message.tries}
+        known = BackupContent(
+            sorted(names.union(published)) if config.unread else published,
+            book.incidents,
+            book.targets,
+            book.broken_files,
+            report.mutes,
+            [message for message in waiting if message.target in failing],
+        )
+        if known != before:
+            self._file_of(config).write(msgspec.json.encode(known))
 
-
-def _file_of(config: Config) -> Path:
-    """Each store has its own, so that a trial with `--store` closes nobody's incidents."""
-    return config.folder / f".{config.path.stem}-known-{digest(str(config.store))[:8]}.json"
+    def _file_of(self, config: Config) -> SideFile:
+        name = f"known-{digest(str(config.store))[:8]}"
+        return self._files.setdefault(name, SideFile(config.path, name))

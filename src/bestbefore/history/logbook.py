@@ -4,8 +4,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from bestbefore.alerts.broken_files import BrokenFile
 from bestbefore.alerts.incidents import Incident
 from bestbefore.alerts.storms import Sent
+from bestbefore.alerts.successors import Traits, successors
 from bestbefore.core.seed import Seed
 from bestbefore.stores.keys import LOGBOOK_KEY
 from bestbefore.stores.store import Store, decoded
@@ -38,6 +40,27 @@ class Logbook(Struct, rename="camel", omit_defaults=True):
     sent: Sent = {}
     awaited: dict[str, Awaited] = {}  # of the seeds with a deadline
     portals: dict[str, int] = {}  # a digest of the publish and the overdue data sets last recorded
+    targets: dict[str, Traits] = {}  # by id: those in the files, and those gone with incidents open
+    broken_files: dict[str, BrokenFile] = {}
+
+    def follow_targets(self, present: dict[str, Traits]) -> dict[str, str]:
+        """Hand what is open on each target that is gone to its successor, and return those."""
+        found = successors(self.targets, present)
+        for incident in self.incidents.values() if found else ():
+            incident.hand_over(found)
+        for file in self.broken_files.values():
+            file.told = {found.get(target, target): key for target, key in file.told.items()}
+        gone = self.targets.keys() - present.keys() - found.keys()
+        awaited = gone & self.targets_with_trouble() if gone else set()
+        self.targets = {
+            name: old for name, old in self.targets.items() if name in awaited
+        } | present
+        return found
+
+    def targets_with_trouble(self) -> set[str]:
+        """Return the ids of the targets on which an incident is open."""
+        told = [one.notified for one in self.incidents.values()]
+        return set().union(*told, *(file.told for file in self.broken_files.values()))
 
     def follow_renames(self, seeds: Iterable[Seed]) -> None:
         """Put the standing and the incident of each renamed seed under its new name."""

@@ -6,13 +6,15 @@ from functools import partial
 
 import msgspec
 
-from bestbefore.alerts import outbox, retries
+from bestbefore.alerts import mutes, outbox, retries
+from bestbefore.alerts.broken_files import file_messages
 from bestbefore.alerts.delivery import Deliverer
 from bestbefore.alerts.heartbeat import Heartbeat
 from bestbefore.alerts.incidents import IncidentTracker
 from bestbefore.alerts.messages import Message, MessageComposer
 from bestbefore.alerts.outage import Outage
 from bestbefore.alerts.storms import Storms
+from bestbefore.alerts.successors import traits_of
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import BestBeforeError, ReadOnlyStore, StoreError
 from bestbefore.history.backup import Backup
@@ -22,6 +24,7 @@ from bestbefore.history.watching import Calendars, arrival_writes
 from bestbefore.loading import Config
 from bestbefore.report import Report, read_data_sets
 from bestbefore.runtime.logs import describe, log
+from bestbefore.runtime.side_files import SideFile
 from bestbefore.runtime.threads import daemons
 from bestbefore.server_state import ServerState
 from bestbefore.stores import open_store
@@ -37,15 +40,14 @@ _READ_ONLY = "it can only be read, so there is no history, and a restart repeats
 
 
 class Sweeper:
-    """Sweeps at most `max_gap_ms` apart count as having watched the time between. With
-    `allow_memory_fallback`, the state is kept in memory if the store is read-only.
+    """Sweeps at most `max_gap_ms` apart count as having watched the time between.
+
+    One that `is_lasting` makes many sweeps, and so can keep in memory what cannot be saved.
     """
 
-    def __init__(
-        self, server: ServerState, max_gap_ms: int, *, allow_memory_fallback: bool = False
-    ) -> None:
+    def __init__(self, server: ServerState, max_gap_ms: int, *, is_lasting: bool = False) -> None:
         self._server = server
-        self._allow_memory_fallback = allow_memory_fallback
+        self._is_lasting = is_lasting
         self._memory_store: Store | None = None
         self._deliverer = Deliverer(server.now, server.note)
         self._heartbeat = Heartbeat()
@@ -53,8 +55,9 @@ class Sweeper:
         self.observer = Observer(max_gap_ms)
         self._backup = Backup()
         self._calendars = Calendars()
-        self._outage_file = server.config.folder / f".{server.config.path.stem}-outage.json"
-        self._outage = Outage.load(self._outage_file)
+        self._outage_file = SideFile(server.config.path, "outage")
+        self._outage = Outage.load(self._outage_file, server.senders)
+        self._troubled_targets: set[str] = set()
 
     def sweep(self) -> None:
         """Sweep once, and wait for its calendars to come and its alerts and its heartbeat to be
@@ -86,7 +89,7 @@ class Sweeper:
             with self._deliverer.outbox_lock:
                 turn = self._take_turn(config, state)
         except StoreError as error:
-            if isinstance(error, ReadOnlyStore) and self._allow_memory_fallback:
+            if isinstance(error, ReadOnlyStore) and self._is_lasting:
                 self._memory_store = open_store("sqlite:///:memory:")
                 server.note("The store", _READ_ONLY)
                 return None
@@ -105,7 +108,8 @@ class Sweeper:
                 self._start(subject, partial(self._deliverer.deliver, state, sender))
             elif not queue:
                 server.note(subject, None)
-        if server.heartbeat and config.seeds and self._heartbeat.is_due(server.now()):
+        is_watching = config.seeds and not config.unread
+        if server.heartbeat and is_watching and self._heartbeat.is_due(server.now()):
             self._start("Pinging the heartbeat", partial(self._ping, server.heartbeat))
         return report
 
@@ -133,11 +137,15 @@ class Sweeper:
     def _tell_of_outage(self, error: str | None) -> None:
         """Alert for a store that is down with this error or, given None, back."""
         server, damping_ms = self._server, self._server.config.damping.ms
+        outage, file = self._outage, self._outage_file
         if error is None:
-            self._outage.note_up(server.senders, damping_ms, server.now())
+            outage.note_up(server.senders, damping_ms, server.now(), self._troubled_targets)
         else:
-            self._outage.note_down(error, server.senders, damping_ms, server.now())
-        self._outage.save(self._outage_file)
+            if not (outage.began or self._is_lasting):  # waiting for `damping` needs a memory
+                outage.began = server.now()
+                outage.is_unsaved = not outage.save(file)
+            outage.note_down(error, server.senders, damping_ms, server.now())
+        outage.save(file)
 
     def _ping(self, url: str) -> None:
         self._server.note("The heartbeat", self._heartbeat.ping(url, self._server.now()))
@@ -148,10 +156,14 @@ class Sweeper:
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
             return None
         try:
-            book = decoded(found[0], Logbook, LOGBOOK_KEY)
+            book, waiting = decoded(found[0], Logbook, LOGBOOK_KEY), outbox.messages_in(found[1])
             if book is None:  # the store is new, or was wiped
-                book = Logbook(incidents=self._backup.read(config).incidents)
+                backup = self._backup.read(config)
+                book, waiting = backup.logbook(), waiting or backup.undelivered
+                if backup.mutes and found[0] is None and state is config.store:
+                    mutes.restore(state, backup.mutes, self._server.now())
             book.follow_renames(config.seeds)
+            outbox.readdress(waiting, book.follow_targets(traits_of(senders)))
             if calendars := self._calendars.writes(config, state):
                 state.renew(lease, calendars)  # for the report; a lost lease fails the commit too
             report = config.report(at=self._server.clock())
@@ -159,7 +171,7 @@ class Sweeper:
                 raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
             writes = self.observer.observe(config, report, book, state)
             writes += arrival_writes(config, report)
-            messages = [*outbox.messages_in(found[1]), *self._alerts(config, report, book)]
+            messages = [*waiting, *self._alerts(config, report, book)]
             messages = outbox.tidied(messages, senders, report.at)
         except BaseException:
             release(lease, state)
@@ -168,7 +180,7 @@ class Sweeper:
         if not state.commit(lease, writes):
             return None
         self.observer.note_stored(config)
-        self._backup.save(config, report, book.incidents)
+        self._backup.save(config, report, book, messages)
         return report, messages
 
     def _alerts(self, config: Config, report: Report, book: Logbook) -> list[Message]:
@@ -176,11 +188,18 @@ class Sweeper:
         if not config.targets:
             return []
         published, damping_ms = set(self._backup.read(config).published), config.damping.ms
-        tracker = IncidentTracker(book.incidents, config.by_name, report, damping_ms, published)
+        tracker = IncidentTracker(
+            book.incidents, config.by_name, report, damping_ms, published, bool(config.unread)
+        )
         tracker.update()
         storms = Storms(book.sent, report.at)
         data_sets = partial(read_data_sets, store=config.store)
         composer = MessageComposer(tracker, storms, self._server.address, data_sets)
         messages = [message for target in config.targets for message in composer.messages(target)]
         tracker.forget()
+        messages += file_messages(book.broken_files, config, self._server.address or "", report.at)
+        self._troubled_targets = book.targets_with_trouble()
+        for message in messages:
+            is_troubled = message.target in self._troubled_targets
+            message.leaves_others_open = message.kind == "success" and is_troubled
         return messages

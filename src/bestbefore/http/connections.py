@@ -153,10 +153,10 @@ def _purpose_of(request: httpx2.Request) -> tuple[object, ...]:
 
 async def _connect(purpose: tuple[object, ...], request: httpcore2.Request) -> _Connection:
     origin, seconds = request.url.origin, request.extensions.get("timeout", {}).get("connect")
-    host = origin.host.decode()
+    host, tls = origin.host.decode(), _tls() if origin.scheme == b"https" else None
     stream = await httpcore2.AnyIOBackend().connect_tcp(host, origin.port, seconds)
-    if origin.scheme == b"https":
-        stream = await stream.start_tls(_tls(), host, seconds)
+    if tls:
+        stream = await stream.start_tls(tls, host, seconds)
     line = _Line(stream)
     return _Connection(purpose, line, httpcore2.AsyncHTTP11Connection(origin, line, _IDLE_SECONDS))
 

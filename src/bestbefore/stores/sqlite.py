@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -14,7 +14,7 @@ import msgspec
 
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
-from bestbefore.errors import StoreError, StoreFull
+from bestbefore.errors import ReadOnlyStore, StoreError, StoreFull
 from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import LOCK_PREFIX
 from bestbefore.stores.protocol import (
@@ -86,6 +86,7 @@ class SqliteBackend:
         self._connection: sqlite3.Connection | None = None
         self._busy_seconds = 0.0
         self._inode: int | None = None
+        self._has_written = False
 
     def read(
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
@@ -229,7 +230,14 @@ class SqliteBackend:
             raise Transient("another thread is using it")
         is_ours = False
         try:
-            db = self._connect(seconds)
+            try:
+                db = self._connect(seconds)
+            except sqlite3.OperationalError as error:
+                if mode != "DEFERRED" or not _needs_to_write(error) or not _inode_of(self._path):
+                    raise
+                with self._read_without_writing() as db:
+                    yield db
+                return
             if seconds != self._busy_seconds:
                 db.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
                 self._busy_seconds = seconds
@@ -239,6 +247,7 @@ class SqliteBackend:
                     self._check_format(db)
                 is_ours = True
                 yield db
+            self._has_written |= mode == "IMMEDIATE"
         except (sqlite3.Error, OSError) as error:
             if self._path != MEMORY:
                 self._disconnect()
@@ -247,9 +256,35 @@ class SqliteBackend:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_FULL:
                 raise StoreFull(str(error)) from error
+            if _needs_to_write(error) and self._has_always_been_read_only():
+                raise ReadOnlyStore(f"it can only be read ({error})") from error
             raise (Transient if code in _TRANSIENT_CODES else StoreError)(str(error)) from error
         finally:
             self._lock.release()
+
+    def _has_always_been_read_only(self) -> bool:
+        """One that has turned read-only, as a disk does after errors, counts as an outage."""
+        folder = os.path.dirname(self._path)
+        is_writable = os.access(self._path, os.W_OK) and os.access(folder, os.W_OK)
+        return not (self._has_written or is_writable) and os.access(self._path, os.R_OK)
+
+    @contextmanager
+    def _read_without_writing(self) -> Iterator[sqlite3.Connection]:
+        """Yield a connection for a full disk or a read-only folder.
+
+        A reader of a WAL database must make an index file, through which it also takes its locks.
+        This one does without both, and so its reading is void if anyone has written meanwhile.
+        """
+        wal = f"{os.path.realpath(self._path)}-wal"
+        before = _stamp(self._path), _stamp(wal)
+        options = "vfs=unix-none" if before[1] and os.name == "posix" else "immutable=1"
+        address = f"{Path(self._path).as_uri()}?mode=ro&{options}"
+        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db:
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")  # which keeps the index in memory
+            self._check_format(db)
+            yield db
+        if (_stamp(self._path), _stamp(wal)) != before:
+            raise Transient("it changed while it was being read")
 
     def _connect(self, seconds: float) -> sqlite3.Connection:
         # An open connection goes on reading a file that was deleted or replaced, so look.
@@ -306,6 +341,23 @@ class SqliteBackend:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+
+
+def _needs_to_write(error: Exception) -> bool:
+    """Return whether an error may come from a disk that is full or read-only."""
+    codes = (
+        sqlite3.SQLITE_CANTOPEN,
+        sqlite3.SQLITE_READONLY,
+        sqlite3.SQLITE_IOERR,
+        sqlite3.SQLITE_FULL,
+    )
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in codes
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    """Return a file's size and time; None if it is empty or absent."""
+    stat = os.stat(path) if os.path.exists(path) else None
+    return (stat.st_size, stat.st_mtime_ns) if stat and stat.st_size else None
 
 
 def _inode_of(path: str) -> int | None:

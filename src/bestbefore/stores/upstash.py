@@ -13,7 +13,7 @@ from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient, is_transient, retry_after
 from bestbefore.errors import ConfigError, RequestTooLarge, StoreError
 from bestbefore.runtime.logs import conceal, describe
-from bestbefore.runtime.network import explaining_setup
+from bestbefore.runtime.network import explaining_setup, tls_context
 from bestbefore.stores.keyspace import Command
 from bestbefore.stores.protocol import Unreadable
 
@@ -76,7 +76,7 @@ class UpstashTransport:
         with self._lock:
             if self._client is None:
                 with explaining_setup():
-                    self._client = httpx2.Client(headers=self._headers)
+                    self._client = httpx2.Client(headers=self._headers, verify=tls_context())
             return self._client
 
     def close(self) -> None:

@@ -29,7 +29,7 @@ def in_the_background(site: Site) -> Iterator[None]:
         log.info("runs are handed to workers, through %s", broker.name)
     scheduler = Dispatcher(server, broker) if broker else Scheduler(server)
     max_gap_ms = _longest_observed_gap_ms(server.config.sweep_every.ms)
-    sweeper = Sweeper(server, max_gap_ms, allow_memory_fallback=True)
+    sweeper = Sweeper(server, max_gap_ms, is_lasting=True)
 
     def reload() -> float:
         server.reload()

@@ -108,6 +108,7 @@ def _document() -> dict[str, Any]:
     keys = _query("keys", "Only these seeds, separated by commas.")
     report = _object(
         overall={"enum": list(RANK)},
+        unreadFiles=_list(_TEXT),
         checkedAt=_TEXT,
         summary=_each(_COUNT),
         statusCounts=_each(_COUNT),
