@@ -78,6 +78,10 @@ class StoreError(BestBeforeError):
     """The store could not be reached, or refused a call."""
 
 
+class DamagedValue(StoreError):
+    """The store gave a payload that makes no sense."""
+
+
 class StoreFull(StoreError):
     """The store refused a write for lack of space."""
 

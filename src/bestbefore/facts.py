@@ -8,7 +8,8 @@ from bestbefore.core.routing import Mute
 from bestbefore.core.seed import Seed
 from bestbefore.core.verdict import Facts
 from bestbefore.runtime.logs import both_ends
-from bestbefore.stores.keys import MUTES_KEY, own_key, run_lock
+from bestbefore.stores.damage import marks_in
+from bestbefore.stores.keys import DAMAGED_KEY, MUTES_KEY, own_key, run_lock
 from bestbefore.stores.protocol import LIST_SIZE, Large, Size, Unreadable, Value
 from bestbefore.stores.renaming import as_stored
 from bestbefore.stores.store import Store, decoded, decoded_each
@@ -26,12 +27,18 @@ def gather(seeds: Sequence[Seed], store: Store) -> tuple[list[Facts], dict[str, 
         data_keys.append(seed.key)
         if seed.deadline and seed.watched:
             watch_keys[place] = own_key(seed, "watch")
-    values, sizes = store.read([*meta_keys, *run_keys, *watch_keys.values(), MUTES_KEY], data_keys)
+    keys = [*meta_keys, *run_keys, *watch_keys.values(), DAMAGED_KEY, MUTES_KEY]
+    values, sizes = store.read(keys, data_keys)
     mutes = decoded(values.pop(), dict[str, Mute], MUTES_KEY) or {}
+    damaged = marks_in(values.pop())
     records = decoded_each(values[len(seeds) : 2 * len(seeds)], RunRecord, run_keys)
     facts = list(map(_facts, seeds, values, records, sizes))
     for (place, key), value in zip(watch_keys.items(), values[2 * len(seeds) :], strict=True):
         facts[place].watch = decoded(value, Watch, key)
+
+    for seed, found in zip(seeds, facts, strict=True) if damaged else ():
+        if found.has_data and found.meta and damaged.get(seed.key) == (found.meta.fetched_at or 0):
+            found.garbled = f"its data, {seed.key}, was unreadable when it was last asked for"
 
     # Without a meta, or at the size of a "no data" mark, only the payload itself can tell.
     metas = values[: len(seeds)]

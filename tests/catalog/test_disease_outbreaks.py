@@ -92,3 +92,14 @@ def test_an_old_item_under_a_new_date_is_no_fresher(seed, publisher, run, check,
         publisher.routes["cdc.gov"] = rss(("Cholera in Haiti", clock()))
         run(seed)
     assert check(seed)["contentAgeMin"] == 10 * 1440
+
+
+def test_a_frozen_source_is_named_while_the_others_keep_it_fresh(
+    seed, publisher, run, check, clock
+):
+    publisher.routes["who.int"] = shared("samples/who/don_2024-10.json")
+    publisher.routes["tracker"] = shared("samples/thinkglobalhealth/alerts_literal_2026-04-22.txt")
+    clock.now = at("2026-04-23")
+    run(seed)
+    assert check(seed)["status"] == "OK"
+    assert "WHO has nothing newer than 9 days" in " ".join(check(seed)["warnings"])

@@ -98,3 +98,8 @@ def test_a_working_api_with_an_invalid_escape_needs_no_file(seed, publisher, run
     ] * 6
     assert sum("sort=DateDesc" in request.path for request in publisher.requests) == 6
     assert not any(FOLDER in request.path for request in publisher.requests)
+
+
+def test_a_file_that_is_named_before_it_is_there(seed, publisher, run):
+    publisher.routes |= bulk_files(url=f"http:/{FOLDER}/20260610034500.gkg.csv.zip")
+    assert list(filled(run(seed))) == MATCHED

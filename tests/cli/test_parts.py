@@ -7,6 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
+from bestbefore import load_config, run_seed
+from tests.support import at
+
 FILE = """
 [seeds.it]
 json = "it.json"
@@ -21,7 +24,9 @@ ODD = ["a/b", "a[1]", "50% ?#", "Zürich"]
 def publish(configure, cli, dates):
     items = [{"in": name, "at": f"{day}T00:00:00Z"} for name, day in dates.items()]
     configure(FILE).with_name("it.json").write_text(json.dumps(items))
-    assert cli("run").code == 0
+    config = load_config()
+    with config.store as store:
+        assert run_seed(config.seeds[0], store=store, clock=lambda: at(AT[1])).error is None
 
 
 def muted(cli, seed="it"):
@@ -97,7 +102,7 @@ def test_a_portals_parts_have_their_titles_and_publishers(configure, cli):
     listing = configure('[seeds.city]\nportal = "data.json"').with_name("data.json")
     listing.write_text(json.dumps({"dataset": [data_set]}))
     assert cli("run").code == 0
-    (row,) = csv.DictReader(io.StringIO(cli("status", "--parts", "--csv", *AT).out))
+    (row,) = csv.DictReader(io.StringIO(cli("status", "--parts", "--csv").out))
     assert (row["state"], row["title"], row["publisher"]) == ("stale", "'=Trees", "Parks")
 
 

@@ -63,7 +63,7 @@ def test_a_server_is_asked_for_the_selection(cli):
     cli("run")
     with Server("--no-run") as server:
         selections = (["--owner", "payments"], ["news"], ["nosuch"])
-        assert [cli("check", "--url", server.url, *s).code for s in selections] == [0, 1, 3]
+        assert [cli("check", "--url", server.url, *s).code for s in selections] == [0, 1, 2]
 
 
 def test_a_sources_text_is_no_formula(capsys):

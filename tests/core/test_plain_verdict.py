@@ -28,7 +28,7 @@ JUDGED = {
 NOT_JUDGED = """grace early met_by depends_on escalate require reject keep every cron
     timeout request_interval proxy timezone calendar period date_format ignore key meta_key ttl
     source_version schema_version was owner description runbook publisher tags
-    page_on_stale_content"""
+    page_on_stale_content not_secret"""
 
 
 def seeds(folder):

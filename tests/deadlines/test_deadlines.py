@@ -8,6 +8,7 @@ from bestbefore import ConfigError, FetchError, Seed, run_seed
 from bestbefore.core.due import due_at, is_due, jittered
 from bestbefore.core.records import Arrival
 from bestbefore.dates.moments import iso
+from bestbefore.history.sweeper import Sweeper
 from bestbefore.scheduling.timetable import last_runs
 from tests.support import Upstream, at, ms, put
 
@@ -149,13 +150,60 @@ def test_a_revision_meets_it_only_if_changes_count(timeline, met_by, status):
     )
 
 
-def test_a_list_that_has_run_out_is_a_warning(timeline):
-    found = timeline(("2026-05-05T07:00", ["2026-05-05T05:00Z"]), due=["2026-05-05 06:00"])
-    assert (found["status"], found["dueAt"], "run out" in found["warnings"][0]) == (
-        "OK",
-        None,
-        True,
+@pytest.mark.parametrize(
+    ("now", "status", "words"),
+    [
+        ("2026-05-05T07:00", "OK", None),
+        ("2026-06-05T07:00", "OK", "runs out at 2026-07-05"),
+        ("2026-07-05T05:30", "OK", "runs out at 2026-07-05"),
+        ("2026-07-05T07:00", "STALE_CONTENT", "has run out"),
+    ],
+)
+def test_a_list_warns_before_it_runs_out_and_is_stale_after(now, status, words, timeline):
+    due = [f"2026-0{month}-05 06:00" for month in (5, 6, 7)]
+    found = timeline((now, [f"{now[:10]}T05:00Z"]), due=due)
+    assert (found["status"], found["cause"]) == (status, None if status == "OK" else "fetch")
+    assert (
+        words in f"{found.get('warnings')} {found['reason']}" if words else "warnings" not in found
     )
+
+
+@pytest.mark.parametrize("spelling", ["2026-05-0{}T05:50Z", "2026-05-0{}"])
+def test_our_outage_hides_no_miss(spelling, timeline):
+    """We are down from 05:00 to 19:00, and the next window opens at 18:00."""
+    third, fourth = [spelling.format(3)], [spelling.format(4)]
+    steps = [("2026-05-03T06:00", third), ("2026-05-04T05:00", third), ("2026-05-04T19:00", fourth)]
+    assert timeline(*steps, due="0 6 * * *")["status"] == "OK"
+    found = timeline(("2026-05-05T06:01", fourth), due="0 6 * * *")
+    assert (found["status"], found["cause"]) == ("STALE_CONTENT", "publisher")
+
+
+def test_a_release_that_came_early_in_our_outage_meets_its_deadline(timeline):
+    old, early = ["2026-05-03T05:50Z"], ["2026-05-04T05:50Z", "2026-05-04T18:30Z"]
+    steps = [("2026-05-03T06:00", old), ("2026-05-04T19:00", early), ("2026-05-05T06:01", early)]
+    assert timeline(*steps, due="0 6 * * *")["status"] == "OK"
+
+
+def test_items_that_are_dated_long_before_they_come_meet_their_deadlines(timeline):
+    def until(day):
+        return [f"2026-05-{day - 2:02}T00:01Z"]
+
+    steps = [("2026-05-03T06:00", until(3)), ("2026-05-03T17:59", until(3))]
+    steps += [("2026-05-04T06:00", until(4)), ("2026-05-05T06:01", until(4))]
+    assert timeline(*steps[:3], due="0 6 * * *")["status"] == "OK"
+    assert timeline(steps[3], due="0 6 * * *")["status"] == "STALE_CONTENT"
+    steps = [("2026-05-06T05:00", until(4)), ("2026-05-06T06:01", until(6))]
+    assert timeline(*steps, due="0 6 * * *")["status"] == "OK"
+
+
+def test_an_outage_of_a_watched_seed_s_job_hides_no_miss(live, clock):
+    state = live('[seeds.it]\ndue = "0 6 * * *"\nmax_stale = "9d"')
+    for now, day in (("03T06:00", 3), ("04T19:00", 4), ("05T06:01", 4)):
+        clock.now = at(f"2026-05-{now}")
+        meta = {"fetchedAt": ms(clock()), "newestItemAt": ms(f"2026-05-0{day}T05:50")}
+        put(state.config.store, {"seed:it": [1], "seed-meta:it": meta})
+        Sweeper(state, 1).sweep()
+    assert state.config.report(at=clock()).checks["it"].late_min == 1
 
 
 def test_it_runs_when_the_deadline_needs_it(run, store, clock):

@@ -54,7 +54,7 @@ def test_a_failure_keeps_the_last_good_copy(seed, run, check, clock, publisher, 
     assert run(seed).outcome == "published"
     assert check(seed)["dueAt"] == ms("2026-05-05T12:00")
     assert words in check(seed)["warnings"][0]
-    publisher.routes["/releases"] = noons(1, 5, 12)
+    publisher.routes["/releases"] = noons(1, 5, 12, 26)
     clock.advance(minutes=15)
     run(seed)
     assert not check(seed).get("warnings")

@@ -238,7 +238,7 @@ def test_pages_without_end(declare, run, publisher, monkeypatch):
 
 
 def test_a_missing_extra_is_named(declare, run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "obstore", None)
+    monkeypatch.setitem(sys.modules, "botocore", None)
     assert "[s3] extra" in run(declare('files = "s3://bucket/*"')).error
 
 

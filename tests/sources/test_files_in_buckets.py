@@ -26,6 +26,7 @@ def endpoint():
     for key in (*KEYS, NEWEST, "events/notes.txt", "events-old/2025-01-01.csv"):
         backend.put_object("lake", key, b"12345")
     backend.put_object("lake", "events/us/2024-03-01/", b"")
+    backend.put_object("lake", "odd/a//2024-01-01.csv", b"12345")
     yield url
     backend.reset()
     server.stop()
@@ -50,6 +51,7 @@ def credentials(endpoint, monkeypatch):
     [
         ("events/**/*.csv", 1101, "us/2024-02-03/0.csv"),
         ("events", 1102, "us/2024-02-03/0.csv"),
+        ("odd", 1, "a//2024-01-01.csv"),
         ("events/*", 1, "notes.txt"),
         ("events/notes.txt", 1, "notes.txt"),
     ],
@@ -90,3 +92,9 @@ def test_a_failed_later_page_leaves_the_copy_and_shows_no_secret(
     assert "ExpiredToken" in error
     assert SECRET not in error
     assert len(stored(store, seed.key)["data"]) == 1102
+
+
+@pytest.mark.parametrize("place", ["exports", "exports/", "event"])
+def test_an_empty_prefix_may_be_allowed(place, declare, run):
+    result = run(declare(f'files = "s3://lake/{place}"', "allow_empty = true"))
+    assert (result.outcome, result.records) == ("published", 0)

@@ -63,7 +63,7 @@ def test_max_part_age_covers_those_that_declare_none(portal, packages, run, budg
 def test_a_metadata_edit_is_no_new_data(portal, packages, run, check, clock):
     run(seed := portal())
     now = clock.ago(minutes=1)
-    resources = [{"metadata_modified": now, "created": now}]
+    resources = [{"metadata_modified": now, "created": clock.ago(days=9)}]
     packages[0] |= {"metadata_modified": now, "review_date": now, "resources": resources}
     run(seed)
     assert check(seed)["staleParts"] == ["buses"]
@@ -119,7 +119,9 @@ def test_a_deletion_between_pages_drops_nothing(portal, packages, publisher, run
 def test_ckan_gets_the_filter_and_a_stable_order(portal, packages, publisher, run):
     run(portal('filter = "organization:roads"'))
     asked = [query_of(request) for request in publisher.requests]
-    assert {(query["fq"], query["sort"]) for query in asked} == {("organization:roads", "id asc")}
+    assert {(query["fq"], query["sort"]) for query in asked} == {
+        ("+(organization:roads)", "id asc")
+    }
 
 
 def test_socrata_past_its_offsets_in_europe(portal, publisher, run, check, clock):
@@ -194,7 +196,7 @@ def test_add_recognises_a_site(cli, configure, publisher, clock, software, home)
     publisher.routes["/"] = lambda r: home if r.path == "/data.example.org/" else Reply("", 404)
     path = configure(f'mirror = "{publisher.url}"\n')
     assert cli("add", SITE).code == 0
-    assert f'portal = "{SITE}{"/data.json" if software == "dcat" else ""}"' in path.read_text()
+    assert f'portal = "{SITE}"' in path.read_text()
     assert "older" not in path.read_text()  # which would refuse the newest one's withdrawal
     assert cli("run").code == 0
 
@@ -203,3 +205,30 @@ def test_the_recipe(configure):
     (script,), (shown,) = (examples(kind, ROOT / "docs/portals.md") for kind in ("sh", "text"))
     printed = shell(script.values[0])
     assert [line for line in shown.values[0].splitlines() if line not in printed] == []
+
+
+def test_a_resource_that_is_a_link_is_dated_by_its_creation(portal, packages, run, check, clock):
+    packages[0] |= {"last_modified": None, "resources": [{"created": clock.ago(hours=1)}]}
+    run(seed := portal())
+    assert check(seed)["status"] == "OK"
+
+
+@pytest.mark.parametrize("prefix", ["", "dct:"])
+def test_a_dcat_data_set_goes_by_its_files(prefix, portal, publisher, run, check, store, clock):
+    def data_set(name, modified, *of_files):
+        files = [{f"{prefix}modified": one} for one in of_files]
+        fields = {"identifier": name, "accrualPeriodicity": "R/P1D", "distribution": files}
+        return fields | {f"{prefix}modified": modified}
+
+    now, old = clock.ago(hours=1), clock.ago(days=30)
+    publisher.routes["/data.json"] = {
+        "dataset": [
+            data_set("retitled", now, old, None),
+            data_set("one new file", old, old, now),
+            data_set("undated files", now, None),
+            data_set("continual", "R/P1D"),
+        ]
+    }
+    run(seed := portal())
+    assert (check(seed)["staleParts"], check(seed).get("warnings")) == (["retitled"], None)
+    assert {len(one) for one in stored(store, seed.key)["data"]} == {6}

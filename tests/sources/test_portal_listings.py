@@ -14,9 +14,17 @@ ROWS = [
 ]
 
 
+# The manifest counts no resource's `created`, which is all that some have.
+DATED_BY_CREATION = {
+    "ckan-birmingham.json": {"with_modified": 10},
+    "ckan-opendata-swiss.json": {"with_modified": 10},
+}
+
+
 @pytest.mark.parametrize("row", ROWS)
 def test_a_recorded_listing(row, declare, run, check, store, clock, cli):
     expected = json.loads(next(cell for cell in row.values() if cell.startswith("{")))
+    expected |= DATED_BY_CREATION.get(row["file"], {})
     clock.now, path = at("2026-09-01"), shared(f"fleets/{row['file']}")
     seed = declare(f'portal = "{path}"')
     run(seed)
@@ -41,6 +49,9 @@ def test_a_recorded_listing(row, declare, run, check, store, clock, cli):
         "http://publications.europa.eu/resource/authority/frequency/ANNUAL_2": 210,
         "Semi-annually": 210, "Twice weekly": 7, "Data is updated weekly": 14, "Diària": 2,
         "Every 2 Minutes": 2, "every three months": 120, "Twice a year": 210, "jaehrlich": 425,
+        "R/P1Y6M": 603, "P1DT12H": 3, "biannually": 210, "threeTimesAWeek": 5,
+        "threeTimesAYear": 147,
+        "http://publications.europa.eu/resource/authority/frequency/15MIN": 2, "12HRS": 2,
     }.items(),
 )  # fmt: skip
 def test_overdue_ages(declared, days):

@@ -64,7 +64,7 @@ def test_a_large_value_that_is_not_ours_is_checked(each_store):
 def test_readers_share_one_copy_until_the_last_has_gone(store, run, clock):
     async def readers():
         (value,) = store.peek([seed.key])
-        return await asyncio.gather(*(shared.get(store, seed.key, value) for _ in range(9)))
+        return await asyncio.gather(*(shared.get(store, seed, value) for _ in range(9)))
 
     seed, shared = Seed("it", fetch=(upstream := Upstream(LARGE))), SharedPayloads()
     run(seed)
@@ -74,7 +74,7 @@ def test_readers_share_one_copy_until_the_last_has_gone(store, run, clock):
     clock.advance(minutes=1)
     run(seed)
     (value,) = store.peek([seed.key])
-    assert json.loads(asyncio.run(shared.get(store, seed.key, value)).json) == upstream.answer
+    assert json.loads(asyncio.run(shared.get(store, seed, value)).json) == upstream.answer
 
 
 def test_the_routes_stream_it_and_a_304_loads_nothing(served, tmp_path):

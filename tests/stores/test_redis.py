@@ -245,7 +245,7 @@ def test_a_server_that_takes_no_writes_is_watched(own_redis, upstash, live, kind
         own_redis.client.execute_command("ACL SETUSER default +@all -@write")
     url = own_redis.url if over == "redis" else over
     state = live(f'store = "{url}"\n[seeds.it]')
-    sweeper = Sweeper(state, max_gap_ms=60_000, allow_memory_fallback=True)
+    sweeper = Sweeper(state, max_gap_ms=60_000, is_lasting=True)
     sweeper.sweep()
     sweeper.sweep()
     assert "can only be read" in state.troubles["The store"]

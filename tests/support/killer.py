@@ -7,8 +7,6 @@ import signal
 import sys
 import time
 
-from bestbefore.http.clients import new_client
-
 from bestbefore import Seed, open_store, run_seed
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.protocol import Lease
@@ -35,7 +33,6 @@ def publish_for_ever(url, pipe):
 
 
 def main(url, kills):
-    new_client()
     luck, served = random.Random(1), 0
     for _ in range(kills):
         open_store(url)

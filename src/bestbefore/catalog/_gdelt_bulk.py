@@ -5,6 +5,7 @@ import html
 import re
 import zipfile
 import zlib
+from datetime import datetime, timedelta
 from hashlib import md5
 from io import BytesIO, TextIOWrapper
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -51,8 +52,16 @@ async def _download(run: "Run") -> list[Entry]:
     if listed is None:
         raise FetchError("lastupdate.txt names no GKG file")
     checksum, name = listed.groups()
-    packed = (await run.http.get(f"{FOLDER}/{name}")).content
-    if md5(packed, usedforsecurity=False).hexdigest() != checksum:
+    try:
+        packed = (await run.http.get(f"{FOLDER}/{name}")).content
+    except FetchError as error:
+        if error.status != 404:
+            raise
+        # It is named before it is there. The one before has only the zip's own checksum.
+        earlier = datetime.strptime(name[:14], "%Y%m%d%H%M%S") - timedelta(minutes=15)
+        checksum, name = None, f"{earlier:%Y%m%d%H%M%S}{name[14:]}"
+        packed = (await run.http.get(f"{FOLDER}/{name}")).content
+    if checksum and md5(packed, usedforsecurity=False).hexdigest() != checksum:
         raise FetchError(f"{name} does not have the checksum that lastupdate.txt gives")
     try:
         return await asyncio.to_thread(_entries, packed, name)

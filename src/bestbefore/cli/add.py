@@ -138,7 +138,7 @@ def _from_folder(place: Any, folder: Path) -> Any:
     """Return a place with its relative path restated to start from the file's folder."""
     if not isinstance(place, str) or folder == Path.cwd():
         return place
-    scheme, path = re.findall(r"^(sqlite:///)?(.*)", place, re.DOTALL)[0]
+    scheme, path = re.findall(r"^((?:sqlite|duckdb):///)?(.*)", place, re.DOTALL)[0]
     is_relative = not re.search(r"://|^[~$]", path) and not Path(path).is_absolute()
     return scheme + os.path.relpath(path, folder) if is_relative else place
 

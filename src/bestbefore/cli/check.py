@@ -6,7 +6,15 @@ from typing import Any
 
 import msgspec
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected, is_pattern, moment
+from bestbefore.cli.options import (
+    ALL,
+    COMMON,
+    Common,
+    Selected,
+    is_pattern,
+    moment,
+    refuse_the_past,
+)
 from bestbefore.cli.output import print_json
 from bestbefore.cli.reports import Entries, entries_of, served_report, severity_of
 from bestbefore.core.check import SEVERITY
@@ -93,6 +101,8 @@ def _local_report(
             results = run_all(_with_inputs(seeds, config), config)
             misconfigured = any(result.misconfigured for result in results.values())
         report = config.report(seeds, when)
+    if at:
+        refuse_the_past(report)
     if report.blind:
         raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
     return report.to_dict(compact=True), misconfigured

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,10 +17,11 @@ from bestbefore.config import DEFAULT_PATH
 from bestbefore.config.includes import InForce
 from bestbefore.config.watch import Watch
 from bestbefore.core.seed import Seed
-from bestbefore.dates.moments import from_ms, iso
+from bestbefore.dates.moments import MINUTE, SECOND, from_ms, iso
 from bestbefore.dates.single import read_date
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.loading import Config, read_config
+from bestbefore.report import Report
 from bestbefore.runtime.logs import log
 from bestbefore.stores import open_store
 
@@ -130,9 +132,9 @@ class _ToStandardError(logging.Handler):
         self._timestamps = timestamps
 
     def emit(self, record: logging.LogRecord) -> None:
-        time = f"{iso(int(record.created * 1000))} " if self._timestamps else ""
+        when = f"{iso(int(record.created * 1000))} " if self._timestamps else ""
         # Looked up each time: a progress display takes over sys.stderr while it runs.
-        sys.stderr.write(f"{time}{record.levelname.lower()}: {self.format(record)}\n")
+        sys.stderr.write(f"{when}{record.levelname.lower()}: {self.format(record)}\n")
 
 
 def moment(text: str | None) -> datetime | None:
@@ -142,3 +144,15 @@ def moment(text: str | None) -> datetime | None:
     if (ms := read_date(text)) is None:
         raise ConfigError(f"--at {text!r} is not a time; write it like 2026-05-04T14:16:47Z")
     return from_ms(ms)
+
+
+def refuse_the_past(report: Report) -> None:
+    """Raise ConfigError for a report as of a past time, unless nothing has been stored since."""
+    written = [facts.record.last.at for facts in report.facts.values() if facts.record]
+    written += [f.meta.fetched_at for f in report.facts.values() if f.meta and f.meta.fetched_at]
+    now = time.time() * SECOND
+    if report.at < min(max(written, default=now), now) - MINUTE:
+        raise ConfigError(
+            f"--at looks ahead, and {iso(report.at)} is past; `bestbefore history NAME` tells how"
+            " a seed stood then"
+        )

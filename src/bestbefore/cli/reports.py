@@ -88,6 +88,8 @@ def served_report(url: str, names: Sequence[str] = ()) -> dict[str, Any]:
         if made and made < time.time() * SECOND - _OLDEST_REPORT_MS:
             raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")
     except FetchError as error:
+        if error.status == 404 and (unknown := re.search(r'"(there is no seed .*)"', error.body)):
+            raise ConfigError(f"on that server, {unknown[1]}") from None
         hint = "; export BESTBEFORE_TOKEN" if error.status == 401 else ""
         raise FetchError(f"the server gave no health report: {describe(error)}{hint}") from None
     return report

@@ -2,7 +2,7 @@
 
 import sys
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment
+from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment, refuse_the_past
 from bestbefore.cli.output import SEVERITY_STYLE, Cell, print_json, print_table
 from bestbefore.cli.parts import print_parts
 from bestbefore.core.check import Check
@@ -41,6 +41,8 @@ def status(
         config.log_warnings()
         seeds = selected.of(config, names)
         report = config.report(seeds, moment(at))
+        if at:
+            refuse_the_past(report)
         if parts:
             print_parts(report, seeds or config.seeds, config.store, csv=csv)
             return

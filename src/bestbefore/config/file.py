@@ -1,6 +1,7 @@
 """The file itself: its text, and its TOML."""
 
 import codecs
+import os
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,16 @@ def append(path: Path, text: str) -> None:
         encoding = _encoding_to_add_in(content)
         old = as_text(content)
         new = text.replace("\n", "\r\n") if "\r\n" in old else text
-        with path.open("ab") as file:
-            file.write(new.encode(encoding).removeprefix("".encode(encoding)))  # no second mark
+        addition = new.encode(encoding).removeprefix("".encode(encoding))  # no second mark
+        existed = path.exists()
+        try:
+            with path.open("ab") as file:
+                file.write(addition)
+        except OSError:  # half a table would be a mistake, or worse, a seed without its budget
+            if not existed:
+                path.unlink(missing_ok=True)
+            elif path.stat().st_size > len(content):
+                os.truncate(path, len(content))
+            raise
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"{path} cannot be written: {error}") from None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bestbefore.core.records import Arrival, CalendarCopy
 from bestbefore.dates.calendars import Calendar
-from bestbefore.dates.moments import DAY, YEAR, to_ms
+from bestbefore.dates.moments import DAY, MINUTE, YEAR, to_ms
 
 _ONE_DAY = timedelta(days=1)
 _LOOK_BACK_DAYS = (1, 8, 35, 370, 3000)  # for the moment before; 29 February can skip eight years
@@ -84,6 +84,19 @@ class Deadline:
             if missed and (first is None or missed < first.due):
                 return Window(self._opening(previous, missed), missed)
         return first
+
+    def dated(self, new: Arrival, before: Arrival, looked_at: int | None) -> Arrival:
+        """Return an arrival that was seen just now, moved back to when it is likely to have come.
+
+        That is after our last look, which may be long ago. It meets the window that was pending,
+        and a later one only if its item's own instant, or the passing of a due moment, says so.
+        """
+        if (pending := self.pending(before)) is None:
+            return new
+        own = new.newest if new.unit == "instant" else self.moment_before(new.at + 1)
+        after_look = looked_at + MINUTE if looked_at else 0  # we look just before a window opens
+        at = min(new.at, max(own or 0, after_look, pending.opens))
+        return Arrival(at, True, new.newest, new.unit)
 
     def is_undecided(self, arrival: Arrival) -> bool:
         """Return whether the first run cannot tell if the window that it fell in was met."""

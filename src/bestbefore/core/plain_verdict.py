@@ -29,6 +29,8 @@ def judge_if_plain(seed: Seed, facts: Facts, now: int) -> Check | None:
         return None
     if record and (record.failures or record.failing or record.warnings or record.doubts):
         return None
+    if record and record.last.is_withdrawn:
+        return None
     records, fetched_at = meta.record_count, meta.fetched_at
     if meta.error or meta.parts or not (records and fetched_at):
         return None

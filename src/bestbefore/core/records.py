@@ -137,6 +137,7 @@ class Watch(_Stored):
     calendar: CalendarCopy | None = None
     revision: str | None = None  # with met_by = "change", a digest of the content
     published_at: int | None = None  # the `fetchedAt` of that content
+    looked_at: int | None = None  # the `fetchedAt` of the latest publish that a sweep has seen
 
 
 class RunRecord(_Stored):

@@ -88,19 +88,26 @@ def _arrival(
     progress, known, now = memory.progress, previous.memory_for(seed), meta.fetched_at or 0
     assert progress
     before = previous.record.arrival if previous.record and known.progress else None
-    if seed.met_by == "change":
-        if known.revision and known.revision != memory.revision:
-            return Arrival(now, seen=True)
-        if before and before.seen and progress.advanced_at < before.at <= now:
-            return before
-    if progress.seen:
-        return Arrival(progress.advanced_at, seen=True)
     dates = answer.dates if isinstance(answer, Fetched) else None
-    if dates is None:
-        return before or Arrival(progress.advanced_at)
     summaries = (memory.readings[part][0] for part in memory.dated_parts)
     newest = max((summary.day_end or summary.newest or 0 for summary in summaries), default=0)
-    return Arrival(progress.advanced_at, False, newest or None, dates.newest_unit())
+    unit = dates.newest_unit() if dates else None
+    has_advanced = progress.seen and progress.advanced_at == now
+    is_revised = seed.met_by == "change" and known.revision not in (None, memory.revision)
+    if has_advanced or is_revised:
+        # The date of an item that was only revised says nothing of when that happened.
+        new = Arrival(now, True, newest or None, unit if has_advanced else None)
+        if not (before and previous.record and previous.meta and seed.deadline):
+            return new
+        deadline = seed.deadline.of(previous.record.calendar)
+        return deadline.dated(new, before, previous.meta.fetched_at)
+    if before and before.seen and before.at <= now:
+        return before
+    if progress.seen:
+        return Arrival(progress.advanced_at, seen=True)
+    if dates is None:
+        return before or Arrival(progress.advanced_at)
+    return Arrival(progress.advanced_at, False, newest or None, unit)
 
 
 def _outlines(before: PublishState, observation: Observation) -> dict[str, Outline]:

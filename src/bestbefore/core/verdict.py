@@ -158,9 +158,12 @@ def _classify(
 
 
 def _why_runs_fail(record: RunRecord | None) -> Cause | None:
-    """Return `store` or `fetch` if the last run failed; None if it published, or none has run."""
+    """Return `store` or `fetch` if the last run failed; None if it published, or none has run.
+
+    A run whose copy we have withdrawn counts as a failed fetch.
+    """
     if record is None or not record.failures:
-        return None
+        return "fetch" if record and record.last.is_withdrawn else None
     return "store" if record.last.failure and record.last.failure.kind == "store" else "fetch"
 
 
@@ -179,6 +182,8 @@ def _why_old(evidence: Evidence, check: Check, spent: Readings) -> Cause:
             suspects += [n for n, p in check.parts.items() if p.newest_item_at == newest] or failing
         if any(name in failing for name in suspects):
             return "fetch"
+    if any(reading.kind.is_our_blindness(reading, evidence) for reading in spent):
+        return "fetch"
     is_unasked = any(
         _awaits_rerun(evidence, r) or r.kind.is_unconfirmed(r, evidence) for r in spent
     )
@@ -240,12 +245,9 @@ def _failing_parts(record: RunRecord, now: int) -> list[str]:
 def _who_stopped(seed: Seed, record: RunRecord | None, now: int) -> Cause:
     """Return why runs fail, while we try; `job` once nobody has tried for a whole run budget.
 
-    Waiting for as long as the host asked, in a Retry-After, counts as trying. A run whose copy
-    was withdrawn counts as a failed fetch.
+    Waiting for as long as the host asked, in a Retry-After, counts as trying.
     """
     cause = _why_runs_fail(record)
-    if record and record.last.is_withdrawn and not seed.watched:
-        cause = "fetch"
     if record is None or cause is None or (idle_min := age(record.last.at, now)) is None:
         return "job"
     last = record.last

@@ -270,6 +270,9 @@ class Column:
         raise ConfigError if the order makes a difference. Raise it too if the source seems to have
         changed its order; `releases`, the starts of its earlier dates in epoch ms, help to tell.
         """
+        if self._other_meanings.may_be_reversed(self._is_month_first):
+            self.day_first = day_first_before
+            return {part: DateSummary() for tallies in self._orders.values() for part in tallies}
         found = {
             order: {
                 part: tally.summary(known.get(part, []), self._fetched_at.get(part, self._now))
@@ -320,7 +323,11 @@ class Column:
 
     def other_meanings(self) -> list[str]:
         """Return a sentence for each way in which its dates could mean something else."""
-        return self._other_meanings.warnings(is_month_first=set(self._orders) == {False})
+        return self._other_meanings.warnings(self._is_month_first)
+
+    @property
+    def _is_month_first(self) -> bool:
+        return set(self._orders) == {False}
 
     def warnings(self) -> list[str]:
         """Return a sentence for each reason to doubt what was read."""

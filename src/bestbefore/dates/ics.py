@@ -29,7 +29,8 @@ def unfolded(content: bytes) -> bytes:
 def due_moments(content: bytes, match: str | None, local: tzinfo, now: int) -> tuple[int, ...]:
     """Return in order the moments near `now` of the events whose summary has the pattern `match`.
 
-    `content` is UTF-8. Days, and times without a zone, are in `local`. Raises FetchError.
+    `content` is UTF-8. Days, and times without a zone, are in the calendar's own zone if it names
+    one, and else in `local`. Raises FetchError.
     """
     import icalendar
 
@@ -44,6 +45,7 @@ def due_moments(content: bytes, match: str | None, local: tzinfo, now: int) -> t
         own_zones = _own_zones(zones)
         for event in events:
             _settle_times(event, own_zones)
+        local = _declared_zone(calendars, own_zones, events) or local
         return nearest_moments(_expanded(events, pattern, local, now), now)
     except FetchError:
         raise
@@ -187,6 +189,19 @@ def _own_zones(definitions: list[Any]) -> dict[str, tzinfo]:
             if definition.subcomponents:
                 zones[name] = definition.to_tz(lookup_tzid=False)
     return zones
+
+
+def _declared_zone(
+    calendars: list[Any], own_zones: dict[str, tzinfo], events: list[Any]
+) -> tzinfo | None:
+    """Return the zone in `X-WR-TIMEZONE`; None without one, or if no event needs it."""
+    name = str(next(filter(None, (one.get("X-WR-TIMEZONE") for one in calendars)), "")).strip()
+    if not name or all(getattr(event["DTSTART"].dt, "tzinfo", None) for event in events):
+        return None
+    try:
+        return own_zones.get(name) or zone(name)
+    except ConfigError:
+        raise FetchError(f"the time zone {name!r} is neither known nor defined") from None
 
 
 def _settle_times(event: Any, own_zones: dict[str, tzinfo]) -> None:

@@ -29,7 +29,9 @@ _DAY_WITH_ZONE = re.compile(r"(\d{4}-\d\d-\d\d)(?:z|[+-](?:0\d|1[0-4]):[034][05]
 # `2024/1-3` and `1-3/2024` are more often January to March than a day.
 _RANGE_OF_MONTHS = re.compile(r"\d{4} ?[/.] ?\d\d?\.? ?[-–] ?\d\d?\.?|\d\d?[-–]\d\d? ?[/.] ?\d{4}")
 _DAY_OR_MONTH_FIRST = re.compile(r"%d\W+%m\W+%[Yy]|%m\W+%d\W+%[Yy]")
-_SHORT_YEAR_AT_EITHER_END = re.compile(r"\D*\d\d-(?:0\d|1[0-2])-(?:[0-2]\d|3[01])(?!\d)")
+_SHORT_YEAR_AT_EITHER_END = re.compile(
+    r"\D*\d\d([-/.])(?:0?\d|1[0-2])\1(?!00)(?:[0-2]\d|3[01])(?!\d)"
+)
 ROMAN_WITH_YEAR = re.compile(
     r"\W*(?=.*(?P<year>\d{4}))(?:\d{4}\W*)?(?P<numeral>[IVX]{1,4})\W*(?:\d{4}\W*)?", re.IGNORECASE
 )
@@ -159,7 +161,7 @@ def _as_declared(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse 
     try:
         return _by_format(text, format)
     except ValueError:
-        if format.startswith("%y-%m-%d") and re.match(r"\d\d-", text):
+        if re.match(r"%y\W%m\W%d", format) and re.match(r"\d\d[-/.]", text):
             return _from_text(f"{full_year(text[:2])}{text[2:]}", parser.zone)
         parsed = _from_text(text, parser.zone) if _DAY_OR_MONTH_FIRST.match(format) else None
         if not isinstance(parsed, _AmbiguousParse):

@@ -96,7 +96,8 @@ def arrival_writes(config: Config, report: Report) -> list[Write]:
         if not (seed.watched and seed.deadline and facts.meta) or facts.reported:
             continue
         before = facts.watch or Watch()
-        watch = replace(before, arrival=_arrival(seed, before.arrival, facts.meta, report.at))
+        arrival = _arrival(seed, before, facts.meta, report.at)
+        watch = replace(before, arrival=arrival, looked_at=facts.meta.fetched_at)
         if seed.met_by == "change":
             watch = _with_changes(seed, watch, facts.meta, config.store, report.at)
         if watch != before:
@@ -104,13 +105,15 @@ def arrival_writes(config: Config, report: Report) -> list[Write]:
     return writes
 
 
-def _arrival(seed: Seed, known: Arrival | None, meta: Meta, now: int) -> Arrival:
-    """Return the last arrival. An advance is dated by the publish that we find it in."""
+def _arrival(seed: Seed, watch: Watch, meta: Meta, now: int) -> Arrival:
+    """Return the last arrival. An advance came by the publish that we find it in."""
     published, newest = min(meta.fetched_at or now, now), meta.newest_item_at
-    if known is None:
+    if (known := watch.arrival) is None:
         return Arrival.of_newest(published, newest, seed.zone)
     if newest and newest > (known.newest or 0):
-        return Arrival.of_newest(published, newest, seed.zone, seen=True)
+        assert seed.deadline
+        new = Arrival.of_newest(published, newest, seed.zone, seen=True)
+        return seed.deadline.of(watch.calendar).dated(new, known, watch.looked_at)
     if newest and (known.newest or 0) > now + DAY:  # a wrong date, since put right
         return replace(known, newest=newest)
     return known

@@ -23,7 +23,7 @@ class Client:
     token_url: str
     client_id: str
     client_secret: str = field(repr=False)
-    scope: str = ""
+    fields: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # such as `scope`
 
 
 _tokens: dict[Client, tuple[str, float]] = {}  # each with its expiry, in epoch seconds
@@ -54,7 +54,7 @@ async def token_for(
 
 async def _ask(client: Client, http: Http, secrets: Secrets) -> Response:
     """Ask with Basic authentication, and with form fields if the server refuses that."""
-    form = {"grant_type": "client_credentials"} | ({"scope": client.scope} if client.scope else {})
+    form = {"grant_type": "client_credentials"} | dict(client.fields)
     pair = f"{quote_plus(client.client_id)}:{quote_plus(client.client_secret)}"
     basic = b64encode(pair.encode()).decode()
     secrets.keep_out_of_data(basic, "client_secret")

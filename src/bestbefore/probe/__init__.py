@@ -198,7 +198,8 @@ class Probe:
 
     def _portal_at(self, site: str, given: dict[str, Any]) -> Finding | None:
         """Return the finding for a site's catalog; None if it has none that answers."""
-        for address in portals.addresses(site):
+        # A run looks at /data.json only if the others are absent. Here any failure leads there.
+        for address in (site, urljoin(site, "/data.json")):
             try:
                 return self._probe_portal(address, given)
             except BrokenListing:

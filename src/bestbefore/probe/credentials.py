@@ -39,8 +39,12 @@ class Credentials:
         if "body" in settings:
             clean["body"] = map_texts(settings["body"], self._in_body)
         if "oauth" in settings:
-            secret = self._variable(settings["oauth"].get("client_secret", ""), "client_secret")
-            clean["oauth"] = settings["oauth"] | {"client_secret": secret}
+            clean["oauth"] = {
+                name: self._variable(value, name)
+                if name != "token_url" and is_credential(name)
+                else value
+                for name, value in settings["oauth"].items()
+            }
         return clean
 
     def _in_body(self, text: str, name: str) -> str:

@@ -1,7 +1,7 @@
 """Recognising an open-data portal, by its listing or its home page."""
 
 import re
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
 from bestbefore.core.documents import parse_json
 from bestbefore.core.download import Download
@@ -50,11 +50,6 @@ def is_listing(found: Download) -> bool:
 def may_be_home_page(found: Download, place: str) -> bool:
     """Return whether a page is a site's first, and names a portal's software or has no feed."""
     return is_site(place) and (_holds(found, _SOFTWARE_MARK) or not feed_link(found))
-
-
-def addresses(site: str) -> tuple[str, str]:
-    """Return where a site's catalog may be: behind its own address, or in its `data.json`."""
-    return site, urljoin(site, "/data.json")
 
 
 def _holds(found: Download, mark: re.Pattern[bytes]) -> bool:

@@ -14,7 +14,8 @@ from bestbefore.errors import StoreError
 from bestbefore.runner.inputs import input_data
 from bestbefore.runner.result import Unloaded
 from bestbefore.runtime.logs import log
-from bestbefore.stores.keys import HOLDS_KEY, own_key
+from bestbefore.stores.damage import marks_in
+from bestbefore.stores.keys import DAMAGED_KEY, HOLDS_KEY, own_key
 from bestbefore.stores.protocol import Large, Lease, Peeked, Value
 from bestbefore.stores.store import Store, decoded, envelope_in
 
@@ -29,7 +30,7 @@ class Previous:
     def keys(seed: Seed) -> list[str]:
         """Return the keys that a run needs. The last two hold data."""
         own = own_key(seed, "run"), own_key(seed, "memory")
-        return [seed.meta_key, *own, HOLDS_KEY, seed.key, own_key(seed, "parts")]
+        return [seed.meta_key, *own, HOLDS_KEY, DAMAGED_KEY, seed.key, own_key(seed, "parts")]
 
     @classmethod
     def acquired(cls, seed: Seed, store: Store, lease: Lease) -> "Previous | None":
@@ -39,10 +40,10 @@ class Previous:
         return None if found is None else cls(seed, found, store)
 
     def __init__(
-        self, seed: Seed, values: Sequence[Any] = (None,) * 6, store: Store | None = None
+        self, seed: Seed, values: Sequence[Any] = (None,) * 7, store: Store | None = None
     ) -> None:
         self._seed, self._store = seed, store
-        meta, record, memory, self.holds, value, copies = values
+        meta, record, memory, self.holds, self._damaged, value, copies = values
         self._values: dict[str, Peeked] = {seed.key: value, own_key(seed, "parts"): copies}
         self.raw_meta = meta if isinstance(meta, bytes) else None
         self.record = decoded(record, RunRecord, own_key(seed, "run"))
@@ -55,6 +56,8 @@ class Previous:
         """Return whether a value's ends, the meta and the record all tell of the same publish."""
         meta = read_meta(self.raw_meta) if self.raw_meta else None
         if not (meta and self.record and 0 < self.memory.payload_size < value.size):
+            return False
+        if marks_in(self._damaged).get(self._seed.key) == meta.fetched_at:
             return False
         start = b'{"_seed":{"fetchedAt":%d,' % (meta.fetched_at or 0)
         is_whole = value.head.startswith(start) and value.tail.endswith(b"}")

@@ -1,9 +1,10 @@
 """Reading every page of a source. Whatever goes wrong on one of them fails the whole fetch."""
 
+import json
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from bestbefore.core.documents import parse_json
+from bestbefore.core.documents import glimpse, parse_json
 from bestbefore.core.download import Download
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError
@@ -51,6 +52,8 @@ class _Walk:
         self._digests: set[bytes] = set()
         self._bytes = self._records = 0
         self._start: int | None = None  # the first page's number or offset
+        self._promises: list[pages.Promise] = []  # of each page
+        self._item_fields: set[str] | None = None  # if the first page is a bare JSON list
         self.pages: list[Any] = []
 
     def read(self, found: Download) -> Request | None:
@@ -78,6 +81,8 @@ class _Walk:
         self._records += count
 
         document = self._envelope(found)
+        self._check_form(document)
+        self._promises.append(pages.promise_of(document, found.headers, count))
         progress = pages.progress(document, found.headers, len(self.pages), self._records)
         request = None
         if self._paging.form == "link" or not progress.is_complete:
@@ -90,7 +95,42 @@ class _Walk:
             self._asked.append(request)
         elif progress.missing:
             raise FetchError(f"the pages end here, though {progress.missing}; check `pages`")
+        else:
+            self._check_promise()
         return request
+
+    def _check_form(self, document: Any) -> None:
+        """Raise FetchError for an object after a list, unless it is one more of its items."""
+        if len(self.pages) == 1 and isinstance(document, list):
+            self._item_fields = {name for one in document if isinstance(one, dict) for name in one}
+        if self._item_fields is None or not isinstance(document, dict):
+            return
+        if not (document and self._item_fields.issuperset(document)):
+            problem = "it is an object, and not a list as the first page was"
+            raise FetchError(problem).quoting(glimpse(json.dumps(document)))
+
+    def _check_promise(self) -> None:
+        """Raise FetchError if the pages have ended short of what the last one with items promised.
+
+        Counts are often a little out, and some APIs end at a round number. Those are only doubts.
+        """
+        filled = [promise for promise in self._promises if promise.listed] or self._promises
+        last, listed = filled[-1], sum(promise.listed for promise in filled)
+        if (last.pages or 0) > max(len(filled), 1) and len(filled) < len(self._promises):
+            raise FetchError(f"it is empty, though there are {last.pages:,} pages")
+        if (lacking := (last.items or 0) - listed - self._skipped(filled[0].listed)) <= 0:
+            return
+        short = f"the pages end after {listed:,} of {last.items:,} items"
+        ends_midway = last.listed < filled[0].listed and lacking < filled[0].listed
+        if not (ends_midway or (listed in pages.ROUND_CAPS and len(filled) > 1)):
+            raise FetchError(f"{short}; if that lasts, check `pages`")
+        self._run.remarks.warn(f"{short}; ask for fewer, or for the newest first")
+        self._run.remarks.doubt = f"{short}, and newer items may be among the rest"
+
+    def _skipped(self, page_size: int) -> int:
+        """Return how many items lie before the page that the seed's own URL begins with."""
+        start = self._start or 0
+        return start if self._paging.form == "offset" else max(start - 1, 0) * page_size
 
     def _envelope(self, found: Download) -> Any:
         """Return the page as JSON, if its kind or `pages` says that it is; otherwise None."""

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ _lock = threading.Lock()
 def connected(address: str, folder: Path, deadline: float) -> Iterator["Connection"]:
     """Yield a read-only connection from the database's pool. Its errors become FetchError.
 
-    `deadline` is in seconds of `time.monotonic()`. A SQLite path starts from `folder`.
+    `deadline` is in seconds of `time.monotonic()`. A path in the address starts from `folder`.
     """
     require("sqlalchemy", extra="sql")
     from sqlalchemy import exc
@@ -73,7 +74,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _url(address: str, folder: Path) -> "URL":
-    """Return the URL to connect to, which for SQLite is read-only."""
+    """Return the URL to connect to, which for a database in a file is read-only."""
     from sqlalchemy import make_url
 
     url = make_url(address)
@@ -83,4 +84,11 @@ def _url(address: str, folder: Path) -> "URL":
     if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
         file = (folder / Path(url.database).expanduser()).absolute().as_uri()
         return url.set(database=file, query={"uri": "true", "mode": "ro"})
+    if url.get_backend_name() == "duckdb" and not re.match(
+        r":memory:|\w\w+:|$", url.database or ""
+    ):
+        path = (folder / Path(url.database or "").expanduser()).absolute()
+        if not path.is_file():
+            raise FetchError(f"there is no database at {path}")
+        return url.set(database=str(path)).update_query_dict({"access_mode": "read_only"})
     return url

@@ -25,14 +25,14 @@ def is_url(place: str) -> bool:
 async def first_answer(
     requests: list[Request], folder: Path, run: Run, encoding: str | None, is_conditional: bool
 ) -> tuple[Request, Download]:
-    """Return the first request that gets no 404, and its answer."""
+    """Return the first request whose file is there, and its answer."""
     for request in requests[:-1]:
         if not is_url(request.place) and not (folder / Path(request.place).expanduser()).exists():
             continue
         try:
             return request, await answer_to(request, folder, run, encoding, is_conditional)
         except FetchError as error:
-            if error.status != 404:
+            if error.status not in (403, 404):  # S3 answers 403 unless listing is allowed
                 raise
             run.log.info("%s; trying the day before", error)
     return requests[-1], await answer_to(requests[-1], folder, run, encoding, is_conditional)

@@ -107,17 +107,25 @@ def parse_html(found: Download) -> Element:
     title = title_of(root)
     if _TITLE_OF_A_FAILURE.fullmatch(re.split(r" [|–—-] |: ", title[:200])[0]):
         raise FetchError(f"the answer is an error page or a bot check{glimpse(title)}")
-    if _is_cut(text.lower()):
+    is_framed = (
+        not found.url or "content-length" in found.headers or "transfer-encoding" in found.headers
+    )
+    if _is_cut(text.lower(), is_framed=is_framed):
         raise FetchError("the page is truncated: it ends without </html>")
     return root
 
 
-def _is_cut(page: str) -> bool:
-    """Return whether a page stops early. HTML may omit </html>, along with </head> and </li>."""
+def _is_cut(page: str, *, is_framed: bool) -> bool:
+    """Return whether a page stops early. HTML may omit </html>, along with </head> and </li>.
+
+    Unless it `is_framed`, only the end of the connection has told where the page ends.
+    """
     if "</html" in page or "</body" in page:
         return False
     writes_optional_ends = any(f"</{tag}>" in page for tag in ("head", "p", "li", "td"))
-    if page.rfind("<") > page.rfind(">") or (writes_optional_ends and "<html" in page):
+    if page.rfind("<") > page.rfind(">") or (
+        writes_optional_ends and "<html" in page and not is_framed
+    ):
         return True
     holders = ("div", "ul", "ol", "table", "main", "section", "article", "script", "title")
     return any(len(re.findall(rf"<{tag}[\s>]", page)) > page.count(f"</{tag}") for tag in holders)

@@ -86,6 +86,12 @@ class MarkupSource(FileSource):
             raise FetchError(f"no item has what group_by = {self._given['group_by']!r} names")
         if elements and self._date and not has_date_field:
             found.remarks.doubt = f"no item has the field that date = {self._given['date']!r} names"
+        if not self.paging and self._date:
+            from bestbefore.sources.pages import remark_on_a_cap
+
+            remark_on_a_cap(
+                found, len(elements), lambda: [d for d, _ in data["dates"]], self._parser
+            )
         return data
 
     def join(self, pages: list[MarkupData]) -> MarkupData:

@@ -6,9 +6,10 @@ Field names are compared in lower case and without punctuation, so `has_more` is
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from bestbefore.core.download import Download
 from bestbefore.dates.parser import AmbiguousDate, DateParser
 
 _ENVELOPE_DEPTH = 3  # objects within objects, as in meta.pagination.links.next
@@ -35,6 +36,10 @@ _TOTAL = re.compile(
 _VAGUE_TOTAL = re.compile(r"total|count")  # may be a sum of money, unless paging is in sight
 _OFFSET = re.compile(r"offset|skip|start(at|index)?")
 _PAGE_SIZE = re.compile(r"limit|perpage|pagesize|maxresults")
+_CURSOR = re.compile(r"(?=.*[A-Za-z])[\w/=+-]{12,}")  # and no number or time zone
+_LIMIT_IN_QUERY = re.compile(r"[?&](?:\$|%24)?(?:limit|top|per_?page|page_?size)=(\d{2,9})\b", re.I)
+ROUND_CAPS = (100, 500, 1000, 2000, 5000, 10_000, 50_000)
+"""The counts at which APIs stop, many of them without a word."""
 
 
 class _Field(NamedTuple):
@@ -87,13 +92,49 @@ def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]
     if page is not None and pages is not None:
         page = max(page, 1)  # some count from 0
         return f"page {page:,} of {pages:,}" if page < pages else None
-    if (total := _total(fields)) is not None and total >= count:
+    if (total := _total(fields, is_paged=count in ROUND_CAPS)) is not None and total >= count:
         before = _number(fields, _OFFSET) or max((page or 1) - 1, 0) * (
             _number(fields, _PAGE_SIZE) or count
         )
         # A total outranks a link: CKAN sends one even when it has given everything.
         return f"it holds {count:,} of {total:,} items" if before + count < total else None
     return next((f"`{f.path}` names a next page" for f in fields if _names_next_page(f)), None)
+
+
+def remark_on_a_cap(
+    found: Download, count: int, dates: Callable[[], Sequence[object]], parser: DateParser
+) -> None:
+    """Raise a doubt if an answer has just as many items as an API would stop at, oldest first."""
+    limit = _LIMIT_IN_QUERY.search(found.url)
+    is_capped = count in ROUND_CAPS or (limit and int(limit[1]) == count)
+    if found.url and is_capped and (own := dates()) and not is_newest_first(own, parser):
+        cut = f"the answer has exactly {count:,} items, so the source may have cut it there"
+        found.remarks.warn(f"{cut}; ask for the newest first or for more, or set `pages`")
+        found.remarks.doubt = f"{cut}, and newer items may be among the rest"
+
+
+def says_it_is_whole(document: Any, count: int) -> bool:
+    """Return whether an answer of so many items says that there are no more."""
+    return (
+        promise_of(document, {}, count).items == count
+        or progress(document, {}, 1, count).is_complete
+    )
+
+
+class Promise(NamedTuple):
+    """How many items and pages a page says that there are in all, and how many items it lists."""
+
+    items: int | None
+    pages: int | None
+    listed: int
+
+
+def promise_of(document: Any, headers: Mapping[str, str], count: int) -> Promise:
+    """Return what a page promises. `count` is that of its items, of which `items` may pick some."""
+    fields = _fields_of_page(document, headers)
+    lengths = [len(field.value) for field in fields if isinstance(field.value, list)]
+    listed = len(document) if isinstance(document, list) and not lengths else max([0, *lengths])
+    return Promise(_total(fields, is_paged=True), _number(fields, _PAGES), max(listed, count))
 
 
 class Progress(NamedTuple):
@@ -103,10 +144,14 @@ class Progress(NamedTuple):
     missing: str | None = None
 
 
+def _fields_of_page(document: Any, headers: Mapping[str, str]) -> list[_Field]:
+    in_headers = [_Field("", name, value) for name, value in _paging_headers(headers).items()]
+    return [*_envelope(document, set()), *in_headers]
+
+
 def progress(document: Any, headers: Mapping[str, str], pages: int, items: int) -> Progress:
     """Return what the latest page says, after so many `pages` and `items` in all."""
-    fields = list(_envelope(document, set()))
-    fields += [_Field("", name, value) for name, value in _paging_headers(headers).items()]
+    fields = _fields_of_page(document, headers)
     flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
     if more := next((flag for flag in flags if flag.value), None):
         return Progress(missing=f"`{more.path}` is true")
@@ -197,8 +242,11 @@ def _number(fields: Sequence[_Field], names: re.Pattern[str]) -> int | None:
     return next((number for number in numbers if number is not None), None)
 
 
-def _total(fields: Sequence[_Field]) -> int | None:
-    """Return how many items the source says that it has in all."""
+def _total(fields: Sequence[_Field], *, is_paged: bool = False) -> int | None:
+    """Return how many items the source says that it has in all.
+
+    With `is_paged`, a bare `total` beside a list counts, though nothing else there tells of paging.
+    """
     if (total := _number(fields, _TOTAL)) is not None:
         return total
     beside_paging = {
@@ -207,6 +255,9 @@ def _total(fields: Sequence[_Field]) -> int | None:
         if f.is_about_paging or _PAGE_SIZE.fullmatch(f.name) or f.name in ("offset", "results")
     }
     vague = [f for f in fields if f.parent in beside_paging and _VAGUE_TOTAL.fullmatch(f.name)]
+    if is_paged:
+        beside_lists = {field.parent for field in fields if isinstance(field.value, list)}
+        vague += [f for f in fields if f.name == "total" and f.parent in beside_lists]
     # Beside a next link, `count` is often that of this page alone.
     if any(map(_names_next_page, fields)):
         vague = [field for field in vague if field.name == "total"]
@@ -220,6 +271,8 @@ def _names_next_page(field: _Field) -> bool:
         return False
     if field.name in ("next", "after") and field.is_about_paging:
         return True
+    if field.name == "offset":  # Airtable
+        return _CURSOR.fullmatch(_short(field.value)) is not None
     if field.name == "next":
         return _ADDRESS.match(_short(field.value)) is not None
     return _NEXT.fullmatch(field.name) is not None

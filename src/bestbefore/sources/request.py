@@ -21,7 +21,7 @@ REQUEST_SETTINGS = ("body", "method", "oauth", "look_back")
 
 _TODAY = re.compile(r"\{today([+-]\d{1,5}(?=d))?d?:([^{}]*%[^{}]*)\}")
 _METHODS = ("GET", "POST", "PUT", "PATCH", "QUERY")
-_OAUTH_FIELDS = {"token_url", "client_id", "client_secret"}
+_OAUTH_FIELDS = ("token_url", "client_id", "client_secret")
 _LONGEST_LOOK_BACK_DAYS = 366  # each day may cost a request
 
 
@@ -75,7 +75,14 @@ class RequestSettings:
             headers["Content-Type"] = "application/json"
         client = None
         if self._oauth:
-            client = Client(**{name: secrets.expand(v) for name, v in self._oauth.items()})
+            fields = {name: v for name, v in self._oauth.items() if name not in _OAUTH_FIELDS and v}
+            token_url, client_id, secret = (secrets.expand(self._oauth[n]) for n in _OAUTH_FIELDS)
+            client = Client(
+                token_url,
+                client_id,
+                secret,
+                tuple((name, secrets.expand_body(v, name)) for name, v in fields.items()),
+            )
         return Request(place, headers, self._method, map_texts(self._body, fill), client)
 
 
@@ -106,8 +113,10 @@ def _method(value: object) -> str:
 
 
 def _oauth(value: object) -> dict[str, str]:
-    if not isinstance(value, dict) or value.keys() - {"scope"} != _OAUTH_FIELDS:
-        raise ConfigError("it must be a table of token_url, client_id, client_secret and any scope")
+    if not isinstance(value, dict) or not value.keys() >= set(_OAUTH_FIELDS):
+        raise ConfigError(
+            "it must be a table of token_url, client_id, client_secret and any others"
+        )
     if not all(isinstance(text, str) for text in value.values()):
         raise ConfigError("its values must be texts; put spaces between several scopes")
     return value

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from bestbefore.core.seed import Seed
 
 FORMAT_KEY = "bestbefore:format"
+DAMAGED_KEY = "bestbefore:damaged"  # the copies that a read has found damaged
 HOLDS_KEY = "bestbefore:holds"  # the hosts that have asked for a pause
 LOGBOOK_KEY = "bestbefore:logbook"
 SEED_NAMES_KEY = "bestbefore:logbook:names"  # apart, as it is long and seldom needed
@@ -17,6 +18,7 @@ OUTBOX_KEY = "bestbefore:outbox"
 WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
 
 LOCK_PREFIX = "seed-lock:"
+DAMAGED_LOCK = f"{LOCK_PREFIX}{DAMAGED_KEY}"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
 MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
 SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"

@@ -13,7 +13,7 @@ from bestbefore.core.envelope import Envelope, unwrap
 from bestbefore.core.payload import MIB
 from bestbefore.core.retry import Transient
 from bestbefore.core.seed import Seed
-from bestbefore.errors import ConfigError, FetchError, StoreError
+from bestbefore.errors import ConfigError, DamagedValue, FetchError, StoreError
 from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.stores.protocol import (
     HURRIED_SECONDS,
@@ -185,7 +185,7 @@ def envelope_in(value: Value, key: str) -> Envelope | None:
             raise ValueError(value.reason)
         return unwrap(value or b"")
     except ValueError as error:
-        raise StoreError(f"the value under {key} is unreadable: {error}") from None
+        raise DamagedValue(f"the value under {key} is unreadable: {error}") from None
 
 
 def check_arguments(store: object, *seeds: object) -> None:

@@ -41,7 +41,7 @@ async def bootstrap(request: Request) -> Response:
     found: dict[str, Payload] = {}
     for seed, value in zip(seeds, values, strict=True):
         try:
-            if payload := await site.payloads.get(store, seed.key, value):
+            if payload := await site.payloads.get(store, seed, value):
                 found[seed.name] = payload
         except StoreError as error:
             log.warning("%s is left out of /api/bootstrap: %s", seed.name, error)
@@ -97,7 +97,7 @@ def _recorded_etag(facts: Facts) -> str | None:
 async def _payload(site: Site, seed: Seed) -> Payload | None:
     store = site.config.store
     (value,) = await run_in_threadpool(store.peek, [seed.key])
-    return await site.payloads.get(store, seed.key, value)
+    return await site.payloads.get(store, seed, value)
 
 
 async def outbreaks(request: Request) -> Response:

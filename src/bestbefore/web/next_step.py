@@ -28,11 +28,16 @@ def next_step(seed: Seed, check: Check, facts: Facts, now: int) -> NextStep | No
         return _for_the_store(seed, facts)
     if check.cause == "publisher":
         return _for_the_publisher(seed, check)
+    if check.due_at is None and check.status == "STALE_CONTENT":
+        return NextStep(
+            "No deadline is known, so nothing says whether the content is late. Add later moments"
+            " to `due`, or correct the address or the `match` of its calendar."
+        )
     if seed.watched:
         return _for_another_program(check) if check.cause else None
     if check.cause == "job":
         return _for_our_job(seed, facts.record)
-    if check.status == "STALE_SEED" and facts.record and facts.record.last.is_withdrawn:
+    if check.cause and facts.record and facts.record.last.is_withdrawn:
         return NextStep(
             "It was rolled back to a copy that is past its budget. That clears when a run"
             " publishes other content; run it once the source is mended.",
@@ -108,6 +113,8 @@ def _for_another_program(check: Check) -> NextStep:
             "Another program runs this job, and it has not been heard from. Check that it is"
             " scheduled, and that it writes to this store or reports to this server."
         )
+    if check.status == "STALE_CONTENT":
+        return NextStep("Have its job send `newestItemAt`, or remove the budget that needs it.")
     return NextStep("Another program runs this job. Read its log to see why so little came.")
 
 

@@ -9,7 +9,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
 from bestbefore.core.envelope import Envelope, starts_as_envelope
+from bestbefore.core.seed import Seed
 from bestbefore.dates.column import digest
+from bestbefore.errors import DamagedValue
+from bestbefore.stores.damage import record_damage
 from bestbefore.stores.protocol import Large, Peeked
 from bestbefore.stores.store import Store, envelope_in
 
@@ -29,8 +32,15 @@ class SharedPayloads:
         self._in_use: WeakValueDictionary[object, Payload] = WeakValueDictionary()
         self._loading = asyncio.Lock()  # one at a time: a load takes twice the payload's memory
 
-    async def get(self, store: Store, key: str, value: Peeked) -> Payload | None:
+    async def get(self, store: Store, seed: Seed, value: Peeked) -> Payload | None:
         """Return the payload of a value that was peeked at; None if it holds no data."""
+        try:
+            return await self._shared(store, seed.key, value)
+        except DamagedValue:
+            await run_in_threadpool(record_damage, seed, store)
+            raise
+
+    async def _shared(self, store: Store, key: str, value: Peeked) -> Payload | None:
         if not isinstance(value, Large):
             return _payload(envelope_in(value, key))
         # An envelope's start has the time of its publish. Of a bare value, only all of it can tell.

@@ -77,9 +77,12 @@ class ContentAge(ClockKind):
             return ()
         reading = self.measure(self._dates(evidence)[0], budget, evidence.now)
         if reading.age_min is None:  # with no budget for the whole, its parts' budgets decide
-            reading.spent = evidence.has_content and bool(budget or not seed.judges_parts)
-            reading.spent |= seed.origin.empty_is_stale
+            reading.is_judged = evidence.has_content and bool(budget or not seed.judges_parts)
+            reading.is_judged |= seed.origin.empty_is_stale
         return (reading,)
+
+    def is_our_blindness(self, reading: ClockReading, evidence: Evidence) -> bool:
+        return reading.since is None and _job_gives_no_dates(evidence)
 
     def _dates(self, evidence: Evidence) -> tuple[int | None, int | None]:
         """Return the dates of the newest and the oldest item, in epoch milliseconds.
@@ -106,6 +109,8 @@ class ContentAge(ClockKind):
         if reading.age_min is None:
             if reading.spent and not evidence.has_content:
                 return ["there are no rows, which counts as stale"]
+            if reading.spent and self.is_our_blindness(reading, evidence):
+                return ["its job does not say how new the content is (send `newestItemAt`)"]
             return ["no item has a usable date"] if reading.spent else []
         if reading.spent:
             return [f"the newest item is {reading.overrun()} old (budget: {reading.budget})"]
@@ -136,6 +141,9 @@ class Silence(ClockKind):
         if since is None and seed.watched:  # it cannot have advanced before its newest item
             since = meta.newest_item_at
         return (self.measure(since, silence_budget(seed, record), evidence.now),)
+
+    def is_our_blindness(self, reading: ClockReading, evidence: Evidence) -> bool:
+        return reading.since is None and _job_gives_no_dates(evidence)
 
     def clauses(self, readings: Readings, evidence: Evidence) -> list[str]:
         reading, record = readings[0], evidence.record
@@ -187,8 +195,8 @@ class PartAge(ClockKind):
                 reading := self.measure(part.newest_item_at, budget, evidence.now, name)
             )
             if part.empty and reading.age_min is None:
-                reading.spent = False
-        return readings or [ClockReading(self, None, None, None, True)]
+                reading.is_judged = False
+        return readings or [ClockReading(self, None, None, None)]
 
     def fill(self, check: Check, readings: Readings, evidence: Evidence) -> None:
         stored, failing = (
@@ -205,6 +213,16 @@ class PartAge(ClockKind):
                     fetched_at, reading.since, reading.age_min, budget_min, error
                 )
         check.stale_parts = [r.part for r in readings if r.spent and r.part is not None] or UNSET
+        if frozen := _parts_behind_the_whole(readings, evidence):
+            has, it = ("has", "it") if len(frozen) == 1 else ("have", "them")
+            check.warnings = [
+                f"{listed([clipped(name) for name in frozen], _PARTS_IN_REASON)} {has} nothing"
+                f" newer than {evidence.seed.max_content_age}, though other parts do; set"
+                f" `max_part_age` to judge {it}."
+            ]
+
+    def is_our_blindness(self, reading: ClockReading, evidence: Evidence) -> bool:
+        return reading.part is None and evidence.seed.watched
 
     def clauses(self, readings: Readings, evidence: Evidence) -> list[str]:
         stale = {r.part: r for r in readings if r.spent and r.part is not None}
@@ -245,6 +263,29 @@ class PartAge(ClockKind):
             shown.append(clipped(name))
         left_out = len(names) - len(shown)
         return f"parts={','.join(shown)}" + (f" and {left_out} more" if left_out else "")
+
+
+def _job_gives_no_dates(evidence: Evidence) -> bool:
+    """Return whether another program runs the seed, and does not look at its content's dates."""
+    return evidence.seed.watched and evidence.meta.max_content_age_min is None
+
+
+def _parts_behind_the_whole(readings: Readings, evidence: Evidence) -> list[str]:
+    """Return the parts without a budget that answer, and would be stale by that of the whole."""
+    seed, stored, record = evidence.seed, evidence.meta.parts or {}, evidence.record
+    if not (seed.parts and (budget := seed.max_content_age)):
+        return []
+    is_fresh = {
+        one.part: one.since is not None and evidence.now - one.since <= budget.span(one.since)
+        for one in readings
+    }
+    unjudged = [one.part for one in readings if one.part in stored and one.budget is None]
+    return [
+        name
+        for name in (unjudged if any(is_fresh.values()) else ())
+        if name
+        and not (is_fresh[name] or stored[name].empty or (record and name in record.failing))
+    ]
 
 
 def _minutes_left(part: dict[str, Any]) -> float:

@@ -10,8 +10,10 @@ from bestbefore.core.deadlines import Deadline
 from bestbefore.core.envelope import Meta
 from bestbefore.core.records import Arrival, CalendarCopy, RunRecord
 from bestbefore.core.seed import Seed
-from bestbefore.core.words import briefly, roughly
+from bestbefore.core.words import briefly, roughly, sentence
 from bestbefore.dates.moments import DAY, MINUTE, SKEW, age, from_ms, iso, minutes
+
+_NOTICE_OF_THE_END_MS = 14 * DAY  # of a list of moments, so that there is time to extend it
 
 
 class ContentDue(ClockKind):
@@ -28,11 +30,16 @@ class ContentDue(ClockKind):
 
     def read(self, evidence: Evidence) -> Readings:
         seed, now = evidence.seed, evidence.now
-        if seed.deadline is None or _is_publish_due(evidence) == self.of_content:
+        if seed.deadline is None:
             return ()
-        arrival = _arrival(evidence)
-        if (window := _deadline(evidence).pending(arrival)) is None:
-            return (ClockReading(self, None, arrival.at, None, False),)
+        arrival, deadline = _arrival(evidence), _deadline(evidence)
+        if (window := deadline.pending(arrival)) is None:
+            # Its last moment has been met, or it has none. From then on, nothing can be assessed.
+            end = deadline.listed[-1] + deadline.grace_ms if deadline.listed else now
+            reading = ClockReading(self, None, arrival.at, end if now < end else None)
+            return (reading,) if self.of_content else ()
+        if _is_publish_due(evidence) == self.of_content:
+            return ()
         since = min(
             arrival.at if arrival.seen else arrival.newest or arrival.at, arrival.at, window.opens
         )
@@ -57,12 +64,12 @@ class ContentDue(ClockKind):
         reading = readings[0]
         check.due_at = reading.due
         check.late_min = age(reading.due, evidence.now) if reading.spent else None
-        check.warnings = _warnings(reading, evidence) or UNSET
+        check.warnings = [*(check.warnings or ()), *_warnings(evidence)] or UNSET
 
     def clauses(self, readings: Readings, evidence: Evidence) -> list[str]:
         reading, seed, now = readings[0], evidence.seed, evidence.now
         if reading.due is None:
-            return []
+            return [f"no deadline is known, as {_why_none(evidence)}"] if reading.spent else []
         when = _local_time(reading.due, seed, now)
         if reading.spent:
             return [f"it was due at {when}, and is {roughly(age(reading.due, now) or 0)} late"]
@@ -71,8 +78,11 @@ class ContentDue(ClockKind):
     def is_unconfirmed(self, reading: ClockReading, evidence: Evidence) -> bool:
         return not (evidence.seed.watched or _has_run_since(evidence, reading.deadline or 0))
 
+    def is_our_blindness(self, reading: ClockReading, evidence: Evidence) -> bool:
+        return reading.is_unassessed
+
     def brief(self, reading: ClockReading) -> str:
-        return f"{briefly(_late_min(reading))} late" if reading.spent else ""
+        return f"{briefly(_late_min(reading))} late" if reading.has_run_out else ""
 
     def gauge_words(self, reading: ClockReading) -> tuple[str, str]:
         late = _late_min(reading)
@@ -132,6 +142,9 @@ def _arrival(evidence: Evidence) -> Arrival:
             fresh = Arrival.of_newest(
                 meta.fetched_at or now, meta.newest_item_at, seed.zone, is_advance
             )
+            if stored and is_advance:
+                looked_at = evidence.watch.looked_at if evidence.watch else None
+                fresh = _deadline(evidence).dated(fresh, stored, looked_at)
             stored = fresh if stored is None or is_advance else stored
     elif stored is None and record and record.last.advanced_at:  # `due` is new, and it has not run
         stored = Arrival(record.last.advanced_at, record.advance_seen)
@@ -149,17 +162,28 @@ def _late_min(reading: ClockReading) -> int:
     return (reading.age_min or 0) - minutes((reading.due or 0) - (reading.since or 0))
 
 
-def _warnings(reading: ClockReading, evidence: Evidence) -> list[str]:
+def _why_none(evidence: Evidence) -> str:
+    """Return a clause on why there is no due moment to come."""
+    deadline, calendar = _deadline(evidence), calendar_of(evidence)
+    if deadline.listed:
+        return f"{_list_name(deadline)} has run out: the last moment was {iso(deadline.listed[-1])}"
+    if calendar is None:
+        return "its calendar has not been fetched yet"
+    return "no event of its calendar matches" if calendar.fetched_at else "its calendar is unread"
+
+
+def _list_name(deadline: Deadline) -> str:
+    return "its calendar" if deadline.ics else "the list in `due`"
+
+
+def _warnings(evidence: Evidence) -> list[str]:
     deadline, calendar, arrival = _deadline(evidence), calendar_of(evidence), _arrival(evidence)
-    warnings = [calendar.warning] if calendar and calendar.warning else []
-    if deadline.ics and not deadline.listed:
-        if calendar is None:
-            warnings.append("Its calendar has not been fetched yet, so no deadline is known.")
-        elif not warnings:
-            warnings.append("No event of its calendar matches, so no deadline is known.")
-    elif next(deadline.moments_after(evidence.now), None) is None:
-        what = "Its calendar" if deadline.ics else "The list in `due`"
-        warnings.append(f"{what} has run out: the last moment was {iso(deadline.listed[-1])}.")
+    warnings, now = [calendar.warning] if calendar and calendar.warning else [], evidence.now
+    if deadline.listed and now < (last := deadline.listed[-1]) + deadline.grace_ms:
+        is_next = next(deadline.moments_after(now), last) == last
+        if is_next or last - now < _NOTICE_OF_THE_END_MS:
+            ending = f"{_list_name(deadline)} runs out at {iso(last)}"
+            warnings.append(sentence(f"{ending}; without later moments the seed is then stale"))
     if evidence.records and deadline.is_undecided(arrival):
         window = deadline.pending(arrival)
         if window and evidence.now < window.opens:

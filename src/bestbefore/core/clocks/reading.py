@@ -31,18 +31,29 @@ class ClockReading(Struct, gc=False):
 
     `since` is when the clock started and `deadline` when its budget runs out, in epoch
     milliseconds. `age_min` and `deadline` are None if `since` is missing or too far ahead to
-    believe; such a clock counts as `spent`. A clock with no `budget` is shown, and never runs out.
+    believe. A clock that is not judged, such as one with no budget, is only shown.
     """
 
     kind: "ClockKind"
     part: str | None
     since: int | None
     deadline: int | None
-    spent: bool
+    has_run_out: bool = False
     age_min: int | None = None
     budget_min: int | None = None
     budget: Budget | None = None
     due: int | None = None  # for a deadline, the moment itself, before its grace
+    is_judged: bool = True
+
+    @property
+    def is_unassessed(self) -> bool:
+        """Whether it is judged, and yet nothing says when it runs out."""
+        return self.is_judged and self.deadline is None
+
+    @property
+    def spent(self) -> bool:
+        """Whether it keeps its seed from being `OK`. What cannot be assessed always does."""
+        return self.has_run_out or self.is_unassessed
 
     def overrun(self) -> str:
         """Return the age of a spent clock in words, such as `11 days` or `over 9 days`."""
@@ -95,6 +106,10 @@ class ClockKind:
         """Return whether a spent reading needed a run that has not come, so that nobody asked."""
         return False
 
+    def is_our_blindness(self, reading: ClockReading, evidence: Evidence) -> bool:
+        """Return whether a reading is unassessed, and not for anything that the publisher did."""
+        return False
+
     def brief(self, reading: ClockReading) -> str:
         """Return what a badge shows of a reading, such as `11d`; "" for nothing."""
         return "" if reading.age_min is None else briefly(reading.age_min)
@@ -136,9 +151,9 @@ class ClockKind:
         """Return the reading of a clock that started at `since`."""
         age_min = age(since, now)
         if budget is None:
-            return ClockReading(self, part, since, None, False, age_min)
+            return ClockReading(self, part, since, None, False, age_min, is_judged=False)
         if since is None or age_min is None:
-            return ClockReading(self, part, since, None, True, None, budget.minutes(now), budget)
+            return ClockReading(self, part, since, None, False, None, budget.minutes(now), budget)
         limit = budget.minutes(since) if budget.business_days else budget.ms // MINUTE
         deadline = since + limit * MINUTE
         return ClockReading(self, part, since, deadline, age_min > limit, age_min, limit, budget)

@@ -1,6 +1,7 @@
 """`files`: which files there are, on disk, in a bucket or in an index. None of them is opened."""
 
 import os
+import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,16 @@ if TYPE_CHECKING:
     from bestbefore.runner.context import Run
 
 _SUFFIXES_OF_LISTINGS = (".html", ".htm", ".xml", "")
+# What downloaders, editors, rsync and Hadoop call a file until it is whole.
+_UNFINISHED = re.compile(
+    r"(\.(part|partial|filepart|tmp|temp|crdownload|download|inprogress|incomplete|_copying_)|~)$"
+    r"|(^|/)(_temporary/|(\.|~\$)[^/]*$)",
+    re.IGNORECASE,
+)
+# A file that is meant to be empty, and says by being there that a delivery is complete.
+_MARKER = re.compile(
+    r"(^|/)(_[^/]*|[a-z_-]+)$|\.(done|ok|ready|success|complete|flag|trigger)$", re.IGNORECASE
+)
 
 
 class FilesSource(FileSource):
@@ -110,13 +121,16 @@ class FilesSource(FileSource):
 
         declared = format_pattern(self._date_format) if self._date_format else None
         for item in data:
+            if _UNFINISHED.search(item["name"]):
+                continue
             group = WHOLE
             if self._group_by == "folder":
                 folder, is_in_one, _ = item["name"].partition("/")
                 group = group_name(folder if is_in_one else None)
             elif self._group_by == "name":
                 group = group_name(date_in_name(item["name"], declared).rest)
-            yield Dated(item["date"], group)
+            is_empty = item["size"] == 0 and not _MARKER.search(item["name"])
+            yield Dated(None if is_empty else item["date"], group)
 
 
 def is_bucket(place: str) -> bool:

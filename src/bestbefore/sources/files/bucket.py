@@ -1,18 +1,14 @@
-"""Listing the objects at `s3://BUCKET/GLOB`, with the credentials in the `AWS_…` variables."""
+"""Listing the objects at `s3://BUCKET/GLOB`, with the credentials that AWS's own tools use."""
 
 import os
-from datetime import timedelta
-from typing import TYPE_CHECKING
+from contextlib import closing
+from typing import Any
 
 from bestbefore.errors import ConfigError, FetchError, require
 from bestbefore.sources.files.globs import Glob, is_glob
 from bestbefore.sources.files.listing import File, Listing
 
-if TYPE_CHECKING:
-    from obstore import ObjectMeta
-    from obstore.store import S3Store
-
-_RETRIES = 2  # the library's ten would outlast a run
+_TRIES = 3  # more would outlast a run
 
 
 def list_bucket(place: str) -> Listing:
@@ -20,8 +16,8 @@ def list_bucket(place: str) -> Listing:
 
     Names start after the last folder that has no wildcard.
     """
-    require("obstore", extra="s3")
-    from obstore.exceptions import BaseError
+    require("botocore", extra="s3")
+    from botocore.exceptions import BotoCoreError, ClientError
 
     bucket, *segments = place.partition("://")[2].rstrip("/").split("/")
     if not bucket or is_glob(bucket):
@@ -29,42 +25,37 @@ def list_bucket(place: str) -> Listing:
     folders = []
     while segments and not is_glob(segments[0]):
         folders.append(segments.pop(0))
-    prefix, glob, listing = "/".join(folders), Glob(segments), Listing()
+    prefix, glob, listing = "".join(f"{folder}/" for folder in folders), Glob(segments), Listing()
     try:
-        store = _store(bucket)
-        for page in store.list(prefix or None, chunk_size=1000):
-            for found in page:
-                name = found["path"].removeprefix(prefix).removeprefix("/")
-                if name and glob.matches(name) and not _is_folder_marker(name, found["size"]):
+        with closing(_client()) as client:
+            pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+            for found in (found for page in pages for found in page.get("Contents", ())):
+                name = found["Key"].removeprefix(prefix)
+                is_folder = not name or name.endswith("/")  # making one delivers nothing
+                if not is_folder and glob.matches(name):
                     listing.add(_file(name, found))
-        if not (listing.files or segments or place.endswith("/")) and folders:
-            listing.add(_file(folders[-1], store.head(prefix)))
-    except (BaseError, OSError, ValueError) as error:
-        cause = " ".join(str(error).partition("Debug source:")[0].split())
-        raise FetchError(f"the bucket {bucket!r} cannot be listed: {cause}") from None
+            if folders and not (listing.files or segments or place.endswith("/")):
+                key = prefix.removesuffix("/")
+                first = client.list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1)
+                for found in first.get("Contents", ()):
+                    if found["Key"] == key:
+                        listing.add(_file(folders[-1], found))
+    except (BotoCoreError, ClientError, ValueError) as error:
+        raise FetchError(f"the bucket {bucket!r} cannot be listed: {error}") from None
     return listing
 
 
-def _store(bucket: str) -> "S3Store":
-    from obstore.store import S3Store
+def _client() -> Any:
+    from botocore import UNSIGNED
+    from botocore.config import Config
+    from botocore.session import Session
 
-    # The library refuses http:// unless told; whoever sets such an endpoint means it.
-    endpoints = [value for name, value in os.environ.items() if name.startswith("AWS_ENDPOINT")]
-    return S3Store(
-        bucket,
-        client_options={"allow_http": any(url.startswith("http://") for url in endpoints)},
-        retry_config={"max_retries": _RETRIES, "retry_timeout": timedelta(minutes=1)},
+    is_public = os.environ.get("AWS_SKIP_SIGNATURE", "").lower() in ("true", "1", "yes", "on")
+    options = Config(
+        signature_version=UNSIGNED if is_public else None, retries={"total_max_attempts": _TRIES}
     )
+    return Session().create_client("s3", os.environ.get("AWS_REGION"), config=options)
 
 
-def _is_folder_marker(name: str, size: int) -> bool:
-    """Return whether it is the empty object that stands for a folder, unlike `_SUCCESS`.
-
-    The library drops the `/` that ends such a key.
-    """
-    last = name.rpartition("/")[2]
-    return size == 0 and "." not in last and not last.startswith("_")
-
-
-def _file(name: str, found: "ObjectMeta") -> File:
-    return File(name, found["size"], f"{found['last_modified']:%Y-%m-%dT%H:%M:%SZ}")
+def _file(name: str, found: dict[str, Any]) -> File:
+    return File(name, found["Size"], f"{found['LastModified']:%Y-%m-%dT%H:%M:%SZ}")

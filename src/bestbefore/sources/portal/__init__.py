@@ -24,7 +24,7 @@ _QUOTED_FREQUENCIES, _QUOTED_CHARS = 3, 40  # in a warning
 
 
 class PortalSource(Source):
-    """Its data is `{"data_sets": […], "is_complete": bool}`, of which the list is stored."""
+    """Its data is `{"data_sets": […], "is_complete": bool}`. The list is stored."""
 
     kind = "portal"
     settings = ("filter", "headers", "encoding", "oauth")
@@ -49,14 +49,14 @@ class PortalSource(Source):
         return {"data_sets": listing.data_sets, "is_complete": listing.gap is None}
 
     def _remark_on(self, listing: "CatalogListing", remarks: Remarks) -> None:
-        from bestbefore.sources.portal.frequencies import read_frequency
+        from bestbefore.sources.portal.frequencies import frequency_of
 
         if listing.gap:
             remarks.warn(f"Some data sets may be missing, since {listing.gap}.")
         unreadable: Counter[str] = Counter()
         undeclared = undated = 0
         for one in listing.data_sets:
-            frequency = read_frequency(one["frequency"])
+            frequency = frequency_of(one)
             if frequency == "unreadable":
                 unreadable[repr(start_of(str(one["frequency"]), _QUOTED_CHARS))] += 1
             undeclared += frequency == "undeclared"
@@ -78,7 +78,7 @@ class PortalSource(Source):
             remarks.warn("No data set declares a frequency; set `max_part_age` to judge them.")
 
     def public(self, data: Any) -> Any:
-        return data["data_sets"]
+        return [{k: v for k, v in one.items() if k != "is_continual"} for one in data["data_sets"]]
 
     def count(self, public: Any) -> int:
         return len(public)
@@ -87,11 +87,11 @@ class PortalSource(Source):
         return (Dated(one["date"], one["id"]) for one in data["data_sets"])
 
     def groups(self, data: Any) -> DeclaredGroups:
-        from bestbefore.sources.portal.frequencies import overdue_days, read_frequency
+        from bestbefore.sources.portal.frequencies import frequency_of, overdue_days
 
         budgets_min: dict[str, int | None] = {}
         for one in data["data_sets"]:
-            frequency = read_frequency(one["frequency"])
+            frequency = frequency_of(one)
             if frequency == "unscheduled":
                 budgets_min[one["id"]] = None
             elif not isinstance(frequency, str):

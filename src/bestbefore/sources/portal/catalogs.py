@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -68,29 +69,30 @@ class Catalog:
 
     async def _site(self, request: Request) -> CatalogListing:
         url = urlsplit(request.place)
-        search = url._replace(path=url.path.rstrip("/").removesuffix("/dataset") + _CKAN_SEARCH)
-        try:
-            return await self._ckan(replace(request, place=search.geturl()))
-        except NoListing as error:
-            reasons = [f"as CKAN: {error}"]
+        root = url.path.rstrip("/").removesuffix("/dataset").removesuffix("/browse")
+
+        def at(path: str) -> Request:
+            return replace(request, place=url._replace(path=root + path).geturl())
+
+        tries = {"as CKAN": partial(self._ckan, at(_CKAN_SEARCH))}
         if url.path.strip("/") not in ("", "browse"):
-            try:
-                return await self._document(request)
-            except NoListing as error:
-                reasons.append(f"as a listing: {error}")
+            tries["as a listing"] = partial(self._document, request)
         elif url.scheme == "https" or self._run.http.is_mirrored:  # Socrata has no plain sites
             # The catalog is on another host, which gets no credential but its own.
             token = {n: v for n, v in request.headers.items() if n.lower() == "x-app-token"}
             query = urlencode({"domains": url.hostname, "search_context": url.hostname})
             for host in _SOCRATA_HOSTS:
-                try:
-                    return await self._socrata(
-                        Request(f"https://{host}{_SOCRATA_SEARCH}?{query}", token)
-                    )
-                except NoListing as error:
-                    reasons.append(f"at {host}: {error}")
-        hint = "for DCAT, give the address of its data.json"
-        raise NoListing(f"no CKAN or Socrata catalog was found; {hint} ({'; '.join(reasons)})")
+                search = Request(f"https://{host}{_SOCRATA_SEARCH}?{query}", token)
+                tries[f"at {host}"] = partial(self._socrata, search)
+        tries["at /data.json"] = partial(self._document, at("/data.json"))  # as ArcGIS Hub has it
+        reasons = []
+        for way, read in tries.items():
+            try:
+                return await read()
+            except NoListing as error:
+                reasons.append(f"{way}: {error}")
+        hint = "give the address of its listing"
+        raise NoListing(f"no catalog was found; {hint} ({'; '.join(reasons)})")
 
     async def _document(self, request: Request) -> CatalogListing:
         """Return the listing in one document, which may be a saved page of a longer one."""
@@ -109,7 +111,7 @@ class Catalog:
         parameters = {"rows": _PAGE_SIZE, "sort": "id asc"}
         if narrowed := self._source.filter:
             own = dict(parse_qsl(urlsplit(request.place).query)).get("fq")
-            parameters["fq"] = f"+({own}) +({narrowed})" if own else narrowed
+            parameters["fq"] = f"+({own}) +({narrowed})" if own else f"+({narrowed})"
         found: dict[str, DataSet] = {}
         totals, start = set(), 0
         while True:

@@ -7,6 +7,8 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
+from bestbefore.sources.portal.listings import DataSet
+
 Frequency = float | Literal["unscheduled", "undeclared", "unreadable"]
 """The days between updates, or why there is no such number."""
 
@@ -19,9 +21,11 @@ _NUMBERS = {"once": 1, "one": 1, "twice": 2, "two": 2, "other": 2, "three": 3, "
 _NUMBERS |= {"five": 5, "six": 6, "ten": 10}
 _NUMBER = rf"(\d{{1,3}}|{'|'.join(_NUMBERS)})"
 _UNIT = f"({'|'.join(_DAYS_IN)})"
-_AMOUNT = r"(\d{1,4}(?:\.\d{1,4})?)"
-_DURATION = re.compile(rf"(?:r\d*/)?p(t?){_AMOUNT}([ymwdhs])")
-_DURATION_UNITS = {"y": "year", "m": "month", "w": "week", "d": "day", "th": "hour", "tm": "minute"}
+_AMOUNT = r"\d{1,4}(?:\.\d{1,4})?"
+_DURATION = re.compile(rf"(?:r\d*/)?p((?:{_AMOUNT}[ymwd])*)(?:t((?:{_AMOUNT}[hms])+))?")
+_DURATION_UNITS = {"y": "year", "m": "month", "w": "week", "d": "day"}
+_TIME_UNITS = {"h": "hour", "m": "minute"}
+_NEW_WORD = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=A)(?=[A-Z][a-z])")  # in `threeTimesAWeek`
 _LEAD_IN = re.compile(
     r"^((the|this) )?(data ?(set)? )?((is|are) )?((updated|refreshed|published) )?"
 )
@@ -54,7 +58,7 @@ _WORDS_BY_FREQUENCY: dict[Frequency, str] = {
     120: "annual 3",
     180: (
         "annual 2|semiannual|semiannually|semi annual|semi annually|half yearly|twice yearly"
-        "|semestral|semestrale|halbjaehrlich|halbjahrlich|semestrielle"
+        "|biannual|biannually|semestral|semestrale|halbjaehrlich|halbjahrlich|semestrielle"
     ),
     365: "annual|annually|yearly|anual|annuale|jaehrlich|jahrlich|annuelle|annuel|jaarlijks",
     730: "biennial|biennially",
@@ -68,10 +72,15 @@ _BY_WORDS = {
 }
 
 
+def frequency_of(data_set: DataSet) -> Frequency:
+    """Return how often a data set is due. One that is updated continually has no date to judge."""
+    return "unscheduled" if data_set.get("is_continual") else read_frequency(data_set["frequency"])
+
+
 @lru_cache(maxsize=1024)
 def read_frequency(declared: str | None) -> Frequency:
     """Return what a number of days, an ISO 8601 duration, a vocabulary's URI or a phrase means."""
-    text = (declared or "").strip().lower()
+    text = _NEW_WORD.sub(" ", (declared or "").strip()).lower()
     if not text:
         return "undeclared"
     if text in ("0", "-1", "-2"):  # HDX: live, never, as needed
@@ -79,25 +88,32 @@ def read_frequency(declared: str | None) -> Frequency:
     if re.fullmatch(r"[1-9]\d{0,3}", text):
         return int(text)
     if duration := _DURATION.fullmatch(text):
-        return _of_duration(float(duration[2]), duration[1] + duration[3])
+        return _of_duration(duration[1], duration[2] or "")
     if text.startswith(("http://", "https://")):
         text = re.split("[/#]", text.rstrip("/"))[-1]
     letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     words = " ".join(re.findall(r"[^\W_]+", "".join(letters)))
-    if words in _BY_WORDS:
-        return _BY_WORDS[words]
+    for spelling in (words, words.replace(" ", "")):
+        if spelling in _BY_WORDS:
+            return _BY_WORDS[spelling]
     return _of_phrase(_LEAD_IN.sub("", words))
 
 
-def _of_duration(amount: float, unit: str) -> Frequency:
-    if unit == "ts":  # DCAT-US writes "continuously updated" as R/PT1S
-        return "unscheduled"
-    if unit not in _DURATION_UNITS or not amount:
-        return "unreadable"
-    return _days(amount, _DURATION_UNITS[unit])
+def _of_duration(days: str, time: str) -> Frequency:
+    """Return what the two halves of a duration, such as `1y6m` and `12h`, come to."""
+    total = sum(
+        _days(float(amount), units[unit])
+        for text, units in ((days, _DURATION_UNITS), (time, _TIME_UNITS))
+        for amount, unit in re.findall(rf"({_AMOUNT})(\w)", text)
+        if unit in units
+    )
+    # DCAT-US writes "continuously updated" as R/PT1S.
+    return total or ("unscheduled" if time.endswith("s") else "unreadable")
 
 
 def _of_phrase(words: str) -> Frequency:
+    if code := re.fullmatch(r"([1-9]\d?) ?(min|hrs)", words):  # the EU's 15MIN and 12HRS
+        return _days(int(code[1]), "minute" if code[2] == "min" else "hour")
     if every := re.fullmatch(rf"(?:every|each) (?:{_NUMBER} )?{_UNIT}s?", words):
         return _days(_number(every[1] or "1"), every[2]) or "unreadable"
     times = re.fullmatch(rf"{_NUMBER} (?:times )?(?:a|an|per) {_UNIT}", words)

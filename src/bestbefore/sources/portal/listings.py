@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from urllib.parse import quote
 
 from bestbefore.dates.moments import from_ms
@@ -26,6 +26,7 @@ _CKAN_FREQUENCIES = (
 _FREQUENCY_KEY = re.compile(r"fre[qck][uüv]|fréq|periodici")
 _PUBLICATION_KEY = re.compile(r"publi|posting|updat|refresh|actuali|aggiorn")
 _ABOUT_THE_DATA_KEY = re.compile(r"data-frequency|data-change|of-data-collection")
+_DURATION = re.compile(r"(R\d*/([^/]+/)?)?PT?\d", re.IGNORECASE)  # ISO 8601, perhaps repeating
 _ZONELESS = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
 _DOTTED_DAY = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
 _LONGEST_TEXT_CHARS = 500  # keeps the stored list small, whatever a publisher types
@@ -38,6 +39,7 @@ class DataSet(TypedDict):
     publisher: str | None
     frequency: str | None
     date: str | None
+    is_continual: NotRequired[bool]  # it gives a frequency in place of a date; this is not stored
 
 
 class Page(NamedTuple):
@@ -86,7 +88,12 @@ def _from_ckan(entry: dict[str, Any], site: str | None, parser: DateParser) -> D
     date = _newest(_ckan_dates(fields), parser)
     if date is None:
         resources = _objects(entry.get("resources"))
-        date = _newest((text for one in resources for text in _ckan_dates(one)), parser)
+        # A resource that is a link has only `created`, which CKAN itself then shows.
+        own = [
+            _ckan_dates(one) or _ckan_dates({"last_modified": one.get("created")})
+            for one in resources
+        ]
+        date = _newest((text for texts in own for text in texts), parser)
     organization = _object(entry.get("organization"))
     return DataSet(
         id=name,
@@ -138,15 +145,24 @@ def _socrata_frequency(metadata: dict[str, Any]) -> str | None:
 
 
 def _from_dcat(entry: dict[str, Any], parser: DateParser) -> DataSet:
-    fields = {name.rpartition(":")[2]: value for name, value in entry.items()}  # dct:title
+    fields = _without_prefixes(entry)
+    # A data set's own `modified` moves with an edit of its title, and its files' do not.
+    files = _objects(fields.get("distribution")) or [_object(fields.get("distribution"))]
+    date = _newest((_text(_without_prefixes(file).get("modified")) for file in files), parser)
+    modified = _text(fields.get("modified"))
     return DataSet(
         id=_text([fields.get(key) for key in ("identifier", "@id", "title")]) or "",
         title=_text(fields.get("title")),
         link=_link(fields.get("landingPage")) or _link(fields.get("identifier")),
         publisher=_text(fields.get("publisher")),
         frequency=_text(fields.get("accrualPeriodicity")),
-        date=_newest([_text(fields.get("modified"))], parser),
+        date=date or _newest([modified], parser),
+        is_continual=not date and bool(_DURATION.match(modified or "")),
     )
+
+
+def _without_prefixes(entry: dict[str, Any]) -> dict[str, Any]:
+    return {name.rpartition(":")[2]: value for name, value in entry.items()}  # dct:title
 
 
 def _newest(texts: Iterable[str | None], parser: DateParser) -> str | None:

@@ -1,5 +1,6 @@
 """`table`: CSV, TSV, aligned text, spreadsheets and Parquet, as statistics offices export them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,10 @@ from bestbefore.core import declaration as valid
 from bestbefore.core.declaration import Declaration
 from bestbefore.core.download import Download
 from bestbefore.errors import ConfigError, FetchError, nearest
-from bestbefore.sources.columns import column, match_key
+from bestbefore.sources.columns import DateColumns, column, match_key
 from bestbefore.sources.rows import RowCollector, RowSource, too_much_to_keep
 from bestbefore.sources.source import MAX_KEPT_BYTES, FileSource
+from bestbefore.sources.table.blocks import Block
 
 LAYOUTS = ("long", "wide", "grid")
 
@@ -31,6 +33,7 @@ class TableSource(RowSource, FileSource):
 
     def read(self, found: Download, now: int, deadline: float) -> dict[str, Any]:
         """Return the rows of `sheet`, or else of the first sheet with the columns asked for."""
+        from bestbefore.sources.pages import remark_on_a_cap
         from bestbefore.sources.table.cells import ColumnSheet, sheets
         from bestbefore.sources.table.layouts import SheetMismatch, find_layout
 
@@ -48,9 +51,13 @@ class TableSource(RowSource, FileSource):
                 mismatches.append(mismatch)
                 continue
             collector = RowCollector(self, table.headings, now, deadline, sheet.head[: table.start])
+            rows, ends = 0, list[Block]()  # the first block and the last
             for block in sheet.blocks_from(table.start):
                 collector.check_time()
                 table.collect(block, collector)
+                rows, ends = rows + len(block), [*ends[:1], block]
+            if table.date and not (self.paging or table.periods):
+                remark_on_a_cap(found, rows, partial(_dates_in, ends, table.date), self.parser)
             return self._result(collector, found)
         raise mismatches[0] if mismatches else FetchError("the table is empty")
 
@@ -74,6 +81,10 @@ class TableSource(RowSource, FileSource):
             raise FetchError("no row with a date and a value matches `where`")
         collector.report(found.remarks)
         return collector.result()
+
+
+def _dates_in(blocks: list[Block], date: DateColumns) -> list[str]:
+    return [text for block in blocks for text in date.texts(block.column)]
 
 
 def _layout(value: object) -> str:

@@ -1,0 +1,60 @@
+"""Recording that a read has met a damaged payload, since a report reads none and cannot tell."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from bestbefore.core.envelope import read_meta
+from bestbefore.core.seed import Seed
+from bestbefore.dates.moments import SECOND
+from bestbefore.errors import DamagedValue, StoreError
+from bestbefore.runtime.logs import log
+from bestbefore.stores.keys import DAMAGED_KEY, DAMAGED_LOCK
+from bestbefore.stores.leases import BRIEF_LEASE_MS, new_lease, wait_for
+from bestbefore.stores.protocol import Put, Value
+from bestbefore.stores.store import Store, decoded, envelope_in
+
+_MOST_MARKS = 1000  # every sweep reads them
+
+Marks = dict[str, int]
+"""By data key, the `fetchedAt` of its damaged copy. The next publish thus outdates the mark."""
+
+
+def marks_in(value: Value) -> Marks:
+    return decoded(value, Marks, DAMAGED_KEY) or {}
+
+
+@contextmanager
+def recording_damage(seed: Seed, store: Store) -> Iterator[None]:
+    """Around a read of a seed's payload: record the damage that it raises."""
+    try:
+        yield
+    except DamagedValue:
+        record_damage(seed, store)
+        raise
+
+
+def record_damage(seed: Seed, store: Store) -> None:
+    """Mark a seed's copy as damaged, unless it has been replaced meanwhile. Never raises."""
+    try:
+        (marks, raw_meta, value), _ = store.read([DAMAGED_KEY, seed.meta_key, seed.key])
+        meta = read_meta(raw_meta) if isinstance(raw_meta, bytes) else None
+        fetched_at = (meta and meta.fetched_at) or 0
+        if marks_in(marks).get(seed.key) == fetched_at or not _is_damaged(value, seed.key):
+            return
+        lease = new_lease(DAMAGED_LOCK, round(time.time() * SECOND), BRIEF_LEASE_MS)
+        (marks,) = wait_for(lease, [DAMAGED_KEY], store)
+        latest = [*marks_in(marks).items(), (seed.key, fetched_at)][-_MOST_MARKS:]
+        store.commit(lease, [Put(DAMAGED_KEY, msgspec.json.encode(dict(latest)))])
+    except StoreError as error:
+        log.warning("%s is damaged, and that could not be recorded: %s", seed.key, error)
+
+
+def _is_damaged(value: Value, key: str) -> bool:
+    try:
+        envelope_in(value, key)
+    except DamagedValue:
+        return True
+    return False
