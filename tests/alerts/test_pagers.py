@@ -1,6 +1,7 @@
 """Incidents open and close on each pager, through Apprise and a stand-in on loopback."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -109,16 +110,8 @@ def url(request, publisher):
     return request.param.replace("HOST", publisher.url.removeprefix("http://"))
 
 
-def test_each_incident_closes_the_key_that_it_opened_across_restarts(url, pager, live, clock):
-    def pass_time(**published):
-        server = live(f'[[alerts]]\nurl = "{url}"')
-        server.config.seeds = [dated_seed(Upstream([at]), name) for name, at in published.items()]
-        for _ in range(4):
-            clock.advance(minutes=20)
-            for seed in server.config.seeds:
-                run_seed(seed, store=server.config.store, clock=clock)
-            Sweeper(server, HOUR).sweep()
-
+def test_each_incident_closes_the_key_that_it_opened_across_restarts(url, pager, trouble, clock):
+    pass_time = partial(trouble, f'[[alerts]]\nurl = "{url}"')
     old = clock.ago(days=11)
     pass_time(a=old)
     pass_time(a=old, b=old)
