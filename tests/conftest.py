@@ -11,7 +11,7 @@ from starlette.testclient import TestClient
 from bestbefore import health, load_config, open_store, run_seed
 from bestbefore.cli import invoke
 from bestbefore.core import retry
-from bestbefore.runtime import logs, secrets
+from bestbefore.runtime import logs
 from bestbefore.runtime.redaction import Redactor
 from bestbefore.server_state import ServerState
 from bestbefore.web.app import create_app
@@ -36,7 +36,6 @@ def pytest_runtest_makereport(call):
 def no_secrets_from_other_tests(monkeypatch):
     monkeypatch.setattr(logs, "_secrets", Redactor())
     monkeypatch.setattr(logs, "_passing", deque([Redactor()], maxlen=2))
-    monkeypatch.setattr(secrets, "_credentials", Redactor())
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Delivery to receivers on loopback that are slow, down, dripping or refusing."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -332,3 +333,21 @@ def test_what_counts_as_not_observed_follows_sweep_every(start, clock, top, stre
         with in_the_background(WebSite(site.server, runs_seeds=False)):
             eventually(lambda before=before: observed() != before)
     assert len(observed()) == stretches
+
+
+def test_the_end_of_an_outage_closes_nothing_else_on_an_unknown_service(start, publisher):
+    site, outage = start(f"{publisher.url.replace('http', 'form')}/well"), Outage()
+    outage.note_down("it is away", site.server.senders, 0, MINUTE)
+    outage.note_up(site.server.senders, 0, 2 * MINUTE, troubled=site.server.senders)
+    assert b"type=info" in publisher.requests[-1].body
+
+
+def test_a_refusal_is_known_though_the_program_has_turned_logging_off(start, publisher):
+    publisher.routes["/hook"] = Reply("", 503)
+    (sender,) = start("/hook").server.senders.values()
+    logging.disable()
+    try:
+        failure = sender.send(Message("m", "", 0, "failure", "title", "body"))
+    finally:
+        logging.disable(logging.NOTSET)
+    assert (failure.status, failure.is_in_doubt) == (503, False)

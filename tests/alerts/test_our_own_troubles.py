@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from bestbefore import open_store
+from bestbefore import StoreError, open_store
+from bestbefore.runtime import side_files
 from bestbefore.runtime.side_files import SideFile
 from tests.support import put
 from tests.support.servers import Server, eventually, program
@@ -83,6 +84,22 @@ def test_a_side_file_goes_where_it_can(tmp_path, monkeypatch):
     assert SideFile(config, "note").read() is None
 
 
+def test_another_user_s_folder_in_memory_is_not_believed(tmp_path, monkeypatch):
+    (blocked := tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_STATE_HOME", str(blocked))
+    monkeypatch.setattr(side_files, "MEMORY_FOLDER", tmp_path)
+    monkeypatch.setattr(os, "getuid", lambda: os.geteuid() + 1)
+    assert not SideFile(blocked / "bestbefore.toml", "note").write(b"{}")
+
+
+def test_a_reading_without_locks_is_void_if_anyone_wrote(tmp_path):
+    with open_store(url := f"sqlite:///{tmp_path}/a.db") as store:
+        put(store, {"key": [1]})
+    reading = store.backend._read_without_writing()
+    with open_store(url) as writer, pytest.raises(StoreError, match="changed"), reading:
+        put(writer, {"key": [2]})
+
+
 @pytest.fixture
 def teams(configure, publisher, heard, top, tmp_path):
     """Team b's seed depends on team a's, which is in trouble. Returns team a's file."""
@@ -113,10 +130,27 @@ def test_one_team_s_file_stops_no_other_under_cron(broken, teams, cli, heard):
     assert mended == ("success", "a.toml is read again", mistake[2])
 
 
-def test_the_other_teams_seeds_run(teams, cli):
+def test_a_mended_file_opens_no_second_incident(teams, cli, heard, top, configure):
+    configure('damping = "1s"\ninclude = ["a.toml", "b.toml"]')
+    for name in "ab":
+        file = teams.with_name(f"{name}.toml")
+        file.write_text(top.replace(" }]", f', seeds = ["{name}"] }}]') + file.read_text())
+    good = teams.read_text()
+    for text, alerts in ((good, 2), ("[seeds.a", 3), (good, 4)):
+        teams.write_text(text)
+        eventually(lambda alerts=alerts: cli("run", "--due") and len(heard()) >= alerts)
+    cli("run", "--due")
+    assert [title[:4] for _, title, _ in heard()].count("a is") == 2  # one is about b's input
+    assert len(heard()) == 4
+
+
+def test_the_other_teams_seeds_run_and_the_heartbeat_stops(teams, cli, publisher):
+    main = teams.with_name("bestbefore.toml")
+    main.write_text(f'heartbeat = "{publisher.url}/ping"\n{main.read_text()}')
     teams.write_text("[seeds.a")
     code, out, err = cli("run", "--due")
     assert (code, out.split()[-4:-2], "a.toml" in err) == (2, ["b", "published"], True)
+    assert [request.path for request in publisher.requests] == ["/data"]
 
 
 def test_a_server_keeps_the_seeds_of_a_file_that_is_emptied(teams, live, tmp_path):

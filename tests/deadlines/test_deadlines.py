@@ -293,3 +293,25 @@ def test_pages_the_badge_and_metrics_show_it(served, tmp_path, clock):
 def test_a_wrong_deadline_is_refused(settings, says):
     with pytest.raises(ConfigError, match=says):
         Seed("it", **settings)
+
+
+@pytest.mark.parametrize("spelling", ["2026-05-{:02}", "2026-05-{:02}T05:00Z"])
+@pytest.mark.parametrize("skipped", [3, 5])
+def test_a_job_that_skips_a_day_does_not_stay_late(spelling, skipped, served, clock):
+    """It reports yesterday's date, ten minutes before it is due."""
+    client, statuses = served('[seeds.it]\ndue = "0 6 * * *"\nmax_stale = "9d"'), {}
+    for day in range(2, 9):
+        clock.now = at(f"2026-05-{day:02}T05:50")
+        if day != skipped:
+            client.post("/api/report/it", json={"newestItemAt": spelling.format(day - 1)})
+        clock.advance(hours=1)
+        statuses[day] = client.get("/api/health").json()["checks"]["it"]["status"]
+    # Until an advance has been seen, nothing tells how long its items take to appear.
+    well_from = 6 if skipped == 5 else 5
+    assert statuses[skipped] == "STALE_CONTENT"
+    assert {statuses[day] for day in range(well_from, 9)} == {"OK"}
+
+
+def test_our_outage_blames_no_punctual_publisher_whose_items_lag(timeline):
+    steps = [(f"2026-05-0{day}T06:00", [f"2026-05-0{day - 1}T00:01Z"]) for day in (2, 3, 4, 7)]
+    assert timeline(*steps, ("2026-05-07T12:00", None), due="0 6 * * *")["status"] == "OK"

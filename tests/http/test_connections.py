@@ -1,5 +1,6 @@
 """No answer reaches another request than its own, though connections are kept."""
 
+import asyncio
 import json
 import socket
 import ssl
@@ -7,9 +8,10 @@ import threading
 from contextlib import contextmanager, suppress
 from socketserver import StreamRequestHandler, ThreadingTCPServer
 
+import httpx2
 import pytest
 
-from bestbefore import load_config, read
+from bestbefore import Seed, load_config, read
 from bestbefore.http import connections
 from tests.support.servers import certificate
 
@@ -102,9 +104,27 @@ def test_only_the_same_credentials_share_a_connection(table, run_in_turn):
     assert asked == [["/a", "/c"], ["/b"]]
 
 
-def test_no_connection_to_a_proxy_is_kept(run_in_turn, monkeypatch):
+def test_no_connection_to_a_proxy_is_kept(run, monkeypatch):
     with keeping_connections(response("a's second")) as (url, asked):
         monkeypatch.setenv("http_proxy", url)
         monkeypatch.setenv("no_proxy", "")
-        data = run_in_turn(*(f'json = "{url}/{name}"' for name in "ab"))
+        seed = Seed("it", fetch=lambda run: [run.http.get(f"{url}/{n}").json() for n in "ab"])
+        data = run(seed).data
     assert (data, asked) == ([["/a"], ["/b"]], [["/a"], ["/b"]])
+
+
+def test_a_run_has_at_most_100_requests_under_way(run):
+    under_way, most = set(), []
+
+    async def answer(request):
+        under_way.add(request.url)
+        most.append(len(under_way))
+        await asyncio.sleep(0)
+        under_way.remove(request.url)
+        return httpx2.Response(200)
+
+    async def fetch(run):
+        await asyncio.gather(*(run.http.get(f"http://localhost/{n}") for n in range(300)))
+
+    run(Seed("it", fetch=fetch), transport=httpx2.MockTransport(answer))
+    assert (len(most), max(most)) == (300, 100)

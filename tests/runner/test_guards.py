@@ -273,6 +273,7 @@ def test_shrink_holds_against_a_copy_that_another_program_wrote(run, store):
         ('json = { one = "URL" }\nrequire = ["a"]', [{"a": 1}], [{"a": None, "who": "private"}]),
         ('json = "URL"', [{"price": 1}], {"who": "private"}),
         ('json = "URL"\nitems = "rows"', {"rows": [1]}, {"renamed": ["private"]}),
+        ('table = "URL"\nvalue = "n"', "who,n\nx,1\n", "private,1\nsecret,2\n"),
         ('json = "URL"', [1], "who,what\nprivate,1\n"),
         ('table = "URL"', "a,b,c\nx,1,2\ny,1,2\n", "a,b,c\nx,1,2\ny,1,2\nz,3,4\nprivate,1"),
     ],

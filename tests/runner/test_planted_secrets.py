@@ -175,7 +175,7 @@ def test_what_a_fetch_function_sends(options, status, run, store, publisher, cap
 def test_a_fetch_function_s_ids_stay_in_its_data_and_out_of_its_errors(run, store, publisher):
     item = "f3a9c1d07be2aa91c4d7"
     publisher.routes["/"] = data = [{"id": item, "next": "opaquecursorvalue"}]
-    address = f"{publisher.url}/items/{item}?page_token=opaquecursorvalue"
+    address = f"{publisher.url}/items/{item}?page_token=opaquecursorvalue&token_address={item}"
     seed = Seed("it", fetch=lambda run: run.http.get(address).json())
     assert run(seed).data == data
     publisher.routes["/"] = Reply(f"no {item} here", 404)
@@ -213,6 +213,11 @@ def test_an_address_in_any_library_s_error():
         ("/timeseries/VALUE", "CUUR0000SA0L1E"),
         ("/resource/VALUE.json", "h9gi-nx95"),
         ("/VALUE/latest", "covid19-cases-2020q1-v2"),
+        ("/a?session=VALUE", "2025-2026"),
+        ("/a?sid=VALUE", "USW00094728"),
+        ("/a?mountain_pass=VALUE", "Snoqualmie"),
+        ("/a?devices=VALUE,other", "0a4f7c1e-93b2-4d6a-8e15-7c2b9f3d1a60"),
+        ('/a"\nheaders.Cookie = "tz=VALUE', "America/New_York"),
         ("/${REGION}/a", "north-america"),
         ("/${SERIES}/a", "CUUR0000SA0L1E"),
         ("/${STATION_ID}/a", "f3a9c1d07be2aa91c4d7"),
@@ -229,7 +234,41 @@ def test_a_guess_is_told_of_and_can_be_overruled(declare, run, check, publisher)
     station = "f3a9c1d07be2aa91c4d7"
     publisher.routes["/"] = data = [{"station": station}]
     source = f'json = "{publisher.url}/stations/{station}"'
-    assert run(seed := declare(source)).data == [{"station": "***"}]
+    assert run(seed := declare(source)).data[0]["station"].startswith("***")
     assert "`not_secret`" in check(seed)["warnings"][0]
     assert run(seed := declare(source, f'not_secret = ["{station}"]')).data == data
     assert "warnings" not in check(seed)
+
+
+def test_a_variable_in_a_header_is_a_guess_too(declare, run, check, publisher):
+    publisher.routes["/"] = ["acme-corporation"]
+    lines, env = (
+        (f'json = "{publisher.url}"', 'headers.X-Tenant = "${ORG}"'),
+        {"ORG": "acme-corporation"},
+    )
+    assert run(seed := declare(*lines), env=env).data == ["${ORG}"]
+    assert "`not_secret`" in check(seed)["warnings"][0]
+    assert run(declare(*lines, 'not_secret = ["ORG"]'), env=env).data == ["acme-corporation"]
+
+
+def test_guesses_merge_no_groups_and_touch_no_other_seed(declare, run, check, publisher, clock):
+    dead, live = "f3a9c1d07be2aa91c4d7", "0c5d7e1f9a2b4c68d1e3"
+    publisher.routes["/"] = [
+        {"of": dead, "at": "2020-01-01"},
+        {"of": live, "at": clock.ago(hours=1)},
+    ]
+    lines = 'date = "at"', 'group_by = "of"', 'max_part_age = "1d"'
+    run(seed := declare(f'json = "{publisher.url}/{dead}?and={live}"', *lines))
+    assert (len(check(seed)["parts"]), len(check(seed)["staleParts"])) == (2, 1)
+    assert dead not in str(check(seed))
+    run(seed := declare(f'json = "{publisher.url}/all"', *lines))
+    assert check(seed)["staleParts"] == [dead]
+
+
+def test_a_token_that_holds_another_is_hidden_whole(declare, run, publisher):
+    token = "Ab3dE5gH7jK9mN1pQr-xY2_Qz8-Lm4Pw"
+    publisher.routes["/"] = Reply(f"bad token {token}", 401)
+    error = run(
+        declare(f'json = "{publisher.url}/a?t=${{API_TOKEN}}"'), env={"API_TOKEN": token}
+    ).error
+    assert error.endswith("bad token ${API_TOKEN}")

@@ -19,6 +19,7 @@ from tests.support import NOW, Reply, Upstream, dated_seed, end_of, ms
         ("2026-05-04.csv", "1", "OK"),
         ("2026-05-04/_SUCCESS", "", "OK"),
         ("2026-05-04.done", "", "OK"),
+        ("2026-05-04/export", "", "STALE_CONTENT"),
         ("2026-05-04.csv", "", "STALE_CONTENT"),
         ("2026-05-04.csv.part", "1", "STALE_CONTENT"),
         ("2026-05-04.csv.crdownload", "1", "STALE_CONTENT"),
@@ -135,3 +136,18 @@ def test_add_on_a_full_disk_leaves_the_file_as_it_was(before, tmp_path):
     )
     assert (done.returncode, b"cannot be written" in done.stderr) == (2, True)
     assert (file.read_text() if file.exists() else None) == before
+
+
+def test_a_folder_with_only_an_unfinished_file_is_a_stale_part(declare, run, check, tmp_path):
+    for name in ("eu/2026-05-04.csv", "us/2026-05-04.csv.part"):
+        (tmp_path / "in" / name).parent.mkdir(parents=True)
+        (tmp_path / "in" / name).write_text("1")
+    lines = 'date = "name"', 'group_by = "folder"', 'max_part_age = "2d"'
+    run(seed := declare('files = "in"', *lines))
+    assert check(seed)["staleParts"] == ["us"]
+
+
+def test_a_hidden_marker_that_is_asked_for_counts(declare, run, check, tmp_path):
+    (tmp_path / ".done-2026-05-04").touch()
+    run(seed := declare('files = ".done*"', 'date = "name"', 'max_content_age = "2d"'))
+    assert check(seed)["status"] == "OK"

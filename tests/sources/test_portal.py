@@ -232,3 +232,10 @@ def test_a_dcat_data_set_goes_by_its_files(prefix, portal, publisher, run, check
     run(seed := portal())
     assert (check(seed)["staleParts"], check(seed).get("warnings")) == (["retitled"], None)
     assert {len(one) for one in stored(store, seed.key)["data"]} == {6}
+
+
+def test_a_data_json_does_not_stand_in_for_an_api_that_is_down(portal, packages, publisher, run):
+    run(seed := portal())
+    publisher.routes[SEARCH] = "<!doctype html><title>Maintenance</title>"
+    publisher.routes["/data.json"] = {"dataset": [{"identifier": "urn:1"}]}
+    assert run(seed).outcome == "kept"

@@ -53,7 +53,9 @@ def test_pages_that_stop_short_leave_the_good_copy(pages, paged, run, store):
     assert len(stored(store, seed.key)["data"]) == 30
 
 
-@pytest.mark.parametrize("pages", [of(30, 10, 10, 9), of(4321, *[100] * 10, name="total_count")])
+@pytest.mark.parametrize(
+    "pages", [of(30, 10, 10, 9), of(8, 7), of(4321, *[100] * 10, name="total_count")]
+)
 def test_a_count_that_is_a_little_out_or_a_search_that_ends_is_a_doubt(pages, paged, run, check):
     assert run(seed := paged(*pages)).outcome == "published"
     assert (check(seed)["cause"], "pages end after" in check(seed)["warnings"][0]) == (
@@ -77,6 +79,17 @@ def test_an_object_after_a_list_is_no_item(error, paged, run):
 
 def test_a_last_page_of_one_json_line_is_an_item(paged, run):
     assert run(paged(rows(3), rows(1, 3)[0], paging='"link"', items="")).records == 4
+
+
+def test_a_total_that_means_something_else(paged, run):
+    assert "check_total" in run(paged(*of(1520, 3))).error
+    assert run(paged(*of(1520, 3), items='items = "items"\ncheck_total = false')).records == 3
+
+
+def test_a_seed_may_start_at_a_later_page(declare, run, publisher):
+    publisher.routes["/"] = {"total": 30, "next": None, "items": rows(10, 20)}
+    lines = f'json = "{publisher.url}/?page=3"', 'items = "items"', 'pages = { next = "next" }'
+    assert run(declare(*lines)).records == 10
 
 
 def as_csv(items):

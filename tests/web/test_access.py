@@ -115,3 +115,8 @@ def test_a_browser_is_told_what_would_let_it_in(served):
     refused = served("[seeds.it]", token="").get("/", headers={"Accept": "text/html"})
     assert (refused.status_code, "public = true" in refused.text) == (401, True)
     assert not refused.headers["WWW-Authenticate"].startswith("Basic")  # there is none to give
+
+
+def test_a_server_that_listens_on_more_than_loopback_believes_no_host(served):
+    client = served("[seeds.it]", token="", exposed=True)
+    assert client.get("http://localhost/api/health").status_code == 401

@@ -165,7 +165,8 @@ class IncidentTracker:
             level = incident.standstill.level
             self.improving.add(name)  # its check has nothing to tell
         worse, better = level > incident.level, level < incident.level
-        recovering = better and self._last_run_was_good(name, incident)
+        may_lack_an_input = self.has_unread_files and incident.upstream_seen
+        recovering = better and self._last_run_was_good(name, incident) and not may_lack_an_input
         incident.worse_since = (incident.worse_since or self._now) if worse else None
         incident.better_since = (incident.better_since or self._now) if recovering else None
         if incident.worse_since:

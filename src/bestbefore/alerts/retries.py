@@ -15,8 +15,8 @@ _REFUSED_CONTENT = (400, 413, 414, 422)  # HTTP statuses that the same message w
 _MOST_TRIES = 1000  # which take three and a half days, and so outlast a long weekend
 _MOST_REFUSED_TRIES = 5
 _MOST_UNCONFIRMED_TRIES = 3  # each may be a copy that somebody reads
-# Over an hour. A pager folds the copies into one incident. Of an e-mail, Apprise does not say
-# whether the server hung up on it or, as is far likelier, asked us to try later.
+# Over an hour. A pager folds the copies into one incident; and where Apprise does not say what
+# went wrong, a refusal is far likelier than a message that arrived.
 _MOST_PATIENT_TRIES = 20
 
 
@@ -75,7 +75,7 @@ def note_failure(message: Message, sender: Sender, failure: Undelivered, now: in
             message.body = f"{message.title}\n{message.link}".rstrip()
     elif failure.is_in_doubt:
         message.unconfirmed_tries += 1
-        is_patient = sender.is_pager or (sender.plugin == "email" and not failure.is_cut_off)
+        is_patient = sender.is_pager or not failure.is_unanswered
         most = _MOST_PATIENT_TRIES if is_patient else _MOST_UNCONFIRMED_TRIES
         again = message.unconfirmed_tries < most
     else:

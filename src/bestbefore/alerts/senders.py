@@ -26,8 +26,10 @@ SEND_DEADLINE_SECONDS: float = 20  # for all that one message takes, by the wall
 _HTTP_STATUS = re.compile(r"error=(\d{3})\b")
 _NO_CONNECTION = re.compile(
     r"Failed to (establish|resolve)|connect timeout|Connection refused|unreachable|No route"
-    r"|Name or service|name resolution|CERTIFICATE_VERIFY|ProxyError|while submitting email"
+    r"|Name or service|name resolution|SSLError|CERTIFICATE_VERIFY"
+    r"|ProxyError|while submitting email"
 )
+_NO_ANSWER = re.compile(r"Read timed out|RemoteDisconnected|Connection (aborted|broken|reset)")
 _AROUND_A_TITLE_CHARS = 16  # where a service has no title, Apprise puts it above the text
 
 # Apprise logs the URLs that it refuses, tokens and all.
@@ -40,7 +42,7 @@ class Undelivered(NamedTuple):
     problem: str
     status: int | None = None  # of the HTTP response
     is_in_doubt: bool = False
-    is_cut_off: bool = False  # by our deadline
+    is_unanswered: bool = False  # it was sent, and no full answer came
 
 
 class _SendLog(logging.Logger):
@@ -50,6 +52,9 @@ class _SendLog(logging.Logger):
         super().__init__("apprise", logging.DEBUG)
         self.warnings: list[str] = []
         self.exceptions: list[str] = []
+
+    def isEnabledFor(self, level: int) -> bool:
+        return True  # even where the program has turned logging off
 
     def handle(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
@@ -180,10 +185,12 @@ def _notified(service: Any, message: Message, kind: str) -> Undelivered | None:
     causes = " ".join([warnings, *said.exceptions])
     status = int(found[1]) if (found := _HTTP_STATUS.search(warnings)) else None
     is_for_one = len(service) == 1 or pagers.is_pager(service)  # or else some may have it
-    is_in_doubt = not ((status and is_for_one) or _NO_CONNECTION.search(causes))
+    is_refused = status is not None and status >= 300 and is_for_one
+    is_in_doubt = not (is_refused or _NO_CONNECTION.search(causes))
+    is_unanswered = _NO_ANSWER.search(causes) is not None
     if "CERTIFICATE_VERIFY" in causes:
         warnings += " Its certificate is not trusted; name its issuer's in SSL_CERT_FILE."
-    return Undelivered(warnings or sent.status.name.lower(), status, is_in_doubt)
+    return Undelivered(warnings or sent.status.name.lower(), status, is_in_doubt, is_unanswered)
 
 
 def _fitted(message: Message, service: Any, given_as: str, shown_as: str) -> str:

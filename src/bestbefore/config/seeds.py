@@ -51,7 +51,7 @@ _NEVER_SHARED = ("key", "meta_key", "was")
 # Defaults that need something of a seed: a deadline, dates, parts, pages, or no source.
 _CONDITIONAL = (
     *("grace", "early", "met_by", "max_content_age", "max_part_age", "reject", "on_demand"),
-    *("look_back", "max_pages"),
+    *("look_back", "max_pages", "check_total"),
 )
 TOP_SETTINGS = (
     "include",

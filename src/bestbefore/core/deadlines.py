@@ -86,17 +86,25 @@ class Deadline:
         return first
 
     def dated(self, new: Arrival, before: Arrival, looked_at: int | None) -> Arrival:
-        """Return an arrival that was seen just now, moved back to when it is likely to have come.
+        """Return an arrival that was seen just now; or earlier, if it came while we did not look.
 
-        That is after our last look, which may be long ago. It meets the window that was pending,
-        and a later one only if its item's own instant, or the passing of a due moment, says so.
+        It then meets the moments that its date accounts for, and not the next one as well. Since
+        that is an estimate, the arrival after it is taken as it is seen, and so none stays behind.
         """
-        if (pending := self.pending(before)) is None:
+        pending = self.pending(before)
+        if pending is None or before.is_estimate or not (new.newest and new.unit and looked_at):
             return new
-        own = new.newest if new.unit == "instant" else self.moment_before(new.at + 1)
-        after_look = looked_at + MINUTE if looked_at else 0  # we look just before a window opens
-        at = min(new.at, max(own or 0, after_look, pending.opens))
-        return Arrival(at, True, new.newest, new.unit)
+        if before.seen and before.newest:  # it took as long to appear as the one before
+            likely = before.at + new.newest - before.newest
+        elif new.unit != "instant":
+            likely = self.moment_before(new.at + 1) or new.at
+        else:  # one from before our last look was not there at its own instant
+            likely = new.newest if new.newest > looked_at else new.at
+        after_look = looked_at + MINUTE  # we look just before a window opens
+        at = min(new.at, max(likely, after_look, pending.opens))
+        if self.window_after(at) == self.window_after(new.at):
+            return new
+        return Arrival(at, True, new.newest, new.unit, is_estimate=True)
 
     def is_undecided(self, arrival: Arrival) -> bool:
         """Return whether the first run cannot tell if the window that it fell in was met."""

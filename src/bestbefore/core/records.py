@@ -110,6 +110,7 @@ class Arrival(_Stored):
     seen: bool = False
     newest: int | None = None
     unit: str | None = None
+    is_estimate: bool = False  # it came while we did not look, and `at` goes by its date
 
     @classmethod
     def of_newest(cls, at: int, newest: int | None, zone: tzinfo, seen: bool = False) -> "Arrival":

@@ -163,7 +163,8 @@ class Sweeper:
                 if backup.mutes and found[0] is None and state is config.store:
                     mutes.restore(state, backup.mutes, self._server.now())
             book.follow_renames(config.seeds)
-            outbox.readdress(waiting, book.follow_targets(traits_of(senders)))
+            if not config.unread:  # whose targets are not gone
+                outbox.readdress(waiting, book.follow_targets(traits_of(senders)))
             if calendars := self._calendars.writes(config, state):
                 state.renew(lease, calendars)  # for the report; a lost lease fails the commit too
             report = config.report(at=self._server.clock())

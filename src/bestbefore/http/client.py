@@ -33,6 +33,7 @@ from bestbefore.runtime.secrets import Secrets
 _BLOCKED_STATUSES = (403, 451)  # another route may not be blocked
 _LEAST_SILENCE_SECONDS = 30  # after which a request is tried again
 _CONNECT_SECONDS = 10
+_MOST_AT_ONCE = 100  # requests of one run, each of which holds a file open
 _LONGEST_HOLD_SECONDS = 24 * 60 * 60  # a wrong Retry-After must not stop a seed for good
 
 
@@ -61,6 +62,7 @@ class Routes:
         self._connections = shared
         self._clients: dict[bool, httpx2.AsyncClient] = {}  # by whether it is the proxy's
         self._to_close: list[httpx2.AsyncClient] = []
+        self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._closed = False
 
     def client(self, proxied: bool) -> httpx2.AsyncClient:
@@ -88,7 +90,8 @@ class Routes:
     ) -> httpx2.Response:
         """Make one try of a request, and write its answer's body to `body`."""
         client, origin = self.client(proxied), self.seed.origin
-        return await exchange(client, request, body, origin.mirror, origin.plain_hosts)
+        async with self._slots:
+            return await exchange(client, request, body, origin.mirror, origin.plain_hosts)
 
     def hold(self, holds: dict[str, int]) -> None:
         """Send nothing to these hosts for so many milliseconds."""

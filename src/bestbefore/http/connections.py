@@ -185,7 +185,7 @@ def client_through_proxy(proxy: str | None) -> httpx2.AsyncClient:
             proxy=proxy,
             verify=_tls(),
             headers={"User-Agent": USER_AGENT},
-            limits=httpx2.Limits(max_connections=100, max_keepalive_connections=0),
+            limits=httpx2.Limits(max_keepalive_connections=0),
         )
 
 

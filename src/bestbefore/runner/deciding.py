@@ -25,8 +25,8 @@ from bestbefore.stores.protocol import Drop, Put, Write
 
 _MOST_EXTRA_KEYS = 1000  # to keep alive, of those that the seed no longer writes
 _HIDDEN_GUESS = (
-    "the answer repeats a piece of the request that looks like a token, so that is stored as ***;"
-    " if it is secret, write it as a ${VARIABLE}, and if not, list it in `not_secret`"
+    "the answer repeats a piece of the request that may be a token, so that is not stored; if it is"
+    " public, list it in `not_secret`, and if not, put it in a variable named like ${FEED_TOKEN}"
 )
 
 

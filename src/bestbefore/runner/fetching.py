@@ -35,6 +35,7 @@ class Fetch:
         seed = self._seed = routes.seed
         self._previous = previous
         self._secrets = secrets
+        secrets.begin_run()
         self._now = now
         self._routes = routes
         self._within = cancelled_after if only_downloads(seed) else within

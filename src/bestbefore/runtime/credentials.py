@@ -11,10 +11,10 @@ HIDDEN = "***"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _IN_A_CREDENTIALS_NAME = re.compile(
     r"key(?!word)|token|secret|passw|passphrase|pwd|auth|credential|signature|cookie"
-    r"|sess(ion)?.?id|^(sig|sid|session|app_?id)$",
+    r"|sess(ion)?.?id|^(sig|sid|session|pass|app_?id)$|(?-i:_PASS$)",
     re.IGNORECASE,
 )
-_LAST_WORDS_OF_CREDENTIALS = ("pass", "pw", "pat", "jwt")
+_LAST_WORDS_OF_CREDENTIALS = ("pw", "pat", "jwt")
 # Whole words only, so that COMMONKEY is no monkey.
 _ORDINARY_WORD = re.compile(
     r"((ice|field)?hoc|tur|(survey)?mon|don|joc|whis|lac|mic|turn)keys?"
@@ -56,9 +56,17 @@ def is_credential(name: str) -> bool:
 
 
 def is_surely_credential(name: str) -> bool:
-    """As `is_credential`, but False for a name such as `sort_key` or `page_token`."""
+    """As `is_credential`, but False for a name such as `sort_key`, `page_token` or `session`."""
+    if name.lower() in ("sid", "session"):  # of a station, or a parliament
+        return False
     is_more_than_key = _KEY_FOR_ACCESS.search(name) or is_credential(re.sub("(?i)key", "_", name))
     return is_credential(name) and bool(is_more_than_key) and not _ABOUT_PAGING.search(name)
+
+
+def ends_in_credential(name: str) -> bool:
+    """As `is_surely_credential`, but False also for a name such as `token_address`."""
+    is_last = is_credential(_last_word(name)) or _KEY_FOR_ACCESS.search(name)
+    return is_surely_credential(name) and bool(is_last)
 
 
 def is_id(name: str) -> bool:

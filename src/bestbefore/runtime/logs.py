@@ -41,8 +41,7 @@ def secrets_in(text: str) -> set[str]:
 
 def redact(text: str) -> str:
     """Return text without secrets, or the control characters that could drive a terminal."""
-    for redactor in (*_passing, _secrets):
-        text = redactor.replace(text)
+    text = _secrets.replace(text, *_passing)
     return _CONTROL.sub("\ufffd", _PASSWORD_IN_URL.sub("***@", text))
 
 

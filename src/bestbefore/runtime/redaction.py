@@ -44,6 +44,11 @@ class _Found(NamedTuple):
     name: str
 
 
+def placeholder(name: str) -> str:
+    """Return what stands for a secret: `${name}`; or, for one without a name, its stars."""
+    return name if name.startswith(HIDDEN) else f"${{{name}}}"
+
+
 class Redactor:
     """Secrets, each with the name that is shown in its place. Threads may share one."""
 
@@ -60,7 +65,7 @@ class Redactor:
         return len(self._names)
 
     def add(self, secret: str, name: str) -> None:
-        """Replace this value with `${name}`, or `***` if it has none, unless it is very short."""
+        """Replace this value with its name's `placeholder` from now on, unless it is very short."""
         if len(secret) < SHORTEST_SECRET or secret in self._names:
             return
         with self._adding:
@@ -70,14 +75,18 @@ class Redactor:
                     start = form[:SHORTEST_SECRET]
                     self._lengths[start] = self._lengths.get(start, frozenset()) | {len(form)}
 
-    def replace(self, text: str) -> str:
-        """Return the text with `${name}` for each secret, and all else spelled as it was."""
-        if not (self._names and (secrets := self._find(text, _MOST_LAYERS))):
+    def replace(self, text: str, *others: "Redactor") -> str:
+        """Return the text with a name for each secret, and all else spelled as it was.
+
+        The secrets of `others` go in the same pass, as one may lie within another.
+        """
+        holders = [one for one in (self, *others) if one._names]
+        if not (secrets := [found for one in holders for found in one._find(text, _MOST_LAYERS)]):
             return text
         pieces, done = [], 0
         for start, end, name in sorted(secrets, key=lambda found: (found.start, -found.end)):
             if start >= done:
-                pieces += [text[done:start], f"${{{name}}}" if name else HIDDEN]
+                pieces += [text[done:start], placeholder(name)]
             done = max(done, end)
         return "".join([*pieces, text[done:]])
 

@@ -8,14 +8,17 @@ import os
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote
 
 from bestbefore.core import payload
+from bestbefore.dates.column import digest
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.credentials import (
     HIDDEN,
     VARIABLE,
+    ends_in_credential,
     is_credential,
     is_id,
     is_series_code,
@@ -26,7 +29,7 @@ from bestbefore.runtime.credentials import (
     random_pieces,
 )
 from bestbefore.runtime.logs import conceal, conceal_for_a_while
-from bestbefore.runtime.redaction import Redactor
+from bestbefore.runtime.redaction import Redactor, placeholder
 
 _URL = re.compile(r"://(?:(?P<user>[^/?#]*)@)?[^/?#]*(?P<path>[^?#]*)\??(?P<query>[^#]*)")
 _DESCRIPTIVE_HEADER = re.compile(
@@ -35,16 +38,17 @@ _DESCRIPTIVE_HEADER = re.compile(
 )
 _SHORTEST_IN_DATA = 8  # characters; a shorter secret could be an ordinary value
 _SHORTEST_TYPED = 6  # characters, of a value that no `${VAR}` names; `false` is no secret
-_LONGEST_WORD = 15  # letters
+_FEW_WORDS = re.compile(r"[A-Za-z]{1,15}([/_][A-Za-z]{1,15}){0,2}")  # as in `America/New_York`
 
-_credentials = Redactor()  # of every run in this process
+_of_this_run: ContextVar[Redactor | None] = ContextVar("credentials", default=None)
 
 Named = Iterator[tuple[str, str]]  # names, each with a value
 
 
 def without_credentials(text: str) -> str:
-    """Return a piece of data, such as a group's name, without any credential that was sent."""
-    return _credentials.replace(text)
+    """Return a piece of data, such as a group's name, without any credential of this run."""
+    credentials = _of_this_run.get()
+    return credentials.replace(text) if credentials else text
 
 
 class Secrets:
@@ -58,7 +62,12 @@ class Secrets:
         self._not_secret = not_secret
         self._credentials = Redactor()
         self._variables: set[str] = set()  # the values of those that were read
-        self.has_hidden_a_guess = False  # from the data: a typed value that only looks like a token
+        self._guesses: set[str] = set()  # the placeholders of what no name says to be secret
+        self.has_hidden_a_guess = False  # from the data
+
+    def begin_run(self) -> None:
+        """Make these the credentials that `without_credentials` knows, in the present task."""
+        _of_this_run.set(self._credentials)
 
     def get(self, name: str) -> str:
         """Return a variable that is a credential. Raises ConfigError if it is not set."""
@@ -68,20 +77,20 @@ class Secrets:
 
     def expand(self, template: str) -> str:
         """Return a setting with each `${VAR}` filled in."""
-        return self._expanded(template, "", is_secret_place=False)
+        return self._expanded(template, "")
 
     def expand_header(self, name: str, template: str) -> str:
         """Return a header's value. A variable in it is a credential, but in `Accept` and such."""
         if _DESCRIPTIVE_HEADER.fullmatch(name):
-            return self._expanded(template, name, is_secret_place=False)
-        text = self._expanded(template, name, is_secret_place=not is_id(name))
+            return self._expanded(template, name)
+        text = self._expanded(template, name, is_header=True)
         self._note(_header_values(name, text))
         self._guess(name, text)
         return text
 
     def expand_body(self, template: str, field: str) -> str:
         """Return one field of a body that is a table; or, without a `field`, a whole text."""
-        text = self._expanded(template, field, is_secret_place=is_credential(field))
+        text = self._expanded(template, field)
         self._note([(field, text), *named_values(text)])
         return text
 
@@ -113,18 +122,22 @@ class Secrets:
         values = [*_url_values(url), *named_values(body)]
         values += [value for header in headers for value in _header_values(*header)]
         for name, value in values:
-            if len(value) >= _SHORTEST_IN_DATA and is_surely_credential(name):
+            if len(value) >= _SHORTEST_IN_DATA and ends_in_credential(name):
                 conceal_for_a_while(value, name)
                 if value not in self._not_secret and name not in self._not_secret:
                     self._credentials.add(value, name)
 
-    def keep_out_of_data(self, value: str, name: str) -> None:
-        """Replace a value in messages, and in this run's data, with `${name}`, or else `***`."""
-        conceal(value, name)
+    def keep_out_of_data(self, value: str, name: str, *, is_guess: bool = False) -> None:
+        """Replace a value in messages, and in this run's data, with `${name}`.
+
+        One without a name becomes `***` and, in the data, a digest that keeps it apart from others.
+        """
+        conceal(value, name or HIDDEN)
+        name = name or f"{HIDDEN}{digest(value)[:6]}"
         is_excused = name in self._not_secret or any(value in one for one in self._not_secret)
-        if len(value) >= _SHORTEST_IN_DATA and not is_excused:
+        if len(value) >= _SHORTEST_IN_DATA and not (is_excused or value in self._credentials):
             self._credentials.add(value, name)
-            _credentials.add(value, name)
+            self._guesses |= {placeholder(name)} if is_guess else set()
 
     def encode(self, data: object) -> bytes:
         return self.cleaned(data)[1]
@@ -138,22 +151,23 @@ class Secrets:
                 return scrubbed, changed
         return data, encoded
 
-    def _expanded(self, template: str, place: str, *, is_secret_place: bool) -> str:
+    def _expanded(self, template: str, place: str, *, is_header: bool = False) -> str:
         """Fill in the variables of a text. `place` names the header or field that it is for."""
         places: dict[str, str] = {}  # by variable, the parameter or field that it fills
         for name, value in named_values(template) if "${" in template else ():
             places |= dict.fromkeys(VARIABLE.findall(value), name)
         values = {}
         for name in VARIABLE.findall(template):
-            names = name, places.get(name, place)
-            if is_secret_place or any(map(is_credential, names)):
+            names = name, places.get(name, ""), place
+            if any(map(is_credential, names)):
                 values[name] = self.get(name)
                 continue
             # `${BASE_URL}` is hidden in messages, but must be left alone in the data's own links.
             value = values[name] = self._read(name)
-            if not (any(map(is_id, names)) or is_series_code(value) or os.path.isabs(value)):
-                for piece in _random_pieces_of(value):
-                    self.keep_out_of_data(piece, name)
+            if any(map(is_id, names)) or is_series_code(value) or os.path.isabs(value):
+                continue
+            for piece in [value] if is_header else _random_pieces_of(value):
+                self.keep_out_of_data(piece, name, is_guess=True)
         text = VARIABLE.sub(lambda found: values[found[1]], template)
         self._note(_url_values(text))
         if text.lower().startswith(("http://", "https://", "webcal://")):
@@ -190,7 +204,7 @@ class Secrets:
         """Keep out the typed pieces of an address or a header that look like tokens."""
         for piece in () if is_id(name) else _random_pieces_of(value):
             if looks_like_token(piece) and not any(piece in one for one in self._variables):
-                self.keep_out_of_data(piece, "")
+                self.keep_out_of_data(piece, "", is_guess=True)
 
     def _scrubbed(self, data: Any) -> Any:
         if isinstance(data, dict):
@@ -201,7 +215,7 @@ class Secrets:
             return self._scrubbed(str(data)) if str(data) in self._credentials else data
         if isinstance(data, str) and len(data) >= _SHORTEST_IN_DATA:
             clean = self._credentials.replace(data)
-            if clean is not data and clean.count(HIDDEN) > data.count(HIDDEN):
+            if clean is not data and any(guess in clean for guess in self._guesses):
                 self.has_hidden_a_guess = True
             return clean
         return data
@@ -210,16 +224,18 @@ class Secrets:
 def conceal_address(url: str) -> None:
     """Keep any token in an address that is being asked out of the messages that may follow."""
     for piece in filter(looks_like_token, _random_pieces_of(url)):
-        conceal_for_a_while(piece, "")
+        conceal_for_a_while(piece, HIDDEN)
 
 
 def _random_pieces_of(value: str) -> list[str]:
     """Return what looks random in a value; of a URL, in its path and the parameters but for ids."""
-    if not (url := _URL.search(value)):
-        return random_pieces(value)
-    pairs = [pair.rpartition("=") for pair in url["query"].split("&")]
-    texts = [url["path"], *(text for name, _, text in pairs if not is_id(name.partition("=")[0]))]
-    return [piece for text in texts for piece in random_pieces(unquote(text))]
+    texts = [value]
+    if url := _URL.search(value):
+        pairs = [pair.partition("=") for pair in url["query"].split("&")]
+        values = [text or name for name, _, text in pairs if not is_id(name)]
+        texts = [unquote(text) for text in (*url["path"].split("/"), *values)]
+    # Ids come in lists, and tokens do not.
+    return [piece for text in texts if "," not in text for piece in random_pieces(text)]
 
 
 def _url_values(text: str) -> Named:
@@ -237,7 +253,7 @@ def _header_values(name: str, value: str) -> Named:
     if name.lower() == "cookie":
         cookies = [cookie.strip().partition("=") for cookie in value.split(";")]
         for cookie, _, text in cookies:
-            is_preference = text.isalpha() and len(text) <= _LONGEST_WORD  # `country=netherlands`
+            is_preference = _FEW_WORDS.fullmatch(text) and not is_credential(cookie)
             yield (cookie if is_preference else name), (text or cookie).strip('"')
         return
     yield from named_values(value)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
@@ -100,7 +101,9 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    return await asyncio.get_running_loop().run_in_executor(daemons, function, *arguments)
+    return await asyncio.get_running_loop().run_in_executor(
+        daemons, copy_context().run, function, *arguments
+    )
 
 
 async def in_stoppable_thread(function: Callable[..., T], *arguments: Any) -> T:
@@ -207,7 +210,7 @@ def _note_late_error(task: asyncio.Future[Any]) -> None:
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but it waits for no straggler, and works inside a running loop too."""
     if _running_loop() is not None:
-        return daemons.submit(lambda: run_blocking(work)).result()
+        return daemons.submit(copy_context().run, lambda: run_blocking(work)).result()
     loop = _new_loop()
     try:
         return loop.run_until_complete(work)

@@ -95,7 +95,7 @@ class _Walk:
             self._asked.append(request)
         elif progress.missing:
             raise FetchError(f"the pages end here, though {progress.missing}; check `pages`")
-        else:
+        elif self._paging.checks_total:
             self._check_promise()
         return request
 
@@ -118,19 +118,25 @@ class _Walk:
         last, listed = filled[-1], sum(promise.listed for promise in filled)
         if (last.pages or 0) > max(len(filled), 1) and len(filled) < len(self._promises):
             raise FetchError(f"it is empty, though there are {last.pages:,} pages")
-        if (lacking := (last.items or 0) - listed - self._skipped(filled[0].listed)) <= 0:
+        page_size = filled[0].listed
+        skipped = self._items_before_the_first(page_size)
+        if (lacking := (last.items or 0) - listed - skipped) <= 0:
             return
         short = f"the pages end after {listed:,} of {last.items:,} items"
-        ends_midway = last.listed < filled[0].listed and lacking < filled[0].listed
-        if not (ends_midway or (listed in pages.ROUND_CAPS and len(filled) > 1)):
-            raise FetchError(f"{short}; if that lasts, check `pages`")
+        is_a_little_out = lacking < (page_size if last.listed < page_size else page_size / 4)
+        if not (is_a_little_out or (listed in pages.ROUND_CAPS and len(filled) > 1)):
+            raise FetchError(f"{short}; if its total means something else, set check_total = false")
         self._run.remarks.warn(f"{short}; ask for fewer, or for the newest first")
         self._run.remarks.doubt = f"{short}, and newer items may be among the rest"
 
-    def _skipped(self, page_size: int) -> int:
-        """Return how many items lie before the page that the seed's own URL begins with."""
-        start = self._start or 0
-        return start if self._paging.form == "offset" else max(start - 1, 0) * page_size
+    def _items_before_the_first(self, page_size: int) -> int:
+        """Return how many items lie before the page that the seed's own request begins with."""
+        offset, page = pages.start_in(self._first.place)
+        if self._paging.form == "offset":
+            offset = self._start or 0
+        elif self._paging.form == "page":
+            page = self._start or 0
+        return offset or max(page - 1, 0) * page_size
 
     def _envelope(self, found: Download) -> Any:
         """Return the page as JSON, if its kind or `pages` says that it is; otherwise None."""

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
 
 from bestbefore.core.download import Download
 from bestbefore.dates.parser import AmbiguousDate, DateParser
@@ -168,6 +169,12 @@ def progress(document: Any, headers: Mapping[str, str], pages: int, items: int) 
     if link and pages == 1 and items and (total is None or total > items):
         return Progress(missing=f"`{link.path}` names a next page")
     return Progress()
+
+
+def start_in(url: str) -> tuple[int, int]:
+    """Return the offset and the page that a URL asks for; 0 for one that it does not give."""
+    fields = [_Field("", name, value) for name, value in parse_qsl(urlsplit(url).query)]
+    return _number(fields, _OFFSET) or 0, _number(fields, _PAGE) or 0
 
 
 def counts_from_zero(document: Any) -> bool:

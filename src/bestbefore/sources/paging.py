@@ -1,4 +1,4 @@
-"""The settings `pages` and `max_pages`."""
+"""The settings `pages`, `max_pages` and `check_total`."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ class Paging:
     path: str
     parameter: str
     max_pages: int
+    checks_total: bool = True
 
 
 def paging_of(declared: Declaration) -> Paging | None:
@@ -25,10 +26,11 @@ def paging_of(declared: Declaration) -> Paging | None:
     pages = declared.get("pages", _pages)
     max_pages = declared.get("max_pages", valid.positive_number)
     if pages is None:
-        if max_pages:
-            raise declared.error("max_pages", "it needs `pages`")
+        for setting in declared.given.keys() & {"max_pages", "check_total"}:
+            raise declared.error(setting, "it needs `pages`")
         return None
     (form,) = pages.keys() - {"param"}
+    checks_total = declared.get("check_total", valid.flag) is not False
     given = declared.given
     # Rows that are left out would shift an offset, and make a page look like the empty last one.
     if "where" in given or (form == "offset" and "value" in given):
@@ -37,7 +39,7 @@ def paging_of(declared: Declaration) -> Paging | None:
         raise declared.error("pages", f"paging by {form} needs `items` without a filter")
     path = pages.get("next") or pages.get("cursor", "")
     parameter = pages.get("param") or pages.get("offset") or pages.get("page", "")
-    return Paging(form, path, parameter, max_pages or _DEFAULT_MAX_PAGES)
+    return Paging(form, path, parameter, max_pages or _DEFAULT_MAX_PAGES, checks_total)
 
 
 def _pages(value: object) -> dict[str, str]:

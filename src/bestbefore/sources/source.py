@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from bestbefore.runner.context import Run
 
 # A new secret or limit is no new source.
-_NOT_IDENTIFYING = ("headers", "oauth", "conditional", "look_back", "max_pages")
+_NOT_IDENTIFYING = ("headers", "oauth", "conditional", "look_back", "max_pages", "check_total")
 
 MAX_KEPT_BYTES = 64 * MIB  # no store takes more
 
@@ -111,6 +111,7 @@ class FileSource(Source):
         "conditional",
         "pages",
         "max_pages",
+        "check_total",
         *REQUEST_SETTINGS,
     )
 

@@ -22,12 +22,13 @@ _SUFFIXES_OF_LISTINGS = (".html", ".htm", ".xml", "")
 # What downloaders, editors, rsync and Hadoop call a file until it is whole.
 _UNFINISHED = re.compile(
     r"(\.(part|partial|filepart|tmp|temp|crdownload|download|inprogress|incomplete|_copying_)|~)$"
-    r"|(^|/)(_temporary/|(\.|~\$)[^/]*$)",
+    r"|(^|/)(_temporary/|~\$[^/]*$|\.[^/]+\.(swp|[a-z0-9]{6})$)",
     re.IGNORECASE,
 )
 # A file that is meant to be empty, and says by being there that a delivery is complete.
 _MARKER = re.compile(
-    r"(^|/)(_[^/]*|[a-z_-]+)$|\.(done|ok|ready|success|complete|flag|trigger)$", re.IGNORECASE
+    r"(^|/)[_.][^/]*$|(^|[/._-])(done|ok|ready|success|complete|flag|trigger|heartbeat)$",
+    re.IGNORECASE,
 )
 
 
@@ -37,7 +38,7 @@ class FilesSource(FileSource):
         *(
             name
             for name in FileSource.settings
-            if name not in ("conditional", "pages", "max_pages")
+            if name not in ("conditional", "pages", "max_pages", "check_total")
         ),
         "date",
         "group_by",
@@ -121,7 +122,8 @@ class FilesSource(FileSource):
 
         declared = format_pattern(self._date_format) if self._date_format else None
         for item in data:
-            if _UNFINISHED.search(item["name"]):
+            is_unfinished = _UNFINISHED.search(item["name"])
+            if is_unfinished and self._group_by == "name":  # its name is no group's
                 continue
             group = WHOLE
             if self._group_by == "folder":
@@ -130,7 +132,7 @@ class FilesSource(FileSource):
             elif self._group_by == "name":
                 group = group_name(date_in_name(item["name"], declared).rest)
             is_empty = item["size"] == 0 and not _MARKER.search(item["name"])
-            yield Dated(None if is_empty else item["date"], group)
+            yield Dated(None if is_empty or is_unfinished else item["date"], group)
 
 
 def is_bucket(place: str) -> bool:

@@ -84,7 +84,7 @@ class Catalog:
             for host in _SOCRATA_HOSTS:
                 search = Request(f"https://{host}{_SOCRATA_SEARCH}?{query}", token)
                 tries[f"at {host}"] = partial(self._socrata, search)
-        tries["at /data.json"] = partial(self._document, at("/data.json"))  # as ArcGIS Hub has it
+        tries["at /data.json"] = partial(self._last_resort, at("/data.json"))
         reasons = []
         for way, read in tries.items():
             try:
@@ -93,6 +93,17 @@ class Catalog:
                 reasons.append(f"{way}: {error}")
         hint = "give the address of its listing"
         raise NoListing(f"no catalog was found; {hint} ({'; '.join(reasons)})")
+
+    async def _last_resort(self, request: Request) -> CatalogListing:
+        """Return a site's `data.json`, as ArcGIS Hub has it; but not in place of another listing.
+
+        CKAN and Socrata sites have one too, with other ids and dates, and their APIs may be down.
+        """
+        listing, before = await self._document(request), await self._run.previous()
+        known = {one.get("id") for one in before or () if isinstance(one, dict)}
+        if known and known.isdisjoint(one["id"] for one in listing.data_sets):
+            raise NoListing("it has none of the data sets that were listed before")
+        return listing
 
     async def _document(self, request: Request) -> CatalogListing:
         """Return the listing in one document, which may be a saved page of a longer one."""

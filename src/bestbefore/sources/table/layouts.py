@@ -285,4 +285,7 @@ def _find(name: ColumnName, head: list[Row], table: Layout) -> int:
 
 def _no_column(name: ColumnName, head: list[Row]) -> SheetMismatch:
     known = [start_of(heading, 60) for heading in _fullest(head[:20]) if heading]
-    return SheetMismatch(f"the table has no column {name!r}; {nearest(str(name), known)}")
+    # The row that is listed may be one of data.
+    return SheetMismatch(f"the table has no column {name!r}").quoting(
+        f"; {nearest(str(name), known)}"
+    )
