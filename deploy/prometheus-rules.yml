@@ -32,8 +32,8 @@ groups:
         annotations:
           summary: "{{ $labels.seed }} has used {{ $value | humanizePercentage }} of its content budget"
       - alert: BestbeforeIsBlind
-        expr: bestbefore_store_up == 0 or absent(bestbefore_store_up)
+        expr: bestbefore_store_up == 0 or absent(bestbefore_store_up) or bestbefore_unread_files > 0
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: bestbefore is down, or cannot read its store
+          summary: bestbefore is down, or cannot read its store or a team's file

@@ -1,7 +1,6 @@
 import os
 import socket
 import textwrap
-from collections import deque
 from typing import NamedTuple
 
 import pytest
@@ -35,7 +34,7 @@ def pytest_runtest_makereport(call):
 @pytest.fixture(autouse=True)
 def no_secrets_from_other_tests(monkeypatch):
     monkeypatch.setattr(logs, "_secrets", Redactor())
-    monkeypatch.setattr(logs, "_passing", deque([Redactor()], maxlen=2))
+    logs.sent_in_this_run.set(())
 
 
 @pytest.fixture(autouse=True)

@@ -97,7 +97,8 @@ class ServerState:
         errors = {}
         for path, error in config.held_back.items():
             effect = "seeds are not watched" if path in config.unread else "changes are held back"
-            errors[f"The file {path}"] = f"{sentence(describe(error))} Its {effect}."
+            problem = describe(error).removeprefix(f"{path}: ")
+            errors[f"The file {path}"] = f"{sentence(problem)} Its {effect}."
         notes = errors | {
             f"The selection of {sender.name}": _SELECTS_NOTHING
             for sender in self.senders.values()

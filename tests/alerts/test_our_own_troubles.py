@@ -168,4 +168,6 @@ def test_a_server_that_starts_without_a_team_s_seeds_is_not_ok(teams, cli):
         report = server.get("/api/health").json()
         assert (report["overall"], report["unreadFiles"]) == ("critical", ["a.toml"])
         assert "No seed of a.toml is watched" in server.get("/").text
-        assert cli("check", "--url", server.url).code == 3
+        assert cli("check", "--url", server.url).code == 1
+        assert "bestbefore_unread_files 1" in server.get("/metrics").text
+    assert [cli(*command).code for command in (["get", "b"], ["mute", "b", "1h"])] == [0, 0]

@@ -171,16 +171,30 @@ ROTATED, TEAM = PAGER.replace("old", "new"), 'include = ["team.toml"]\n'
         [(f'{ROTATED}seeds = ["a*"]', None)],
         [(TEAM, f'{PAGER}seeds = ["a*"]')],
         [(TEAM, ROTATED)],
+        [(TEAM, f'{ROTATED}seeds = ["a*"]')],
+        [(PAGER + ROTATED, None), (ROTATED, None)],
         [("", None), (TEAM, PAGER)],
         [(TEAM + PAGER, PAGER), (TEAM, PAGER)],
     ],
-    ids=["a new key", "and selection", "moved", "both", "cut, then pasted", "pasted, then cut"],
+    ids=[
+        "a new key",
+        "and selection",
+        "moved",
+        "both",
+        "all three",
+        "added, then removed",
+        "cut, then pasted",
+        "pasted, then cut",
+    ],
 )
 def test_a_changed_target_closes_what_it_opened(files, trouble, pager, clock, publisher):
     old = clock.ago(days=11)
     for text, team in [(PAGER, None), *files]:
         trouble(text, team, a=old)
-    assert (len(pager.opened), pager.closed) == (2 if files[0][0] == TEAM + PAGER else 1, [])
+    assert (len(pager.opened), pager.closed) == (
+        2 if files[0][0] in (TEAM + PAGER, PAGER + ROTATED) else 1,
+        [],
+    )
     trouble(text, team, a=clock())
     assert sorted(pager.closed) == sorted(pager.opened)
     assert json.loads(publisher.requests[-1].body)["routing_key"] in text + (team or "")
@@ -195,10 +209,10 @@ def test_a_message_that_the_old_key_could_not_send_goes_to_the_new(
     assert len(pager.opened) == 1
 
 
-def test_another_service_is_another_target(trouble, pager, clock):
+def test_another_service_is_another_target(trouble, pager, clock, caplog):
     for text in (PAGER, '[[alerts]]\nurl = "opsgenie://apikey"'):
         trouble(text, a=clock.ago(days=11))
-    assert len(pager.opened) == 2
+    assert (len(pager.opened), caplog.text.count("(pagerduty) is gone")) == (2, 1)
 
 
 def test_an_unknown_service_gets_no_recovery_type_until_all_is_well(trouble, clock, publisher):

@@ -91,8 +91,8 @@ def test_a_broken_file_holds_back_only_its_own_changes(live, text):
     team("a.toml", text)
     team("b.toml", "[seeds.b2]")
     assert reloaded(state) == ["b2", "main", "old"]
-    (trouble,) = state.troubles.values()
-    assert "a.toml" in trouble
+    ((subject, trouble),) = state.troubles.items()
+    assert (subject.endswith("a.toml"), trouble.endswith("are held back.")) == (True, True)
     team("a.toml", "[seeds.mended]")
     assert reloaded(state) == ["b2", "main", "mended"]
     assert state.troubles == {}

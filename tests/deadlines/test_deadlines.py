@@ -315,3 +315,8 @@ def test_a_job_that_skips_a_day_does_not_stay_late(spelling, skipped, served, cl
 def test_our_outage_blames_no_punctual_publisher_whose_items_lag(timeline):
     steps = [(f"2026-05-0{day}T06:00", [f"2026-05-0{day - 1}T00:01Z"]) for day in (2, 3, 4, 7)]
     assert timeline(*steps, ("2026-05-07T12:00", None), due="0 6 * * *")["status"] == "OK"
+
+
+def test_a_list_that_has_not_begun_says_so(timeline):
+    found = timeline(("2026-05-04T06:00", ["2025-03-01T12:00Z"]), due=["2026-11-13", "2026-12-13"])
+    assert "no deadline judges it until then" in found["warnings"][0]

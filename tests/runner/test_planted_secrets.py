@@ -18,7 +18,6 @@ from starlette.testclient import TestClient
 from bestbefore import Seed, load_config, run_seed
 from bestbefore.errors import start_of
 from bestbefore.history.sweeper import Sweeper
-from bestbefore.runtime import logs
 from bestbefore.runtime.logs import describe, redact
 from bestbefore.server_state import ServerState
 from bestbefore.web.app import create_app
@@ -182,11 +181,33 @@ def test_a_fetch_function_s_ids_stay_in_its_data_and_out_of_its_errors(run, stor
     assert item not in run(seed).error
 
 
-def test_secrets_that_change_with_each_request_do_not_pile_up():
-    for number in range(3000):
-        logs.conceal_for_a_while(f"signature-{number}-of-a-request", "sig")
-    assert redact("signature-2600-of-a-request") == "${sig}"
-    assert redact("signature-7-of-a-request") == "signature-7-of-a-request"
+def test_what_a_fetch_function_sends_is_forgotten_after_its_run(run, publisher):
+    headers = {"X-Signature": "new-in-every-request"}
+    run(Seed("it", fetch=lambda run: run.http.get(publisher.url, headers=headers).json()))
+    assert redact("new-in-every-request") == "new-in-every-request"
+
+
+@pytest.mark.parametrize(
+    ("address", "secret"),
+    [
+        ("/v6/SECRET/latest", "K7QX2M9PLW4ZT8RB3NVC"),
+        ("/v6/SECRET/latest", "CUUR0000SA0L1E"),
+        ("/s/SECRET/x", "qzxkvbnwrtplmdhgfjsc"),
+        ("/a?code=SECRET==", "xYz9Ab3Cd8Ef1Gh7Ij2Kl6Mn4Op5Qr0St"),
+        ("/a?UserID=SECRET", "0a4f7c1e-93b2-4d6a-8e15-7c2b9f3d1a60"),
+        ("/a?resource_id=SECRET", "0a4f7c1e-93b2-4d6a-8e15-7c2b9f3d1a60"),
+    ],
+)
+def test_an_error_hides_whatever_the_address_hides(address, secret, declare, run, store, publisher):
+    publisher.routes["/"] = lambda request: Reply(f"Cannot GET {request.path}", 404)
+    result = run(declare(f'json = "{publisher.url}{address.replace("SECRET", secret)}"'))
+    assert secret not in f"{result.error} {stored(store, 'bestbefore:rejected:seed:it')}"
+
+
+def test_a_word_under_a_credential_s_name_is_a_guess(declare, run, check, publisher):
+    publisher.routes["/"] = ["ethereum"]
+    run(seed := declare(f'json = "{publisher.url}/?token=ethereum"'))
+    assert "`not_secret`" in check(seed)["warnings"][0]
 
 
 def test_an_address_is_shown_alike_everywhere(served, publisher, clock):

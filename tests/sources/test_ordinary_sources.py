@@ -19,6 +19,9 @@ from tests.support import NOW, Reply, Upstream, dated_seed, end_of, ms
         ("2026-05-04.csv", "1", "OK"),
         ("2026-05-04/_SUCCESS", "", "OK"),
         ("2026-05-04.done", "", "OK"),
+        ("2026-05-04/_STARTED", "", "STALE_CONTENT"),
+        ("2026-05-04.tmp/a.csv", "1", "STALE_CONTENT"),
+        ("2026-05-04.csv.6eF3a9Bc", "1", "STALE_CONTENT"),
         ("2026-05-04/export", "", "STALE_CONTENT"),
         ("2026-05-04.csv", "", "STALE_CONTENT"),
         ("2026-05-04.csv.part", "1", "STALE_CONTENT"),
@@ -116,9 +119,10 @@ def test_a_duckdb_file_is_beside_the_configuration(declare, run, tmp_path, monke
     ("start", "moment"),
     [("20260507T083000", "2026-05-07T12:30"), ("20260507T083000Z", "2026-05-07T08:30")],
 )
-def test_a_calendar_s_own_time_zone(start, moment):
+@pytest.mark.parametrize("zone", ["America/New_York", "Eastern Standard Time"])
+def test_a_calendar_s_own_time_zone(start, moment, zone):
     event = f"BEGIN:VEVENT\nUID:1\nDTSTART:{start}\nEND:VEVENT"
-    text = f"BEGIN:VCALENDAR\nX-WR-TIMEZONE:America/New_York\n{event}\nEND:VCALENDAR"
+    text = f"BEGIN:VCALENDAR\nX-WR-TIMEZONE:{zone}\n{event}\nEND:VCALENDAR"
     assert due_moments(text.encode(), None, UTC, ms(NOW)) == (ms(moment),)
 
 

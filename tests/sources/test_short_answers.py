@@ -43,6 +43,12 @@ def of(total, *sizes, name="total"):
         [*of(30, 10), {"total": 0, "items": []}],
         of(25, 10, 10, name="total_count"),
         of(30, 10, 5),
+        of(3000, *[100] * 5),
+        of(30, 10, name="hydra:totalItems"),
+        [
+            {"count": 30, "next": "/?p=2", "items": rows(10)},
+            {"count": 30, "next": None, "items": []},
+        ],
         of(3, 10, name="total_pages"),
         [{"total": 30, "has_more": False, "items": rows(10)}],
     ],
@@ -54,7 +60,8 @@ def test_pages_that_stop_short_leave_the_good_copy(pages, paged, run, store):
 
 
 @pytest.mark.parametrize(
-    "pages", [of(30, 10, 10, 9), of(8, 7), of(4321, *[100] * 10, name="total_count")]
+    "pages",
+    [of(30, 10, 10, 9), of(8, 7), of(31, 10, 10, 10), of(4321, *[100] * 10, name="total_count")],
 )
 def test_a_count_that_is_a_little_out_or_a_search_that_ends_is_a_doubt(pages, paged, run, check):
     assert run(seed := paged(*pages)).outcome == "published"
@@ -72,7 +79,9 @@ def test_a_total_that_shrinks_meanwhile_and_items_that_are_filtered_are_whole(pa
     assert check(seed)["cause"] == "publisher"
 
 
-@pytest.mark.parametrize("error", [{"reason": "rate limit", "n": 60}, {"msg": "busy"}, {}])
+@pytest.mark.parametrize(
+    "error", [{"reason": "rate limit", "n": 60}, {"msg": "busy"}, {}, [{"errorCode": 1, "n": 2}]]
+)
 def test_an_object_after_a_list_is_no_item(error, paged, run):
     assert "page 2: it is an object" in run(paged(rows(3), error, paging='"link"', items="")).error
 

@@ -33,8 +33,8 @@ def traits_of(senders: Mapping[str, Sender]) -> dict[str, Traits]:
 def successors(known: Mapping[str, Traits], present: Mapping[str, Traits]) -> dict[str, str]:
     """Return, for each known target that is gone, the id of the one that has taken its place.
 
-    That is a target with the same URL. Or else it is a new one of the same service, which has the
-    same selection or is in the same file; the likest, and the first of those that are as like.
+    That is one with the same URL; or else the likest new one of the same service; or else one of
+    that service that hears of the same seeds, as when a new key was added first.
     """
     found: dict[str, str] = {}
     gone = {name: traits for name, traits in known.items() if name not in present}
@@ -43,7 +43,7 @@ def successors(known: Mapping[str, Traits], present: Mapping[str, Traits]) -> di
         for candidate, traits in (new | dict(present)).items():
             if traits.address == old.address:
                 found.setdefault(name, candidate)
-    for fields in (("selection", "file"), ("selection",), ("file",)):
+    for fields in (("selection", "file"), ("selection",), ("file",), ()):
         for name, old in gone.items():
             for candidate, traits in new.items():
                 is_free = name not in found and candidate not in found.values()
@@ -51,4 +51,8 @@ def successors(known: Mapping[str, Traits], present: Mapping[str, Traits]) -> di
                     getattr(old, f) == getattr(traits, f) for f in ("plugin", *fields)
                 ):
                     found[name] = candidate
+    for name, old in gone.items():
+        for candidate, traits in present.items():
+            if (traits.plugin, traits.selection) == (old.plugin, old.selection):
+                found.setdefault(name, candidate)
     return found

@@ -66,16 +66,22 @@ def check(
         report, misconfigured = _local_report(names, selected, run, at, common)
     entries = entries_of(report) or {}
     problems = {name: entry for name, entry in entries.items() if severity_of(entry) != "ok"}
+    unread = [one_line(str(file)) for file in report.get("unreadFiles") or ()]
     if json:
         print_json(msgspec.json.encode(report))
-    elif problems:
+    elif problems or unread:
+        for file in unread:
+            print(f"Configuration alert: {file} has a mistake, so its seeds are not watched.")
         _print_problems(problems)
     else:
         total = report.get("summary", {}).get("total", "all")
         print(f"Seed freshness OK: {total} seed(s) checked.")
     if misconfigured:
         return 2
-    return int(any(strict or severity_of(entry) == "critical" for entry in problems.values()))
+    return int(
+        bool(unread)
+        or any(strict or severity_of(entry) == "critical" for entry in problems.values())
+    )
 
 
 def _names_to_ask(names: Sequence[str], selected: Selected, common: Common) -> Sequence[str]:

@@ -51,6 +51,9 @@ class Common:
         """
         self.start_logging(timestamps=timestamps)
         config = read_config(self.config, Watch(), in_force)
+        if in_force is WITHOUT_BROKEN_FILES:
+            for error in config.held_back.values():
+                log.error("%s; that file is left out", error)
         if self.store:
             config.store, config.store_is_given = open_store(self.store), True
         with config.store:
@@ -62,6 +65,8 @@ class Common:
 
 
 COMMON = Common()
+WITHOUT_BROKEN_FILES = InForce({}, check_target=lambda target, secrets: None)
+"""For a command that sends no alert, and needs only some teams' seeds."""
 
 
 @Parameter(name="*")

@@ -82,8 +82,6 @@ def served_report(url: str, names: Sequence[str] = ()) -> dict[str, Any]:
             raise FetchError("its answer has no checks")
         if isinstance(summary := report.get("summary"), dict) and summary.get("total") == 0:
             raise FetchError("it has no seeds")
-        if unread := report.get("unreadFiles"):
-            raise FetchError(f"it watches no seed of {unread}, for a mistake there")
         made = read_date(report.get("checkedAt"))
         if made and made < time.time() * SECOND - _OLDEST_REPORT_MS:
             raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")

@@ -85,6 +85,8 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
             *_failing_parts(record, now),
             *(check.warnings or ()),
         ] or UNSET
+    if spent and not check.warnings and (doubts := _doubts(record, spent)):
+        check.warnings = doubts[:_MOST_WARNINGS]
     return check
 
 

@@ -195,13 +195,14 @@ def _declared_zone(
     calendars: list[Any], own_zones: dict[str, tzinfo], events: list[Any]
 ) -> tzinfo | None:
     """Return the zone in `X-WR-TIMEZONE`; None without one, or if no event needs it."""
+    from icalendar.timezone import tzp
+
     name = str(next(filter(None, (one.get("X-WR-TIMEZONE") for one in calendars)), "")).strip()
     if not name or all(getattr(event["DTSTART"].dt, "tzinfo", None) for event in events):
         return None
-    try:
-        return own_zones.get(name) or zone(name)
-    except ConfigError:
-        raise FetchError(f"the time zone {name!r} is neither known nor defined") from None
+    if (found := own_zones.get(name) or tzp.timezone(name)) is None:  # which knows Windows's names
+        raise FetchError(f"the time zone {name!r} is neither known nor defined")
+    return found
 
 
 def _settle_times(event: Any, own_zones: dict[str, tzinfo]) -> None:

@@ -9,6 +9,7 @@ from bestbefore.alerts.incidents import Incident
 from bestbefore.alerts.storms import Sent
 from bestbefore.alerts.successors import Traits, successors
 from bestbefore.core.seed import Seed
+from bestbefore.runtime.logs import log
 from bestbefore.stores.keys import LOGBOOK_KEY
 from bestbefore.stores.store import Store, decoded
 
@@ -41,6 +42,7 @@ class Logbook(Struct, rename="camel", omit_defaults=True):
     awaited: dict[str, Awaited] = {}  # of the seeds with a deadline
     portals: dict[str, int] = {}  # a digest of the publish and the overdue data sets last recorded
     targets: dict[str, Traits] = {}  # by id: those in the files, and those gone with incidents open
+    abandoned: list[str] = []  # the ids of the latter
     broken_files: dict[str, BrokenFile] = {}
 
     def follow_targets(self, present: dict[str, Traits]) -> dict[str, str]:
@@ -52,6 +54,12 @@ class Logbook(Struct, rename="camel", omit_defaults=True):
             file.told = {found.get(target, target): key for target, key in file.told.items()}
         gone = self.targets.keys() - present.keys() - found.keys()
         awaited = gone & self.targets_with_trouble() if gone else set()
+        for name in awaited - set(self.abandoned):
+            log.warning(
+                "a target (%s) is gone with incidents open; close them there",
+                self.targets[name].plugin,
+            )
+        self.abandoned = sorted(awaited)
         self.targets = {
             name: old for name, old in self.targets.items() if name in awaited
         } | present

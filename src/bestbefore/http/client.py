@@ -3,7 +3,7 @@
 import asyncio
 import time
 from asyncio import sleep
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
 from typing import IO, Any
 
@@ -62,6 +62,7 @@ class Routes:
         self._connections = shared
         self._clients: dict[bool, httpx2.AsyncClient] = {}  # by whether it is the proxy's
         self._to_close: list[httpx2.AsyncClient] = []
+        self._names = " ".join([seed.name, *seed.parts])
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._closed = False
 
@@ -90,8 +91,10 @@ class Routes:
     ) -> httpx2.Response:
         """Make one try of a request, and write its answer's body to `body`."""
         client, origin = self.client(proxied), self.seed.origin
+        self.secrets.begin_run()  # a fetch function may ask from a thread of its own
+        note = partial(self.secrets.note_address, unless_in=self._names)
         async with self._slots:
-            return await exchange(client, request, body, origin.mirror, origin.plain_hosts)
+            return await exchange(client, request, body, origin.mirror, origin.plain_hosts, note)
 
     def hold(self, holds: dict[str, int]) -> None:
         """Send nothing to these hosts for so many milliseconds."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections.abc import Callable
 from io import BytesIO
 from typing import IO, Any
 
@@ -15,7 +16,6 @@ from bestbefore.core.payload import MIB
 from bestbefore.core.text import as_text, declared_encoding
 from bestbefore.errors import FetchError
 from bestbefore.runtime.logs import redact, redact_message
-from bestbefore.runtime.secrets import conceal_address
 from bestbefore.runtime.threads import in_stoppable_thread
 
 LARGEST_DOWNLOAD = 256 * MIB
@@ -43,8 +43,12 @@ async def exchange(
     body: IO[bytes],
     mirror: str | None,
     plain_hosts: tuple[str, ...] = (),
+    note_address: Callable[[str], object] = str,
 ) -> httpx2.Response:
-    """Send a request and write its answer's body, or the start of an error's, to `body`."""
+    """Send a request and write its answer's body, or the start of an error's, to `body`.
+
+    `note_address` is told each URL before it is asked.
+    """
     origin = request.url
     for redirects in range(_MOST_REDIRECTS + 1):
         if not same_site(request.url, origin):  # any header of the seed's may be a credential
@@ -53,7 +57,7 @@ async def exchange(
             if request.method not in ("GET", "HEAD") and _holds_secret(await request.aread()):
                 elsewhere = f"{shown(origin)} redirects to {shown(request.url)}"
                 raise FetchError(f"{elsewhere}, which is not sent a body that holds a secret")
-        conceal_address(str(request.url))
+        note_address(str(request.url))
         outgoing = _through(mirror, request, plain_hosts)
         if redirects:  # it gets the cookies that were set for its own address, and no others
             outgoing.headers.pop("cookie", None)

@@ -71,12 +71,14 @@ def ends_in_credential(name: str) -> bool:
 
 def is_id(name: str) -> bool:
     """Return whether a name, such as `resource_id`, says that its value identifies data."""
-    return _last_word(name) in ("id", "ids", "uuid") and not is_credential(name)
+    is_of_the_caller = is_credential(name) or re.match("user|client", name, re.IGNORECASE)
+    return _last_word(name) in ("id", "ids", "uuid") and not is_of_the_caller
 
 
 def is_series_code(value: str) -> bool:
     """Return whether a value reads like `CUUR0000SA0`, as statistical offices name their series."""
-    return _SERIES_CODE.fullmatch(value) is not None
+    is_like_a_key = len(value) >= _LONG_RUN and len(_LETTER_BESIDE_DIGIT.findall(value)) > 4
+    return _SERIES_CODE.fullmatch(value) is not None and not is_like_a_key
 
 
 def _last_word(name: str) -> str:
@@ -101,7 +103,8 @@ def looks_random(text: str) -> bool:
     text = _TIMESTAMP.sub("", text)
     changes = len(_LETTER_BESIDE_DIGIT.findall(text))
     run = max(re.split("[^A-Za-z0-9]", text), key=len)
-    if len(run) >= _LONG_RUN and (changes or _has_many_capitals(run)):
+    has_few_vowels = run.isalpha() and len(re.findall("[aeiouy]", run.lower())) < len(run) / 6
+    if len(run) >= _LONG_RUN and (changes or _has_many_capitals(run) or has_few_vowels):
         return True
     return len(text) >= _SHORTEST_RANDOM and changes >= 3
 

@@ -4,7 +4,7 @@ import logging
 import re
 import sys
 import traceback
-from collections import deque
+from contextvars import ContextVar
 from typing import Any
 
 from bestbefore.errors import BestBeforeError
@@ -15,10 +15,9 @@ _LONGEST_MESSAGE = 500  # characters; messages are stored, and sweeps read them
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/\s:]*:[^/\s]*@")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-_MOST_PASSING_FORMS = 5000  # those of some 500 secrets, in each of two generations
-
 _secrets = Redactor()
-_passing = deque([Redactor()], maxlen=2)  # the newest is last
+# What the present run has sent. It may be new in each request, and so ends with the run.
+sent_in_this_run: ContextVar[tuple[Redactor, ...]] = ContextVar("sent", default=())
 
 
 def conceal(secret: str, name: str) -> None:
@@ -26,22 +25,18 @@ def conceal(secret: str, name: str) -> None:
     _secrets.add(secret, name)
 
 
-def conceal_for_a_while(secret: str, name: str) -> None:
-    """As `conceal`, for a value that may be new in each request, and so must not be kept."""
-    if secret not in _secrets:
-        if len(_passing[-1]) > _MOST_PASSING_FORMS:
-            _passing.append(Redactor())
-        _passing[-1].add(secret, name)
-
-
 def secrets_in(text: str) -> set[str]:
     """Return what `redact` would hide in a text."""
-    return {found for redactor in (*_passing, _secrets) for found in redactor.found_in(text)}
+    return {
+        found
+        for redactor in (_secrets, *sent_in_this_run.get())
+        for found in redactor.found_in(text)
+    }
 
 
 def redact(text: str) -> str:
     """Return text without secrets, or the control characters that could drive a terminal."""
-    text = _secrets.replace(text, *_passing)
+    text = _secrets.replace(text, *sent_in_this_run.get())
     return _CONTROL.sub("\ufffd", _PASSWORD_IN_URL.sub("***@", text))
 
 

@@ -28,7 +28,7 @@ from bestbefore.runtime.credentials import (
     named_values,
     random_pieces,
 )
-from bestbefore.runtime.logs import conceal, conceal_for_a_while
+from bestbefore.runtime.logs import conceal, sent_in_this_run
 from bestbefore.runtime.redaction import Redactor, placeholder
 
 _URL = re.compile(r"://(?:(?P<user>[^/?#]*)@)?[^/?#]*(?P<path>[^?#]*)\??(?P<query>[^#]*)")
@@ -61,12 +61,14 @@ class Secrets:
         self._env = env
         self._not_secret = not_secret
         self._credentials = Redactor()
+        self._sent = Redactor()  # for messages
         self._variables: set[str] = set()  # the values of those that were read
         self._guesses: set[str] = set()  # the placeholders of what no name says to be secret
         self.has_hidden_a_guess = False  # from the data
 
     def begin_run(self) -> None:
-        """Make these the credentials that `without_credentials` knows, in the present task."""
+        """Let `redact` and `without_credentials` know these secrets, in the present task."""
+        sent_in_this_run.set((self._sent,))
         _of_this_run.set(self._credentials)
 
     def get(self, name: str) -> str:
@@ -123,9 +125,18 @@ class Secrets:
         values += [value for header in headers for value in _header_values(*header)]
         for name, value in values:
             if len(value) >= _SHORTEST_IN_DATA and ends_in_credential(name):
-                conceal_for_a_while(value, name)
+                self._sent.add(value, name)
                 if value not in self._not_secret and name not in self._not_secret:
                     self._credentials.add(value, name)
+
+    def note_address(self, url: str, unless_in: str) -> None:
+        """Keep what `shown_address` hides in a URL out of the messages in which it may come back.
+
+        A piece that is in `unless_in`, such as the name of the seed, is no secret.
+        """
+        for piece in random_pieces(unquote(re.sub("[?&#]", "/", url.split("/", 3)[-1]))):
+            if piece not in unless_in:
+                self._sent.add(piece, HIDDEN)
 
     def keep_out_of_data(self, value: str, name: str, *, is_guess: bool = False) -> None:
         """Replace a value in messages, and in this run's data, with `${name}`.
@@ -196,7 +207,8 @@ class Secrets:
                 continue
             # `key` alone says little: `sort_key=published_at` must not rename a field of the data.
             if is_surely_credential(name) or looks_random(value):
-                self.keep_out_of_data(value, name)
+                is_guess = value.isalpha() or not is_surely_credential(name)  # `token=ethereum`
+                self.keep_out_of_data(value, name, is_guess=is_guess)
             else:
                 conceal(value, name)
 
@@ -219,12 +231,6 @@ class Secrets:
                 self.has_hidden_a_guess = True
             return clean
         return data
-
-
-def conceal_address(url: str) -> None:
-    """Keep any token in an address that is being asked out of the messages that may follow."""
-    for piece in filter(looks_like_token, _random_pieces_of(url)):
-        conceal_for_a_while(piece, HIDDEN)
 
 
 def _random_pieces_of(value: str) -> list[str]:

@@ -100,14 +100,20 @@ class _Walk:
         return request
 
     def _check_form(self, document: Any) -> None:
-        """Raise FetchError for an object after a list, unless it is one more of its items."""
+        """Raise FetchError if a bare JSON list is followed by one object that is no such item."""
         if len(self.pages) == 1 and isinstance(document, list):
             self._item_fields = {name for one in document if isinstance(one, dict) for name in one}
-        if self._item_fields is None or not isinstance(document, dict):
+        lone = document[0] if isinstance(document, list) and len(document) == 1 else document
+        if self._item_fields is None or not isinstance(lone, dict):
             return
-        if not (document and self._item_fields.issuperset(document)):
-            problem = "it is an object, and not a list as the first page was"
-            raise FetchError(problem).quoting(glimpse(json.dumps(document)))
+        new = lone.keys() - self._item_fields
+        if lone is document:
+            is_no_item = bool(new) or not lone
+        else:
+            is_no_item = new == lone.keys() or any("error" in name.lower() for name in new)
+        if is_no_item:
+            problem = "it is an object unlike the items of the first page"
+            raise FetchError(problem).quoting(glimpse(json.dumps(lone)))
 
     def _check_promise(self) -> None:
         """Raise FetchError if the pages have ended short of what the last one with items promised.
@@ -124,7 +130,8 @@ class _Walk:
             return
         short = f"the pages end after {listed:,} of {last.items:,} items"
         is_a_little_out = lacking < (page_size if last.listed < page_size else page_size / 4)
-        if not (is_a_little_out or (listed in pages.ROUND_CAPS and len(filled) > 1)):
+        is_capped = listed in pages.ROUND_CAPS and listed >= pages.LARGE_CAP and len(filled) > 1
+        if not (is_a_little_out or is_capped):
             raise FetchError(f"{short}; if its total means something else, set check_total = false")
         self._run.remarks.warn(f"{short}; ask for fewer, or for the newest first")
         self._run.remarks.doubt = f"{short}, and newer items may be among the rest"

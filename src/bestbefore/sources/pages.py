@@ -31,16 +31,19 @@ _NEXT = re.compile(
 _PAGE = re.compile(r"(current)?page(number|num|no|index)?|number")
 _PAGES = re.compile(r"(total|nb|num|numberof)?pages|pagecount|lastpage")
 _TOTAL = re.compile(
-    r"total(count|results|items|records|elements|entries|hits|rows|features|size)"
-    r"|odatacount|numfound|numbermatched|nb?hits|hitcount"
+    r"(hydra)?total(count|results|items|records|elements|entries|hits|rows|features|size)"
+    r"|numresults|odatacount|numfound|numbermatched|nb?hits|hitcount"
 )
 _VAGUE_TOTAL = re.compile(r"total|count")  # may be a sum of money, unless paging is in sight
 _OFFSET = re.compile(r"offset|skip|start(at|index)?")
 _PAGE_SIZE = re.compile(r"limit|perpage|pagesize|maxresults")
 _CURSOR = re.compile(r"(?=.*[A-Za-z])[\w/=+-]{12,}")  # and no number or time zone
-_LIMIT_IN_QUERY = re.compile(r"[?&](?:\$|%24)?(?:limit|top|per_?page|page_?size)=(\d{2,9})\b", re.I)
+_LIMIT_IN_QUERY = re.compile(
+    r"[?&](?:\$|%24)?(?:limit|top|rows|per_?page|page_?size|resultrecordcount)=(\d{2,9})\b", re.I
+)
 ROUND_CAPS = (100, 500, 1000, 2000, 5000, 10_000, 50_000)
 """The counts at which APIs stop, many of them without a word."""
+LARGE_CAP = 1000
 
 
 class _Field(NamedTuple):
@@ -110,7 +113,8 @@ def remark_on_a_cap(
     is_capped = count in ROUND_CAPS or (limit and int(limit[1]) == count)
     if found.url and is_capped and (own := dates()) and not is_newest_first(own, parser):
         cut = f"the answer has exactly {count:,} items, so the source may have cut it there"
-        found.remarks.warn(f"{cut}; ask for the newest first or for more, or set `pages`")
+        if count >= LARGE_CAP:  # a smaller one is often the last so many, and then all is well
+            found.remarks.warn(f"{cut}; ask for the newest first or for more, or set `pages`")
         found.remarks.doubt = f"{cut}, and newer items may be among the rest"
 
 
@@ -241,7 +245,9 @@ def _envelope(value: Any, item_ids: set[int], parent: str = "") -> Iterator[_Fie
 def _paging_headers(headers: Mapping[str, str]) -> dict[str, str]:
     """Return headers such as X-Total-Count, under the names that fields would have."""
     names = ("total-count", "total-pages", "page", "next-page")
-    return {name: headers[f"x-{name}"] for name in names if f"x-{name}" in headers}
+    known = {f"x-{name}": name for name in names}
+    known |= {"x-wp-total": "total-count", "x-wp-totalpages": "total-pages"}
+    return {name: headers[header] for header, name in known.items() if header in headers}
 
 
 def _number(fields: Sequence[_Field], names: re.Pattern[str]) -> int | None:
@@ -265,8 +271,11 @@ def _total(fields: Sequence[_Field], *, is_paged: bool = False) -> int | None:
     if is_paged:
         beside_lists = {field.parent for field in fields if isinstance(field.value, list)}
         vague += [f for f in fields if f.name == "total" and f.parent in beside_lists]
+        vague += [f for f in fields if f.path.endswith("total.value")]  # Elasticsearch
+        if any(field.name == "next" for field in fields):  # if it is the page's own, it is met
+            vague += [f for f in fields if f.name == "count" and f.parent in beside_lists]
     # Beside a next link, `count` is often that of this page alone.
-    if any(map(_names_next_page, fields)):
+    elif any(map(_names_next_page, fields)):
         vague = [field for field in vague if field.name == "total"]
     return max((field.number for field in vague if field.number is not None), default=None)
 

@@ -8,7 +8,6 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bestbefore.config.hosts import host_name, is_loopback
-from bestbefore.core.words import sentence
 from bestbefore.runtime.logs import one_line
 from bestbefore.web.pages import render
 from bestbefore.web.sessions import is_same_secret, offered_token
@@ -67,7 +66,7 @@ def why_reads_are_closed(site: Site, headers: Headers | None = None) -> str | No
     if site.exposed:
         return "the server listens on more than loopback"
     if config.public_host is not None and not is_loopback(config.public_host):
-        return "`public_url` says that others can reach the server"
+        return "its public_url says that others can reach the server"
     if headers is None:
         return None
     if not is_loopback(host_name(host := headers.get("host", ""))):
@@ -114,7 +113,7 @@ def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> 
     problem = f"a token is needed, as {why}; {remedy}"
     if is_browser:
         seed = request.scope["path"].partition("/seeds/")[2]
-        reply = sign_in_page(request, 401, seed, sentence(problem))
+        reply = sign_in_page(request, 401, seed, f"A{problem[1:]}.")
     else:
         reply = json_reply({"error": problem}, 401)
     scheme = "Basic" if is_browser and site.token else "Bearer"

@@ -60,6 +60,8 @@ class _Health(Collector):
         yield GaugeMetricFamily("bestbefore_store_up", "Whether the store could be read.", int(up))
         if report is None:
             return
+        what = "Included files with a mistake, whose seeds are not watched."
+        yield GaugeMetricFamily("bestbefore_unread_files", what, len(report.unread_files))
         labels = ["seed", "status", "severity", "cause"]
         status = GaugeMetricFamily("bestbefore_seed_status", "Always 1.", labels=labels)
         runs = CounterMetricFamily("bestbefore_runs", "Runs.", labels=["seed", "outcome"])

@@ -62,6 +62,7 @@ def acting(handler: Handler) -> Handler:
             "confirm.html",
             403,
             name=request.path_params["name"],
+            action=request.url.path.rpartition("/")[2].replace("rollback", "roll back"),
             fields=fields,
             has_token=bool(site.token),
             was_wrong=bool(typed),

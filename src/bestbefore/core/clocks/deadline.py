@@ -184,7 +184,11 @@ def _warnings(evidence: Evidence) -> list[str]:
         if is_next or last - now < _NOTICE_OF_THE_END_MS:
             ending = f"{_list_name(deadline)} runs out at {iso(last)}"
             warnings.append(sentence(f"{ending}; without later moments the seed is then stale"))
-    if evidence.records and deadline.is_undecided(arrival):
+    if deadline.listed and now < (first := deadline.listed[0]) and not arrival.seen:
+        warnings.append(
+            f"Its first due moment is {iso(first)}, so no deadline judges it until then."
+        )
+    elif evidence.records and deadline.is_undecided(arrival):
         window = deadline.pending(arrival)
         if window and evidence.now < window.opens:
             warnings.append(

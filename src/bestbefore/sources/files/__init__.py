@@ -19,17 +19,16 @@ if TYPE_CHECKING:
     from bestbefore.runner.context import Run
 
 _SUFFIXES_OF_LISTINGS = (".html", ".htm", ".xml", "")
-# What downloaders, editors, rsync and Hadoop call a file until it is whole.
+# What downloaders, editors, rsync, AWS's tools and Hadoop call a file until it is whole.
 _UNFINISHED = re.compile(
-    r"(\.(part|partial|filepart|tmp|temp|crdownload|download|inprogress|incomplete|_copying_)|~)$"
+    r"\.(part|partial|filepart|crdownload|download|uploading|inprogress|incomplete|_copying_|lock)$"
+    r"|\.te?mp($|[./])|~$|\.[a-z]+\.(?=\d*[a-f])[0-9a-f]{8}$"
     r"|(^|/)(_temporary/|~\$[^/]*$|\.[^/]+\.(swp|[a-z0-9]{6})$)",
     re.IGNORECASE,
 )
 # A file that is meant to be empty, and says by being there that a delivery is complete.
-_MARKER = re.compile(
-    r"(^|/)[_.][^/]*$|(^|[/._-])(done|ok|ready|success|complete|flag|trigger|heartbeat)$",
-    re.IGNORECASE,
-)
+_DONE = "(done|ok|ready|success|complete|committed|flag|trigger|heartbeat|last_?run)"
+_MARKER = re.compile(rf"(^|/)[_.]{_DONE}[^/]*$|(^|[/._-]){_DONE}$", re.IGNORECASE)
 
 
 class FilesSource(FileSource):
