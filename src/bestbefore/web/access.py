@@ -66,7 +66,7 @@ def why_reads_are_closed(site: Site, headers: Headers | None = None) -> str | No
     if site.exposed:
         return "the server listens on more than loopback"
     if config.public_host is not None and not is_loopback(config.public_host):
-        return "its public_url says that others can reach the server"
+        return "the server has a public_url on another host"
     if headers is None:
         return None
     if not is_loopback(host_name(host := headers.get("host", ""))):

@@ -110,7 +110,7 @@ class ContentAge(ClockKind):
             if reading.spent and not evidence.has_content:
                 return ["there are no rows, which counts as stale"]
             if reading.spent and self.is_our_blindness(reading, evidence):
-                return ["its job does not say how new the content is (send `newestItemAt`)"]
+                return ["its job sends no newestItemAt, to say how new the content is"]
             return ["no item has a usable date"] if reading.spent else []
         if reading.spent:
             return [f"the newest item is {reading.overrun()} old (budget: {reading.budget})"]

@@ -173,7 +173,7 @@ def _why_none(evidence: Evidence) -> str:
 
 
 def _list_name(deadline: Deadline) -> str:
-    return "its calendar" if deadline.ics else "the list in `due`"
+    return "its calendar" if deadline.ics else "its list of due moments"
 
 
 def _warnings(evidence: Evidence) -> list[str]:
