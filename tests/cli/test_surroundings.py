@@ -99,3 +99,11 @@ def test_a_command_and_its_children_end(configure, tmp_path, ending):
             running.process.wait(20)
     pids = (tmp_path / "pids").read_text().split()
     eventually(lambda: not any(map(is_running, pids)), 10)
+
+
+def test_status_imports_nothing_that_only_a_run_needs(configure):
+    configure('[seeds.it]\njson = "it.json"')
+    command = [sys.executable, "-X", "importtime", "-m", "bestbefore", "status"]
+    lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert imported & {"bestbefore.report", "asyncio", "httpx2"} == {"bestbefore.report"}

@@ -317,6 +317,12 @@ def test_our_outage_blames_no_punctual_publisher_whose_items_lag(timeline):
     assert timeline(*steps, ("2026-05-07T12:00", None), due="0 6 * * *")["status"] == "OK"
 
 
+def test_a_late_release_that_we_saw_come_meets_the_window_that_it_came_in(timeline):
+    looks = [("02T05:00", 1), ("03T05:00", 2), ("05T04:00", 2), ("05T05:00", 3), ("05T06:01", 3)]
+    steps = [(f"2026-05-{now}", [f"2026-05-0{day}"]) for now, day in looks]
+    assert timeline(*steps, due="0 6 * * *")["status"] == "OK"
+
+
 def test_a_list_that_has_not_begun_says_so(timeline):
     found = timeline(("2026-05-04T06:00", ["2025-03-01T12:00Z"]), due=["2026-11-13", "2026-12-13"])
     assert "no deadline judges it until then" in found["warnings"][0]

@@ -3,8 +3,8 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -35,12 +35,12 @@ from bestbefore.runner.previous import Previous
 from bestbefore.runner.rejected import rejected_writes, sample_of_data
 from bestbefore.runner.result import RunResult
 from bestbefore.runner.writes import bytes_to_put, commit, upkeep_writes
-from bestbefore.runtime.logs import SeedLog, describe, one_line
+from bestbefore.runtime.logs import SeedLog, describe, log, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
 from bestbefore.stores.keys import own_key
-from bestbefore.stores.leases import lease_on, release, renewed
-from bestbefore.stores.protocol import LARGE_BYTES, Drop, Put, Write
+from bestbefore.stores.leases import lease_on, release
+from bestbefore.stores.protocol import LARGE_BYTES, Drop, Lease, Put, Write
 from bestbefore.stores.renaming import carry_over
 from bestbefore.stores.store import Store, WouldWait, check_arguments
 
@@ -133,7 +133,7 @@ class OneRun:
             self._is_requested = bool(previous.record and previous.record.is_requested)
             if only_if_due and not self._is_requested:  # whoever asks for a run by hand gets one
                 self._routes.hold(holds_in(previous.holds, self._now))
-            with renewed(self._lease, self._store):
+            with _renewed(self._lease, self._store):
                 return await self._under_lease(previous)
         except asyncio.CancelledError:
             await in_thread(release, self._lease, self._store)
@@ -308,3 +308,24 @@ class OneRun:
 
     def _elapsed_ms(self) -> int:
         return round((time.monotonic() - self._started) * SECOND)
+
+
+@contextmanager
+def _renewed(lease: Lease, store: Store) -> Iterator[None]:
+    """Keep the lease alive for as long as the block runs."""
+    task = asyncio.create_task(_renew(lease, store))
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+async def _renew(lease: Lease, store: Store) -> None:
+    while True:
+        await asyncio.sleep(lease.ms / SECOND / 3)
+        try:
+            if not await in_thread(store.renew, lease):
+                log.warning("%s has lapsed, so its run will write nothing", lease.key)
+                return
+        except StoreError as error:
+            log.warning("%s could not be renewed: %s", lease.key, error)

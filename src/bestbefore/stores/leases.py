@@ -1,18 +1,15 @@
 """The lease, which alone puts the runs of a seed in order."""
 
-import asyncio
 import os
 import random
 import time
 from base64 import b32encode
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import StoreError
 from bestbefore.runtime.logs import log
-from bestbefore.runtime.threads import in_thread
 from bestbefore.stores.keys import run_lock
 from bestbefore.stores.protocol import Lease, Value
 from bestbefore.stores.store import Store
@@ -32,27 +29,6 @@ def lease_on(seed: Seed, now: int) -> Lease:
     """Return a lease for one run. A frequent seed's is short, so a killed run costs few turns."""
     ms = min(max(seed.schedule.two_runs().ms // 4, BRIEF_LEASE_MS), LONGEST_LEASE_MS)
     return new_lease(run_lock(seed), now, ms)
-
-
-@contextmanager
-def renewed(lease: Lease, store: Store) -> Iterator[None]:
-    """Keep the lease alive for as long as the block runs."""
-    task = asyncio.create_task(_renew(lease, store))
-    try:
-        yield
-    finally:
-        task.cancel()
-
-
-async def _renew(lease: Lease, store: Store) -> None:
-    while True:
-        await asyncio.sleep(lease.ms / SECOND / 3)
-        try:
-            if not await in_thread(store.renew, lease):
-                log.warning("%s has lapsed, so its run will write nothing", lease.key)
-                return
-        except StoreError as error:
-            log.warning("%s could not be renewed: %s", lease.key, error)
 
 
 def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:

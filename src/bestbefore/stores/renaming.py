@@ -25,6 +25,7 @@ from bestbefore.stores.keys import (
     report_lock,
     run_lock,
 )
+from bestbefore.stores.leases import BRIEF_LEASE_MS, new_lease, release
 from bestbefore.stores.protocol import Drop, Move, Put, Value, Write
 from bestbefore.stores.store import Store, decoded
 
@@ -65,8 +66,6 @@ def _mark(seed: Seed) -> bytes:
 
 def _move(seed: Seed, store: Store) -> bool:
     """Return whether the seed is now carried over; False if another process holds a lease."""
-    from bestbefore.stores.leases import BRIEF_LEASE_MS, new_lease, release  # it imports asyncio
-
     former, lock_of = seed.former(), report_lock if seed.watched else run_lock
     # With the same `key`, both names share their records, and a run is in nobody's way.
     shared = own_key(seed, "run") == own_key(former, "run")
