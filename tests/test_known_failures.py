@@ -6,7 +6,6 @@ import pytest
 
 from bestbefore import ConfigError, FetchError, Seed, health, open_store, read, run_seed
 from bestbefore.core.due import due_at
-from bestbefore.stores import leases as lease
 from bestbefore.stores.protocol import Keep
 from tests.support import Upstream, ms, put, stored
 from tests.support.servers import eventually
@@ -36,7 +35,7 @@ def test_a_long_run_renews_its_lease(store, monkeypatch):
         return real_write(held, writes, seconds)
 
     waited, renewals, sleep, real_write = [], [], asyncio.sleep, store.backend.write
-    monkeypatch.setattr(lease.asyncio, "sleep", at_once)
+    monkeypatch.setattr(asyncio, "sleep", at_once)
     monkeypatch.setattr(store.backend, "write", write)
     seed = Seed("it", fetch=lambda run: [eventually(lambda: len(renewals) == 2)])
     assert (run_seed(seed, store=store).outcome, waited[0]) == ("published", 20)
