@@ -21,9 +21,9 @@ from bestbefore.core.verdict import Facts, has_trouble_beyond_parts, judge, read
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
 from bestbefore.facts import gather
-from bestbefore.stores.damage import recording_damage
+from bestbefore.stores.damage import envelope_of
 from bestbefore.stores.renaming import as_stored
-from bestbefore.stores.store import Store, check_arguments, envelope_in
+from bestbefore.stores.store import Store, check_arguments
 
 
 class Report:
@@ -184,8 +184,7 @@ def read_envelope(seed: Seed, store: Store) -> Envelope | None:
     """Return the stored copy with its header, or None. A failed read raises StoreError."""
     (seed,) = as_stored([seed], store)
     (value,), _ = store.read([seed.key])
-    with recording_damage(seed, store):
-        return envelope_in(value, seed.key)
+    return envelope_of(seed, value, store)
 
 
 def read_data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:

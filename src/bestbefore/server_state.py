@@ -3,11 +3,9 @@
 import logging
 import threading
 from datetime import UTC, datetime
-from pathlib import Path
 
 from bestbefore.alerts.senders import Sender, senders_of
 from bestbefore.config.includes import InForce
-from bestbefore.config.sections import Section
 from bestbefore.config.watch import Watch
 from bestbefore.core.words import counted, sentence
 from bestbefore.dates.moments import Clock, to_ms
@@ -16,11 +14,6 @@ from bestbefore.loading import Config, read_config
 from bestbefore.runtime.logs import describe, log
 
 _SELECTS_NOTHING = "It matches no seed. Check its `seeds`, `tags` and `owners`."
-
-
-def in_force(sections: dict[Path, Section], *, alerting: bool) -> InForce:
-    """Return what lets a configuration be read though a team's file has a mistake."""
-    return InForce(sections, Sender if alerting else lambda target, secrets: None)
 
 
 class ServerState:
@@ -75,9 +68,8 @@ class ServerState:
             return
         self._watch = Watch()
         try:
-            new = read_config(
-                old.path, self._watch, in_force(old.sections, alerting=self._alerting)
-            )
+            in_force = InForce(old.sections, Sender if self._alerting else None)
+            new = read_config(old.path, self._watch, in_force)
             if (old.seeds or self.is_waiting) and not new.seeds:
                 raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:
@@ -96,9 +88,10 @@ class ServerState:
         config = self.config
         errors = {}
         for path, error in config.held_back.items():
-            effect = "seeds are not watched" if path in config.unread else "changes are held back"
             problem = describe(error).removeprefix(f"{path}: ")
-            errors[f"The file {path}"] = f"{sentence(problem)} Its {effect}."
+            errors[f"The file {path}"] = (
+                f"{sentence(problem)} Its {config.effect_of_mistake(path)}."
+            )
         notes = errors | {
             f"The selection of {sender.name}": _SELECTS_NOTHING
             for sender in self.senders.values()

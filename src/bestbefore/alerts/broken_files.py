@@ -34,8 +34,7 @@ def file_messages(
             continue
         is_unread = path in config.unread
         kind: Kind = "failure" if is_unread else "warning"
-        effect = "its seeds are not watched" if is_unread else "its changes are held back"
-        title = f"{harmless(name)} has a mistake, so {effect}"
+        title = f"{harmless(name)} has a mistake, so its {config.effect_of_mistake(path)}"
         body = f"{harmless(describe(error))}\nCause: config\n{link}".rstrip()
         for hearer in _hearers(config.targets):
             if hearer.id not in file.told and (is_unread or not hearer.only_critical):

@@ -49,11 +49,8 @@ def readdress(messages: list[Message], successors: Mapping[str, str]) -> None:
     """Hand the messages of targets that are gone to their successors, who get them at once."""
     for message in messages:
         if message.target in successors:
-            message.target, message.not_before, message.held_until = (
-                successors[message.target],
-                0,
-                0,
-            )
+            message.target = successors[message.target]
+            message.not_before = message.held_until = 0
 
 
 def undelivered(store: Store, targets: Sequence[Target]) -> list[str]:

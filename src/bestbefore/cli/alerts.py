@@ -7,7 +7,7 @@ from typing import Literal
 from bestbefore.alerts import mutes
 from bestbefore.alerts.messages import Message
 from bestbefore.alerts.senders import Sender, Undelivered, senders_of
-from bestbefore.cli.options import ALL, COMMON, WITHOUT_BROKEN_FILES, Common, Selected
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import Cell, print_table, say
 from bestbefore.core.part_mutes import split_part
 from bestbefore.core.words import counted, listed
@@ -35,7 +35,7 @@ def mute(
     if duration is None and not selected:
         raise ConfigError("say for how long, as in: bestbefore mute NAME 2h")
     asked, length = (None, name) if duration is None else (name, duration)
-    with common.loaded(in_force=WITHOUT_BROKEN_FILES) as config:
+    with common.loaded_without_broken_files() as config:
         for one in _mute_names(config, asked, selected):
             new, covered = mutes.mute(config, one, length, note, to_ms(datetime.now(UTC)))
             what = counted(covered, "seed" if split_part(one)[1] is None else "part")
@@ -53,7 +53,7 @@ def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
     Args:
         name: A seed, SEED/PART or a pattern.
     """
-    with common.loaded(in_force=WITHOUT_BROKEN_FILES) as config:
+    with common.loaded_without_broken_files() as config:
         return max([_unmute(config, one) for one in _mute_names(config, name, selected)])
 
 

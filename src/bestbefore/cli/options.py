@@ -51,12 +51,17 @@ class Common:
         """
         self.start_logging(timestamps=timestamps)
         config = read_config(self.config, Watch(), in_force)
-        if in_force is WITHOUT_BROKEN_FILES:
-            for error in config.held_back.values():
-                log.error("%s; that file is left out", error)
         if self.store:
             config.store, config.store_is_given = open_store(self.store), True
         with config.store:
+            yield config
+
+    @contextmanager
+    def loaded_without_broken_files(self) -> Iterator[Config]:
+        """As `loaded`, for a command that sends no alert and needs only some teams' seeds."""
+        with self.loaded(in_force=InForce({})) as config:
+            for error in config.held_back.values():
+                log.error("%s; that file is left out", error)
             yield config
 
     def start_logging(self, *, timestamps: bool = False) -> None:
@@ -65,8 +70,6 @@ class Common:
 
 
 COMMON = Common()
-WITHOUT_BROKEN_FILES = InForce({}, check_target=lambda target, secrets: None)
-"""For a command that sends no alert, and needs only some teams' seeds."""
 
 
 @Parameter(name="*")

@@ -36,7 +36,12 @@ def run(
         due: For cron: run only those that are due, then keep history and send alerts.
         strict: Exit 1 unless every seed was published.
     """
-    with common.loaded(in_force=_nothing_in_force() if due else None) as config:
+    in_force = None
+    if due:
+        from bestbefore.alerts.senders import Sender  # which a run by hand does not need
+
+        in_force = InForce({}, Sender)
+    with common.loaded(in_force=in_force) as config:
         if not due:  # which says the same, as a server does
             config.log_warnings()
         seeds = selected.of(config, names)
@@ -53,12 +58,6 @@ def run(
         return 2
     bad = {"failed", "kept", "busy"} if strict else {"failed"}
     return int(any(result.outcome in bad for result in results.values()))
-
-
-def _nothing_in_force() -> InForce:
-    from bestbefore.server_state import in_force
-
-    return in_force({}, alerting=True)
 
 
 def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:

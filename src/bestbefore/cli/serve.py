@@ -2,11 +2,13 @@
 
 import os
 
+from bestbefore.alerts.senders import Sender
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.config import DEFAULT_PATH
+from bestbefore.config.includes import InForce
 from bestbefore.core.words import counted
 from bestbefore.runtime.logs import log
-from bestbefore.server_state import ServerState, in_force
+from bestbefore.server_state import ServerState
 from bestbefore.stores import open_store
 from bestbefore.web.beginning import WaitingState
 from bestbefore.web.server import run_server
@@ -28,7 +30,7 @@ def serve(
     if common.config is DEFAULT_PATH and not os.path.lexists(DEFAULT_PATH):
         _wait_for_the_file(common, host, port, run=not no_run)
         return
-    with common.loaded(timestamps=True, in_force=in_force({}, alerting=True)) as config:
+    with common.loaded(timestamps=True, in_force=InForce({}, Sender)) as config:
         what = f"{counted(len(config.seeds), 'seed')} in {config.store}"
         server = ServerState(config)
         run_server(

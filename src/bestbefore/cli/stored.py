@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from bestbefore.cli.options import ALL, COMMON, WITHOUT_BROKEN_FILES, Common, Selected
+from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_json, say
 from bestbefore.core.download import SAMPLE_BYTES
 from bestbefore.core.envelope import Envelope, wrap
@@ -36,7 +36,7 @@ def get(
         back: Print the earlier copy so many back.
         rejected: Print the last answer that was not published.
     """
-    with common.loaded(in_force=WITHOUT_BROKEN_FILES) as config:
+    with common.loaded_without_broken_files() as config:
         seeds = selected.required(config, name)
         if rejected:
             if envelope or back is not None:

@@ -1,12 +1,13 @@
 """`worker`: one of any number of processes that run seeds for `serve`."""
 
 from bestbefore.cli.options import COMMON, Common
+from bestbefore.config.includes import InForce
 from bestbefore.core.words import counted
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import log
 from bestbefore.scheduling.broker import open_broker
 from bestbefore.scheduling.worker import work
-from bestbefore.server_state import ServerState, in_force
+from bestbefore.server_state import ServerState
 
 
 def worker(*, concurrency: int | None = None, common: Common = COMMON) -> None:
@@ -17,7 +18,7 @@ def worker(*, concurrency: int | None = None, common: Common = COMMON) -> None:
     """
     if concurrency is not None and concurrency < 1:
         raise ConfigError("--concurrency must be at least 1")
-    with common.loaded(timestamps=True, in_force=in_force({}, alerting=False)) as config:
+    with common.loaded(timestamps=True, in_force=InForce({})) as config:
         server = ServerState(config, alerting=False)
         if (broker := open_broker(config)) is None:
             raise ConfigError('workers need one; write broker = "redis://…"', setting="broker")

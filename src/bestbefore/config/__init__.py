@@ -95,6 +95,10 @@ class ConfigFile:
         """Return an included file's path from the main file's folder."""
         return scope_of(included, self.folder)
 
+    def effect_of_mistake(self, included: Path) -> str:
+        """Return what follows for a file in `held_back`, in words that go after "its"."""
+        return "seeds are not watched" if included in self.unread else "changes are held back"
+
     def log_warnings(self) -> None:
         """Say what the imports and includes have left out."""
         for warning in self.warnings:

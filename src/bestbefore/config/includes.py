@@ -27,11 +27,11 @@ from bestbefore.runtime.secrets import Secrets
 class InForce(NamedTuple):
     """What a server has, which at its start is nothing.
 
-    `check_target` raises ConfigError for one it cannot send to.
+    `check_target`, if alerts are to be sent, raises ConfigError for one that cannot be sent to.
     """
 
     sections: dict[Path, Section]
-    check_target: Callable[[Target, Secrets], object]
+    check_target: Callable[[Target, Secrets], object] | None = None
 
 
 @dataclass
@@ -56,7 +56,7 @@ def read_fleet(
     for path in paths:
         try:
             section = _read_included(path, reader, watch)
-            if in_force:
+            if in_force and in_force.check_target:
                 for target in section.targets:
                     in_force.check_target(target, reader.secrets)
             fleet.sections[path] = section

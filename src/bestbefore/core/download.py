@@ -34,6 +34,10 @@ class Remarks:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
+    def doubt_the_rest(self, why: str) -> None:
+        """Set the doubt for an answer that may lack items. `why` is a clause."""
+        self.doubt = f"{why}, and newer items may be among the rest"
+
 
 class AnswerSample(Struct, omit_defaults=True):
     """The start of an answer, kept in case it is not published. `size` is its whole length."""

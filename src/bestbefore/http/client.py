@@ -77,12 +77,14 @@ class Routes:
     def _new_client(self, proxied: bool) -> httpx2.AsyncClient:
         proxy = self.secrets.expand(self.seed.proxy or "") if proxied else None
         connections = self._connections or Connections()
-        if self._transport is None and (proxy or connections.has_proxy):
+        if self._transport:
+            client = client_on(self._transport)
+        elif proxy or connections.has_proxy:
             client = client_through_proxy(proxy)
-        elif self._transport is None and self._connections:
-            return client_on(self._connections)
+        elif self._connections:
+            return client_on(connections)  # closing it would close those of the other runs
         else:
-            client = client_on(self._transport or connections)
+            client = client_on(connections)
         self._to_close.append(client)
         return client
 

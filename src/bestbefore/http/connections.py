@@ -21,7 +21,6 @@ from bestbefore.runtime.network import explaining_setup, tls_context
 _MOST_IDLE = 100  # connections; a process may often have only 1,024 files open
 _IDLE_SECONDS = 5  # after which many servers hang up
 _LOOK_SECONDS = 0.001  # for bytes that have arrived already, and wait in a buffer below ours
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class _Line(httpcore2.AsyncNetworkStream):
@@ -78,7 +77,7 @@ class Connections(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url, purpose = request.url, _purpose_of(request)
-        if url.scheme not in _DEFAULT_PORTS or not url.host:
+        if url.scheme not in ("http", "https") or not url.host:
             raise httpx2.UnsupportedProtocol("the URL must start with http:// or https://")
         target = httpcore2.URL(
             scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path

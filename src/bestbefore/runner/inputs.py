@@ -9,10 +9,10 @@ from bestbefore.core.seed import Seed
 from bestbefore.dates.column import digest
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.runtime.logs import SeedLog
-from bestbefore.stores.damage import recording_damage
+from bestbefore.stores.damage import envelope_of
 from bestbefore.stores.keys import own_key
 from bestbefore.stores.renaming import as_stored
-from bestbefore.stores.store import Store, decoded, envelope_in
+from bestbefore.stores.store import Store, decoded
 
 
 def input_data(seed: Seed, name: str, store: Store | None) -> Any:
@@ -28,8 +28,7 @@ def input_data(seed: Seed, name: str, store: Store | None) -> Any:
         raise ConfigError(problem, seed=seed.name, setting="depends_on")
     (source,) = as_stored([known or Seed(name)], store)
     (value,), _ = store.read([source.key])
-    with recording_damage(source, store):
-        envelope = envelope_in(value, source.key)
+    envelope = envelope_of(source, value, store)
     if envelope is None and known is None:
         hint = "if it has another key, put the Seed itself in depends_on"
         SeedLog(seed.name).warning("its input %s has no data at %s; %s", name, source.key, hint)

@@ -60,10 +60,6 @@ class Redactor:
     def __contains__(self, text: str) -> bool:
         return text in self._names
 
-    def __len__(self) -> int:
-        """Return the number of forms, of which a secret has about ten."""
-        return len(self._names)
-
     def add(self, secret: str, name: str) -> None:
         """Replace this value with its name's `placeholder` from now on, unless it is very short."""
         if len(secret) < SHORTEST_SECRET or secret in self._names:

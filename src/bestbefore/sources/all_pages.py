@@ -134,7 +134,7 @@ class _Walk:
         if not (is_a_little_out or is_capped):
             raise FetchError(f"{short}; if its total means something else, set check_total = false")
         self._run.remarks.warn(f"{short}; ask for fewer, or for the newest first")
-        self._run.remarks.doubt = f"{short}, and newer items may be among the rest"
+        self._run.remarks.doubt_the_rest(short)
 
     def _items_before_the_first(self, page_size: int) -> int:
         """Return how many items lie before the page that the seed's own request begins with."""

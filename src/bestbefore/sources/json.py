@@ -100,21 +100,18 @@ class JsonSource(FileSource):
 
     def _remark_on(self, document: Any, found: Download) -> None:
         """Note what may hide the source's newest date: unread pages, or a `date` that has gone."""
-        from bestbefore.sources.pages import (
-            is_newest_first,
-            remark_on_a_cap,
-            says_it_is_whole,
-            sign_of_more,
-        )
+        from bestbefore.sources.pages import is_newest_first, remark_on_a_cap, sign_of_more
 
         items = self._items_in(document)
         if not self.paging and (sign := sign_of_more(document, items, found.headers)):
             more = f"the answer was cut short or has more pages ({sign})"
             found.remarks.warn(f"{more}; only this page is read, unless you set `pages`")
             if not is_newest_first(self._dates_of(items), self._parser):
-                found.remarks.doubt = f"{more}, and newer items may be among the rest"
-        elif not self.paging and not says_it_is_whole(document, len(items)):
-            remark_on_a_cap(found, len(items), lambda: self._dates_of(items), self._parser)
+                found.remarks.doubt_the_rest(more)
+        elif not self.paging:
+            remark_on_a_cap(
+                found, len(items), lambda: self._dates_of(items), self._parser, document
+            )
         if items and self._date and not any(map(self._has_date_field, items)):
             found.remarks.doubt = f"no item has the field that date = {self._date_path!r} names"
 

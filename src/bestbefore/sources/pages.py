@@ -106,19 +106,28 @@ def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]
 
 
 def remark_on_a_cap(
-    found: Download, count: int, dates: Callable[[], Sequence[object]], parser: DateParser
+    found: Download,
+    count: int,
+    dates: Callable[[], Sequence[object]],
+    parser: DateParser,
+    document: Any = None,
 ) -> None:
-    """Raise a doubt if an answer has just as many items as an API would stop at, oldest first."""
+    """Raise a doubt if an answer has just as many items as an API would stop at, oldest first.
+
+    There is none if the answer's JSON, its `document`, says that it is whole.
+    """
     limit = _LIMIT_IN_QUERY.search(found.url)
     is_capped = count in ROUND_CAPS or (limit and int(limit[1]) == count)
-    if found.url and is_capped and (own := dates()) and not is_newest_first(own, parser):
+    if not (found.url and is_capped) or _says_it_is_whole(document, count):
+        return
+    if (own := dates()) and not is_newest_first(own, parser):
         cut = f"the answer has exactly {count:,} items, so the source may have cut it there"
         if count >= LARGE_CAP:  # a smaller one is often the last so many, and then all is well
             found.remarks.warn(f"{cut}; ask for the newest first or for more, or set `pages`")
-        found.remarks.doubt = f"{cut}, and newer items may be among the rest"
+        found.remarks.doubt_the_rest(cut)
 
 
-def says_it_is_whole(document: Any, count: int) -> bool:
+def _says_it_is_whole(document: Any, count: int) -> bool:
     """Return whether an answer of so many items says that there are no more."""
     return (
         promise_of(document, {}, count).items == count

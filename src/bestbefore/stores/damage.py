@@ -1,12 +1,10 @@
 """Recording that a read has met a damaged payload, since a report reads none and cannot tell."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import msgspec
 
-from bestbefore.core.envelope import read_meta
+from bestbefore.core.envelope import Envelope, read_meta
 from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import DamagedValue, StoreError
@@ -26,11 +24,10 @@ def marks_in(value: Value) -> Marks:
     return decoded(value, Marks, DAMAGED_KEY) or {}
 
 
-@contextmanager
-def recording_damage(seed: Seed, store: Store) -> Iterator[None]:
-    """Around a read of a seed's payload: record the damage that it raises."""
+def envelope_of(seed: Seed, value: Value, store: Store) -> Envelope | None:
+    """As `envelope_in`, for a seed's payload. The damage that it raises is recorded."""
     try:
-        yield
+        return envelope_in(value, seed.key)
     except DamagedValue:
         record_damage(seed, store)
         raise

@@ -35,7 +35,7 @@ from bestbefore.stores.protocol import (
     Value,
     Write,
 )
-from bestbefore.stores.sqlite_mending import LOST, is_damage, mend
+from bestbefore.stores.sqlite_mending import LOST, error_code, is_damage, mend
 
 T = TypeVar("T")
 
@@ -253,7 +253,7 @@ class SqliteBackend:
                 self._disconnect()
             if is_ours and is_damage(error):
                 raise _Damaged(str(error)) from error
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            code = error_code(error)
             if code == sqlite3.SQLITE_FULL:
                 raise StoreFull(str(error)) from error
             if _needs_to_write(error) and self._has_always_been_read_only():
@@ -351,7 +351,7 @@ def _needs_to_write(error: Exception) -> bool:
         sqlite3.SQLITE_IOERR,
         sqlite3.SQLITE_FULL,
     )
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in codes
+    return error_code(error) in codes
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -22,9 +22,14 @@ _MOST_MISSES = 2000  # numbers tried to get past damage: several times the rows 
 Position = tuple[Any, ...]
 
 
+def error_code(error: BaseException) -> int:
+    """Return SQLite's primary result code; 0 for an error that is not SQLite's."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
 def is_damage(error: BaseException) -> bool:
     """Return whether SQLite found a page that makes no sense."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT
+    return error_code(error) == sqlite3.SQLITE_CORRUPT
 
 
 def mend(path: str, schema: Sequence[str], seconds: float) -> None:

@@ -10,10 +10,10 @@ from bestbefore.core.verdict import Facts
 from bestbefore.errors import StoreError
 from bestbefore.runner.rejected import RejectedAnswer, rejected_answers
 from bestbefore.runtime.logs import describe, redact
-from bestbefore.stores.damage import recording_damage
+from bestbefore.stores.damage import envelope_of
 from bestbefore.stores.protocol import Large
 from bestbefore.stores.renaming import as_stored
-from bestbefore.stores.store import Store, envelope_in
+from bestbefore.stores.store import Store
 
 _MOST_LINES = 60  # about a screenful
 _LONGEST_LINE_CHARS = 300
@@ -36,8 +36,7 @@ def good_copy(seed: Seed, store: Store) -> Glimpse | None:
             start = value.head.partition(b',"data":')[2] or value.head
             envelope: Envelope | None = Envelope(None, start)
         else:
-            with recording_damage(seed, store):
-                envelope = envelope_in(value, seed.key)
+            envelope = envelope_of(seed, value, store)
     except StoreError as error:
         return Glimpse(describe(error))
     if not (envelope and envelope.is_kept):
