@@ -12,7 +12,7 @@ from bench.figures import Figure, cpu_seconds, medians
 from bench.processes import COMMAND, QUIET, call
 from bench.sweeps import fill
 from bestbefore import load_config
-from bestbefore.history.logbook import read_logbook
+from bestbefore.monitor.history.logbook import read_logbook
 from tests.support.servers import Server
 
 SEEDS = 100_000

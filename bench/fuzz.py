@@ -25,23 +25,23 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore import BestBeforeError, Budget, feed_dates, read_date, read_feed
     from bestbefore.catalog._think_global_health import alerts_in
     from bestbefore.config.opml import opml_tables
-    from bestbefore.core.declaration import Declaration
-    from bestbefore.core.documents import parse_json
-    from bestbefore.core.download import Download
-    from bestbefore.core.envelope import read_meta
-    from bestbefore.core.progress import path
-    from bestbefore.dates.column import Column, dated
+    from bestbefore.dates.column import DateColumn, dated
     from bestbefore.dates.ics import due_moments
     from bestbefore.dates.parser import DateParser
+    from bestbefore.fetch.answer import Download
+    from bestbefore.fetch.formats import parse_json
+    from bestbefore.model.declaration import Declaration
+    from bestbefore.model.paths import path
     from bestbefore.probe import documents, html, kinds, tables, xml
     from bestbefore.sources.feed import ordinary
-    from bestbefore.sources.feed.names import UnusualFeed
+    from bestbefore.sources.feed.ordinary import UnusualFeed
     from bestbefore.sources.files import FilesSource
     from bestbefore.sources.html import HtmlSource
     from bestbefore.sources.json import JsonSource
     from bestbefore.sources.portal import PortalSource, listings
     from bestbefore.sources.table import TableSource
     from bestbefore.sources.xml import XmlSource
+    from bestbefore.store.envelope import read_meta
 
 NOW = read_date("2026-06-01T00:00Z")  # fixed, so that a saved input fails again
 LONGEST_READ_SECONDS = 20
@@ -56,7 +56,7 @@ def source_of(kind, settings):
 
 
 def judge(dates):
-    column = Column(DateParser(), NOW)
+    column = DateColumn(DateParser(), NOW)
     column.extend(dated(dates))
     column.readings({})
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.figures import Figure, medians
 from bestbefore import Seed, health, open_store, run_seed
-from bestbefore.stores.keys import own_key
+from bestbefore.store.keys import own_key
 from tests.support import put, stored
 from tests.support.servers import RedisServer
 

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from bestbefore import ConfigError, FetchError, Seed, health, open_store, read, run_seed
-from bestbefore.core.due import due_at
-from bestbefore.stores.protocol import Keep
+from bestbefore.engine.due import due_at
+from bestbefore.store.protocol import Keep
 from tests.support import Upstream, ms, put, stored
 from tests.support.servers import eventually
 

@@ -12,8 +12,8 @@ from bestbefore import catalog
 from bestbefore.catalog import fred, world_bank
 from bestbefore.cli import COMMANDS, build
 from bestbefore.config import alerting, seeds
-from bestbefore.core import check
-from bestbefore.core.rejection import Reject
+from bestbefore.model.declaration import Reject
+from bestbefore.verdict import check
 from bestbefore.web import metrics
 from bestbefore.web.app import ROUTES
 from bestbefore.web.schema import openapi

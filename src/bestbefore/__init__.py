@@ -10,44 +10,44 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from bestbefore.core.budget import Budget as Budget
-    from bestbefore.core.parts import Part as Part
-    from bestbefore.core.rhythm import suggest_budget as suggest_budget
-    from bestbefore.core.seed import Seed as Seed
-    from bestbefore.dates.single import read_date as read_date
+    from bestbefore.dates.parser import read_date as read_date
+    from bestbefore.engine.run import arun_seed as arun_seed
+    from bestbefore.engine.run import run_seed as run_seed
     from bestbefore.errors import BestBeforeError as BestBeforeError
     from bestbefore.errors import ConfigError as ConfigError
     from bestbefore.errors import FetchError as FetchError
     from bestbefore.errors import StoreError as StoreError
+    from bestbefore.fetch.run import Run as Run
     from bestbefore.loading import load_config as load_config
-    from bestbefore.report import health as health
-    from bestbefore.report import read as read
-    from bestbefore.runner.context import Run as Run
-    from bestbefore.runner.run import arun_seed as arun_seed
-    from bestbefore.runner.run import run_seed as run_seed
+    from bestbefore.model.budget import Budget as Budget
+    from bestbefore.model.rhythm import suggest_budget as suggest_budget
+    from bestbefore.model.seed import Part as Part
+    from bestbefore.model.seed import Seed as Seed
+    from bestbefore.monitor.report import health as health
+    from bestbefore.monitor.report import read as read
     from bestbefore.sources.feed import feed_dates as feed_dates
     from bestbefore.sources.feed import read_feed as read_feed
-    from bestbefore.stores import open_store as open_store
+    from bestbefore.store import open_store as open_store
 
 _HOMES = {
     "BestBeforeError": "errors",
-    "Budget": "core.budget",
+    "Budget": "model.budget",
     "ConfigError": "errors",
     "FetchError": "errors",
-    "Part": "core.parts",
-    "Run": "runner.context",
-    "Seed": "core.seed",
+    "Part": "model.seed",
+    "Run": "fetch.run",
+    "Seed": "model.seed",
     "StoreError": "errors",
-    "arun_seed": "runner.run",
+    "arun_seed": "engine.run",
     "feed_dates": "sources.feed",
-    "health": "report",
+    "health": "monitor.report",
     "load_config": "loading",
-    "open_store": "stores",
-    "read": "report",
-    "read_date": "dates.single",
+    "open_store": "store",
+    "read": "monitor.report",
+    "read_date": "dates.parser",
     "read_feed": "sources.feed",
-    "run_seed": "runner.run",
-    "suggest_budget": "core.rhythm",
+    "run_seed": "engine.run",
+    "suggest_budget": "model.rhythm",
 }
 
 if not TYPE_CHECKING:

@@ -7,13 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from bestbefore.config import DEFAULT_PATH, ConfigFile
-from bestbefore.config.file import parse_toml, read_file
+from bestbefore.config.file import FilesRead, parse_toml, read_file
 from bestbefore.config.includes import InForce
-from bestbefore.config.watch import Watch
-from bestbefore.core.seed import Seed
-from bestbefore.report import Report, assess
-from bestbefore.stores import DEFAULT_URL, open_beside
-from bestbefore.stores.store import Store
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.report import Report, assess
+from bestbefore.store import DEFAULT_URL, open_beside
+from bestbefore.store.store import Store
 
 
 class Config(ConfigFile):
@@ -35,9 +34,9 @@ class Config(ConfigFile):
 
 def load_config(path: str | os.PathLike[str] = DEFAULT_PATH) -> Config:
     """Return a configuration file's seeds and store. Relative paths start from its folder."""
-    return read_config(Path(path), Watch())
+    return read_config(Path(path), FilesRead())
 
 
-def read_config(path: Path, watch: Watch, in_force: InForce | None = None) -> Config:
+def read_config(path: Path, watch: FilesRead, in_force: InForce | None = None) -> Config:
     """Return a configuration. `watch` learns of each file that was tried, even if this raises."""
     return Config(path, parse_toml(read_file(watch.file(path)), path), os.environ, watch, in_force)

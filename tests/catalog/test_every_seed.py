@@ -6,7 +6,7 @@ import logging
 import pytest
 
 from bestbefore import catalog
-from bestbefore.stores.keys import own_key
+from bestbefore.store.keys import own_key
 from tests.support import Reply, at, end_of, ms, shared, stored
 
 KEYS = {"FRED_API_KEY": "fred-key-0123456789", "NASA_FIRMS_API_KEY": "firms-key-0123456789"}

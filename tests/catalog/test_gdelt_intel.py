@@ -4,8 +4,8 @@ import pytest
 
 from bestbefore import run_seed
 from bestbefore.catalog.gdelt_intel import TOPICS
-from bestbefore.core.retry import Transient
-from bestbefore.stores.store import Store
+from bestbefore.runtime.retry import Transient
+from bestbefore.store.store import Store
 from tests.support import Reply, at, ms, put, shared, stored
 from tests.support.servers import Meddling
 

@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from bestbefore.demo.fleet import fleet
-from bestbefore.runner.rejected import rejected_answers
-from bestbefore.runner.rollback import roll_back
-from bestbefore.runner.run import OneRun, run_seed
+from bestbefore.cli.demo.fleet import fleet
+from bestbefore.engine.rejected import rejected_answers
+from bestbefore.engine.rollback import roll_back
+from bestbefore.engine.run import OneRun, run_seed
 from bestbefore.runtime.threads import run_blocking
 
 TROUBLES = {

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bestbefore import load_config
-from bestbefore.core.download import Download
 from bestbefore.dates.moments import to_ms
+from bestbefore.fetch.answer import Download
 from bestbefore.probe import Probe
 from bestbefore.probe.kinds import feed_link, kind_of
 from bestbefore.runtime.secrets import Secrets

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bestbefore.http import connections
+from bestbefore.fetch import connections
 from tests.support import Publisher, Reply
 from tests.support.servers import Process, eventually
 
@@ -106,4 +106,4 @@ def test_status_imports_nothing_that_only_a_run_needs(configure):
     command = [sys.executable, "-X", "importtime", "-m", "bestbefore", "status"]
     lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert imported & {"bestbefore.report", "asyncio", "httpx2"} == {"bestbefore.report"}
+    assert imported & {"msgspec", "asyncio", "httpx2", "pyarrow", "chardet"} == {"msgspec"}

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from bestbefore.dates.column import Column, Dated
+from bestbefore.dates.column import DateColumn, Dated
 from bestbefore.dates.instants import reader_of
 from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
@@ -24,7 +24,7 @@ PARSERS = [
 
 
 def all_that_is_told(dates, parser):
-    column = Column(parser, to_ms(NOW))
+    column = DateColumn(parser, to_ms(NOW))
     column.extend(dates)
     summaries = column.readings({}, day_first_before=True)
     return summaries, column.usable(), column.left_out(), column.warnings(), column.latest(100)

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from bestbefore import ConfigError, FetchError, Seed, run_seed
-from bestbefore.core.due import due_at, is_due, jittered
-from bestbefore.core.records import Arrival
 from bestbefore.dates.moments import iso
-from bestbefore.history.sweeper import Sweeper
-from bestbefore.scheduling.timetable import last_runs
+from bestbefore.engine.due import due_at, is_due, jittered
+from bestbefore.engine.timetable import last_runs
+from bestbefore.model.deadline import Arrival
+from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Upstream, at, ms, put
 
 NEW_YORK = {"timezone": "America/New_York"}

@@ -3,8 +3,9 @@ import gzip
 import pytest
 
 from bestbefore import FetchError, feed_dates, read, read_feed
-from bestbefore.dates.column import Column, digest
+from bestbefore.dates.column import DateColumn
 from bestbefore.dates.parser import DateParser
+from bestbefore.runtime.payload import digest
 from tests.support import Reply, end_of, manifest, ms, rss, shared
 
 DATE = "Fri, 01 May 2026 10:00:00 GMT"
@@ -154,7 +155,7 @@ def test_a_new_id_or_link_alone_makes_no_new_item(seed, publisher, run, check, c
 
 def test_an_item_is_known_by_a_digest_that_was_stored_without_its_angle_brackets():
     now, stored = ms("2026-05-09"), digest(repr(("Vec", "1")))
-    column = Column(DateParser(), now, first_dates={stored: DateParser().read(DATE)})
+    column = DateColumn(DateParser(), now, first_dates={stored: DateParser().read(DATE)})
     entry = "<id>1</id><title>Vec&lt;T&gt;</title><updated>2026-05-08T00:00Z</updated>"
     column.extend(feed_dates(read_feed(atom(entry).encode())))
     assert column.readings({})[""].newest == ms("2026-05-01T10:00")

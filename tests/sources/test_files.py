@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from bestbefore import ConfigError
-from bestbefore.sources.files import listing, pages
+from bestbefore.sources.files import index, listing
 from bestbefore.sources.files.index import is_index, read_index
 from bestbefore.sources.files.names import date_in_name, format_pattern
 from tests.support import SHARED, Reply, manifest, ms, stored
@@ -232,7 +232,7 @@ def test_pages_of_xml(declare, run, publisher, names, more, parameter, value):
 
 
 def test_pages_without_end(declare, run, publisher, monkeypatch):
-    monkeypatch.setattr(pages, "MAX_PAGES", 3)
+    monkeypatch.setattr(index, "MAX_PAGES", 3)
     publisher.routes["/"] = lambda request: bucket_page(more=token(len(publisher.requests)))
     assert "limit of 3 pages" in run(declare(f'files = "{publisher.url}/"')).error
 

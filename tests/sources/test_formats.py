@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from bestbefore import load_config
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
 from bestbefore.dates.column import dated
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import Download
+from bestbefore.model.declaration import Declaration
 from bestbefore.sources.json import JsonSource
 from bestbefore.sources.table import TableSource
 from tests.support import NOW, end_of, ms, shared

@@ -10,13 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bestbefore.core.documents import parse_json
-from bestbefore.core.download import Download
-from bestbefore.dates.column import Column, Dated
+from bestbefore.data.cells import DateCells, gaps_in, is_figure, is_gap
+from bestbefore.dates.column import DateColumn, Dated
 from bestbefore.dates.moments import to_ms
-from bestbefore.sources.columns import DateColumns
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.formats import parse_json
 from bestbefore.sources.table.delimited import split_evenly
-from bestbefore.sources.values import gaps_in, is_figure, is_gap
 from tests.support import NOW
 from tests.support.spellings import SPELLINGS, made_up_dates
 
@@ -73,7 +72,7 @@ def test_dates_are_made_alike_from_whole_columns(width):
     ]
     for _ in range(2000):
         rows = [chance.choices(cells, k=width) for _ in range(6)]
-        singly, together = (DateColumns(list(range(width)), ["year", "qtr"]) for _ in range(2))
+        singly, together = (DateCells(list(range(width)), ["year", "qtr"]) for _ in range(2))
         cut = chance.randint(1, 5)
         batches = (list(zip(*some, strict=True)) for some in (rows[:cut], rows[cut:]))
         texts = [text for columns in batches for text in together.texts(columns.__getitem__)]
@@ -81,7 +80,7 @@ def test_dates_are_made_alike_from_whole_columns(width):
 
 
 def summaries(dates, parser):
-    column = Column(parser, to_ms(NOW))
+    column = DateColumn(parser, to_ms(NOW))
     column.extend(dates)
     return column.readings({}, day_first_before=True), column.latest(100)
 

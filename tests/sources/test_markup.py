@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import Download
+from bestbefore.model.declaration import Declaration
 from bestbefore.sources.html import HtmlSource
 from bestbefore.sources.xml import XmlSource
 from tests.support import end_of

@@ -9,7 +9,7 @@ import pytest
 from bestbefore import read_feed
 from bestbefore.sources import feed
 from bestbefore.sources.feed import ordinary
-from bestbefore.sources.feed.names import UnusualFeed
+from bestbefore.sources.feed.ordinary import UnusualFeed
 from tests.support import rss, shared
 from tests.support.feeds import GOOGLE_PLAY, FeedWriter
 

@@ -3,8 +3,8 @@ from io import BytesIO
 
 import pytest
 
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
+from bestbefore.fetch.answer import Download
+from bestbefore.model.declaration import Declaration
 from bestbefore.sources.json import JsonSource
 
 ROWS = [{"at": f"2026-04-0{day}", "next": "/other", "total_count": 99} for day in (1, 2, 3)]

@@ -9,8 +9,7 @@ import psycopg
 import pytest
 
 from bestbefore.errors import FetchError
-from bestbefore.sources.database import close_idle_connections, connected
-from bestbefore.sources.pool import MAX_CONNECTIONS
+from bestbefore.sources.sql_pool import MAX_CONNECTIONS, close_idle_connections, connected
 from tests.support.postgres import running_postgres
 
 SESSION = "select pg_backend_pid()"

@@ -4,7 +4,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from bestbefore.http import oauth
+from bestbefore.fetch import oauth
 from tests.support import Publisher, Reply
 
 FORMS = ['"link"', '{ next = "next" }', '{ cursor = "after", param = "n" }']

@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 from sqlalchemy import create_engine
 
-from bestbefore.runner.fetching import fetch_once
+from bestbefore.engine.fetching import fetch_once
 from bestbefore.runtime.secrets import Secrets
 from tests.support import ms
 from tests.support.postgres import running_postgres

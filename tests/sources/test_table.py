@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
 from bestbefore.dates.moments import to_ms
+from bestbefore.fetch.answer import Download
+from bestbefore.model.declaration import Declaration
 from bestbefore.sources.table import TableSource
 from tests.support import NOW, end_of, manifest, shared
 

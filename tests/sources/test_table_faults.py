@@ -7,10 +7,10 @@ from datetime import date, timedelta
 
 import pytest
 
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import UNDECLARED_ENCODING, Download
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import FetchError
+from bestbefore.fetch.answer import UNDECLARED_ENCODING, Download
+from bestbefore.model.declaration import Declaration
 from bestbefore.probe import tables
 from bestbefore.probe.budgets import budgets_for
 from bestbefore.sources.table import TableSource

@@ -3,10 +3,10 @@
 import pytest
 
 from bestbefore import Seed, health, read, run_seed
-from bestbefore.core.retry import Transient
-from bestbefore.stores.keys import own_key
-from bestbefore.stores.protocol import Append, Drop, Keep, Lease, Put
-from bestbefore.stores.store import Store
+from bestbefore.runtime.retry import Transient
+from bestbefore.store.keys import own_key
+from bestbefore.store.protocol import Append, Drop, Keep, Lease, Put
+from bestbefore.store.store import Store
 from tests.support import Upstream, dated_seed
 from tests.support.servers import Meddling, eventually
 

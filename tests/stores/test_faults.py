@@ -10,12 +10,12 @@ from contextlib import suppress
 import pytest
 
 from bestbefore import Seed, StoreError, health, open_store, read, run_seed
-from bestbefore.core.retry import Transient
+from bestbefore.engine.rollback import roll_back
 from bestbefore.errors import Unusable
-from bestbefore.runner.rollback import roll_back
-from bestbefore.stores.keys import own_key
-from bestbefore.stores.protocol import Drop, Lease
-from bestbefore.stores.store import Store
+from bestbefore.runtime.retry import Transient
+from bestbefore.store.keys import own_key
+from bestbefore.store.protocol import Drop, Lease
+from bestbefore.store.store import Store
 from tests.support import NOW, ROOT, Clock, Upstream, ms
 from tests.support.servers import Meddling, RedisServer
 

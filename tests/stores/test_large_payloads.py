@@ -8,7 +8,7 @@ import pytest
 
 from bestbefore import Seed, health, read, run_seed
 from bestbefore.sources import json as json_source
-from bestbefore.stores.store import Store
+from bestbefore.store.store import Store
 from bestbefore.web.payloads import SharedPayloads
 from tests.support import Reply, Upstream, ms, put, stored
 from tests.support.servers import Meddling, eventually

@@ -8,9 +8,9 @@ from redis import SSLConnection
 
 from bestbefore import ConfigError, Seed, StoreError, health, open_store, run_seed
 from bestbefore.errors import ReadOnlyStore, StoreFull
-from bestbefore.history.sweeper import Sweeper
-from bestbefore.stores import store as store_module
-from bestbefore.stores.protocol import Append, Lease, Put
+from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.store import store as store_module
+from bestbefore.store.protocol import Append, Lease, Put
 from tests.support import NOW, Reply, Upstream, ms, shared
 from tests.support.servers import TOKEN, RedisServer, Relay, certificate, free_port
 

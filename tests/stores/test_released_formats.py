@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 
 from bestbefore import load_config, read, run_seed
-from bestbefore.alerts.outbox import undelivered
-from bestbefore.core.check import RANK, SEVERITY
-from bestbefore.core.due import due_at
 from bestbefore.dates.moments import HOUR
-from bestbefore.history.logbook import read_logbook
-from bestbefore.history.scorecard import read_scorecard
-from bestbefore.history.sweeper import Sweeper
-from bestbefore.history.timeline import read_history
-from bestbefore.runner.rollback import earlier_envelope
-from bestbefore.server_state import ServerState
+from bestbefore.engine.due import due_at
+from bestbefore.engine.rollback import earlier_envelope
+from bestbefore.monitor.alerts.outbox import undelivered
+from bestbefore.monitor.history.logbook import read_logbook
+from bestbefore.monitor.history.scorecard import read_scorecard
+from bestbefore.monitor.history.timeline import read_history
+from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.verdict.check import RANK, SEVERITY
 from tests.support import Reply, at, ms, rss
 
 RELEASED = Path(__file__).with_name("released")

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from bestbefore import Seed, StoreError, health, open_store, read, run_seed
-from bestbefore.runner.forgetting import forget
-from bestbefore.stores.protocol import Append, Lease, Put, Unreadable
-from bestbefore.stores.sqlite import SqliteBackend
+from bestbefore.engine.upkeep import forget
+from bestbefore.store.protocol import Append, Lease, Put, Unreadable
+from bestbefore.store.sqlite import SqliteBackend
 
 COUNT_TO_20 = """
 import sys

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from bestbefore import Seed
-from bestbefore.stores.protocol import Drop, Lease, Put
+from bestbefore.store.protocol import Drop, Lease, Put
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"

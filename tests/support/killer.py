@@ -8,9 +8,9 @@ import sys
 import time
 
 from bestbefore import Seed, open_store, run_seed
-from bestbefore.stores.keys import own_key
-from bestbefore.stores.protocol import Lease
-from bestbefore.stores.store import Store
+from bestbefore.store.keys import own_key
+from bestbefore.store.protocol import Lease
+from bestbefore.store.store import Store
 from tests.support.servers import Meddling
 
 

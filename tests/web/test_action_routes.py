@@ -5,8 +5,8 @@ from concurrent.futures import wait
 
 import pytest
 
-from bestbefore.scheduling.scheduler import Scheduler
-from bestbefore.stores.leases import lease_on
+from bestbefore.engine.scheduler import Scheduler
+from bestbefore.store.leases import lease_on
 from tests.conftest import TOKEN
 
 OURS = {"Origin": "http://testserver"}

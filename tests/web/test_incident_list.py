@@ -5,12 +5,12 @@ import msgspec
 import pytest
 
 from bestbefore import run_seed
-from bestbefore.core.records import HISTORY_LIMIT, Attempt
 from bestbefore.dates.moments import HOUR, MINUTE
-from bestbefore.history.sweeper import Sweeper
-from bestbefore.stores.keys import own_key
-from bestbefore.stores.leases import lease_on, release
-from bestbefore.stores.protocol import Append
+from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.store.keys import own_key
+from bestbefore.store.leases import lease_on, release
+from bestbefore.store.protocol import Append
+from bestbefore.verdict.records import HISTORY_LIMIT, Attempt
 from bestbefore.web.views import CAUSE_WORDS, STATUS_WORDS
 from tests.support import Reply, ms
 

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from bestbefore.errors import StoreError
-from bestbefore.history.sweeper import Sweeper
-from bestbefore.web import boards
+from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.web import board
 from bestbefore.web.background import in_the_background
 from tests.support.servers import Meddling, eventually
 from tests.web.test_overview import fleet, listed, report  # noqa: F401
@@ -111,7 +111,7 @@ def test_a_sweeps_page_equals_one_judged_anew(fleet, monkeypatch):  # noqa: F811
         return [fleet.get("/", params=query).text.partition("<main")[2] for query in queries]
 
     judged_anew = pages()
-    monkeypatch.setattr(boards, "_MOST_SEEDS_JUDGED_ANEW", 0)
+    monkeypatch.setattr(board, "_MOST_SEEDS_JUDGED_ANEW", 0)
     sweep(fleet)
     assert pages() == judged_anew
     assert sum('class="seeds"' in page for page in judged_anew) > 25

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from bestbefore import run_seed
 from bestbefore.dates.moments import HOUR
-from bestbefore.history.sweeper import Sweeper
+from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Reply, rss
 from tests.support.servers import Server, program
 from tests.web.test_real_server import QUIET

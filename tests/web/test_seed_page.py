@@ -4,7 +4,7 @@ import re
 import pytest
 
 from bestbefore import run_seed
-from bestbefore.history.sweeper import Sweeper
+from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.runtime.credentials import shown_address
 from bestbefore.web import views
 from tests.support import Reply

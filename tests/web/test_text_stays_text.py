@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from bestbefore import run_seed
-from bestbefore.history.sweeper import Sweeper
+from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.web.app import ROUTES
 from tests.support import ROOT, Reply
 from tests.support.servers import program

@@ -5,8 +5,8 @@
 
 from importlib import import_module
 
-from bestbefore.core.seed import Seed
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.model.seed import Seed
 
 NAMES = (
     "climate_news",

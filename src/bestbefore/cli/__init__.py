@@ -21,8 +21,8 @@ COMMANDS = {
     "add": ("add:add", "Add a source to the file, with a budget."),
     "run": ("run:run", "Fetch seeds and publish them."),
     "status": ("status:status", "Show how every seed stands."),
-    "check": ("check:check", "Fail a CI job if a seed is in trouble."),
-    "diff": ("diff:diff", "Compare two saved reports."),
+    "check": ("gates:check", "Fail a CI job if a seed is in trouble."),
+    "diff": ("gates:diff", "Compare two saved reports."),
     "history": ("history:history", "Show a seed's runs and incidents."),
     "scorecard": ("scorecard:scorecard", "Show who was late, how often and for how long."),
     "suggest": ("suggest:suggest", "Propose budgets from history."),
@@ -30,11 +30,11 @@ COMMANDS = {
     "unmute": ("alerts:unmute", "End a mute early."),
     "alerts": ("alerts:alerts", "`alerts test` sends a trial to each target."),
     "get": ("stored:get", "Print a seed's stored data."),
-    "accept": ("copies:accept", "Run a seed once with its guards off."),
-    "rollback": ("copies:rollback", "Serve an earlier copy again."),
+    "accept": ("stored:accept", "Run a seed once with its guards off."),
+    "rollback": ("stored:rollback", "Serve an earlier copy again."),
     "forget": ("stored:forget", "Drop what is stored for a seed or a part."),
     "serve": ("serve:serve", "Run seeds on schedule; serve the dashboard and the routes."),
-    "worker": ("worker:worker", "Run seeds that `serve` hands out through a broker."),
+    "worker": ("serve:worker", "Run seeds that `serve` hands out through a broker."),
 }
 
 

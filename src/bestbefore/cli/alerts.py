@@ -4,16 +4,16 @@ import sys
 from datetime import UTC, datetime
 from typing import Literal
 
-from bestbefore.alerts import mutes
-from bestbefore.alerts.messages import Message
-from bestbefore.alerts.senders import Sender, Undelivered, senders_of
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import Cell, print_table, say
-from bestbefore.core.part_mutes import split_part
-from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import iso, to_ms
+from bestbefore.dates.words import counted, listed
 from bestbefore.errors import ConfigError
 from bestbefore.loading import Config
+from bestbefore.monitor.alerts import mutes
+from bestbefore.monitor.alerts.messages import Message
+from bestbefore.monitor.alerts.senders import Sender, Undelivered, senders_of
+from bestbefore.verdict.mutes import split_part
 
 
 def mute(

@@ -6,10 +6,10 @@ import msgspec
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import OUTCOME_STYLE, SEVERITY_STYLE, Cell, print_json, print_table, say
-from bestbefore.core.check import SEVERITY
-from bestbefore.core.words import counted, roughly
 from bestbefore.dates.moments import MINUTE, iso, to_ms
-from bestbefore.history.timeline import History, read_history
+from bestbefore.dates.words import counted, roughly
+from bestbefore.monitor.history.timeline import History, read_history
+from bestbefore.verdict.check import SEVERITY
 
 _RUNS_SHOWN = 20  # about a screenful; --json gives all
 

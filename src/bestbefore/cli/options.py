@@ -14,16 +14,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bestbefore.config import DEFAULT_PATH
+from bestbefore.config.file import FilesRead
 from bestbefore.config.includes import InForce
-from bestbefore.config.watch import Watch
-from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import MINUTE, SECOND, from_ms, iso
-from bestbefore.dates.single import read_date
+from bestbefore.dates.parser import read_date
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.loading import Config, read_config
-from bestbefore.report import Report
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.report import Report
 from bestbefore.runtime.logs import log
-from bestbefore.stores import open_store
+from bestbefore.store import open_store
 
 
 @Parameter(name="*")
@@ -50,7 +50,7 @@ class Common:
         With `in_force`, a team's file that has a mistake is left out, and stops no other team.
         """
         self.start_logging(timestamps=timestamps)
-        config = read_config(self.config, Watch(), in_force)
+        config = read_config(self.config, FilesRead(), in_force)
         if self.store:
             config.store, config.store_is_given = open_store(self.store), True
         with config.store:

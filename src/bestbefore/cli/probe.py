@@ -11,16 +11,15 @@ import tomlkit
 from cyclopts import Parameter
 
 from bestbefore.cli.options import COMMON, Common
-from bestbefore.cli.output import print_json, say
-from bestbefore.cli.tables import print_tables
-from bestbefore.core.words import counted, roughly
+from bestbefore.cli.output import print_json, print_table, say
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
+from bestbefore.dates.words import counted, roughly
 from bestbefore.errors import ConfigError, FetchError, Unusable
 from bestbefore.loading import load_config
 from bestbefore.probe import Finding, Probe
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.credentials import Credentials
-from bestbefore.probe.database import is_database
+from bestbefore.probe.database import is_database, tables_of
 from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets
 
@@ -219,3 +218,20 @@ def _bar_chart(releases: list[int]) -> str:
 
 def _now() -> int:
     return int(time.time() * SECOND)
+
+
+def print_tables(source: str, *, json: bool) -> None:
+    """Print a database's tables with their date columns, and how to go on from there."""
+    try:
+        tables = tables_of(Secrets(os.environ).expand(source))
+    except FetchError as error:
+        raise Unusable(one_line(str(error))) from None
+    if json:
+        listed = [table._asdict() for table in tables]
+        print_json(msgspec.json.encode({"kind": "sql", "tables": listed}))
+        return
+    if not tables:
+        raise Unusable("the database has no tables that this account may see")
+    print_table(("TABLE", "DATE COLUMNS"), [[t.name, ", ".join(t.dates) or "-"] for t in tables])
+    if query := tables[0].query:
+        say(f"\nNext, choose one: add --query {one_line(shlex.quote(query))} to this command.")

@@ -8,16 +8,16 @@ from contextlib import contextmanager
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
 from bestbefore.config.includes import InForce
-from bestbefore.core.due import is_due
-from bestbefore.core.graph import with_dependents
-from bestbefore.core.seed import Seed
-from bestbefore.core.words import counted, listed
 from bestbefore.dates.moments import MINUTE
+from bestbefore.dates.words import counted, listed
+from bestbefore.engine.batch import ShowProgress, run_batch
+from bestbefore.engine.due import is_due
+from bestbefore.engine.result import RunResult
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.loading import Config
-from bestbefore.runner.result import RunResult
+from bestbefore.model.graph import with_dependents
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.threads import run_blocking
-from bestbefore.scheduling.batch import ShowProgress, run_batch
 
 _CRON_PATIENCE_MS = 16 * MINUTE  # a call every quarter of an hour leaves no time unobserved
 
@@ -38,7 +38,7 @@ def run(
     """
     in_force = None
     if due:
-        from bestbefore.alerts.senders import Sender  # which a run by hand does not need
+        from bestbefore.monitor.alerts.senders import Sender
 
         in_force = InForce({}, Sender)
     with common.loaded(in_force=in_force) as config:
@@ -61,9 +61,9 @@ def run(
 
 
 def _run_due(seeds: Sequence[Seed], config: Config) -> dict[str, RunResult]:
-    from bestbefore.history.sweeper import Sweeper
-    from bestbefore.scheduling.timetable import last_runs, outdated
-    from bestbefore.server_state import ServerState
+    from bestbefore.engine.timetable import last_runs, outdated
+    from bestbefore.monitor.server_state import ServerState
+    from bestbefore.monitor.sweeper import Sweeper
 
     server = ServerState(config)
     max_gap_ms = max(_CRON_PATIENCE_MS, config.sweep_every.ms + MINUTE)

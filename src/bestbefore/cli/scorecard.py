@@ -7,12 +7,12 @@ import msgspec
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_csv, print_json, print_table
-from bestbefore.core.check import Cause
-from bestbefore.core.words import roughly
 from bestbefore.dates.moments import to_ms
+from bestbefore.dates.words import roughly
 from bestbefore.errors import ConfigError
-from bestbefore.history.scorecard import DEFAULT_BY, DEFAULT_SINCE, read_scorecard
+from bestbefore.monitor.history.scorecard import DEFAULT_BY, DEFAULT_SINCE, read_scorecard
 from bestbefore.runtime.logs import log
+from bestbefore.verdict.check import Cause
 
 _CSV_FIELDS = (
     *("name", "sources", "freshShare", "observedMin", "freshMin", "lateMin", "otherMin"),

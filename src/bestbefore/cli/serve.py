@@ -1,15 +1,18 @@
-"""`serve`: the scheduler, the dashboard and the routes, in one process."""
+"""`serve` and `worker`: the commands that keep running."""
 
 import os
 
-from bestbefore.alerts.senders import Sender
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.config import DEFAULT_PATH
 from bestbefore.config.includes import InForce
-from bestbefore.core.words import counted
+from bestbefore.dates.words import counted
+from bestbefore.engine.broker import open_broker
+from bestbefore.engine.worker import work
+from bestbefore.errors import ConfigError
+from bestbefore.monitor.alerts.senders import Sender
+from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import log
-from bestbefore.server_state import ServerState
-from bestbefore.stores import open_store
+from bestbefore.store import open_store
 from bestbefore.web.beginning import WaitingState
 from bestbefore.web.server import run_server
 
@@ -49,3 +52,20 @@ def _wait_for_the_file(common: Common, host: str, port: int, *, run: bool) -> No
         run_server(server, host, port, run=run, ready=ready)
     finally:
         server.config.store.close()
+
+
+def worker(*, concurrency: int | None = None, common: Common = COMMON) -> None:
+    """Run the seeds that `serve` hands out through the file's `broker`.
+
+    Args:
+        concurrency: How many at once. Default: the file's `concurrency`.
+    """
+    if concurrency is not None and concurrency < 1:
+        raise ConfigError("--concurrency must be at least 1")
+    with common.loaded(timestamps=True, in_force=InForce({})) as config:
+        server = ServerState(config, alerting=False)
+        if (broker := open_broker(config)) is None:
+            raise ConfigError('workers need one; write broker = "redis://…"', setting="broker")
+        what = f"{counted(len(config.seeds), 'seed')} in {config.store}"
+        log.info("a worker for %s, taking runs from %s", what, broker.name)
+        work(server, broker, concurrency or config.concurrency)

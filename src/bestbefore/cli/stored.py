@@ -1,4 +1,4 @@
-"""Commands on what is stored for one seed."""
+"""`get`, `accept`, `rollback` and `forget`: the commands on what is stored for a seed."""
 
 import sys
 from datetime import UTC, datetime
@@ -7,15 +7,19 @@ import msgspec
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_json, say
-from bestbefore.core.download import SAMPLE_BYTES
-from bestbefore.core.envelope import Envelope, wrap
-from bestbefore.core.part_mutes import split_part
-from bestbefore.core.seed import Seed
 from bestbefore.dates.moments import iso, to_ms
+from bestbefore.dates.words import counted, listed
+from bestbefore.engine.rejected import rejected_answers
+from bestbefore.engine.rollback import Restored, roll_back
+from bestbefore.engine.run import OneRun
 from bestbefore.errors import ConfigError
-from bestbefore.report import read_envelope
-from bestbefore.runner.rejected import rejected_answers
-from bestbefore.stores.store import Store
+from bestbefore.fetch.answer import SAMPLE_BYTES
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.report import read_envelope
+from bestbefore.runtime.threads import run_blocking
+from bestbefore.store.envelope import Envelope, wrap
+from bestbefore.store.store import Store
+from bestbefore.verdict.mutes import split_part
 
 
 def get(
@@ -53,7 +57,7 @@ def get(
 def _copy(seed: Seed, store: Store, back: int | None, envelope: bool) -> bytes | None:
     """Return a seed's JSON; or None, after saying why it has none."""
     if back:
-        from bestbefore.runner.rollback import earlier_envelope
+        from bestbefore.engine.rollback import earlier_envelope
 
         found: Envelope | None = earlier_envelope(seed, back, store)
     else:
@@ -105,11 +109,56 @@ def forget(
 
 
 def _forget(seed: Seed, part: str | None, store: Store) -> int:
-    from bestbefore.runner import forgetting
+    from bestbefore.engine import upkeep
 
-    name, done = seed.name, forgetting.forget(seed, part, store, to_ms(datetime.now(UTC)))
+    name, done = seed.name, upkeep.forget(seed, part, store, to_ms(datetime.now(UTC)))
     if not done:
         print(f"bestbefore: {name} is running; try again when it has finished", file=sys.stderr)
         return 1
     say(f"Forgot {name}." if part is None else f"Forgot the part {part} of {name}.")
     return 0
+
+
+def accept(name: str | None = None, /, *, selected: Selected = ALL, common: Common = COMMON) -> int:
+    """Run a seed once with its guards off, when the publisher really has changed.
+
+    Exits 1 unless it was published.
+
+    Args:
+        name: A seed or a pattern.
+    """
+    with common.loaded() as config:
+        return max([_accept(seed, config.store) for seed in selected.required(config, name)])
+
+
+def _accept(seed: Seed, store: Store) -> int:
+    name, result = seed.name, run_blocking(OneRun(seed, store).result(accept=True))
+    if result.outcome != "published":
+        problem = result.error or "it is running; try again when it has finished"
+        print(f"bestbefore: {name} was not published: {problem}", file=sys.stderr)
+        return 2 if result.misconfigured else 1
+    unanswered = f"; no answer from {listed(result.failed_parts)}" if result.failed_parts else ""
+    say(f"Accepted {name}: {counted(result.records or 0, 'record')} published{unanswered}.")
+    return 0
+
+
+def rollback(
+    name: str | None = None, /, *, back: int = 1, selected: Selected = ALL, common: Common = COMMON
+) -> None:
+    """Serve an earlier copy again, with its own dates. The withdrawn content stays out.
+
+    Args:
+        name: A seed or a pattern.
+        back: How many copies to go back. Default: 1.
+    """
+    with common.loaded() as config:
+        for seed in selected.required(config, name):
+            _report(seed.name, roll_back(seed, back, config.store, to_ms(datetime.now(UTC))))
+
+
+def _report(name: str, restored: Restored) -> None:
+    fetched = f", fetched at {iso(restored.fetched_at)}" if restored.fetched_at else ""
+    say(f"Rolled {name} back to the copy of {counted(restored.records or 0, 'record')}{fetched}.")
+    say(f"The withdrawn content is rejected if it comes again, until: bestbefore accept {name}")
+    if restored.warning:
+        print(f"warning: {restored.warning}", file=sys.stderr)

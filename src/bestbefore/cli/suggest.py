@@ -2,11 +2,11 @@
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import Cell, print_table, say
-from bestbefore.core.budget import Budget
-from bestbefore.core.proposal import Proposal
-from bestbefore.core.rhythm import FEWEST_RELEASES
-from bestbefore.core.words import counted
-from bestbefore.history.advice import Advice, advise, advise_deadline, read_past
+from bestbefore.dates.words import counted
+from bestbefore.model.budget import Budget
+from bestbefore.model.proposal import Proposal
+from bestbefore.model.rhythm import FEWEST_RELEASES
+from bestbefore.monitor.history.advice import Advice, advise, advise_deadline, read_past
 
 
 def suggest(*names: str, selected: Selected = ALL, common: Common = COMMON) -> None:

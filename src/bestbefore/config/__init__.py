@@ -6,16 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bestbefore.config.file import in_file
-from bestbefore.config.hosts import host_name, read_hosts
+from bestbefore.config.file import FilesRead, in_file
+from bestbefore.config.hosts import host_name, read_hosts, read_origins
 from bestbefore.config.includes import InForce, read_fleet, scope_of
-from bestbefore.config.origins import read_origins
 from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
-from bestbefore.config.watch import Watch
-from bestbefore.core import declaration as valid
-from bestbefore.core.budget import Budget
-from bestbefore.core.seed import FILE_SETTINGS, Seed
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.model import declaration as valid
+from bestbefore.model.budget import Budget
+from bestbefore.model.seed import FILE_SETTINGS, Seed
 from bestbefore.runtime.logs import log, one_line
 from bestbefore.runtime.secrets import Secrets
 
@@ -40,14 +38,14 @@ class ConfigFile:
         path: Path,
         document: dict[str, Any],
         env: Mapping[str, str],
-        watch: Watch | None = None,
+        watch: FilesRead | None = None,
         in_force: InForce | None = None,
     ) -> None:
         self.path = path
         self.folder = path.absolute().parent
         self._document = document
         self.secrets = Secrets(env)
-        self.watch = watch or Watch()
+        self.watch = watch or FilesRead()
         try:
             refuse_unknown(document, TOP_SETTINGS, None, ("use", *SOURCES, *FILE_SETTINGS))
         except ConfigError as error:

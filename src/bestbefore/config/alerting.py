@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from datetime import UTC
 from typing import Any, TypeVar
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.routing import Selection, Target, Window
-from bestbefore.core.schedule import Cron
-from bestbefore.dates.column import digest
 from bestbefore.dates.moments import zone
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.model import declaration as valid
+from bestbefore.model.alerting import Maintenance, Selection, Target
+from bestbefore.model.schedule import Cron
+from bestbefore.runtime.payload import digest
 
 T = TypeVar("T")
 
@@ -72,13 +72,13 @@ def read_targets(value: object, scope: str = "") -> list[Target]:
     return targets
 
 
-def read_windows(value: object) -> list[Window]:
+def read_windows(value: object) -> list[Maintenance]:
     return [_window(t) for t in _tables("maintenance", value)]
 
 
-def _window(table: _Table) -> Window:
+def _window(table: _Table) -> Maintenance:
     local = table.get("timezone", lambda name: zone(valid.text(name))) or UTC
-    return Window(
+    return Maintenance(
         table.need("cron", lambda line: Cron(valid.text(line), local), "0 2 * * SUN"),
         table.need("duration", valid.length, "2h"),
         table.selection(),

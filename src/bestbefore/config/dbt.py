@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from bestbefore.config.imported import Imported
+from bestbefore.config.imports import Imported
 from bestbefore.errors import ConfigError
 
 _MINUTES_BY_PERIOD = {"minute": 1, "hour": 60, "day": 24 * 60}

@@ -1,14 +1,17 @@
-"""The file itself: its text, and its TOML."""
+"""A file's text and TOML, adding to it, and noticing that it has changed."""
 
 import codecs
+import glob
 import os
 from pathlib import Path
 from typing import Any
 
 import tomli  # the origin of `tomllib`; it is compiled, and three times as fast
 
-from bestbefore.core.text import as_text, encoding_of, fits
 from bestbefore.errors import ConfigError
+from bestbefore.runtime.encoding import as_text, encoding_of, fits
+
+Stamps = dict[Path | tuple[Path, str], object]  # by file, or by a glob's folder and pattern
 
 
 def read_file(path: Path) -> str:
@@ -76,3 +79,32 @@ def append(path: Path, text: str) -> None:
             raise
     except (OSError, UnicodeError) as error:
         raise ConfigError(f"{path} cannot be written: {error}") from None
+
+
+class FilesRead:
+    """`stamps` has what each file and glob was like just before it was read."""
+
+    def __init__(self) -> None:
+        self.stamps: Stamps = {}
+
+    def file(self, path: Path) -> Path:
+        """Note a file that is about to be read, and return it."""
+        self.stamps.setdefault(path, stamp_of(path))
+        return path
+
+    def matches(self, folder: Path, pattern: str) -> list[Path]:
+        """Note a glob, and return its files in order of name."""
+        self.stamps[folder, pattern] = found = _matches(folder, pattern)
+        return found
+
+    def now(self) -> Stamps:
+        """Return what `stamps` would be if all were read again."""
+        return {
+            key: stamp_of(key) if isinstance(key, Path) else _matches(*key) for key in self.stamps
+        }
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    # Unlike Path.glob, this takes an absolute pattern and passes over an editor's hidden files.
+    names = glob.glob(pattern, root_dir=folder, recursive=True)
+    return [folder / name for name in sorted(names) if not (folder / name).is_dir()]

@@ -1,11 +1,14 @@
-"""The `hosts` setting: the names that the server answers to."""
+"""`hosts` and `cors`: the names that the server answers to, and the sites that may read it."""
 
 import re
 from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 from bestbefore.errors import ConfigError
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d*)?", re.IGNORECASE)
+_DEFAULT_PORTS = {"http": 80, "https": 443}  # a browser leaves them out of `Origin`
+_EXAMPLE = '["https://app.example"]'
 
 
 def read_hosts(value: object) -> frozenset[str]:
@@ -34,3 +37,26 @@ def is_loopback(name: str) -> bool:
         return ip_address(name).is_loopback
     except ValueError:
         return name == "localhost"
+
+
+def read_origins(value: object) -> frozenset[str]:
+    """Return the origins in the setting, spelled as a browser sends them. "*" stands for any."""
+    if not isinstance(value, list):
+        raise ConfigError(f"it must be a list of origins, such as {_EXAMPLE}")
+    return frozenset(entry if entry == "*" else _origin(entry) for entry in value)
+
+
+def _origin(entry: object) -> str:
+    refusal = ConfigError(
+        f"{entry!r} is no origin; write the scheme and the whole host, with no path, "
+        f"as in {_EXAMPLE}"
+    )
+    try:
+        url = urlsplit(str(entry).strip())
+        host, port = host_name(url.netloc), url.port
+    except ValueError:
+        raise refusal from None
+    if url.scheme not in _DEFAULT_PORTS or not host or url.path.strip("/") or url.query:
+        raise refusal
+    origin = f"{url.scheme}://[{host}]" if ":" in host else f"{url.scheme}://{host}"
+    return origin if port in (None, _DEFAULT_PORTS[url.scheme]) else f"{origin}:{port}"

@@ -1,23 +1,32 @@
 """The `[[import]]` tables: seeds that another program's file declares."""
 
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bestbefore.config.imported import Imported
-from bestbefore.config.layers import Verbatim, laid_over
-from bestbefore.config.seeds import SOURCES, refuse_unknown
-from bestbefore.config.watch import Watch
-from bestbefore.core import declaration as valid
-from bestbefore.core.seed import FILE_SETTINGS
+from bestbefore.config.file import FilesRead
+from bestbefore.config.seeds import SOURCES, Verbatim, laid_over, refuse_unknown
 from bestbefore.errors import ConfigError
+from bestbefore.model import declaration as valid
+from bestbefore.model.seed import FILE_SETTINGS
 from bestbefore.runtime.secrets import Secrets
 
 _KINDS = ("dbt", "opml")
 _PROSE = ("description", "owner", "publisher", "runbook")
 
 
-def read_imports(value: object, folder: Path, secrets: Secrets, watch: Watch) -> Imported:
+@dataclass
+class Imported:
+    """`tables` are seeds' tables by name, as they would be typed, before the import's other
+    settings are laid over them. Each of the `warnings` is one short line on what was left out.
+    """
+
+    tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_imports(value: object, folder: Path, secrets: Secrets, watch: FilesRead) -> Imported:
     """Return the seeds' tables of all of a file's imports, each with its import's settings."""
     if not isinstance(value, list) or not all(isinstance(table, dict) for table in value):
         problem = "give each a table of its own, in double brackets: [[import]]"
@@ -37,7 +46,9 @@ def read_imports(value: object, folder: Path, secrets: Secrets, watch: Watch) ->
     return whole
 
 
-def _read_import(given: dict[str, Any], folder: Path, secrets: Secrets, watch: Watch) -> Imported:
+def _read_import(
+    given: dict[str, Any], folder: Path, secrets: Secrets, watch: FilesRead
+) -> Imported:
     kinds = [kind for kind in _KINDS if kind in given]
     if len(kinds) != 1:
         raise ConfigError('it names one file: dbt = "target/manifest.json", or opml = "feeds.opml"')

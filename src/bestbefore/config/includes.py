@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bestbefore.config.file import in_file, parse_toml, read_file
+from bestbefore.config.file import FilesRead, in_file, parse_toml, read_file
 from bestbefore.config.sections import (
     SECTION_SETTINGS,
     Section,
@@ -16,11 +16,10 @@ from bestbefore.config.sections import (
     seeds_of,
 )
 from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
-from bestbefore.config.watch import Watch
-from bestbefore.core import declaration as valid
-from bestbefore.core.routing import Target
-from bestbefore.core.seed import FILE_SETTINGS, Seed
 from bestbefore.errors import ConfigError
+from bestbefore.model import declaration as valid
+from bestbefore.model.alerting import Target
+from bestbefore.model.seed import FILE_SETTINGS, Seed
 from bestbefore.runtime.secrets import Secrets
 
 
@@ -43,7 +42,11 @@ class Fleet:
 
 
 def read_fleet(
-    main: Path, document: dict[str, Any], reader: SeedReader, watch: Watch, in_force: InForce | None
+    main: Path,
+    document: dict[str, Any],
+    reader: SeedReader,
+    watch: FilesRead,
+    in_force: InForce | None,
 ) -> Fleet:
     """Return what the main file and its includes declare; `ConfigFile` says how it fails."""
     fleet = Fleet()
@@ -83,7 +86,7 @@ def read_fleet(
 
 
 def _included_paths(
-    value: object, main: Path, reader: SeedReader, watch: Watch
+    value: object, main: Path, reader: SeedReader, watch: FilesRead
 ) -> tuple[list[Path], list[str]]:
     """Return each included file once, and a warning for each glob that matches none."""
     try:
@@ -102,7 +105,7 @@ def _included_paths(
     return list(paths.values())[1:], warnings
 
 
-def _read_included(path: Path, main_reader: SeedReader, watch: Watch) -> Section:
+def _read_included(path: Path, main_reader: SeedReader, watch: FilesRead) -> Section:
     if not os.path.exists(watch.file(path)):
         raise ConfigError(f"there is no {path}; correct it, or remove it", setting="include")
     if not (text := read_file(path)).strip():  # as a failed save or a full disk leaves it

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from bestbefore.config.imported import Imported
-from bestbefore.core.download import Download
-from bestbefore.core.payload import MIB
-from bestbefore.core.words import counted, listed
-from bestbefore.dates.column import digest
+from bestbefore.config.imports import Imported
+from bestbefore.dates.words import counted, listed
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import Download
 from bestbefore.runtime.logs import one_line
+from bestbefore.runtime.payload import MIB, digest
 from bestbefore.sources.markup import Element, text_of
 from bestbefore.sources.xml import own_encoding, parse_xml
 

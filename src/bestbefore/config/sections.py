@@ -7,16 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from bestbefore.config.alerting import read_targets, read_windows
-from bestbefore.config.clashes import checked_together
-from bestbefore.config.file import in_file
-from bestbefore.config.imported import Imported
-from bestbefore.config.imports import read_imports
-from bestbefore.config.layers import laid_over
-from bestbefore.config.seeds import SOURCES, SeedReader, seed_tables
-from bestbefore.config.watch import Watch
-from bestbefore.core.routing import Target, Window
-from bestbefore.core.seed import Seed
+from bestbefore.config.file import FilesRead, in_file
+from bestbefore.config.imports import Imported, read_imports
+from bestbefore.config.seeds import SOURCES, SeedReader, laid_over, seed_tables
 from bestbefore.errors import ConfigError
+from bestbefore.model.alerting import Maintenance, Target
+from bestbefore.model.graph import checked_together
+from bestbefore.model.seed import Seed
 
 SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")
 _LIKELY_A_TYPO = 0.9  # how alike two names are, from 0 to 1
@@ -29,12 +26,12 @@ class Section:
     file: Path | None
     seeds: list[Seed]  # which do not know their inputs yet
     targets: list[Target]
-    windows: list[Window]
+    windows: list[Maintenance]
     warnings: list[str]
 
 
 def read_section(
-    document: dict[str, Any], reader: SeedReader, watch: Watch, file: Path | None, scope: str
+    document: dict[str, Any], reader: SeedReader, watch: FilesRead, file: Path | None, scope: str
 ) -> Section:
     """Return what a file declares. `scope` keeps its targets' ids apart from other files'."""
     imported = read_imports(document.get("import", []), reader.folder, reader.secrets, watch)

@@ -6,16 +6,14 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bestbefore import catalog
-from bestbefore.config.alike import each_seed
-from bestbefore.config.clashes import checked_together
-from bestbefore.config.layers import Verbatim, laid_over
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.seed import FILE_SETTINGS, Hook, Origin, Seed, seed_with
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
+from bestbefore.model.graph import checked_together
+from bestbefore.model.seed import FILE_SETTINGS, Hook, Origin, Seed, seed_with
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.command import CommandSource
@@ -30,7 +28,7 @@ from bestbefore.sources.table import TableSource
 from bestbefore.sources.xml import XmlSource
 
 if TYPE_CHECKING:
-    from bestbefore.runner.context import Run
+    from bestbefore.fetch.run import Run
 
 SOURCES: dict[str, type[Source]] = {
     kind.kind: kind
@@ -72,6 +70,7 @@ TOP_SETTINGS = (
     "alerts",
     "maintenance",
 )
+_SCHEDULES = ("every", "cron")
 
 
 @dataclass
@@ -88,7 +87,7 @@ class SeedReader:
     def each(self, tables: dict[str, dict[str, Any]], defaults: object) -> list[Seed]:
         """Return a seed for each table, with those of the `[defaults]` that apply to it."""
         checked = self._checked_defaults(defaults)
-        return each_seed(tables, checked, SOURCES, partial(self._with_defaults, defaults=checked))
+        return [self._with_defaults(name, table, checked) for name, table in tables.items()]
 
     def _checked_defaults(self, defaults: object) -> dict[str, Any]:
         """Return `[defaults]`. A wrong value is an error even if no seed takes it."""
@@ -236,3 +235,26 @@ def refuse_unknown(
         else:
             hint = nearest(setting, known)
         raise ConfigError(f"there is no such setting here; {hint}", seed=seed, setting=setting)
+
+
+class Verbatim(NamedTuple):
+    """A setting's text from an imported file, in which `${…}` names no variable."""
+
+    text: str
+
+
+def laid_over(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    """Return both tables' settings. `upper` wins, its schedule replaces either kind, and tags
+    add up.
+    """
+    table = lower | upper
+    if upper.keys() & _SCHEDULES:
+        table = {s: value for s, value in table.items() if s in upper or s not in _SCHEDULES}
+    if "tags" in lower and "tags" in upper:
+        tags = _listed(lower["tags"])
+        table["tags"] = tags + [tag for tag in _listed(upper["tags"]) if tag not in tags]
+    return table
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]

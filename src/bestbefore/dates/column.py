@@ -1,9 +1,9 @@
 """All the dates of one fetch, read in a single pass and in memory that does not grow with them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import deepcopy
-from hashlib import blake2b
 from heapq import nlargest
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,13 +11,19 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bestbefore.dates.moments import DAY
-from bestbefore.dates.other_meanings import OtherMeanings
-from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
+from bestbefore.dates.moments import DAY, from_ms
+from bestbefore.dates.parser import (
+    ROMAN_QUARTERS,
+    ROMAN_WITH_YEAR,
+    AmbiguousDate,
+    DateParser,
+    formats_for,
+)
 from bestbefore.dates.shapes import picked
 from bestbefore.dates.sieve import KEPT_DATES, Sieve
 from bestbefore.dates.stamp import Stamp, Unit, instant
 from bestbefore.errors import ConfigError, start_of
+from bestbefore.runtime.payload import digest
 
 WHOLE = ""
 """The part to which dates belong where there are no parts."""
@@ -28,6 +34,7 @@ _FEW_DATES = 200  # under this, it is quicker to parse them one by one
 _PLAIN_TYPES = {str, int, float, type(None)}
 _QUOTED_CHARS = 60  # of a value in a warning
 _DEPARTED_ITEMS = 1000  # identities, two for most items; kept in case they return redated
+_NO_DAY_AT_THE_END = re.compile(r"\D*\d\d?([-/.])\d\d?\1(00|3[2-9]|[4-9]\d)(?!\d)")
 
 
 class Dated(NamedTuple):
@@ -139,7 +146,7 @@ class _Tally:
         return self.label == earlier.label or (was_held and self.label < (earlier.label or 0))
 
 
-class Column:
+class DateColumn:
     """Reads dates, and decides once for all of them whether the day or the month comes first.
 
     `first_dates` holds the date under which each known item first appeared: the same item under a
@@ -391,7 +398,56 @@ def _as_dated(value: object, part: str) -> Dated:
     return value if part == WHOLE else value._replace(part=part)
 
 
-def digest(content: str | bytes) -> str:
-    """Return a hash of 20 hex digits. Digests are stored, so this must never change."""
-    raw = content.encode(errors="replace") if isinstance(content, str) else content
-    return blake2b(raw, digest_size=10).hexdigest()
+class OtherMeanings:
+    """Watches one column, in which a single date can settle the matter. `now` is in epoch ms."""
+
+    def __init__(self, parser: DateParser, now: int) -> None:
+        self._parser = parser
+        self._next_year = from_ms(now).year % 100 + 1  # a forecast may reach that far
+        self._short_year: str | None = None  # an example
+        self._is_year_last = False
+        self._firsts: set[str] = set()  # the numbers at the two ends of such dates
+        self._lasts: set[str] = set()
+        self._roman: str | None = None  # an example
+        self._are_months = parser.period is not None  # or they are what `period` says
+
+    def note(self, text: str) -> None:
+        """Take a readable date into account."""
+        if self._parser.may_start_with_year(text):
+            self._short_year = self._short_year or text
+            first, _, last = re.findall(r"\d+", text)[:3]
+            self._is_year_last |= int(first) > self._next_year
+            self._firsts.add(first)
+            self._lasts.add(last)
+        elif _NO_DAY_AT_THE_END.match(text):
+            self._is_year_last = True
+        elif found := ROMAN_WITH_YEAR.fullmatch(text):
+            self._roman = self._roman or text
+            self._are_months |= found["numeral"].upper() not in ROMAN_QUARTERS
+
+    def may_be_reversed(self, is_month_first: bool) -> bool:
+        """Return whether the year may come first, and the last number changes as a day would."""
+        return self._fits_two_orders(is_month_first) and len(self._lasts) > len(self._firsts)
+
+    def _fits_two_orders(self, is_month_first: bool) -> bool:
+        return bool(self._short_year) and not (self._is_year_last or is_month_first)
+
+    def warnings(self, is_month_first: bool) -> list[str]:
+        """Return a sentence for each meaning that the column has not ruled out."""
+        found = []
+        if self._fits_two_orders(is_month_first):
+            mark = re.findall(r"\d([-/.])", self._short_year or "")[0]
+            year_last, year_first = mark.join(["%d", "%m", "%y"]), mark.join(["%y", "%m", "%d"])
+            found.append(
+                f"Dates such as {self._short_year!r} may have the year first or last, so none"
+                f' counts; set date_format = "{year_first}" or "{year_last}".'
+                if self.may_be_reversed(is_month_first)
+                else f"Dates such as {self._short_year!r} were read with the year last; set"
+                f' date_format = "{year_last}" if that is right, or "{year_first}".'
+            )
+        if self._roman and not self._are_months:
+            found.append(
+                f"Dates such as {self._roman!r} were read as months; set period = "
+                '"month" if that is right, or "quarter".'
+            )
+        return found

@@ -9,10 +9,13 @@ from numbers import Real
 from typing import NamedTuple, get_args
 
 from bestbefore.dates.daytime import has_range_of_times, split_daytime, unknown_zone
-from bestbefore.dates.moments import EPOCH
+from bestbefore.dates.moments import EPOCH, zone
 from bestbefore.dates.months import month_in
 from bestbefore.dates.periods import read_period
-from bestbefore.dates.spelling import plain, without_local_forms
+from bestbefore.dates.spelling import (
+    plain,
+    without_local_forms,
+)
 from bestbefore.dates.stamp import ParsedDate, Stamp, Unit, full_year, place
 from bestbefore.errors import ConfigError
 
@@ -270,3 +273,27 @@ def _on_day(year: str, month: int, day: str, daytime: time | None) -> ParsedDate
     return ParsedDate(
         datetime.combine(that_day, daytime or time()), "instant" if daytime else "day"
     )
+
+
+def read_date(
+    value: object, *, timezone: str = "UTC", date_format: str | None = None
+) -> int | None:
+    """A date in epoch milliseconds, or None if it is unusable. A period gives its last millisecond.
+
+    Use it for the fields of a payload. `content_dates` should return dates as they were written,
+    so that a day or a month in progress is recognised. `03/04/2024` needs `date_format`.
+    """
+    stamp = read_alone(value, DateParser(zone(timezone), date_format))
+    return stamp.end if stamp else None
+
+
+def read_alone(value: object, parser: DateParser) -> Stamp | None:
+    """Return a date's Stamp, or None. Raise ConfigError if day and month could be swapped."""
+    stamp = parser.read(value)
+    if not isinstance(stamp, AmbiguousDate):
+        return stamp
+    if None not in stamp:
+        raise ConfigError(
+            f"{value!r} could be day- or month-first; put the year first, or give a date_format"
+        )
+    return stamp.day_first or stamp.month_first

@@ -11,28 +11,28 @@ from typing import Any
 from urllib.parse import urljoin
 
 from bestbefore.config.seeds import SOURCES, SeedReader
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download, Remarks
-from bestbefore.core.rhythm import RECENT_RELEASES
-from bestbefore.core.seed import Seed
-from bestbefore.core.words import counted
-from bestbefore.dates.column import Column, dated
+from bestbefore.dates.column import DateColumn, dated
 from bestbefore.dates.moments import DAY, from_ms, iso, zone
 from bestbefore.dates.sieve import KEPT_DATES
+from bestbefore.dates.words import counted
+from bestbefore.engine.fetching import fetch_once
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.probe import documents, files, html, portals, tables, xml
+from bestbefore.fetch.answer import Download, Remarks
+from bestbefore.fetch.download import is_url
+from bestbefore.fetch.paging import likely_paging
+from bestbefore.fetch.request import REQUEST_SETTINGS
+from bestbefore.fetch.run import Run
+from bestbefore.model.declaration import Declaration
+from bestbefore.model.rhythm import RECENT_RELEASES
+from bestbefore.model.seed import Seed
+from bestbefore.probe import documents, files, html, tables, xml
+from bestbefore.probe import kinds as portals
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
-from bestbefore.probe.kinds import feed_link, kind_of
-from bestbefore.probe.requests import LOOK_BACK_DAYS, check_address, with_today
-from bestbefore.runner.context import Run
-from bestbefore.runner.fetching import fetch_once
+from bestbefore.probe.kinds import LOOK_BACK_DAYS, check_address, feed_link, kind_of, with_today
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.sources.download import is_url
 from bestbefore.sources.files import FilesSource
-from bestbefore.sources.pages import likely_paging
 from bestbefore.sources.portal.catalogs import BrokenListing
-from bestbefore.sources.request import REQUEST_SETTINGS
 from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
 
@@ -308,7 +308,7 @@ class Probe:
         data = read(source)
         finding = Finding(kind, settings, seed, source.count(source.public(data)))
         if source.has_dates:
-            column, dates = Column(seed.date_parser, self._now), list(dated(source.dates(data)))
+            column, dates = DateColumn(seed.date_parser, self._now), list(dated(source.dates(data)))
             column.extend(dates)
             finding.written = [date.value for date in (*dates[:10], *dates[-10:])]
             readings = [reading for reading in column.readings({}).values() if reading.newest]
@@ -333,7 +333,7 @@ def _sentences(remarks: Remarks) -> list[str]:
     return [*remarks.warnings, f"The newest date here may not be the publisher's: {remarks.doubt}."]
 
 
-def _future_dates(column: Column, source: Source) -> list[str]:
+def _future_dates(column: DateColumn, source: Source) -> list[str]:
     """Return a warning if dates are left out for lying ahead, as a forecast's do."""
     if not (number := column.left_out()["in the future"]):
         return []

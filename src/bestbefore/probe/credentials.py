@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from bestbefore.fetch.request import map_texts
 from bestbefore.runtime.credentials import is_credential, is_surely_credential, named_values
 from bestbefore.runtime.logs import conceal
-from bestbefore.sources.request import map_texts
 
 _PASSWORD = re.compile(r"(?<=://)(?:[^/:@\s]*:([^/\s]+)|([^/:@\s]{20,}))@")
 _PARAMETER = re.compile(r"(?:[?&]|^--)([^=&#?]+)=([^&#]+)")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bestbefore.runtime.credentials import VARIABLE
-from bestbefore.sources.database import connected
+from bestbefore.sources.sql_pool import connected
 
 _TIMEOUT_SECONDS = 150  # a seed's default
 _OTHER_SCHEMES = (

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any, NamedTuple
 
+from bestbefore.data.cells import as_cell, is_gap
 from bestbefore.probe.fields import Guess, best_first, date_score, name_score
 from bestbefore.sources.json import names_dimension, search
-from bestbefore.sources.json_stat import Dataset, datasets
-from bestbefore.sources.values import as_cell, is_gap
+from bestbefore.sources.json_stat import Cube, datasets
 
 _TIMESTAMP_NAMES = {"timestamp", "time", "ts"}
 _WITHIN_A_YEAR = ("month", "period", "quarter")
@@ -90,7 +90,7 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
     return found
 
 
-def _cubes(document: Any, given: dict[str, Any]) -> list[Dataset]:
+def _cubes(document: Any, given: dict[str, Any]) -> list[Cube]:
     """Return the JSON-stat datasets to be read by dimension, unless the settings say otherwise."""
     cubes = datasets(document)
     if "items" in given and not given["items"].startswith("[?"):
@@ -100,7 +100,7 @@ def _cubes(document: Any, given: dict[str, Any]) -> list[Dataset]:
     return cubes
 
 
-def _guess_time_dimension(cubes: list[Dataset]) -> Guess:
+def _guess_time_dimension(cubes: list[Cube]) -> Guess:
     """Return the dimension with the role of time, or else the one whose categories are dates."""
     scores: dict[str, float] = {}
     for cube in cubes:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bestbefore.core.rhythm import FEWEST_RELEASES
+from bestbefore.data.cells import as_cell, is_gap
 from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.parser import DateParser
-from bestbefore.sources.values import as_cell, is_gap
+from bestbefore.model.rhythm import FEWEST_RELEASES
 
 # The first that matches counts. A stamp of the answer itself says nothing of its content.
 _NAME_SCORES = {

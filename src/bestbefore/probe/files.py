@@ -3,15 +3,14 @@
 import os
 from typing import Any
 
-from bestbefore.core.download import SAMPLE_BYTES, Download, Remarks
 from bestbefore.dates.moments import DAY, iso
+from bestbefore.fetch.answer import SAMPLE_BYTES, Download, Remarks
+from bestbefore.fetch.run import Run
 from bestbefore.probe.fields import Guess
-from bestbefore.runner.context import Run
 from bestbefore.sources.files import FilesSource, is_bucket
-from bestbefore.sources.files.globs import is_glob
-from bestbefore.sources.files.listing import Listing
+from bestbefore.sources.files.index import is_listing
+from bestbefore.sources.files.listing import Listing, is_glob
 from bestbefore.sources.files.names import date_in_name, format_pattern
-from bestbefore.sources.files.pages import is_listing
 from bestbefore.sources.source import Source
 
 _USUAL_DELAY_MS = 2 * DAY  # a day's file is often written on the next, in another zone

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
-from bestbefore.core.download import Download
 from bestbefore.dates.moments import DAY, HOUR, iso
 from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED, date_in
 from bestbefore.errors import FetchError
+from bestbefore.fetch.answer import Download
 from bestbefore.probe.documents import DocumentGuess
 from bestbefore.probe.fields import name_score
 from bestbefore.probe.kinds import feed_link

@@ -1,15 +1,20 @@
-"""What kind of thing some bytes are."""
+"""Which kind of source an address or its answer is."""
 
+import os
 import re
 import zlib
 from contextlib import suppress
+from datetime import date, timedelta
 from html.parser import HTMLParser
+from urllib.parse import urlsplit
 
-from bestbefore.core.documents import glimpse, is_html
-from bestbefore.core.download import Download
-from bestbefore.core.payload import MIB
-from bestbefore.errors import FetchError
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.download import is_url
+from bestbefore.fetch.formats import glimpse, is_html, parse_json
+from bestbefore.runtime.payload import MIB
 from bestbefore.sources.markup import GZIP_MARK
+from bestbefore.sources.portal.listings import page_of
 
 _FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/feed+json")
 _OTHER_FORMATS = {
@@ -24,6 +29,17 @@ _SAMPLED_LINES = 500
 _WORDS_OF_A_SENTENCE = 6
 # A tab, a bar, a run of spaces, a mark without a space after it, or a leading figure or quote.
 _SIGN_OF_CELLS = re.compile(r'[\t|]|\S   |[,;](?!\s|$|\d{3}\b)|^[\d"]')
+_SETTINGS = {"filter", "headers", "oauth", "encoding", "timeout", "timezone", "calendar"}
+_LISTING_MARK = re.compile(rb'"(resultSetSize|search_facets|success|dataset|dcat:dataset)"')
+_SOFTWARE_MARK = re.compile(rb'content="ckan\b|\bsocrata\b', re.IGNORECASE)
+_FIELDS = {
+    "CKAN": {"metadata_modified", "resources"},
+    "Socrata": {"resource"},
+    "DCAT": {"identifier", "dct:identifier"},
+}
+_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%Y.%m.%d", "%d-%m-%Y", "%m-%d-%Y")
+LOOK_BACK_DAYS = 3  # from a Monday morning to Friday's file
+_HOST_FIRST = re.compile(r"www\.|[\w-]+(\.[\w-]+)+(:\d+)?/")
 
 
 def kind_of(found: Download) -> str:
@@ -109,3 +125,70 @@ def _start(found: Download) -> str:
     start = start.replace(b"\0", b"")
     found.file.seek(0)
     return start.lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")
+
+
+def may_be_meant(given: dict[str, object]) -> bool:
+    """Return whether a portal takes all of these settings."""
+    return given.keys() <= _SETTINGS
+
+
+def is_site(place: str) -> bool:
+    """Return whether it is the address of a whole site, or of a portal's list of data sets."""
+    if not is_url(place):
+        return False
+    url = urlsplit(place)
+    return url.path.strip("/") in ("", "dataset", "browse") and not url.query
+
+
+def is_listing(found: Download) -> bool:
+    """Return whether JSON is a catalog's listing of data sets."""
+    if not _holds(found, _LISTING_MARK):
+        return False
+    try:
+        page = page_of(parse_json(found.text()))
+    except FetchError:  # the reader of JSON says what is wrong with it
+        return False
+    finally:
+        found.file.seek(0)
+    first = page.entries[0] if page and page.entries else None
+    return bool(page and isinstance(first, dict) and first.keys() & _FIELDS[page.software])
+
+
+def may_be_home_page(found: Download, place: str) -> bool:
+    """Return whether a page is a site's first, and names a portal's software or has no feed."""
+    return is_site(place) and (_holds(found, _SOFTWARE_MARK) or not feed_link(found))
+
+
+def _holds(found: Download, mark: re.Pattern[bytes]) -> bool:
+    content = found.file.read()
+    found.file.seek(0)
+    return bool(mark.search(content))
+
+
+def check_address(place: str) -> None:
+    """Raise ConfigError for a URL that has no scheme, or one that no download can have."""
+    if scheme := re.match(r"(?!https?:)[a-z][\w+]*://", place, re.IGNORECASE):
+        raise ConfigError(f"{scheme[0]} is not read; give an http(s) URL or a plain path")
+    if _HOST_FIRST.match(place) and not os.path.exists(place.partition("/")[0]):
+        raise ConfigError("there is no such file; if it is a URL, start it with https://")
+
+
+def with_today(url: str, today: date) -> str:
+    """Return a URL in which today's date, or else yesterday's, is `{today:…}`.
+
+    Yesterday's becomes today's in a path, where a 404 leads back to it. In a query it stays
+    yesterday's, since an API may answer for a day that has no data yet.
+    """
+    path, mark, query = url.partition("?")
+    yesterday = today - timedelta(days=1)
+    dated_path = _replaced(path, today, "today")
+    if dated_path == path:
+        dated_path = _replaced(path, yesterday, "today")
+    return dated_path + mark + _replaced(_replaced(query, today, "today"), yesterday, "today-1d")
+
+
+def _replaced(text: str, day: date, name: str) -> str:
+    for spelling in _FORMATS:
+        written = re.escape(day.strftime(spelling))
+        text = re.sub(rf"(?<!\d){written}(?!\d)", f"{{{name}:{spelling}}}", text)
+    return text

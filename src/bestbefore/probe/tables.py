@@ -1,30 +1,38 @@
-"""Finding a table's layout, its date and its value."""
+"""Finding a table's layout, date and value, and saying where the evidence is weak."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
-from bestbefore.core.download import Download
-from bestbefore.dates.parser import DateParser
-from bestbefore.probe import doubts
-from bestbefore.probe.fields import Guess, best_first, date_score, is_date_name, name_score
-from bestbefore.sources.columns import (
+from bestbefore.data.cells import (
     ColumnName,
-    DateColumns,
+    DateCells,
     Row,
+    as_cell,
+    as_integer,
+    cell,
+    filled_cells,
     is_day_number,
+    is_gap,
     match_key,
     position_of,
 )
+from bestbefore.dates.moments import DAY
+from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.fetch.answer import Download
+from bestbefore.probe.fields import Guess, best_first, date_score, is_date_name, name_score
 from bestbefore.sources.table import layouts
 from bestbefore.sources.table.blocks import HEAD_ROWS
 from bestbefore.sources.table.cells import sheets
-from bestbefore.sources.table.first_row import first_dated_row, is_like_data
 from bestbefore.sources.table.headings import is_period_heading
-from bestbefore.sources.table.layouts import SheetMismatch
-from bestbefore.sources.values import as_cell, as_integer, cell, filled_cells, is_gap
+from bestbefore.sources.table.layouts import SheetMismatch, first_dated_row, is_like_data
 
+_NEAR_SCORE = 0.5  # less than what a better name or varying dates would add
+_FEW_DATES = 3
+_PLAIN_DATE_NAME = re.compile(r"dat[eau]|fecha|period|month|week|^day$", re.IGNORECASE)
 _FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I)
 _MAIN_VALUES = ("value", "obsvalue", "total", "close", "price", "rate", "wert", "valor")
 _DAY = re.compile("day|dd|dy|tag|jour|d[ií]a", re.IGNORECASE)
@@ -32,6 +40,87 @@ _COUNTERS = re.compile(r"(.*(id|code)|no\.?|day|week|month|quarter|year|.*time)"
 _YEAR_AND_MONTH = re.compile("(yy|yyyy) mm", re.IGNORECASE)  # elsewhere, mm is a length
 _MAX_COLUMNS = 60  # to stay quick; dates and main values come early
 _WITHIN_A_YEAR = re.compile(r"month|monat|mes|mois|quarter|qtr|week|period|^mon?$", re.IGNORECASE)
+
+
+@dataclass
+class Candidate:
+    """A choice for `date`: its setting, heading and score, and its dated cells in the first rows.
+
+    `cells` are as written, and `dates` are the same as the date parser gets them.
+    """
+
+    setting: Any
+    heading: str
+    score: float
+    cells: list[str]
+    dates: list[str]
+
+    def flag(self) -> str:
+        names = self.setting if isinstance(self.setting, list) else [self.setting]
+        return " ".join(f"--date {name!r}" for name in names)
+
+    def newest_ms(self) -> int:
+        """Return the end of the newest date, read day first unless only month first fits."""
+        stamps = map(DateParser().read, self.dates)
+        pairs = [one if isinstance(one, AmbiguousDate) else (one, one) for one in stamps if one]
+        order = 0 if all(pair[0] for pair in pairs) else 1
+        return max((stamp.end for pair in pairs if (stamp := pair[order])), default=0)
+
+
+def about_dates(best: Candidate, others: list[Candidate], rows: int, is_whole: bool) -> list[str]:
+    """Return the doubts about the best candidate. `is_whole` says that `rows` are all there are."""
+    doubts = []
+    rivals = [
+        other
+        for other in others
+        if best.score - other.score < _NEAR_SCORE
+        and abs(other.newest_ms() - best.newest_ms()) > DAY
+    ]
+    if rivals:
+        flags = " or ".join(one.flag() for one in (best, *rivals))
+        doubts.append(f"Several columns could be the date, and they disagree: choose {flags}.")
+    if weakness := _weakness(best, rows, is_whole):
+        instead = "".join(f", or else {other.flag()}" for other in others)
+        doubts.append(
+            f"The column {best.setting!r} {weakness}: if it does date the rows, "
+            f"give {best.flag()}{instead}."
+        )
+    return doubts
+
+
+def _weakness(column: Candidate, rows: int, is_whole: bool) -> str | None:
+    """Return a clause that says why a column may not hold the rows' dates, or None."""
+    named, example = name_score(column.heading), column.cells[0]
+    has_date_name = named >= 3
+    never_varies = len(column.dates) >= _FEW_DATES and len(set(column.dates)) == 1
+    if never_varies and (is_whole or not has_date_name):  # a long table may start with one day
+        return f"has {example!r} in every row, which may be the time of the export"
+    if len(column.dates) < _FEW_DATES and 2 * len(column.dates) < rows and not has_date_name:
+        return f"has a date in few rows, such as {example!r}, which may be a note on the file"
+    if named < 1:
+        return "has the name of a date that says nothing of when a row was added"
+    if all(map(is_day_number, column.cells)) and not _PLAIN_DATE_NAME.search(column.heading):
+        return f"holds bare numbers such as {example}, which may not be days"
+    if named == 1 and all(len(text) == 4 and text.isdecimal() for text in column.dates):
+        years = sorted(set(map(int, column.dates)))
+        steps = [later - earlier for earlier, later in pairwise(years)]
+        if len(set(steps)) > 1 and 2 * steps.count(1) <= len(steps):
+            return f"holds bare numbers such as {example}, which may not be years"
+    return None
+
+
+def about_headings(cells: list[str]) -> list[str]:
+    """Return the doubts about a wide layout whose periods are written as `cells`."""
+    if not all(re.fullmatch(r"[\d.]+", text) and text.count(".") < 2 for text in cells):
+        return []
+    numbers = list(dict.fromkeys(map(float, cells)))
+    in_order = numbers in (sorted(numbers), sorted(numbers, reverse=True))
+    if in_order and (len(numbers) >= _FEW_DATES or not is_day_number(cells[0])):
+        return []
+    return [
+        f"The numbers {', '.join(cells[:3])} may be periods that head the columns, or figures: "
+        "choose --layout wide or --layout long."
+    ]
 
 
 def guess(download: Download, given: dict[str, Any]) -> Guess:
@@ -73,7 +162,7 @@ def _guess_sheet(head: list[Row], parser: DateParser, given: dict[str, Any]) -> 
                 if _has_dates_down(head[table.start :], parser):
                     return _guess_with_dates_both_ways(head, table, parser, given)
                 written = [cell(table.headings, at) or text for at, text in table.periods.items()]
-                return weight, Guess({"layout": "wide"}, doubts=doubts.about_headings(written))
+                return weight, Guess({"layout": "wide"}, doubts=about_headings(written))
     return _guess_long(head, parser, given)
 
 
@@ -119,7 +208,7 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
     starts: dict[int, int] = {}  # by the first column of a choice, as are the headers
     headers: dict[int, Row] = {}
     for at in range(width):
-        if (start := first_dated_row(head, DateColumns([at]), parser)) is not None:
+        if (start := first_dated_row(head, DateCells([at]), parser)) is not None:
             header = _header(head, start, at, parser)
             starts[at], headers[at] = start, header
             joined = [*_within_year(at, head[start], header), *_unheaded(at, head[start:], header)]
@@ -147,17 +236,17 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
             _candidate(choice, header, head[starts[choice[0]] :], scores[choice], parser)
             for choice in (best, *others)
         )
-        found.doubts = doubts.about_dates(chosen, rivals, len(head) - 1, len(head) < HEAD_ROWS)
+        found.doubts = about_dates(chosen, rivals, len(head) - 1, len(head) < HEAD_ROWS)
     return weight, found
 
 
 def _candidate(
     choice: tuple[int, ...], header: Row, rows: list[Row], score: float, parser: DateParser
-) -> doubts.Candidate:
-    date = DateColumns(list(choice), header)
+) -> Candidate:
+    date = DateCells(list(choice), header)
     dated = [(row, text) for row in rows if parser.unit_of(text := date.text(row))]
     cells, dates = [cell(row, choice[0]) for row, _ in dated], [text for _, text in dated]
-    return doubts.Candidate(_named(choice, header), cell(header, choice[0]), score, cells, dates)
+    return Candidate(_named(choice, header), cell(header, choice[0]), score, cells, dates)
 
 
 def _within_year(year: int, row: Row, header: Row) -> Iterator[tuple[int, ...]]:
@@ -189,7 +278,7 @@ def _unheaded(year: int, rows: list[Row], header: Row) -> Iterator[tuple[int, ..
 
 def _score(choice: tuple[int, ...], header: Row, rows: list[Row], parser: DateParser) -> float:
     """Return how well these columns together would serve as the date; 0 if not at all."""
-    name, date = cell(header, choice[0]), DateColumns(list(choice), header)
+    name, date = cell(header, choice[0]), DateCells(list(choice), header)
     texts = [date.text(row) for row in rows]
     if len(choice) == 1:
         serials = any(is_day_number(cell(row, choice[0])) for row in rows)

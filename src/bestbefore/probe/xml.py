@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from bestbefore.core.download import Download
 from bestbefore.errors import FetchError
+from bestbefore.fetch.answer import Download
 from bestbefore.probe.documents import DocumentGuess
 from bestbefore.probe.fields import best_first, date_score
 from bestbefore.sources.markup import Element

@@ -12,9 +12,8 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote
 
-from bestbefore.core import payload
-from bestbefore.dates.column import digest
 from bestbefore.errors import ConfigError
+from bestbefore.runtime import payload
 from bestbefore.runtime.credentials import (
     HIDDEN,
     VARIABLE,
@@ -29,6 +28,7 @@ from bestbefore.runtime.credentials import (
     random_pieces,
 )
 from bestbefore.runtime.logs import conceal, sent_in_this_run
+from bestbefore.runtime.payload import digest
 from bestbefore.runtime.redaction import Redactor, placeholder
 
 _URL = re.compile(r"://(?:(?P<user>[^/?#]*)@)?[^/?#]*(?P<path>[^?#]*)\??(?P<query>[^#]*)")

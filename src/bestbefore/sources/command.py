@@ -4,15 +4,15 @@ import os
 from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING, Any
 
-from bestbefore.core.download import AnswerSample, Download
-from bestbefore.core.text import declared_encoding
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import AnswerSample, Download
+from bestbefore.runtime.encoding import declared_encoding
 from bestbefore.runtime.logs import redact
 from bestbefore.sources.json import JsonSource
 
 if TYPE_CHECKING:
-    from bestbefore.runner.context import Run
+    from bestbefore.fetch.run import Run
 
 _STDERR_TAIL_BYTES = 20_000  # enough to hold its last two lines, which the message quotes
 
@@ -52,7 +52,7 @@ class CommandSource(JsonSource):
         """Run the program and return its exit status. However that ends, so do its children."""
         import asyncio
 
-        from bestbefore.http.transfer import check_size
+        from bestbefore.fetch.transfer import check_size
         from bestbefore.runtime.processes import supervised
 
         with ExitStack() as stack:

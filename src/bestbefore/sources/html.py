@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.documents import glimpse, is_html, not_a, parse_json
-from bestbefore.core.download import Download
-from bestbefore.core.payload import MIB
-from bestbefore.core.text import codec_named
 from bestbefore.errors import ConfigError, FetchError, start_of
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.formats import glimpse, is_html, not_a, parse_json
+from bestbefore.model import declaration as valid
+from bestbefore.runtime.encoding import codec_named
 from bestbefore.runtime.logs import log
+from bestbefore.runtime.payload import MIB
 from bestbefore.sources.markup import Element, MarkupSource, Select, one_line, text_of
 
 JSON_LD = "json-ld"

@@ -1,4 +1,4 @@
-"""`json`: a document, with JMESPath to say where its items and their dates are."""
+"""`json`: a document or JSON Lines, with paths to say where its items and their dates are."""
 
 import json
 import math
@@ -11,16 +11,15 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, ClassVar
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import glimpse, parse_flawless_json, parse_json
-from bestbefore.core.download import Download
-from bestbefore.core.items import share_filled
-from bestbefore.core.payload import MIB
+from bestbefore.data.items import share_filled
 from bestbefore.dates.column import Dates
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.sources.json_lines import declares_json_lines, is_json_lines, parse_lines
-from bestbefore.sources.json_stat import Dataset, datasets
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.formats import glimpse, parse_flawless_json, parse_json
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
+from bestbefore.runtime.payload import MIB
+from bestbefore.sources.json_stat import Cube, datasets
 from bestbefore.sources.source import MAX_KEPT_BYTES, FileSource, date_parser, group_name
 
 Search = Callable[[Any], Any]
@@ -29,6 +28,9 @@ _ERROR_FIELDS = ("error", "errors", "error_message", "errormessage", "error mess
 _STATUS_FIELDS = ("status", "statuscode", "status_code", "code", "error_code", "cod")
 _NOTICE_FIELDS = {"message", "detail", "title", "type", "information", "note", "documentation_url"}
 _MARK = "\0"  # stands for a category, to see whether an expression passes it on
+_LINE_END = re.compile(r"\r\n|\r|\n")  # `splitlines` would also split at U+2028 within a text
+_OPENING = re.compile(r"\s*+[\[{]")
+_CONTENT_TYPE = re.compile(r"nd-?json|json-?l(ines)?\b", re.IGNORECASE)
 
 
 class JsonSource(FileSource):
@@ -93,14 +95,14 @@ class JsonSource(FileSource):
             return self._items([item for cube in cubes for item in cube.observations()])
         return found
 
-    def _dated_cubes(self, document: Any) -> list[Dataset]:
+    def _dated_cubes(self, document: Any) -> list[Cube]:
         if self._date is None:
             return []
         return [cube for cube in datasets(document) if names_dimension(self._date, cube)]
 
     def _remark_on(self, document: Any, found: Download) -> None:
         """Note what may hide the source's newest date: unread pages, or a `date` that has gone."""
-        from bestbefore.sources.pages import is_newest_first, remark_on_a_cap, sign_of_more
+        from bestbefore.fetch.paging import is_newest_first, remark_on_a_cap, sign_of_more
 
         items = self._items_in(document)
         if not self.paging and (sign := sign_of_more(document, items, found.headers)):
@@ -210,7 +212,7 @@ def _flattened(values: list[Any]) -> list[Any]:
     return [one for value in values for one in (value if isinstance(value, list) else [value])]
 
 
-def names_dimension(date: Search, cube: Dataset) -> bool:
+def names_dimension(date: Search, cube: Cube) -> bool:
     """Return whether a `date` is made of one or more of a JSON-stat dataset's dimensions."""
     found = date(dict.fromkeys(cube.dimensions, _MARK))
     return isinstance(found, str) and _MARK in found
@@ -278,3 +280,44 @@ def _found_in_each(find: Search, items: list[Any]) -> list[Any]:
 
 def _start_of(document: Any) -> str:
     return glimpse(json.dumps(document, ensure_ascii=False))
+
+
+def declares_json_lines(content_type: str) -> bool:
+    return _CONTENT_TYPE.search(content_type) is not None
+
+
+def is_json_lines(text: str, content_type: str = "") -> bool:
+    """Return whether a text's first line is whole JSON, with more below it.
+
+    A single line is a document, unless the content type says otherwise.
+    """
+    if not (opening := _OPENING.match(text)):
+        return False
+    line_ends = (text.find(mark, opening.end()) for mark in "\r\n")
+    end = min((at for at in line_ends if at >= 0), default=len(text))
+    is_declared = declares_json_lines(content_type) and opening[0].endswith("{")
+    if not (is_declared or _OPENING.match(text, end)):
+        return False
+    try:
+        json.loads(text[opening.end() - 1 : end], strict=False)
+    except (ValueError, RecursionError):  # the start of a document of many lines
+        return False
+    return True
+
+
+def parse_lines(text: str) -> list[Any]:
+    """Return the value of each line that is not blank. Raise FetchError if any is not whole."""
+    values = []
+    for number, line in enumerate(_LINE_END.split(text), 1):
+        if not line.strip():
+            continue
+        try:
+            value = parse_json(line)
+        except FetchError as error:
+            raise FetchError(f"line {number} of the JSON Lines cannot be read: {error}") from None
+        if not isinstance(value, dict | list):
+            raise FetchError(f"line {number} of the JSON Lines is no object or list").quoting(
+                glimpse(line)
+            )
+        values.append(value)
+    return values

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from bestbefore.data.cells import is_gap
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
-from bestbefore.sources.values import is_gap
 
 _SAMPLED_CATEGORIES = 20  # enough to tell whether a dimension's labels are dates
 
 
 @dataclass
-class Dataset:
+class Cube:
     """One cube. `layout` has its `id`, `size` and `role`, which version 1 puts in `dimension`."""
 
     content: dict[str, Any]
@@ -82,7 +82,7 @@ class Dataset:
             yield int(key), value
 
 
-def datasets(document: Any) -> list[Dataset]:
+def datasets(document: Any) -> list[Cube]:
     """Return a document's dataset, or those of a version 1 bundle; none if it is no JSON-stat."""
     if not isinstance(document, dict):
         return []
@@ -91,14 +91,14 @@ def datasets(document: Any) -> list[Dataset]:
     return [found for member in document.values() if (found := _dataset(member))]
 
 
-def _dataset(content: Any) -> Dataset | None:
+def _dataset(content: Any) -> Cube | None:
     if not (isinstance(content, dict) and isinstance(content.get("dimension"), dict)):
         return None
     if not isinstance(content.get("value"), list | dict):
         return None
     for layout in (content, content["dimension"]):
         if isinstance(layout.get("id"), list) and isinstance(layout.get("size"), list):
-            return Dataset(content, layout)
+            return Cube(content, layout)
     return None
 
 

@@ -9,13 +9,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict
 
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
-from bestbefore.core.items import share_filled
-from bestbefore.core.payload import MIB
-from bestbefore.core.text import declared_encoding
+from bestbefore.data.items import share_filled
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import Download
+from bestbefore.model.declaration import Declaration
+from bestbefore.runtime.encoding import declared_encoding
+from bestbefore.runtime.payload import MIB
 from bestbefore.sources.source import FileSource, date_parser, group_name
 
 Element = Any  # lxml's, which is imported only where a document is read
@@ -87,7 +87,7 @@ class MarkupSource(FileSource):
         if elements and self._date and not has_date_field:
             found.remarks.doubt = f"no item has the field that date = {self._given['date']!r} names"
         if not self.paging and self._date:
-            from bestbefore.sources.pages import remark_on_a_cap
+            from bestbefore.fetch.paging import remark_on_a_cap
 
             remark_on_a_cap(
                 found, len(elements), lambda: [d for d, _ in data["dates"]], self._parser

@@ -9,18 +9,17 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Remarks
-from bestbefore.core.parts import MAX_GROUPS
+from bestbefore.data.cells import as_cell, column, columns, is_gap, position_of
 from bestbefore.dates.column import WHOLE, Dates
 from bestbefore.dates.sample import Sample
 from bestbefore.dates.shapes import picked
 from bestbefore.dates.sieve import Sieve
 from bestbefore.errors import FetchError, start_of
-from bestbefore.sources.columns import column, columns, position_of
+from bestbefore.fetch.answer import Remarks
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
+from bestbefore.model.seed import MAX_GROUPS
 from bestbefore.sources.source import MAX_KEPT_BYTES, Source, date_parser, group_name
-from bestbefore.sources.values import as_cell, is_gap
 
 
 class RowSource(Source):

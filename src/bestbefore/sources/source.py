@@ -6,24 +6,29 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
-from bestbefore.core.items import items_of, share_filled
-from bestbefore.core.parts import REST, DeclaredGroups
-from bestbefore.core.payload import MIB
-from bestbefore.core.seed import DATED_BUDGETS, Origin, Seed, seed_like, seed_with
-from bestbefore.core.text import encoding_setting
-from bestbefore.dates.column import Dates, digest
+from bestbefore.data.items import items_of, share_filled
+from bestbefore.dates.column import Dates
 from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.request import REQUEST_SETTINGS, RequestSettings, paging_of
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
+from bestbefore.model.seed import (
+    DATED_BUDGETS,
+    REST,
+    DeclaredGroups,
+    Origin,
+    Seed,
+    seed_with,
+)
+from bestbefore.runtime.encoding import encoding_setting
+from bestbefore.runtime.payload import MIB, digest
 from bestbefore.runtime.secrets import without_credentials
-from bestbefore.sources.paging import paging_of
-from bestbefore.sources.request import REQUEST_SETTINGS, RequestSettings
 
 if TYPE_CHECKING:
-    from bestbefore.runner.context import Run
+    from bestbefore.fetch.run import Run
 
 # A new secret or limit is no new source.
 _NOT_IDENTIFYING = ("headers", "oauth", "conditional", "look_back", "max_pages", "check_total")
@@ -128,7 +133,7 @@ class FileSource(Source):
                 return self.read(found, to_ms(run.now), run.http.deadline)
 
         if self.paging:
-            from bestbefore.sources.all_pages import all_pages
+            from bestbefore.fetch.paging import all_pages
 
             return self.join(await all_pages(self, self.paging, place, run))
         found = await self.download(place, run)
@@ -136,7 +141,7 @@ class FileSource(Source):
 
     async def download(self, place: str, run: "Run") -> Download:
         """Return the content at a place; of several pages, the first."""
-        from bestbefore.sources.download import first_answer
+        from bestbefore.fetch.download import first_answer
 
         requests = self.request.requests(place, self.headers, run)
         _, found = await first_answer(
@@ -203,16 +208,6 @@ def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: s
         programs=tuple(dict.fromkeys(place[0] for place in places if isinstance(place, list))),
     )
     return seed_with(origin, declared.name, arguments | hooks)
-
-
-def seed_at(declared: Declaration, model: Seed) -> Seed:
-    """Return what `seed_like` does, for settings among which is the one place of the source."""
-    source = model.origin.reader
-    assert isinstance(source, Source)
-    place = declared.given.pop(source.kind)
-    declared.given["fetch"] = partial(source.fetch, source.place(place))
-    origin = model.origin._replace(identity=source.identity(place), places=(place,))
-    return seed_like(model, origin, declared)
 
 
 def _hooks_for_parts(source: Source, declared: Declaration) -> dict[str, Any]:

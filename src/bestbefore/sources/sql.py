@@ -4,20 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
+from bestbefore.data.cells import ColumnName, DateCells, as_cell, is_gap, position_of
 from bestbefore.dates.moments import to_ms
 from bestbefore.errors import ConfigError, nearest
-from bestbefore.sources.columns import ColumnName, DateColumns, position_of
-from bestbefore.sources.database import connected
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.source import group_name
-from bestbefore.sources.values import as_cell, is_gap
+from bestbefore.sources.sql_pool import connected
 
 if TYPE_CHECKING:
     from sqlalchemy import CursorResult
 
-    from bestbefore.runner.context import Run
+    from bestbefore.fetch.run import Run
 
 
 class SqlSource(RowSource):
@@ -59,7 +58,7 @@ class SqlSource(RowSource):
 
     def _collect(self, result: "CursorResult[Any]", now: int, deadline: float) -> RowCollector:
         headings = list(result.keys())
-        date = DateColumns([_find(name, headings) for name in self.date], headings)
+        date = DateCells([_find(name, headings) for name in self.date], headings)
         value = _find(self.value, headings) if self.value else None
         group = _find(self.group_by, headings) if self.group_by else None
         collector = RowCollector(self, headings, now, deadline)
@@ -80,7 +79,7 @@ class SqlSource(RowSource):
         return collector
 
 
-def _sums_up_nothing(row: Sequence[Any], date: DateColumns) -> bool:
+def _sums_up_nothing(row: Sequence[Any], date: DateCells) -> bool:
     """Return whether a row is what `max(at)`, perhaps beside `count(*)`, gives for no rows."""
     if not date.positions:
         return all(value is None for value in row)

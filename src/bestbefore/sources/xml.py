@@ -4,12 +4,12 @@ import re
 from functools import cache
 from typing import Any
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.documents import glimpse, is_html, not_a
-from bestbefore.core.download import Download
-from bestbefore.core.payload import MIB
-from bestbefore.core.text import codec_named
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.formats import glimpse, is_html, not_a
+from bestbefore.model import declaration as valid
+from bestbefore.runtime.encoding import codec_named
+from bestbefore.runtime.payload import MIB
 from bestbefore.sources.markup import Element, MarkupSource, Select, one_line, text_of
 
 _LARGEST_BYTES = 64 * MIB  # a sitemap may have 50 MB; the tree takes ten times as much memory

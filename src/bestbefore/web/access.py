@@ -3,12 +3,14 @@
 import re
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bestbefore.config.hosts import host_name, is_loopback
 from bestbefore.runtime.logs import one_line
+from bestbefore.web.data import FRESHNESS_HEADERS
 from bestbefore.web.pages import render
 from bestbefore.web.sessions import is_same_secret, offered_token
 from bestbefore.web.sign_in import sign_in_page
@@ -19,6 +21,7 @@ _LONGEST_HOST = 260  # characters, with its port
 _FORWARDING_HEADER = re.compile(
     r"forwarded|via|x-forwarded-.*|x-original-(forwarded-for|host)|.*-(real|client|connecting)-ip"
 )
+_READS = ("GET", "HEAD")
 
 
 class Guard:
@@ -133,3 +136,25 @@ def _is_from_our_page(site: Site, request: Request) -> bool:
     if public_url := site.config.url("public_url"):
         ours.append("/".join(public_url.split("/")[:3]))
     return request.headers.get("origin") in ours
+
+
+class CrossOriginReads:
+    """Middleware that follows the present `cors`, which a reload may change."""
+
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self._app = app
+        self._site = site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app, origins = self._app, self._site.config.cors
+        is_read = scope.get("method") in (*_READS, "OPTIONS")
+        if origins and is_read and scope["path"].startswith("/api/"):
+            # Credentials stay off, so that no other site reads with a visitor's sign-in.
+            app = CORSMiddleware(
+                app,
+                allow_origins=origins,
+                allow_methods=_READS,
+                allow_headers=("Authorization", "If-None-Match"),
+                expose_headers=(*FRESHNESS_HEADERS, "ETag"),
+            )
+        await app(scope, receive, send)

@@ -12,22 +12,19 @@ from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, StoreError, Unusable
 from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.web import (
-    actions,
+    api,
     data,
     forms,
-    health,
     metrics,
     overview,
     pages,
     schema,
     scorecard,
     seed_page,
-    seeds,
     sign_in,
 )
-from bestbefore.web.access import Guard
+from bestbefore.web.access import CrossOriginReads, Guard
 from bestbefore.web.beginning import HowToBegin
-from bestbefore.web.cors import CrossOriginReads
 from bestbefore.web.site import NO_STORE, Site, json_reply, site_of, wants_page
 
 
@@ -36,17 +33,17 @@ async def livez(request: Request) -> Response:
 
 
 ROUTES = [
-    Route("/api/health", health.health),
+    Route("/api/health", api.health),
     Route("/api/bootstrap", data.bootstrap),
     Route("/api/data/{name}", data.data),
     Route("/api/health/v1/list-disease-outbreaks", data.outbreaks),
-    Route("/api/history/{name}", seeds.history),
+    Route("/api/history/{name}", api.history),
     Route("/api/scorecard", scorecard.scorecard),
-    Route("/api/report/{name}", seeds.report, methods=["POST"]),
-    Route("/api/mute/{name:seed_or_part}", seeds.mute, methods=["POST", "DELETE"]),
-    Route("/api/run/{name}", actions.run, methods=["POST"]),
-    Route("/api/accept/{name}", actions.accept, methods=["POST"]),
-    Route("/api/rollback/{name}", actions.rollback, methods=["POST"]),
+    Route("/api/report/{name}", api.report, methods=["POST"]),
+    Route("/api/mute/{name:seed_or_part}", api.mute, methods=["POST", "DELETE"]),
+    Route("/api/run/{name}", api.run, methods=["POST"]),
+    Route("/api/accept/{name}", api.accept, methods=["POST"]),
+    Route("/api/rollback/{name}", api.rollback, methods=["POST"]),
     Route("/", overview.overview),
     Route("/scorecard", scorecard.scorecard_page),
     Route("/seeds/{name}", seed_page.seed_page),
@@ -88,7 +85,7 @@ def create_app(site: Site) -> Starlette:
             StoreError: _store_is_down,
         },
     )
-    app.state.site, app.state.recent = site, health.Recent()
+    app.state.site, app.state.recent = site, api.Recent()
     return app
 
 

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bestbefore.alerts import senders
 from bestbefore.dates.moments import MINUTE, SECOND
+from bestbefore.engine.broker import open_broker
+from bestbefore.engine.dispatcher import Dispatcher
+from bestbefore.engine.scheduler import Scheduler
 from bestbefore.errors import BestBeforeError
-from bestbefore.history.sweeper import Sweeper
+from bestbefore.monitor.alerts import senders
+from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.runtime.logs import describe, log
-from bestbefore.scheduling.broker import open_broker
-from bestbefore.scheduling.dispatcher import Dispatcher
-from bestbefore.scheduling.scheduler import Scheduler
 from bestbefore.web.site import Site
 
 _MOST_MISSED_SWEEPS = 6  # in a row, before the time counts as not observed

@@ -11,13 +11,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from bestbefore.config.watch import Watch
+from bestbefore.config.file import FilesRead
 from bestbefore.dates.moments import iso
+from bestbefore.engine.broker import open_broker
 from bestbefore.loading import Config
+from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import describe, log
-from bestbefore.scheduling.broker import open_broker
-from bestbefore.server_state import ServerState
-from bestbefore.stores.store import Store
+from bestbefore.store.store import Store
 from bestbefore.web.background import in_the_background
 from bestbefore.web.pages import render
 from bestbefore.web.site import Site, json_reply
@@ -30,7 +30,7 @@ class WaitingState(ServerState):
     """Has no seeds until `reload` finds a usable file at `path`. `store` overrides the file's."""
 
     def __init__(self, path: Path, store: Store | None, run: bool) -> None:
-        watch = Watch()
+        watch = FilesRead()
         watch.stamps[path] = errno.ENOENT  # so that a file made this very moment is a change
         nothing = Config(path, {}, os.environ, watch)
         if store is not None:

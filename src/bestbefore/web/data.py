@@ -9,11 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core.clocks import CLOCK_KINDS
-from bestbefore.core.seed import Seed
-from bestbefore.core.verdict import Facts
 from bestbefore.errors import StoreError
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import log
+from bestbefore.verdict.clocks import CLOCK_KINDS
+from bestbefore.verdict.judge import Facts
 from bestbefore.web.payloads import Payload, json_stream
 from bestbefore.web.site import NO_STORE, Site, asked_keys, seed_of, site_of
 

@@ -9,16 +9,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.alerts import mutes
-from bestbefore.core.records import RunRecord
-from bestbefore.core.seed import Seed
-from bestbefore.core.words import counted, listed, sentence
 from bestbefore.dates.moments import from_ms
+from bestbefore.dates.words import counted, listed, sentence
+from bestbefore.engine.rollback import latest_earlier_copy
+from bestbefore.engine.timetable import last_runs
 from bestbefore.errors import ConfigError
-from bestbefore.runner.rollback import latest_earlier_copy
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.alerts import mutes
 from bestbefore.runtime.logs import describe
-from bestbefore.scheduling.timetable import last_runs
-from bestbefore.web import actions
+from bestbefore.verdict.records import RunRecord
+from bestbefore.web import api
 from bestbefore.web.pages import render
 from bestbefore.web.site import Site, form_of, seed_of, site_of
 
@@ -30,7 +30,7 @@ async def run(request: Request) -> Response:
     """Ask for a run, and show how it went if it ends soon."""
     site, seed = site_of(request), seed_of(request)
     before = await run_in_threadpool(_record, site, seed)
-    state = await run_in_threadpool(actions.ask_for_run, site, seed)
+    state = await run_in_threadpool(api.ask_for_run, site, seed)
     if state == "due":
         detail = "This server runs no seeds. It will run at the next turn of whatever does."
         return _result(request, f"{seed.name} is now due", detail)
@@ -68,7 +68,7 @@ def _unanswered(parts: tuple[str, ...]) -> str:
 async def accept(request: Request) -> Response:
     """Run the seed with its guards off."""
     seed = seed_of(request)
-    result = await run_in_threadpool(actions.run_unguarded, site_of(request), seed)
+    result = await run_in_threadpool(api.run_unguarded, site_of(request), seed)
     published = f"{counted(result.records or 0, 'record')} published"
     return _result(
         request, f"Accepted {seed.name}", f"{published}{_unanswered(result.failed_parts)}."
@@ -96,7 +96,7 @@ async def mute(request: Request) -> Response:
 async def unmute(request: Request) -> Response:
     """End the seed's own mute."""
     seed = seed_of(request)
-    ended, remark = await run_in_threadpool(actions.end_mutes, site_of(request), seed.name)
+    ended, remark = await run_in_threadpool(api.end_mutes, site_of(request), seed.name)
     if remark:
         return _result(request, f"{seed.name} is still muted", f"Its own mute ended, but {remark}.")
     heading = f"Unmuted {seed.name}" if ended else f"{seed.name} was not muted"
@@ -113,7 +113,7 @@ async def rollback(request: Request) -> Response:
     confirmed = (await form_of(request)).get("serial", "")[:20]
     if not confirmed.isdecimal():
         raise HTTPException(422, "a rollback must be confirmed on its page")
-    restored = await run_in_threadpool(actions.restore, site, seed, 1, int(confirmed))
+    restored = await run_in_threadpool(api.restore, site, seed, 1, int(confirmed))
     return _result(
         request,
         f"Rolled {seed.name} back",

@@ -9,15 +9,13 @@ from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core.check import RANK, Check, PartCheck
-from bestbefore.core.clocks import CLOCK_KINDS, ClockKind
-from bestbefore.core.envelope import Meta
-from bestbefore.core.part_order import parts_worst_first
-from bestbefore.core.records import RunRecord
 from bestbefore.dates.moments import MINUTE, SECOND, parse_iso
 from bestbefore.errors import StoreError
-from bestbefore.report import Report, severity_for_alerts
+from bestbefore.monitor.report import Report, severity_for_alerts
 from bestbefore.runtime.logs import log
+from bestbefore.verdict.check import RANK, Check, PartCheck, parts_worst_first
+from bestbefore.verdict.clocks import CLOCK_KINDS, ClockKind
+from bestbefore.verdict.records import Meta, RunRecord
 from bestbefore.web.site import NO_STORE, site_of
 
 _Gauges = dict[str, GaugeMetricFamily]

@@ -2,13 +2,11 @@
 
 from typing import NamedTuple
 
-from bestbefore.core.check import Check
-from bestbefore.core.failure import Failure
-from bestbefore.core.part_order import parts_worst_first
-from bestbefore.core.records import RunRecord
-from bestbefore.core.seed import Seed
-from bestbefore.core.verdict import Facts
 from bestbefore.dates.moments import iso
+from bestbefore.model.seed import Seed
+from bestbefore.verdict.check import Check, parts_worst_first
+from bestbefore.verdict.judge import Facts
+from bestbefore.verdict.records import Failure, RunRecord
 
 
 class NextStep(NamedTuple):

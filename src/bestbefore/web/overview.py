@@ -3,17 +3,16 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.alerts.outbox import undelivered
-from bestbefore.web.boards import is_shown_as_swept
+from bestbefore.monitor.alerts.outbox import undelivered
+from bestbefore.web.board import Filters, is_shown_as_swept
 from bestbefore.web.pages import render
-from bestbefore.web.paging import Page
-from bestbefore.web.selection import Selection
 from bestbefore.web.site import site_of
+from bestbefore.web.views import Page
 
 
 def overview(request: Request) -> Response:
     """`/`: the seeds that the query selects, the longest overdue first, a page at a time."""
-    site, selection = site_of(request), Selection.asked(request.query_params)
+    site, selection = site_of(request), Filters.asked(request.query_params)
     config = site.config
     board = site.boards.current(config)
     listing = board.listing(selection)

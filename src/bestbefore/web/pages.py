@@ -6,9 +6,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core import words
-from bestbefore.core.check import SEVERITY
+from bestbefore.dates import words
 from bestbefore.dates.moments import iso
+from bestbefore.verdict.check import SEVERITY
 from bestbefore.web import views
 from bestbefore.web.site import NO_STORE, site_of
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from bestbefore.core.check import Check, PartCheck
-from bestbefore.core.clocks import ClockReading, Readings
-from bestbefore.core.escalation import critical_from
-from bestbefore.core.part_order import part_state, parts_worst_first
-from bestbefore.core.seed import Seed
+from bestbefore.model.seed import Seed
+from bestbefore.verdict.check import Check, PartCheck, part_state, parts_worst_first
+from bestbefore.verdict.clocks import ClockReading, Readings
+from bestbefore.verdict.escalation import critical_from
 
 _ROWS_PER_PAGE = 25  # so that the sections below it stay within reach on a phone
 _STATE_LABELS = {"stale": "Stale", "failing": "Failing", "ok": "Fresh", "not judged": "Not judged"}

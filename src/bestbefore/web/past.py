@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
-from bestbefore.core.check import Severity
-from bestbefore.core.records import Attempt
-from bestbefore.core.words import counted, exactly, roughly
 from bestbefore.dates.moments import MINUTE, SECOND, from_ms
-from bestbefore.history.incidents import Incident, Stretch
-from bestbefore.history.timeline import History
+from bestbefore.dates.words import counted, exactly, roughly
+from bestbefore.monitor.history.incidents import Incident, Stretch
+from bestbefore.monitor.history.timeline import History
+from bestbefore.verdict.check import Severity
+from bestbefore.verdict.records import Attempt
 from bestbefore.web.views import STATUS_WORDS
 
 T = TypeVar("T")

@@ -8,13 +8,13 @@ from weakref import WeakValueDictionary
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response, StreamingResponse
 
-from bestbefore.core.envelope import Envelope, starts_as_envelope
-from bestbefore.core.seed import Seed
-from bestbefore.dates.column import digest
 from bestbefore.errors import DamagedValue
-from bestbefore.stores.damage import record_damage
-from bestbefore.stores.protocol import Large, Peeked
-from bestbefore.stores.store import Store, envelope_in
+from bestbefore.model.seed import Seed
+from bestbefore.runtime.payload import digest
+from bestbefore.store.damage import record_damage
+from bestbefore.store.envelope import Envelope, starts_as_envelope
+from bestbefore.store.protocol import Large, Peeked
+from bestbefore.store.store import Store, envelope_in
 
 _PIECE_BYTES = 128 * 1024  # the most that a slow reader makes the server hold for it alone
 

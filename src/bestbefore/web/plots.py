@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bestbefore.core.check import SEVERITY
-from bestbefore.core.clocks import ClockReading, Readings
-from bestbefore.core.envelope import Meta
-from bestbefore.core.records import Attempt
-from bestbefore.core.words import briefly_both
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms
-from bestbefore.history.incidents import Stretch
-from bestbefore.history.timeline import History
+from bestbefore.dates.words import briefly_both
+from bestbefore.monitor.history.incidents import Stretch
+from bestbefore.monitor.history.timeline import History
+from bestbefore.verdict.check import SEVERITY
+from bestbefore.verdict.clocks import ClockReading, Readings
+from bestbefore.verdict.records import Attempt, Meta
 
 _LEAST_WINDOW_MS = 7 * DAY  # takes in a weekend; a longer budget is shown three times over
 _LEAST_BAND_PERCENT = 0.6  # two pixels on a phone, so that a short gap or incident is seen

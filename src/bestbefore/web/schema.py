@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bestbefore import __version__
-from bestbefore.core.check import RANK, Check
-from bestbefore.history.scorecard import GROUPINGS
+from bestbefore.monitor.history.scorecard import GROUPINGS
+from bestbefore.verdict.check import RANK, Check
 from bestbefore.web.site import json_reply
 
 _TEXT, _COUNT, _OBJECT = {"type": "string"}, {"type": "integer", "minimum": 0}, {"type": "object"}

@@ -9,18 +9,18 @@ from starlette.responses import Response
 
 from bestbefore.dates.moments import from_ms
 from bestbefore.errors import ConfigError
-from bestbefore.history.scorecard import (
+from bestbefore.monitor.history.scorecard import (
     DEFAULT_BY,
     DEFAULT_SINCE,
     GROUPINGS,
-    Row,
     Scorecard,
+    ScoreRow,
     read_scorecard,
 )
 from bestbefore.runtime.logs import describe
 from bestbefore.web.pages import render
-from bestbefore.web.paging import Page
 from bestbefore.web.site import json_reply, site_of
+from bestbefore.web.views import Page
 
 
 def asked_scorecard(request: Request) -> Scorecard:
@@ -70,7 +70,7 @@ def scorecard_page(request: Request) -> Response:
     )
 
 
-def _daily_shares(row: Row, end: int) -> list[tuple[date, float | None]]:
+def _daily_shares(row: ScoreRow, end: int) -> list[tuple[date, float | None]]:
     """Return each UTC day from the first that counts, with its fresh share; None for a gap."""
     shares = {date.fromisoformat(day["day"]): day["freshShare"] for day in row.days()}
     if not shares:

@@ -1,32 +1,40 @@
 """A seed's page and its badge."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core.check import Check
-from bestbefore.core.clocks import Readings
-from bestbefore.core.due import next_run_at
-from bestbefore.core.seed import Seed
-from bestbefore.core.verdict import Facts
 from bestbefore.dates.moments import parse_iso
+from bestbefore.engine.due import next_run_at
+from bestbefore.engine.rejected import RejectedAnswer, rejected_answers
 from bestbefore.errors import StoreError
-from bestbefore.history.timeline import History, read_history
-from bestbefore.report import Report, read_data_sets
-from bestbefore.runtime.logs import log
-from bestbefore.stores.store import Store
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.history.timeline import History, read_history
+from bestbefore.monitor.report import Report, read_data_sets
+from bestbefore.runtime.credentials import shown_address
+from bestbefore.runtime.logs import describe, log, redact
+from bestbefore.store.damage import envelope_of
+from bestbefore.store.envelope import Envelope
+from bestbefore.store.protocol import Large
+from bestbefore.store.renaming import as_stored
+from bestbefore.store.store import Store
+from bestbefore.verdict.check import Check
+from bestbefore.verdict.clocks import Readings
+from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
-from bestbefore.web.glimpses import good_copy, refused_answers
 from bestbefore.web.next_step import next_step
 from bestbefore.web.pages import render
 from bestbefore.web.part_table import part_table
 from bestbefore.web.past import Past
 from bestbefore.web.plots import Chart
-from bestbefore.web.seed_source import sources_of
 from bestbefore.web.site import seed_of, site_of
 
 _MOST_LISTED = 8  # sources, inputs or dependents, until `lists=whole` asks for all
+_MOST_LINES = 60  # about a screenful
+_LONGEST_LINE_CHARS = 300
+_MOST_BYTES = 20_000  # enough for that many lines of that length
 
 
 def seed_page(request: Request) -> Response:
@@ -144,3 +152,97 @@ def _badge_detail(check: Check, readings: Readings) -> str:
         worst = min(parts, key=lambda reading: reading.deadline or 0)
         return f"part {worst.kind.brief(worst) or 'undated'}"
     return next((f"silent {r.kind.brief(r)}" for r in spent if r.kind.of_content and r.age_min), "")
+
+
+class ShownSource(NamedTuple):
+    text: str
+    part: str = ""
+    is_link: bool = False  # a web address, with nothing hidden or left to fill in
+
+
+def sources_of(seed: Seed) -> list[ShownSource]:
+    """Return each of a seed's addresses without its credentials; or what stands in their place."""
+    origin = seed.origin
+    if seed.watched:
+        return [ShownSource(f"another program, which writes {seed.key} or sends reports")]
+    if origin.programs:
+        return [ShownSource(f"the command {redact(program)}") for program in origin.programs]
+    if not origin.places:
+        return [
+            ShownSource(f"the built-in {origin.built_in}" if origin.built_in else "Python code")
+        ]
+    names = list(seed.parts) if len(seed.parts) == len(origin.places) else [""] * len(origin.places)
+    sources = []
+    for name, place in zip(names, origin.places, strict=True):
+        text = redact(shown_address(place))
+        is_link = text == place and place.startswith(("http://", "https://")) and "{" not in place
+        sources.append(ShownSource(text, name, is_link))
+    return sources
+
+
+class Glimpse(NamedTuple):
+    """Redacted text, or why it could not be read."""
+
+    text: str
+    is_cut: bool = False
+
+
+def good_copy(seed: Seed, store: Store) -> Glimpse | None:
+    """Return the first lines of a seed's data; None if none is kept."""
+    try:
+        (seed,) = as_stored([seed], store)
+        (value,) = store.peek([seed.key])
+        if isinstance(value, Large):
+            start = value.head.partition(b',"data":')[2] or value.head
+            envelope: Envelope | None = Envelope(None, start)
+        else:
+            envelope = envelope_of(seed, value, store)
+    except StoreError as error:
+        return Glimpse(describe(error))
+    if not (envelope and envelope.is_kept):
+        return None
+    if isinstance(value, Large):
+        return _first_lines(envelope.payload)._replace(is_cut=True)
+    return _first_lines(msgspec.json.format(envelope.payload))
+
+
+def refused_answers(
+    seed: Seed, facts: Facts, store: Store
+) -> list[tuple[RejectedAnswer | None, Glimpse]]:
+    """Return the rejected answers that no good one has followed, each with its first lines.
+
+    If they cannot be read, the one entry is None and the reason.
+    """
+    record = facts.record
+    if seed.watched or record is None or not (record.failures or record.failing):
+        return []
+    try:
+        answers = rejected_answers(seed, store)
+    except StoreError as error:
+        return [(None, Glimpse(describe(error)))]
+    current: list[tuple[RejectedAnswer | None, Glimpse]] = []
+    for answer in answers:
+        if failing := record.failing.get(answer.part):
+            is_current = answer.at >= failing.since
+        else:
+            is_current = record.failures > 0 and answer.at >= (record.last.fetched_at or 0)
+        if is_current:
+            current.append((answer, _first_lines(_indented(answer.body.encode()))))
+    return current
+
+
+def _indented(body: bytes) -> bytes:
+    """Return JSON laid out as the good copy is, and anything else as it came."""
+    try:
+        return msgspec.json.format(body)
+    except (msgspec.DecodeError, RecursionError):
+        return body
+
+
+def _first_lines(body: bytes) -> Glimpse:
+    lines = redact(body[:_MOST_BYTES].decode(errors="replace")).split("\n")
+    shown = [
+        line if len(line) <= _LONGEST_LINE_CHARS else f"{line[:_LONGEST_LINE_CHARS]}…"
+        for line in lines[:_MOST_LINES]
+    ]
+    return Glimpse("\n".join(shown), shown != lines or len(body) > _MOST_BYTES)

@@ -10,8 +10,8 @@ from ipaddress import ip_address
 import uvicorn
 
 from bestbefore.errors import ConfigError
+from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import conceal, guard, log
-from bestbefore.server_state import ServerState
 from bestbefore.web.access import TOKEN_VARIABLE, why_reads_are_closed
 from bestbefore.web.app import create_app
 from bestbefore.web.background import in_the_background

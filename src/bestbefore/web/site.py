@@ -10,15 +10,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.core.documents import parse_json
-from bestbefore.core.payload import MIB
-from bestbefore.core.seed import Seed
 from bestbefore.errors import FetchError
+from bestbefore.fetch.formats import parse_json
 from bestbefore.loading import Config
-from bestbefore.report import Report
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.report import Report
+from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import describe
-from bestbefore.server_state import ServerState
-from bestbefore.web.boards import Boards
+from bestbefore.runtime.payload import MIB
+from bestbefore.web.board import Boards
 from bestbefore.web.payloads import SharedPayloads
 from bestbefore.web.sessions import Sessions
 

@@ -1,9 +1,13 @@
-"""A check as the pages show it: words for its status, and a gauge for each clock."""
+"""Checks, times and long lists as the pages show them."""
 
-from bestbefore.core.check import Check
-from bestbefore.core.clocks import ClockReading, Readings
-from bestbefore.core.words import briefly
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
 from bestbefore.dates.moments import SECOND, from_ms, minutes, parse_iso
+from bestbefore.dates.words import briefly
+from bestbefore.verdict.check import Check
+from bestbefore.verdict.clocks import ClockReading, Readings
 
 STATUS_WORDS = {
     "REDIS_PARTIAL": "Unreadable",
@@ -26,6 +30,10 @@ CAUSE_WORDS = {
     "store": "our store",
     "upstream": "an input",
 }
+T = TypeVar("T")
+
+ROWS_PER_PAGE = 200  # few enough for a browser to redraw at each refresh
+_MOST_DIGITS = 9  # of a page's number; no list is longer
 
 
 def status_words(check: Check, readings: Readings) -> str:
@@ -81,3 +89,30 @@ def relative(moment: int | str, now: int) -> str:
     """Return `in 3h` or `3h ago`. `moment` is ISO text or, like `now`, epoch milliseconds."""
     ahead = minutes((parse_iso(moment) if isinstance(moment, str) else moment) - now)
     return f"in {briefly(ahead)}" if ahead > 0 else since(-ahead)
+
+
+@dataclass(frozen=True)
+class Page:
+    """One page of a list of `total` rows. Its `number` counts from 1."""
+
+    number: int
+    count: int
+    total: int
+
+    @classmethod
+    def asked(cls, number: str, total: int) -> "Page":
+        """Return the page of that number, or the nearest one; the first if it is no number."""
+        count, digits = max(-(-total // ROWS_PER_PAGE), 1), number[:_MOST_DIGITS]
+        return cls(min(max(int(digits), 1), count) if digits.isdecimal() else 1, count, total)
+
+    @property
+    def start(self) -> int:
+        return (self.number - 1) * ROWS_PER_PAGE
+
+    @property
+    def end(self) -> int:
+        return min(self.number * ROWS_PER_PAGE, self.total)
+
+    def of(self, rows: Sequence[T]) -> Sequence[T]:
+        """Return the rows that are on this page."""
+        return rows[self.start : self.end]

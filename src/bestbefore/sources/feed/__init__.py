@@ -6,16 +6,16 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.documents import is_html, not_a, parse_json
-from bestbefore.core.download import Download
-from bestbefore.core.text import as_text, declared_encoding, fits
 from bestbefore.dates.column import Dated
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.formats import is_html, not_a, parse_json
+from bestbefore.model.declaration import Declaration
+from bestbefore.runtime.encoding import as_text, declared_encoding, fits
 from bestbefore.runtime.logs import log
-from bestbefore.sources.feed.items import Entry, FeedItem, feed_dates, item_of
-from bestbefore.sources.feed.names import UnusualFeed
+from bestbefore.sources.feed.items import FeedItem, RawItem, feed_dates, item_of
+from bestbefore.sources.feed.ordinary import UnusualFeed
 from bestbefore.sources.source import FileSource, date_parser
 from bestbefore.sources.xml import own_encoding
 
@@ -51,7 +51,7 @@ def _items(text: str, parser: DateParser) -> list[FeedItem]:
     return [item_of(entry, parser) for entry in entries]
 
 
-def _xml_entries(text: str) -> list[Entry]:
+def _xml_entries(text: str) -> list[RawItem]:
     from bestbefore.sources.feed.ordinary import ordinary_entries
 
     body = _root_element(text)
@@ -76,7 +76,7 @@ def _root_element(text: str) -> str:
     return text[root.start() : last_closing.end()] if last_closing else root[0]
 
 
-def _feedparser_entries(body: str) -> list[Entry]:
+def _feedparser_entries(body: str) -> list[RawItem]:
     import feedparser
 
     try:
@@ -89,9 +89,9 @@ def _feedparser_entries(body: str) -> list[Entry]:
     return [_feedparser_entry(dict(entry.items())) for entry in feed.entries]
 
 
-def _feedparser_entry(fields: dict[str, Any]) -> Entry:
+def _feedparser_entry(fields: dict[str, Any]) -> RawItem:
     detail = fields.get("title_detail")  # or the text of an element with that name
-    return Entry(
+    return RawItem(
         id=fields.get("id"),
         title=fields.get("title"),
         title_is_plain=isinstance(detail, dict) and detail.get("type") == "text/plain",
@@ -101,13 +101,13 @@ def _feedparser_entry(fields: dict[str, Any]) -> Entry:
     )
 
 
-def _json_entries(text: str) -> list[Entry]:
+def _json_entries(text: str) -> list[RawItem]:
     feed = parse_json(text)
     items = feed.get("items") if isinstance(feed, dict) else None
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise not_a("a feed", text)
     return [
-        Entry(
+        RawItem(
             id=item.get("id"),
             title=item.get("title"),
             title_is_plain=True,

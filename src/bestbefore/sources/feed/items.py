@@ -9,9 +9,10 @@ from typing import TypedDict
 
 from msgspec import Struct
 
-from bestbefore.dates.column import WHOLE, Dated, digest
+from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
+from bestbefore.runtime.payload import digest
 
 _MARKUP = re.compile(r"<(?:(script|style)\b.*?(?:</\1>|\Z)|/?[a-z!][^<>]*>)", re.DOTALL | re.I)
 
@@ -26,7 +27,7 @@ class FeedItem(TypedDict):
     date: str | None
 
 
-class Entry(Struct):
+class RawItem(Struct):
     """An item as the feed has it. `dates` are in order of preference. What is missing is None."""
 
     id: object
@@ -37,7 +38,7 @@ class Entry(Struct):
     dates: list[object]
 
 
-def item_of(entry: Entry, parser: DateParser) -> FeedItem:
+def item_of(entry: RawItem, parser: DateParser) -> FeedItem:
     """Return an entry as it is stored: in plain text, with one date, and only a web link."""
     link = str(entry.link or "").strip()
     return FeedItem(

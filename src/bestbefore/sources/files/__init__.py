@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import SAMPLE_BYTES, Download
 from bestbefore.dates.column import WHOLE, Dated
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import SAMPLE_BYTES, Download
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
 from bestbefore.sources.files.listing import File, Listing
 from bestbefore.sources.source import FileSource, group_name
 
 if TYPE_CHECKING:
-    from bestbefore.runner.context import Run
+    from bestbefore.fetch.run import Run
 
 _SUFFIXES_OF_LISTINGS = (".html", ".htm", ".xml", "")
 # What downloaders, editors, rsync, AWS's tools and Hadoop call a file until it is whole.
@@ -69,11 +69,11 @@ class FilesSource(FileSource):
 
     async def listing(self, place: str, run: "Run") -> Listing:
         """Return all that is at a place, or raise FetchError."""
+        from bestbefore.fetch.download import is_url
         from bestbefore.runtime.threads import in_stoppable_thread
-        from bestbefore.sources.download import is_url
         from bestbefore.sources.files.bucket import list_bucket
-        from bestbefore.sources.files.disk import list_disk
-        from bestbefore.sources.files.pages import with_later_pages
+        from bestbefore.sources.files.index import with_later_pages
+        from bestbefore.sources.files.listing import list_disk
 
         expanded = self.request.requests(place, {}, run)[0].place
         fetch_page = partial(super().fetch, run=run)
@@ -94,7 +94,7 @@ class FilesSource(FileSource):
 
     def read(self, found: Download, now: int, deadline: float) -> Listing:
         """Return what one page of a listing holds."""
-        from bestbefore.sources.files.pages import read_page
+        from bestbefore.sources.files.index import read_page
 
         return read_page(found)
 
@@ -140,7 +140,7 @@ def is_bucket(place: str) -> bool:
 
 def _is_saved_listing(path: Path) -> bool:
     """Return whether a path is a listing to read, and not a glob, a folder or a file to watch."""
-    from bestbefore.sources.files.pages import is_listing
+    from bestbefore.sources.files.index import is_listing
 
     if not os.path.isfile(path):
         return False

@@ -1,13 +1,20 @@
-"""The page on which a web server lists a folder: Apache, nginx, lighttpd, IIS and their like."""
+"""Listings that come as a document: a web server's directory index, or a bucket's pages."""
 
 import re
+from collections.abc import Awaitable, Callable
 from html.parser import HTMLParser
 from urllib.parse import unquote
 
-from bestbefore.core.documents import is_html
 from bestbefore.errors import FetchError
+from bestbefore.fetch.answer import SAMPLE_BYTES, Download
+from bestbefore.fetch.formats import is_html, not_a
+from bestbefore.fetch.paging import with_query
+from bestbefore.runtime.payload import MIB
+from bestbefore.sources.files.bucket import is_bucket_xml, read_bucket_xml
 from bestbefore.sources.files.listing import File, Listing
 
+MAX_PAGES = 1000  # a page may hold fewer keys than asked for, or none
+_MAX_BYTES = 32 * MIB  # room for the most files that we take, in Apache's wordy table
 _SIGN_OF_AN_INDEX = re.compile(
     r"<(?:title|h1|h2)[^<>]{0,99}>\s*+(?:index of|directory listing (?:for|of)|directory:)"
     r"\s++[^\s</]{0,200}/"
@@ -28,6 +35,41 @@ _DATE = re.compile(
 _SIZE = re.compile(r"(?<!\S)(?:-|(\d{1,18}(?:\.\d{1,3})?) ?([KMGT]?)(?:i?B)?)(?!\S)", re.I | re.A)
 _ROW_TAGS = ("tr", "li", "br", "hr", "p", "address", "pre", "table", "ul")
 _LIST_TAGS = ("pre", "table", "ul", "body", "html")
+
+
+def is_listing(start: bytes) -> bool:
+    """Return whether a file starts as a listing. Only ASCII matters, so UTF-16's zeros go."""
+    text = start[:SAMPLE_BYTES].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin1")
+    return is_bucket_xml(text) or is_index(text)
+
+
+def read_page(found: Download) -> Listing:
+    """Return what one document lists. Raise FetchError if it is no listing, or not whole."""
+    if found.size() > _MAX_BYTES:
+        raise FetchError(f"the listing is over the limit of {_MAX_BYTES // MIB} MiB")
+    text = found.text()
+    if is_bucket_xml(text):
+        return read_bucket_xml(text)
+    if is_index(text):
+        return read_index(text)
+    raise not_a("a directory index or a bucket listing", text)
+
+
+async def with_later_pages(
+    first: Listing, url: str, fetch: Callable[[str], Awaitable[Listing]]
+) -> Listing:
+    """Return the whole listing. Raise FetchError if its pages loop or never end."""
+    whole, page, asked = Listing(list(first.files)), first, set()
+    while page.more:
+        if page.more in asked:
+            raise FetchError("the bucket listing's pages go round in a loop")
+        asked.add(page.more)
+        if len(asked) >= MAX_PAGES:
+            raise FetchError(f"the bucket listing is over the limit of {MAX_PAGES:,} pages")
+        page = await fetch(with_query(url, dict([page.more])))
+        for file in page.files:
+            whole.add(file)
+    return whole
 
 
 def is_index(text: str) -> bool:

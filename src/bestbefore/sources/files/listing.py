@@ -1,11 +1,18 @@
-"""What every way of listing files returns."""
+"""A list of files, the globs that choose them, and the listing of a folder on disk."""
 
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 from bestbefore.errors import FetchError
 
 MAX_FILES = 100_000  # the whole list is held in memory, and stored at each change
+ANY_FOLDERS = "**"
 
 
 class File(NamedTuple):
@@ -31,3 +38,93 @@ class Listing:
                 " give a narrower glob, folder or prefix"
             )
         self.files.append(file)
+
+
+def is_glob(text: str) -> bool:
+    return re.search(r"[*?]|\[.+\]", text) is not None
+
+
+class Glob:
+    """Matches a path one name at a time, so that a walk can leave out folders that cannot match.
+
+    A state is the set of positions in the glob that the names so far may have reached.
+    Without any segments, it matches every file at any depth.
+    """
+
+    def __init__(self, segments: Sequence[str]) -> None:
+        self._segments = list(segments) or [ANY_FOLDERS]
+        if self._segments[-1] == ANY_FOLDERS:
+            self._segments.append("*")
+        self.start = self._with_no_folders({0})
+
+    def after(self, state: set[int], name: str) -> set[int]:
+        """Return the state after one more name. As in a shell, only a dot matches a first dot."""
+        reached = set()
+        for position in state - {len(self._segments)}:
+            segment = self._segments[position]
+            if name.startswith(".") and not segment.startswith("."):
+                continue
+            if fnmatchcase(name, segment):
+                reached.add(position if segment == ANY_FOLDERS else position + 1)
+        return self._with_no_folders(reached)
+
+    def is_complete(self, state: set[int]) -> bool:
+        return len(self._segments) in state
+
+    def goes_deeper(self, state: set[int]) -> bool:
+        return bool(state - {len(self._segments)})
+
+    def matches(self, path: str) -> bool:
+        state = self.start
+        for name in path.split("/"):
+            state = self.after(state, name)
+        return self.is_complete(state)
+
+    def _with_no_folders(self, state: set[int]) -> set[int]:
+        """Return the state with the position after each `**`, which may stand for nothing."""
+        for position, segment in enumerate(self._segments):
+            if position in state and segment == ANY_FOLDERS:
+                state.add(position + 1)
+        return state
+
+
+def list_disk(place: Path) -> Listing:
+    """Return the files that a glob matches, those in and below a folder, or the one file named.
+
+    Names start after the last folder that has no wildcard.
+    """
+    root, segments = Path(), list(place.parts)
+    try:
+        while segments and (not is_glob(segments[0]) or os.path.exists(root / segments[0])):
+            root /= segments.pop(0)
+        if not segments and root.is_file():
+            return Listing([_file(root.name, root.stat())])
+        return _walk(root, Glob(segments))
+    except OSError as error:
+        raise FetchError(f"{error.filename or root} cannot be listed: {error.strerror}") from None
+
+
+def _walk(root: Path, glob: Glob) -> Listing:
+    listing = Listing()
+    waiting = [(str(root), "", glob.start, frozenset[str]())]
+    while waiting:
+        folder, prefix, state, above = waiting.pop()
+        if (real := os.path.realpath(folder)) in above:  # a link back to a folder above
+            continue
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                reached = glob.after(state, entry.name)
+                if glob.goes_deeper(reached) and entry.is_dir():
+                    waiting.append((entry.path, f"{prefix}{entry.name}/", reached, above | {real}))
+                elif glob.is_complete(reached) and entry.is_file():
+                    try:
+                        listing.add(_file(prefix + entry.name, entry.stat()))
+                    except FileNotFoundError:  # renamed or deleted just now, so no longer a file
+                        continue
+    return listing
+
+
+def _file(name: str, status: os.stat_result) -> File:
+    modified = datetime.fromtimestamp(status.st_mtime, UTC)
+    storable = os.fsencode(name).decode(errors="replace")
+    return File(storable, status.st_size, f"{modified:%Y-%m-%dT%H:%M:%SZ}")

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Remarks
-from bestbefore.core.parts import REST, DeclaredGroups
-from bestbefore.core.words import counted, listed
 from bestbefore.dates.column import Dated
 from bestbefore.dates.moments import DAY, MINUTE
+from bestbefore.dates.words import counted, listed
 from bestbefore.errors import start_of
-from bestbefore.sources.request import RequestSettings
+from bestbefore.fetch.answer import Remarks
+from bestbefore.fetch.request import RequestSettings
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
+from bestbefore.model.seed import REST, DeclaredGroups
 from bestbefore.sources.source import Source, date_parser
 
 if TYPE_CHECKING:
-    from bestbefore.runner.context import Run
+    from bestbefore.fetch.run import Run
     from bestbefore.sources.portal.catalogs import CatalogListing
 
 _QUOTED_FREQUENCIES, _QUOTED_CHARS = 3, 40  # in a warning

@@ -6,17 +6,17 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from bestbefore.core.documents import glimpse, is_html, parse_json
-from bestbefore.core.download import Download
-from bestbefore.core.parts import MAX_GROUPS
 from bestbefore.errors import FetchError
-from bestbefore.runner.context import Run
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.download import answer_to, is_url
+from bestbefore.fetch.formats import glimpse, is_html, parse_json
+from bestbefore.fetch.paging import with_query
+from bestbefore.fetch.request import Request
+from bestbefore.fetch.run import Run
+from bestbefore.model.seed import MAX_GROUPS
 from bestbefore.runtime.secrets import without_credentials
 from bestbefore.runtime.threads import in_stoppable_thread
-from bestbefore.sources.download import answer_to, is_url
-from bestbefore.sources.next_request import with_query
-from bestbefore.sources.portal.listings import DataSet, data_sets, page_of
-from bestbefore.sources.request import Request
+from bestbefore.sources.portal.listings import CatalogEntry, data_sets, page_of
 
 if TYPE_CHECKING:
     from bestbefore.sources.portal import PortalSource
@@ -39,12 +39,12 @@ class BrokenListing(FetchError):
 class CatalogListing(NamedTuple):
     """`gap` is a clause that says why some data sets may be missing; None if none is."""
 
-    data_sets: list[DataSet]
+    data_sets: list[CatalogEntry]
     gap: str | None = None
 
 
 class _Page(NamedTuple):
-    data_sets: list[DataSet]
+    data_sets: list[CatalogEntry]
     total: int | None
 
 
@@ -123,7 +123,7 @@ class Catalog:
         if narrowed := self._source.filter:
             own = dict(parse_qsl(urlsplit(request.place).query)).get("fq")
             parameters["fq"] = f"+({own}) +({narrowed})" if own else f"+({narrowed})"
-        found: dict[str, DataSet] = {}
+        found: dict[str, CatalogEntry] = {}
         totals, start = set(), 0
         while True:
             page = await self._next(_with(request, parameters | {"start": str(start)}), found)
@@ -145,7 +145,7 @@ class Catalog:
             parameters["only"] = "dataset"  # and no charts, maps or stories made from one
         if narrowed := self._source.filter:
             parameters |= dict(parse_qsl(narrowed)) if "=" in narrowed else {"q": narrowed}
-        found: dict[str, DataSet] = {}
+        found: dict[str, CatalogEntry] = {}
         page = await self._next(_with(request, parameters), found)
         if not (total := page.total or len(found)) and not narrowed:
             raise NoListing("it lists no data set")
@@ -159,7 +159,7 @@ class Catalog:
             raise _broken_off(len(found), total)
         return CatalogListing(list(found.values()))
 
-    async def _next(self, request: Request, found: dict[str, DataSet]) -> _Page:
+    async def _next(self, request: Request, found: dict[str, CatalogEntry]) -> _Page:
         """Return a page, after adding its data sets to those `found` so far."""
         before = len(found)
         try:
@@ -205,7 +205,7 @@ def _with(request: Request, parameters: Mapping[str, str | None]) -> Request:
     return replace(request, place=with_query(request.place, parameters))
 
 
-def _with_distinct_ids(listed: list[DataSet]) -> list[DataSet]:
+def _with_distinct_ids(listed: list[CatalogEntry]) -> list[CatalogEntry]:
     """Return the data sets, with a number after each identifier that is used again."""
     uses: dict[str, int] = {}
     for one in listed:
@@ -215,7 +215,7 @@ def _with_distinct_ids(listed: list[DataSet]) -> list[DataSet]:
     return listed
 
 
-def _has(one: DataSet, text: str) -> bool:
+def _has(one: CatalogEntry, text: str) -> bool:
     fields = one["id"], one["title"], one["publisher"]
     return any(text in field.casefold() for field in fields if field)
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-from bestbefore.sources.portal.listings import DataSet
+from bestbefore.sources.portal.listings import CatalogEntry
 
 Frequency = float | Literal["unscheduled", "undeclared", "unreadable"]
 """The days between updates, or why there is no such number."""
@@ -72,7 +72,7 @@ _BY_WORDS = {
 }
 
 
-def frequency_of(data_set: DataSet) -> Frequency:
+def frequency_of(data_set: CatalogEntry) -> Frequency:
     """Return how often a data set is due. One that is updated continually has no date to judge."""
     return "unscheduled" if data_set.get("is_continual") else read_frequency(data_set["frequency"])
 

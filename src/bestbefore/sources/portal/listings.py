@@ -32,7 +32,7 @@ _DOTTED_DAY = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
 _LONGEST_TEXT_CHARS = 500  # keeps the stored list small, whatever a publisher types
 
 
-class DataSet(TypedDict):
+class CatalogEntry(TypedDict):
     id: str
     title: str | None
     link: str | None
@@ -42,7 +42,7 @@ class DataSet(TypedDict):
     is_continual: NotRequired[bool]  # it gives a frequency in place of a date; this is not stored
 
 
-class Page(NamedTuple):
+class CatalogPage(NamedTuple):
     """One answer. `total` is how many data sets it says that the whole listing has."""
 
     software: Software
@@ -50,22 +50,22 @@ class Page(NamedTuple):
     total: int | None = None
 
 
-def page_of(document: Any) -> Page | None:
+def page_of(document: Any) -> CatalogPage | None:
     """Return the listing in a JSON document; None if it is none."""
     if not isinstance(document, dict):
         return None
     result = _object(document.get("result")) or document
     entries = result.get("results")
     if isinstance(entries, list) and type(result.get("resultSetSize")) is int:
-        return Page("Socrata", entries, result["resultSetSize"])
+        return CatalogPage("Socrata", entries, result["resultSetSize"])
     if isinstance(entries, list) and type(result.get("count")) is int:
         is_ckan = document.get("success") is True or "search_facets" in result
-        return Page("CKAN", entries, result["count"]) if is_ckan else None
+        return CatalogPage("CKAN", entries, result["count"]) if is_ckan else None
     entries = document.get("dataset", document.get("dcat:dataset"))
-    return Page("DCAT", entries) if isinstance(entries, list) else None
+    return CatalogPage("DCAT", entries) if isinstance(entries, list) else None
 
 
-def data_sets(page: Page, site: str | None, parser: DateParser) -> list[DataSet]:
+def data_sets(page: CatalogPage, site: str | None, parser: DateParser) -> list[CatalogEntry]:
     """Return a page's data sets. `site` is the address from which CKAN's links start."""
     found = []
     for position, entry in enumerate(page.entries, 1):
@@ -82,7 +82,7 @@ def data_sets(page: Page, site: str | None, parser: DateParser) -> list[DataSet]
     return found
 
 
-def _from_ckan(entry: dict[str, Any], site: str | None, parser: DateParser) -> DataSet:
+def _from_ckan(entry: dict[str, Any], site: str | None, parser: DateParser) -> CatalogEntry:
     fields = _by_key(entry.get("extras")) | {name: v for name, v in entry.items() if v or v == 0}
     name = _text(entry.get("name")) or _text(entry.get("id")) or ""
     date = _newest(_ckan_dates(fields), parser)
@@ -95,7 +95,7 @@ def _from_ckan(entry: dict[str, Any], site: str | None, parser: DateParser) -> D
         ]
         date = _newest((text for texts in own for text in texts), parser)
     organization = _object(entry.get("organization"))
-    return DataSet(
+    return CatalogEntry(
         id=name,
         title=_text(entry.get("title")),
         link=f"{site}/dataset/{quote(name, safe='')}" if site else None,
@@ -116,11 +116,11 @@ def _ckan_dates(fields: dict[str, Any]) -> list[str]:
     return []
 
 
-def _from_socrata(entry: dict[str, Any], parser: DateParser) -> DataSet:
+def _from_socrata(entry: dict[str, Any], parser: DateParser) -> CatalogEntry:
     resource = _object(entry.get("resource"))
     metadata = _by_key(_object(entry.get("classification")).get("domain_metadata"))
     domain = _object(entry.get("metadata")).get("domain")
-    return DataSet(
+    return CatalogEntry(
         id=_text(resource.get("id")) or "",
         title=_text(resource.get("name")),
         link=_link(entry.get("permalink")) or _link(entry.get("link")),
@@ -144,13 +144,13 @@ def _socrata_frequency(metadata: dict[str, Any]) -> str | None:
     return _text([value for _, _, value in sorted(ranked)])
 
 
-def _from_dcat(entry: dict[str, Any], parser: DateParser) -> DataSet:
+def _from_dcat(entry: dict[str, Any], parser: DateParser) -> CatalogEntry:
     fields = _without_prefixes(entry)
     # A data set's own `modified` moves with an edit of its title, and its files' do not.
     files = _objects(fields.get("distribution")) or [_object(fields.get("distribution"))]
     date = _newest((_text(_without_prefixes(file).get("modified")) for file in files), parser)
     modified = _text(fields.get("modified"))
-    return DataSet(
+    return CatalogEntry(
         id=_text([fields.get(key) for key in ("identifier", "@id", "title")]) or "",
         title=_text(fields.get("title")),
         link=_link(fields.get("landingPage")) or _link(fields.get("identifier")),

@@ -4,11 +4,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bestbefore.core import declaration as valid
-from bestbefore.core.declaration import Declaration
-from bestbefore.core.download import Download
+from bestbefore.data.cells import DateCells, column, match_key
 from bestbefore.errors import ConfigError, FetchError, nearest
-from bestbefore.sources.columns import DateColumns, column, match_key
+from bestbefore.fetch.answer import Download
+from bestbefore.model import declaration as valid
+from bestbefore.model.declaration import Declaration
 from bestbefore.sources.rows import RowCollector, RowSource, too_much_to_keep
 from bestbefore.sources.source import MAX_KEPT_BYTES, FileSource
 from bestbefore.sources.table.blocks import Block
@@ -33,7 +33,7 @@ class TableSource(RowSource, FileSource):
 
     def read(self, found: Download, now: int, deadline: float) -> dict[str, Any]:
         """Return the rows of `sheet`, or else of the first sheet with the columns asked for."""
-        from bestbefore.sources.pages import remark_on_a_cap
+        from bestbefore.fetch.paging import remark_on_a_cap
         from bestbefore.sources.table.cells import ColumnSheet, sheets
         from bestbefore.sources.table.layouts import SheetMismatch, find_layout
 
@@ -83,7 +83,7 @@ class TableSource(RowSource, FileSource):
         return collector.result()
 
 
-def _dates_in(blocks: list[Block], date: DateColumns) -> list[str]:
+def _dates_in(blocks: list[Block], date: DateCells) -> list[str]:
     return [text for block in blocks for text in date.texts(block.column)]
 
 

@@ -5,10 +5,9 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from bestbefore.data.cells import Row, is_figure
 from bestbefore.dates.parser import DateParser
-from bestbefore.sources.columns import Row
 from bestbefore.sources.table.endings import LAST_ROWS, check_ending, is_error_line
-from bestbefore.sources.values import is_figure
 
 Span = tuple[int, int]  # the first character of a column or a word, and the one after its last
 

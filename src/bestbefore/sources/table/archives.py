@@ -10,9 +10,9 @@ from lzma import LZMAError
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
-from bestbefore.core.payload import MIB
 from bestbefore.errors import FetchError, nearest
-from bestbefore.http.transfer import check_size
+from bestbefore.fetch.transfer import check_size
+from bestbefore.runtime.payload import MIB
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _MAX_CELLS = 10_000_000  # the reader holds a whole sheet in memory

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from bestbefore.sources.columns import Row
+from bestbefore.data.cells import Row
 
 HEAD_ROWS = 200  # rows, within which the header and the first data must lie
 _ROWS = 1000  # in a block that is made of rows

@@ -6,14 +6,13 @@ from functools import cached_property
 from itertools import chain
 from typing import IO, Any
 
-from bestbefore.core.download import Download
+from bestbefore.data.cells import ColumnName, Row, as_cell, position_of
 from bestbefore.errors import FetchError, nearest, require
-from bestbefore.sources.columns import ColumnName, Row, position_of
+from bestbefore.fetch.answer import Download
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.table.archives import check_workbook, starts_with, unpacked
 from bestbefore.sources.table.blocks import HEAD_ROWS, Block, RowBlock, in_blocks
 from bestbefore.sources.table.delimited import text_blocks
-from bestbefore.sources.values import as_cell
 
 
 class Sheet:

@@ -9,15 +9,14 @@ from io import StringIO, TextIOWrapper
 from itertools import chain
 from typing import IO
 
-from bestbefore.core.documents import glimpse
-from bestbefore.core.download import UNDECLARED_ENCODING, Download
-from bestbefore.core.payload import MIB
-from bestbefore.core.text import STRAY_BYTES, encoding_of
 from bestbefore.errors import FetchError
+from bestbefore.fetch.answer import UNDECLARED_ENCODING, Download
+from bestbefore.fetch.formats import check_is_table, glimpse
+from bestbefore.runtime.encoding import STRAY_BYTES, encoding_of
+from bestbefore.runtime.payload import MIB
 from bestbefore.sources.table.aligned import find_alignment
 from bestbefore.sources.table.blocks import HEAD_ROWS, Block, EvenBlock, RowBlock, in_blocks
 from bestbefore.sources.table.endings import LAST_ROWS, check_ending
-from bestbefore.sources.table.formats import check_is_table
 
 _SAMPLE_BYTES = MIB // 8  # enough to tell the format and the separator
 _BLOCK_CHARS = 50_000  # so that a block's cells stay in the processor's cache

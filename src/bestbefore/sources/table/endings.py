@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from bestbefore.core.documents import glimpse
+from bestbefore.data.cells import Row, filled_cells
 from bestbefore.errors import FetchError
-from bestbefore.sources.columns import Row
-from bestbefore.sources.values import filled_cells
+from bestbefore.fetch.formats import glimpse
 
 LAST_ROWS = 500  # to see past an error page or a stack trace, back to the data
 

@@ -3,10 +3,8 @@
 import re
 from itertools import pairwise
 
-from bestbefore.dates.parser import DateParser
-from bestbefore.dates.single import read_date
-from bestbefore.sources.columns import DateColumns, Row, is_day_number
-from bestbefore.sources.values import as_integer, cell, is_figure
+from bestbefore.data.cells import DateCells, Row, as_integer, cell, is_day_number, is_figure
+from bestbefore.dates.parser import DateParser, read_date
 
 SPLIT_YEAR = re.compile(r"(\d{4})[-/–]\d\d(?:\d\d)?")
 _ROMAN_NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
@@ -23,7 +21,7 @@ def period_headings(row: Row, parser: DateParser) -> dict[int, str]:
 
     Real years follow each other in small steps, and a spreadsheet's day numbers in even ones.
     """
-    texts = (DateColumns([at]).text(row) for at in range(len(row)))
+    texts = (DateCells([at]).text(row) for at in range(len(row)))
     periods = {at: text for at, text in enumerate(texts) if is_period_heading(text, parser)}
     days = [at for at in periods if is_day_number(row[at])]
     if not _step_evenly([float(as_integer(row[at])) for at in days]):

@@ -3,16 +3,26 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, filterfalse
+from itertools import compress, filterfalse, pairwise
 
-from bestbefore.dates.parser import DateParser
+from bestbefore.data.cells import (
+    ColumnName,
+    DateCells,
+    Row,
+    as_integer,
+    cell,
+    filled_cells,
+    gaps_in,
+    is_figure,
+    is_gap,
+    match_key,
+    position_of,
+)
+from bestbefore.dates.parser import DateParser, read_date
 from bestbefore.dates.shapes import by_shape, picked
-from bestbefore.dates.single import read_date
 from bestbefore.errors import FetchError, nearest, start_of
-from bestbefore.sources.columns import ColumnName, DateColumns, Row, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.table.blocks import Block
-from bestbefore.sources.table.first_row import first_dated_row
 from bestbefore.sources.table.headings import (
     SPLIT_YEAR,
     joined_periods,
@@ -20,7 +30,6 @@ from bestbefore.sources.table.headings import (
     spread_periods,
     without_roman_numerals,
 )
-from bestbefore.sources.values import as_integer, cell, filled_cells, gaps_in, is_figure, is_gap
 
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)"
@@ -39,7 +48,7 @@ class Layout:
 
     start: int  # the index of the first row of data
     headings: Row
-    date: DateColumns | None = None
+    date: DateCells | None = None
     periods: dict[int, str] = field(default_factory=dict)  # by column, where the header has them
     has_details: bool = False  # rows that are no totals
     after_new_year: frozenset[int] = frozenset()  # the columns, in a year such as 2025/26
@@ -144,7 +153,7 @@ def find_layout(
     elif kind == "grid":
         table = grid_layout(head, source.parser)
         if source.date:
-            table.date = DateColumns([_find(source.date[0], head, table)])
+            table.date = DateCells([_find(source.date[0], head, table)])
     else:
         table = (
             _long_layout(head, source.date, source.parser) if source.date else _undated_layout(head)
@@ -170,10 +179,10 @@ def _long_layout(head: list[Row], names: list[ColumnName], parser: DateParser) -
     for at, positions in headers or [(-1, [position_of(name, ()) for name in names])]:
         if None in positions:
             raise _no_column(names[positions.index(None)], head)
-        date = DateColumns([p for p in positions if p is not None], head[at] if at >= 0 else ())
+        date = DateCells([p for p in positions if p is not None], head[at] if at >= 0 else ())
         if (start := first_dated_row(head, date, parser, at if at >= 0 else None)) is not None:
             headings = head[at] if at >= 0 else _fullest(head[:start])
-            return Layout(start, headings, DateColumns(date.positions, headings))
+            return Layout(start, headings, DateCells(date.positions, headings))
     if headers and headers[-1][0] >= len(head) - 1:  # nothing but a header
         return Layout(len(head), head[-1], date)
     example = date.text(head[min(at + 1, len(head) - 1)])
@@ -222,11 +231,11 @@ def grid_layout(head: list[Row], parser: DateParser) -> Layout:
             year = next((p for p in years if p not in periods), 0)
             ends = {p: read_date(f"2000 {text}") or 0 for p, text in periods.items()}
             wrapped = frozenset(p for p in periods if ends[p] < ends[min(periods)])
-            return Layout(at + 1, row, DateColumns([year]), periods, after_new_year=wrapped)
+            return Layout(at + 1, row, DateCells([year]), periods, after_new_year=wrapped)
         across = {p: as_integer(c) for p, c in enumerate(row) if unit_of(as_integer(c)) == "year"}
         down = {other[0] for other in head[at + 1 : at + 7] if other[0][:1].isalpha()}
         if across and sum(unit_of(f"2000 {text}") in ("month", "quarter") for text in down) > 3:
-            return Layout(at + 1, row, DateColumns([0]), across)
+            return Layout(at + 1, row, DateCells([0]), across)
     raise SheetMismatch('no row has months or quarters for headings, as layout = "grid" needs')
 
 
@@ -289,3 +298,34 @@ def _no_column(name: ColumnName, head: list[Row]) -> SheetMismatch:
     return SheetMismatch(f"the table has no column {name!r}").quoting(
         f"; {nearest(str(name), known)}"
     )
+
+
+def first_dated_row(
+    head: list[Row], date: DateCells, parser: DateParser, header: int | None = None
+) -> int | None:
+    """Return the index of the first row of dated data, or None.
+
+    Below a `header`, which is an index, every dated row is data. Where none is known, a lone date
+    may be the file's own. Then the data is the first run of dates, and the rows like it just above.
+    """
+    below = range(0 if header is None else header + 1, len(head))
+    dated = [at for at in below if parser.unit_of(date.text(head[at]))]
+    if header is not None or not dated:
+        return next(iter(dated), None)
+    start = run = next((at for at, after in pairwise(dated) if after == at + 1), dated[-1])
+    for at in reversed(range(run)):
+        is_heading = at not in dated and not is_gap(cell(head[at], date.positions[0]))
+        if is_heading or not is_like_data(head[at], head[run], date.positions[0]):
+            break
+        start = at if at in dated else start
+    return start
+
+
+def is_like_data(row: Row, data: Row, date_position: int) -> bool:
+    """Return whether a row, dated or not, is of a kind with a row of `data`.
+
+    It is if it has figures, and no words, in the columns where that has figures.
+    """
+    figures = (at for at, text in enumerate(data) if at != date_position and is_figure(text))
+    values = [text for at in figures if not is_gap(text := cell(row, at))]
+    return bool(values) and all(map(is_figure, values))

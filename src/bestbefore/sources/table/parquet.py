@@ -10,14 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bestbefore.data.cells import (
+    PLAIN_FIGURE,
+    PLAIN_VALUE,
+    ColumnName,
+    Row,
+    as_cell,
+    dates_of_unordered,
+    is_figure,
+    is_gap,
+    match_key,
+    position_of,
+)
 from bestbefore.errors import FetchError, nearest, start_of
-from bestbefore.sources.columns import ColumnName, Row, dates_of_unordered, match_key, position_of
 from bestbefore.sources.rows import RowCollector, RowSource
 from bestbefore.sources.source import group_name
 from bestbefore.sources.table.blocks import HEAD_ROWS, in_blocks
 from bestbefore.sources.table.cells import ColumnSheet
 from bestbefore.sources.table.latest import LatestDates
-from bestbefore.sources.values import PLAIN_FIGURE, PLAIN_VALUE, as_cell, is_figure, is_gap
 
 _BATCH_ROWS = 131_072  # a megabyte of each column of numbers
 _WHOLE_BATCH_ROWS = 2048  # where every column is read

@@ -1,0 +1,259 @@
+"""`check` and `diff`: the gates for CI and for a rollout."""
+
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from bestbefore.cli.options import (
+    ALL,
+    COMMON,
+    Common,
+    Selected,
+    is_pattern,
+    moment,
+    refuse_the_past,
+)
+from bestbefore.cli.output import Cell, print_json, print_table
+from bestbefore.config.file import read_file
+from bestbefore.dates.moments import MINUTE, SECOND, iso
+from bestbefore.dates.parser import read_date
+from bestbefore.dates.words import counted
+from bestbefore.errors import ConfigError, FetchError, StoreError
+from bestbefore.fetch.formats import parse_json
+from bestbefore.loading import Config, load_config
+from bestbefore.model.seed import Seed
+from bestbefore.runtime.logs import conceal, describe, one_line
+from bestbefore.verdict.check import SEVERITY
+from bestbefore.verdict.clocks import CLOCK_KINDS
+
+_ESCALATED = "escalated"  # stands for the status of a seed that only `escalate` makes critical
+_HEADINGS = {
+    "STALE_SEED": "Seed freshness alert: {} seed(s) exceeded maxStaleMin.",
+    "SEED_ERROR": "Seed error alert: {} seed(s) reported an error.",
+    "EMPTY": "Seed data alert: {} seed(s) have no data.",
+    "EMPTY_DATA": "Seed data alert: {} seed(s) have no records.",
+    _ESCALATED: "Content freshness alert: {} seed(s) have stale content that has escalated.",
+    "REDIS_PARTIAL": "Store warning: {} seed(s) could not be read.",
+    "COVERAGE_PARTIAL": "Coverage warning: {} seed(s) are incomplete.",
+    "STALE_CONTENT": "Content freshness warning: {} seed(s) have stale content.",
+}
+Entries = dict[str, dict[str, Any]]
+
+_OLDEST_REPORT_MS = 10 * MINUTE  # an older report comes from a cache, whatever the two clocks say
+_URL = re.compile(r"https?://(?:[^/\[\]]+|\[[^/]+\](?::\d+)?)(?P<path>/.*)?", re.IGNORECASE)
+
+
+def check(
+    *names: str,
+    json: bool = False,
+    run: bool = False,
+    strict: bool = False,
+    url: str | None = None,
+    at: str | None = None,
+    selected: Selected = ALL,
+    common: Common = COMMON,
+) -> int:
+    """Exit 1 if a seed is critical. Stale content is listed, and fails with --strict or `escalate`.
+
+    Args:
+        names: Only these seeds, or patterns such as "gdelt*".
+        json: Print the compact report, as /api/health gives it.
+        run: Fetch every seed first.
+        strict: Exit 1 if a seed is degraded, too.
+        url: Ask this running server, instead of the store.
+        at: Judge as of this later time, as if no run came before it.
+    """
+    if url and (run or at):
+        raise ConfigError("a server judges its own store, now; leave out --run and --at")
+    common.start_logging()
+    if url:
+        report, misconfigured = served_report(url, _names_to_ask(names, selected, common)), False
+    else:
+        report, misconfigured = _local_report(names, selected, run, at, common)
+    entries = entries_of(report) or {}
+    problems = {name: entry for name, entry in entries.items() if severity_of(entry) != "ok"}
+    unread = [one_line(str(file)) for file in report.get("unreadFiles") or ()]
+    if json:
+        print_json(msgspec.json.encode(report))
+    elif problems or unread:
+        for file in unread:
+            print(f"Configuration alert: {file} has a mistake, so its seeds are not watched.")
+        _print_problems(problems)
+    else:
+        total = report.get("summary", {}).get("total", "all")
+        print(f"Seed freshness OK: {total} seed(s) checked.")
+    if misconfigured:
+        return 2
+    return int(
+        bool(unread)
+        or any(strict or severity_of(entry) == "critical" for entry in problems.values())
+    )
+
+
+def _names_to_ask(names: Sequence[str], selected: Selected, common: Common) -> Sequence[str]:
+    """Return the names to ask a server for. Patterns, tags and owners are looked up in the file."""
+    if not (selected or any(map(is_pattern, names))):
+        return names
+    return [seed.name for seed in selected.of(load_config(common.config), names)]
+
+
+def _local_report(
+    names: Sequence[str], selected: Selected, run: bool, at: str | None, common: Common
+) -> tuple[dict[str, Any], bool]:
+    """Return the store's compact report, and whether a run met a mistake in the configuration."""
+    when, misconfigured = moment(at), False
+    with common.loaded() as config:
+        config.log_warnings()
+        if not config.seeds:
+            raise ConfigError(f"{config.path} has no seeds, so nothing can pass; add one")
+        seeds = selected.of(config, names)
+        if run:
+            from bestbefore.cli.run import run_all
+
+            results = run_all(_with_inputs(seeds, config), config)
+            misconfigured = any(result.misconfigured for result in results.values())
+        report = config.report(seeds, when)
+    if at:
+        refuse_the_past(report)
+    if report.blind:
+        raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
+    return report.to_dict(compact=True), misconfigured
+
+
+def _print_problems(problems: Entries) -> None:
+    """Print a heading for each status, the worst first, and under it a line for each seed."""
+    lines: dict[str, list[str]] = defaultdict(list)
+    for name, entry in problems.items():
+        status = entry["status"]
+        if severity_of(entry) == "critical" and SEVERITY.get(status) == "degraded":
+            status = _ESCALATED
+        lines[status].append(one_line(f"- {name}: {_figures(entry)}"))
+    for status in dict.fromkeys([*_HEADINGS, *lines]):
+        if found := lines.get(status):
+            heading = _HEADINGS.get(status, "Seed alert: {} seed(s) have the status {}.")
+            print(one_line(heading.format(len(found), status)), *found, sep="\n")
+
+
+def _figures(entry: dict[str, Any]) -> str:
+    """Return the age and budget of each clock that gave the entry its status; else its reason."""
+    figures = [kind.gate_figures(entry) for kind in CLOCK_KINDS if kind.status == entry["status"]]
+    if entry.get("cause") == "upstream":
+        figures.append(f"inputs={','.join(entry.get('staleInputs', ()))}")
+    return (
+        " ".join(filter(None, figures)) or entry.get("reason") or f"records={entry.get('records')}"
+    )
+
+
+def _with_inputs(seeds: Sequence[Seed], config: Config) -> list[Seed]:
+    """Return these seeds and all that they depend on, since those decide their verdict too."""
+    found = {seed.name: seed for seed in seeds}
+    waiting = list(seeds)
+    for seed in waiting:  # the list grows as it is read
+        for name in seed.depends_on:
+            if name not in found:
+                waiting.append(found.setdefault(name, config.by_name[name]))
+    return list(found.values())
+
+
+def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:
+    """Show which seeds changed status, appeared or vanished. Exits 1 if any did.
+
+    Args:
+        before: A report saved from `status --json` or /api/health.
+        after: A later one.
+    """
+    (old, old_is_compact), (new, new_is_compact) = saved_report(before), saved_report(after)
+    if old_is_compact or new_is_compact:
+        raise ConfigError(
+            f"{before if old_is_compact else after} is a compact report, which cannot tell a"
+            " healthy seed from a vanished one; save it without ?compact=1"
+        )
+    rows: list[list[Cell]] = []
+    for name in dict.fromkeys([*old, *new]):
+        was, now = (entries.get(name, {}).get("status", "-") for entries in (old, new))
+        if was != now:
+            change = "appeared" if name not in old else "changed" if name in new else "vanished"
+            reason = str(new.get(name, {}).get("reason", ""))
+            rows.append([(name, "bold"), change, was, now, reason])
+    if rows:
+        print_table(("SEED", "CHANGE", "BEFORE", "AFTER", "REASON"), rows)
+    else:
+        print(f"No change in {counted(len(new), 'seed')}.")
+    return int(bool(rows))
+
+
+def entries_of(report: Any) -> Entries | None:
+    """Return a report's checks, or its problems if it is compact; None if it is no report."""
+    entries = report.get("checks", report.get("problems")) if isinstance(report, dict) else None
+    if isinstance(entries, dict) and all(
+        isinstance(entry, dict) and isinstance(entry.get("status"), str)
+        for entry in entries.values()
+    ):
+        return entries
+    return None
+
+
+def severity_of(entry: dict[str, Any]) -> str:
+    """Return an entry's severity. A status that we do not know is critical."""
+    return str(entry.get("severity") or SEVERITY.get(entry["status"], "critical"))
+
+
+def saved_report(path: Path) -> tuple[Entries, bool]:
+    """Return a saved report's entries, and whether it is compact; or raise ConfigError."""
+    try:
+        if not path.exists():
+            raise FetchError("there is no such file")
+        report = parse_json(read_file(path).encode())
+        if (entries := entries_of(report)) is None:
+            raise FetchError("it has no checks")
+    except FetchError as error:
+        hint = "save one with: bestbefore status --json"
+        raise ConfigError(f"{path} is not a health report ({error}); {hint}") from None
+    return entries, "checks" not in report
+
+
+def served_report(url: str, names: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the report of the server at `url` (or its health route); or raise FetchError."""
+    from bestbefore.engine.fetching import fetch_once
+    from bestbefore.fetch.run import Run
+    from bestbefore.runtime.secrets import Secrets
+
+    address, _, query = url.partition("?")
+    if not (found := _URL.fullmatch(address)):
+        raise ConfigError("--url must be an address such as http://HOST:8000")
+    if "health" not in (found["path"] or ""):
+        address = f"{address.rstrip('/')}/api/health"
+    # `fail` would turn a verdict into a 503, which here means that there is none.
+    asked = [pair for pair in query.split("&") if pair and not pair.startswith("fail=")]
+    url = f"{address}?{'&'.join(asked) or 'compact=1'}"
+    if names:
+        url += f"&keys={quote(','.join(names))}"
+    token = os.environ.get("BESTBEFORE_TOKEN", "").strip()
+    conceal(token, "BESTBEFORE_TOKEN")
+
+    async def ask(run: Run) -> Any:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        return (await run.http.get(url, headers=headers)).json()
+
+    try:
+        report: dict[str, Any] = fetch_once(Seed("check", timeout="20s"), ask, Secrets({}))
+        if entries_of(report) is None:
+            raise FetchError("its answer has no checks")
+        if isinstance(summary := report.get("summary"), dict) and summary.get("total") == 0:
+            raise FetchError("it has no seeds")
+        made = read_date(report.get("checkedAt"))
+        if made and made < time.time() * SECOND - _OLDEST_REPORT_MS:
+            raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")
+    except FetchError as error:
+        if error.status == 404 and (unknown := re.search(r'"(there is no seed .*)"', error.body)):
+            raise ConfigError(f"on that server, {unknown[1]}") from None
+        hint = "; export BESTBEFORE_TOKEN" if error.status == 401 else ""
+        raise FetchError(f"the server gave no health report: {describe(error)}{hint}") from None
+    return report

@@ -1,1 +1,0 @@
-"""The rules, as pure functions: nothing here does I/O or reads a clock."""

@@ -1,0 +1,258 @@
+"""What a cell holds: a figure, a gap or a date; and which column a name stands for."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from itertools import filterfalse
+
+from bestbefore.dates.moments import DAY
+from bestbefore.dates.months import month_in
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.shapes import ShapedTexts, by_shape, shape_of
+from bestbefore.dates.stamp import Stamp
+from bestbefore.errors import ConfigError
+from bestbefore.model import declaration as valid
+
+_NEEDLESS_ZEROS = re.compile(r"^(\d+)[.,]0+$")
+_GAP = re.compile(
+    r"""[\[($€£ ]{0,2}(?:
+        [.:…*_/?–—−-]+\ ?(?:\(?[a-z@]{1,4}\)?)?  # perhaps with a flag
+        | n\.?[/ ]?[adv]\.?|nan|null|none|tb[acd]|x|(?<=\[)[a-z]|\#[a-z/0]+[!?]?
+    )?[\])]?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+PLAIN_FIGURE = "-?[0-9]"
+PLAIN_VALUE = f"{PLAIN_FIGURE}|[A-Za-z](?:.{{6}}|.*[0-9])"
+"""How most values start, and no gap does. Few cells are left to be looked at one by one."""
+_FIGURE = re.compile(r"(?:\W|[A-Z]{1,3}\W){0,4}\d")
+ColumnName = str | int
+Row = list[str]
+
+_SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # a spreadsheet's count of days, 1954 to 2091
+_NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week", re.I)}
+_YEAR_AND_REST = re.compile(r"((?:19|20)\d\d)(?:([-/ .:年]?) *(\S.{0,11}))?")
+_YEAR_LAST = re.compile(r"[^\W\d]{1,12}\d?[-/ .]+((?:19|20)\d\d)")
+_MONTH_RANGE = re.compile(r"(\d\d?) ?[-–~\uff5e] ?(\d\d?)[.月]?")
+_PART_OF_YEAR = re.compile(r"[QHTKM] ?\d\d?|\d ?Q", re.IGNORECASE)
+# The shapes of dates that have their own year, and that `DateCells` leaves as they are.
+_WHOLE_DATE = re.compile(
+    r"9999(?:$|99|-| ?[A-Za-z]|[/.]99?[/.]9)|99?[-/.]99?[-/.]9|(?:99?[ -])?[A-Za-z].*9999"
+)
+_MONTH_NUMBER = re.compile(r"(\d\d?)[.月]?")
+
+
+def is_figure(cell: str) -> bool:
+    """Return whether a cell starts with a number, after any sign or currency."""
+    return _FIGURE.match(cell) is not None
+
+
+def is_gap(cell: str) -> bool:
+    """Return whether a cell is empty or marks a missing value: `.`, `: c`, `NA`, `#N/A`."""
+    return not cell[:1].isdecimal() and _GAP.fullmatch(cell) is not None
+
+
+def gaps_in(cells: Sequence[str], figures_only: bool = False) -> list[int]:
+    """Return the indexes of the cells that are gaps; with `figures_only`, of all but figures.
+
+    The space around a cell does not count.
+    """
+    if cells and is_figure(cells[0]) and _start_with_digits(cells):
+        return []
+    plain, distinct = PLAIN_FIGURE if figures_only else PLAIN_VALUE, set(map(str.strip, set(cells)))
+    if not re.search(f"\n(?!{plain})", "\n" + "\n".join(distinct)):
+        return []
+    others = filterfalse(re.compile(plain).match, distinct)
+    gaps = set(filterfalse(is_figure, others) if figures_only else filter(is_gap, others))
+    return [at for at, text in enumerate(cells) if text.strip() in gaps] if gaps else []
+
+
+def _start_with_digits(cells: Sequence[str]) -> bool:
+    """Return whether every cell starts with an ASCII digit, perhaps after a minus."""
+    lines = shape_of("\n" + "\n".join(cells))
+    return len(cells) == lines.count("\n") == lines.count("\n9") + lines.count("\n-9")
+
+
+def as_cell(value: object) -> str:
+    """Return a spreadsheet's or a database's value as a CSV would hold it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 10**18:
+        return str(int(value))
+    if isinstance(value, date | datetime):
+        return value.isoformat()
+    return "" if value is None else str(value).strip()
+
+
+def cell(row: list[str], position: int) -> str:
+    """Return the cell at an index from 0, or "" if the row is shorter."""
+    return row[position] if position < len(row) else ""
+
+
+def as_integer(text: str) -> str:
+    """Return `2024` for `2024.0`, a year that some program took for a figure; else the text."""
+    return _NEEDLESS_ZEROS.sub(r"\1", text) if len(text) < 8 else text
+
+
+def filled_cells(row: list[str]) -> int:
+    """Return how many cells are not empty."""
+    return len(row) - row.count("")
+
+
+def is_day_number(text: str) -> bool:
+    """Return whether a cell could be a spreadsheet's count of days."""
+    return len(text) < 20 and _SERIAL.fullmatch(as_integer(text)) is not None
+
+
+def match_key(text: str) -> str:
+    """Return a heading or label without case, accents, spaces and underscores, to compare it."""
+    plain = unicodedata.normalize("NFKD", text).casefold()
+    return re.sub(r"[\s_\u0300-\u036f\ufeff\u200b]", "", plain)
+
+
+def column(value: object) -> ColumnName:
+    """Return a setting's checked column: a heading, or a position from 1."""
+    if type(value) is int and value < 1:
+        raise ConfigError("positions count from 1")
+    return value if type(value) is int else valid.text(value)
+
+
+def columns(value: object) -> list[ColumnName]:
+    return [column(one) for one in value] if isinstance(value, list) else [column(value)]
+
+
+def position_of(name: ColumnName, headings: Sequence[str]) -> int | None:
+    """Return a column's index from 0, or None.
+
+    A text is a heading if there is such a heading, and otherwise perhaps a position: `2`, `#2`.
+    """
+    if isinstance(name, int):
+        return name - 1
+    for same in (str, match_key):
+        if same(name) in (keys := [same(heading) for heading in headings]):
+            return keys.index(same(name))
+    return int(found[1]) - 1 if (found := re.fullmatch(r"#?([1-9]\d{0,2})", name)) else None
+
+
+@dataclass
+class DateCells:
+    """One or more columns that make a date together."""
+
+    positions: list[int]
+    headings: Sequence[str] = ()
+    _above: str = ""  # a year is often written only beside its first month
+    _previous: str = ""  # the date of the row above
+    _has_month_numbers: bool = False  # as in `2024/ 1.`, above `2.`
+
+    def text(self, row: Row) -> str:
+        """Return a row's date as one text, such as `2024-Q3`. Give it the rows in order."""
+        if len(self.positions) == 1:
+            return self._single_text(cell(row, self.positions[0]))
+        return self._joined_text(cell(row, position) for position in self.positions)
+
+    def texts(self, column: Callable[[int], Sequence[str]]) -> Sequence[str]:
+        """Return what `text` would for many rows.
+
+        `column` gives their cells at an index, perhaps with space around them.
+        """
+        if len(self.positions) > 1:
+            columns = (map(str.strip, column(position)) for position in self.positions)
+            return self._joined_texts(list(zip(*columns, strict=True)))
+        cells = ShapedTexts(column(self.positions[0]))
+        if any(shape != shape.strip() or "?" in shape for shape in cells.shapes):
+            cells = ShapedTexts(map(str.strip, cells))
+        texts, others = list(cells), _unfinished(cells)
+        # A whole date matters to the row below only, which may be the first of the next batch.
+        above = [at - 1 for at in (*others, len(texts)) if at]
+        for at in sorted({*others, *above}):
+            texts[at] = self._single_text(texts[at])
+        return cells if texts == cells else texts
+
+    def _joined_texts(self, rows: list[tuple[str, ...]]) -> list[str]:
+        if not rows or not all(map(all, distinct := set(rows))):
+            return list(map(self._joined_text, rows))
+        texts = {pieces: self._joined_text(pieces) for pieces in distinct}
+        self._joined_text(rows[-1])  # whose year the next row may need
+        return [texts[pieces] for pieces in rows]
+
+    def _single_text(self, written: str) -> str:
+        if not written:
+            return ""
+        text = as_integer(written)
+        if is_day_number(text):
+            moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
+            return moment.isoformat().removesuffix("T00:00:00")
+        self._previous = self._with_year(text)
+        return self._previous
+
+    def _joined_text(self, cells: Iterable[str]) -> str:
+        pieces = list(map(as_integer, cells))
+        if not all(pieces[1:]):
+            return ""
+        pieces[0] = self._above = pieces[0] or self._above
+        if not all(piece.isdecimal() for piece in pieces):
+            return " ".join(pieces)
+        heading = cell(list(self.headings), self.positions[1])
+        mark = next((mark for mark, words in _NUMBERED.items() if words.search(heading)), "")
+        return f"{pieces[0]}-{mark}{'-'.join(pieces[1:])}"
+
+    def _with_year(self, text: str) -> str:
+        """Return a cell's date, with the year from above if it is only a part of one: `Q2`."""
+        if found := _YEAR_AND_REST.fullmatch(text):
+            year, mark, rest = found[1], found[2], found[3] or ""
+            if mark in ("/", " ", "年") and (period := _month_range(year, rest)):
+                self._above = year
+                return period
+            is_day = mark in ("-", ".", "/") and _MONTH_RANGE.match(rest)
+            self._above = "" if is_day else year
+            self._has_month_numbers = bool(mark and _MONTH_NUMBER.fullmatch(rest))
+            return text
+        if found := _YEAR_LAST.fullmatch(text):
+            self._above, self._has_month_numbers = found[1], False
+            return text
+        period = self._part_of_year(text) if self._above else None
+        if period and (self._previous == self._above or _are_near(self._previous, period)):
+            return period
+        self._above, self._has_month_numbers = "", False
+        return text
+
+    def _part_of_year(self, text: str) -> str | None:
+        word = text.removesuffix(".").lower()
+        if _PART_OF_YEAR.fullmatch(text) or (word.isalpha() and month_in(word)):
+            return f"{self._above} {text}"
+        if self._has_month_numbers and (found := _MONTH_NUMBER.fullmatch(text)):
+            return f"{self._above}-{found[1]}"
+        return _month_range(self._above, text)
+
+
+def dates_of_unordered(cells: Sequence[Sequence[str]], headings: Sequence[str]) -> list[str]:
+    """Return the date in each row of some columns, without looking at the row above."""
+    positions = list(range(len(cells)))
+    texts = list(cells[0])
+    for at in _unfinished(texts) if len(cells) == 1 else range(len(texts)):
+        texts[at] = DateCells(positions, headings).text([column[at] for column in cells])
+    return texts
+
+
+def _unfinished(texts: Sequence[str]) -> list[int]:
+    """Return the indexes of the cells that may not be whole dates as they stand."""
+    shapes = by_shape(texts)
+    return [at for shape in shapes if not _WHOLE_DATE.match(shape) for at in shapes[shape]]
+
+
+def _are_near(text: str, other: str) -> bool:
+    """Return whether two periods are within half a year. `Q4` below `2025 Q1` is not of 2025."""
+    first, second = map(DateParser().read, (text, other))
+    if isinstance(first, Stamp) and isinstance(second, Stamp):
+        return abs(first.end - second.end) <= 185 * DAY
+    return False
+
+
+def _month_range(year: str, text: str) -> str | None:
+    """Return the quarter or half-year that months such as `4- 6.` make up, or None."""
+    if not (found := _MONTH_RANGE.fullmatch(text)):
+        return None
+    first, last = int(found[1]), int(found[2])
+    for mark, months in (("Q", 3), ("H", 6)):
+        if last - first + 1 == months and last % months == 0 and last <= 12:
+            return f"{year}-{mark}{last // months}"
+    return year if (first, last) == (1, 12) else None

@@ -1,0 +1,58 @@
+"""Digests by which content is known again, less the paths in `ignore`."""
+
+from typing import Any
+
+import msgspec
+
+from bestbefore.dates.column import WHOLE
+from bestbefore.model.paths import _remove, path
+from bestbefore.runtime.payload import digest
+
+
+def without_ignored(
+    ignore: tuple[str, ...], encoded: bytes, in_parts: bool
+) -> tuple[Any, tuple[str, ...]]:
+    """Return JSON's data less the ignored paths, and a warning for each that matches nothing.
+
+    A path may start within each part.
+    """
+    data = msgspec.json.decode(encoded)
+    warnings = tuple(
+        f"The path {'.'.join(steps)} in `ignore` matches nothing in the data."
+        for steps in map(path, ignore)
+        if not (_remove(data, steps) or (in_parts and _remove(data, ("*", *steps))))
+    )
+    return data, warnings
+
+
+def ordered_digest(data: Any) -> str:
+    """Return a digest in which the order of a list counts, and that of an object's keys not."""
+    return digest(msgspec.json.encode(data, order="sorted"))
+
+
+def unordered_digest(data: Any) -> str:
+    """Return a digest in which the order of the items does not count either."""
+    return ordered_digest(_with_items_sorted(data))
+
+
+def _with_items_sorted(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _with_items_sorted(member) for name, member in data.items()}
+    if isinstance(data, list):
+        encode = msgspec.json.Encoder(order="sorted").encode
+        return [msgspec.Raw(item) for item in sorted(map(encode, data))]
+    return data
+
+
+def content_digest(ignore: tuple[str, ...], encoded: bytes, part: str) -> str:
+    """Return the digest by which withdrawn content is known again, of a part or of the `WHOLE`."""
+    if part != WHOLE:
+        encoded = msgspec.json.encode({part: msgspec.Raw(encoded)})
+    return unordered_digest(without_ignored(ignore, encoded, part != WHOLE)[0])
+
+
+def copy_digest(ignore: tuple[str, ...], encoded: bytes, in_parts: bool) -> str:
+    """Return the digest that tells distinct copies apart. Without `ignore`, it decodes nothing."""
+    return (
+        ordered_digest(without_ignored(ignore, encoded, in_parts)[0]) if ignore else digest(encoded)
+    )

@@ -1,1 +1,0 @@
-"""What `bestbefore demo` shows. All its content is made up, and nothing leaves the machine."""

@@ -1,0 +1,162 @@
+"""What a run found in the store when it took the lease."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from bestbefore.dates.moments import DAY
+from bestbefore.engine.inputs import input_data
+from bestbefore.engine.result import Unloaded
+from bestbefore.engine.state import SeedState
+from bestbefore.errors import StoreError
+from bestbefore.model.seed import Seed
+from bestbefore.runtime.logs import log
+from bestbefore.store.damage import marks_in
+from bestbefore.store.envelope import Envelope, meta_from, read_meta
+from bestbefore.store.keys import DAMAGED_KEY, HOLDS_KEY, own_key
+from bestbefore.store.protocol import Large, Lease, Peeked, Value
+from bestbefore.store.store import Store, decoded, envelope_in
+from bestbefore.verdict.judge import Facts, read_clocks
+from bestbefore.verdict.records import Meta, PartCopy, PublishState, RunRecord, Validator
+
+
+class Previous:
+    """`values` are those of `keys(seed)`. Without them, it stands for a seed that has no past.
+
+    A large value is loaded from `store` only when something asks for its data.
+    """
+
+    @staticmethod
+    def keys(seed: Seed) -> list[str]:
+        """Return the keys that a run needs. The last two hold data."""
+        own = own_key(seed, "run"), own_key(seed, "memory")
+        return [seed.meta_key, *own, HOLDS_KEY, DAMAGED_KEY, seed.key, own_key(seed, "parts")]
+
+    @classmethod
+    def acquired(cls, seed: Seed, store: Store, lease: Lease) -> "Previous | None":
+        """Take the lease, and return what is stored; or None, if someone else holds it."""
+        keys = cls.keys(seed)
+        found = store.acquire_and_peek(lease, keys[:-2], keys[-2:])
+        return None if found is None else cls(seed, found, store)
+
+    def __init__(
+        self, seed: Seed, values: Sequence[Any] = (None,) * 7, store: Store | None = None
+    ) -> None:
+        self._seed, self._store = seed, store
+        meta, record, memory, self.holds, self._damaged, value, copies = values
+        self._values: dict[str, Peeked] = {seed.key: value, own_key(seed, "parts"): copies}
+        self.raw_meta = meta if isinstance(meta, bytes) else None
+        self.record = decoded(record, RunRecord, own_key(seed, "run"))
+        self.memory = decoded(memory, PublishState, own_key(seed, "memory")) or PublishState()
+        self.is_unloaded = isinstance(value, Large) and self._is_our_last_publish(value)
+        """Whether the copy is known to be good without having been loaded."""
+        self.has_copy = self.is_unloaded or self.envelope is not None
+
+    def _is_our_last_publish(self, value: Large) -> bool:
+        """Return whether a value's ends, the meta and the record all tell of the same publish."""
+        meta = read_meta(self.raw_meta) if self.raw_meta else None
+        if not (meta and self.record and 0 < self.memory.payload_size < value.size):
+            return False
+        if marks_in(self._damaged).get(self._seed.key) == meta.fetched_at:
+            return False
+        start = b'{"_seed":{"fetchedAt":%d,' % (meta.fetched_at or 0)
+        is_whole = value.head.startswith(start) and value.tail.endswith(b"}")
+        return is_whole and self.record.last.fetched_at == meta.fetched_at
+
+    def _loaded(self, key: str) -> Value:
+        if isinstance(value := self._values[key], Large):
+            assert self._store
+            value = self._values[key] = self._store.read([key])[0][0]
+        return value
+
+    @cached_property
+    def envelope(self) -> Envelope | None:
+        """The last good copy. A damaged value is none."""
+        value = self._loaded(self._seed.key)
+        try:
+            return envelope_in(value, self._seed.key)
+        except StoreError as error:
+            log.warning("%s: %s", self._seed.name, error)
+            return None
+
+    @cached_property
+    def meta(self) -> Meta:
+        """What describes the last good copy: its own header, or else the meta beside it."""
+        if not self.is_unloaded and self.envelope and self.envelope.header:
+            meta = meta_from(self.envelope.header)
+        else:
+            meta = (read_meta(self.raw_meta) if self.has_copy and self.raw_meta else None) or Meta()
+        last = self.record.last if self.record else None
+        if last and last.fetched_at == meta.fetched_at:  # a header has dates only with a budget
+            meta.newest_item_at, meta.oldest_item_at = last.newest_item_at, last.oldest_item_at
+        return meta
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether there is a good copy, and it has its data."""
+        if self.is_unloaded:
+            return self.memory.payload_size != len(b"null")
+        return self.envelope is not None and self.envelope.is_kept
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether our last publish wrote the copy, and no other program has since."""
+        return self.record is not None and self.record.last.fetched_at == self.meta.fetched_at
+
+    @property
+    def state(self) -> SeedState:
+        return SeedState(self.meta if self.has_copy else None, self.record, self.memory)
+
+    def validators_to_send(self, now: int) -> dict[str, Validator]:
+        """Return the validators by part, less those whose 304 has been believed long enough.
+
+        Some servers answer 304 whatever has changed. So a request is plain once a day, and so is
+        each from the last before a content budget runs out to the first after.
+        """
+        if not (validators := self._validators()):
+            return {}
+        next_run = self._seed.schedule.after(now)
+        readings = read_clocks(self._seed, Facts(True, self.meta, self.record), now)
+        ends = [r.deadline for r in readings if r.kind.of_content and r.deadline]
+        since = max([now - DAY, *(end for end in ends if end <= next_run)])
+        return {part: v for part, v in validators.items() if since < (v.plain_at or 0) <= now}
+
+    def _validators(self) -> dict[str, Validator]:
+        """Return only those for a copy that is still there, and still read the same way."""
+        seed, validators = self._seed, self.memory.validators
+        if not (validators and self.record and self.has_copy):
+            return {}
+        is_set_alike = (
+            self.is_kept == seed.origin.keep_data and self.record.settings == seed.settings_digest()
+        )
+        is_whole = self.is_unloaded or (
+            self.envelope and len(self.envelope.payload) == self.memory.payload_size
+        )
+        if not (
+            self.is_ours and is_whole and is_set_alike and self.memory.source == seed.fingerprint()
+        ):
+            return {}
+        if not seed.parts:
+            return validators if self.meta.record_count or seed.allow_empty else {}
+        copies = self.copies() or {}
+        return {part: validator for part, validator in validators.items() if part in copies}
+
+    def copies(self) -> dict[str, PartCopy] | None:
+        """Return the last good copy of each part; None if they are there, but cannot be read."""
+        value = self._loaded(key := own_key(self._seed, "parts"))
+        return {} if value is None else decoded(value, dict[str, PartCopy], key)
+
+    def data(self) -> Any:
+        """Return the stored data. A damaged value raises, so that it is not taken for none."""
+        envelope = self.envelope or envelope_in(self._loaded(self._seed.key), self._seed.key)
+        return envelope.data() if envelope else None
+
+    def input_data(self, name: str) -> Any:
+        """Return the stored data of one of the seed's inputs, or None."""
+        return input_data(self._seed, name, self._store)
+
+    def served_data(self) -> Any:
+        """Return the good copy's data, or None; for a large one, an `Unloaded` that can give it."""
+        if self.is_unloaded:
+            return Unloaded(self.data)
+        return self.data() if self.has_copy else None

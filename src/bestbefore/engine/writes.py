@@ -1,0 +1,114 @@
+"""What a run writes, and the one atomic step in which it does so."""
+
+from msgspec.json import encode
+
+from bestbefore.dates.moments import MINUTE, SECOND
+from bestbefore.engine.copies import keep_alive
+from bestbefore.engine.hooks import Payloads
+from bestbefore.engine.learning import learnt_silence
+from bestbefore.engine.previous import Previous
+from bestbefore.engine.state import SeedState
+from bestbefore.model.seed import Seed
+from bestbefore.store.envelope import head_for, header_of, meta_ttl, mirror_of, wrap
+from bestbefore.store.keys import HOLDS_KEY, own_key
+from bestbefore.store.protocol import Append, Drop, Keep, Lease, Put, Splice, Value, Write
+from bestbefore.store.store import Store, decoded
+from bestbefore.verdict.records import HISTORY_LIMIT, Advance, Attempt
+
+_RUNS_TO_SEARCH = 20  # for our own, after a lost reply; others may have run since
+_FREQUENT_MS = 10 * SECOND  # runs closer than this say little each, and would churn the store
+_CLOCK_TOLERANCE_MS = MINUTE  # a hold that begins further ahead was set by a wrong clock
+
+
+def copy_writes(
+    seed: Seed, state: SeedState, payloads: Payloads, earlier_keys: list[str]
+) -> list[Write]:
+    """Return the writes of a new copy. Extra keys that it no longer has are kept alive."""
+    assert state.meta
+    header, ttl = header_of(state.meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
+    return [
+        Put(seed.key, wrap(header, payloads.data), ttl),
+        Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
+        *(Put(key, value, ttl) for key, value in payloads.extra_envelopes.items()),
+        *(Keep(key, ttl) for key in earlier_keys if key not in payloads.extra_envelopes),
+    ]
+
+
+def renewal_writes(seed: Seed, state: SeedState, previous: Previous) -> list[Write]:
+    """Return the writes after a 304: a new header for the stored payload, which is not sent."""
+    assert state.meta
+    header, ttl = header_of(state.meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
+    return [
+        Splice(seed.key, head_for(header), previous.memory.payload_size + len(b"}")),
+        Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
+        *(Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)),
+    ]
+
+
+def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
+    """Return a failed run's writes: they keep the last good copy alive, and its meta true to it."""
+    if not previous.has_copy:
+        return []
+    ttl = seed.ttl.ms if seed.ttl else None
+    writes: list[Write] = [Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)]
+    writes += keep_alive(seed, previous.memory.earlier)
+    if not previous.is_unloaded and previous.envelope and (header := previous.envelope.header):
+        mirror = mirror_of(header, replacing=previous.raw_meta)
+        if mirror != previous.raw_meta:
+            return [*writes, Put(seed.meta_key, mirror, meta_ttl(ttl))]
+    return [*writes, Keep(seed.meta_key, meta_ttl(ttl))]
+
+
+def bytes_to_put(writes: list[Write]) -> int:
+    """Return the length of the values that these writes put."""
+    return sum(len(write.value) for write in writes if isinstance(write, Put))
+
+
+def commit(
+    seed: Seed, store: Store, lease: Lease, before: SeedState, after: SeedState, writes: list[Write]
+) -> bool:
+    """Store the new state with `writes`, and release the lease.
+
+    Returns False if the lease had lapsed, and nothing was written.
+    """
+    record, runs, advances = after.record, own_key(seed, "runs"), own_key(seed, "advances")
+    assert record
+    last, is_frequent = record.last, seed.schedule.two_runs().ms < 2 * _FREQUENT_MS
+    limit = HISTORY_LIMIT // 10 if is_frequent else HISTORY_LIMIT
+    writes = [
+        *writes,
+        Put(own_key(seed, "memory"), encode(after.memory)),
+        Append(runs, encode(last), limit),
+    ]
+    if not record.failures:
+        record.learnt = learnt_silence(seed, store, before, after)
+        if record.advance_seen and last.advanced_at == last.at:
+            writes.append(Append(advances, encode(Advance(last.at, last.newest_item_at)), limit))
+        if before.memory.progress and before.memory.source != after.memory.source:
+            writes.append(Drop(advances))  # they were another source's
+    if store.commit(lease, [*writes, Put(own_key(seed, "run"), encode(record))]):
+        return True
+    return was_recorded(seed, store, lease)
+
+
+def was_recorded(seed: Seed, store: Store, lease: Lease) -> bool:
+    """Return whether a lease's write went through after all, and only its reply was lost."""
+    runs = store.entries(own_key(seed, "runs"), Attempt, _RUNS_TO_SEARCH)
+    return any(run.id == lease.holder for run in runs)
+
+
+def holds_in(value: Value, now: int) -> dict[str, int]:
+    """Return the milliseconds that are left of each hold, by `host_id`."""
+    spans = decoded(value, dict[str, tuple[int, int]], HOLDS_KEY) or {}
+    return {
+        host: until - now
+        for host, (since, until) in spans.items()
+        if since - _CLOCK_TOLERANCE_MS <= now < until
+    }
+
+
+def holds_write(store: Store, asked: dict[str, int], now: int) -> Put:
+    """Return the write that adds holds of so many milliseconds to those that are stored."""
+    (value,), _ = store.read([HOLDS_KEY])  # again, since other runs may have added theirs
+    holds = holds_in(value, now) | asked
+    return Put(HOLDS_KEY, encode({host: (now, now + ms) for host, ms in holds.items()}))

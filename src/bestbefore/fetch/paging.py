@@ -1,0 +1,544 @@
+"""Answers in several pages: the setting `pages`, reading them all, and the signs of more.
+
+Only the envelope around the items is looked at: an item may have a `next` or a `total` of its own.
+Field names are compared in lower case and without punctuation, so `has_more` is `hasMore`.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import parse_qsl, quote, unquote, unquote_plus, urljoin, urlsplit
+
+import httpx2
+
+from bestbefore.dates.moments import to_ms
+from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.errors import ConfigError, FetchError
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.download import answer_to, first_answer, is_url
+from bestbefore.fetch.formats import glimpse, parse_json
+from bestbefore.fetch.request import Paging, Request
+from bestbefore.fetch.run import Run
+from bestbefore.fetch.transfer import check_size, same_site
+from bestbefore.runtime.credentials import is_credential
+from bestbefore.runtime.secrets import without_credentials
+from bestbefore.runtime.threads import in_stoppable_thread
+from bestbefore.sources.json import search
+
+if TYPE_CHECKING:
+    from bestbefore.sources.source import FileSource
+
+_ENVELOPE_DEPTH = 3  # objects within objects, as in meta.pagination.links.next
+_MOST_ENVELOPE_FIELDS = 50  # an object with more holds data
+_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_REL_NEXT = re.compile(r""";\s*rel\s*=\s*(?:"(?:[^"]*\s)?next[\s"]|next\b)""", re.IGNORECASE)
+_ADDRESS = re.compile(r"https?://|/|\S*\?\S*=")
+_PAGING_OBJECT = re.compile(r"pagin|pageinfo|cursor|links|^page$|^meta(data)?$", re.IGNORECASE)
+
+_MORE = re.compile(
+    r"has(more|next)(pages?|results|items)?|more(results|available)|exceededtransferlimit"
+    r"|(is)?truncated"
+)
+_NEXT = re.compile(
+    r"(odata)?next(page)?(url|uri|link|href|token|cursor|offset|marker)|nextpage|nextrecordsurl"
+    r"|continuation(token)?"
+)
+_PAGE = re.compile(r"(current)?page(number|num|no|index)?|number")
+_PAGES = re.compile(r"(total|nb|num|numberof)?pages|pagecount|lastpage")
+_TOTAL = re.compile(
+    r"(hydra)?total(count|results|items|records|elements|entries|hits|rows|features|size)"
+    r"|numresults|odatacount|numfound|numbermatched|nb?hits|hitcount"
+)
+_VAGUE_TOTAL = re.compile(r"total|count")  # may be a sum of money, unless paging is in sight
+_OFFSET = re.compile(r"offset|skip|start(at|index)?")
+_PAGE_SIZE = re.compile(r"limit|perpage|pagesize|maxresults")
+_CURSOR = re.compile(r"(?=.*[A-Za-z])[\w/=+-]{12,}")  # and no number or time zone
+_LIMIT_IN_QUERY = re.compile(
+    r"[?&](?:\$|%24)?(?:limit|top|rows|per_?page|page_?size|resultrecordcount)=(\d{2,9})\b", re.I
+)
+ROUND_CAPS = (100, 500, 1000, 2000, 5000, 10_000, 50_000)
+"""The counts at which APIs stop, many of them without a word."""
+LARGE_CAP = 1000
+
+
+async def all_pages(source: "FileSource", paging: Paging, place: str, run: Run) -> list[Any]:
+    """Return what `source.read_page` makes of each page.
+
+    No validator is sent, since an unchanged first page says nothing of the others.
+    """
+    requests = source.request.requests(place, source.headers, run)
+    if not is_url(requests[0].place):
+        raise ConfigError("it needs a URL, not a path", setting="pages")
+    first, found = await first_answer(requests, source.folder, run, source.encoding, False)
+    walk = _Walk(source, paging, first, run)
+    while request := await in_stoppable_thread(walk.read, found):
+        if len(walk.pages) >= paging.max_pages:
+            raise FetchError(f"there are more than {paging.max_pages:,} pages; raise max_pages")
+        try:
+            found = await answer_to(request, source.folder, run, source.encoding, False)
+        except FetchError as error:
+            error.args = (f"page {len(walk.pages) + 1}: {error}",)
+            raise
+    return walk.pages
+
+
+class _Walk:
+    """The pages read so far, and the way to the next."""
+
+    def __init__(self, source: "FileSource", paging: Paging, first: Request, run: Run) -> None:
+        self._source, self._paging, self._first, self._run = source, paging, first, run
+        self._asked = [first]
+        self._digests: set[bytes] = set()
+        self._bytes = self._records = 0
+        self._start: int | None = None  # the first page's number or offset
+        self._promises: list[Promise] = []  # of each page
+        self._item_fields: set[str] | None = None  # if the first page is a bare JSON list
+        self.pages: list[Any] = []
+
+    def read(self, found: Download) -> Request | None:
+        """Take a page in, close it, and return the request for the next; None after the last."""
+        try:
+            with found.file:
+                return self._read(found)
+        except FetchError as error:
+            error.args = (f"page {len(self._asked)}: {error}",)
+            raise
+
+    def _read(self, found: Download) -> Request | None:
+        self._bytes += found.size()
+        check_size(self._bytes)
+        page = self._source.read_page(found, to_ms(self._run.now), self._run.http.deadline)
+        items = self._source.public(page)
+        count = self._source.count(items)
+        found.file.seek(0)
+        # The items alone, where we have them: the envelope may differ though they do not.
+        digest = blake2b(repr(items).encode() if isinstance(items, list) else found.file.read())
+        if count and digest.digest() in self._digests:
+            raise FetchError("it repeats an earlier page, so the pages loop; check `pages`")
+        self._digests.add(digest.digest())
+        self.pages.append(page)
+        self._records += count
+
+        document = self._envelope(found)
+        self._check_form(document)
+        self._promises.append(promise_of(document, found.headers, count))
+        remainder = progress(document, found.headers, len(self.pages), self._records)
+        request = None
+        if self._paging.form == "link" or not remainder.is_complete:
+            request = self._next(found, document, count)
+        if request in self._asked:
+            if count or request != self._asked[-1]:  # some end by repeating their last cursor
+                raise FetchError("it leads back to an earlier page, so the pages loop")
+            request = None
+        if request:
+            self._asked.append(request)
+        elif remainder.missing:
+            raise FetchError(f"the pages end here, though {remainder.missing}; check `pages`")
+        elif self._paging.checks_total:
+            self._check_promise()
+        return request
+
+    def _check_form(self, document: Any) -> None:
+        """Raise FetchError if a bare JSON list is followed by one object that is no such item."""
+        if len(self.pages) == 1 and isinstance(document, list):
+            self._item_fields = {name for one in document if isinstance(one, dict) for name in one}
+        lone = document[0] if isinstance(document, list) and len(document) == 1 else document
+        if self._item_fields is None or not isinstance(lone, dict):
+            return
+        new = lone.keys() - self._item_fields
+        if lone is document:
+            is_no_item = bool(new) or not lone
+        else:
+            is_no_item = new == lone.keys() or any("error" in name.lower() for name in new)
+        if is_no_item:
+            problem = "it is an object unlike the items of the first page"
+            raise FetchError(problem).quoting(glimpse(json.dumps(lone)))
+
+    def _check_promise(self) -> None:
+        """Raise FetchError if the pages have ended short of what the last one with items promised.
+
+        Counts are often a little out, and some APIs end at a round number. Those are only doubts.
+        """
+        filled = [promise for promise in self._promises if promise.listed] or self._promises
+        last, listed = filled[-1], sum(promise.listed for promise in filled)
+        if (last.pages or 0) > max(len(filled), 1) and len(filled) < len(self._promises):
+            raise FetchError(f"it is empty, though there are {last.pages:,} pages")
+        page_size = filled[0].listed
+        skipped = self._items_before_the_first(page_size)
+        if (lacking := (last.items or 0) - listed - skipped) <= 0:
+            return
+        short = f"the pages end after {listed:,} of {last.items:,} items"
+        is_a_little_out = lacking < (page_size if last.listed < page_size else page_size / 4)
+        is_capped = listed in ROUND_CAPS and listed >= LARGE_CAP and len(filled) > 1
+        if not (is_a_little_out or is_capped):
+            raise FetchError(f"{short}; if its total means something else, set check_total = false")
+        self._run.remarks.warn(f"{short}; ask for fewer, or for the newest first")
+        self._run.remarks.doubt_the_rest(short)
+
+    def _items_before_the_first(self, page_size: int) -> int:
+        """Return how many items lie before the page that the seed's own request begins with."""
+        offset, page = start_in(self._first.place)
+        if self._paging.form == "offset":
+            offset = self._start or 0
+        elif self._paging.form == "page":
+            page = self._start or 0
+        return offset or max(page - 1, 0) * page_size
+
+    def _envelope(self, found: Download) -> Any:
+        """Return the page as JSON, if its kind or `pages` says that it is; otherwise None."""
+        if self._paging.path:
+            return parse_json(found.text())
+        return self._source.envelope(found)
+
+    def _next(self, found: Download, document: Any, count: int) -> Request | None:
+        paging, first = self._paging, self._first
+        if paging.form in ("offset", "page"):
+            if self._start is None:
+                self._start = self._first_number(document)
+            step = self._records if paging.form == "offset" else len(self.pages)
+            return with_parameter(first, paging.parameter, self._start + step) if count else None
+        value = search(paging.path)(document) if paging.path else next_link(found.headers)
+        if value is None or value is False or value == "":
+            return None
+        if paging.form == "cursor" and isinstance(value, str | int):
+            return with_parameter(first, paging.parameter, value)
+        if not isinstance(value, str):
+            raise FetchError(f"{paging.path!r} holds no text; check `pages`")
+        # A mirror's address is not the one that a relative link starts from.
+        base = found.url if not self._run.http.is_mirrored else self._asked[-1].place
+        return at_link(first, base, value)
+
+    def _first_number(self, document: Any) -> int:
+        given = parameter_of(self._first, self._paging.parameter)
+        if given is None:
+            return 0 if self._paging.form == "offset" or counts_from_zero(document) else 1
+        if not str(given).isdecimal():
+            raise ConfigError(f"{self._paging.parameter} must be a number", setting="pages")
+        return int(given)
+
+
+def parameter_of(request: Request, name: str) -> Any:
+    """Return a parameter of the URL, or else of the body; None if neither has it."""
+    value: Any = request.body
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return _parameters(request.place).get(name, value)
+
+
+def with_parameter(request: Request, name: str, value: str | int) -> Request:
+    """Return the request with a parameter set: in a body that is a table, unless the URL has it."""
+    if isinstance(request.body, dict) and name not in _parameters(request.place):
+        body = table = deepcopy(request.body)
+        *parents, last = name.split(".")
+        for key in parents:
+            table = table.setdefault(key, {})
+        table[last] = value
+        return replace(request, body=body)
+    return replace(request, place=with_query(request.place, {name: str(value)}))
+
+
+def at_link(first: Request, base: str, link: str) -> Request:
+    """Return the request for a link. Only the site of the `first` request gets its credentials."""
+    try:
+        url, origin = httpx2.URL(urljoin(base, link.strip())), httpx2.URL(first.place)
+    except (ValueError, httpx2.InvalidURL):
+        raise FetchError("its next link is no valid URL") from None
+    if url.scheme not in ("http", "https") or not url.host:
+        raise FetchError("its next link is no http(s) URL")
+    keys = {name: v for name, v in _parameters(first.place).items() if is_credential(name) and v}
+    linked = _parameters(str(url))
+    if same_site(url, origin):
+        missing = {name: value for name, value in keys.items() if name not in linked}
+        place = str(url.copy_with(userinfo=origin.userinfo))
+        return replace(first, place=with_query(place, missing))
+    echoed = {n for n, v in linked.items() if v in keys.values() or without_credentials(v) != v}
+    place = with_query(str(url.copy_with(userinfo=b"")), dict.fromkeys(echoed))
+    if without_credentials(unquote(place)) != unquote(place):
+        raise FetchError("its next link would take a credential to another host")
+    return Request(place)
+
+
+def _parameters(url: str) -> dict[str, str]:
+    return dict(parse_qsl(urlsplit(url).query, keep_blank_values=True))
+
+
+def with_query(url: str, parameters: Mapping[str, str | None]) -> str:
+    """Return a URL with these parameters set; None removes one. The others keep their spelling."""
+    parts = urlsplit(url)
+    pairs = [
+        pair
+        for pair in parts.query.split("&")
+        if pair and unquote_plus(pair.partition("=")[0]) not in parameters
+    ]
+    pairs += [
+        f"{quote(name, safe='$')}={quote(value, safe='')}"
+        for name, value in parameters.items()
+        if value is not None
+    ]
+    return parts._replace(query="&".join(pairs), fragment="").geturl()
+
+
+class _Field(NamedTuple):
+    parent: str  # the path of its object, with a closing dot; "" at the top
+    key: str
+    value: Any
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"[\W_]", "", self.key.lower())
+
+    @property
+    def path(self) -> str:
+        return self.parent + self.key
+
+    @property
+    def is_about_paging(self) -> bool:
+        return any(_PAGING_OBJECT.search(name) for name in self.parent.split("."))
+
+    @property
+    def number(self) -> int | None:
+        return int(self.value) if re.fullmatch(r"\d{1,15}", _short(self.value)) else None
+
+
+def next_link(headers: Mapping[str, str]) -> str | None:
+    """Return the address of the next page in a Link header, as it is written there."""
+    links = _LINK.findall(headers.get("link", ""))
+    return next((url for url, parameters in links if _REL_NEXT.search(parameters)), None)
+
+
+def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]) -> str | None:
+    """Return what shows that there are more items, such as "page 1 of 3"; None if nothing does.
+
+    It never quotes an address or a cursor, which may hold a secret.
+    """
+    if next_link(headers):
+        return "its Link header names a next page"
+    within = {id(field.value) for field in _envelope(document, set())}
+    fields = list(_envelope(document, within.intersection(map(id, items))))
+    flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
+    if flags:  # they outrank a cursor, which some APIs send on the last page too
+        return next((f"`{flag.path}` is true" for flag in flags if flag.value), None)
+    # The longest list, because `items` may pick only some of the page's.
+    lengths = [len(field.value) for field in fields if isinstance(field.value, list)]
+    count = max([len(items), *lengths, len(document) if isinstance(document, list) else 0])
+    if not lengths and len(items) == 1 and items[0] is document:
+        return None  # one record, whose `pages` or `total_count` are its own
+    fields += [_Field("", name, value) for name, value in _paging_headers(headers).items()]
+    page, pages = _number(fields, _PAGE), _number(fields, _PAGES)
+    if page is not None and pages is not None:
+        page = max(page, 1)  # some count from 0
+        return f"page {page:,} of {pages:,}" if page < pages else None
+    if (total := _total(fields, is_paged=count in ROUND_CAPS)) is not None and total >= count:
+        before = _number(fields, _OFFSET) or max((page or 1) - 1, 0) * (
+            _number(fields, _PAGE_SIZE) or count
+        )
+        # A total outranks a link: CKAN sends one even when it has given everything.
+        return f"it holds {count:,} of {total:,} items" if before + count < total else None
+    return next((f"`{f.path}` names a next page" for f in fields if _names_next_page(f)), None)
+
+
+def remark_on_a_cap(
+    found: Download,
+    count: int,
+    dates: Callable[[], Sequence[object]],
+    parser: DateParser,
+    document: Any = None,
+) -> None:
+    """Raise a doubt if an answer has just as many items as an API would stop at, oldest first.
+
+    There is none if the answer's JSON, its `document`, says that it is whole.
+    """
+    limit = _LIMIT_IN_QUERY.search(found.url)
+    is_capped = count in ROUND_CAPS or (limit and int(limit[1]) == count)
+    if not (found.url and is_capped) or _says_it_is_whole(document, count):
+        return
+    if (own := dates()) and not is_newest_first(own, parser):
+        cut = f"the answer has exactly {count:,} items, so the source may have cut it there"
+        if count >= LARGE_CAP:  # a smaller one is often the last so many, and then all is well
+            found.remarks.warn(f"{cut}; ask for the newest first or for more, or set `pages`")
+        found.remarks.doubt_the_rest(cut)
+
+
+def _says_it_is_whole(document: Any, count: int) -> bool:
+    """Return whether an answer of so many items says that there are no more."""
+    return (
+        promise_of(document, {}, count).items == count
+        or progress(document, {}, 1, count).is_complete
+    )
+
+
+class Promise(NamedTuple):
+    """How many items and pages a page says that there are in all, and how many items it lists."""
+
+    items: int | None
+    pages: int | None
+    listed: int
+
+
+def promise_of(document: Any, headers: Mapping[str, str], count: int) -> Promise:
+    """Return what a page promises. `count` is that of its items, of which `items` may pick some."""
+    fields = _fields_of_page(document, headers)
+    lengths = [len(field.value) for field in fields if isinstance(field.value, list)]
+    listed = len(document) if isinstance(document, list) and not lengths else max([0, *lengths])
+    return Promise(_total(fields, is_paged=True), _number(fields, _PAGES), max(listed, count))
+
+
+class Remainder(NamedTuple):
+    """What a page says of the rest. `missing` is a clause that says why there must be more."""
+
+    is_complete: bool = False
+    missing: str | None = None
+
+
+def _fields_of_page(document: Any, headers: Mapping[str, str]) -> list[_Field]:
+    in_headers = [_Field("", name, value) for name, value in _paging_headers(headers).items()]
+    return [*_envelope(document, set()), *in_headers]
+
+
+def progress(document: Any, headers: Mapping[str, str], pages: int, items: int) -> Remainder:
+    """Return what the latest page says, after so many `pages` and `items` in all."""
+    fields = _fields_of_page(document, headers)
+    flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
+    if more := next((flag for flag in flags if flag.value), None):
+        return Remainder(missing=f"`{more.path}` is true")
+    if any(not flag.name.endswith("truncated") for flag in flags):
+        return Remainder(is_complete=True)
+    last, total = _number(fields, _PAGES), _total(fields)
+    # A bare `count` may be that of this page alone, so it cannot end the first.
+    is_certain = pages > 1 or any(_TOTAL.fullmatch(f.name) or f.name == "total" for f in fields)
+    if pages == last or (items == total and is_certain):
+        return Remainder(is_complete=True)
+    if last is not None and max(pages, _number(fields, _PAGE) or 0) < last:
+        return Remainder(missing=f"there are {last:,}")
+    link = next((f for f in fields if _names_next_page(f)), None)
+    if link and pages == 1 and items and (total is None or total > items):
+        return Remainder(missing=f"`{link.path}` names a next page")
+    return Remainder()
+
+
+def start_in(url: str) -> tuple[int, int]:
+    """Return the offset and the page that a URL asks for; 0 for one that it does not give."""
+    fields = [_Field("", name, value) for name, value in parse_qsl(urlsplit(url).query)]
+    return _number(fields, _OFFSET) or 0, _number(fields, _PAGE) or 0
+
+
+def counts_from_zero(document: Any) -> bool:
+    """Return whether a first page calls itself page 0."""
+    return _number(list(_envelope(document, set())), _PAGE) == 0
+
+
+def likely_paging(document: Any, headers: Mapping[str, str]) -> str | dict[str, str] | None:
+    """Return the setting `pages` that a first page suggests; None if it suggests none."""
+    if next_link(headers):
+        return "link"
+    fields = list(_envelope(document, set()))
+    for field in fields:
+        if not (_names_next_page(field) or (field.name == "endcursor" and field.value)):
+            continue
+        keys = [*field.parent.split(".")[:-1], field.key]
+        path = ".".join(key if key.isidentifier() else json.dumps(key) for key in keys)
+        if isinstance(field.value, list):
+            return {"next": f"{path}[?rel=='next'].href | [0]"}
+        if isinstance(field.value, dict) and "href" in field.value:
+            return {"next": f"{path}.href"}
+        if _ADDRESS.match(_short(field.value)):
+            return {"next": path}
+        name = re.sub(r"^next_?(.)", lambda rest: rest[1].lower(), field.key)
+        return {"cursor": path, "param": {"next": "cursor", "endCursor": "after"}.get(name, name)}
+    if any(field.name == "exceededtransferlimit" for field in fields):
+        return {"offset": "resultOffset"}  # ArcGIS
+    if offset := next((field for field in fields if _OFFSET.fullmatch(field.name)), None):
+        return {"offset": offset.key}
+    if _number(fields, _PAGE) is not None or "x-total-pages" in headers:
+        return {"page": "page"}
+    return {"offset": "offset"} if _total(fields) else None
+
+
+def is_newest_first(dates: Sequence[object], parser: DateParser) -> bool:
+    """Return whether dates run from new to old: the first third is newer than the last third.
+
+    The order is unknown, and the answer False, if they are all the same.
+    """
+    stamps = [parser.read(date) for date in dates]
+    for order in (0, 1):  # day first, then month first
+        read = [stamp[order] if isinstance(stamp, AmbiguousDate) else stamp for stamp in stamps]
+        starts = [stamp.start for stamp in read if stamp is not None]
+        third = max(len(starts) // 3, 1)
+        head, tail = starts[:third], starts[-third:]
+        if starts and min(head) >= max(tail) and starts[0] > starts[-1]:
+            return True
+    return False
+
+
+def _envelope(value: Any, item_ids: set[int], parent: str = "") -> Iterator[_Field]:
+    """Yield the fields of the objects that are not items, the outermost first."""
+    if not parent and isinstance(value, list) and len(value) == 2 and isinstance(value[1], list):
+        yield _Field("", "items", value[1])  # the World Bank's [paging, items]
+        value, item_ids = value[0], set()
+    if not isinstance(value, dict) or id(value) in item_ids or len(value) > _MOST_ENVELOPE_FIELDS:
+        return
+    yield from (_Field(parent, key, inner) for key, inner in value.items())
+    if parent.count(".") < _ENVELOPE_DEPTH:
+        for key, inner in value.items():
+            yield from _envelope(inner, item_ids, f"{parent}{key}.")
+
+
+def _paging_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """Return headers such as X-Total-Count, under the names that fields would have."""
+    names = ("total-count", "total-pages", "page", "next-page")
+    known = {f"x-{name}": name for name in names}
+    known |= {"x-wp-total": "total-count", "x-wp-totalpages": "total-pages"}
+    return {name: headers[header] for header, name in known.items() if header in headers}
+
+
+def _number(fields: Sequence[_Field], names: re.Pattern[str]) -> int | None:
+    numbers = (field.number for field in fields if names.fullmatch(field.name))
+    return next((number for number in numbers if number is not None), None)
+
+
+def _total(fields: Sequence[_Field], *, is_paged: bool = False) -> int | None:
+    """Return how many items the source says that it has in all.
+
+    With `is_paged`, a bare `total` beside a list counts, though nothing else there tells of paging.
+    """
+    if (total := _number(fields, _TOTAL)) is not None:
+        return total
+    beside_paging = {
+        f.parent
+        for f in fields
+        if f.is_about_paging or _PAGE_SIZE.fullmatch(f.name) or f.name in ("offset", "results")
+    }
+    vague = [f for f in fields if f.parent in beside_paging and _VAGUE_TOTAL.fullmatch(f.name)]
+    if is_paged:
+        beside_lists = {field.parent for field in fields if isinstance(field.value, list)}
+        vague += [f for f in fields if f.name == "total" and f.parent in beside_lists]
+        vague += [f for f in fields if f.path.endswith("total.value")]  # Elasticsearch
+        if any(field.name == "next" for field in fields):  # if it is the page's own, it is met
+            vague += [f for f in fields if f.name == "count" and f.parent in beside_lists]
+    # Beside a next link, `count` is often that of this page alone.
+    elif any(map(_names_next_page, fields)):
+        vague = [field for field in vague if field.name == "total"]
+    return max((field.number for field in vague if field.number is not None), default=None)
+
+
+def _names_next_page(field: _Field) -> bool:
+    if field.name == "links" and isinstance(field.value, list):  # OGC API, STAC
+        return any(isinstance(link, dict) and link.get("rel") == "next" for link in field.value)
+    if not field.value:
+        return False
+    if field.name in ("next", "after") and field.is_about_paging:
+        return True
+    if field.name == "offset":  # Airtable
+        return _CURSOR.fullmatch(_short(field.value)) is not None
+    if field.name == "next":
+        return _ADDRESS.match(_short(field.value)) is not None
+    return _NEXT.fullmatch(field.name) is not None
+
+
+def _short(value: Any) -> str:
+    """Return a text or a whole number as text; "" for anything else."""
+    return str(value) if type(value) in (str, int) else ""

@@ -1,1 +1,0 @@
-"""The client behind `run.http`."""

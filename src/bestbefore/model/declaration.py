@@ -1,0 +1,252 @@
+"""How a setting is declared and checked. Each failure names the seed, the setting and the fix."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from inspect import Parameter, Signature
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, dataclass_transform
+
+from bestbefore.dates.calendars import calendar_name
+from bestbefore.dates.moments import MINUTE, zone
+from bestbefore.dates.parser import checked_format
+from bestbefore.dates.periods import period_name
+from bestbefore.dates.stamp import Unit
+from bestbefore.errors import ConfigError, nearest
+from bestbefore.model.budget import Budget
+
+T = TypeVar("T")
+
+_NAME = re.compile(r"\w[\w.:-]{0,199}")
+_MOST_COPIES = 100  # every run reads and writes the list of them
+_OUR_PREFIXES = ("bestbefore:", "seed-lock:")
+Given = TypeVar("Given")
+Held = TypeVar("Held")
+
+
+class Declaration:
+    """The arguments given for one seed."""
+
+    def __init__(self, name: object, given: dict[str, Any]) -> None:
+        self.name = seed_name(name)
+        self.given = given
+
+    def get(self, setting: str, convert: Callable[[Any], T]) -> T | None:
+        value = self.given.get(setting)
+        try:
+            return None if value is None else convert(value)
+        except ConfigError as error:
+            raise error.of(self.name, setting) from None
+
+    def error(self, setting: str, problem: str) -> ConfigError:
+        return ConfigError(problem, seed=self.name, setting=setting)
+
+
+def function(value: Any) -> Any:
+    if not callable(value):
+        raise ConfigError(f"{value!r} is not a function; pass the function itself")
+    return value
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ConfigError(f"{value!r} must be true or false, without quotes")
+    return value
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ConfigError(f"{value!r} must be some text, in quotes")
+    return value
+
+
+def texts(value: object) -> tuple[str, ...]:
+    if isinstance(value, Iterable) and not isinstance(value, str | dict):
+        return tuple(map(text, value))
+    return (text(value),)
+
+
+def whole_number(value: object) -> int:
+    if type(value) is not int or value < 0:
+        raise ConfigError(f"{value!r} must be a whole number, such as 10, without quotes")
+    return value
+
+
+def positive_number(value: object) -> int:
+    if not (number := whole_number(value)):
+        raise ConfigError("it must be at least 1")
+    return number
+
+
+def number_of_copies(value: object) -> int:
+    if (number := whole_number(value)) > _MOST_COPIES:
+        raise ConfigError(f"{number} is over the limit of {_MOST_COPIES} earlier copies")
+    return number
+
+
+def store_key(value: object) -> str:
+    key = text(value)
+    if key.startswith(_OUR_PREFIXES) or not key.isprintable():
+        raise ConfigError(f"{key!r} is reserved or unprintable; choose a key such as 'app:name:v1'")
+    return key
+
+
+def length(value: Any) -> Budget:
+    """Return a time that no calendar can stretch."""
+    budget = Budget.parse(value)
+    if budget.business_days:
+        raise ConfigError(f'{value!r} cannot be business days; write a plain time, such as "24h"')
+    return budget
+
+
+def escalation(value: Any) -> Budget | bool:
+    """Return how long stale content stays degraded: True for no time, and False for good."""
+    if isinstance(value, bool):
+        return value
+    try:
+        return length(value)
+    except ConfigError as error:
+        raise ConfigError(f"{error.problem}; or write true, without quotes, for at once") from None
+
+
+def seed_name(value: object) -> str:
+    if not isinstance(value, str) or not _NAME.fullmatch(value):
+        raise ConfigError(
+            f"{value!r} cannot name a seed; use up to 200 letters, digits and _ . : -"
+        )
+    return value
+
+
+def in_minutes(budget: Budget) -> Budget:
+    """Return the budget rounded up to whole minutes, in which ages are counted."""
+    return replace(budget, ms=budget.ms + -budget.ms % MINUTE) if budget.ms % MINUTE else budget
+
+
+def content_budget(value: Any) -> Budget:
+    budget = Budget.parse(value)
+    if budget.ms % MINUTE:
+        raise ConfigError(f'{value!r} is not whole minutes; write "{in_minutes(budget)}"')
+    return budget
+
+
+def silence_budget(value: Any) -> Budget | None:
+    """Return None for "auto"."""
+    return None if str(value).strip().lower() == "auto" else content_budget(value)
+
+
+def timezone(value: object) -> str:
+    return str(zone(text(value)))
+
+
+def calendar(value: object) -> str:
+    return calendar_name(text(value))
+
+
+def period(value: object) -> Unit:
+    return period_name(text(value))
+
+
+def date_format(value: object) -> str:
+    return checked_format(text(value))
+
+
+def web_address(value: object) -> str:
+    if not re.fullmatch(r"https?://\S+", text(value), re.IGNORECASE):
+        raise ConfigError(f"{value!r} must be a URL that starts with http:// or https://")
+    return str(value)
+
+
+def proxy(value: object) -> str:
+    if not re.match(r"https?://|socks5h?://|\$\{", text(value)):
+        raise ConfigError('it must be a URL, such as "http://HOST:3128" or "${PROXY_URL}"')
+    return str(value)
+
+
+class Reject(NamedTuple):
+    shrink: float | None = None  # the percentage of the records that may not be gone
+    older: bool = False
+    undated: bool = False
+    shape: bool = True
+
+
+def checked_reject(value: object) -> Reject:
+    """Return the guards that the setting turns on, or raise ConfigError."""
+    if not isinstance(value, Mapping):
+        raise ConfigError('it must be a table, such as { shrink = "50%", older = true }')
+    for name in value.keys() - Reject._fields:
+        raise ConfigError(f"there is no guard {name!r}; {nearest(str(name), Reject._fields)}")
+    flags = {name: flag(flag) for name, flag in value.items() if name != "shrink"}
+    return Reject(_percentage(value.get("shrink")), **flags)
+
+
+def _percentage(value: object) -> float | None:
+    if value is None or value is False:
+        return None
+    found = re.fullmatch(r"\s*(\d{1,3}(?:\.\d+)?)\s*%\s*", str(value))
+    if not found or not 0 < float(found[1]) <= 100:
+        raise ConfigError(f'shrink = {value!r} must be a percentage up to 100, such as "50%"')
+    return float(found[1])
+
+
+@dataclass(frozen=True)
+class Setting(Generic[Given, Held]):
+    """`convert` returns what the attribute holds for a given value, or raises ConfigError."""
+
+    convert: Callable[[Any], Any]
+    default: Any = None
+    in_file: bool = True  # false for code, which TOML cannot hold
+    rerun: bool = False
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: type) -> Held: ...
+
+        def __set__(self, instance: object, value: Given | None) -> None: ...
+
+
+Length = str | timedelta | Budget
+BudgetSetting = Setting[Length, Budget | None]
+TextSetting = Setting[str, str | None]
+TextsSetting = Setting[Iterable[str], tuple[str, ...]]
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+class Declared:
+    """Takes a name, and its subclass's settings as keyword arguments.
+
+    The defaults become class attributes, so each of 100,000 seeds holds only what it was given.
+    """
+
+    settings: ClassVar[dict[str, Setting[Any, Any]]] = {}
+    __signature__: ClassVar[Signature]
+
+    def __init_subclass__(cls) -> None:
+        if own := {name: one for name, one in vars(cls).items() if isinstance(one, Setting)}:
+            cls.settings = own
+            for name, setting in own.items():
+                default = setting.default  # a bare function would be bound as a method
+                setattr(cls, name, staticmethod(default) if callable(default) else default)
+            first = Parameter("name", Parameter.POSITIONAL_OR_KEYWORD)
+            rest = (Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in own)
+            cls.__signature__ = Signature([first, *rest])
+
+    def __init__(self, name: str, **arguments: Any) -> None:
+        self._declare(name, arguments, {})
+
+    def _declare(self, name: str, arguments: dict[str, Any], others: dict[str, Any]) -> None:
+        self._given = {setting: v for setting, v in arguments.items() if v is not None}
+        declared, attributes = Declaration(name, self._given), vars(self)
+        for unknown in arguments.keys() - self.settings.keys():
+            hint = nearest(unknown, self.settings)
+            raise declared.error(unknown, f"there is no such setting; {hint}")
+        attributes.update(others, name=name)
+        for setting in self._given:
+            attributes[setting] = declared.get(setting, self.settings[setting].convert)
+        attributes.update(self._derived(self._given))
+        self._check_together(declared)
+
+    def _derived(self, given: dict[str, Any]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _check_together(self, declared: Declaration) -> None:
+        raise NotImplementedError

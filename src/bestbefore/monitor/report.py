@@ -1,0 +1,195 @@
+"""The health report: the facts of all seeds, then the core's verdict on each."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from bestbefore.dates.moments import iso, to_ms
+from bestbefore.errors import ConfigError
+from bestbefore.model.alerting import Maintenance, Mute
+from bestbefore.model.graph import inputs_first
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.facts import gather
+from bestbefore.store.damage import envelope_of
+from bestbefore.store.envelope import Envelope
+from bestbefore.store.renaming import as_stored
+from bestbefore.store.store import Store, check_arguments
+from bestbefore.verdict.check import RANK, STATUSES, Check, Severity
+from bestbefore.verdict.clocks import ClockReading
+from bestbefore.verdict.escalation import escalate, escalates
+from bestbefore.verdict.judge import Facts, has_trouble_beyond_parts, judge, read_clocks
+from bestbefore.verdict.mutes import Silencers, mark_muted, sorted_out, unmuted_stale_parts
+from bestbefore.verdict.plain_verdict import judge_if_plain
+from bestbefore.verdict.upstream import inherit
+
+
+class Report:
+    """The health of some seeds at one moment. `to_dict` is its public form."""
+
+    def __init__(
+        self,
+        at: int,
+        checks: dict[str, Check],
+        facts: dict[str, Facts],
+        seeds: Mapping[str, Seed] = {},
+    ) -> None:
+        self.at, self.checks, self.facts, self.seeds = at, checks, facts, seeds
+        self.mutes: dict[str, Mute] = {}  # as they are stored
+        self.unread_files: list[str] = []  # those with a mistake, whose seeds nobody watches
+
+    def readings(self, name: str) -> list[ClockReading]:
+        """Return what each clock of a seed says, its job's first. They are worked out anew."""
+        return read_clocks(self.seeds[name], self.facts[name], self.at)
+
+    def content_is_stale(self, name: str) -> bool:
+        """Return whether a seed's content is too old, even where another status outranks that."""
+        if self.checks[name].status == "STALE_CONTENT":
+            return True
+        return any(r.spent and r.deadline for r in self.readings(name) if r.kind.of_content)
+
+    @property
+    def overall(self) -> Severity:
+        """The worst severity of any seed, or `ok`; `critical` while a file's seeds are unknown."""
+        if self.unread_files:
+            return "critical"
+        severities: set[Severity] = {check.severity for check in self.checks.values()}
+        return max(severities, key=RANK.__getitem__, default="ok")
+
+    @property
+    def blind(self) -> bool:
+        """The store answered, but not one seed could be assessed."""
+        return bool(self.checks) and all(c.status == "REDIS_PARTIAL" for c in self.checks.values())
+
+    def worst_first(self) -> list[tuple[str, Check]]:
+        """Return (name, check) for each seed: by severity, status, oldest content, then name."""
+
+        def order(entry: tuple[str, Check]) -> tuple[int, int, int, str]:
+            name, check = entry
+            age_min = check.content_age_min or 0
+            return -RANK[check.severity], STATUSES.index(check.status), -age_min, name.lower()
+
+        return sorted(self.checks.items(), key=order)
+
+    def to_dict(self, *, compact: bool = False) -> dict[str, Any]:
+        """Return the report. The compact form has `problems`, those not ok, for `checks`."""
+        document: dict[str, Any] = msgspec.to_builtins(self._document(compact))
+        return document
+
+    def to_json(self, *, compact: bool = False) -> bytes:
+        """Return `to_dict` as UTF-8 JSON."""
+        return msgspec.json.encode(self._document(compact))
+
+    def _document(self, compact: bool) -> dict[str, Any]:
+        statuses = Counter([check.status for check in self.checks.values()])
+        problems = {name: check for name, check in self.checks.items() if check.severity != "ok"}
+        severities = Counter([check.severity for check in problems.values()])
+        return {
+            "overall": self.overall,
+            **({"unreadFiles": self.unread_files} if self.unread_files else {}),
+            "checkedAt": iso(self.at),
+            "summary": {
+                "total": len(self.checks),
+                "ok": len(self.checks) - len(problems),
+                "degraded": severities["degraded"],
+                "critical": severities["critical"],
+            },
+            "statusCounts": {status: statuses[status] for status in STATUSES},
+            "problemKeys": list(problems),
+            **({"problems": problems} if compact else {"checks": self.checks}),
+        }
+
+
+def severity_for_alerts(report: Report, name: str) -> Severity:
+    """Return the severity that a seed would have if its muted parts were well."""
+    seed, check, facts = report.seeds[name], report.checks[name], report.facts[name]
+    if not (check.muted_parts and check.stale_parts):
+        return check.severity
+    if not (unmuted_stale_parts(check) or has_trouble_beyond_parts(seed, facts, check, report.at)):
+        return "ok"
+    if check.is_escalated and not escalates(seed, check, facts, report.at, set(check.muted_parts)):
+        return "degraded"
+    return check.severity
+
+
+def health(seeds: Iterable[Seed], *, store: Store, at: datetime | None = None) -> Report:
+    """Judge the seeds now, or as they would stand `at` another moment if nothing more were written.
+
+    Raises StoreError if the store cannot be read at all.
+    """
+    seeds = list(seeds)
+    check_arguments(store, *seeds)
+    return assess(seeds, seeds, store, at)
+
+
+def assess(
+    seeds: Sequence[Seed],
+    among: Sequence[Seed],
+    store: Store,
+    at: datetime | None,
+    windows: Sequence[Maintenance] = (),
+) -> Report:
+    """Return the report on `seeds`, for whom any seed of `among` may stand in, or be an input."""
+    named = {seed.name: seed for seed in seeds}
+    if len(named) < len(seeds):
+        twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
+        raise ConfigError("two seeds have this name; rename one", seed=twice)
+    special = [seed for seed in seeds if seed.depends_on or seed.cascade or seed.escalate]
+    derived, inputs = [seed for seed in special if seed.depends_on], []
+    if derived:
+        derived = inputs_first(derived, {seed.name: seed for seed in among} | named)
+        inputs = [seed for seed in derived if seed.name not in named]
+        seeds, special = [*seeds, *inputs], [*special, *inputs]
+        named.update((seed.name, seed) for seed in inputs)
+    groups = {seed.cascade for seed in special} - {None}
+    grouped = [seed for seed in among if seed.cascade in groups] if groups else []
+    wanted = named | {seed.name: seed for seed in grouped if seed.name not in named}
+    gathered, mutes = gather(list(wanted.values()), store)
+    facts = dict(zip(wanted, gathered, strict=True))
+    stand_ins = {seed.cascade: seed.name for seed in grouped if facts[seed.name].has_data}
+    now = to_ms(at or datetime.now(UTC))
+    checks = {
+        seed.name: judge_if_plain(seed, found, now)
+        or judge(seed, found, now, stand_ins.get(seed.cascade))
+        for seed, found in zip(seeds, gathered, strict=False)  # the stand-ins come last
+    }
+    inherit(derived, checks)
+    for seed in special:
+        if seed.escalate:
+            escalate(seed, checks[seed.name], facts[seed.name], now)
+    seed_mutes, part_mutes = sorted_out(mutes, now)
+    for name in part_mutes.keys() & checks.keys():
+        mark_muted(checks[name], part_mutes[name])
+    silencers = Silencers(seed_mutes, windows, now)
+    if silencers.active:
+        for seed in seeds:
+            checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
+    for seed in inputs:  # they were not asked for
+        del checks[seed.name]
+    report = Report(now, checks, facts, named)
+    report.mutes = mutes
+    return report
+
+
+def read(seed: Seed, *, store: Store) -> Any:
+    """Return the stored data without its envelope, or None. A failed read raises StoreError."""
+    check_arguments(store, seed)
+    envelope = read_envelope(seed, store)
+    return envelope.data() if envelope else None
+
+
+def read_envelope(seed: Seed, store: Store) -> Envelope | None:
+    """Return the stored copy with its header, or None. A failed read raises StoreError."""
+    (seed,) = as_stored([seed], store)
+    (value,), _ = store.read([seed.key])
+    return envelope_of(seed, value, store)
+
+
+def read_data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
+    """Return the stored list of a portal, by id; nothing for any other seed."""
+    listing = read(seed, store=store) if seed.declares_budgets else None
+    if not isinstance(listing, list):
+        return {}
+    return {str(item.get("id")): item for item in listing if isinstance(item, dict)}

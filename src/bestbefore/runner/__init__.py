@@ -1,1 +1,0 @@
-"""One run of a seed: take the lease, fetch, check, publish."""

@@ -1,1 +1,0 @@
-"""What runs when: one planner, and an executor each for `run`, `serve` and the workers."""

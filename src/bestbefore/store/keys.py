@@ -1,0 +1,66 @@
+"""The name of every key that bestbefore keeps for itself. They are part of the stored format.
+
+A seed's data and meta are under its own settings, `key` and `meta_key`.
+"""
+
+from typing import Literal, get_args
+
+from bestbefore.model.seed import Seed
+
+FORMAT_KEY = "bestbefore:format"
+DAMAGED_KEY = "bestbefore:damaged"  # the copies that a read has found damaged
+HOLDS_KEY = "bestbefore:holds"  # the hosts that have asked for a pause
+LOGBOOK_KEY = "bestbefore:logbook"
+SEED_NAMES_KEY = "bestbefore:logbook:names"  # apart, as it is long and seldom needed
+MUTES_KEY = "bestbefore:mutes"
+MUTE_CHANGES_KEY = "bestbefore:mutes:changes"  # of all seeds, as one pattern may cover thousands
+OUTBOX_KEY = "bestbefore:outbox"
+WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
+
+LOCK_PREFIX = "seed-lock:"
+DAMAGED_LOCK = f"{LOCK_PREFIX}{DAMAGED_KEY}"
+DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
+MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
+SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
+DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
+
+# The last run, all runs, the `PublishState`, the copies of the parts, all advances, and the last
+# answer that was not published.
+WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected"]
+# The changes of status, the due moments that are settled, and a portal's present and past.
+WrittenBySweeps = Literal["changes", "deadlines", "roll", "turns"]
+
+
+def own_key(seed: Seed, kind: WrittenByRuns | WrittenBySweeps | Literal["watch"]) -> str:
+    """Return the key of one of a seed's records; `watch` is its `Watch`.
+
+    Watched seeds may share a data key and yet have different budgets, so theirs go by name.
+    """
+    if seed.watched:
+        return f"bestbefore:{kind}:watched:{seed.name}"
+    return f"bestbefore:{kind}:{seed.key}"
+
+
+def keys_written_by_runs(seed: Seed) -> list[str]:
+    """Return the keys of all that a seed's runs record beside its data."""
+    return [own_key(seed, kind) for kind in get_args(WrittenByRuns)]
+
+
+def earlier_key(serial: int, key: str) -> str:
+    """Return where the value of `key` is kept, as a piece of an earlier copy."""
+    return f"bestbefore:earlier:{serial}:{key}"
+
+
+def renamed_key(seed: Seed) -> str:
+    """Return the key that holds the former name which a seed has been carried over from."""
+    return f"bestbefore:renamed:{seed.name}"
+
+
+def run_lock(seed: Seed) -> str:
+    """Return the key of the lease on a seed's runs. JavaScript seeders take the same one."""
+    return LOCK_PREFIX + seed.meta_key.removeprefix("seed-meta:")
+
+
+def report_lock(seed: Seed) -> str:
+    """Return the key of the lease under which an outside job's report is recorded."""
+    return f"{LOCK_PREFIX}bestbefore:report:{seed.name}"

@@ -1,0 +1,197 @@
+"""The store as the rest of bestbefore uses it, whichever kind it is."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar, cast
+
+import msgspec
+
+from bestbefore.errors import ConfigError, DamagedValue, FetchError, StoreError
+from bestbefore.model.seed import Seed
+from bestbefore.runtime import retry
+from bestbefore.runtime.logs import describe, log, redact
+from bestbefore.runtime.payload import MIB
+from bestbefore.runtime.retry import Transient
+from bestbefore.store.envelope import Envelope, unwrap
+from bestbefore.store.protocol import (
+    HURRIED_SECONDS,
+    LARGE_BYTES,
+    Backend,
+    Drop,
+    Keep,
+    Lease,
+    Peeked,
+    Put,
+    Size,
+    Unreadable,
+    Value,
+    Write,
+)
+
+T = TypeVar("T")
+
+_FIRST_TIMEOUT_SECONDS = 1.5  # doubled for each further try: a blip costs a run little
+
+
+class WouldWait(Exception):
+    """A hurried call did not succeed at once, and is to be repeated where it may take its time."""
+
+
+class Store:
+    """Made by `open_store`. Threads may share one; all but `close` is internal."""
+
+    def __init__(self, backend: Backend, sleep: Callable[[float], None] = time.sleep) -> None:
+        self.backend = backend
+        self._sleep = sleep
+        self._hurried_threads: set[int] = set()
+        self._is_struggling = False  # a hurried call has failed, and no other has succeeded since
+
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """Within this, the thread's calls get one short try, and raise WouldWait if that fails."""
+        if self._is_struggling:
+            raise WouldWait
+        self._hurried_threads.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._hurried_threads.discard(threading.get_ident())
+
+    def read(
+        self, keys: Sequence[str], sized: Sequence[str] = ()
+    ) -> tuple[list[Value], list[Size]]:
+        """Return the values of `keys`, and the lengths of those of `sized` (0 where absent)."""
+        return self._call("read", self.backend.read, keys, sized)
+
+    def entries(self, key: str, kind: type[T], last: int) -> list[T]:
+        """Return the last entries of a list, oldest first."""
+        found = self._call(f"read {key}", self.backend.entries, key, last)
+        return [entry for value in found if (entry := decoded(value, kind, key)) is not None]
+
+    def peek(self, keys: Sequence[str]) -> list[Peeked]:
+        """Return the values of `keys`, but only the ends of those that are large."""
+        _, sizes = self.read([], keys)
+        is_large = [isinstance(size, int) and size > LARGE_BYTES for size in sizes]
+        small_keys = [key for key, large in zip(keys, is_large, strict=True) if not large]
+        small_values = iter(self.read(small_keys)[0] if small_keys else [])
+        return [
+            self._call(f"read {key}", self.backend.peek, key) if large else next(small_values)
+            for key, large in zip(keys, is_large, strict=True)
+        ]
+
+    def acquire(self, lease: Lease, keys: Sequence[str] = ()) -> list[Value] | None:
+        """Take a lease and return the values of `keys`; or None, if someone else holds it."""
+        return cast(list[Value] | None, self.acquire_and_peek(lease, keys, ()))
+
+    def acquire_and_peek(
+        self, lease: Lease, keys: Sequence[str], peeked: Sequence[str]
+    ) -> list[Peeked] | None:
+        """As `acquire`, and with the values of `peeked` after those of `keys`."""
+        action = f"take {lease.key} and read the previous state"
+        return self._call(action, self.backend.acquire, lease, keys, peeked)
+
+    def renew(self, lease: Lease, writes: Sequence[Write] = ()) -> bool:
+        """Extend a lease that is still ours. A lapsed one is never taken up again."""
+        writes = [*writes, Keep(lease.key, lease.ms)]
+        return self._call(f"renew {lease.key}", self.backend.write, lease, writes)
+
+    def commit(self, lease: Lease, writes: Sequence[Write] = ()) -> bool:
+        """Write and release the lease in one step, so that a repeat finds no lease and is void."""
+        writes = [*writes, Drop(lease.key)]
+        return self._call(f"write under {lease.key}", self.backend.write, lease, writes)
+
+    def check_sizes(self, writes: Sequence[Write]) -> None:
+        """Raise FetchError if a value is over the store's limit."""
+        largest = self.backend.largest_value
+        for write in writes:
+            if isinstance(write, Put) and len(write.value) > largest:
+                raise FetchError(
+                    f"{write.key} would be {len(write.value) / MIB:.1f} MiB, over the store's limit"
+                    f" of {largest // MIB} MiB; store less, or set keep_data = false"
+                )
+
+    def _call(self, action: str, method: Callable[..., T], *arguments: Any) -> T:
+        """Every call goes through here, so none is without retries, and none fails unlogged."""
+        if threading.get_ident() in self._hurried_threads:
+            try:
+                return method(*arguments, HURRIED_SECONDS)
+            except StoreError as error:
+                log.debug("store: could not %s at once: %s", action, describe(error))
+                self._is_struggling = True
+                raise WouldWait from error
+        tries = 0
+        while True:
+            try:
+                result = method(*arguments, _FIRST_TIMEOUT_SECONDS * 2**tries)
+            except StoreError as error:
+                tries += 1
+                cause, wait = describe(error), None
+                if isinstance(error, Transient) and error.retry_after <= retry.LONGEST_RETRY_AFTER:
+                    wait = retry.pause(tries, error.retry_after)
+                if wait is None:
+                    log.warning("store: gave up on try %d to %s: %s", tries, action, cause)
+                    kind = StoreError if type(error) is Transient else type(error)
+                    raise kind(f"the store {self} failed: {cause}") from error
+                log.warning("store: failed to %s (%s); retrying in %.1f s", action, cause, wait)
+                self._sleep(wait)
+            else:
+                self._is_struggling = False
+                return result
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __str__(self) -> str:
+        return redact(self.backend.name)
+
+
+def decoded(value: Value, kind: type[T], key: str) -> T | None:
+    """Return one of our records, or None. A damaged one is logged; the next write mends it."""
+    if value is None:
+        return None
+    try:
+        if isinstance(value, Unreadable):
+            raise ValueError(value.reason)
+        return msgspec.json.decode(value, type=kind)
+    except ValueError as error:
+        log.warning("%s is unreadable, and is passed over: %s", key, error)
+        return None
+
+
+def decoded_each(
+    values: list[Value], kind: type[T], keys: list[str]
+) -> list[T | Unreadable | None]:
+    """Return many records of one kind: None where one is absent, Unreadable where it is damaged."""
+    decode = msgspec.json.Decoder(kind).decode
+    try:
+        return [None if value is None else decode(value) for value in cast(Any, values)]
+    except (ValueError, TypeError):  # one by one then, which logs the cause
+        pairs = zip(values, keys, strict=True)
+        return [None if v is None else decoded(v, kind, key) or Unreadable(key) for v, key in pairs]
+
+
+def envelope_in(value: Value, key: str) -> Envelope | None:
+    """Return the stored copy, or None if there is none. A damaged one raises StoreError."""
+    try:
+        if isinstance(value, Unreadable):
+            raise ValueError(value.reason)
+        return unwrap(value or b"")
+    except ValueError as error:
+        raise DamagedValue(f"the value under {key} is unreadable: {error}") from None
+
+
+def check_arguments(store: object, *seeds: object) -> None:
+    """Raise ConfigError if a public function was given a URL for a store, or a name for a seed."""
+    if not isinstance(store, Store):
+        raise ConfigError(f"store must come from open_store(url), and is a {type(store).__name__}")
+    for seed in seeds:
+        if not isinstance(seed, Seed):
+            raise ConfigError(f"{seed!r} is not a Seed; pass the seed itself")

@@ -1,0 +1,38 @@
+"""A seed's clocks: the kinds there are, how each is read, and the words for what it says.
+
+To add a clock, write a subclass of `ClockKind`, put it in `CLOCK_KINDS`, and give `Check` its two
+fields. The verdict, the gate, alerts, pages, plots and metrics iterate over kinds and readings.
+"""
+
+from bestbefore.model.seed import Seed
+from bestbefore.verdict.clocks.ages import ContentAge, PartAge, RunAge, Silence, silence_budget
+from bestbefore.verdict.clocks.deadline import ContentDue, PublishDue
+from bestbefore.verdict.clocks.reading import ClockKind, ClockReading, Evidence, Readings
+
+__all__ = [
+    "CLOCK_KINDS",
+    "ClockKind",
+    "ClockReading",
+    "Evidence",
+    "Readings",
+    "kinds_of",
+    "silence_budget",
+]
+
+CLOCK_KINDS: tuple[ClockKind, ...] = (
+    RunAge(),
+    PublishDue(),
+    ContentAge(),
+    Silence(),
+    PartAge(),
+    ContentDue(),
+)
+"""In the order in which they decide. The job's clock, which every seed has, is first."""
+_COMMON_KINDS = tuple(kind for kind in CLOCK_KINDS if isinstance(kind, RunAge | ContentAge))
+
+
+def kinds_of(seed: Seed) -> tuple[ClockKind, ...]:
+    """Return the kinds that can have a reading for a seed. Most seeds have only two."""
+    if seed.watched or seed.max_silence or seed.parts or seed.judges_parts or seed.deadline:
+        return CLOCK_KINDS
+    return _COMMON_KINDS

@@ -1,0 +1,273 @@
+"""What is stored about a seed apart from its data: its meta, its runs and what they have learnt."""
+
+from json import JSONDecodeError
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from bestbefore.dates.column import DateSummary
+from bestbefore.dates.moments import YEAR
+from bestbefore.dates.stamp import Stamp
+from bestbefore.errors import ConfigError, FailureKind, FetchError, StoreError
+from bestbefore.model.deadline import Arrival, CalendarCopy
+from bestbefore.runtime.payload import digest
+from bestbefore.verdict.progress import Progress
+
+_BUGS = (
+    *(ArithmeticError, AssertionError, AttributeError, ImportError, LookupError),
+    *(NameError, RuntimeError, SyntaxError, TypeError, ValueError),
+)
+HISTORY_LIMIT = 1000
+NOT_OBSERVED = "NOT_OBSERVED"
+
+Outcome = Literal["published", "kept", "failed", "busy"]
+LARGEST_INSTANT = 7000 * YEAR
+_Instant = Annotated[int, msgspec.Meta(gt=0, lt=LARGEST_INSTANT)]
+_Number = Annotated[int, msgspec.Meta(ge=0, lt=LARGEST_INSTANT)]
+
+
+class Failure(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
+    """It is stored with the run."""
+
+    kind: FailureKind
+    host: str | None = None  # as `host_id` gives it
+    status: int | None = None  # of the HTTP response
+    retry_after: int = 0  # milliseconds from the end of the run, as the host asked
+    message: str = ""  # one redacted line, for people
+
+    @classmethod
+    def of(cls, error: BaseException, message: str) -> "Failure":
+        """Return the failure that an exception stands for."""
+        if isinstance(error, FetchError):
+            return cls(error.kind, error.host, error.status, error.retry_after, message)
+        if isinstance(error, ConfigError):
+            return cls("config", message=message)
+        if isinstance(error, StoreError):
+            return cls("store", message=message)
+        is_bug = isinstance(error, _BUGS) and not isinstance(error, JSONDecodeError | UnicodeError)
+        return cls("bug" if is_bug else "answer", message=message)
+
+    @property
+    def is_ours_to_fix(self) -> bool:
+        """Whether no wait will mend it: a refused credential, a dead address, a setting, a bug."""
+        return self.kind in ("config", "bug") or self.status in (401, 403, 404, 410)
+
+
+def host_id(url: str) -> str:
+    """Return a digest of a URL's host and port. The name itself may be part of a secret."""
+    address = urlsplit(url).netloc.rpartition("@")[2].lower()
+    return digest(address.removesuffix(":443").removesuffix(":80"))[:8]
+
+
+class _Stored(Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class FailedParts(_Stored):
+    """The parts that failed in one run: how many, and the first few with their errors."""
+
+    count: int
+    errors: dict[str, str]
+
+    @property
+    def text(self) -> str:
+        """`a: HTTP 500; b: HTTP 404; and 3 more`."""
+        clauses = [f"{name}: {error.rstrip('.')}" for name, error in self.errors.items()]
+        if self.count > len(clauses):
+            clauses.append(f"and {self.count - len(clauses):,} more")
+        return "; ".join(clauses)
+
+
+class Attempt(_Stored):
+    """One run, with the clocks as it left them."""
+
+    id: str
+    at: int
+    outcome: Outcome
+    duration_ms: int = 0
+    error: str | None = None
+    records: int | None = None
+    fetched_at: int | None = None
+    newest_item_at: int | None = None
+    oldest_item_at: int | None = None
+    advanced_at: int | None = None
+    failure: Failure | None = None  # absent from the failed runs of the first release
+    action: str | None = None  # "run", "accept" or "rollback", where a person asked for that
+    failed_parts: FailedParts | None = None
+
+    @property
+    def has_failure(self) -> bool:
+        """Whether the run failed, as a whole or in any part."""
+        return bool(self.error or self.failed_parts)
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether a rollback has put a copy from before this run in the place of its own."""
+        return self.outcome == "published" and (self.fetched_at or self.at) < self.at
+
+
+class Advance(_Stored):
+    """A publish that found the content further on."""
+
+    at: int
+    newest_item_at: int | None = None
+
+
+class Change(_Stored):
+    """A status, as a sweep first saw it."""
+
+    at: int
+    status: str
+    cause: str | None = None
+    reason: str = ""
+    escalated: bool = False  # critical, though its status alone is not
+    before_first_run: bool = False  # the seed is ours to run, and no run of it had ended
+
+
+class MuteChange(_Stored):
+    """A mute that was set or, without `until`, ended early."""
+
+    at: int
+    name: str  # of a seed, a pattern or SEED/PART
+    until: int | None = None
+    note: str = ""
+
+
+class Failing(_Stored):
+    """A part whose tries have all failed since some moment."""
+
+    since: int
+    error: str
+    failure: Failure | None = None  # absent from the records of the first release
+
+
+class WatchRecord(_Stored):
+    """What sweeps keep for a watched seed with a deadline, since no run of ours does."""
+
+    arrival: Arrival | None = None
+    calendar: CalendarCopy | None = None
+    revision: str | None = None  # with met_by = "change", a digest of the content
+    published_at: int | None = None  # the `fetchedAt` of that content
+    looked_at: int | None = None  # the `fetchedAt` of the latest publish that a sweep has seen
+
+
+class RunRecord(_Stored):
+    """The little that health needs beside the meta. Every sweep reads it, so it stays small."""
+
+    last: Attempt
+    failures: int = 0  # in a row
+    totals: dict[str, int] = {}  # of runs, by outcome
+    warnings: tuple[str, ...] = ()  # about the copy that is being served
+    failing: dict[str, Failing] = {}  # by part
+    advance_seen: bool = False
+    learnt: tuple[str, str | None] | None = None  # an automatic silence budget, and its calendar
+    total_ms: int = 0  # of all its runs
+    source: str = ""  # the fingerprint of the declaration that ran
+    settings: str = ""  # its `settings_digest`; absent from the records of the first release
+    host: str | None = None  # the first that the last run asked, as `host_id` gives it
+    doubts: dict[str, str] = {}  # by part, why its newest date may not be the publisher's
+    etag: str = ""  # the digest of the served payload, so that a 304 need not load it
+    arrival: Arrival | None = None  # with a deadline
+    calendar: CalendarCopy | None = None
+    is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
+    inputs: str = ""  # a digest of how far its inputs had advanced when the last run began
+    requested_after: str = ""  # the id of the last run when a person asked for another
+
+    @property
+    def is_requested(self) -> bool:
+        """Whether a person has asked for a run, and none has been recorded since."""
+        return bool(self.requested_after) and self.requested_after == self.last.id
+
+    def followed_by(self, attempt: Attempt) -> "RunRecord":
+        return replace(
+            self,
+            last=attempt,
+            failures=0 if attempt.outcome == "published" else self.failures + 1,
+            total_ms=self.total_ms + attempt.duration_ms,
+            totals=self.totals | {attempt.outcome: self.totals.get(attempt.outcome, 0) + 1},
+        )
+
+
+class Validator(_Stored):
+    """What lets a server say that nothing has changed."""
+
+    request: str  # a digest of what was asked
+    etag: str | None = None
+    last_modified: str | None = None
+    resource: str | None = None  # a digest of the URL that answered, after any redirects
+    plain_at: int | None = None  # epoch ms of the last answer with a body
+
+
+class Outline(_Stored):
+    """What is remembered of an accepted answer, to compare the next one with."""
+
+    records: int | None = None
+    fields: list[str] = []  # as `fields_of` gives them
+    warnings: list[str] = []  # its reader's remarks
+    doubt: str | None = None
+
+
+class EarlierCopy(_Stored):
+    """A copy that was replaced. The values of its `keys` are under `earlier_key(serial, key)`."""
+
+    serial: int
+    keys: list[str]
+
+
+class PublishState(_Stored):
+    """What one publish leaves for the next."""
+
+    source: str = ""  # the fingerprint of the declaration under which the rest was learnt
+    readings: dict[str, list[DateSummary]] = {}  # by part, those of its last few sets of dates
+    progress: Progress | None = None
+    dated_parts: list[str] = []  # those of `readings` that the served copy has
+    releases: list[int] = []  # the latest dates that it has ever held
+    validators: dict[str, Validator] = {}  # by part
+    first_dates: dict[str, Stamp] = {}
+    day_first: bool | None = None
+    extra_keys: list[str] = []
+    turns: list[str] = []  # the parts, least recently tried first
+    outlines: dict[str, Outline] = {}  # by part
+    copy_digest: str = ""  # of the served data
+    payload_size: int = 0  # bytes
+    revision: str | None = None  # with met_by = "change", a digest of the content
+    earlier: list[EarlierCopy] = []  # newest first
+    withdrawn: dict[str, list[str]] = {}  # by part, the digests of what a rollback took away
+
+    def label_of(self, part: str | None) -> int | None:
+        """Return the start of a served part's newest date, or of any part's; None if undated."""
+        parts = [name for name in self.dated_parts if part in (None, name)]
+        return max((self.readings[name][0].label or 0 for name in parts), default=0) or None
+
+
+class PartCopy(_Stored):
+    """A part's last good copy: raw, and never served."""
+
+    data: Raw
+    fetched_at: int
+
+
+class PartMeta(Struct, rename="camel", omit_defaults=True, gc=False):
+    """One part of a stored copy. A part that has never answered has no `fetchedAt`."""
+
+    fetched_at: _Instant | None = None
+    newest_item_at: _Instant | None = None
+    max_content_age_min: _Number | None = None
+    empty: bool = False  # and allowed to be
+
+
+class Meta(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
+    """What is known of a stored copy without reading it. Our own meta decodes straight into it."""
+
+    fetched_at: _Instant | None = None
+    record_count: _Number | None = None
+    source_version: str = ""
+    newest_item_at: _Instant | None = None
+    oldest_item_at: _Instant | None = None
+    max_content_age_min: _Number | None = None
+    advanced_at: _Instant | None = None
+    parts: dict[str, PartMeta] | None = None
+    error: str | None = msgspec.field(default=None, name="(never stored)")
