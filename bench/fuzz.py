@@ -22,25 +22,21 @@ import pyarrow.parquet as pq
 from bench.fuzz_samples import SAMPLES, changed
 
 with atheris.instrument_imports(include=["bestbefore"]):
-    from bestbefore import BestBeforeError, Budget, feed_dates, read_date, read_feed
+    from bestbefore import BestBeforeError, Budget, Seed, feed_dates, read_date, read_feed
     from bestbefore.catalog._think_global_health import alerts_in
     from bestbefore.config.opml import opml_tables
-    from bestbefore.dates.column import DateColumn, dated
+    from bestbefore.data.date_column import DateColumn
     from bestbefore.dates.ics import due_moments
     from bestbefore.dates.parser import DateParser
     from bestbefore.fetch.answer import Download
     from bestbefore.fetch.formats import parse_json
-    from bestbefore.model.declaration import Declaration
     from bestbefore.model.paths import path
     from bestbefore.probe import documents, html, kinds, tables, xml
     from bestbefore.sources.feed import ordinary
     from bestbefore.sources.feed.ordinary import UnusualFeed
-    from bestbefore.sources.files import FilesSource
-    from bestbefore.sources.html import HtmlSource
-    from bestbefore.sources.json import JsonSource
-    from bestbefore.sources.portal import PortalSource, listings
-    from bestbefore.sources.table import TableSource
-    from bestbefore.sources.xml import XmlSource
+    from bestbefore.sources.files.index import read_page
+    from bestbefore.sources.portal import listings
+    from bestbefore.sources.portal.frequencies import frequency_of
     from bestbefore.store.envelope import read_meta
 
 NOW = read_date("2026-06-01T00:00Z")  # fixed, so that a saved input fails again
@@ -51,22 +47,15 @@ def download(content):
     return Download(io.BytesIO(content))
 
 
-def source_of(kind, settings):
-    return kind(Declaration("it", settings), Path())
-
-
 def judge(dates):
     column = DateColumn(DateParser(), NOW)
-    column.extend(dated(dates))
+    column.extend(dates)
     column.readings({})
 
 
 def read_as(kind, settings, content):
-    source = source_of(kind, settings)
-    data = source.read(download(content), NOW, math.inf)
-    source.count(source.public(data))
-    if source.has_dates:
-        judge(source.dates(data))
+    source = Seed("it", **{kind: "it"} | settings).source
+    source.content_of(download(content), source.reader(NOW, math.inf)).dates.readings({})
 
 
 def feed(content):
@@ -81,46 +70,44 @@ def feed(content):
 
 
 def xml_document(content):
-    read_as(XmlSource, xml.guess(download(content), {}).settings, content)
+    read_as("xml", xml.guess(download(content), {}).settings, content)
 
 
 def web_page(content):
     kinds.feed_link(download(content))
-    read_as(HtmlSource, html.guess(download(content), {}, NOW).settings, content)
+    read_as("html", html.guess(download(content), {}, NOW).settings, content)
 
 
 def file_listing(content):
-    source = source_of(FilesSource, {"date": "name"})
-    source.items(source.read(download(content), NOW, math.inf))
+    source = Seed("it", files="it", date="name").source
+    source.reader(NOW, math.inf).add(source.dataset_of(read_page(download(content)))).content()
 
 
 def json_document(content):
     """Plain JSON, JSON Lines or JSON-stat."""
-    parsed = source_of(JsonSource, {}).read(download(content), NOW, math.inf)
-    read_as(JsonSource, documents.guess(parsed, {}).settings, content)
+    parsed = Seed("it", json="it").source.read(download(content)).document
+    read_as("json", documents.guess(parsed, {}).settings, content)
 
 
 def table(content):
     """Separated or aligned by spaces."""
     settings = tables.guess(download(content), {}).settings
     for keep_data in (True, False):
-        read_as(TableSource, settings | {"keep_data": keep_data}, content)
+        read_as("table", settings | {"keep_data": keep_data}, content)
 
 
 def parquet(content):
     """The bytes as the cells of a sound file: few changes to a file's own bytes leave it one."""
     cells, file = content.decode(errors="replace").split(","), io.BytesIO()
     pq.write_table(pa.table({"date": cells, "value": cells[::-1]}), file)
-    read_as(TableSource, {"date": "date", "value": "value", "keep_data": False}, file.getvalue())
+    read_as("table", {"date": "date", "value": "value", "keep_data": False}, file.getvalue())
 
 
 def portal(content):
     if page := listings.page_of(parse_json(content)):
-        source = source_of(PortalSource, {})
-        found = listings.data_sets(page, "https://example.org", source.parser)
-        data = {"data_sets": found, "is_complete": True}
-        source.groups(data)
-        judge(source.dates(data))
+        found = listings.data_sets(page, "https://example.org", DateParser())
+        judge({one["id"]: [one["date"]] for one in found})
+        list(map(frequency_of, found))
 
 
 def calendar(content):

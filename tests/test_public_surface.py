@@ -13,6 +13,7 @@ from bestbefore.catalog import fred, world_bank
 from bestbefore.cli import COMMANDS, build
 from bestbefore.config import alerting, seeds
 from bestbefore.model.declaration import Reject
+from bestbefore.model.kinds import KINDS, source_class
 from bestbefore.verdict import check
 from bestbefore.web import metrics
 from bestbefore.web.app import ROUTES
@@ -98,7 +99,8 @@ def offered():
             yield from signature(f"{module.__name__}.{name}", getattr(module, name))
     yield from (f"built-in: {name}" for name in catalog.NAMES)
     yield from (f"setting: {name}" for name in (*seeds.TOP_SETTINGS, *seeds.FILE_SETTINGS))
-    for kind, source in seeds.SOURCES.items():
+    for kind in KINDS:
+        source = source_class(kind)
         yield from (f"setting: {kind} {name}" for name in (*source.settings, "keep_data"))
     for table, settings in alerting.SETTINGS.items():
         yield from (f"setting: {table} {name}" for name in settings)

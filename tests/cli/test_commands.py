@@ -58,7 +58,7 @@ def test_exit_codes(cli, blog):
         (BLOG + 'items = "a"', ["blog", "goes with `json`"]),
         (BLOG + 'store = "upstash"', ["top of the file"]),
         ('[seeds.a]\njson = "a"\nmax_content_age = "1d"', ["'a'", "`date`"]),
-        ('[seeds.a]\njson = "a"\nitems = "a b"', ["items", "JMESPath"]),
+        ('[seeds.a]\njson = "a"\nitems = "a["', ["items", "JMESPath"]),
         ('[seeds.a]\nfeed = "ftp://a"', ["feed", "http(s)"]),
         ('[seeds.a]\nuse = "disease_outbreak"', ["use", "'disease_outbreaks'"]),
         ('[seeds.a]\nuse = "nowhere:seed"', ["use", "nowhere"]),

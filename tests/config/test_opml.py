@@ -35,7 +35,7 @@ def imported(configure):
 def test_real_lists(configure, row):
     path = shared(f"fleets/{row['file']}")
     config = load_config(configure(f"[[import]]\nopml = '{path}'"))
-    urls = {seed.origin.places[0] for seed in config.seeds}
+    urls = {seed.places[0] for seed in config.seeds}
     assert len(config.seeds) == len(urls) == json.loads(row["expected"])["distinct_urls"]
     assert config.warnings == []
 
@@ -45,7 +45,7 @@ def test_a_feed_has_its_folders_as_tags_and_learns_its_silence(imported):
     text = opml(folder("World", folder("Asia", one)), folder("Best", one))
     (seed,) = imported(text, 'tags = ["news"]').seeds
     assert seed.tags == ("World", "Asia", "Best", "news")
-    assert seed.origin.places == ("https://a.example/?a=1&b=2&copy=3",)
+    assert seed.places == ["https://a.example/?a=1&b=2&copy=3"]
     assert (seed.description, seed.learns_silence) == ("News & Views", True)
 
 
@@ -132,6 +132,6 @@ def test_add_imports_a_dbt_manifest(cli, monkeypatch):
     monkeypatch.delenv("WAREHOUSE_URL", raising=False)
     done = cli("add", shared("fleets/dbt-crypto-manifest.json"))
     assert "export WAREHOUSE_URL=" in done.out, done.err
-    assert [(s.name, s.origin.places) for s in load_config().seeds] == [
-        ("raw.trades", ("${WAREHOUSE_URL}",))
+    assert [(s.name, s.places) for s in load_config().seeds] == [
+        ("raw.trades", ["${WAREHOUSE_URL}"])
     ]

@@ -51,7 +51,7 @@ def test_a_default_that_does_not_apply_is_passed_over(configure):
     )
     feed, undated, watched = config.seeds
     assert all([feed.every, feed.grace, feed.max_content_age, feed.reject.older])
-    assert (feed.origin.reader.headers, feed.tags) == ({"a": "b"}, ("team", "own"))
+    assert (feed.source.given["headers"], feed.tags) == ({"a": "b"}, ("team", "own"))
     assert not any([undated.every, undated.grace, undated.max_content_age, undated.reject.older])
     assert watched.every
 

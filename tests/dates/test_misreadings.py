@@ -1,7 +1,7 @@
 import pytest
 
 from bestbefore import Budget, health, read_date
-from bestbefore.dates.column import Dated
+from bestbefore.data.date_column import Dated
 from bestbefore.dates.words import briefly_both, sentence
 from bestbefore.errors import nearest
 from tests.support import Upstream, at, dated_seed, end_of, ms

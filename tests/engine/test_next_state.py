@@ -6,7 +6,14 @@ import pytest
 
 from bestbefore import Seed, StoreError, health, open_store, run_seed
 from bestbefore.engine.run import OneRun
-from bestbefore.engine.state import Failed, Fetched, NotModified, Observation, SeedState, next_state
+from bestbefore.engine.state import (
+    Failed,
+    NewCopy,
+    NotModified,
+    Observation,
+    SeedState,
+    next_state,
+)
 from bestbefore.runtime.threads import run_blocking
 from bestbefore.store.leases import new_lease
 from bestbefore.store.sqlite import SqliteBackend
@@ -23,10 +30,10 @@ def test_only_an_answer_moves_the_clocks_and_no_step_changes_its_input():
     down, seen = Failed(Failure("unreachable", message="down")), []
     answers = [
         down,
-        Fetched([1], records=1, digests=("a",)),
+        NewCopy(records=1, digests=("a",)),
         down,
         NotModified(),
-        Fetched([2], records=1, digests=("b",)),
+        NewCopy(records=1, digests=("b",)),
     ]
     for n, answer in enumerate(answers):
         before, unchanged = state, repr(state)

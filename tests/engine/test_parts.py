@@ -129,7 +129,7 @@ def test_a_table_of_feeds(declare, publisher, run, check, clock, store, keep):
     publisher.routes["/a"] = rss()
     run(seed)
     assert (check(seed)["staleParts"], check(seed)["newestItemAt"]) == (["b"], ms(NOW))
-    assert ("Secret" in str(stored(store, own_key(seed, "parts")))) == (keep == "true")
+    assert ("Secret" in str(stored(store, seed.key))) == (keep == "true")
 
 
 def test_a_vanished_group_goes_stale_until_it_is_forgotten(configure, cli):

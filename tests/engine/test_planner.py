@@ -5,15 +5,13 @@ from msgspec.structs import replace
 
 from bestbefore import Seed
 from bestbefore.engine.planner import Planner
-from bestbefore.model.seed import Origin, seed_with
 from tests.engine.test_due import T, record_of
 from tests.support import Upstream
 
 
 def on(host, number, every="1h", url="http://{}/x"):
-    origin = Origin(places=("a-file.json", url.format(host)))
-    settings = {"fetch": Upstream([1]), "every": every, "timeout": "30s"}
-    return [seed_with(origin, f"{host}{n}", dict(settings)) for n in range(number)]
+    places = {"file": "a-file.json", "remote": url.format(host)}
+    return [Seed(f"{host}{n}", json=places, every=every, timeout="30s") for n in range(number)]
 
 
 def new(seeds):

@@ -74,7 +74,7 @@ def test_a_killed_worker_and_a_restarted_redis_lose_nothing(configure, publisher
 
 def test_without_a_broker_celery_is_not_imported(configure, cli):
     configure("[seeds.it]")
-    code = "import sys, bestbefore.cli.serve, bestbefore.cli.worker; exit('celery' in sys.modules)"
+    code = "import sys, bestbefore.cli.serve; exit('celery' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
     assert (cli("worker").code, "broker" in cli("worker").err) == (2, True)
 

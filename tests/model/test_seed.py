@@ -1,6 +1,9 @@
+import pickle
+
 import pytest
 
-from bestbefore import Budget, ConfigError, Seed
+from bestbefore import ConfigError, Seed
+from tests.support import end_of
 
 
 @pytest.mark.parametrize(
@@ -47,10 +50,46 @@ def test_a_new_schedule_replaces_the_other_kind():
     assert str(Seed("a", every="1h").replace(cron="0 6 * * *").schedule) == "cron 0 6 * * * (UTC)"
 
 
-def test_assigning_to_a_setting_takes_effect(run, check, clock):
-    seed = Seed("it", fetch=lambda run: [])
-    seed.fetch, seed.min_records, seed.key = lambda run: [1], 2, "other"
-    assert (run(seed).data, check(seed)["status"]) == ([1], "COVERAGE_PARTIAL")
-    seed.max_stale = Budget.parse("1m")
-    clock.advance(minutes=5)
-    assert check(seed)["status"] == "STALE_SEED"
+@pytest.mark.parametrize("setting", ["every", "max_stale", "name", "date", "anything"])
+def test_a_seed_is_frozen(setting):
+    seed = Seed("it", table={"a": "a.csv"}, date="day", max_part_age="2d")
+    for change in (lambda: setattr(seed, setting, "5m"), lambda: delattr(seed, setting)):
+        with pytest.raises(AttributeError, match=rf"\.replace\({setting}="):
+            change()
+    for table in (seed.parts, seed.max_part_age):
+        with pytest.raises(TypeError):
+            table["b"] = "5m"
+
+
+def test_a_source_is_declared_in_python_as_in_the_file(declare, tmp_path, run, check):
+    (path := tmp_path / "gdp.csv").write_text("DATE,geo,GDP\n2026-05-01,DE,5\n2026-05-02,FR,6\n")
+    settings = {"date": "DATE", "where": {"geo": "DE"}, "max_content_age": "9d"}
+    seed = Seed("it", table=path, **settings)
+    typed = declare(
+        f'table = "{path}"', 'date = "DATE"', 'where.geo = "DE"', 'max_content_age="9d"'
+    )
+    assert (seed.fingerprint(), seed.settings_digest()) == (
+        typed.fingerprint(),
+        typed.settings_digest(),
+    )
+    assert run(pickle.loads(pickle.dumps(seed))).records == 1
+    assert check(seed)["newestItemAt"] == end_of("2026-05-01")
+    sums = seed.replace(where=None, transform=lambda rows: [sum(int(row["GDP"]) for row in rows)])
+    assert (run(sums).data, check(sums)["records"]) == ([11], 1)
+    assert check(sums)["newestItemAt"] == end_of("2026-05-02")
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ({"table": "a", "json": "b"}, "one source"),
+        ({"table": "a", "fetch": print}, "`table` does that"),
+        ({"table": "a", "items": "b"}, "goes with `json`"),
+        ({"date": "b"}, "goes with `json`"),
+        ({"table": "a", "shet": 1}, "did you mean 'sheet'"),
+        ({"table": "a", "max_content_age": "1d"}, "needs `date`"),
+    ],
+)
+def test_a_source_and_its_settings_must_fit(settings, says):
+    with pytest.raises(ConfigError, match=says):
+        Seed("it", **settings)

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from bestbefore import FetchError, feed_dates, read, read_feed
-from bestbefore.dates.column import DateColumn
+from bestbefore.data.date_column import DateColumn
 from bestbefore.dates.parser import DateParser
 from bestbefore.runtime.payload import digest
 from tests.support import Reply, end_of, manifest, ms, rss, shared
@@ -131,7 +131,7 @@ def test_only_an_html_title_loses_its_markup(feed, title):
 
 def test_a_stray_byte_spoils_no_other_character():
     body = rss(("Zürich caf#", DATE)).encode().replace(b"#", b"\xe9")
-    assert read_feed(body, "text/xml; charset=utf-8")[0]["title"] == "Zürich café"
+    assert read_feed(body, "text/xml; charset=utf-8")[0]["title"] == "Zürich caf\ufffd"
 
 
 @pytest.mark.parametrize(("published", "date"), [("soon", "2026-05-01"), ("2026-04-01",) * 2])

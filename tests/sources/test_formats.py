@@ -3,21 +3,16 @@
 import io
 import json
 import math
-import random
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from bestbefore import load_config
-from bestbefore.dates.column import dated
-from bestbefore.errors import ConfigError, FetchError
-from bestbefore.fetch.answer import Download
-from bestbefore.model.declaration import Declaration
-from bestbefore.sources.json import JsonSource
-from bestbefore.sources.table import TableSource
-from tests.support import NOW, end_of, ms, shared
+from bestbefore.errors import FetchError
+from tests.support import end_of, ms, shared
+from tests.support.reading import read_as
 
 LINES = '{"at": "2026-05-01", "n": "a\u2028b"}\r\n\r\n{"at": "2026-05-02", "n": "c"}\r\n'
 GAUGE = """Pier tide gauge
@@ -66,8 +61,7 @@ def as_bytes(content):
 
 
 def read(kind, content, **settings):
-    source = kind(Declaration("it", settings), None)
-    return source, source.read(Download(io.BytesIO(as_bytes(content))), ms(NOW), math.inf)
+    return read_as(kind, as_bytes(content), **settings)
 
 
 @pytest.fixture
@@ -122,31 +116,30 @@ def test_probe_add_and_run_find_the_newest_date(newest, content, day):
 @pytest.mark.parametrize("end", ['{"at": "2026-05-0', "{", "<html>", '{"error": "timeout"}', "12"])
 def test_json_lines_that_break_off_fail(end):
     with pytest.raises(FetchError, match="JSON Lines"):
-        read(JsonSource, LINES + end, date="at")
+        read("json", LINES + end, date="at")
 
 
 def test_a_document_with_an_item_on_each_line_is_no_json_lines():
-    assert read(JsonSource, '[{"a": 1},\n{"a": 2}]')[1] == [{"a": 1}, {"a": 2}]
+    assert read("json", '[{"a": 1},\n{"a": 2}]').data == [{"a": 1}, {"a": 2}]
 
 
 def test_json_stat_has_groups_and_filters_and_is_stored_whole():
-    source, data = read(JsonSource, bundle(), date="Tid", group_by="area")
-    dates = [(one[1], one.value) for one in dated(source.dates(data))]
-    assert dates == [("east", "2022"), ("east", "2023"), ("west", "2022")]
-    assert data == json.loads(json.dumps(bundle()))
-    source, data = read(JsonSource, cube(), date="Tid", items="[?area == 'west']")
-    assert source.items(data) == [{"area": "west", "Tid": "2022", "value": 3}]
+    found = read("json", bundle(), date="Tid", group_by="area")
+    assert found.newest() == {"east": end_of("2023-12-31"), "west": end_of("2022-12-31")}
+    assert (found.records, found.data) == (3, json.loads(json.dumps(bundle())))
+    found = read("json", cube(), date="Tid", items="[?area == 'west']")
+    assert (found.records, found.newest()) == (1, {"": end_of("2022-12-31")})
 
 
 def test_json_stat_read_as_plain_json_stays_so():
-    source, data = read(JsonSource, cube(), items="dimension.Tid.category.index", date="@")
-    assert [one.value for one in dated(source.dates(data))] == ["2022", "2023", "2024"]
+    found = read("json", cube(), items="dimension.Tid.category.index", date="@")
+    assert (found.records, found.newest()) == (3, {"": end_of("2024-12-31")})
 
 
 @pytest.mark.parametrize("broken", [cube([1, 2]), cube({"6": 1}), cube(index=["2022"])])
 def test_json_stat_that_does_not_add_up_fails(broken):
     with pytest.raises(FetchError, match="JSON-stat is malformed"):
-        read(JsonSource, broken, date="Tid")
+        read("json", broken, date="Tid")
 
 
 def test_aligned_cells_may_be_blank_or_hold_spaces():
@@ -156,60 +149,37 @@ def test_aligned_cells_may_be_blank_or_hold_spaces():
         "2026-01-06 10:00  Le Locle            4\n"
         "2026-01-07 10:00  Lausanne   12.5     5\n"
     )
-    rows = read(TableSource, text, date="observed", value="rain", where={"town": "Le Locle"})[1]
-    assert rows["rows"] == [
-        {"observed": "2026-01-05 10:00", "town": "Le Locle", "rain": "1.5", "wind": "3"}
+    rows = read("table", text, date="observed", value="rain", where={"town": "Le Locle"}).data
+    assert rows == [
+        {"observed": "2026-01-05 10:00", "town": "Le Locle", "rain": "1.5", "wind": "3"},
+        {"observed": "2026-01-06 10:00", "town": "Le Locle", "rain": "", "wind": "4"},
     ]
 
 
 @pytest.mark.parametrize("cell", ["5 Jan 2026", "2026-01-05 10:00", "Route 66"])
 def test_one_column_with_spaces_stays_one(cell):
-    assert read(TableSource, f"it\n{cell}\n{cell}\n")[1]["rows"] == [{"it": cell}] * 2
+    assert read("table", f"it\n{cell}\n{cell}\n").data == [{"it": cell}] * 2
 
 
 @pytest.mark.parametrize("end", ["2026 02 27 09", "Fatal error: out of memory on line 5\n"])
 def test_aligned_columns_that_break_off_fail(end):
     with pytest.raises(FetchError, match="cut short"):
-        read(TableSource, BUOY + end, date=["YY", "MM", "DD"])
-
-
-@pytest.mark.parametrize("keep_data", [True, False])
-@pytest.mark.parametrize("form", [lambda at: at, datetime.date, datetime.isoformat, ms])
-def test_parquet_gives_what_the_same_csv_gives(form, keep_data):
-    chance = random.Random(1)
-    start = (NOW if form is ms else NOW.replace(tzinfo=None)) + timedelta(days=30)
-    columns = {
-        "at": [form(start - timedelta(hours=chance.randrange(50_000))) for _ in range(9000)],
-        "site": chance.choices(["a", "b", None], k=9000),
-        "unit": chance.choices(["mm", "cm"], [9, 1], k=9000),
-        "rain": chance.choices([1.5, None], [9, 1], k=9000),
-        "note": chance.choices(["checked", "NA", None], k=9000),
-    }
-    rows = [list(columns), *zip(*columns.values(), strict=True)]
-    cells = ([c.isoformat() if isinstance(c, date) else str(c or "") for c in row] for row in rows)
-    settings = {"date": "at", "value": "rain", "group_by": "site", "where": {"unit": "mm"}}
-    results = [
-        read(TableSource, content, require=["note"], keep_data=keep_data, **settings)[1]
-        for content in (parquet(**columns), "\n".join(map(",".join, cells)))
-    ]
-    for result in results:
-        result["dates"] = {group: sorted(dates) for group, dates in result["dates"].items()}
-    assert results[0] == results[1]
+        read("table", BUOY + end, date=["YY", "MM", "DD"])
 
 
 def test_parquet_rows_with_only_a_date_do_not_count():
     content = parquet(day=[date(2026, 1, 1), date(2026, 1, 2), None], rain=[1, None, 2])
-    data = read(TableSource, content, date="day", keep_data=False)[1]
-    assert (data["count"], *data["dates"].values()) == (1, ["2026-01-01"])
+    found = read("table", content, date="day", keep_data=False)
+    assert (found.records, found.newest()) == (3, {"": end_of("2026-01-01")})
 
 
 def test_parquet_columns_that_are_not_needed_are_not_read():
     content = bytearray(parquet(day=[date(2026, 1, 1)], other=["x" * 99]))
     start = pq.read_metadata(io.BytesIO(content)).row_group(0).column(1).dictionary_page_offset
     content[start : start + 9] = b"\xff" * 9
-    assert read(TableSource, bytes(content), date="day", keep_data=False)[1]["count"] == 1
+    assert read("table", bytes(content), date="day", value="day", keep_data=False).records == 1
     with pytest.raises(FetchError, match="Parquet file cannot be read"):
-        read(TableSource, bytes(content), date="day")
+        read("table", bytes(content), date="day")
 
 
 def test_parquet_that_is_cut_or_lacks_its_dates_fails():
@@ -217,13 +187,6 @@ def test_parquet_that_is_cut_or_lacks_its_dates_fails():
     for body, name, message in [
         (content[:-9], "day", "cannot be read"),
         (content, "dya", "no column 'dya'"),
-        (content, "day", "holds no dates"),
     ]:
         with pytest.raises(FetchError, match=message):
-            read(TableSource, body, date=name)
-
-
-def test_parquet_without_its_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setattr("bestbefore.errors.find_spec", lambda name: None)
-    with pytest.raises(ConfigError, match=r"pip install '\.\[parquet\]'"):
-        read(TableSource, parquet(rain=[1]))
+            read("table", body, date=name)

@@ -106,7 +106,9 @@ def test_a_group_that_no_item_has_is_a_mistake(declare, publisher, run):
 @pytest.mark.parametrize(
     ("body", "charset", "setting", "expected"),
     [
-        ('["Zürich", "caf'.encode() + b'\xe9"]', "", "", ["Zürich", "café"]),
+        ('["Zürich", "caf'.encode() + b'\xe9"]', "", "", ["Zürich", "caf\ufffd"]),
+        ('["Москва"]'.encode("cp1251"), "", "", ["Москва"]),
+        ('["Zürich"]'.encode("cp1252"), "; charset=utf-8", "", ["Zürich"]),
         ('["Жук"]'.encode("cp1251"), "; charset=windows-1251", "", ["Жук"]),
         ('["Жук"]'.encode("cp1251"), "; charset=utf-8", 'encoding = "cp1251"', ["Жук"]),
         ('["Жук"]'.encode("utf-8-sig"), "; charset=iso-8859-1", "", ["Жук"]),

@@ -1,17 +1,11 @@
 import gzip
-import io
 import json
-import math
-from pathlib import Path
 
 import pytest
 
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.fetch.answer import Download
-from bestbefore.model.declaration import Declaration
-from bestbefore.sources.html import HtmlSource
-from bestbefore.sources.xml import XmlSource
 from tests.support import end_of
+from tests.support.reading import read_as
 
 XML = """<r xmlns="urn:a" xmlns:d="urn:d"><i k="a"><d:at>2025-05-01</d:at><n>Zürich</n></i>
 <i k="b"><d:at>2025-05-03</d:at><n/></i></r>"""
@@ -25,17 +19,12 @@ BOTH = [
 both = pytest.mark.parametrize(("kind", "body", "settings"), BOTH, ids=["xml", "html"])
 
 
-def read(kind, body, **settings):
-    source = {"xml": XmlSource, "html": HtmlSource}[kind](Declaration("it", settings), Path())
-    found = Download(io.BytesIO(body if isinstance(body, bytes) else body.encode()))
-    return source.read(found, 0, math.inf), found.remarks
-
-
 @both
 def test_items_and_groups(kind, body, settings):
-    data, _ = read(kind, gzip.compress(body.encode()), **settings)
-    assert [group for _, group in data["dates"]] == ["a", "b"]
-    assert "Zürich" in data["items"][0].values()
+    found = read_as(kind, gzip.compress(body.encode()), **settings)
+    data = found.data
+    assert list(found.newest()) == ["a", "b"]
+    assert "Zürich" in data[0].values()
     assert "javascript" not in repr(data)
 
 
@@ -43,9 +32,9 @@ def test_items_and_groups(kind, body, settings):
 def test_every_cut_is_a_failed_fetch(kind, body, settings):
     for length in range(len(body.removesuffix("</body></html>"))):
         with pytest.raises(FetchError):
-            read(kind, body[:length], **settings)
+            read_as(kind, body[:length], **settings)
     with pytest.raises(FetchError, match="gzip"):
-        read(kind, gzip.compress(body.encode())[:-9], **settings)
+        read_as(kind, gzip.compress(body.encode())[:-9], **settings)
 
 
 @both
@@ -62,19 +51,19 @@ def test_every_cut_is_a_failed_fetch(kind, body, settings):
 )
 def test_another_answer_is_a_failed_fetch(kind, body, settings, answer):
     with pytest.raises(FetchError):
-        read(kind, answer, **settings)
+        read_as(kind, answer, **settings)
 
 
 @both
 def test_a_date_field_that_has_gone_is_a_doubt(kind, body, settings):
-    assert read(kind, body, **settings)[1].doubt is None
-    assert "no item has" in read(kind, body, **settings | {"date": "gone"})[1].doubt
+    assert read_as(kind, body, **settings).doubt is None
+    assert "no item has" in read_as(kind, body, **settings | {"date": "gone"}).doubt
 
 
 @both
 def test_a_bad_selector_is_the_files_fault(kind, body, settings):
     with pytest.raises(ConfigError, match=r"XPath|CSS"):
-        read(kind, body, items="a[")
+        read_as(kind, body, items="a[")
 
 
 @both
@@ -96,24 +85,24 @@ def test_parts_guards_and_encoding_in_a_run(cli, tmp_path, kind, body, settings)
 def test_a_dtd_reads_nothing_and_expands_nothing(publisher, tmp_path):
     (dtd := tmp_path / "a.dtd").write_text('<!ENTITY e "loaded">')
     for place in (dtd.as_uri(), publisher.url):
-        data, _ = read("xml", f'<!DOCTYPE r SYSTEM "{place}"><r>&e;</r>')
-        assert data["items"] == [{"r": "&e;"}]
+        data = read_as("xml", f'<!DOCTYPE r SYSTEM "{place}"><r>&e;</r>').data
+        assert data == [{"r": "&e;"}]
         with pytest.raises(FetchError, match="entities"):
-            read("xml", f'<!DOCTYPE r [<!ENTITY e SYSTEM "{place}">]><r>&e;</r>')
+            read_as("xml", f'<!DOCTYPE r [<!ENTITY e SYSTEM "{place}">]><r>&e;</r>')
     assert not publisher.requests
     nested = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     with pytest.raises(FetchError):
-        read("xml", f'<!DOCTYPE r [<!ENTITY e0 "a">{nested}]><r a="&e9;"/>')
+        read_as("xml", f'<!DOCTYPE r [<!ENTITY e0 "a">{nested}]><r a="&e9;"/>')
 
 
 @pytest.mark.parametrize(("kind", "depth"), [("xml", 91), ("xml", 9999), ("html", 300)])
 def test_depth_is_limited(kind, depth):
     tag = "div" if kind == "html" else "a"
     with pytest.raises(FetchError, match="limit"):
-        read(kind, f"<{tag}>" * depth + f"</{tag}>" * depth)
+        read_as(kind, f"<{tag}>" * depth + f"</{tag}>" * depth)
 
 
 @pytest.mark.parametrize("kind", ["xml", "html"])
 def test_size_is_limited_after_unpacking(kind):
     with pytest.raises(FetchError, match="MiB, the limit"):
-        read(kind, gzip.compress(b" " * 2**20) * 65)
+        read_as(kind, gzip.compress(b" " * 2**20) * 65)

@@ -1,20 +1,12 @@
-import json
-from io import BytesIO
-
 import pytest
 
-from bestbefore.fetch.answer import Download
-from bestbefore.model.declaration import Declaration
-from bestbefore.sources.json import JsonSource
+from tests.support.reading import read_as
 
 ROWS = [{"at": f"2026-04-0{day}", "next": "/other", "total_count": 99} for day in (1, 2, 3)]
 
 
 def remarks(document, headers=None, **settings):
-    source = JsonSource(Declaration("it", {"items": "rows", "date": "at"} | settings), None)
-    found = Download(BytesIO(json.dumps(document).encode()), headers=headers or {})
-    source.read(found, 0, 0)
-    return found.remarks
+    return read_as("json", document, headers, **{"items": "rows", "date": "at"} | settings)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +29,7 @@ def test_more_pages_are_a_doubt_unless_the_newest_come_first(envelope, sign):
     oldest_first = remarks(envelope | {"rows": ROWS})
     newest_first = remarks(envelope | {"rows": ROWS[::-1]})
     assert sign in oldest_first.doubt
-    assert "secret" not in repr(oldest_first)
+    assert "secret" not in repr((oldest_first.warnings, oldest_first.doubt))
     assert sign in newest_first.warnings[0]
     assert newest_first.doubt is None
 

@@ -3,8 +3,6 @@ import sqlite3
 import pytest
 from sqlalchemy import create_engine
 
-from bestbefore.engine.fetching import fetch_once
-from bestbefore.runtime.secrets import Secrets
 from tests.support import ms
 from tests.support.postgres import running_postgres
 from tests.support.servers import free_port
@@ -92,16 +90,10 @@ def test_the_newest_of_no_rows_is_no_record(query, run, check, columns):
     assert (check(seed)["records"], check(seed)["status"]) == (0, "OK")
 
 
-def test_a_value_that_is_no_date_is_named(query):
-    seed = query("select 'n/a' as at")
-
-    async def remarks(run):
-        await seed.fetch(run)
-        return run.remarks
-
-    found = fetch_once(seed, remarks, Secrets({}), ms("2026-05-04T12:00"))
-    assert "the column 'at' holds 'n/a'" in found.warnings[0]
-    assert "'n/a'" in found.doubt
+def test_a_value_that_is_no_date_is_named(query, run, check):
+    run(seed := query("select 'n/a' as at", 'max_content_age = "1d"'))
+    assert "'n/a' in 'at'" in check(seed)["warnings"][0]
+    assert (check(seed)["status"], check(seed)["cause"]) == ("STALE_CONTENT", "fetch")
 
 
 @pytest.mark.parametrize(("more", "severity"), [("", "degraded"), ('escalate = "30d"', "critical")])

@@ -4,13 +4,14 @@ import tracemalloc
 import zipfile
 from datetime import timedelta
 
+import pyarrow as pa
 import pytest
 
+from bestbefore.data import sieve
 from bestbefore.dates.moments import to_ms
-from bestbefore.fetch.answer import Download
-from bestbefore.model.declaration import Declaration
-from bestbefore.sources.table import TableSource
+from bestbefore.sources.table import delimited
 from tests.support import NOW, end_of, manifest, shared
+from tests.support.reading import read_as
 
 CLEAN = "Date,Region,Value\n2026-01-31,Zürich,1.5\n2026-02-27,Bern,2.5\n2026-03-31,Bern,\n"
 SETTINGS = ('date = "Date"', 'value = "Value"')
@@ -52,7 +53,9 @@ def test_real_tables_with_their_manifests_settings(table, row):
         CLEAN.replace(",", ";").replace(".5", ",5").replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         "sep=|\n" + CLEAN.replace(",", " | ").upper(),
-        "Value\nExported,2026-05-01\n\n" + CLEAN + ",,\nTotal,,4\n2026-05-01\nSource: us",
+        "Value\nExported,2026-05-01\n\n"
+        + CLEAN
+        + ",,\nTotal,,4\nLast updated,2026-05-01\nSource: us",
         CLEAN.replace("Bern,\n", "Bern,: c\n").replace("2026-02-27", "46080"),
         CLEAN.replace("2026-01-31", "31.01.2026").replace("2026-02-27", "27 février 2026"),
         gzip.compress(CLEAN.encode()),
@@ -62,7 +65,7 @@ def test_real_tables_with_their_manifests_settings(table, row):
 )
 def test_as_people_save_it(table, content):
     found = table(content, *SETTINGS)
-    assert (found["records"], found["newestItemAt"]) == (2, end_of("2026-02-27"))
+    assert (found["records"], found["newestItemAt"]) == (3, end_of("2026-02-27"))
 
 
 @pytest.mark.parametrize(
@@ -127,19 +130,26 @@ def test_what_is_refused(table, content, says):
     assert says in table(content(), *SETTINGS)
 
 
-def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check):
+def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check, monkeypatch):
+    """Both Python's memory and Arrow's, with batches a tenth of their usual size."""
+    monkeypatch.setattr(delimited, "_BATCH_CHARS", 60_000)
+    monkeypatch.setattr(sieve, "_HELD_ROWS", 5000)
     seed = declare('table = "it"', *SETTINGS, "keep_data = false", 'max_content_age = "9d"')
-    peaks = []
-    for rows in (15_000, 45_000):
+    peaks, add = [], sieve.Sieve.add
+    monkeypatch.setattr(
+        sieve.Sieve, "add", lambda *given: (held.append(pa.total_allocated_bytes()), add(*given))
+    )
+    for rows in (20_000, 20_000, 80_000):  # the first loads the libraries
         with (tmp_path / "it").open("w") as file:
             file.write("Date,Value\n")
             file.writelines(f"{NOW - timedelta(hours=n):%Y-%m-%dT%H:%M},1\n" for n in range(rows))
+        held = [pa.total_allocated_bytes()]
         tracemalloc.start()
         run(seed)
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        peaks.append((tracemalloc.get_traced_memory()[1], max(held) - held[0]))
         tracemalloc.stop()
         assert (check(seed)["records"], check(seed)["contentAgeMin"]) == (rows, 1)
-    assert peaks[1] < 1.3 * peaks[0]
+    assert all(larger < 1.3 * smaller for smaller, larger in zip(*peaks[1:], strict=True))
 
 
 def test_a_where_that_matches_nothing_is_named(table):
@@ -154,13 +164,12 @@ def test_a_long_schedule_is_split_into_past_and_future_by_the_runs_clock(table):
 
 
 @pytest.mark.parametrize("keep_data", [True, False])
-def test_headings_and_filled_shares_are_known_with_or_without_the_rows(tmp_path, keep_data):
+def test_headings_and_filled_shares_are_known_with_or_without_the_rows(keep_data):
     settings = {"date": "Date", "value": "Value", "require": ["région", "4", "gone"]}
-    source = TableSource(Declaration("it", settings | {"keep_data": keep_data}), tmp_path)
-    text = "Date,Region,Value,\n2026-01-31,NA,1,0\n2026-02-27,Bern,2,0\n2026-03-31,Bern,,\n"
-    data = source.read(Download(io.BytesIO(text.encode())), to_ms(NOW), float("inf"))
-    assert source.shape(data) == [dict.fromkeys(["Date", "Region", "Value", "#4"])]
-    assert [source.share_filled(data, name) for name in settings["require"]] == [0.5, 1, 0]
+    text = "Date,Region,Value,\n2026-01-31,NA,1,0\n2026-02-27,Bern,2,0\n"
+    content = read_as("table", text, keep_data=keep_data, **settings).content
+    assert content.shape == [dict.fromkeys(["Date", "Region", "Value", "#4"])]
+    assert list(content.filled.values()) == [0.5, 1, 0]
 
 
 @pytest.mark.parametrize(

@@ -7,26 +7,22 @@ from datetime import date, timedelta
 
 import pytest
 
-from bestbefore.dates.moments import to_ms
 from bestbefore.errors import FetchError
-from bestbefore.fetch.answer import UNDECLARED_ENCODING, Download
-from bestbefore.model.declaration import Declaration
+from bestbefore.fetch.answer import Download
 from bestbefore.probe import tables
 from bestbefore.probe.budgets import budgets_for
-from bestbefore.sources.table import TableSource
-from tests.support import NOW, end_of, manifest, shared
+from tests.support import end_of, manifest, shared
+from tests.support.reading import read_as
 
 WHOLE = "day,town,rain\n2026-01-05,Bern,1.5\n2026-01-06,Chur,2.5\n2026-01-07,Sion,3.5\n"
 
 
-def download(content, encoding=None):
-    content = content.encode() if isinstance(content, str) else content
-    return Download(io.BytesIO(content), encoding=encoding)
+def download(content):
+    return Download(io.BytesIO(content.encode() if isinstance(content, str) else content))
 
 
-def read(found, **settings):
-    found = found if isinstance(found, Download) else download(found)
-    return TableSource(Declaration("it", settings), None).read(found, to_ms(NOW), float("inf"))
+def read(content, **settings):
+    return read_as("table", content, **settings)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +74,7 @@ def test_a_cut_table_is_refused(content):
     ids=range(17),
 )
 def test_footers_short_rows_and_odd_cells_are_fine(content):
-    assert read(content)["count"]
+    assert read(content).records
 
 
 @pytest.mark.parametrize(
@@ -103,20 +99,20 @@ def test_other_formats_are_refused_by_name(content, name):
         read(content)
 
 
-def test_text_is_read_as_declared_and_a_late_accent_is_kept():
-    assert (
-        read(download("город,b\n Київ,1".encode("cp1251"), "cp1251"))["rows"][0]["город"] == "Київ"
-    )
-    found = download(("a,b\n" + "Bern,1\n" * 30_000 + "Zürich,2\n").encode("cp1252"))
-    assert read(found)["rows"][-1]["a"] == "Zürich"
-    assert found.remarks.warnings == [UNDECLARED_ENCODING]
+def test_text_is_read_as_set_or_else_as_detected_however_late_its_first_accent():
+    assert read("город,b\n Київ,1".encode("cp1251"), encoding="cp1251").data[0]["город"] == "Київ"
+    found = read(("a,b\n" + "Bern,1\n" * 30_000 + "Zürich,2\n").encode("cp1252"))
+    assert found.data[-1]["a"] == "Zürich"
+    assert 'set encoding = "cp1252"' in found.warnings[0]
 
 
 def test_a_row_with_an_unreadable_date_is_named_and_a_footnote_is_not():
-    found = download(WHOLE + "2026-01-99,Bern,1\n1 Provisional,,\n")
-    assert read(found, date="day")["count"] == 3
-    assert "'day' holds '2026-01-99'" in found.remarks.doubt
-    assert "1 row " in found.remarks.warnings[0]
+    found = read(WHOLE + "2026-01-99,Bern,1\n1 Provisional,,\n", date="day")
+    assert found.records == 4
+    assert found.content.dates.doubt() == "'2026-01-99' in 'day' cannot be read as a date"
+    assert found.content.dates.warnings() == [
+        "1 date in 'day' cannot be read, such as '2026-01-99'."
+    ]
 
 
 @pytest.mark.parametrize(
@@ -180,19 +176,19 @@ def test_weak_evidence_raises_a_doubt_that_a_flag_settles(content, says, given):
 
 @pytest.mark.parametrize("row", manifest("tables"))
 def test_real_tables_raise_no_doubt(row):
-    found = download(shared(f"tables/{row['file']}").read_bytes())
-    guess = tables.guess(found, {})
-    read(found, **guess.settings)
-    assert (guess.doubts, found.remarks.doubt) == ([], None)
+    content = shared(f"tables/{row['file']}").read_bytes()
+    guess = tables.guess(download(content), {})
+    found = read(content, **guess.settings)
+    assert (guess.doubts, found.doubt, found.content.dates.doubt()) == ([], None, None)
 
 
-def test_the_log_gives_no_count_of_dates_that_were_only_sampled(declare, run, tmp_path, caplog):
+def test_the_log_counts_the_dates_that_were_left_out(declare, run, tmp_path, caplog):
     (tmp_path / "it.csv").write_text(WHOLE + "2099-01-01,Bern,1\n,Chur,2\n" * 30)
     run(declare('table = "it.csv"', 'date = "day"', 'every = "1h"', 'max_content_age = "9d"'))
-    assert "left out some dates (missing, in the future)" in caplog.text
+    assert "left out 60 dates (30 missing, 30 in the future)" in caplog.text
 
 
-def test_probe_says_when_a_table_has_more_future_dates_than_it_counted(look):
+def test_probe_counts_all_the_future_dates_of_a_long_table(look):
     days = (date(2030, 1, 1) + timedelta(days=n) for n in range(1500))
     (warning,) = look(WHOLE + "".join(f"{day},Bern,1\n" for day in days)).warnings
-    assert warning.startswith("It has at least 1,000 dates in the future")
+    assert warning.startswith("It has 1,500 dates in the future")

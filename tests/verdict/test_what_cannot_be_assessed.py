@@ -10,7 +10,6 @@ from bestbefore.engine.rollback import roll_back
 from bestbefore.errors import StoreError
 from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.verdict.judge import Facts, judge
-from bestbefore.verdict.plain_verdict import judge_if_plain
 from bestbefore.verdict.records import Attempt, Meta, PartMeta, RunRecord, WatchRecord
 from tests.support import NOW, Reply, Upstream, dated_seed, ms, put
 from tests.support.calendars import noons
@@ -54,7 +53,7 @@ def test_it_is_ok_only_if_every_clock_can_be_assessed(
         last = Attempt("run", T, "published", fetched_at=T, newest_item_at=newest)
         facts.record = RunRecord(last, arrival=arrival, calendar=calendar)
     seed = Seed("it", **settings)
-    check = judge_if_plain(seed, facts, T) or judge(seed, facts, T)
+    check = judge(seed, facts, T)
     is_assessed = all(RULES[rule][1](known) for rule in rules)
     assert check.status == ("OK" if is_assessed else "STALE_CONTENT")
 

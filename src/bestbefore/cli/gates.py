@@ -221,8 +221,7 @@ def saved_report(path: Path) -> tuple[Entries, bool]:
 
 def served_report(url: str, names: Sequence[str] = ()) -> dict[str, Any]:
     """Return the report of the server at `url` (or its health route); or raise FetchError."""
-    from bestbefore.engine.fetching import fetch_once
-    from bestbefore.fetch.run import Run
+    from bestbefore.fetch.run import Run, fetch_once
     from bestbefore.runtime.secrets import Secrets
 
     address, _, query = url.partition("?")

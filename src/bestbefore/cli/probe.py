@@ -178,7 +178,17 @@ def describe(finding: Finding) -> None:
 
     line("Source", f"{finding.kind}, {finding.settings[finding.kind]}", "bold")
     line("Records", f"{finding.records:,}, of which {finding.dated:,} dated")
-    for name in ("sheet", "layout", "items", "date", "value", "period", "ignore", "pages"):
+    for name in (
+        "encoding",
+        "sheet",
+        "layout",
+        "items",
+        "date",
+        "value",
+        "period",
+        "ignore",
+        "pages",
+    ):
         if name in finding.settings:
             line(name.capitalize(), finding.settings[name])
     line("Newest", _aged(finding.newest), "bold")

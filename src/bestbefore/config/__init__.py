@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 from bestbefore.config.file import FilesRead, in_file
 from bestbefore.config.hosts import host_name, read_hosts, read_origins
 from bestbefore.config.includes import InForce, read_fleet, scope_of
-from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
+from bestbefore.config.seeds import TOP_SETTINGS, SeedReader, refuse_unknown
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.model import declaration as valid
 from bestbefore.model.budget import Budget
+from bestbefore.model.kinds import KINDS
 from bestbefore.model.seed import FILE_SETTINGS, Seed
 from bestbefore.runtime.logs import log, one_line
 from bestbefore.runtime.secrets import Secrets
@@ -47,7 +48,7 @@ class ConfigFile:
         self.secrets = Secrets(env)
         self.watch = watch or FilesRead()
         try:
-            refuse_unknown(document, TOP_SETTINGS, None, ("use", *SOURCES, *FILE_SETTINGS))
+            refuse_unknown(document, TOP_SETTINGS, None, ("use", *KINDS, *FILE_SETTINGS))
         except ConfigError as error:
             raise in_file(error, self._named_file) from None
         reader = SeedReader(self.folder, self.secrets, self.url("mirror"))

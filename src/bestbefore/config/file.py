@@ -3,13 +3,14 @@
 import codecs
 import glob
 import os
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import tomli  # the origin of `tomllib`; it is compiled, and three times as fast
 
 from bestbefore.errors import ConfigError
-from bestbefore.runtime.encoding import as_text, encoding_of, fits
+from bestbefore.runtime.encoding import as_text, declared_encodings, encoding_of
 
 Stamps = dict[Path | tuple[Path, str], object]  # by file, or by a glob's folder and pattern
 
@@ -55,8 +56,7 @@ def stamp_of(path: Path) -> object:
 def _encoding_to_add_in(content: bytes) -> str:
     if content.startswith(codecs.BOM_UTF16_BE):
         return "utf-16-be"
-    encoding = encoding_of(content)
-    return encoding if fits(content, encoding) else "cp1252"
+    return encoding_of(BytesIO(content), declared_encodings(content))[0]
 
 
 def append(path: Path, text: str) -> None:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from bestbefore.config.file import FilesRead
-from bestbefore.config.seeds import SOURCES, Verbatim, laid_over, refuse_unknown
+from bestbefore.config.seeds import Verbatim, laid_over, refuse_unknown
 from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid
+from bestbefore.model.kinds import source_class
 from bestbefore.model.seed import FILE_SETTINGS
 from bestbefore.runtime.secrets import Secrets
 
@@ -54,7 +55,7 @@ def _read_import(
         raise ConfigError('it names one file: dbt = "target/manifest.json", or opml = "feeds.opml"')
     (kind,) = kinds
     source = "sql" if kind == "dbt" else "feed"
-    known = (kind, "prefix", *FILE_SETTINGS, "keep_data", *SOURCES[source].settings)
+    known = (kind, "prefix", *FILE_SETTINGS, "keep_data", *source_class(source).settings)
     refuse_unknown(given, (*known, "sql") if kind == "dbt" else known, None)
     settings = {setting: v for setting, v in given.items() if setting not in (kind, "prefix")}
     prefix = valid.text(given["prefix"]) if "prefix" in given else ""

@@ -15,10 +15,11 @@ from bestbefore.config.sections import (
     sections_that_fit,
     seeds_of,
 )
-from bestbefore.config.seeds import SOURCES, TOP_SETTINGS, SeedReader, refuse_unknown
+from bestbefore.config.seeds import TOP_SETTINGS, SeedReader, refuse_unknown
 from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid
 from bestbefore.model.alerting import Target
+from bestbefore.model.kinds import KINDS
 from bestbefore.model.seed import FILE_SETTINGS, Seed
 from bestbefore.runtime.secrets import Secrets
 
@@ -117,7 +118,7 @@ def _read_included(path: Path, main_reader: SeedReader, watch: FilesRead) -> Sec
         for setting in document:
             if setting in TOP_SETTINGS and setting not in SECTION_SETTINGS:
                 raise ConfigError("it belongs in the main file", setting=setting)
-        refuse_unknown(document, SECTION_SETTINGS, None, ("use", *SOURCES, *FILE_SETTINGS))
+        refuse_unknown(document, SECTION_SETTINGS, None, ("use", *KINDS, *FILE_SETTINGS))
         return read_section(document, reader, watch, path, scope)
     except ConfigError as error:
         raise in_file(error, path) from error.__cause__

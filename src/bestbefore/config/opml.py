@@ -12,8 +12,8 @@ from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download
 from bestbefore.runtime.logs import one_line
 from bestbefore.runtime.payload import MIB, digest
-from bestbefore.sources.markup import Element, text_of
-from bestbefore.sources.xml import own_encoding, parse_xml
+from bestbefore.sources.markup import Element
+from bestbefore.sources.xml import parse_xml
 
 _LARGEST_BYTES = 16 * MIB  # some 60,000 feeds; every command reads the list
 _DIGEST_CHARS = 6  # enough to tell apart the feeds of one host
@@ -57,7 +57,7 @@ def opml_tables(path: Path) -> Imported:
 def _root(path: Path) -> Element:
     try:
         with path.open("rb") as file:
-            text = text_of(Download(file), _LARGEST_BYTES, own_encoding)
+            text = Download(file).markup(_LARGEST_BYTES)
         # Readers export `News & Views` and `?a=1&b=2` unescaped, and mean them as written.
         repaired = _BARE_AMPERSAND.sub("&amp;", text).encode(errors="replace")
         root = parse_xml(Download(BytesIO(repaired), encoding="utf-8"))

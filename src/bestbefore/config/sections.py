@@ -9,10 +9,11 @@ from typing import Any
 from bestbefore.config.alerting import read_targets, read_windows
 from bestbefore.config.file import FilesRead, in_file
 from bestbefore.config.imports import Imported, read_imports
-from bestbefore.config.seeds import SOURCES, SeedReader, laid_over, seed_tables
+from bestbefore.config.seeds import SeedReader, laid_over, seed_tables
 from bestbefore.errors import ConfigError
 from bestbefore.model.alerting import Maintenance, Target
 from bestbefore.model.graph import checked_together
+from bestbefore.model.kinds import KINDS
 from bestbefore.model.seed import Seed
 
 SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")
@@ -51,7 +52,7 @@ def _near_misses(own: dict[str, dict[str, Any]], imported: Imported) -> list[str
     for name, table in own.items():
         if not imported.tables or name in imported.tables:
             continue
-        if table.keys() & {"use", "key", *SOURCES}:
+        if table.keys() & {"use", "key", *KINDS}:
             continue
         for close in get_close_matches(name, imported.tables, n=1, cutoff=_LIKELY_A_TYPO):
             warnings.append(f"no import has {name!r}, so it is only watched; is {close!r} meant?")

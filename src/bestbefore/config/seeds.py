@@ -10,40 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bestbefore import catalog
 from bestbefore.errors import ConfigError, nearest
+from bestbefore.fetch.request import text_table
 from bestbefore.model import declaration as valid
 from bestbefore.model.declaration import Declaration
-from bestbefore.model.graph import checked_together
-from bestbefore.model.seed import FILE_SETTINGS, Hook, Origin, Seed, seed_with
+from bestbefore.model.kinds import KINDS, kinds_with, source_class
+from bestbefore.model.seed import FILE_SETTINGS, Hook, Origin, Seed, check_part_names, seed_with
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.sources.command import CommandSource
-from bestbefore.sources.feed import FeedSource
-from bestbefore.sources.files import FilesSource
-from bestbefore.sources.html import HtmlSource
-from bestbefore.sources.json import JsonSource
-from bestbefore.sources.portal import PortalSource
-from bestbefore.sources.source import Source, check_part_names, seed_from, text_table
-from bestbefore.sources.sql import SqlSource
-from bestbefore.sources.table import TableSource
-from bestbefore.sources.xml import XmlSource
 
 if TYPE_CHECKING:
     from bestbefore.fetch.run import Run
 
-SOURCES: dict[str, type[Source]] = {
-    kind.kind: kind
-    for kind in (
-        FeedSource,
-        JsonSource,
-        XmlSource,
-        HtmlSource,
-        TableSource,
-        FilesSource,
-        PortalSource,
-        SqlSource,
-        CommandSource,
-    )
-}
 _EXPANDED = frozenset(FILE_SETTINGS) - {"proxy"}  # which is a credential, and waits for a run
 _NEVER_SHARED = ("key", "meta_key", "was")
 # Defaults that need something of a seed: a deadline, dates, parts, pages, or no source.
@@ -81,9 +58,6 @@ class SeedReader:
     secrets: Secrets
     mirror: str | None
 
-    def read(self, tables: object) -> list[Seed]:
-        return checked_together(self.each(seed_tables(tables), {}))
-
     def each(self, tables: dict[str, dict[str, Any]], defaults: object) -> list[Seed]:
         """Return a seed for each table, with those of the `[defaults]` that apply to it."""
         checked = self._checked_defaults(defaults)
@@ -93,11 +67,13 @@ class SeedReader:
         """Return `[defaults]`. A wrong value is an error even if no seed takes it."""
         if not isinstance(defaults, dict):
             raise ConfigError("it must be one table, in single brackets", setting="defaults")
-        of_sources = [setting for source in SOURCES.values() for setting in source.settings]
+        if not defaults:
+            return defaults
+        of_sources = [setting for kind in KINDS for setting in source_class(kind).settings]
         known = [s for s in (*FILE_SETTINGS, "keep_data", *of_sources) if s not in _NEVER_SHARED]
         for setting, value in defaults.items():
             try:
-                refuse_unknown({setting: value}, known, None, (*_NEVER_SHARED, "use", *SOURCES))
+                refuse_unknown({setting: value}, known, None, (*_NEVER_SHARED, "use", *KINDS))
                 if setting in _EXPANDED:
                     is_text = isinstance(value, str)
                     Seed.settings[setting].convert(self.secrets.expand(value) if is_text else value)
@@ -121,16 +97,17 @@ class SeedReader:
     def _seed(self, name: str, table: dict[str, Any], defaults: dict[str, Any]) -> Seed:
         """Return a seed with a source, one that `use` names, or one that is only watched."""
         declared = Declaration(name, dict(table))
-        kinds = [kind for kind in ("use", *SOURCES) if kind in table]
+        kinds = [kind for kind in ("use", *KINDS) if kind in table]
         if len(kinds) > 1:
             raise declared.error(kinds[1], f"a seed has one source; remove it or `{kinds[0]}`")
-        source = SOURCES.get(kinds[0]) if kinds else None
+        used = declared.get("use", self._import)
+        kind = used.source.kind if used and used.source else kinds[0] if kinds else None
+        source = source_class(kind) if kind in KINDS else None
         own = ("keep_data", *source.settings) if source else ("keep_data",) if kinds else ()
         if table.get("use") in catalog.NAMES:
             own = (*own, "headers")
         if table.keys() - _EXPANDED - {*kinds, *own}:
-            refuse_unknown(table, (*FILE_SETTINGS, "use", *SOURCES, *own), name)
-        used = declared.get("use", self._import)
+            refuse_unknown(table, (*FILE_SETTINGS, "use", *KINDS, *own), name)
         if defaults:
             applying = {s: v for s, v in defaults.items() if s in FILE_SETTINGS or s in own}
             declared.given = laid_over(_beneath(used, applying) if used else applying, table)
@@ -139,25 +116,19 @@ class SeedReader:
                 declared.given[setting] = value.text
             elif setting in _EXPANDED and isinstance(value, str) and "${" in value:
                 declared.given[setting] = declared.get(setting, self.secrets.expand)
-        if source:
-            return seed_from(source, declared, self.folder, self.mirror)
-        if not kinds:
-            return seed_with(Origin(mirror=self.mirror, folder=self.folder), name, declared.given)
-        assert used
-        changes = {s: v for s, v in declared.given.items() if s in FILE_SETTINGS}
+        if not used:
+            return seed_with(Origin(self.folder, self.mirror), name, declared.given)
+        changes = {s: v for s, v in declared.given.items() if s != "use"}
         if table["use"] in catalog.NAMES and used.parts:
             check_part_names(declared, used.parts)
         if table["use"] in catalog.NAMES and self.mirror:
             changes.setdefault("request_interval", None)  # that limit is the real publisher's
-        if headers := declared.get("headers", text_table):
-            changes |= _sending(headers, used)
-        keep_data = declared.get("keep_data", valid.flag) is not False
+        if not source and changes.pop("headers", None):
+            changes |= _sending(declared.get("headers", text_table) or {}, used)
         origin = used.origin._replace(
-            identity=table["use"],
-            built_in=table["use"],
+            used=table["use"],
             folder=self.folder,
             mirror=self.mirror or used.origin.mirror,
-            keep_data=keep_data,
             plain_hosts=catalog.PLAIN_HOSTS.get(table["use"], ()),
         )
         return seed_with(origin, name, used.changed(changes))
@@ -225,7 +196,7 @@ def refuse_unknown(
     for setting in table:
         if setting in known:
             continue
-        takers = [f"`{name}`" for name, source in SOURCES.items() if setting in source.settings]
+        takers = [f"`{kind}`" for kind in kinds_with(setting)]
         if setting in elsewhere:
             hint = "it belongs in a seed's table, under [seeds.NAME]"
         elif seed and setting in TOP_SETTINGS:

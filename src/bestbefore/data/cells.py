@@ -1,45 +1,38 @@
 """What a cell holds: a figure, a gap or a date; and which column a name stands for."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from itertools import filterfalse
 
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.months import month_in
 from bestbefore.dates.parser import DateParser
-from bestbefore.dates.shapes import ShapedTexts, by_shape, shape_of
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid
+from bestbefore.runtime.secrets import without_credentials
 
 _NEEDLESS_ZEROS = re.compile(r"^(\d+)[.,]0+$")
 _GAP = re.compile(
     r"""[\[($€£ ]{0,2}(?:
         [.:…*_/?–—−-]+\ ?(?:\(?[a-z@]{1,4}\)?)?  # perhaps with a flag
-        | n\.?[/ ]?[adv]\.?|nan|null|none|tb[acd]|x|(?<=\[)[a-z]|\#[a-z/0]+[!?]?
+        | n\.?[/ ]?[adv]\.?|na[nt]|<na>|\{\}|null|none|tb[acd]|x|(?<=\[)[a-z]|\#[a-z/0]+[!?]?
     )?[\])]?""",
     re.IGNORECASE | re.VERBOSE,
 )
-PLAIN_FIGURE = "-?[0-9]"
-PLAIN_VALUE = f"{PLAIN_FIGURE}|[A-Za-z](?:.{{6}}|.*[0-9])"
-"""How most values start, and no gap does. Few cells are left to be looked at one by one."""
 _FIGURE = re.compile(r"(?:\W|[A-Z]{1,3}\W){0,4}\d")
 ColumnName = str | int
 Row = list[str]
 
 _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # a spreadsheet's count of days, 1954 to 2091
 _NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week", re.I)}
-_YEAR_AND_REST = re.compile(r"((?:19|20)\d\d)(?:([-/ .:年]?) *(\S.{0,11}))?")
-_YEAR_LAST = re.compile(r"[^\W\d]{1,12}\d?[-/ .]+((?:19|20)\d\d)")
+_YEAR_AND_REST = re.compile(r"((?:1[6-9]|20)\d\d)(?:([-/ .:年]?) *(\S.{0,11}))?")
+_YEAR_LAST = re.compile(r"[^\W\d]{1,12}\d?[-/ .]+((?:1[6-9]|20)\d\d)")
 _MONTH_RANGE = re.compile(r"(\d\d?) ?[-–~\uff5e] ?(\d\d?)[.月]?")
 _PART_OF_YEAR = re.compile(r"[QHTKM] ?\d\d?|\d ?Q", re.IGNORECASE)
-# The shapes of dates that have their own year, and that `DateCells` leaves as they are.
-_WHOLE_DATE = re.compile(
-    r"9999(?:$|99|-| ?[A-Za-z]|[/.]99?[/.]9)|99?[-/.]99?[-/.]9|(?:99?[ -])?[A-Za-z].*9999"
-)
 _MONTH_NUMBER = re.compile(r"(\d\d?)[.月]?")
 
 
@@ -53,34 +46,31 @@ def is_gap(cell: str) -> bool:
     return not cell[:1].isdecimal() and _GAP.fullmatch(cell) is not None
 
 
-def gaps_in(cells: Sequence[str], figures_only: bool = False) -> list[int]:
-    """Return the indexes of the cells that are gaps; with `figures_only`, of all but figures.
-
-    The space around a cell does not count.
-    """
-    if cells and is_figure(cells[0]) and _start_with_digits(cells):
-        return []
-    plain, distinct = PLAIN_FIGURE if figures_only else PLAIN_VALUE, set(map(str.strip, set(cells)))
-    if not re.search(f"\n(?!{plain})", "\n" + "\n".join(distinct)):
-        return []
-    others = filterfalse(re.compile(plain).match, distinct)
-    gaps = set(filterfalse(is_figure, others) if figures_only else filter(is_gap, others))
-    return [at for at, text in enumerate(cells) if text.strip() in gaps] if gaps else []
-
-
-def _start_with_digits(cells: Sequence[str]) -> bool:
-    """Return whether every cell starts with an ASCII digit, perhaps after a minus."""
-    lines = shape_of("\n" + "\n".join(cells))
-    return len(cells) == lines.count("\n") == lines.count("\n9") + lines.count("\n-9")
-
-
 def as_cell(value: object) -> str:
     """Return a spreadsheet's or a database's value as a CSV would hold it."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 10**18:
         return str(int(value))
     if isinstance(value, date | datetime):
         return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace").strip()
     return "" if value is None else str(value).strip()
+
+
+def as_json(value: object) -> object:
+    """Return a typed value as it is stored. One that JSON has no type for becomes text."""
+    if isinstance(value, dict):
+        return {name: as_json(member) for name, member in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_json, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else as_cell(value)
+
+
+def group_name(value: object) -> str:
+    """Return the name of the part for a value of `group_by`: one line, never empty."""
+    return " ".join(without_credentials(as_cell(value)).split())[:200] or "(none)"
 
 
 def cell(row: list[str], position: int) -> str:
@@ -117,7 +107,7 @@ def column(value: object) -> ColumnName:
 
 
 def columns(value: object) -> list[ColumnName]:
-    return [column(one) for one in value] if isinstance(value, list) else [column(value)]
+    return [column(one) for one in (value if isinstance(value, list | tuple) else [value])]
 
 
 def position_of(name: ColumnName, headings: Sequence[str]) -> int | None:
@@ -146,35 +136,19 @@ class DateCells:
     def text(self, row: Row) -> str:
         """Return a row's date as one text, such as `2024-Q3`. Give it the rows in order."""
         if len(self.positions) == 1:
-            return self._single_text(cell(row, self.positions[0]))
+            return self.single_text(cell(row, self.positions[0]))
         return self._joined_text(cell(row, position) for position in self.positions)
 
-    def texts(self, column: Callable[[int], Sequence[str]]) -> Sequence[str]:
-        """Return what `text` would for many rows.
-
-        `column` gives their cells at an index, perhaps with space around them.
-        """
-        if len(self.positions) > 1:
-            columns = (map(str.strip, column(position)) for position in self.positions)
-            return self._joined_texts(list(zip(*columns, strict=True)))
-        cells = ShapedTexts(column(self.positions[0]))
-        if any(shape != shape.strip() or "?" in shape for shape in cells.shapes):
-            cells = ShapedTexts(map(str.strip, cells))
-        texts, others = list(cells), _unfinished(cells)
-        # A whole date matters to the row below only, which may be the first of the next batch.
-        above = [at - 1 for at in (*others, len(texts)) if at]
-        for at in sorted({*others, *above}):
-            texts[at] = self._single_text(texts[at])
-        return cells if texts == cells else texts
-
-    def _joined_texts(self, rows: list[tuple[str, ...]]) -> list[str]:
+    def joined_texts(self, rows: list[tuple[str, ...]]) -> list[str]:
+        """Return the dates of rows that hold just these columns, each distinct row read once."""
         if not rows or not all(map(all, distinct := set(rows))):
             return list(map(self._joined_text, rows))
         texts = {pieces: self._joined_text(pieces) for pieces in distinct}
         self._joined_text(rows[-1])  # whose year the next row may need
         return [texts[pieces] for pieces in rows]
 
-    def _single_text(self, written: str) -> str:
+    def single_text(self, written: str) -> str:
+        """Return the date of a single cell, which may be a day's number or lack its year."""
         if not written:
             return ""
         text = as_integer(written)
@@ -222,21 +196,6 @@ class DateCells:
         if self._has_month_numbers and (found := _MONTH_NUMBER.fullmatch(text)):
             return f"{self._above}-{found[1]}"
         return _month_range(self._above, text)
-
-
-def dates_of_unordered(cells: Sequence[Sequence[str]], headings: Sequence[str]) -> list[str]:
-    """Return the date in each row of some columns, without looking at the row above."""
-    positions = list(range(len(cells)))
-    texts = list(cells[0])
-    for at in _unfinished(texts) if len(cells) == 1 else range(len(texts)):
-        texts[at] = DateCells(positions, headings).text([column[at] for column in cells])
-    return texts
-
-
-def _unfinished(texts: Sequence[str]) -> list[int]:
-    """Return the indexes of the cells that may not be whole dates as they stand."""
-    shapes = by_shape(texts)
-    return [at for shape in shapes if not _WHOLE_DATE.match(shape) for at in shapes[shape]]
 
 
 def _are_near(text: str, other: str) -> bool:

@@ -1,11 +1,13 @@
 """Digests by which content is known again, less the paths in `ignore`."""
 
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
 
-from bestbefore.dates.column import WHOLE
-from bestbefore.model.paths import _remove, path
+from bestbefore.data.date_column import WHOLE
+from bestbefore.model.paths import json_path
 from bestbefore.runtime.payload import digest
 
 
@@ -17,12 +19,13 @@ def without_ignored(
     A path may start within each part.
     """
     data = msgspec.json.decode(encoded)
-    warnings = tuple(
-        f"The path {'.'.join(steps)} in `ignore` matches nothing in the data."
-        for steps in map(path, ignore)
-        if not (_remove(data, steps) or (in_parts and _remove(data, ("*", *steps))))
-    )
-    return data, warnings
+    warnings = []
+    for path in map(json_path, ignore):
+        holders = list(data.values()) if in_parts and isinstance(data, dict) else []
+        if not (path.remove(data) or sum(map(path.remove, holders))):
+            name = ".".join(path.steps) or path.text
+            warnings.append(f"The path {name} in `ignore` matches nothing in the data.")
+    return data, tuple(warnings)
 
 
 def ordered_digest(data: Any) -> str:
@@ -56,3 +59,8 @@ def copy_digest(ignore: tuple[str, ...], encoded: bytes, in_parts: bool) -> str:
     return (
         ordered_digest(without_ignored(ignore, encoded, in_parts)[0]) if ignore else digest(encoded)
     )
+
+
+def rows_digest(rows: Iterable[Sequence[Any]]) -> int:
+    """Return a number for some rows. Those of all batches add up, so no order counts."""
+    return sum(int.from_bytes(blake2b(repr(row).encode(), digest_size=12).digest()) for row in rows)

@@ -24,7 +24,8 @@ _UNITS_BY_SIZE = get_args(Unit)
 _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\d\d)?)?")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY_WITH_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T|$)")  # as a spreadsheet's or a database's own dates come
+# As a spreadsheet's or a database's own dates come.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T|$| \d\d:\d\d[\d:.]*(?:Z| UTC| ?[+-][\d:]+)?$)")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e\+?\d\d?)?")
 _DOTNET = re.compile(r"/date\((\d+)(?:[+-]\d{4})?\)/")
 _END_OF_DAY = re.compile(r"(?<=[T ])24(?=:00(?::00(?:\.0+)?)?(?![\d:.]))")
@@ -90,6 +91,10 @@ class DateParser:
         if isinstance(parsed, _AmbiguousParse):
             parsed = parsed.day_first or parsed.month_first
         return parsed.unit if parsed else None
+
+    def is_date(self, text: str) -> bool:
+        """Return whether a text is a date, be it a placeholder or from before 1970."""
+        return bool(self.read(text) or self.unit_of(text))
 
     def unknown_zone(self, value: object) -> str | None:
         """Return the zone name that a readable date gives, if `zone` had to stand in for it."""
@@ -195,6 +200,8 @@ def _by_format(text: str, format: str) -> ParsedDate:
 def _from_object(value: object, zone: tzinfo) -> ParsedDate | None:
     if isinstance(value, datetime):
         return ParsedDate(value, "instant")
+    if getattr(getattr(value, "dtype", None), "kind", "") == "M":  # NumPy's datetime64
+        return _from_object(datetime.fromisoformat(str(value)), zone)
     if isinstance(value, date):
         return ParsedDate(datetime.combine(value, time()), "day")
     if isinstance(value, Real | Decimal) and not isinstance(value, bool):
@@ -206,7 +213,7 @@ def _from_number(number: Decimal, zone: tzinfo) -> ParsedDate | None:
     """Parse digits that spell a date (20240705), or else an epoch number of any unit."""
     if not 0 < number < 10**20:
         return None
-    if number == int(number) and 1900 <= int((digits := str(int(number)))[:4]) < 2200:
+    if number == int(number) and 1600 <= int((digits := str(int(number)))[:4]) < 2200:
         compact = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
         if len(digits) in compact:
             return _by_format(digits, compact[len(digits)])

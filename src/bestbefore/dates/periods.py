@@ -17,7 +17,7 @@ _MARKERS: dict[str, Unit] = {
 
 # As in `2022 (P)`, `2015 [YR2015]`, `2024*` and `2024 Q3 p`: provisional, estimated, revised.
 _FLAG = re.compile(r"(?: ?(?:\([^()]{1,15}\)|\[[^\[\]]{1,15}\]|\*)| [per]|(?<=\d)[per])+$")
-_YEAR = r"(?P<year>(?:19|2[01])\d\d)"
+_YEAR = r"(?P<year>(?:1[6-9]|2[01])\d\d)"
 _GAP = r"[-/._, ]{0,2}"
 _MARK = rf"(?P<mark>{'|'.join(_MARKERS)})"
 _NTH = rf"(?P<n>\d\d?)(?:st|nd|rd|th)?{_GAP}{_MARK}"

@@ -35,7 +35,8 @@ class Stamp(NamedTuple):
 def place(parsed: ParsedDate, zone: tzinfo) -> Stamp | None:
     """Return a date's Stamp, in `zone` unless it names its own.
 
-    Return None for placeholders: the epoch and all before it, and the year 9999.
+    Return None for the placeholders, which are the epoch and the year 9999; and for a date before
+    the epoch, since the stored format has no number for it.
     """
     moment, unit = parsed
     if not 1970 <= moment.year < 9999:

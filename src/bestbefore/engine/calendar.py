@@ -13,7 +13,7 @@ from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.client import Http, Routes
 from bestbefore.model.deadline import CalendarCopy
 from bestbefore.model.seed import Seed
-from bestbefore.runtime.encoding import as_text, declared_encoding
+from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.payload import digest
 from bestbefore.runtime.secrets import Secrets
@@ -115,7 +115,7 @@ async def _read(seed: Seed, http: Http, secrets: Secrets, now: int) -> tuple[int
     else:
         path = seed.origin.folder / Path(place).expanduser()
         content, content_type = await in_stoppable_thread(_file_content, path), ""
-    text = as_text(unfolded(content), declared_encoding(content[:4], content_type))
+    text = as_text(unfolded(content), content_type)
     return await in_stoppable_thread(due_moments, text.encode(), match, seed.zone, now)
 
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from bestbefore.data.digests import copy_digest
-from bestbefore.engine.hooks import Payloads
 from bestbefore.engine.previous import Previous
+from bestbefore.engine.state import NewCopy
 from bestbefore.errors import ConfigError, Unusable
 from bestbefore.model.seed import Seed
 from bestbefore.store.keys import earlier_key, own_key
@@ -19,13 +19,13 @@ class CopyPlan(NamedTuple):
     writes: list[Write]
 
 
-def plan_copies(seed: Seed, previous: Previous, payloads: Payloads, now: int) -> CopyPlan:
-    """Return the plan for a publish. Only a copy that differs from the new one is kept."""
+def plan_copies(seed: Seed, previous: Previous, new: NewCopy | None, now: int) -> CopyPlan:
+    """Return the plan for a publish, or for a 304. Only a copy that is changed is kept."""
     copies, moves = previous.memory.earlier, []
-    number = seed.keep if seed.origin.keep_data else 0
-    if number and previous.is_kept and _digest_of_served(seed, previous) != payloads.digest:
+    number = seed.keep if seed.keep_data else 0
+    if number and previous.is_kept and new and _digest_of_served(seed, previous) != new.copy_digest:
         state = own_key(seed, "run"), own_key(seed, "memory"), own_key(seed, "parts")
-        replaced = [key for key in payloads.extra_envelopes if key in previous.memory.extra_keys]
+        replaced = [key for key in new.extra_keys if key in previous.memory.extra_keys]
         serial = max([now, *(copy.serial + 1 for copy in copies)])
         copy = EarlierCopy(serial, [seed.key, seed.meta_key, *state, *replaced])
         copies, moves = [copy, *copies], [Move(key, earlier_key(serial, key)) for key in copy.keys]
@@ -61,7 +61,7 @@ def nth_earlier(seed: Seed, copies: list[EarlierCopy], back: int) -> EarlierCopy
     """Return the copy so many back, counted from 1. Raises Unusable if it is not kept."""
     if back < 1:
         raise ConfigError("--back must be at least 1")
-    if not (copies or seed.origin.keep_data):
+    if not (copies or seed.keep_data):
         raise Unusable(f"{seed.name} has no copies, as it is only judged (keep_data = false)")
     if back > len(copies):
         held = {0: "no earlier copy", 1: "one earlier copy"}.get(

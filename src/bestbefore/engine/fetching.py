@@ -4,25 +4,25 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing
-from typing import Any, cast
+from typing import Any
 
-from bestbefore.dates.column import WHOLE
-from bestbefore.dates.moments import SECOND, from_ms
+from bestbefore.data.date_column import WHOLE
+from bestbefore.data.shape import fields_of
+from bestbefore.dates.moments import from_ms
 from bestbefore.engine.parts import part_failed
 from bestbefore.engine.places import only_downloads
 from bestbefore.engine.previous import Previous
 from bestbefore.engine.state import Answer, Fetched, NotModified
 from bestbefore.errors import FetchError
-from bestbefore.fetch.answer import AnswerSample
+from bestbefore.fetch.answer import AnswerSample, Remarks
 from bestbefore.fetch.client import Http, Routes
 from bestbefore.fetch.conditional import Conditional, Unchanged
-from bestbefore.fetch.run import Run, call
-from bestbefore.model.seed import Seed
+from bestbefore.fetch.run import Run, call, timed_out
 from bestbefore.runtime.logs import SeedLog, one_line
-from bestbefore.runtime.secrets import Secrets
-from bestbefore.runtime.threads import Overdue, cancelled_after, run_blocking, within
+from bestbefore.runtime.secrets import Secrets, without_credentials
+from bestbefore.runtime.threads import Overdue, cancelled_after, within
 from bestbefore.verdict.records import Outline, Validator
 
 PARTS_AT_ONCE = 32  # as many as the seeds that a process runs at once by default
@@ -80,35 +80,35 @@ class Fetch:
         fetch = self._seed.fetch or self._seed.parts[part]
         try:
             data = await self._within(http.seconds, call(fetch, run))
-            sample, remarks = run.sample or http.sample, run.remarks
-            outline = Outline(
-                warnings=list(map(one_line, remarks.warnings)),
-                doubt=remarks.doubt and one_line(remarks.doubt),
-            )
-            return Fetched(data, outline, sample.size if sample else 0)
+            sample = run.sample or http.sample
+            return self._fetched(data, run.remarks, sample.size if sample else 0)
         except Unchanged:
             return NotModified()
         except FetchError as error:
-            if not self._seed.origin.keep_data:
+            if not self._seed.keep_data:
                 error.drop_quote()
             raise
         except Overdue:
-            raise FetchError(f"the fetch timed out (timeout: {self._seed.timeout})") from None
+            raise timed_out(self._seed) from None
         finally:
             if sample := run.sample or http.sample:
                 self.samples[part] = sample
             if conditional.validator:
                 self.validators[part] = conditional.validator
 
-
-def fetch_once(
-    seed: Seed, fetch: Callable[[Run], Awaitable[Any]], secrets: Secrets, now: int | None = None
-) -> Any:
-    """Return what a function gives when called as the seed's fetch, with no store and no past."""
-
-    async def awaited(run: Run) -> Any:
-        return await fetch(run)
-
-    routes = Routes(seed.replace(fetch=awaited), secrets)
-    once = Fetch(routes, Previous(seed), secrets, now or int(time.time() * SECOND))
-    return cast(Fetched, run_blocking(once.whole(seed.timeout.ms / SECOND))).data
+    def _fetched(self, answer: Any, remarks: Remarks, size: int) -> Fetched:
+        """Return what a fetch function gave, which for a source is its `Content`."""
+        seed, outline = self._seed, Outline()
+        warnings, doubt = remarks.warnings, remarks.doubt
+        content = answer if seed.source else None
+        if content:
+            outline.records, doubt = content.records, content.doubt or doubt
+            outline.fields = fields_of(content.shape, without_credentials)
+            outline.items = content.dates.items() if seed.parts else []
+            if seed.reads_dates:
+                warnings, doubt = (
+                    warnings + content.dates.warnings(),
+                    doubt or content.dates.doubt(),
+                )
+        outline.warnings, outline.doubt = list(map(one_line, warnings)), doubt and one_line(doubt)
+        return Fetched(content.data if content else answer, outline, size, content)

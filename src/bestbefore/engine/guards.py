@@ -4,34 +4,29 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from bestbefore.data.dataset import items_of
+from bestbefore.data.date_column import WHOLE
 from bestbefore.data.digests import content_digest
-from bestbefore.data.items import items_of, share_filled
 from bestbefore.data.shape import fields_of, is_another_shape
-from bestbefore.dates.column import WHOLE, dated
 from bestbefore.dates.moments import iso
+from bestbefore.engine.hooks import Payloads
 from bestbefore.engine.parts import Merge
 from bestbefore.engine.previous import Previous
-from bestbefore.engine.state import Fetched
+from bestbefore.engine.state import Fetched, NewCopy
 from bestbefore.errors import Rejected
 from bestbefore.fetch.formats import glimpse
 from bestbefore.model.seed import Seed, side_by_side
 from bestbefore.runtime import payload
-from bestbefore.runtime.secrets import without_credentials
 from bestbefore.verdict.records import PublishState
 
 _LARGEST_NOTICE_BYTES = 2048  # a longer answer is taken for data, whatever its fields
 
 
-def outlined(seed: Seed, answer: Fetched, merge: Merge, name: str = WHOLE) -> Fetched:
-    """Return an answer with the count and the fields that the guards need in its outline."""
-    outline = replace(answer.outline)
-    if reader := seed.origin.reader:
-        outline.records = reader.count(reader.public(answer.data))
-        outline.fields = fields_of(reader.shape(answer.data), without_credentials)
-    elif name != WHOLE and (seed.reject.shrink or seed.allow_empty):
-        is_empty = seed.origin.is_empty(answer.data)
-        outline.records = 0 if is_empty else len(items_of(merge.parts(name)[name].data))
-    return answer._replace(outline=outline)
+def counted_part(seed: Seed, answer: Fetched, merge: Merge, name: str) -> Fetched:
+    """Return the answer of a part's own fetch function, with its count if a guard needs that."""
+    if answer.content or not (seed.reject.shrink or seed.allow_empty):
+        return answer
+    return answer._replace(outline=replace(answer.outline, records=merge.records_of(name)))
 
 
 class Guards:
@@ -49,7 +44,7 @@ class Guards:
         """Check one part's new answer. `after` is what publishing it would leave."""
         seed = self._seed
         public = None
-        if seed.origin.reader is None and seed.require and not self._is_allowed_empty(answer):
+        if seed.source is None and seed.require and not self._is_allowed_empty(answer):
             public = _public_form_of_part(seed, self._merge, name)
         self._check_answer(name, answer, public)
         self._check_withdrawn(name, bytes(self._merge.copies[name].data))
@@ -61,36 +56,35 @@ class Guards:
             )
 
     def check_whole(
-        self, raw: Fetched | None, public: Fetched, encoded: bytes, after: PublishState
+        self, raw: Fetched | None, new: NewCopy, payloads: Payloads, after: PublishState
     ) -> None:
-        """Check the seed's answer: `raw` as it came, unless in parts; `public` after its hooks."""
+        """Check the seed's answer: `raw` as it came, unless in parts, and the copy of it."""
         seed, before = self._seed, self._before
         if raw is not None:
-            self._check_answer(WHOLE, raw, public.data)
-            self._check_withdrawn(WHOLE, encoded)
+            self._check_answer(WHOLE, raw, payloads.public)
+            self._check_withdrawn(WHOLE, payloads.data)
         elif before and not (set(before.turns) == seed.parts.keys() == self._merge.copies.keys()):
             before = None  # it is made of other parts than the copy was
         is_taken_over = self._previous.has_copy and not self._previous.memory.source
         counted = self._previous.meta.record_count if before or is_taken_over else None
-        self._check_count(public.records, counted)
-        all_empty = public.copies and all(part.empty for part in public.copies.values())
-        if seed.content_dates and public.records and not all_empty:
+        self._check_count(new.records, counted)
+        all_empty = new.copies and all(part.empty for part in new.copies.values())
+        if seed.reads_dates and new.records and not all_empty:
             self._check_dates(after.label_of(None), before.label_of(None) if before else None)
 
     def _check_answer(self, name: str, answer: Fetched, public: Any) -> None:
-        reader = self._seed.origin.reader
         if self._is_allowed_empty(answer):
             return
-        if self._seed.reject.shape and self._is_notice(name, answer):
-            said = glimpse(payload.encode(reader.shape(answer.data) if reader else None).decode())
+        if self._seed.reject.shape and answer.content and self._is_notice(name, answer):
             problem = "the answer is of another shape than the last good copy"
-            problem += said if self._seed.origin.keep_data else ""
+            if self._seed.keep_data:
+                problem += glimpse(payload.encode(answer.content.shape).decode())
             raise self._rejected("the shape guard", problem)
         for field in self._seed.require:
-            if reader:
-                share = reader.share_filled(answer.data, field)
-            else:
-                share = share_filled(items, field) if (items := items_of(public)) else 1
+            from bestbefore.data.content import share_filled
+
+            content = answer.content
+            share = content.filled[field] if content else share_filled(items_of(public), field)
             if share < 0.5:
                 problem = f"{field!r} has a value in only {int(100 * share)}% of the items"
                 raise self._rejected("require", problem)
@@ -100,18 +94,14 @@ class Guards:
 
     def _is_notice(self, name: str, answer: Fetched) -> bool:
         """Return whether an answer is small, undated, and shares no field with the good copy."""
-        reader = self._seed.origin.reader
-        if not (reader and self._before) or answer.size >= _LARGEST_NOTICE_BYTES:
+        if not (answer.content and self._before) or answer.size >= _LARGEST_NOTICE_BYTES:
             return False
         if name in self._before.outlines:
             good = self._before.outlines[name].fields
         else:  # the first release kept no outline
             data = self._previous.data()
             good = fields_of(data.get(name) if name != WHOLE and data else data)
-        if not is_another_shape(answer.outline.fields, good):
-            return False
-        dates = dated(reader.dates(answer.data)) if reader.has_dates else ()
-        return not any(self._seed.date_parser.read(date.value) for date in dates)
+        return is_another_shape(answer.outline.fields, good) and not answer.content.dates.has_any()
 
     def _check_withdrawn(self, name: str, encoded: bytes) -> None:
         withdrawn = self._previous.memory.withdrawn.get(name)

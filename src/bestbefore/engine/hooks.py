@@ -1,67 +1,120 @@
-"""Running a seed's hooks on what it fetched: its dates, its public form, its count and checks."""
+"""From what a run fetched to the copy that it would publish: its dates, public form and count."""
 
 from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
+from bestbefore.data.date_column import BEFORE_1970, DateColumn
 from bestbefore.data.digests import copy_digest, ordered_digest, unordered_digest, without_ignored
-from bestbefore.dates.column import DateColumn
 from bestbefore.dates.words import counted
 from bestbefore.engine.parts import Merge
-from bestbefore.engine.state import Fetched
+from bestbefore.engine.state import Fetched, NewCopy
 from bestbefore.errors import BestBeforeError, ConfigError, Rejected
 from bestbefore.model.declaration import store_key
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog, describe, redact
+from bestbefore.runtime.payload import digest, storable
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store.envelope import header_of, wrap
-from bestbefore.verdict.records import Meta, PublishState
+from bestbefore.verdict.records import Meta, Outline, PublishState
 
 
 class Payloads(NamedTuple):
-    """What a publish stores, as JSON."""
+    """What a publish stores: the public form, that as JSON, and the extra keys' values."""
 
+    public: Any
     data: bytes
     extra_envelopes: dict[str, bytes]
-    digest: str  # as `copy_digest` gives it
 
 
-def run_hooks(
-    seed: Seed, raw: Any, merge: Merge, memory: PublishState, secrets: Secrets, now: int
-) -> tuple[Fetched, Payloads]:
-    """Return the answer with its public form as `data`, and what to store. Raises Rejected."""
-    dates, warnings = _read_dates(seed, raw, merge, memory, now)
+def new_copy(
+    seed: Seed,
+    whole: Fetched | None,
+    merge: Merge,
+    memory: PublishState,
+    secrets: Secrets,
+    now: int,
+) -> tuple[NewCopy, Payloads]:
+    """Return the copy of the `whole` answer, or else of the parts, and what to store.
+
+    Raises Rejected.
+    """
+    raw = whole.data if whole else merge.combined()
+    content = whole.content if whole else None
+    if seed.source:
+        dates, warnings = _dates_of_source(seed, whole, merge, memory, now), tuple[str, ...]()
+    else:
+        dates, warnings = _dates_of_hook(seed, raw, merge, memory, now)
     extras = _extra_envelopes(seed, raw, secrets, now)  # before `transform` can change `raw`
     data = seed.transform(raw) if seed.transform else raw
-    records, encoded, in_parts = _accepted_count(seed, data), b"null", bool(seed.parts)
-    is_undated, digests = _is_undated(seed, dates, memory), []
-    if seed.origin.keep_data or is_undated or seed.met_by == "change":
-        data, encoded = secrets.cleaned(data)
-    if is_undated:
-        compared, warnings = without_ignored(seed.ignore, encoded, in_parts)
-        digests = [unordered_digest(compared)]
-        if memory.progress and memory.progress.recent_digests is None:
-            digests.append(ordered_digest(compared))
-    groups = seed.origin.reader.groups(raw) if seed.origin.reader else None
-    answer = Fetched(data, records=records, dates=dates, digests=tuple(digests), groups=groups)
-    if seed.met_by == "change":
-        revision = unordered_digest(without_ignored(seed.ignore, encoded, in_parts)[0])
-        answer = answer._replace(revision=revision)
-    encoded = encoded if seed.origin.keep_data else b"null"
-    payloads = Payloads(encoded, extras, copy_digest(seed.ignore, encoded, in_parts))
-    return answer._replace(warnings=warnings, copies=merge.described()), payloads
+    if data is None:
+        raise Rejected("the data is None; does the function return its result?")
+    if seed.counts_rows:
+        records = content.records if content else sum(map(merge.records_of, merge.copies))
+    else:
+        records = seed.count(data)
+    _check(seed, data, records)
+
+    encoded, in_parts = b"null", bool(seed.parts)
+    is_undated, digests, revision = _is_undated(seed, dates, memory), [], None
+    if seed.keep_data or is_undated or seed.met_by == "change":
+        is_plain = seed.source and not seed.transform
+        data, encoded = secrets.cleaned(data if is_plain else storable(data))
+    if is_undated or seed.met_by == "change":
+        compared, unmatched = without_ignored(seed.ignore, encoded, in_parts)
+        unordered = unordered_digest(compared)
+        revision = unordered if seed.met_by == "change" else None
+        if is_undated:
+            digests, warnings = [unordered], unmatched
+            if memory.progress and memory.progress.recent_digests is None:
+                digests.append(ordered_digest(compared))
+    encoded = encoded if seed.keep_data else b"null"
+    distinct = copy_digest(seed.ignore, encoded, in_parts)
+    copy = NewCopy(
+        records,
+        dates,
+        tuple(digests),
+        revision,
+        warnings,
+        outline=whole.outline if whole else Outline(),
+        copies=merge.described(),
+        groups=content.groups if content else None,
+        payload_size=len(encoded),
+        copy_digest=distinct,
+        etag=digest(encoded) if seed.ignore else distinct,
+        extra_keys=list(extras),
+    )
+    return copy, Payloads(data, encoded, extras)
 
 
 def _is_undated(seed: Seed, dates: DateColumn | None, memory: PublishState) -> bool:
-    """Return whether its changes stand in for dates: it has no hook, or is a feed without any."""
-    reader = seed.origin.reader
-    if not (seed.content_dates and reader and reader.dates_are_optional):
-        return not seed.content_dates
+    """Return whether its changes stand in for dates: it reads none, or is a feed without any."""
+    if not (seed.reads_dates and seed.source and seed.source.dates_are_optional):
+        return not seed.reads_dates
     had_dates = memory.progress is not None and memory.progress.label is not None
     has_dates = dates is None or dates.usable() or dates.left_out().keys() - {"missing"}
     return not (had_dates or has_dates or seed.max_content_age or seed.max_part_age)
 
 
-def _read_dates(
+def _dates_of_source(
+    seed: Seed, whole: Fetched | None, merge: Merge, memory: PublishState, now: int
+) -> DateColumn | None:
+    """Return the dates of the new answers. `next_state` adds those of the parts that had none."""
+    if not seed.reads_dates:
+        return None
+    if whole and whole.content:
+        return _logged(seed, whole.content.dates)
+    columns = {name: one.content.dates for name, one in merge.fresh().items() if one.content}
+    return _logged(seed, DateColumn.joined(columns, seed.date_parser, now, memory.first_dates))
+
+
+def _logged(seed: Seed, column: DateColumn) -> DateColumn:
+    if (left_out := column.left_out()).keys() - {BEFORE_1970}:
+        reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
+        SeedLog(seed.name).warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
+    return column
+
+
+def _dates_of_hook(
     seed: Seed, raw: Any, merge: Merge, memory: PublishState, now: int
 ) -> tuple[DateColumn | None, tuple[str, ...]]:
     """Return the dates; or None, and a warning if that is because the hook failed."""
@@ -81,13 +134,7 @@ def _read_dates(
     except Exception as error:
         log.warning("content_dates failed, so nothing is dated: %s", describe(error))
         return None, (f"content_dates failed: {describe(error)}",)
-    left_out, reader = column.left_out(), seed.origin.reader
-    if left_out and reader and reader.samples_dates:
-        log.warning("left out some dates (%s)", ", ".join(left_out))
-    elif left_out:
-        reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
-        log.warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
-    return column, tuple(map(redact, column.warnings()))
+    return _logged(seed, column), tuple(map(redact, column.warnings()))
 
 
 def _dates(seed: Seed, raw: Any, merge: Merge) -> Any:
@@ -100,17 +147,13 @@ def _dates(seed: Seed, raw: Any, merge: Merge) -> Any:
     return dates
 
 
-def _accepted_count(seed: Seed, data: Any) -> int:
-    if data is None:
-        raise Rejected("the data is None; does the function return its result?")
-    records = seed.count(data)
+def _check(seed: Seed, data: Any, records: int) -> None:
     if not isinstance(records, int) or isinstance(records, bool) or records < 0:
         raise ConfigError(f"it returned {records!r}; return a whole number", setting="count")
     if not records and not seed.allow_empty:
         raise Rejected("the answer is empty, with zero records (see allow_empty)")
     if seed.validate and not seed.validate(data):
         raise Rejected(f"validate refused the data, with {counted(records, 'record')}")
-    return records
 
 
 def _extra_envelopes(seed: Seed, raw: Any, secrets: Secrets, now: int) -> dict[str, bytes]:
@@ -119,6 +162,7 @@ def _extra_envelopes(seed: Seed, raw: Any, secrets: Secrets, now: int) -> dict[s
         if store_key(key) in (seed.key, seed.meta_key):
             problem = f"{key!r} is the seed's own key; choose another"
             raise ConfigError(problem, setting="extra_keys")
+        value = storable(value)
         meta = Meta(now, _extra_count(value), seed.source_version)
         envelopes[key] = wrap(header_of(meta, seed.schema_version), secrets.encode(value))
     return envelopes

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bestbefore.errors import ConfigError, FetchError
+from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.payload import digest
@@ -15,15 +15,13 @@ from bestbefore.store.store import Store, decoded
 from bestbefore.verdict.records import Meta, RunRecord
 
 
-def input_data(seed: Seed, name: str, store: Store | None) -> Any:
+def input_data(seed: Seed, name: str, store: Store) -> Any:
     """Return the stored data of a declared input, or None. A damaged value raises StoreError."""
     if name not in seed.depends_on:
         problem = f"run.input({name!r}) asks for a seed that is not listed here; add it"
         raise ConfigError(problem, seed=seed.name, setting="depends_on")
-    if store is None:
-        raise FetchError(f"there is no store to read the input {name} from")
     known = seed.known_inputs.get(name)
-    if known and not known.origin.keep_data:
+    if known and not known.keep_data:
         problem = f"its input {name!r} has keep_data = false, so there is nothing to read"
         raise ConfigError(problem, seed=seed.name, setting="depends_on")
     (source,) = as_stored([known or Seed(name)], store)

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from bestbefore.dates.moments import DAY
-from bestbefore.engine.state import SeedState
-from bestbefore.errors import StoreError
 from bestbefore.model.budget import Budget
 from bestbefore.model.rhythm import from_dates, from_releases
 from bestbefore.model.seed import Seed
-from bestbefore.runtime.logs import SeedLog
-from bestbefore.store.keys import own_key
-from bestbefore.store.store import Store
-from bestbefore.verdict.records import HISTORY_LIMIT, Advance, PublishState
+from bestbefore.verdict.progress import Progress
+from bestbefore.verdict.records import HISTORY_LIMIT, PublishState, RunRecord
 
 
 def silence_from(seed: Seed, advances: Sequence[int], memory: PublishState) -> Budget | None:
@@ -24,27 +20,24 @@ def silence_from(seed: Seed, advances: Sequence[int], memory: PublishState) -> B
     return learnt or from_dates(memory.releases, seed.business_calendar, min(turn, DAY))
 
 
+def has_news(record: RunRecord | None, progress: Progress) -> bool:
+    """Return whether there is anything to learn. Only an advance teaches, so no stall does."""
+    return not (record and record.learnt and record.last.advanced_at == progress.advanced_at)
+
+
 def learnt_silence(
-    seed: Seed, store: Store, before: SeedState, after: SeedState
+    seed: Seed, record: RunRecord | None, memory: PublishState, stored: Sequence[int] | None
 ) -> tuple[str, str | None] | None:
     """Return the budget for `max_silence = "auto"` and its calendar, or None if there is none yet.
 
-    Only an advance teaches, so a stall never stretches it.
+    `record` is the one from before this run. Without the `stored` advances, its budget stands.
     """
-    progress, known = after.memory.progress, before.record.learnt if before.record else None
-    if not (seed.learns_silence and progress):
+    if not (seed.learns_silence and (progress := memory.progress)):
         return None
-    if known and before.record and before.record.last.advanced_at == progress.advanced_at:
-        return known
-    advances = []
-    if progress.seen:
-        try:
-            stored = store.entries(own_key(seed, "advances"), Advance, HISTORY_LIMIT)
-        except StoreError as error:
-            SeedLog(seed.name).warning("its silence budget stays as it was: %s", error)
-            return known
-        advances = sorted({progress.advanced_at, *(advance.at for advance in stored)})
-    budget = silence_from(seed, advances, after.memory)
+    if not has_news(record, progress) or (progress.seen and stored is None):
+        return record.learnt if record else None
+    advances = sorted({progress.advanced_at, *(stored or ())}) if progress.seen else []
+    budget = silence_from(seed, advances, memory)
     longest = max((later - earlier for earlier, later in pairwise(advances)), default=0)
     if budget is None and seed.max_silence and 2 * longest > seed.max_silence.ms:
         budget = Budget(2 * longest // DAY * DAY)

@@ -2,9 +2,15 @@
 
 from typing import Any
 
-from bestbefore.dates.column import DateColumn, Dated
+from bestbefore.data.date_column import DateColumn, Dated
 from bestbefore.dates.parser import read_alone
-from bestbefore.engine.state import Failed, Fetched, Observation, SeedState, next_state
+from bestbefore.engine.state import (
+    Failed,
+    NewCopy,
+    Observation,
+    SeedState,
+    Step,
+)
 from bestbefore.engine.writes import commit
 from bestbefore.errors import ConfigError, StoreError, nearest
 from bestbefore.model.seed import Seed
@@ -19,7 +25,7 @@ _FIELDS = ("recordCount", "newestItemAt", "oldestItemAt", "error")
 _MOST_RECORDS = 10**14  # more would not be read back from the store
 
 
-def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Failed:
+def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> NewCopy | Failed:
     """Return what a report says. Raises ConfigError, with the reason, if it is malformed."""
     for name in fields.keys() - _FIELDS:
         raise ConfigError(f"there is no field {name[:100]!r}; {nearest(name[:100], _FIELDS)}")
@@ -46,8 +52,7 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Fail
         raise ConfigError("oldestItemAt is later than newestItemAt")
     column = DateColumn(seed.date_parser, now)
     column.extend([Dated(newest), Dated(oldest)])
-    return Fetched(
-        None,
+    return NewCopy(
         records=records,
         dates=column,
         digests=() if stamps else (str(records),),
@@ -55,7 +60,7 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> Fetched | Fail
     )
 
 
-def take_report(seed: Seed, report: Fetched | Failed, store: Store, now: int) -> None:
+def take_report(seed: Seed, report: NewCopy | Failed, store: Store, now: int) -> None:
     """Record a report as the seed's latest run."""
     (seed,) = as_stored([seed], store)
     lease = new_lease(report_lock(seed), now, BRIEF_LEASE_MS)
@@ -68,8 +73,7 @@ def take_report(seed: Seed, report: Fetched | Failed, store: Store, now: int) ->
         meta = Meta(last.fetched_at, last.records, "", last.newest_item_at, last.oldest_item_at)
     before = SeedState(meta, record, memory)
     progress = before.memory_for(seed).progress
-    if isinstance(report, Fetched) and progress and progress.label:
+    if isinstance(report, NewCopy) and progress and progress.label:
         report = report._replace(digests=())  # once it has had dates, a new count is no advance
-    after = next_state(seed, before, Observation(lease.holder, 0, report), now)
-    if not commit(seed, store, lease, before, after, []):
+    if not commit(Step(seed, before, Observation(lease.holder, 0, report), now), store, lease, []):
         raise StoreError("the store was too slow to take the report; send it again")

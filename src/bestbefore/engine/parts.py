@@ -1,10 +1,12 @@
 """A run's parts: those that answered, and the last good copies of those that did not."""
 
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+from bestbefore.data.dataset import items_of
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import listed
 from bestbefore.engine.previous import Previous
@@ -56,7 +58,7 @@ class Merge:
                 if isinstance(answer, NotModified):
                     fresh[name] = PartCopy(known[name].data, self._now)
                 elif isinstance(answer, Fetched):
-                    fresh[name] = self._accepted(answer.data)
+                    fresh[name] = self._accepted(answer)
             except Exception as error:
                 self.answers[name] = part_failed(self._seed, name, error)
         failures = self.failures
@@ -80,21 +82,32 @@ class Merge:
         """Return when each copy was fetched, and whether it is an allowed empty one."""
         parts = {name: PartMeta(copy.fetched_at) for name, copy in self.copies.items()}
         if self._seed.allow_empty:
-            for name, part in self.parts().items():
-                parts[name].empty = self._seed.origin.is_empty(part.data)
+            for name, part in parts.items():
+                part.empty = not self.records_of(name)
         return parts
 
-    def _accepted(self, data: Any) -> PartCopy:
-        if data is None:
+    def records_of(self, name: str) -> int:
+        """Return how many records a part's copy has."""
+        answer, outline = self.answers[name], self._previous.memory.outlines.get(name)
+        outline = answer.outline if isinstance(answer, Fetched) else outline
+        if self._seed.source and outline and outline.records is not None:
+            return outline.records
+        data = self.parts(name)[name].data
+        return 0 if is_empty(data) else len(items_of(data))
+
+    def _accepted(self, answer: Fetched) -> PartCopy:
+        if answer.data is None:
             raise FetchError("the answer is None; does the function return its result?")
-        if not self._seed.allow_empty and self._seed.origin.is_empty(data):
+        data = answer.data if answer.content else payload.storable(answer.data)
+        has_nothing = not answer.content.records if answer.content else is_empty(data)
+        if has_nothing and not self._seed.allow_empty:
             raise FetchError("the answer is empty")
         return PartCopy(Raw(self._secrets.encode(data)), self._now)
 
     def _last_good(self, names: list[str]) -> dict[str, PartCopy]:
         """Return the stored copies. Raises if a part of `names` is served, but its copy is lost."""
         seed, previous = self._seed, self._previous
-        if not seed.origin.keep_data:
+        if not seed.keep_data:
             return {}
         stored = previous.copies()
         copies = dict(stored or {})
@@ -131,3 +144,10 @@ class Merge:
             return {}
         fetched_at = from_ms(meta.fetched_at or 1)
         return {n: Part(d, fetched_at) for n, d in data.items()} if isinstance(data, dict) else {}
+
+
+def is_empty(data: object) -> bool:
+    """Return True for None, `[]`, `{}` and `{"items": []}`, but not for the number 0."""
+    if isinstance(data, Mapping):
+        return all(isinstance(inner, list | dict) and not inner for inner in data.values())
+    return data is None or (isinstance(data, Sized) and not len(data))

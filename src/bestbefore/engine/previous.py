@@ -1,10 +1,14 @@
 """What a run found in the store when it took the lease."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import msgspec
+from msgspec import Raw
+
 from bestbefore.dates.moments import DAY
+from bestbefore.dates.stamp import Stamp
 from bestbefore.engine.inputs import input_data
 from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import SeedState
@@ -20,8 +24,13 @@ from bestbefore.verdict.judge import Facts, read_clocks
 from bestbefore.verdict.records import Meta, PartCopy, PublishState, RunRecord, Validator
 
 
+def keeps_part_copies(seed: Seed) -> bool:
+    """Return whether its parts' copies need a key of their own, as its code reshapes them."""
+    return bool(seed.parts and seed.keep_data and (seed.transform or not seed.source))
+
+
 class Previous:
-    """`values` are those of `keys(seed)`. Without them, it stands for a seed that has no past.
+    """`values` are those of `keys(seed)`.
 
     A large value is loaded from `store` only when something asks for its data.
     """
@@ -39,9 +48,7 @@ class Previous:
         found = store.acquire_and_peek(lease, keys[:-2], keys[-2:])
         return None if found is None else cls(seed, found, store)
 
-    def __init__(
-        self, seed: Seed, values: Sequence[Any] = (None,) * 7, store: Store | None = None
-    ) -> None:
+    def __init__(self, seed: Seed, values: Sequence[Any], store: Store | None = None) -> None:
         self._seed, self._store = seed, store
         meta, record, memory, self.holds, self._damaged, value, copies = values
         self._values: dict[str, Peeked] = {seed.key: value, own_key(seed, "parts"): copies}
@@ -127,7 +134,7 @@ class Previous:
         if not (validators and self.record and self.has_copy):
             return {}
         is_set_alike = (
-            self.is_kept == seed.origin.keep_data and self.record.settings == seed.settings_digest()
+            self.is_kept == seed.keep_data and self.record.settings == seed.settings_digest()
         )
         is_whole = self.is_unloaded or (
             self.envelope and len(self.envelope.payload) == self.memory.payload_size
@@ -141,10 +148,26 @@ class Previous:
         copies = self.copies() or {}
         return {part: validator for part, validator in validators.items() if part in copies}
 
+    @property
+    def first_dates(self) -> Mapping[str, Stamp]:
+        is_same_source = self.memory.first_dates and self.memory.source == self._seed.fingerprint()
+        return self.memory.first_dates if is_same_source else {}
+
     def copies(self) -> dict[str, PartCopy] | None:
         """Return the last good copy of each part; None if they are there, but cannot be read."""
-        value = self._loaded(key := own_key(self._seed, "parts"))
-        return {} if value is None else decoded(value, dict[str, PartCopy], key)
+        if keeps_part_copies(self._seed):
+            value = self._loaded(key := own_key(self._seed, "parts"))
+            return {} if value is None else decoded(value, dict[str, PartCopy], key)
+        if not (self.envelope and self.envelope.payload.lstrip().startswith(b"{")):
+            return {}
+        data, parts = (
+            msgspec.json.decode(self.envelope.payload, type=dict[str, Raw]),
+            self.meta.parts,
+        )
+        if parts is None:  # another program wrote it
+            return {name: PartCopy(one, self.meta.fetched_at or 1) for name, one in data.items()}
+        fetched = {name: part.fetched_at for name, part in parts.items() if name in data}
+        return {name: PartCopy(data[name], at) for name, at in fetched.items() if at}
 
     def data(self) -> Any:
         """Return the stored data. A damaged value raises, so that it is not taken for none."""
@@ -153,6 +176,7 @@ class Previous:
 
     def input_data(self, name: str) -> Any:
         """Return the stored data of one of the seed's inputs, or None."""
+        assert self._store
         return input_data(self._seed, name, self._store)
 
     def served_data(self) -> Any:

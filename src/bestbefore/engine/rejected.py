@@ -69,7 +69,7 @@ def _redacted(now: int, part: str, failure: Failure, sample: AnswerSample) -> Re
 
 def _as_kept(seed: Seed, answer: RejectedAnswer) -> RejectedAnswer:
     """Return the answer; but without a body that may be data, for a seed that keeps none."""
-    if seed.origin.keep_data or (answer.status or 0) >= 400:
+    if seed.keep_data or (answer.status or 0) >= 400:
         return answer
     return replace(answer, body=_NOT_KEPT)
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from bestbefore.data.date_column import WHOLE
 from bestbefore.data.digests import content_digest
-from bestbefore.dates.column import WHOLE
 from bestbefore.dates.moments import iso
 from bestbefore.engine.copies import drops, keys_of, nth_earlier
 from bestbefore.engine.previous import Previous

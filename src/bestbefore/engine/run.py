@@ -12,10 +12,10 @@ import httpx2
 import msgspec
 from msgspec.structs import replace
 
-from bestbefore.dates.column import WHOLE
+from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.dates.words import listed
-from bestbefore.engine.copies import drops
+from bestbefore.engine.copies import CopyPlan, drops
 from bestbefore.engine.deciding import Decider, Decision
 from bestbefore.engine.due import is_due
 from bestbefore.engine.fetching import Fetch
@@ -28,10 +28,10 @@ from bestbefore.engine.state import (
     Answer,
     Failed,
     Fetched,
+    NewCopy,
     NotModified,
     Observation,
-    SeedState,
-    next_state,
+    Step,
 )
 from bestbefore.engine.writes import bytes_to_put, commit, holds_in, holds_write, upkeep_writes
 from bestbefore.errors import ConfigError, FetchError, RequestTooLarge, StoreError, StoreFull
@@ -204,10 +204,10 @@ class OneRun:
         return None
 
     async def _decided(self, answer: Fetched | NotModified | None) -> Decision:
-        seed, sources = self._seed, (self._previous, self._fetch, self._merge, self._secrets)
-        decide = Decider(seed, *sources, self._now, self._next_state, self._accept).decide
+        seed, sources = self._seed, (self._previous, self._merge, self._secrets)
+        decide = Decider(seed, *sources, self._now, self._step, self._accept).decide
         # Only a user's hooks can hang, and only a large or packed answer can take long.
-        inline_bytes = seed.origin.reader.max_inline_bytes if seed.origin.reader else 0
+        inline_bytes = seed.source.max_inline_bytes if seed.source and not seed.has_hooks else 0
         is_small = self._routes.first_host and self._routes.received_bytes < inline_bytes
         if is_small and not self._previous.is_unloaded:
             return decide(answer)
@@ -218,7 +218,7 @@ class OneRun:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
 
     def _publish(self, decision: Decision) -> RunResult:
-        state, failed = decision.state, self._merge.failures
+        step, failed = decision.step, self._merge.failures
         writes = [
             *decision.writes,
             *rejected_writes(self._seed, failed, self._samples(None), self._now),
@@ -227,29 +227,31 @@ class OneRun:
         first = Put(self._lease.key, self._lease.holder.encode(), self._lease.ms)
         try:
             try:
-                is_written = self._commit(state, [first, *decision.copies.writes, *writes])
+                is_written = self._commit(step, [first, *decision.copies.writes, *writes])
             except StoreFull:
                 if not (decision.copies.kept or self._previous.memory.earlier):
                     raise
-                is_written = self._dropped_earlier_copies(state) and self._commit(state, writes)
+                is_written = self._dropped_earlier_copies() and self._commit(
+                    step.again(earlier=()), writes
+                )
         except RequestTooLarge as error:
             return self._keep(FetchError(f"{error}; store less, or set keep_data = false"), None)
         except StoreError as error:
             self._keep(error, None)  # a store that is too full for the data may have room for that
             raise
         if is_written:
-            records = state.meta.record_count if state.meta else 0
+            records = step.after.meta.record_count if step.after.meta else 0
             return RunResult("published", decision.data, None, records, failed_parts=tuple(failed))
         problem = "the lease lapsed during the run, so nothing was written"
         self._log.warning(problem)
         return RunResult("busy", error=problem)
 
-    def _dropped_earlier_copies(self, state: SeedState) -> bool:
+    def _dropped_earlier_copies(self) -> bool:
         """Make room in a step of its own. Returns False if the lease has lapsed."""
         self._log.warning("the store is full, so no earlier copy is kept")
         memory = self._previous.memory
         writes = drops(memory.earlier)
-        memory.earlier, state.memory.earlier = [], []
+        memory.earlier = []
         return not writes or self._store.renew(
             self._lease, [*writes, Put(own_key(self._seed, "memory"), msgspec.json.encode(memory))]
         )
@@ -270,8 +272,6 @@ class OneRun:
         sequel = "the last good copy stands" if previous.has_copy else "there is no earlier copy"
         self._log.warning("%s; %s", failure.message, sequel)
         self._log.debug("it was raised here:", exc_info=error)
-        state = self._next_state(Failed(failure))
-        turns = list(dict.fromkeys([*self._fetch.turns, *previous.memory.turns]))
         writes = upkeep_writes(self._seed, previous)
         if isinstance(error, StoreError):
             writes.insert(0, Drop(self._lease.key))  # after which a full Redis takes the record
@@ -281,7 +281,7 @@ class OneRun:
                 self._seed, self._merge.failures or whole, self._samples(answer), self._now
             )
         try:
-            self._commit(state._replace(memory=replace(state.memory, turns=turns)), writes)
+            self._commit(self._step(Failed(failure)), writes)
         except StoreError as trouble:
             self._log.warning("the failed run could not be recorded: %s", trouble)
             release(self._lease, self._store)
@@ -289,28 +289,27 @@ class OneRun:
         data, records = previous.served_data(), previous.meta.record_count
         return RunResult(outcome, data, failure.message, records, failure.kind == "config")
 
-    def _next_state(self, whole: Answer) -> SeedState:
+    def _step(self, whole: NewCopy | NotModified | Failed, copies: CopyPlan | None = None) -> Step:
         observation = Observation(
-            self._lease.holder, self._elapsed_ms(), whole, self._merge.answers
+            self._lease.holder,
+            self._elapsed_ms(),
+            whole,
+            dict(self._merge.answers),
+            action="accept" if self._accept else "run" if self._is_requested else None,
+            inputs=self._inputs_digest,
+            calendar=self._calendar,
+            host=self._routes.first_host,
+            turns=self._fetch.turns,
+            validators=self._fetch.validators,
+            earlier=copies.kept if copies else (),
         )
-        return next_state(self._seed, self._previous.state, observation, self._now)
+        return Step(self._seed, self._previous.state, observation, self._now)
 
-    def _commit(self, state: SeedState, writes: list[Write]) -> bool:
-        record = state.record
-        assert record
-        if self._accept:
-            record.last.action = "accept"
-        elif self._is_requested:
-            record.last.action = "run"
-        record.inputs = self._inputs_digest
-        record.calendar = self._calendar
-        record.host = self._routes.first_host or record.host
+    def _commit(self, step: Step, writes: list[Write]) -> bool:
         if asked := self._routes.new_holds():
             writes = [*writes, holds_write(self._store, asked, self._now + self._elapsed_ms())]
-        if not commit(self._seed, self._store, self._lease, self._previous.state, state, writes):
-            return False
-        self.record = record
-        return True
+        self.record = commit(step, self._store, self._lease, writes)
+        return self.record is not None
 
     def _elapsed_ms(self) -> int:
         return round((time.monotonic() - self._started) * SECOND)

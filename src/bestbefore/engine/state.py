@@ -1,17 +1,20 @@
 """The one step from a seed's state to the next. A run and an outside report both take it."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from bestbefore.dates.column import WHOLE, DateColumn, DateSummary
-from bestbefore.model.deadline import Arrival
+from bestbefore.data.dataset import DeclaredGroups
+from bestbefore.data.date_column import WHOLE, DateColumn, DateSummary
+from bestbefore.engine.learning import has_news, learnt_silence
+from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.model.rhythm import RECENT_RELEASES
-from bestbefore.model.seed import DeclaredGroups, Seed
-from bestbefore.verdict.progress import Content, Extent, follow
+from bestbefore.model.seed import Seed
+from bestbefore.verdict.progress import Extent, Position, follow
 from bestbefore.verdict.records import (
     Attempt,
+    EarlierCopy,
     FailedParts,
     Failing,
     Failure,
@@ -20,28 +23,43 @@ from bestbefore.verdict.records import (
     PartMeta,
     PublishState,
     RunRecord,
+    Validator,
 )
 
+if TYPE_CHECKING:
+    from bestbefore.data.content import Content
+
 _REMEMBERED_SUMMARIES = 4  # so that an odd answer or two do not make a frozen file look new
+_MOST_EXTRA_KEYS = 1000  # to keep alive, of those that the seed no longer writes
 _MOST_REMARKS = 6  # every sweep reads them
 _MOST_PART_ERRORS = 3  # in the record of one run, of which a thousand are kept
-_MISREAD = "we may have misread its dates"
 _REMEMBERED_DIGESTS = 8  # for mirrors that answer in turn; a reported count may well recur
 
 
 class Fetched(NamedTuple):
-    """An answer. What follows `size` is filled in for the whole seed, once its hooks have run."""
+    """What one fetch gave. For a source, `data` is the public form of its `content`."""
 
     data: Any
     outline: Outline = Outline()
     size: int = 0  # bytes, as the source sent them
+    content: "Content | None" = None  # None from a fetch function of the user's own
+
+
+class NewCopy(NamedTuple):
+    """What is known of the data that a run would publish, or that an outside job reports."""
+
     records: int | None = None
-    dates: DateColumn | None = None  # None if it has no `content_dates`, or that failed
-    digests: tuple[str, ...] = ()  # of undated content, as `Content` has them
+    dates: DateColumn | None = None  # None if it reads none, or `content_dates` failed
+    digests: tuple[str, ...] = ()  # of undated content, as `Position` has them
     revision: str | None = None  # a digest of any content, if its every change meets a deadline
     warnings: tuple[str, ...] = ()
+    outline: Outline = Outline()  # of a seed without parts
     copies: Mapping[str, PartMeta] = {}  # the parts that it is made of, new or carried over
     groups: DeclaredGroups | None = None  # where the source gives its groups their budgets
+    payload_size: int = 0  # bytes
+    copy_digest: str = ""
+    etag: str = ""
+    extra_keys: Sequence[str] = ()
 
 
 class NotModified(NamedTuple):
@@ -56,10 +74,20 @@ Answer = Fetched | NotModified | Failed
 
 
 class Observation(NamedTuple):
+    """All that one run saw, of the seed as a whole and of each of its parts."""
+
     run_id: str
     duration_ms: int
-    whole: Answer
+    whole: NewCopy | NotModified | Failed
     parts: Mapping[str, Answer] = {}
+    action: str | None = None  # "run" or "accept", where a person asked for that
+    inputs: str = ""  # these three are as `RunRecord` has them
+    calendar: CalendarCopy | None = None
+    host: str | None = None
+    turns: Sequence[str] = ()  # and these three as `PublishState` has them
+    validators: Mapping[str, Validator] = {}
+    earlier: Sequence[EarlierCopy] = ()
+    advances: Sequence[int] | None = None  # the stored ones, if `Step.wants_advances`
 
 
 class SeedState(NamedTuple):
@@ -71,58 +99,113 @@ class SeedState(NamedTuple):
 
     def memory_for(self, seed: Seed) -> PublishState:
         """Return what earlier runs learnt; nothing, if the seed has another source since."""
-        source = seed.fingerprint()
-        return self.memory if self.memory.source == source else PublishState(source)
+        if self.memory.source != (source := seed.fingerprint()):
+            return PublishState(source, has_all_rows=True)
+        return self.memory if self.memory.has_all_rows else _with_all_rows(seed, self.memory)
+
+
+def _with_all_rows(seed: Seed, memory: PublishState) -> PublishState:
+    """Return an older memory without the digests that an unchanged table may no longer match."""
+    source, memory = seed.source, replace(memory, has_all_rows=True)
+    if not (source and source.kind in ("table", "sql") and memory.progress):
+        return memory
+    if source.has_dates or "value" in source.given or "parq" in repr(source.places).lower():
+        memory.progress = replace(memory.progress, digest=None, recent_digests=())
+        memory.revision = None
+    return memory
+
+
+class Step:
+    """One use of `next_state`, which can be taken again with more having been observed."""
+
+    def __init__(self, seed: Seed, before: SeedState, observation: Observation, now: int) -> None:
+        self.seed, self.before, self.observation, self.now = seed, before, observation, now
+        self.after = next_state(seed, before, observation, now)
+
+    def again(self, **changes: Any) -> "Step":
+        return Step(self.seed, self.before, self.observation._replace(**changes), self.now)
+
+    @property
+    def wants_advances(self) -> bool:
+        """Whether its silence budget must be learnt anew, from advances that are in the store."""
+        progress = self.after.memory.progress
+        if isinstance(self.observation.whole, Failed) or not (progress and progress.seen):
+            return False
+        return self.seed.learns_silence and has_news(self.before.record, progress)
 
 
 def next_state(seed: Seed, previous: SeedState, observation: Observation, now: int) -> SeedState:
-    """Return the state after a run. A failed one changes the record alone.
+    """Return the whole state after a run. A failed one changes the record, and the parts' turns.
 
     Raises ConfigError if the dates could be day- or month-first, and nothing says which.
     """
     attempt = Attempt(observation.run_id, now, "published", observation.duration_ms)
+    attempt.action = observation.action
+    before = previous.record or RunRecord(attempt)
     if isinstance(whole := observation.whole, Failed):
-        meta, memory = previous.meta, previous.memory
-        warnings = previous.record.warnings if previous.record else ()
-        arrival = previous.record.arrival if previous.record else None
+        turns = list(dict.fromkeys([*observation.turns, *previous.memory.turns]))
+        meta, memory = previous.meta, replace(previous.memory, turns=turns)
         attempt.outcome = "kept" if meta else "failed"
         attempt.error, attempt.failure = whole.failure.message, whole.failure
+        record = before.followed_by(attempt)
     else:
-        meta, memory, warnings = _published(seed, previous, whole, now)
-        memory.outlines = _outlines(memory, observation)
+        meta, memory, warnings = _published(seed, previous, observation, now)
+        memory = _after_writing(memory, previous.memory, observation)
         remarks = [(part, w) for part, one in memory.outlines.items() for w in one.warnings]
-        if seed.opted_in or seed.origin.reader:
+        if seed.opted_in or seed.source:
             warnings += tuple(f"{p}: {w}" if p else w for p, w in remarks[:_MOST_REMARKS])
-        arrival = _arrival(seed, previous, whole, meta, memory) if seed.deadline else None
+        record = before.followed_by(attempt)
+        record.warnings = warnings
+        record.arrival = _arrival(seed, previous, whole, meta, memory) if seed.deadline else None
+        record.learnt = learnt_silence(seed, previous.record, memory, observation.advances)
+        record.etag = whole.etag if isinstance(whole, NewCopy) else before.etag
     if meta:
         attempt.records, attempt.fetched_at = meta.record_count, meta.fetched_at
         attempt.newest_item_at, attempt.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
 
-    record = (previous.record or RunRecord(attempt)).followed_by(attempt)
     record.source, record.settings = seed.fingerprint(), seed.settings_digest()
-    record.warnings, record.failing = warnings, _failing_parts(record, observation, now)
+    record.inputs, record.calendar = observation.inputs, observation.calendar
+    record.host = observation.host or before.host
+    record.failing = _failing_parts(record, observation, now)
     if record.failing:
         first = list(record.failing.items())[:_MOST_PART_ERRORS]
         errors = {name: failing.error for name, failing in first}
         attempt.failed_parts = FailedParts(len(record.failing), errors)
-    record.arrival = arrival
     record.doubts = {part: one.doubt for part, one in memory.outlines.items() if one.doubt}
-    if memory.progress:
-        record.is_undated = (
-            bool(seed.content_dates and memory.progress.digest) and not memory.progress.label
-        )
-        attempt.advanced_at, record.advance_seen = memory.progress.advanced_at, memory.progress.seen
+    if progress := memory.progress:
+        record.is_undated = bool(seed.reads_dates and progress.digest) and not progress.label
+        attempt.advanced_at, record.advance_seen = progress.advanced_at, progress.seen
     return SeedState(meta, record, memory)
 
 
+def _after_writing(
+    memory: PublishState, before: PublishState, observation: Observation
+) -> PublishState:
+    """Return the memory with what a publish leaves in the store, which a new source keeps too."""
+    failed = {name for name, answer in observation.parts.items() if isinstance(answer, Failed)}
+    memory = replace(
+        memory,
+        outlines=_outlines(memory, before, observation),
+        turns=list(observation.turns),
+        validators={p: one for p, one in observation.validators.items() if p not in failed},
+        withdrawn={} if observation.action == "accept" else before.withdrawn,
+        earlier=list(observation.earlier),
+    )
+    if isinstance(new := observation.whole, NewCopy):
+        extra_keys = list(dict.fromkeys([*new.extra_keys, *before.extra_keys]))
+        memory.extra_keys = extra_keys[: max(len(new.extra_keys), _MOST_EXTRA_KEYS)]
+        memory.payload_size, memory.copy_digest = new.payload_size, new.copy_digest
+    return memory
+
+
 def _arrival(
-    seed: Seed, previous: SeedState, answer: Fetched | NotModified, meta: Meta, memory: PublishState
+    seed: Seed, previous: SeedState, answer: NewCopy | NotModified, meta: Meta, memory: PublishState
 ) -> Arrival:
     """Return when the content last arrived, once this answer is published."""
     progress, known, now = memory.progress, previous.memory_for(seed), meta.fetched_at or 0
     assert progress
     before = previous.record.arrival if previous.record and known.progress else None
-    dates = answer.dates if isinstance(answer, Fetched) else None
+    dates = answer.dates if isinstance(answer, NewCopy) else None
     summaries = (memory.readings[part][0] for part in memory.dated_parts)
     newest = max((summary.day_end or summary.newest or 0 for summary in summaries), default=0)
     unit = dates.newest_unit() if dates else None
@@ -144,20 +227,20 @@ def _arrival(
     return Arrival(progress.advanced_at, False, newest or None, unit)
 
 
-def _outlines(before: PublishState, observation: Observation) -> dict[str, Outline]:
+def _outlines(
+    memory: PublishState, before: PublishState, observation: Observation
+) -> dict[str, Outline]:
     """Return the outline of each answer that the new copy is made of, new or carried over."""
-    outlines = {}
-    for part, answer in (observation.parts or {WHOLE: observation.whole}).items():
-        earlier = before.outlines.get(part)
-        if isinstance(answer, Fetched):
-            outlines[part] = replace(answer.outline)
-            if earlier and answer.outline.records == 0:  # a quiet day shows few of its fields
-                outlines[part].fields = list(dict.fromkeys(answer.outline.fields + earlier.fields))
-        elif earlier:
-            outlines[part] = earlier
-    whole = observation.whole
-    if isinstance(whole, Fetched) and whole.dates and whole.dates.other_meanings():
-        return {part: replace(one, doubt=one.doubt or _MISREAD) for part, one in outlines.items()}
+    outlines, whole = {}, observation.whole
+    answers: dict[str, Answer | NewCopy] = {**observation.parts} or {WHOLE: whole}
+    doubt = whole.dates.doubt() if isinstance(whole, NewCopy) and whole.dates else None
+    for part, answer in answers.items():
+        if isinstance(answer, Fetched | NewCopy):
+            outline = outlines[part] = replace(answer.outline, doubt=answer.outline.doubt or doubt)
+            if outline.records == 0 and (earlier := memory.outlines.get(part)):
+                outline.fields = list(dict.fromkeys(outline.fields + earlier.fields))  # a quiet day
+        elif earlier := before.outlines.get(part):
+            outlines[part] = replace(earlier, doubt=earlier.doubt or doubt)
     return outlines
 
 
@@ -171,16 +254,21 @@ def _failing_parts(before: RunRecord, observation: Observation, now: int) -> dic
 
 
 def _published(
-    seed: Seed, previous: SeedState, answer: Fetched | NotModified, now: int
+    seed: Seed, previous: SeedState, observation: Observation, now: int
 ) -> tuple[Meta, PublishState, tuple[str, ...]]:
     """Return the new copy's meta, what to remember of it, and the warnings about it."""
-    memory = previous.memory_for(seed)
-    if isinstance(answer, NotModified):
+    memory, answer = previous.memory_for(seed), observation.whole
+    hook_failed = isinstance(answer, NewCopy) and seed.reads_dates and answer.dates is None
+    if not isinstance(answer, NewCopy):
         dates = {part: memory.readings[part][0].at(now) for part in memory.dated_parts}
-        answer = Fetched(None, records=previous.meta.record_count if previous.meta else None)
+        answer = NewCopy(previous.meta.record_count if previous.meta else None)
     elif answer.dates:
         dates = answer.dates.readings(memory.readings, memory.day_first, memory.releases)
-        memory = _remembered(seed, memory, answer.dates, dates)
+        carried = _carried_dates(previous.memory, observation, now) if seed.source else {}
+        dates |= {part: one for part, one in carried.items() if part in answer.copies}
+        outlines = (previous.memory.outlines.get(part, Outline()) for part in carried)
+        items = (item for outline in outlines for item in outline.items)
+        memory = _remembered(seed, memory, answer.dates, dates, items)
         if answer.groups and answer.groups.is_complete:
             memory.readings = {name: memory.readings[name] for name in dates}
     else:
@@ -190,24 +278,24 @@ def _published(
     meta.newest_item_at = max((d.newest for d in dates.values() if d.newest), default=None)
     meta.oldest_item_at = min((d.oldest for d in dates.values() if d.oldest), default=None)
     if seed.declares_budgets:
-        earlier = _earlier_parts(seed, previous, answer)
+        earlier = _earlier_parts(seed, previous, hook_failed)
         meta.parts = _declared_groups(seed, answer.groups, dates, earlier, now)
     elif seed.parts or seed.max_part_age:
-        meta.parts = _parts(seed, answer, dates, _earlier_parts(seed, previous, answer), now)
+        meta.parts = _parts(seed, answer, dates, _earlier_parts(seed, previous, hook_failed), now)
         # With keep_data = false a failed part has no copy, only its dates.
-        carried = [meta.parts[name].newest_item_at or 0 for name in seed.parts]
-        meta.newest_item_at = max([meta.newest_item_at or 0, *carried]) or None
+        of_parts = [meta.parts[name].newest_item_at or 0 for name in seed.parts]
+        meta.newest_item_at = max([meta.newest_item_at or 0, *of_parts]) or None
     if seed.max_content_age:
         meta.max_content_age_min = seed.max_content_age.minutes(meta.newest_item_at or now)
 
     extent = Extent(meta.record_count or 0, meta.oldest_item_at, meta.newest_item_at)
     label = max((summary.label for summary in dates.values() if summary.label), default=None)
-    content = Content(extent, label, answer.digests)
-    if len(answer.copies) < len(seed.parts) and not seed.origin.keep_data:
-        content = Content(Extent())  # a part is missing, which is no change at the source
-    progress = follow(memory.progress, content, now, 1 if seed.watched else _REMEMBERED_DIGESTS)
+    position = Position(extent, label, answer.digests)
+    if len(answer.copies) < len(seed.parts) and not seed.keep_data:
+        position = Position(Extent())  # a part is missing, which is no change at the source
+    progress = follow(memory.progress, position, now, 1 if seed.watched else _REMEMBERED_DIGESTS)
     meta.advanced_at = progress.advanced_at if seed.max_silence else None
-    warnings = (*answer.warnings, *progress.warnings(content)) if seed.opted_in else ()
+    warnings = (*answer.warnings, *progress.warnings(position)) if seed.opted_in else ()
     return (
         meta,
         replace(memory, progress=progress, revision=answer.revision or memory.revision),
@@ -215,8 +303,24 @@ def _published(
     )
 
 
+def _carried_dates(
+    before: PublishState, observation: Observation, now: int
+) -> dict[str, DateSummary]:
+    """Return the dates of a source's parts without a new answer. A failed one's stand still."""
+    dates = {}
+    for part, answer in observation.parts.items():
+        if not isinstance(answer, Fetched) and part in before.dated_parts:
+            summary = before.readings[part][0]
+            dates[part] = summary.at(now) if isinstance(answer, NotModified) else summary
+    return dates
+
+
 def _remembered(
-    seed: Seed, memory: PublishState, column: DateColumn, dates: dict[str, DateSummary]
+    seed: Seed,
+    memory: PublishState,
+    column: DateColumn,
+    dates: dict[str, DateSummary],
+    carried_items: Iterable[str],
 ) -> PublishState:
     """Return the memory with this answer's dates added to it."""
     summaries = dict(memory.readings)
@@ -230,17 +334,16 @@ def _remembered(
         readings=summaries,
         dated_parts=list(dates),
         releases=sorted({*memory.releases, *releases})[-RECENT_RELEASES:],
-        first_dates=column.first_dates(),
+        first_dates=column.first_dates(carried_items),
         day_first=column.day_first,
     )
 
 
-def _earlier_parts(seed: Seed, previous: SeedState, answer: Fetched) -> dict[str, PartMeta]:
+def _earlier_parts(seed: Seed, previous: SeedState, hook_failed: bool) -> dict[str, PartMeta]:
     """Return the parts of the served copy, less any that the declaration no longer has."""
     if previous.meta is None or previous.memory.source != seed.fingerprint():
         return {}
     removed = set(previous.memory.turns) - seed.parts.keys()
-    hook_failed = seed.content_dates and answer.data is not None and answer.dates is None
     return {
         name: PartMeta(part.fetched_at) if hook_failed else part
         for name, part in (previous.meta.parts or {}).items()
@@ -250,7 +353,7 @@ def _earlier_parts(seed: Seed, previous: SeedState, answer: Fetched) -> dict[str
 
 def _parts(
     seed: Seed,
-    answer: Fetched,
+    answer: NewCopy,
     dates: dict[str, DateSummary],
     earlier: dict[str, PartMeta],
     now: int,

@@ -7,7 +7,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from bestbefore.engine.copies import drops
-from bestbefore.engine.previous import Previous
+from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.errors import ConfigError, StoreError, Unusable, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.store.envelope import meta_ttl, mirror_of, wrap
@@ -80,7 +80,7 @@ def _part_writes(seed: Seed, part: str, previous: Previous) -> list[Write]:
         Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
         Put(seed.key, wrap(header, envelope.payload), ttl),
     ]
-    if copies := previous.copies():
+    if keeps_part_copies(seed) and (copies := previous.copies()):
         writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(_without(copies, part))))
     if previous.record:
         record = replace(previous.record, failing=_without(previous.record.failing, part))

@@ -5,15 +5,16 @@ from msgspec.json import encode
 from bestbefore.dates.moments import MINUTE, SECOND
 from bestbefore.engine.copies import keep_alive
 from bestbefore.engine.hooks import Payloads
-from bestbefore.engine.learning import learnt_silence
 from bestbefore.engine.previous import Previous
-from bestbefore.engine.state import SeedState
+from bestbefore.engine.state import SeedState, Step
+from bestbefore.errors import StoreError
 from bestbefore.model.seed import Seed
+from bestbefore.runtime.logs import SeedLog
 from bestbefore.store.envelope import head_for, header_of, meta_ttl, mirror_of, wrap
 from bestbefore.store.keys import HOLDS_KEY, own_key
 from bestbefore.store.protocol import Append, Drop, Keep, Lease, Put, Splice, Value, Write
 from bestbefore.store.store import Store, decoded
-from bestbefore.verdict.records import HISTORY_LIMIT, Advance, Attempt
+from bestbefore.verdict.records import HISTORY_LIMIT, Advance, Attempt, RunRecord
 
 _RUNS_TO_SEARCH = 20  # for our own, after a lost reply; others may have run since
 _FREQUENT_MS = 10 * SECOND  # runs closer than this say little each, and would churn the store
@@ -64,13 +65,18 @@ def bytes_to_put(writes: list[Write]) -> int:
     return sum(len(write.value) for write in writes if isinstance(write, Put))
 
 
-def commit(
-    seed: Seed, store: Store, lease: Lease, before: SeedState, after: SeedState, writes: list[Write]
-) -> bool:
-    """Store the new state with `writes`, and release the lease.
+def commit(step: Step, store: Store, lease: Lease, writes: list[Write]) -> RunRecord | None:
+    """Store the state after a step with `writes`, release the lease, and return the record.
 
-    Returns False if the lease had lapsed, and nothing was written.
+    Returns None if the lease had lapsed, and nothing was written.
     """
+    if step.wants_advances:
+        try:
+            stored = store.entries(own_key(step.seed, "advances"), Advance, HISTORY_LIMIT)
+            step = step.again(advances=[advance.at for advance in stored])
+        except StoreError as error:
+            SeedLog(step.seed.name).warning("its silence budget stays as it was: %s", error)
+    seed, before, after = step.seed, step.before, step.after
     record, runs, advances = after.record, own_key(seed, "runs"), own_key(seed, "advances")
     assert record
     last, is_frequent = record.last, seed.schedule.two_runs().ms < 2 * _FREQUENT_MS
@@ -81,14 +87,12 @@ def commit(
         Append(runs, encode(last), limit),
     ]
     if not record.failures:
-        record.learnt = learnt_silence(seed, store, before, after)
         if record.advance_seen and last.advanced_at == last.at:
             writes.append(Append(advances, encode(Advance(last.at, last.newest_item_at)), limit))
         if before.memory.progress and before.memory.source != after.memory.source:
             writes.append(Drop(advances))  # they were another source's
-    if store.commit(lease, [*writes, Put(own_key(seed, "run"), encode(record))]):
-        return True
-    return was_recorded(seed, store, lease)
+    is_written = store.commit(lease, [*writes, Put(own_key(seed, "run"), encode(record))])
+    return record if is_written or was_recorded(seed, store, lease) else None
 
 
 def was_recorded(seed: Seed, store: Store, lease: Lease) -> bool:

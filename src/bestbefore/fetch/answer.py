@@ -1,18 +1,21 @@
 """What a source sent, and what its reader has to say of it."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from io import BytesIO
 from typing import IO
 
 from msgspec import Struct
 
-from bestbefore.runtime.encoding import as_text, fits
+from bestbefore.dates.words import counted
+from bestbefore.errors import FetchError
+from bestbefore.fetch.formats import GZIP, container_of
+from bestbefore.runtime.encoding import declared_encodings, encoding_of
+from bestbefore.runtime.payload import MIB
 
-UNDECLARED_ENCODING = (
-    "some bytes of the answer are not UTF-8, and were read as Windows-1252; "
-    "set `encoding` to say what it is"
-)
 SAMPLE_BYTES = 64 * 1024
 _MARGIN_BYTES = 8 * 1024  # so that a secret which straddles the cut is still recognised
 
@@ -28,6 +31,7 @@ class Remarks:
 
     warnings: list[str] = field(default_factory=list)
     doubt: str | None = None
+    detected_encoding: str | None = None  # where the answer is in none that it declares
 
     def warn(self, warning: str) -> None:
         """Add a warning, once however often the answer is read."""
@@ -63,7 +67,7 @@ class AnswerSample(Struct, omit_defaults=True):
 class Download:
     """An answer as an open file, which whoever receives it closes. Header names are lower case.
 
-    `encoding` is the seed's setting, or else what the byte order mark or the header declares.
+    `encoding` is the seed's setting, which overrides what the answer declares.
     """
 
     file: IO[bytes]
@@ -73,13 +77,46 @@ class Download:
     encoding: str | None = None
     url: str = field(default="", repr=False)  # that answered, after any redirects
 
-    def text(self) -> str:
-        """Return the whole answer as text, with a warning if its encoding had to be assumed."""
+    def text_encoding(self, *, is_markup: bool = False) -> str:
+        """Return the encoding to read it in, with a warning if that had to be detected."""
+        if self.encoding:
+            return self.encoding
+        declared = declared_encodings(self.start(SAMPLE_BYTES), self.content_type, is_markup)
+        encoding, broken = encoding_of(self.file, declared)
+        if broken:
+            letters = counted(broken, "letter")
+            self.remarks.warn(f"{letters} cannot be read as {encoding.upper()}, and became \ufffd")
+        if encoding not in declared:
+            self.remarks.detected_encoding = encoding
+            self.remarks.warn(
+                f"the answer is not in {declared[0].upper()}, and was read as {encoding}; set"
+                f' encoding = "{encoding}" if its letters look right, or else the right one'
+            )
+        return encoding
+
+    def text(self, *, is_markup: bool = False) -> str:
+        """Return the whole answer as text. Markup may declare its own encoding."""
+        encoding = self.text_encoding(is_markup=is_markup)
+        return self.start(-1).decode(encoding, "replace").removeprefix("\ufeff")
+
+    def markup(self, largest_bytes: int) -> str:
+        """Return XML or HTML as text, unpacked if gzipped. Raise FetchError if it is too large."""
+        is_packed = container_of(self.file) == GZIP
+        try:
+            file = gzip.GzipFile(fileobj=self.file, mode="rb") if is_packed else self.file
+            content = file.read(largest_bytes + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise FetchError(f"the gzip file is truncated or damaged: {error}") from None
+        if len(content) > largest_bytes:
+            raise FetchError(f"the document is larger than {largest_bytes // MIB} MiB, the limit")
+        return replace(self, file=BytesIO(content)).text(is_markup=True)
+
+    def start(self, size: int) -> bytes:
+        """Return the first so many bytes, or all for -1, and rewind the file."""
         self.file.seek(0)
-        content = self.file.read()
-        if self.encoding is None and not fits(content, "utf-8"):
-            self.remarks.warn(UNDECLARED_ENCODING)
-        return as_text(content, self.encoding)
+        content = self.file.read(size)
+        self.file.seek(0)
+        return content
 
     def size(self) -> int:
         """Return the length in bytes, and rewind the file."""

@@ -14,7 +14,6 @@ from bestbefore.fetch.oauth import token_for
 from bestbefore.fetch.request import Request
 from bestbefore.fetch.run import Run
 from bestbefore.fetch.transfer import check_size, error_text
-from bestbefore.runtime.encoding import declared_encoding
 from bestbefore.runtime.payload import MIB
 
 
@@ -46,7 +45,7 @@ async def answer_to(
     if not is_url(place):
         found = _open(folder / Path(place).expanduser())
         found.remarks, run.sample = run.remarks, AnswerSample.of(found.file)
-        found.encoding = encoding or declared_encoding(run.sample.start, "")
+        found.encoding = encoding
         return found
     is_conditional = is_conditional and request.method == "GET" and request.body is None
     file = SpooledTemporaryFile(8 * MIB)  # noqa: SIM115
@@ -68,7 +67,6 @@ async def answer_to(
         file.close()
         raise
     content_type = response.headers.get("content-type", "")
-    encoding = encoding or declared_encoding(run.sample.start, content_type)
     return Download(file, content_type, response.headers, run.remarks, encoding, str(response.url))
 
 

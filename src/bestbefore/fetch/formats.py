@@ -2,13 +2,28 @@
 
 import json
 import re
+from io import BytesIO
 from itertools import pairwise
-from typing import Any
+from typing import IO, Any
 
 from bestbefore.errors import FetchError, start_of
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.payload import check_nesting, decode
 
+# The formats that something else goes by. Each is the phrase for it in a message.
+TABLE, JSON, XML, FEED, HTML = "a table", "JSON", "XML", "a feed", "an HTML page"
+PARQUET, ZIP, OLD_WORKBOOK, GZIP = "a Parquet file", "a zip file", "an XLS file", "a gzip file"
+CALENDAR, SQLITE = "an iCalendar file", "an SQLite database"
+
+_MARKS = {
+    b"PAR1\x15": PARQUET,
+    b"PAR1\x00": PARQUET,
+    b"PK\x03\x04": ZIP,
+    b"\xd0\xcf\x11\xe0": OLD_WORKBOOK,
+    b"\x1f\x8b": GZIP,
+}
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_STARTS_OF_A_FRAGMENT = ("p", "ul", "ol", "table", "main", "section", "article", "h2", "link")
 _HTML = re.compile(
     r"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.{0,2000}?-->\s*+){0,9}"
     r"<(?:!doctype\s+html|html|head|body|title|script|meta|h1|div|br|center)\b",
@@ -27,14 +42,16 @@ _SIGNATURES = {
     rb"GRIB...[\x01\x02]": "a GRIB file",
     rb"\$FL[23]@": "an SPSS file",
     rb"<stata_dta>": "a Stata file",
-    rb"SQLite format 3\x00": "an SQLite database",
+    rb"SQLite format 3\x00": SQLITE,
     rb"%PDF-": "a PDF file",
     rb"\{\\rtf": "an RTF document",
 }
 _OPENINGS = {
-    r'(\[\s*)?\{\s*["}]|\[\s*(\[|\]\s*$|"|-?\d[\d.]*\s*,)': "JSON",
-    r"<\?xml|<[A-Za-z][\w:.-]*[ >].{0,2000}?(</\w|/>)": "XML",
-    r"BEGIN:VCALENDAR": "an iCalendar file",
+    r'```json|(//[^\n]*\s*|\[\s*)?\{\s*["}]|\[\s*(\[|\]\s*$|"|-?\d[\d.]*\s*[,\]])': JSON,
+    r"(<[?!][^>]*>\s*){0,9}<svg\b": "an SVG image",
+    r"<[?!]|<[A-Za-z][\w:.-]*(/>|[\s>].{0,2000}?(</\w|/>))|[^<]{0,2000}<(\?xml|rss|feed)\b": XML,
+    r"BEGIN:VCALENDAR": CALENDAR,
+    r"BEGIN:VCARD": "a vCard file",
     r"#{1,3} [^\n]*\n\s*\n.*?\n```": "Markdown",
     r"#!/": "a script",
 }
@@ -103,13 +120,44 @@ def parse_json(content: bytes | str) -> Any:
         raise FetchError("the JSON has a number that is far too long") from None
 
 
-def check_is_table(content: bytes, text: str) -> None:
+def container_of(file: IO[bytes]) -> str | None:
+    """Return the binary format that a file starts as, if it is one that we read; and rewind it."""
+    file.seek(0)
+    start = file.read(8)
+    file.seek(0)
+    return next((name for mark, name in _MARKS.items() if start.startswith(mark)), None)
+
+
+def format_of(start: bytes, text: str, content_type: str = "") -> str:
+    """Return the format of a file's start, which is given as bytes and as text.
+
+    Any bytes can be split at commas, so a `TABLE` is what is in no other format that we know.
+    """
+    if name := container_of(BytesIO(start)) or _binary_format(start, text):
+        return name
+    name = HTML if is_html(text) else _text_format(text)
+    if name == JSON and re.search(r'"version"\s*:\s*"https?:\\?/\\?/jsonfeed', text):
+        return FEED
+    return _kind_of_markup(text, content_type) if name == XML else name or TABLE
+
+
+def _kind_of_markup(text: str, content_type: str) -> str:
+    """Return `FEED`, `HTML` or `XML`, by the first element. A feed may follow a server's notice."""
+    first = re.search(r"<(?:[\w.-]+:)?([^\W\d][\w.-]*)", _COMMENT.sub("", text))
+    root = first[1].lower() if first else "feed"
+    if root in ("rss", "feed", "rdf", "channel") or re.search(r"<rss\b|<feed\s+xmlns", text):
+        return FEED
+    is_served_as_page = "text/html" in content_type and root in _STARTS_OF_A_FRAGMENT
+    return HTML if root == "html" or is_served_as_page else XML
+
+
+def check_is_table(start: bytes, text: str) -> None:
     """Raise FetchError if a file's start, given as bytes and as text, is of another format."""
-    if name := _binary_format(content, text):
+    if (name := format_of(start, text)) == HTML:
+        raise not_a(TABLE, text)
+    if _binary_format(start, text):
         raise FetchError(f"the answer is {name}, not a table; look for a CSV or spreadsheet of it")
-    if is_html(text):
-        raise not_a("a table", text)
-    if name := _text_format(text):
+    if name != TABLE:
         raise FetchError(f"the answer is {name}, not a table").quoting(glimpse(text))
 
 

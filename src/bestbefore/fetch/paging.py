@@ -9,13 +9,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, unquote_plus, urljoin, urlsplit
 
 import httpx2
 
-from bestbefore.dates.moments import to_ms
+from bestbefore.data.dataset import Dataset
 from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download
@@ -24,13 +24,11 @@ from bestbefore.fetch.formats import glimpse, parse_json
 from bestbefore.fetch.request import Paging, Request
 from bestbefore.fetch.run import Run
 from bestbefore.fetch.transfer import check_size, same_site
+from bestbefore.model.paths import json_path
 from bestbefore.runtime.credentials import is_credential
+from bestbefore.runtime.payload import digest
 from bestbefore.runtime.secrets import without_credentials
 from bestbefore.runtime.threads import in_stoppable_thread
-from bestbefore.sources.json import search
-
-if TYPE_CHECKING:
-    from bestbefore.sources.source import FileSource
 
 _ENVELOPE_DEPTH = 3  # objects within objects, as in meta.pagination.links.next
 _MOST_ENVELOPE_FIELDS = 50  # an object with more holds data
@@ -65,39 +63,53 @@ ROUND_CAPS = (100, 500, 1000, 2000, 5000, 10_000, 50_000)
 LARGE_CAP = 1000
 
 
-async def all_pages(source: "FileSource", paging: Paging, place: str, run: Run) -> list[Any]:
-    """Return what `source.read_page` makes of each page.
+class PageRead(NamedTuple):
+    """How many rows a page had; bytes that tell it from any other; and its JSON, if it is such."""
+
+    rows: int
+    identity: bytes
+    document: Any
+
+
+async def read_all_pages(
+    requests: list[Request],
+    paging: Paging,
+    read_page: Callable[[Download], PageRead],
+    run: Run,
+    encoding: str | None,
+) -> None:
+    """Give each page to `read_page`. Whatever goes wrong on one of them fails the whole fetch.
 
     No validator is sent, since an unchanged first page says nothing of the others.
     """
-    requests = source.request.requests(place, source.headers, run)
     if not is_url(requests[0].place):
         raise ConfigError("it needs a URL, not a path", setting="pages")
-    first, found = await first_answer(requests, source.folder, run, source.encoding, False)
-    walk = _Walk(source, paging, first, run)
+    first, found = await first_answer(requests, Path(), run, encoding, False)
+    walk = _Walk(read_page, paging, first, run)
     while request := await in_stoppable_thread(walk.read, found):
-        if len(walk.pages) >= paging.max_pages:
+        if walk.pages >= paging.max_pages:
             raise FetchError(f"there are more than {paging.max_pages:,} pages; raise max_pages")
         try:
-            found = await answer_to(request, source.folder, run, source.encoding, False)
+            found = await answer_to(request, Path(), run, encoding, False)
         except FetchError as error:
-            error.args = (f"page {len(walk.pages) + 1}: {error}",)
+            error.args = (f"page {walk.pages + 1}: {error}",)
             raise
-    return walk.pages
 
 
 class _Walk:
     """The pages read so far, and the way to the next."""
 
-    def __init__(self, source: "FileSource", paging: Paging, first: Request, run: Run) -> None:
-        self._source, self._paging, self._first, self._run = source, paging, first, run
+    def __init__(
+        self, read_page: Callable[[Download], PageRead], paging: Paging, first: Request, run: Run
+    ) -> None:
+        self._read_page, self._paging, self._first, self._run = read_page, paging, first, run
         self._asked = [first]
-        self._digests: set[bytes] = set()
+        self._digests: set[str] = set()
         self._bytes = self._records = 0
         self._start: int | None = None  # the first page's number or offset
         self._promises: list[Promise] = []  # of each page
         self._item_fields: set[str] | None = None  # if the first page is a bare JSON list
-        self.pages: list[Any] = []
+        self.pages = 0
 
     def read(self, found: Download) -> Request | None:
         """Take a page in, close it, and return the request for the next; None after the last."""
@@ -111,22 +123,18 @@ class _Walk:
     def _read(self, found: Download) -> Request | None:
         self._bytes += found.size()
         check_size(self._bytes)
-        page = self._source.read_page(found, to_ms(self._run.now), self._run.http.deadline)
-        items = self._source.public(page)
-        count = self._source.count(items)
-        found.file.seek(0)
-        # The items alone, where we have them: the envelope may differ though they do not.
-        digest = blake2b(repr(items).encode() if isinstance(items, list) else found.file.read())
-        if count and digest.digest() in self._digests:
+        count, identity, document = self._read_page(found)
+        if count and digest(identity) in self._digests:
             raise FetchError("it repeats an earlier page, so the pages loop; check `pages`")
-        self._digests.add(digest.digest())
-        self.pages.append(page)
+        self._digests.add(digest(identity))
+        self.pages += 1
         self._records += count
 
-        document = self._envelope(found)
+        if self._paging.path and document is None:
+            document = parse_json(found.text())
         self._check_form(document)
         self._promises.append(promise_of(document, found.headers, count))
-        remainder = progress(document, found.headers, len(self.pages), self._records)
+        remainder = progress(document, found.headers, self.pages, self._records)
         request = None
         if self._paging.form == "link" or not remainder.is_complete:
             request = self._next(found, document, count)
@@ -144,7 +152,7 @@ class _Walk:
 
     def _check_form(self, document: Any) -> None:
         """Raise FetchError if a bare JSON list is followed by one object that is no such item."""
-        if len(self.pages) == 1 and isinstance(document, list):
+        if self.pages == 1 and isinstance(document, list):
             self._item_fields = {name for one in document if isinstance(one, dict) for name in one}
         lone = document[0] if isinstance(document, list) and len(document) == 1 else document
         if self._item_fields is None or not isinstance(lone, dict):
@@ -188,20 +196,14 @@ class _Walk:
             page = self._start or 0
         return offset or max(page - 1, 0) * page_size
 
-    def _envelope(self, found: Download) -> Any:
-        """Return the page as JSON, if its kind or `pages` says that it is; otherwise None."""
-        if self._paging.path:
-            return parse_json(found.text())
-        return self._source.envelope(found)
-
     def _next(self, found: Download, document: Any, count: int) -> Request | None:
         paging, first = self._paging, self._first
         if paging.form in ("offset", "page"):
             if self._start is None:
                 self._start = self._first_number(document)
-            step = self._records if paging.form == "offset" else len(self.pages)
+            step = self._records if paging.form == "offset" else self.pages
             return with_parameter(first, paging.parameter, self._start + step) if count else None
-        value = search(paging.path)(document) if paging.path else next_link(found.headers)
+        value = json_path(paging.path).find(document) if paging.path else next_link(found.headers)
         if value is None or value is False or value == "":
             return None
         if paging.form == "cursor" and isinstance(value, str | int):
@@ -341,20 +343,26 @@ def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]
     return next((f"`{f.path}` names a next page" for f in fields if _names_next_page(f)), None)
 
 
-def remark_on_a_cap(
+def remark_on_more(
     found: Download,
+    dataset: Dataset,
     count: int,
     dates: Callable[[], Sequence[object]],
     parser: DateParser,
-    document: Any = None,
 ) -> None:
-    """Raise a doubt if an answer has just as many items as an API would stop at, oldest first.
+    """Warn if a lone page says that there is more, or has as many rows as an API would stop at.
 
-    There is none if the answer's JSON, its `document`, says that it is whole.
+    Unless it runs from new to old, the newest rows may be unread, which raises a doubt.
     """
+    if sign := dataset.sign_of_more or sign_of_more(None, (), found.headers):
+        more = f"the answer was cut short or has more pages ({sign})"
+        found.remarks.warn(f"{more}; only this page is read, unless you set `pages`")
+        if not is_newest_first(dates(), parser):
+            found.remarks.doubt_the_rest(more)
+        return
     limit = _LIMIT_IN_QUERY.search(found.url)
     is_capped = count in ROUND_CAPS or (limit and int(limit[1]) == count)
-    if not (found.url and is_capped) or _says_it_is_whole(document, count):
+    if not (found.url and is_capped) or _says_it_is_whole(dataset.document, count):
         return
     if (own := dates()) and not is_newest_first(own, parser):
         cut = f"the answer has exactly {count:,} items, so the source may have cut it there"

@@ -1,24 +1,22 @@
-"""The settings that say how a URL is asked, and the request that they make on a given day."""
+"""The settings that say how a URL is asked and paged, and the request that they make on a day."""
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
-from bestbefore.dates.moments import zone
 from bestbefore.errors import ConfigError
-from bestbefore.fetch.run import Run
 from bestbefore.model import declaration as valid
 from bestbefore.model.declaration import Declaration
+from bestbefore.model.paths import checked_path
 from bestbefore.runtime.secrets import Secrets
 
 if TYPE_CHECKING:
     from bestbefore.fetch.oauth import Client
     from bestbefore.fetch.run import Run
 
-REQUEST_SETTINGS = ("body", "method", "oauth", "look_back")
 
 _TODAY = re.compile(r"\{today([+-]\d{1,5}(?=d))?d?:([^{}]*%[^{}]*)\}")
 _METHODS = ("GET", "POST", "PUT", "PATCH", "QUERY")
@@ -46,34 +44,33 @@ class Request:
 
 
 class RequestSettings:
-    """A seed's `body`, `method`, `oauth` and `look_back`."""
+    """A seed's `headers`, `body`, `method`, `oauth` and `look_back`, as `settings` has them."""
 
-    def __init__(self, declared: Declaration, kind: str) -> None:
-        self._body = declared.get("body", _body)
-        self._method = declared.get("method", _method) or ("GET" if self._body is None else "POST")
-        self._oauth = declared.get("oauth", _oauth)
-        self._look_back = declared.get("look_back", _look_back) or 0
-        self._zone = zone(declared.get("timezone", valid.timezone) or "UTC")
-        if self._look_back and not _TODAY.search(repr([declared.given.get(kind), self._body])):
-            raise declared.error("look_back", "it needs a day such as {today:%Y-%m-%d} in the URL")
+    def __init__(self, settings: Mapping[str, Any], zone: tzinfo) -> None:
+        self._headers: dict[str, str] = settings.get("headers", {})
+        self._body, self._oauth = settings.get("body"), settings.get("oauth")
+        self._method = settings.get("method") or ("GET" if self._body is None else "POST")
+        self._look_back, self._zone = settings.get("look_back", 0), zone
 
-    def requests(self, place: str, headers: dict[str, str], run: "Run") -> list[Request]:
+    def requests(self, place: str, run: "Run") -> list[Request]:
         """Return the request for the run's day, then those that differ on each earlier day."""
         today, requests = run.now.astimezone(self._zone).date(), []
         for back in range(self._look_back + 1):
-            request = self._on(today - timedelta(days=back), place, headers, run.secrets)
+            request = self._on(today - timedelta(days=back), place, run.secrets)
             if request not in requests:
                 requests.append(request)
         return requests
 
-    def _on(self, day: date, place: str, headers: dict[str, str], secrets: Secrets) -> Request:
+    def _on(self, day: date, place: str, secrets: Secrets) -> Request:
         from bestbefore.fetch.oauth import Client
 
         def fill(text: str, field: str) -> str:
             return secrets.expand_body(with_day(text, day), field)
 
         place = secrets.expand(with_day(place, day))
-        headers = {name: secrets.expand_header(name, value) for name, value in headers.items()}
+        headers = {
+            name: secrets.expand_header(name, value) for name, value in self._headers.items()
+        }
         if isinstance(self._body, dict) and "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = "application/json"
         client = None
@@ -141,31 +138,19 @@ class Paging:
     max_pages: int
     checks_total: bool = True
 
-
-def paging_of(declared: Declaration) -> Paging | None:
-    """Return how a seed's source is paged; None if it is not."""
-    pages = declared.get("pages", _pages)
-    max_pages = declared.get("max_pages", valid.positive_number)
-    if pages is None:
-        for setting in declared.given.keys() & {"max_pages", "check_total"}:
-            raise declared.error(setting, "it needs `pages`")
-        return None
-    (form,) = pages.keys() - {"param"}
-    checks_total = declared.get("check_total", valid.flag) is not False
-    given = declared.given
-    # Rows that are left out would shift an offset, and make a page look like the empty last one.
-    if "where" in given or (form == "offset" and "value" in given):
-        raise declared.error("pages", "it cannot go with `where` or `value`; filter in the URL")
-    if form in ("offset", "page") and "[?" in str(given.get("items")):
-        raise declared.error("pages", f"paging by {form} needs `items` without a filter")
-    path = pages.get("next") or pages.get("cursor", "")
-    parameter = pages.get("param") or pages.get("offset") or pages.get("page", "")
-    return Paging(form, path, parameter, max_pages or _DEFAULT_MAX_PAGES, checks_total)
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Paging | None":
+        """Return how a source with these checked settings is paged; None if it is not."""
+        if (pages := settings.get("pages")) is None:
+            return None
+        (form,) = pages.keys() - {"param"}
+        path = pages.get("next") or pages.get("cursor", "")
+        parameter = pages.get("param") or pages.get("offset") or pages.get("page", "")
+        max_pages = settings.get("max_pages", _DEFAULT_MAX_PAGES)
+        return cls(form, path, parameter, max_pages, settings.get("check_total", True))
 
 
 def _pages(value: object) -> dict[str, str]:
-    from bestbefore.sources.json import search
-
     if value == "link":
         return {"link": ""}
     if not isinstance(value, dict) or set(value) not in _FORMS:
@@ -174,5 +159,38 @@ def _pages(value: object) -> dict[str, str]:
             ' { offset = "NAME" } or { page = "NAME" }'
         )
     for name in value.keys() & {"next", "cursor"}:
-        search(value[name])
+        checked_path(value[name])
     return {name: valid.text(text) for name, text in value.items()}
+
+
+def text_table(value: object) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(isinstance(v, str | int) for v in value.values()):
+        raise ConfigError('it must be a table of names and texts, such as { name = "value" }')
+    return {name: str(text) for name, text in value.items()}
+
+
+def check_together(declared: Declaration, place: object) -> None:
+    """Raise ConfigError for a setting of a request that needs another."""
+    given = declared.given
+    if given.get("look_back") and not _TODAY.search(repr([place, given.get("body")])):
+        raise declared.error("look_back", "it needs a day such as {today:%Y-%m-%d} in the URL")
+    if "pages" not in given:
+        for setting in given.keys() & {"max_pages", "check_total"}:
+            raise declared.error(setting, "it needs `pages`")
+    elif "[?" in str(given.get("items")):  # which would make a page look like the empty last one
+        for form in _pages(given["pages"]).keys() & {"offset", "page"}:
+            raise declared.error("pages", f"paging by {form} needs `items` without a filter")
+
+
+REQUEST_SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "headers": text_table,
+    "body": _body,
+    "method": _method,
+    "oauth": _oauth,
+    "look_back": _look_back,
+}
+PAGING_SETTINGS: dict[str, Callable[[Any], Any]] = {
+    "pages": _pages,
+    "max_pages": valid.positive_number,
+    "check_total": valid.flag,
+}

@@ -2,23 +2,52 @@
 
 import asyncio
 import inspect
+import time
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
+from contextlib import aclosing
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
-from bestbefore.engine.previous import Previous
+from bestbefore.dates.moments import SECOND, from_ms
+from bestbefore.dates.stamp import Stamp
+from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import AnswerSample, Remarks
-from bestbefore.fetch.client import Http
+from bestbefore.fetch.client import Http, Routes
 from bestbefore.fetch.conditional import Conditional
 from bestbefore.fetch.transfer import Response
-from bestbefore.model.seed import Hook
+from bestbefore.model.seed import Hook, Seed
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.runtime.threads import in_stoppable_thread, in_thread
+from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
+
+T = TypeVar("T")
+
+
+class Stored(Protocol):
+    """What a run may ask of the store."""
+
+    @property
+    def first_dates(self) -> Mapping[str, Stamp]:
+        """The date under which each known item first appeared."""
+
+    def data(self) -> Any: ...
+
+    def input_data(self, name: str) -> Any: ...
+
+
+class _NothingStored:
+    first_dates: Mapping[str, Stamp] = {}
+
+    def data(self) -> None:
+        return None
+
+    def input_data(self, name: str) -> None:
+        raise FetchError(f"there is no store to read the input {name} from")
 
 
 class _RunBase:
-    def __init__(self, now: datetime, log: SeedLog, secrets: Secrets, previous: Previous) -> None:
+    def __init__(self, now: datetime, log: SeedLog, secrets: Secrets, previous: Stored) -> None:
         self.now = now
         self.log = log
         self.secrets = secrets
@@ -38,7 +67,7 @@ class Run(_RunBase):
         now: datetime,
         log: SeedLog,
         secrets: Secrets,
-        previous: Previous,
+        previous: Stored,
         conditional: Conditional,
     ) -> None:
         super().__init__(now, log, secrets, previous)
@@ -46,6 +75,7 @@ class Run(_RunBase):
         self.shared = http.shared
         self.conditional = conditional
         self.remarks = Remarks()
+        self.first_dates = previous.first_dates
         self.sample: AnswerSample | None = None  # of a file or a command's output
 
     async def previous(self) -> Any:
@@ -116,3 +146,28 @@ async def call(fetch: Hook, run: Run) -> Any:
     # `lambda run: fetch_topic(run, "cyber")` looked plain, but what it returned will await `run`.
     vars(blocking).update(http=run.http, previous=run.previous, input=run.input)
     return await data
+
+
+def fetch_once(
+    seed: Seed,
+    fetch: Callable[[Run], Coroutine[Any, Any, T]],
+    secrets: Secrets,
+    now: int | None = None,
+) -> T:
+    """Return what a function gives when called as the seed's fetch, with no store and no past."""
+
+    async def once(at: int) -> T:
+        secrets.begin_run()
+        async with aclosing(Routes(seed, secrets)) as routes:
+            http = Http(routes, seed.timeout.ms / SECOND, SeedLog(seed.name))
+            run = Run(http, from_ms(at), http.log, secrets, _NothingStored(), Conditional(None, at))
+            try:
+                return await within(http.seconds, fetch(run))
+            except Overdue:
+                raise timed_out(seed) from None
+
+    return run_blocking(once(now or int(time.time() * SECOND)))
+
+
+def timed_out(seed: Seed) -> FetchError:
+    return FetchError(f"the fetch timed out (timeout: {seed.timeout})")

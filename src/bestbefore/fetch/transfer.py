@@ -13,7 +13,7 @@ from bestbefore import __version__
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import SAMPLE_BYTES
 from bestbefore.fetch.formats import glimpse, parse_json
-from bestbefore.runtime.encoding import as_text, declared_encoding
+from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import redact, redact_message
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.threads import in_stoppable_thread
@@ -32,8 +32,7 @@ HEADERS_FOR_ANY_HOST = frozenset(
 class Response(httpx2.Response):
     def json(self, **options: Any) -> Any:
         """Raises a FetchError that says what came instead: an HTML page, or half a document."""
-        encoding = declared_encoding(self.content, self.headers.get("content-type", ""))
-        text = as_text(self.content, encoding)
+        text = as_text(self.content, self.headers.get("content-type", ""))
         return json.loads(text, **options) if options else parse_json(text)
 
 

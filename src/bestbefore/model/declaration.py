@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import FrozenInstanceError, dataclass, field, replace
 from datetime import timedelta
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, dataclass_transform
@@ -175,7 +175,7 @@ def checked_reject(value: object) -> Reject:
         raise ConfigError('it must be a table, such as { shrink = "50%", older = true }')
     for name in value.keys() - Reject._fields:
         raise ConfigError(f"there is no guard {name!r}; {nearest(str(name), Reject._fields)}")
-    flags = {name: flag(flag) for name, flag in value.items() if name != "shrink"}
+    flags = {name: flag(is_on) for name, is_on in value.items() if name != "shrink"}
     return Reject(_percentage(value.get("shrink")), **flags)
 
 
@@ -210,9 +210,9 @@ TextSetting = Setting[str, str | None]
 TextsSetting = Setting[Iterable[str], tuple[str, ...]]
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(field,))
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 class Declared:
-    """Takes a name, and its subclass's settings as keyword arguments.
+    """Frozen, and made from its subclass's settings as keyword arguments.
 
     The defaults become class attributes, so each of 100,000 seeds holds only what it was given.
     """
@@ -222,31 +222,23 @@ class Declared:
 
     def __init_subclass__(cls) -> None:
         if own := {name: one for name, one in vars(cls).items() if isinstance(one, Setting)}:
-            cls.settings = own
+            cls.settings = cls.settings | own
             for name, setting in own.items():
                 default = setting.default  # a bare function would be bound as a method
                 setattr(cls, name, staticmethod(default) if callable(default) else default)
             first = Parameter("name", Parameter.POSITIONAL_OR_KEYWORD)
-            rest = (Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in own)
+            rest = (Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in cls.settings)
             cls.__signature__ = Signature([first, *rest])
 
     def __init__(self, name: str, **arguments: Any) -> None:
-        self._declare(name, arguments, {})
+        self._declare(name, arguments)
 
-    def _declare(self, name: str, arguments: dict[str, Any], others: dict[str, Any]) -> None:
-        self._given = {setting: v for setting, v in arguments.items() if v is not None}
-        declared, attributes = Declaration(name, self._given), vars(self)
-        for unknown in arguments.keys() - self.settings.keys():
-            hint = nearest(unknown, self.settings)
-            raise declared.error(unknown, f"there is no such setting; {hint}")
-        attributes.update(others, name=name)
-        for setting in self._given:
-            attributes[setting] = declared.get(setting, self.settings[setting].convert)
-        attributes.update(self._derived(self._given))
-        self._check_together(declared)
-
-    def _derived(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _declare(self, name: str, arguments: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def _check_together(self, declared: Declaration) -> None:
-        raise NotImplementedError
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: object = None) -> None:
+            raise FrozenInstanceError(f"a seed is frozen; make a copy with .replace({name}=…)")
+
+        __delattr__ = __setattr__

@@ -1,17 +1,18 @@
 """A seed: one data set that we fetch, store, serve and judge, whole or in parts."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, tzinfo
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bestbefore.dates.calendars import Calendar
-from bestbefore.dates.column import Dates
 from bestbefore.dates.moments import zone
 from bestbefore.dates.parser import DateParser
-from bestbefore.errors import ConfigError
+from bestbefore.errors import ConfigError, nearest
 from bestbefore.model import declaration as valid
 from bestbefore.model.budget import Budget
 from bestbefore.model.deadline import (
@@ -25,7 +26,6 @@ from bestbefore.model.deadline import (
 from bestbefore.model.declaration import (
     BudgetSetting,
     Declaration,
-    Declared,
     Length,
     Reject,
     Setting,
@@ -33,7 +33,8 @@ from bestbefore.model.declaration import (
     TextsSetting,
     checked_reject,
 )
-from bestbefore.model.paths import checked_paths, path
+from bestbefore.model.kinds import KINDS, DeclaredSource, SourceSettings, kinds_with, source_class
+from bestbefore.model.paths import checked_paths, json_path
 from bestbefore.model.schedule import Cron, Every, checked_cron
 from bestbefore.runtime.payload import digest
 
@@ -43,18 +44,9 @@ Hook = Callable[[Any], Any]
 
 DATED_BUDGETS = ("max_content_age", "max_part_age")
 _HOST = re.compile(r"\s*[\w+]+://(?:[^/]*@)?([\w.-]+)(?::\d+)?(?:[/?#]|$)")
+_NONE: Mapping[str, Any] = MappingProxyType({})
 _HOURLY = Budget.parse("1h")
 _SILENCE_WHILE_LEARNING = Budget.parse("30d")  # lets a monthly source through
-
-
-class DeclaredGroups(NamedTuple):
-    """What a listing says of its groups. Only a complete one drops those that it lacks.
-
-    `budgets_min` has None for a group that is not judged, and lacks one that declares nothing.
-    """
-
-    budgets_min: dict[str, int | None]
-    is_complete: bool
 
 
 @dataclass(frozen=True)
@@ -69,17 +61,10 @@ def side_by_side(parts: Mapping[str, Part]) -> dict[str, Any]:
     return {name: part.data for name, part in parts.items()}
 
 
-def is_empty(data: object) -> bool:
-    """Return True for None, `[]`, `{}` and `{"items": []}`, but not for the number 0."""
-    if isinstance(data, Mapping):
-        return all(isinstance(inner, list | dict) and not inner for inner in data.values())
-    return data is None or (isinstance(data, Sized) and not len(data))
-
-
-def fetchers(value: object) -> dict[str, Callable[[Any], Any]]:
+def fetchers(value: object) -> Mapping[str, Callable[[Any], Any]]:
     if not isinstance(value, Mapping) or not value:
         raise ConfigError("it must map at least one name to a fetch function")
-    return {valid.text(name): valid.function(fetch) for name, fetch in value.items()}
+    return MappingProxyType({valid.text(n): valid.function(one) for n, one in value.items()})
 
 
 def part_budgets(value: object) -> dict[str, Budget]:
@@ -90,41 +75,14 @@ def part_budgets(value: object) -> dict[str, Budget]:
     return {valid.text(name): valid.content_budget(budget) for name, budget in by_name.items()}
 
 
-class Reader(Protocol):
-    """What the guards ask of a source in the file. `Source` documents each member."""
-
-    has_dates: bool
-    dates_are_optional: ClassVar[bool]
-    samples_dates: ClassVar[bool]
-    declares_budgets: ClassVar[bool]
-    max_inline_bytes: ClassVar[int]
-
-    def public(self, data: Any) -> Any: ...
-    def count(self, public: Any) -> int: ...
-    def dates(self, data: Any) -> Dates: ...
-    def groups(self, data: Any) -> DeclaredGroups | None: ...
-    def shape(self, data: Any) -> Any: ...
-    def share_filled(self, data: Any, field: str) -> float: ...
-
-
 class Origin(NamedTuple):
     """What a configuration file says of a seed beyond its settings."""
 
-    identity: str = ""  # changes with the source and with how it is read
-    mirror: str | None = None
-    keep_data: bool = True
-    reader: Reader | None = None  # None for a seed in Python, whose hooks are the user's
     folder: Path = Path()  # where its relative paths start
-    places: tuple[str, ...] = ()  # its URLs or paths, with their variables not yet filled in
-    programs: tuple[str, ...] = ()  # what its commands start; their arguments may hold secrets
-    built_in: str = ""  # the name that its `use` gives
+    mirror: str | None = None
+    used: str = ""  # what its `use` says
     inputs: tuple["Seed", ...] = ()  # the seeds that its `depends_on` names
     plain_hosts: tuple[str, ...] = ()  # those without https that `mirror` covers all the same
-    empty_is_stale: bool = False  # no records count as content older than any budget
-
-    def is_empty(self, data: Any) -> bool:
-        """Return whether one part's data has no records."""
-        return not self.reader.count(self.reader.public(data)) if self.reader else is_empty(data)
 
 
 def _hook(default: Any = None) -> Any:
@@ -147,11 +105,11 @@ def _keys(name: str, key: str | None, meta_key: str | None) -> tuple[str, str]:
     return key or f"seed:{name}", meta_key or f"seed-meta:{unversioned_key}"
 
 
-class Seed(Declared):
-    """One data set. Without `fetch` or `parts` it is *watched*: another program writes it.
+class Seed(SourceSettings):
+    """One data set. Without a source, `fetch` or `parts` it is *watched*: others write it.
 
     The manual's reference describes each argument. A wrong one raises ConfigError here, not
-    when the seed first runs. `replace` returns a changed copy.
+    when the seed first runs. A seed is frozen; `replace` returns a changed copy.
     """
 
     name: str
@@ -159,7 +117,7 @@ class Seed(Declared):
     # Each is Setting[what may be given, what the attribute holds]. One with `rerun` changes what
     # a publish stores, so a new value makes the seed due.
     fetch: Setting[Hook, Hook | None] = _hook()
-    parts: Setting[Mapping[str, Hook], dict[str, Hook]] = Setting(fetchers, {}, in_file=False)
+    parts: Setting[Mapping[str, Hook], Mapping[str, Hook]] = Setting(fetchers, _NONE, in_file=False)
     combine: Setting[Hook, Hook] = _hook(side_by_side)
     adopt: Setting[Hook, Hook | None] = _hook()
     count: Setting[Hook, Callable[[Any], int]] = _hook(len)
@@ -170,7 +128,7 @@ class Seed(Declared):
 
     max_stale: Setting[Length, Budget] = Setting(Budget.parse)
     max_content_age: BudgetSetting = Setting(valid.content_budget, rerun=True)
-    max_part_age: Setting[Any, dict[str, Budget]] = Setting(part_budgets, {}, rerun=True)
+    max_part_age: Setting[Any, Mapping[str, Budget]] = Setting(part_budgets, _NONE, rerun=True)
     max_silence: BudgetSetting = Setting(valid.silence_budget, rerun=True)
     due: Setting[Any, Due | None] = Setting(checked_due, rerun=True)
     grace: BudgetSetting = Setting(checked_grace)
@@ -185,6 +143,7 @@ class Seed(Declared):
 
     require: TextsSetting = Setting(valid.texts, (), rerun=True)
     reject: Setting[Mapping[str, str | bool], Reject] = Setting(checked_reject, Reject())
+    keep_data: Setting[bool, bool] = Setting(valid.flag, True, in_file=False)
     keep: Setting[int, int] = Setting(valid.number_of_copies, 1)
 
     every: BudgetSetting = Setting(valid.length)
@@ -215,17 +174,66 @@ class Seed(Declared):
     page_on_stale_content: Setting[bool, bool] = Setting(valid.flag, False)
 
     origin = Origin()
-    if TYPE_CHECKING:  # `_derived` sets these
+    if TYPE_CHECKING:  # `_declare` sets these
+        source: DeclaredSource | None = field(init=False)  # None for a fetch of the user's own
         watched: bool = field(init=False)
+        reads_dates: bool = field(init=False)  # its content's dates are read, and stored
         learns_silence: bool = field(init=False)  # max_silence = "auto"
         declares_budgets: bool = field(init=False)  # its source does, for each group: a portal
         schedule: Every | Cron = field(init=False)
         deadline: Deadline | None = field(init=False)
+        _given: dict[str, Any] = field(init=False)  # its arguments, but for those that were None
+        _implied: dict[str, Any] = field(init=False)  # what its source's settings add to those
+    else:
+        source, declares_budgets, _implied = None, False, _NONE
+
+    def _declare(self, name: str, arguments: dict[str, Any]) -> None:
+        """Check the arguments, and set every attribute. Nothing else builds a seed."""
+        given = {setting: value for setting, value in arguments.items() if value is not None}
+        declared, attributes = Declaration(name, given), vars(self)
+        attributes.update(name=name, _given=given)
+        kind = _kind_of(declared, arguments)
+        if kind and (implied := _implied_by_source(declared)):
+            declared, attributes["_implied"] = Declaration(name, implied | given), implied
+        for setting in filter(self.settings.__contains__, declared.given):
+            attributes[setting] = declared.get(setting, self.settings[setting].convert)
+        if kind:
+            attributes.update(self._of_source(source_class(kind)(kind, self, declared), declared))
+        else:
+            attributes["reads_dates"] = self.content_dates is not None
+        attributes.update(self._derived(given))
+        self._check_together(declared)
+
+    def _of_source(self, source: DeclaredSource, declared: Declaration) -> dict[str, Any]:
+        """Return the attributes that follow from having a source."""
+        given, error = declared.given, declared.error
+        for hook in given.keys() & {"fetch", "parts", "combine", "adopt", "content_dates"}:
+            raise error(hook, f"`{source.kind}` does that; remove one of the two")
+        if "group_by" in given and "max_part_age" not in given:
+            raise error("group_by", 'groups need a budget; add max_part_age = "2d", say')
+        budgets = [budget for budget in DATED_BUDGETS if budget in given]
+        if budgets and not source.has_dates:
+            raise error(budgets[0], "it needs `date`, to say where the dates are")
+        fetchers = {name: partial(source.fetch, place) for name, place in source.places.items()}
+        if source.is_in_parts:
+            if "group_by" in given:
+                raise error("group_by", "a table of URLs makes parts already; use one of the two")
+            check_part_names(declared, fetchers)
+        elif "max_part_age" in given and not ("group_by" in given or source.declares_budgets):
+            raise error("max_part_age", "it needs parts: a table of URLs, or `group_by`")
+        follows_dates = source.has_dates and ("max_silence" in given or "due" in given)
+        return {
+            "source": source,
+            "fetch": None if source.is_in_parts else fetchers[""],
+            "parts": MappingProxyType(fetchers) if source.is_in_parts else _NONE,
+            "keep_data": given.get("keep_data", source.keeps_data_by_default),
+            "declares_budgets": source.declares_budgets,
+            "reads_dates": bool(budgets or source.declares_budgets or follows_dates),
+        }
 
     def _derived(self, given: dict[str, Any]) -> dict[str, Any]:
         """Return the attributes that depend on more than one setting."""
-        local = zone(self.timezone)
-        days = Calendar(self.calendar, local)
+        days = Calendar(self.calendar, local := zone(self.timezone))
         schedule = Cron(self.cron, local) if self.cron else Every(self.every or _HOURLY)
         learns_silence = "max_silence" in given and self.max_silence is None
         silence = _SILENCE_WHILE_LEARNING if learns_silence else self.max_silence
@@ -234,10 +242,10 @@ class Seed(Declared):
         except ConfigError as error:
             raise error.of(self.name, "due") from None
         key, meta_key = _keys(self.name, self.key, self.meta_key)
+        by_part = {part: budget.within(days) for part, budget in self.max_part_age.items()}
         return {
             "watched": not (self.fetch or self.parts),
             "learns_silence": learns_silence,
-            "declares_budgets": bool(self.origin.reader and self.origin.reader.declares_budgets),
             "schedule": schedule,
             "deadline": deadline,
             "key": key,
@@ -246,7 +254,7 @@ class Seed(Declared):
                 self.max_stale or self._default_max_stale(schedule, deadline)
             ).within(days),
             "max_content_age": self.max_content_age and self.max_content_age.within(days),
-            "max_part_age": {part: b.within(days) for part, b in self.max_part_age.items()},
+            "max_part_age": MappingProxyType(by_part) if by_part else _NONE,
             "max_silence": silence and silence.within(days),
         }
 
@@ -292,10 +300,10 @@ class Seed(Declared):
                 raise error(hook, "it works on parts; add `parts`, or remove this")
         if self.content_dates and not self.opted_in:
             raise error("content_dates", 'dates need a budget; add max_content_age="9d", say')
-        if (self.reject.older or self.reject.undated) and not self.content_dates:
+        if (self.reject.older or self.reject.undated) and not self.reads_dates:
             raise error("reject", "`older` and `undated` need dates, and a budget that uses them")
         for budget in DATED_BUDGETS:
-            if budget in given and not self.content_dates:
+            if budget in given and not self.reads_dates:
                 raise error(budget, "it needs content_dates, to say where the dates are")
 
     def replace(self, name: str | None = None, **changes: Any) -> "Seed":
@@ -342,9 +350,25 @@ class Seed(Declared):
         return DateParser(self.zone, self.date_format, self.period)
 
     @property
+    def places(self) -> list[str]:
+        """Its source's URLs or paths, with their variables not yet filled in."""
+        places = self.source.places.values() if self.source else ()
+        return [place for place in places if isinstance(place, str)]
+
+    @property
+    def has_hooks(self) -> bool:
+        """Whether any code of the user's works on its data."""
+        return any(map(callable, self._given.values()))
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether its records are its source's rows, and no hook has a say in their number."""
+        return bool(self.source) and not (self.transform or "count" in self._given)
+
+    @property
     def publisher_name(self) -> str | None:
         """`publisher`; or else the host of its first URL, unless a variable stands for that."""
-        hosts = (_HOST.match(place) for place in self.origin.places)
+        hosts = (_HOST.match(place) for place in self.places)
         return self.publisher or next((found[1].lower() for found in hosts if found), None)
 
     def part_budget(self, part: str) -> Budget | None:
@@ -352,28 +376,74 @@ class Seed(Declared):
 
     def fingerprint(self) -> str:
         """Return a digest that changes when what earlier runs learnt no longer holds."""
-        source = self.origin.identity, self.source_version
+        identity = self.origin.used + (self.source.identity if self.source else "")
         dates = str(self.zone), self.date_format, self.period
-        judged_by = self.content_dates is not None or tuple(map(path, self.ignore))
-        return digest(repr((source, dates, judged_by)))
+        judged_by = self.reads_dates or tuple(
+            p.steps or p.text for p in map(json_path, self.ignore)
+        )
+        return digest(repr(((identity, self.source_version), dates, judged_by)))
 
     def settings_digest(self) -> str:
         """Return a digest of the other settings that change what a publish stores."""
+        arguments = self._given.keys() | self._implied.keys()
         values = {name: getattr(self, name) for name in _RERUN_SETTINGS}
         values["max_part_age"] = sorted((n, str(b)) for n, b in self.max_part_age.items())
-        given = {name: str(value) for name, value in values.items() if name in self._given}
-        return digest(repr((given, sorted(self.parts), self.origin.keep_data)))[:8]
+        given = {name: str(value) for name, value in values.items() if name in arguments}
+        return digest(repr((given, sorted(self.parts), self.keep_data)))[:8]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return seed_with, (self.origin, self.name, self._given)
 
     def __repr__(self) -> str:
         return f"<Seed {self.name}>"
 
 
 FILE_SETTINGS = tuple(name for name, setting in Seed.settings.items() if setting.in_file)
+_OF_ANY_SEED = Seed.settings.keys() - SourceSettings.settings.keys()
 _RERUN_SETTINGS = tuple(name for name, setting in Seed.settings.items() if setting.rerun)
 
 
 def seed_with(origin: Origin, name: str, arguments: dict[str, Any]) -> Seed:
     """Return a seed that a configuration file declares."""
     seed = Seed.__new__(Seed)
-    seed._declare(name, arguments, {"origin": origin})
+    vars(seed)["origin"] = origin
+    seed._declare(name, arguments)
     return seed
+
+
+def _kind_of(declared: Declaration, arguments: Mapping[str, object]) -> str | None:
+    """Return a seed's kind of source, if any. Raises ConfigError for a setting that it lacks."""
+    kinds = [kind for kind in KINDS if kind in declared.given]
+    if len(kinds) > 1:
+        raise declared.error(kinds[1], f"a seed has one source; remove it or `{kinds[0]}`")
+    own = source_class(kinds[0]).settings if kinds else {}
+    for setting in arguments.keys() - _OF_ANY_SEED - own.keys() - KINDS.keys():
+        if not (takers := kinds_with(setting)):
+            hint = nearest(setting, [*_OF_ANY_SEED, *KINDS, *own])
+            raise declared.error(setting, f"there is no such setting; {hint}")
+        if setting in declared.given:
+            hint = f"it goes with {' or '.join(f'`{kind}`' for kind in takers)}"
+            raise declared.error(setting, f"there is no such setting here; {hint}")
+    return kinds[0] if kinds else None
+
+
+def _implied_by_source(declared: Declaration) -> dict[str, Any]:
+    """Return the defaults that a source's `group_by` and `empty_is_stale` bring."""
+    given, implied = declared.given, {}
+    if "group_by" in given and "max_content_age" in given:
+        implied["max_part_age"] = given["max_content_age"]
+    if given.get("empty_is_stale") is True:
+        implied["allow_empty"] = True
+        if "max_content_age" not in given:
+            raise declared.error("empty_is_stale", 'it needs max_content_age = "1d", say')
+        if given.get("allow_empty") is False:
+            raise declared.error("empty_is_stale", "remove it, or `allow_empty = false`")
+    return implied
+
+
+def check_part_names(declared: Declaration, parts: Mapping[str, object]) -> None:
+    """Raise ConfigError if `max_part_age` names a part that does not exist."""
+    if isinstance(by_name := declared.given.get("max_part_age"), dict):
+        for name in by_name.keys() - parts.keys() - {REST}:
+            problem = f"there is no part {name!r}; {nearest(name, parts)}"
+            raise declared.error("max_part_age", problem)

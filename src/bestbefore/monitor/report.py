@@ -22,7 +22,6 @@ from bestbefore.verdict.clocks import ClockReading
 from bestbefore.verdict.escalation import escalate, escalates
 from bestbefore.verdict.judge import Facts, has_trouble_beyond_parts, judge, read_clocks
 from bestbefore.verdict.mutes import Silencers, mark_muted, sorted_out, unmuted_stale_parts
-from bestbefore.verdict.plain_verdict import judge_if_plain
 from bestbefore.verdict.upstream import inherit
 
 
@@ -151,8 +150,7 @@ def assess(
     stand_ins = {seed.cascade: seed.name for seed in grouped if facts[seed.name].has_data}
     now = to_ms(at or datetime.now(UTC))
     checks = {
-        seed.name: judge_if_plain(seed, found, now)
-        or judge(seed, found, now, stand_ins.get(seed.cascade))
+        seed.name: judge(seed, found, now, stand_ins.get(seed.cascade))
         for seed, found in zip(seeds, gathered, strict=False)  # the stand-ins come last
     }
     inherit(derived, checks)

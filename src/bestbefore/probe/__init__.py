@@ -3,28 +3,24 @@
 import math
 import shlex
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
-from bestbefore.config.seeds import SOURCES, SeedReader
-from bestbefore.dates.column import DateColumn, dated
+from bestbefore.data.content import Content
+from bestbefore.data.dataset import Dataset
+from bestbefore.data.date_column import BEFORE_1970, DateColumn
 from bestbefore.dates.moments import DAY, from_ms, iso, zone
-from bestbefore.dates.sieve import KEPT_DATES
 from bestbefore.dates.words import counted
-from bestbefore.engine.fetching import fetch_once
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download, Remarks
 from bestbefore.fetch.download import is_url
 from bestbefore.fetch.paging import likely_paging
 from bestbefore.fetch.request import REQUEST_SETTINGS
-from bestbefore.fetch.run import Run
-from bestbefore.model.declaration import Declaration
+from bestbefore.fetch.run import Run, fetch_once
 from bestbefore.model.rhythm import RECENT_RELEASES
-from bestbefore.model.seed import Seed
+from bestbefore.model.seed import Origin, Seed, seed_with
 from bestbefore.probe import documents, files, html, tables, xml
 from bestbefore.probe import kinds as portals
 from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
@@ -32,13 +28,17 @@ from bestbefore.probe.kinds import LOOK_BACK_DAYS, check_address, feed_link, kin
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.files import FilesSource
+from bestbefore.sources.json import JsonReader
 from bestbefore.sources.portal.catalogs import BrokenListing
-from bestbefore.sources.rows import RowSource
 from bestbefore.sources.source import FileSource, Source
 
-_DOWNLOAD_SETTINGS = ("headers", "timeout", "timezone", "encoding", *REQUEST_SETTINGS)
+_DOWNLOAD_SETTINGS = ("timeout", "timezone", "encoding", *REQUEST_SETTINGS)
 _MAX_ROWS_TO_KEEP = 100_000  # past it, `add` writes keep_data = false
 _SAME_DATE_MS = DAY  # candidates closer than this may be one date, with and without its time
+
+
+Read = Callable[[Any], tuple[Content, Remarks]]
+"""Returns what a source makes of the answer that is being probed, and what it noticed."""
 
 
 @dataclass
@@ -54,6 +54,7 @@ class Finding:
     settings: dict[str, Any]
     seed: Seed
     records: int = 0
+    has_more: bool = False  # that may be newer, on pages that were not read
     dated: int = 0
     newest: int | None = None
     oldest: int | None = None
@@ -76,7 +77,7 @@ class Probe:
     ) -> None:
         self._undated = undated
         self._secrets = secrets
-        self._reader = SeedReader(Path(), secrets, mirror)
+        self._mirror = mirror
         self._folder = folder
         self._now = now
 
@@ -137,30 +138,20 @@ class Probe:
     def _with_pages(self, first: Finding, given: dict[str, Any], found: Download) -> Finding:
         """Return the finding for all pages, if `pages` is given or the first may not do."""
 
-        async def fetch(source: Source, run: Run) -> Any:
-            data = await source.fetch(first.settings[first.kind], run)
-            warnings.extend(_sentences(run.remarks))
-            return data
-
         def measure(settings: dict[str, Any]) -> Finding:
-            def data(source: Source) -> Any:
-                return fetch_once(first.seed, partial(fetch, source), self._secrets, self._now)
-
-            whole = self._measure(first.kind, first.settings | settings, data)
-            whole.doubts, whole.warnings = first.doubts, whole.warnings + warnings
+            whole = self._measure(first.kind, first.settings | settings, self._fetched)
+            whole.doubts = first.doubts
             return whole
 
-        warnings: list[str] = []
         limits: dict[str, Any] = {
             name: given[name] for name in ("pages", "max_pages") if name in given
         }
         if "pages" in given:
             return measure(limits)
-        if first.kind != "json" or not found.remarks.doubt:
+        if first.kind != "json" or not first.has_more:
             return first
-        source = self._declare("json", first.settings)[1]
-        assert isinstance(source, FileSource)
-        if not (pages := likely_paging(source.envelope(found), found.headers)):
+        document = self._source("json", first.settings).read(found).document
+        if not (pages := likely_paging(document, found.headers)):
             return first
         try:
             return measure({"pages": pages} | limits)
@@ -168,33 +159,44 @@ class Probe:
             first.warnings.append(f"The other pages could not be read ({error}); try --pages.")
             return first
 
+    def _once(self, source: Any, fetch: Callable[[Any, Run], Any]) -> tuple[Any, Remarks]:
+        """Return what one of a source's methods gives for its place, and the run's remarks."""
+
+        async def fetched(run: Run) -> tuple[Any, Remarks]:
+            return await fetch(source.places[""], run), run.remarks
+
+        return fetch_once(source.seed, fetched, self._secrets, self._now)
+
+    def _fetched(self, source: Any) -> tuple[Content, Remarks]:
+        return self._once(source, source.fetch)
+
+    def _content(self, source: Source, dataset: Dataset) -> Content:
+        return source.reader(self._now, math.inf).add(dataset).content()
+
     def _download(self, place: str, given: dict[str, Any]) -> Download:
         settings = {name: v for name, v in given.items() if name in _DOWNLOAD_SETTINGS}
-        seed, source = self._declare("feed", {"feed": place} | settings)
-        assert isinstance(source, FileSource)
-        fetch = partial(source.download, place)
-        found: Download = fetch_once(seed, fetch, self._secrets, self._now)
+        source = self._source("feed", {"feed": place} | settings)
+        found: Download = self._once(source, source.download)[0]
         return found
 
     def _probe_file(self, kind: str, place: str, given: dict[str, Any], found: Download) -> Finding:
-        def data(source: Source) -> Any:
-            assert isinstance(source, FileSource)
-            found.file.seek(0)
-            found.remarks = deepcopy(of_download)
-            return source.read(found, self._now, math.inf)
+        def read(source: FileSource) -> tuple[Content, Remarks]:
+            own = replace(found, remarks=Remarks(), encoding=source.given.get("encoding"))
+            own.file.seek(0)
+            return source.content_of(own, source.reader(self._now, math.inf)), own.remarks
 
-        guess, of_download = Guess({}), found.remarks
+        guess = Guess({})
         if kind == "feed" and self._undated:
             raise ConfigError("a feed is always read with its dates; leave out --no-date")
         if kind == "json":
-            guess = documents.guess(data(self._declare(kind, {kind: place})[1]), given)
+            guess = documents.guess(self._source(kind, {kind: place}).read(found).document, given)
         elif kind == "xml":
             guess = xml.guess(found, given)
         elif kind == "html":
             guess = html.guess(found, given, self._now, is_undated=self._undated)
         elif kind == "table":
             guess = tables.guess(found, given)
-        return self._refine(kind, {kind: place}, guess, given, data, lambda: found.remarks)
+        return self._refine(kind, {kind: place}, guess, given, read)
 
     def _portal_at(self, site: str, given: dict[str, Any]) -> Finding | None:
         """Return the finding for a site's catalog; None if it has none that answers."""
@@ -209,39 +211,33 @@ class Probe:
         return None
 
     def _probe_portal(self, place: str, given: dict[str, Any]) -> Finding:
-        async def fetch(run: Run) -> tuple[Any, Remarks]:
-            return await source.fetch(place, run), run.remarks
-
-        settings = {"portal": place} | given
-        seed, source = self._declare("portal", settings)
-        data, remarks = fetch_once(seed, fetch, self._secrets, self._now)
-        finding = self._measure("portal", settings, lambda source: data)
-        finding.warnings += _sentences(remarks)
-        return finding
+        return self._measure("portal", {"portal": place} | given, self._fetched)
 
     def _probe_files(self, place: str, given: dict[str, Any]) -> Finding:
-        seed, source = self._declare("files", {"files": place} | given)
-        fetch = partial(files.listing_and_remarks, source, place)
-        listing, remarks = fetch_once(seed, fetch, self._secrets, self._now)
-        guess, data = files.guess(listing, given), partial(FilesSource.items, listing=listing)
-        found = self._refine("files", {"files": place}, guess, given, data, lambda: remarks)
+        def read(source: FilesSource) -> tuple[Content, Remarks]:
+            return self._content(source, source.dataset_of(listing)), remarks
+
+        source = self._source("files", {"files": place} | given)
+        listing, remarks = self._once(source, source.listing)
+        guess = files.guess(listing, given)
+        found = self._refine("files", {"files": place}, guess, given, read)
         found.warnings += files.disagreements(guess, found.newest, found.others)
         return found
 
     def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
-        def data(source: Source) -> Any:
-            return fetch_once(seed, lambda run: source.fetch(place, run), self._secrets, self._now)
+        def read_output(source: Source) -> tuple[Content, Remarks]:
+            return self._content(source, JsonReader(source).dataset_of(output.document)), remarks
 
-        seed, source = self._declare(kind, {kind: place} | given)
         if kind == "command":
-            document = data(source)
-            guess = documents.guess(document, given)
-            return self._refine(kind, {kind: place}, guess, given, lambda source: document)
+            source = self._source(kind, {kind: place} | given)
+            output, remarks = self._once(source, source.load)
+            guess = documents.guess(output.document, given)
+            return self._refine(kind, {kind: place}, guess, given, read_output)
         guess = Guess({})
         if "date" not in given:
-            source.keep_data = True
-            guess = tables.guess_column(data(source)["rows"])
-        return self._refine(kind, {kind: place}, guess, given, data)
+            source = self._source(kind, {kind: place} | given | {"keep_data": True})
+            guess = tables.guess_column(self._fetched(source)[0].data)
+        return self._refine(kind, {kind: place}, guess, given, self._fetched)
 
     def _refine(
         self,
@@ -249,23 +245,16 @@ class Probe:
         place: dict[str, Any],
         guess: Guess,
         given: dict[str, Any],
-        data: Any,
-        remarks: Callable[[], Remarks] = Remarks,
+        read: Read,
     ) -> Finding:
-        """Return the finding for a guess, improved by trying its alternatives on the data.
-
-        `data` is a function that returns the data as a given source reads it, and `remarks` one
-        that returns what the reader last noticed.
-        """
+        """Return the finding for a guess, improved by trying its alternatives on the data."""
         if self._undated:
             guess = Guess(
                 {n: v for n, v in guess.settings.items() if n in ("items", "sheet", "ignore")}
             )
 
         def measure(**changes: Any) -> Finding:
-            found = self._measure(kind, place | guess.settings | given | changes, data)
-            found.warnings += _sentences(remarks())
-            return found
+            return self._measure(kind, place | guess.settings | given | changes, read)
 
         finding = measure()
         doubts, warnings = list(guess.doubts), []
@@ -273,11 +262,6 @@ class Probe:
             doubts += _disagreements(finding, guess.rivals, measure)
             warnings = guess.warnings
         changes: dict[str, Any] = {}
-        if finding.records < _MAX_ROWS_TO_KEEP:  # each try reads the whole table again
-            for value in guess.other_values:
-                other = measure(value=value)
-                if sum(release > (finding.newest or 0) for release in other.releases) > 3:
-                    finding, changes = other, {"value": value}
         period = implied_period(finding.releases, finding.unit)
         if period == "month" and are_monthly_loads(finding.releases, finding.written):
             period = None
@@ -302,44 +286,41 @@ class Probe:
         finding.warnings += warnings
         return finding
 
-    def _measure(self, kind: str, settings: dict[str, Any], read: Any) -> Finding:
+    def _measure(self, kind: str, settings: dict[str, Any], read: Read) -> Finding:
         """Return the counts and dates that the source gives under exactly these settings."""
-        seed, source = self._declare(kind, settings)
-        data = read(source)
-        finding = Finding(kind, settings, seed, source.count(source.public(data)))
+        source = self._source(kind, settings)
+        content, remarks = read(source)
+        finding = Finding(kind, settings, source.seed, content.records, bool(remarks.doubt))
+        column, doubt = content.dates, content.doubt or remarks.doubt
+        if remarks.detected_encoding:
+            finding.settings["encoding"] = remarks.detected_encoding
         if source.has_dates:
-            column, dates = DateColumn(seed.date_parser, self._now), list(dated(source.dates(data)))
-            column.extend(dates)
-            finding.written = [date.value for date in (*dates[:10], *dates[-10:])]
             readings = [reading for reading in column.readings({}).values() if reading.newest]
             finding.newest = max((reading.newest or 0 for reading in readings), default=None)
             finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)
             finding.releases, finding.unit = column.latest(RECENT_RELEASES), column.newest_unit()
-            finding.warnings += [*column.warnings(), *_future_dates(column, source)]
-            finding.dated = data["dated"] if isinstance(source, RowSource) else column.usable()
+            finding.written = content.some_dates
+            finding.warnings += [*column.warnings(), *_future_dates(column)]
+            finding.dated = min(column.usable() + column.left_out()[BEFORE_1970], content.records)
+        finding.warnings += remarks.warnings
+        if doubt:
+            finding.warnings.append(f"The newest date here may not be the publisher's: {doubt}.")
         return finding
 
-    def _declare(self, kind: str, settings: dict[str, Any]) -> tuple[Seed, Source]:
-        """Return the seed and the source for these settings, checked as in the file."""
-        table = settings | {"keep_data": False}
-        (seed,) = self._reader.read({"probe": {s: table[s] for s in table if s != "group_by"}})
-        folder = self._folder if kind == "command" else Path()
-        return seed, SOURCES[kind](Declaration("probe", table), folder)
+    def _source(self, kind: str, settings: dict[str, Any]) -> Any:
+        """Return the source for these settings, checked as in the file. It keeps no rows."""
+        budget = {"max_part_age": "1d"} if "group_by" in settings and "date" in settings else {}
+        own = {name: v for name, v in settings.items() if budget or name != "group_by"}
+        origin = Origin(self._folder if kind == "command" else Path(), self._mirror)
+        return seed_with(origin, "probe", {"keep_data": False} | own | budget).source
 
 
-def _sentences(remarks: Remarks) -> list[str]:
-    if remarks.doubt is None:
-        return remarks.warnings
-    return [*remarks.warnings, f"The newest date here may not be the publisher's: {remarks.doubt}."]
-
-
-def _future_dates(column: DateColumn, source: Source) -> list[str]:
+def _future_dates(column: DateColumn) -> list[str]:
     """Return a warning if dates are left out for lying ahead, as a forecast's do."""
     if not (number := column.left_out()["in the future"]):
         return []
-    at_least = "at least " if source.samples_dates and number >= KEPT_DATES else ""
     return [
-        f"It has {at_least}{counted(number, 'date')} in the future; only past dates make it fresh."
+        f"It has {counted(number, 'date')} in the future; only past dates make it fresh."
         " For local times without a zone, give --timezone."
     ]
 

@@ -11,9 +11,10 @@ from itertools import islice, product
 from typing import Any, NamedTuple
 
 from bestbefore.data.cells import as_cell, is_gap
+from bestbefore.model.paths import json_path
 from bestbefore.probe.fields import Guess, best_first, date_score, name_score
-from bestbefore.sources.json import names_dimension, search
-from bestbefore.sources.json_stat import Cube, datasets
+from bestbefore.sources.json import names_dimension
+from bestbefore.sources.json_stat import Cube, cubes_in
 
 _TIMESTAMP_NAMES = {"timestamp", "time", "ts"}
 _WITHIN_A_YEAR = ("month", "period", "quarter")
@@ -48,10 +49,12 @@ class _Candidate(NamedTuple):
 
 def guess(document: Any, given: dict[str, Any]) -> Guess:
     """Return `items` and `date` for the list that has the best dates and the most items."""
+    if isinstance(given.get("date"), list):  # fields to be joined, which only a person can name
+        return Guess({})
     if cubes := _cubes(document, given):
         return Guess({}) if "date" in given else _guess_time_dimension(cubes)
     if "items" in given:
-        found = search(given["items"])(document)
+        found = json_path(given["items"]).find(document)
         lists = [(given["items"], found)]
     else:
         lists = [*islice(_lists(document, "", 0), _MAX_LISTS)]
@@ -83,7 +86,7 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
     have_values = all(isinstance(item, dict) and "value" in item for item in items)
     if have_values and not (is_object or "items" in given):
         items_with_values = f"{path.removesuffix('[]')}[?value != null && value != '.']"
-    found = DocumentGuess(settings | {"date": dates[0]}, dates[1:], [], items_with_values)
+    found = DocumentGuess(settings | {"date": dates[0]}, dates[1:], items_with_values)
     found.rivals = list(islice(_rivals(options, dates), _MOST_RIVALS))
     if "date" not in given:
         _question_date(found, options[0], dates[0])
@@ -91,12 +94,12 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
 
 
 def _cubes(document: Any, given: dict[str, Any]) -> list[Cube]:
-    """Return the JSON-stat datasets to be read by dimension, unless the settings say otherwise."""
-    cubes = datasets(document)
+    """Return the JSON-stat cubes_in to be read by dimension, unless the settings say otherwise."""
+    cubes = cubes_in(document)
     if "items" in given and not given["items"].startswith("[?"):
-        cubes = datasets(search(given["items"])(document))
+        cubes = cubes_in(json_path(given["items"]).find(document))
     if "date" in given:
-        return [cube for cube in cubes if names_dimension(search(given["date"]), cube)]
+        return [cube for cube in cubes if names_dimension(json_path(given["date"]), cube)]
     return cubes
 
 
@@ -138,7 +141,7 @@ def _rivals(options: list[_Candidate], dates: list[str]) -> Iterator[dict[str, s
 
 def _question_date(found: DocumentGuess, chosen: _Candidate, date: str) -> None:
     """Add a doubt or a warning if the date may be a mere number, or the document's own stamp."""
-    values = [as_cell(search(date)(item)) for item in _sample(chosen.items)]
+    values = [as_cell(json_path(date).find(item)) for item in _sample(chosen.items)]
     values = [value for value in values if not is_gap(value)]
     name = (re.findall(r"\w+", date) or re.findall(r"\w+", chosen.path) or [""])[-1]
     if not values or chosen.path.startswith("keys("):
@@ -201,7 +204,7 @@ def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]
 def _date_scores(path: str, items: list[Any], given: str | None) -> dict[str, float]:
     """Return the `date_score` of each field of the items, by its JMESPath."""
     if given:
-        return {given: abs(date_score("date", [search(given)(item) for item in items]))}
+        return {given: abs(date_score("date", [json_path(given).find(item) for item in items]))}
     fields: dict[str, list[Any]] = defaultdict(list)
     for item in items:
         for name, value in islice(_leaves(item, "", 0), 300):

@@ -28,7 +28,6 @@ class Guess:
 
     settings: dict[str, Any]
     other_dates: list[Any] = field(default_factory=list)
-    other_values: list[Any] = field(default_factory=list)  # in case the first was discontinued
     items_with_values: str | None = None  # `items`, without those that have no value
     # Where the evidence is weak: sentences that name the candidates and the flag that settles it.
     doubts: list[str] = field(default_factory=list)

@@ -4,14 +4,12 @@ import os
 from typing import Any
 
 from bestbefore.dates.moments import DAY, iso
-from bestbefore.fetch.answer import SAMPLE_BYTES, Download, Remarks
-from bestbefore.fetch.run import Run
+from bestbefore.fetch.answer import SAMPLE_BYTES, Download
 from bestbefore.probe.fields import Guess
-from bestbefore.sources.files import FilesSource, is_bucket
+from bestbefore.sources.files import is_bucket
 from bestbefore.sources.files.index import is_listing
 from bestbefore.sources.files.listing import Listing, is_glob
 from bestbefore.sources.files.names import date_in_name, format_pattern
-from bestbefore.sources.source import Source
 
 _USUAL_DELAY_MS = 2 * DAY  # a day's file is often written on the next, in another zone
 
@@ -30,14 +28,7 @@ def is_place_of_files(place: str) -> bool:
 
 def lists_files(found: Download) -> bool:
     """Return whether a download is a directory index or a bucket's listing."""
-    start = found.file.read(SAMPLE_BYTES)
-    found.file.seek(0)
-    return is_listing(start)
-
-
-async def listing_and_remarks(source: Source, place: str, run: Run) -> tuple[Listing, Remarks]:
-    assert isinstance(source, FilesSource)
-    return await source.listing(place, run), run.remarks
+    return is_listing(found.start(SAMPLE_BYTES))
 
 
 def guess(listing: Listing, given: dict[str, Any]) -> Guess:

@@ -25,16 +25,16 @@ from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.fetch.answer import Download
 from bestbefore.probe.fields import Guess, best_first, date_score, is_date_name, name_score
 from bestbefore.sources.table import layouts
-from bestbefore.sources.table.blocks import HEAD_ROWS
-from bestbefore.sources.table.cells import sheets
+from bestbefore.sources.table.delimited import HEAD_ROWS
 from bestbefore.sources.table.headings import is_period_heading
 from bestbefore.sources.table.layouts import SheetMismatch, first_dated_row, is_like_data
+from bestbefore.sources.table.sheets import sheets
 
 _NEAR_SCORE = 0.5  # less than what a better name or varying dates would add
 _FEW_DATES = 3
 _PLAIN_DATE_NAME = re.compile(r"dat[eau]|fecha|period|month|week|^day$", re.IGNORECASE)
 _FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I)
-_MAIN_VALUES = ("value", "obsvalue", "total", "close", "price", "rate", "wert", "valor")
+_MAIN_VALUES = ("value", "obsvalue", "wert", "valor")  # beside which other figures are no readings
 _DAY = re.compile("day|dd|dy|tag|jour|d[ií]a", re.IGNORECASE)
 _COUNTERS = re.compile(r"(.*(id|code)|no\.?|day|week|month|quarter|year|.*time)")
 _YEAR_AND_MONTH = re.compile("(yy|yyyy) mm", re.IGNORECASE)  # elsewhere, mm is a length
@@ -225,11 +225,12 @@ def _guess_long(head: list[Row], parser: DateParser, given: dict[str, Any]) -> t
     figures = [at for at in figures if not _COUNTERS.fullmatch(match_key(cell(header, at)))]
     main = [at for at in figures if match_key(cell(header, at)) in _MAIN_VALUES]
     value = main[:1] or [at for at in figures if at > max(best)]
-    names = [_named((at,), header if cell(header, best[0]) else []) for at in value[:4]]
-    if names:
-        settings["value"] = names[0]
-    weight = (len(head) - start) * (2 if value else 1)
-    found = Guess(settings, other_values=[] if "value" in given else names[1:])
+    named_by = layouts.headed(head, header) if cell(header, best[0]) else []
+    if len(value) == 1:
+        settings["value"] = _named((value[0],), named_by)
+    elif value and len(value) + len(best) < max(map(len, head[start:])):  # else any cell counts
+        settings["value"] = _named(tuple(value), named_by)
+    weight, found = (len(head) - start) * (2 if value else 1), Guess(settings)
     if "date" not in given:
         found.other_dates = [_named(choice, header) for choice in others]
         chosen, *rivals = (

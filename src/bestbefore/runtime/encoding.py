@@ -1,20 +1,21 @@
-"""Turning bytes into text. Nothing is guessed: text that declares no encoding is UTF-8."""
+"""Turning bytes into text: by the encoding that is declared, or else the one that chardet finds."""
 
 import codecs
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
+from io import BytesIO
+from typing import IO
 
 from bestbefore.errors import ConfigError
 
-STRAY_BYTES = "bestbefore.stray_bytes"
-"""For `errors=`: a byte that does not fit the encoding is read as Windows-1252, on its own.
-
-Excel and Notepad save Windows-1252 without saying so, and "replace" would lose its accents. Taking
-the whole text for Windows-1252 would let one stray byte spoil every accent of a text in UTF-8.
-"""
-
+_CHUNK_BYTES = 128 * 1024
+_LEAST_CONFIDENCE = 0.02  # below it lie a few accents, which are most often Windows-1252's
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
+_IN_MARKUP = re.compile(
+    rb"""<(?:meta|\?xml)\s[^<>]{0,200}(?:charset|encoding)\s*=["' ]*([\w.:-]+)""", re.IGNORECASE
+)
 # What is sent under these labels is often in the larger encoding that contains them.
 _SUPERSETS = {
     "ascii": "utf-8",
@@ -26,52 +27,66 @@ _SUPERSETS = {
 }
 
 
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(STRAY_BYTES, _as_western)
-
-
-def as_text(content: bytes, encoding: str | None = None) -> str:
+def as_text(content: bytes, content_type: str = "") -> str:
     """Return the text, without its byte order mark."""
-    return content.decode(encoding or encoding_of(content), STRAY_BYTES).removeprefix("\ufeff")
+    encoding, _ = encoding_of(BytesIO(content), declared_encodings(content, content_type))
+    return content.decode(encoding, "replace").removeprefix("\ufeff")
 
 
-def encoding_of(start: bytes) -> str:
-    """Return the Unicode encoding that the first four bytes show: "utf-8" if they show none."""
-    return json.detect_encoding(start)
-
-
-def declared_encoding(start: bytes, content_type: str) -> str | None:
-    """Return the encoding that a body's byte order mark declares, or else its Content-Type."""
-    if (marked := encoding_of(start)) != "utf-8":
-        return marked
+def declared_encodings(start: bytes, content_type: str = "", is_markup: bool = False) -> list[str]:
+    """Return what a byte order mark, a header and a document's own start declare; or UTF-8."""
+    if (marked := json.detect_encoding(start)) != "utf-8":
+        return [marked.removesuffix("-sig")]
     charset = _CHARSET.search(content_type)
-    return codec_named(charset[1]) if charset else None
+    declared = [charset and _codec_named(charset[1])]
+    if own := is_markup and _IN_MARKUP.search(start, 0, 64 * 1024):
+        name = _codec_named(own[1].decode()) or ""
+        declared.append(None if name.startswith(("utf-16", "utf-32")) else name)  # it was ASCII
+    return list(filter(None, declared)) or ["utf-8"]
 
 
-def codec_named(label: str) -> str | None:
+def encoding_of(file: IO[bytes], declared: Iterable[str]) -> tuple[str, int]:
+    """Return the first of the `declared` encodings that a file is in, or else the one detected.
+
+    With it comes the number of broken letters. A few among sound ones, as where a summary was cut,
+    do not make it another encoding.
+    """
+    for encoding in declared:
+        sound, broken, misfit = _letters(file, encoding)
+        if broken <= sound:
+            return encoding, broken
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(misfit, max_bytes=len(misfit), encoding_era=era)
+    detected = found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else None
+    return _codec_named(detected or "") or "cp1252", 0
+
+
+def _letters(file: IO[bytes], encoding: str) -> tuple[int, int, bytes]:
+    """Count the sound and the broken letters beyond ASCII; and return a piece with a broken one."""
+    decoder, sound, broken, misfit = codecs.getincrementaldecoder(encoding)("replace"), 0, 0, b""
+    file.seek(0)
+    while chunk := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES):
+        if not (text := decoder.decode(chunk)).isascii():
+            own = max(text.count("\ufffd") - chunk.count("\ufffd".encode()), 0)
+            sound += len(text) - len(text.encode("ascii", "ignore")) - own
+            broken, misfit = broken + own, misfit or (chunk if own else b"")
+    file.seek(0)
+    return sound, broken, misfit
+
+
+def _codec_named(label: str) -> str | None:
     """Return Python's name for the encoding of text under a label; None if it is unknown."""
     with suppress(LookupError, ValueError):
-        b"a".decode(label, STRAY_BYTES)  # refuses codecs that are not for text, such as "zip"
+        b"a".decode(label, "replace")  # refuses codecs that are not for text, such as "zip"
         name = codecs.lookup(label).name
         return None if "escape" in name else _SUPERSETS.get(name, name)
     return None
 
 
-def fits(content: bytes, encoding: str) -> bool:
-    """Return whether every byte is valid in an encoding."""
-    try:
-        content.decode(encoding)
-    except UnicodeError:
-        return False
-    return True
-
-
 def encoding_setting(value: object) -> str:
     """Return the checked value of `encoding`."""
-    if not isinstance(value, str) or not (name := codec_named(value)):
+    if not isinstance(value, str) or not (name := _codec_named(value)):
         raise ConfigError(f'{value!r} is no known encoding; write one such as "windows-1251"')
     return name

@@ -1,6 +1,9 @@
-"""JSON as we accept it from sources and write it to the store, within the stated limits."""
+"""JSON as we accept it and store it, within the stated limits; and the digest of stored bytes."""
 
+import json
 import re
+import sys
+from datetime import date
 from hashlib import blake2b
 from typing import Any
 
@@ -10,7 +13,9 @@ from bestbefore.errors import FetchError
 
 MAX_DEPTH = 200  # levels; well within what recursive parsers and encoders can take
 MIB = 1024 * 1024
+MAX_KEPT_BYTES = 64 * MIB  # no store takes more
 
+_BINARY = (bytes, bytearray, memoryview)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STRING = re.compile(rb'"[^"]*"')
 _BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -56,3 +61,52 @@ def digest(content: str | bytes) -> str:
     """Return a hash of 20 hex digits. Digests are stored, so this must never change."""
     raw = content.encode(errors="replace") if isinstance(content, str) else content
     return blake2b(raw, digest_size=10).hexdigest()
+
+
+def too_much_to_keep() -> FetchError:
+    return FetchError("the rows are over 64 MiB, the limit for stored data; set keep_data = false")
+
+
+def storable(data: Any) -> Any:
+    """Return a user's data in the types that JSON has. Raises TypeError if it has no such form.
+
+    A data frame becomes a list of its rows, and NumPy's and pandas' values become Python's.
+    """
+    converted = []
+
+    def convert(value: Any) -> Any:
+        converted.append(True)
+        return _plain(value)
+
+    try:
+        plain = msgspec.to_builtins(data, enc_hook=convert, builtin_types=_BINARY)
+        json.dumps(plain, default=_plain, skipkeys=True)  # which meets the bytes, at any depth
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"the data cannot be stored as JSON: {error}") from None
+    return decode(encode(plain)) if converted else data
+
+
+def _plain(value: Any) -> Any:
+    """Return what stands in JSON for a value that msgspec does not know."""
+    if isinstance(value, _BINARY):
+        raise TypeError("it holds bytes; decode or parse them, or return them as base64 text")
+    if pandas := sys.modules.get("pandas"):
+        if value is pandas.NA or value is pandas.NaT:
+            return None
+        if isinstance(value, pandas.DataFrame):
+            only_counts = value.index.names == [None] and value.index.dtype.kind == "i"
+            return value.reset_index(drop=only_counts).to_dict("records")
+    if isinstance(value, date):
+        return value.isoformat()
+    if hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns"):
+        import pyarrow
+
+        return pyarrow.table(value).to_pylist()
+    if getattr(getattr(value, "dtype", None), "kind", "") == "M" and hasattr(value, "astype"):
+        value = value.astype("datetime64[us]")  # a finer one would become a number
+    for method in ("tolist", "to_list"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"it holds a {type(value).__name__}; return dicts, lists, texts and numbers")

@@ -2,14 +2,15 @@
 
 import os
 from contextlib import ExitStack
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, ClassVar
 
-from bestbefore.dates.moments import to_ms
+from bestbefore.data.dataset import Dataset
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import AnswerSample, Download
-from bestbefore.runtime.encoding import declared_encoding
+from bestbefore.runtime.encoding import encoding_setting
 from bestbefore.runtime.logs import redact
-from bestbefore.sources.json import JsonSource
+from bestbefore.sources.json import JSON_SETTINGS, JsonReader
+from bestbefore.sources.source import Checks, LoadedSource
 
 if TYPE_CHECKING:
     from bestbefore.fetch.run import Run
@@ -17,9 +18,8 @@ if TYPE_CHECKING:
 _STDERR_TAIL_BYTES = 20_000  # enough to hold its last two lines, which the message quotes
 
 
-class CommandSource(JsonSource):
-    kind = "command"
-    settings = ("encoding", "items", "date", "group_by")
+class CommandSource(LoadedSource):
+    settings: ClassVar[Checks] = {"encoding": encoding_setting, **JSON_SETTINGS}
 
     def place(self, value: object) -> list[str]:
         if not (isinstance(value, list) and value and all(isinstance(a, str) for a in value)):
@@ -27,7 +27,7 @@ class CommandSource(JsonSource):
             raise ConfigError(f"it must be a list, such as {example}: no shell is used")
         return value
 
-    async def fetch(self, place: list[str], run: "Run") -> Any:
+    async def load(self, place: list[str], run: "Run") -> Dataset:
         from tempfile import TemporaryFile
 
         from bestbefore.runtime.threads import in_stoppable_thread
@@ -42,9 +42,8 @@ class CommandSource(JsonSource):
                 said = [line for line in redact(tail).splitlines() if line.strip()][-2:]
                 raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
             run.sample = AnswerSample.of(output)
-            encoding = self.encoding or declared_encoding(run.sample.start, "")
-            found = Download(output, remarks=run.remarks, encoding=encoding)
-            return await in_stoppable_thread(self.read, found, to_ms(run.now), run.http.deadline)
+            found = Download(output, remarks=run.remarks, encoding=self.given.get("encoding"))
+            return await in_stoppable_thread(JsonReader(self).dataset, found)
 
     async def _execute(
         self, arguments: list[str], output: IO[bytes], errors: IO[bytes], seconds: float
@@ -57,7 +56,7 @@ class CommandSource(JsonSource):
 
         with ExitStack() as stack:
             try:
-                started = supervised(arguments, self.folder, output, errors, seconds)
+                started = supervised(arguments, self.seed.origin.folder, output, errors, seconds)
                 process = stack.enter_context(started)
             except (OSError, ValueError) as error:
                 raise ConfigError(f"it cannot be started: {error}", setting="command") from None

@@ -2,25 +2,31 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
+from typing import Any, ClassVar
 
+from bestbefore.data.dataset import Dataset, Items, Values
 from bestbefore.errors import ConfigError, FetchError, start_of
 from bestbefore.fetch.answer import Download
 from bestbefore.fetch.formats import glimpse, is_html, not_a, parse_json
 from bestbefore.model import declaration as valid
-from bestbefore.runtime.encoding import codec_named
 from bestbefore.runtime.logs import log
 from bestbefore.runtime.payload import MIB
-from bestbefore.sources.markup import Element, MarkupSource, Select, one_line, text_of
+from bestbefore.sources.markup import (
+    Element,
+    Select,
+    check_are_elements,
+    first_of_each,
+    markup_settings,
+    selected,
+)
+from bestbefore.sources.source import Checks, FileSource
 
 JSON_LD = "json-ld"
 UNSEEN_TAGS = ("script", "style", "template", "noscript", "head", "svg")
 
 _LARGEST_BYTES = 16 * MIB
 _LONGEST_QUOTE_CHARS = 100  # of a text that holds no date, for the warning
-_ENCODING = re.compile(
-    rb"""<(?:meta|\?xml)\s[^<>]{0,200}(?:charset|encoding)=["' ]*([\w.:-]+)""", re.I
-)
 _ATTRIBUTE = re.compile(r"(.*?)@([A-Za-z_][\w:.-]*)", re.DOTALL)
 _INLINE_TAGS = {"a", "abbr", "b", "em", "font", "i", "mark", "small", "strong", "sub", "sup", "u"}
 # The whole of a title, or of one of its pieces between bars and dashes.
@@ -37,60 +43,76 @@ _TITLE_OF_A_FAILURE = re.compile(
 )
 
 
-class HtmlSource(MarkupSource):
-    kind = "html"
+def _selector(expression: object) -> Select:
+    return json_ld_dates if expression == JSON_LD else css(expression)
 
-    def selector(self, expression: object) -> Select:
-        return json_ld_dates if expression == JSON_LD else css(expression)
 
-    def elements(self, found: Download) -> list[Element]:
-        root = parse_html(found)
-        title = glimpse(title_of(root))
-        if self._items is None:
-            # With no items to look for, only its date tells the page from a notice in its place.
-            dates = self.dates_at(self._date(root)) if self._date else []
-            if self._date and not any(map(self._parser.unit_of, dates)):
-                raise FetchError(f"the page has no date at date = {self._given['date']!r}{title}")
-            return [root]
-        elements = self._items(root)
-        if not elements and not self._has_holder(root):
-            raise FetchError(f"the page has nothing at items = {self._given['items']!r}{title}")
-        return elements
+class HtmlSource(FileSource):
+    settings: ClassVar[Checks] = markup_settings(_selector)
 
-    def _has_holder(self, root: Element) -> bool:
-        """Return whether the element that holds the items is there: `#news` for `#news > li`."""
-        holder = re.fullmatch(r"([\w#. >-]*[\w-])[ >]+[\w.-]+", self._given["items"])
-        return bool(holder and re.search("[#.]", holder[1]) and css(holder[1])(root))
+    def read(self, found: Download) -> Dataset:
+        root, path, names = parse_html(found), self.given.get("items"), self.rules.date
+        title, elements = glimpse(title_of(root)), _selector(path)(root) if path else [root]
+        if not elements and not _has_holder(root, str(path)):
+            raise FetchError(f"the page has nothing at items = {path!r}{title}")
+        check_are_elements(elements)
 
-    def dates_at(self, matches: list[Any]) -> list[str]:
+        @cache
+        def select(name: str) -> Values:
+            if [name] == names:
+                return selected(elements, _selector(name), self._dates_in)
+            return first_of_each(selected(elements, _selector(name), _texts))
+
+        dates = (select(str(names[0])) if len(names) == 1 else None) or [[]] * len(elements)
+        # With no items to look for, only its date tells the page from a notice in its place.
+        if len(names) == 1 and not path and not any(map(self.seed.date_parser.unit_of, dates[0])):
+            raise FetchError(f"the page has no date at date = {names[0]!r}{title}")
+        records = list(map(_record, elements, first_of_each(dates)))
+        return Dataset([Items(records, select, stands_alone=True)])
+
+    def _dates_in(self, matches: list[Any]) -> list[str]:
+        """Return the dates that some matches mention; or, for the warning, the first one's text."""
         from bestbefore.dates.sentences import date_in
 
-        texts = [text for text in map(self.text, matches) if text]
-        dates = [found.date for text in texts if (found := date_in(text, self._parser))]
+        texts, parser = _texts(matches), self.seed.date_parser
+        dates = [found.date for text in texts if (found := date_in(text, parser))]
         return dates or [start_of(text, _LONGEST_QUOTE_CHARS) for text in texts[:1]]
 
-    def text(self, match: Any) -> str:
-        return one_line(match) if isinstance(match, str) else visible_text(match)
 
-    def record(self, element: Element, dates: list[str]) -> dict[str, Any]:
-        record: dict[str, Any] = {"title": "", "link": "", "text": visible_text(element)}
-        if element.getparent() is None:
-            record["title"] = title_of(element)
-        else:
-            headings = element.xpath(".//h1 | .//h2 | .//h3 | .//h4")
-            links = element.xpath("descendant-or-self::a[@href]")
-            record["title"] = next(map(visible_text, [*headings, *links]), "")
-            link = links[0].get("href").strip() if links else ""
-            if re.match(r"https?://|[^:]*(?:[/?#]|$)", link, re.IGNORECASE):
-                record["link"] = link
-        return record | {"date": dates[0] if dates else None}
+def _has_holder(root: Element, items: str) -> bool:
+    """Return whether the element that holds the items is there: `#news` for `#news > li`."""
+    holder = re.fullmatch(r"([\w#. >-]*[\w-])[ >]+[\w.-]+", items)
+    return bool(holder and re.search("[#.]", holder[1]) and css(holder[1])(root))
+
+
+def _texts(matches: list[Any]) -> list[str]:
+    texts = (_tidy(one) if isinstance(one, str) else visible_text(one) for one in matches)
+    return list(filter(None, texts))
+
+
+def _tidy(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _record(element: Element, date: str | None) -> dict[str, Any]:
+    """Return an item as it is stored."""
+    record: dict[str, Any] = {"title": "", "link": "", "text": visible_text(element), "date": date}
+    if element.getparent() is None:
+        return record | {"title": title_of(element)}
+    headings = element.xpath(".//h1 | .//h2 | .//h3 | .//h4")
+    links = element.xpath("descendant-or-self::a[@href]")
+    record["title"] = next(map(visible_text, [*headings, *links]), "")
+    link = links[0].get("href").strip() if links else ""
+    if re.match(r"https?://|[^:]*(?:[/?#]|$)", link, re.IGNORECASE):
+        record["link"] = link
+    return record
 
 
 def parse_html(found: Download) -> Element:
     """Return a page's root. Raise FetchError for a cut page, an error page or a bot check."""
     from lxml import etree
 
-    text = text_of(found, _LARGEST_BYTES, _own_encoding).lstrip()
+    text = found.markup(_LARGEST_BYTES).lstrip()
     has_tags = re.search(r"<(html|body|div|p|ul|ol|table|article|time|span)[\s>]", text, re.I)
     if not (is_html(text) or (has_tags and not text.startswith(("{", "[", "<?xml", "%PDF")))):
         raise not_a("a web page", text)
@@ -131,19 +153,14 @@ def _is_cut(page: str, *, is_framed: bool) -> bool:
     return any(len(re.findall(rf"<{tag}[\s>]", page)) > page.count(f"</{tag}") for tag in holders)
 
 
-def _own_encoding(content: bytes) -> str | None:
-    declared = _ENCODING.search(content, 0, 64 * 1024)
-    return codec_named(declared[1].decode()) if declared else None
-
-
 def title_of(root: Element) -> str:
     """Return a page's title, or else its first heading."""
-    return one_line(root.xpath("string(head/title)") or root.xpath("string(.//h1)"))
+    return _tidy(root.xpath("string(head/title)") or root.xpath("string(.//h1)"))
 
 
 def visible_text(element: Element) -> str:
     """Return the text that a reader sees, on one line, with a space between blocks and cells."""
-    return one_line("".join(_pieces(element)))
+    return _tidy("".join(_pieces(element)))
 
 
 def _pieces(element: Element) -> Iterator[str]:

@@ -82,16 +82,16 @@ class Cube:
             yield int(key), value
 
 
-def datasets(document: Any) -> list[Cube]:
+def cubes_in(document: Any) -> list[Cube]:
     """Return a document's dataset, or those of a version 1 bundle; none if it is no JSON-stat."""
     if not isinstance(document, dict):
         return []
-    if own := _dataset(document):
+    if own := _cube(document):
         return [own]
-    return [found for member in document.values() if (found := _dataset(member))]
+    return [found for member in document.values() if (found := _cube(member))]
 
 
-def _dataset(content: Any) -> Cube | None:
+def _cube(content: Any) -> Cube | None:
     if not (isinstance(content, dict) and isinstance(content.get("dimension"), dict)):
         return None
     if not isinstance(content.get("value"), list | dict):

@@ -1,256 +1,216 @@
-"""What every kind of source has in common, and the seed that is made from one."""
+"""What every kind of source has in common. A kind adds one method, which returns a `Dataset`.
 
+Declaring a source is cheap and imports little, because `status` declares them all. So a kind
+imports its libraries where it reads.
+"""
+
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from bestbefore.data.items import items_of, share_filled
-from bestbefore.dates.column import Dates
-from bestbefore.dates.moments import to_ms, zone
-from bestbefore.dates.parser import DateParser
-from bestbefore.errors import ConfigError, nearest
+from bestbefore.data.cells import as_cell, column, columns, match_key
+from bestbefore.data.dataset import Dataset, Items
+from bestbefore.data.date_column import DateColumn
+from bestbefore.dates.moments import to_ms
+from bestbefore.dates.stamp import Stamp
+from bestbefore.errors import ConfigError
 from bestbefore.fetch.answer import Download
-from bestbefore.fetch.request import REQUEST_SETTINGS, RequestSettings, paging_of
+from bestbefore.fetch.request import (
+    PAGING_SETTINGS,
+    REQUEST_SETTINGS,
+    Paging,
+    RequestSettings,
+    check_together,
+)
 from bestbefore.model import declaration as valid
 from bestbefore.model.declaration import Declaration
-from bestbefore.model.seed import (
-    DATED_BUDGETS,
-    REST,
-    DeclaredGroups,
-    Origin,
-    Seed,
-    seed_with,
-)
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.encoding import encoding_setting
-from bestbefore.runtime.payload import MIB, digest
-from bestbefore.runtime.secrets import without_credentials
+from bestbefore.runtime.payload import digest
 
 if TYPE_CHECKING:
+    from bestbefore.data.content import Content, ContentReader, RowRules
     from bestbefore.fetch.run import Run
+
+Checks = dict[str, Callable[[Any], Any]]
+"""Settings by name, each with what returns its checked value or raises ConfigError."""
 
 # A new secret or limit is no new source.
 _NOT_IDENTIFYING = ("headers", "oauth", "conditional", "look_back", "max_pages", "check_total")
 
-MAX_KEPT_BYTES = 64 * MIB  # no store takes more
+
+def row_settings(name: Callable[[Any], Any]) -> Checks:
+    """Return `date`, `group_by`, `value` and `where`. `name` checks what names one column."""
+
+    def names(value: object) -> list[Any]:
+        return list(map(name, columns(value)))
+
+    def conditions(value: object) -> dict[str, set[str]]:
+        if not isinstance(value, dict):
+            raise ConfigError('it must be a table of columns and values, such as { geo = "DE" }')
+        listed = {key: v if isinstance(v, list | tuple) else [v] for key, v in value.items()}
+        return {name(key): {match_key(as_cell(v)) for v in own} for key, own in listed.items()}
+
+    return {"date": names, "group_by": name, "value": names, "where": conditions}
+
+
+DOWNLOAD_SETTINGS: Checks = {
+    "encoding": encoding_setting,
+    "conditional": valid.flag,
+    **REQUEST_SETTINGS,
+    **PAGING_SETTINGS,
+}
 
 
 class Source(ABC):
-    """One way to fetch and read data, set up by a seed's table in the file.
+    """One way to fetch data. `given` has the checked values of its `settings`."""
 
-    Making one is cheap and imports little, because `status` makes them all. It never changes
-    afterwards, because seeds that differ only in their place share one.
-    """
-
-    kind: ClassVar[str]  # the setting that names the source
-    settings: ClassVar[tuple[str, ...]]  # the others that it takes
+    settings: ClassVar[Checks] = row_settings(column)
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
-    samples_dates: ClassVar[bool] = False  # `dates` gives those that matter, and so no count
     keeps_data_by_default: ClassVar[bool] = True
-    declares_budgets: ClassVar[bool] = False  # for its groups, in `groups`
+    declares_budgets: ClassVar[bool] = False  # for its groups, in `Dataset.groups`
     max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
-    empty_is_stale = False
 
-    def __init__(self, declared: Declaration, folder: Path) -> None:
-        self.folder = folder
-        self.headers = declared.get("headers", text_table) or {}
-        self.encoding = declared.get("encoding", encoding_setting)
-        self.is_conditional = declared.get("conditional", valid.flag) is not False
-        self.has_dates = True
-        keep_data = declared.get("keep_data", valid.flag)
-        self.keep_data = self.keeps_data_by_default if keep_data is None else keep_data
-        self._identifying = [
-            (name, value)
-            for name, value in declared.given.items()
-            if name in self.settings and name not in _NOT_IDENTIFYING
-        ]
+    def __init__(self, kind: str, seed: Seed, declared: Declaration) -> None:
+        self.kind, self.seed = kind, seed
+        self._written = {n: v for n, v in declared.given.items() if n in self.settings}
+        self.given: dict[str, Any] = {n: declared.get(n, self.settings[n]) for n in self._written}
+        place = declared.given[kind]
+        self._place = os.fspath(place) if isinstance(place, os.PathLike) else place
+        self.is_in_parts = isinstance(place, dict)
+        self.places: dict[str, Any] = declared.get(kind, self._places) or {}
+        self.has_dates = "date" in self.given or "date" not in self.settings
+        check_together(declared, place)
 
-    def identity(self, place: object) -> str:
-        """Return a digest that changes with the place, as written, and with how it is read."""
-        return digest(repr(sorted([(self.kind, place), *self._identifying])))
+    def _places(self, value: object) -> dict[str, Any]:
+        """Return where each part is; for a seed without parts, its one place under no name."""
+        if not isinstance(value, dict):
+            return {"": self.place(value)}
+        if not value:
+            raise ConfigError('the table is empty; write { name = "https://…" }')
+        return {valid.text(name): self.place(place) for name, place in value.items()}
 
     def place(self, value: object) -> Any:
         """Return the checked value of the setting that says where the source is."""
-        place = valid.text(value).strip()
+        place = valid.text(os.fspath(value) if isinstance(value, os.PathLike) else value).strip()
         scheme, is_url, _ = place.partition("://")
         if is_url and scheme.lower() not in ("http", "https") and "${" not in scheme:
             raise ConfigError(f"{scheme}:// is not supported; give an http(s) URL or a path")
         return place
 
+    @cached_property
+    def identity(self) -> str:
+        """A digest that changes with the place, as written, and with how it is read."""
+        how = [pair for pair in self._written.items() if pair[0] not in _NOT_IDENTIFYING]
+        return digest(repr(sorted([(self.kind, self._place), *how])))
+
+    @cached_property
+    def request(self) -> RequestSettings:
+        return RequestSettings(self.given, self.seed.zone)
+
+    @cached_property
+    def rules(self) -> "RowRules":
+        from bestbefore.data.content import RowRules
+
+        seed = self.seed
+        return RowRules(
+            **{n: self.given[n] for n in ("date", "group_by", "value", "where") if n in self.given},
+            require=seed.require,
+            allow_empty=seed.allow_empty,
+            keeps_rows=seed.keep_data or seed.has_hooks,
+            digests_rows=seed.met_by == "change" or not self.has_dates,
+        )
+
+    def reader(
+        self, now: int, deadline: float, first_dates: Mapping[str, Stamp] | None = None
+    ) -> "ContentReader":
+        """Return what reads one answer. `now` is in epoch ms, `deadline` in monotonic seconds."""
+        from bestbefore.data.content import ContentReader
+
+        dates = DateColumn(
+            self.seed.date_parser, now, first_dates=first_dates, names=self.rules.date
+        )
+        return ContentReader(self.rules, dates, now, deadline)
+
+    def _reader_for(self, run: "Run") -> "ContentReader":
+        return self.reader(to_ms(run.now), run.http.deadline, run.first_dates)
+
     @abstractmethod
-    async def fetch(self, place: Any, run: "Run") -> Any:
-        """Return the data at one place. `public` and `dates` are given this."""
+    async def fetch(self, place: Any, run: "Run") -> "Content":
+        """Return the content at one place, or raise FetchError."""
 
-    def public(self, data: Any) -> Any:
-        """Return the part of the data that is stored."""
-        return data
+
+class LoadedSource(Source):
+    """A source that is no single download: a query, a program or a listing."""
+
+    async def fetch(self, place: Any, run: "Run") -> "Content":
+        from bestbefore.runtime.threads import in_thread
+
+        dataset = await self.load(place, run)
+        return await in_thread(lambda: self._reader_for(run).add(dataset).content())
 
     @abstractmethod
-    def count(self, public: Any) -> int:
-        """Return the number of records in what `public` returned."""
-
-    @abstractmethod
-    def dates(self, data: Any) -> Dates:
-        """Return the content's dates, as the publisher wrote them; perhaps by group."""
-
-    def groups(self, data: Any) -> DeclaredGroups | None:
-        """Return the budgets that the data gives its groups, if it `declares_budgets`."""
-        return None
-
-    def shape(self, data: Any) -> Any:
-        """Return JSON whose keys are the answer's fields or headings; None if they never vary."""
-        return None
-
-    def share_filled(self, data: Any, field: str) -> float:
-        """Return the share of the items, from 0 to 1, that have a value in a field of `require`."""
-        return share_filled(items_of(self.public(data)), field)
+    async def load(self, place: Any, run: "Run") -> Dataset:
+        """Return the dataset at one place, or raise FetchError. A thread reads its batches."""
 
 
 class FileSource(Source):
-    """A source that is the bytes at a URL or a path."""
+    """A source that is the bytes at a URL or a path. It gets retries, validators and pages."""
 
-    settings: ClassVar[tuple[str, ...]] = (
-        "headers",
-        "encoding",
-        "conditional",
-        "pages",
-        "max_pages",
-        "check_total",
-        *REQUEST_SETTINGS,
-    )
+    settings: ClassVar[Checks] = DOWNLOAD_SETTINGS | Source.settings
 
-    def __init__(self, declared: Declaration, folder: Path) -> None:
-        super().__init__(declared, folder)
-        self.request = RequestSettings(declared, self.kind)
-        self.paging = paging_of(declared)
+    @abstractmethod
+    def read(self, found: Download) -> Dataset:
+        """Return the dataset in a file, or raise FetchError. It stays open for the batches."""
 
-    async def fetch(self, place: Any, run: "Run") -> Any:
-        from bestbefore.runtime.threads import in_stoppable_thread
+    async def download(self, place: str, run: "Run") -> Download:
+        """Return the answer at a place; of several pages, the first."""
+        from bestbefore.fetch.download import first_answer
 
-        def read() -> Any:
+        requests, folder = self.request.requests(place, run), self.seed.origin.folder
+        encoding, is_conditional = self.given.get("encoding"), self.given.get("conditional", True)
+        return (await first_answer(requests, folder, run, encoding, is_conditional))[1]
+
+    async def fetch(self, place: Any, run: "Run") -> "Content":
+        from bestbefore.runtime.threads import in_stoppable_thread, in_thread
+
+        if paging := Paging.of(self.given):
+            reader = await in_thread(self._reader_for, run)
+            await self._read_pages(paging, place, run, reader)
+            return await in_stoppable_thread(reader.content)
+
+        def read() -> "Content":
             with found.file:
-                return self.read(found, to_ms(run.now), run.http.deadline)
+                return self.content_of(found, self._reader_for(run))
 
-        if self.paging:
-            from bestbefore.fetch.paging import all_pages
-
-            return self.join(await all_pages(self, self.paging, place, run))
         found = await self.download(place, run)
         return read() if found.size() < self.max_inline_bytes else await in_stoppable_thread(read)
 
-    async def download(self, place: str, run: "Run") -> Download:
-        """Return the content at a place; of several pages, the first."""
-        from bestbefore.fetch.download import first_answer
+    def content_of(self, found: Download, reader: "ContentReader") -> "Content":
+        """Return the content of an answer that is not paged."""
+        from bestbefore.fetch.paging import remark_on_more
 
-        requests = self.request.requests(place, self.headers, run)
-        _, found = await first_answer(
-            requests, self.folder, run, self.encoding, self.is_conditional
-        )
-        return found
+        content = reader.add(dataset := self.read(found)).content()
+        if "date" in self.settings:  # a feed's links to its archive say nothing
+            remark_on_more(found, dataset, reader.rows, reader.end_dates, self.seed.date_parser)
+        return content
 
-    def read_page(self, found: Download, now: int, deadline: float) -> Any:
-        """Return the data of one page of several, in the form that `join` takes and returns."""
-        return self.read(found, now, deadline)
+    async def _read_pages(
+        self, paging: Paging, place: str, run: "Run", reader: "ContentReader"
+    ) -> None:
+        from bestbefore.fetch.paging import PageRead, read_all_pages
 
-    def envelope(self, found: Download) -> Any:
-        """Return the JSON in which a page may say how many there are; None if it has none."""
-        return None
+        def read_page(found: Download) -> PageRead:
+            dataset, before = self.read(found), reader.rows
+            reader.add(replace(dataset, document=None))  # the rows of all pages are stored as one
+            batches = dataset.batches if isinstance(dataset.batches, list) else []
+            # The items alone, where we have them: the envelope may differ though they do not.
+            items = [batch.items for batch in batches if isinstance(batch, Items)]
+            identity = repr(items).encode(errors="replace") if items else found.start(-1)
+            return PageRead(reader.rows - before, identity, dataset.document)
 
-    def join(self, pages: list[Any]) -> Any:
-        """Return the data of all pages as one. A source whose data is no list overrides this."""
-        if not all(isinstance(page, list) for page in pages):
-            raise ConfigError(f"the pages of this {self.kind} cannot be joined", setting="pages")
-        return [item for page in pages for item in page]
-
-    @abstractmethod
-    def read(self, found: Download, now: int, deadline: float) -> Any:
-        """Return the data in a file, or raise FetchError.
-
-        `now` is the run's time, in epoch ms. `deadline` is in seconds of `time.monotonic()`; past
-        it, nobody waits for the result.
-        """
-
-
-def seed_from(kind: type[Source], declared: Declaration, folder: Path, mirror: str | None) -> Seed:
-    """Return the seed that a table of the file declares, with hooks that call its source."""
-    source = kind(declared, folder)
-    own = {name: v for name, v in declared.given.items() if name in (kind.kind, *kind.settings)}
-    arguments = {name: v for name, v in declared.given.items() if name not in (*own, "keep_data")}
-    if "group_by" in own:
-        arguments.setdefault("max_part_age", arguments.get("max_content_age"))
-        if not arguments["max_part_age"]:
-            raise declared.error("group_by", 'groups need a budget; add max_part_age = "2d", say')
-    budgets = [budget for budget in DATED_BUDGETS if budget in arguments]
-    if budgets and not source.has_dates:
-        raise declared.error(budgets[0], "it needs `date`, to say where the dates are")
-    if isinstance(own[kind.kind], dict):
-        hooks = _hooks_for_parts(source, declared)
-    elif "max_part_age" in arguments and not ("group_by" in own or kind.declares_budgets):
-        raise declared.error("max_part_age", "it needs parts: a table of URLs, or `group_by`")
-    else:
-        fetch = partial(source.fetch, declared.get(kind.kind, source.place))
-        hooks = {"fetch": fetch, "count": source.count, "content_dates": source.dates}
-        hooks["transform"] = source.public if kind.public is not Source.public else None
-    has_budget = budgets or kind.declares_budgets
-    if not (has_budget or (source.has_dates and arguments.keys() & {"max_silence", "due"})):
-        del hooks["content_dates"]
-
-    places = own[kind.kind].values() if "parts" in hooks else [own[kind.kind]]
-    origin = Origin(
-        identity=source.identity(own[kind.kind]),
-        mirror=mirror,
-        keep_data=source.keep_data,
-        empty_is_stale=source.empty_is_stale,
-        reader=source,
-        folder=folder,
-        places=tuple(place for place in places if isinstance(place, str)),
-        programs=tuple(dict.fromkeys(place[0] for place in places if isinstance(place, list))),
-    )
-    return seed_with(origin, declared.name, arguments | hooks)
-
-
-def _hooks_for_parts(source: Source, declared: Declaration) -> dict[str, Any]:
-    """Return the hooks of a seed whose source is a table of places, one for each part."""
-    places = declared.get(source.kind, lambda t: {n: source.place(p) for n, p in t.items()})
-    if not places:
-        raise declared.error(source.kind, 'the table is empty; write { name = "https://…" }')
-    if "group_by" in declared.given:
-        raise declared.error("group_by", "a table of URLs makes parts already; use one of the two")
-    check_part_names(declared, places)
-
-    def transform(data: dict[str, Any]) -> dict[str, Any]:
-        return {name: source.public(part) for name, part in data.items()}
-
-    return {
-        "parts": {name: partial(source.fetch, place) for name, place in places.items()},
-        "transform": transform if type(source).public is not Source.public else None,
-        "count": lambda data: sum(map(source.count, data.values())),
-        "content_dates": lambda data: {n: source.dates(part) for n, part in data.items()},
-    }
-
-
-def check_part_names(declared: Declaration, parts: Mapping[str, object]) -> None:
-    """Raise ConfigError if `max_part_age` names a part that does not exist."""
-    if isinstance(by_name := declared.given.get("max_part_age"), dict):
-        for name in by_name.keys() - parts.keys() - {REST}:
-            problem = f"there is no part {name!r}; {nearest(name, parts)}"
-            raise declared.error("max_part_age", problem)
-
-
-def date_parser(declared: Declaration) -> DateParser:
-    """Return the parser for a seed's `timezone` and `date_format`."""
-    timezone = zone(declared.get("timezone", valid.timezone) or "UTC")
-    return DateParser(timezone, declared.get("date_format", valid.text))
-
-
-def group_name(value: object) -> str:
-    """Return the name of the part for a value of `group_by`: one line, never empty."""
-    text = "" if value is None else without_credentials(str(value))
-    return " ".join(text.split())[:200] or "(none)"
-
-
-def text_table(value: object) -> dict[str, str]:
-    if not isinstance(value, dict) or not all(isinstance(v, str | int) for v in value.values()):
-        raise ConfigError('it must be a table of names and texts, such as { name = "value" }')
-    return {name: str(text) for name, text in value.items()}
+        requests = self.request.requests(place, run)
+        await read_all_pages(requests, paging, read_page, run, self.given.get("encoding"))

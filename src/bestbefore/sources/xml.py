@@ -2,19 +2,26 @@
 
 import re
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
+from bestbefore.data.dataset import Dataset, Items, Values
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download
 from bestbefore.fetch.formats import glimpse, is_html, not_a
 from bestbefore.model import declaration as valid
-from bestbefore.runtime.encoding import codec_named
 from bestbefore.runtime.payload import MIB
-from bestbefore.sources.markup import Element, MarkupSource, Select, one_line, text_of
+from bestbefore.sources.markup import (
+    Element,
+    Select,
+    check_are_elements,
+    first_of_each,
+    markup_settings,
+    selected,
+)
+from bestbefore.sources.source import Checks, FileSource
 
 _LARGEST_BYTES = 64 * MIB  # a sitemap may have 50 MB; the tree takes ten times as much memory
 _MAX_DEPTH = 90  # an element can take two of the 200 levels that stored JSON may have
-_ENCODING = re.compile(rb"""\s*<\?xml\s[^>]{0,99}encoding\s*=\s*["']([\w.:-]+)""")
 _PLAIN_PATH = re.compile(r"/{0,2}(?:[A-Za-z_]\w*/)*@?[A-Za-z_]\w*", re.ASCII)
 _QUOTED_OR_PREFIX = re.compile(r"""("[^"]*"|'[^']*')|(?<![\w.-])[^\W\d][\w.-]*:(?=[\w*])""")
 _ERROR_NAME = re.compile(
@@ -22,46 +29,49 @@ _ERROR_NAME = re.compile(
 )
 
 
-class XmlSource(MarkupSource):
-    kind = "xml"
+class XmlSource(FileSource):
+    settings: ClassVar[Checks] = markup_settings(lambda name: xpath(name))
 
-    def selector(self, expression: object) -> Select:
-        return xpath(expression)
-
-    def elements(self, found: Download) -> list[Element]:
-        root = parse_xml(found)
-        path = self._given.get("items")
-        elements = self._items(root) if self._items else [root]
+    def read(self, found: Download) -> Dataset:
+        root, path = parse_xml(found), self.given.get("items")
+        elements = xpath(path)(root) if path else [root]
         if not elements and _PLAIN_PATH.fullmatch(path or "") and not str(path).startswith("/"):
             elements = xpath(f"/{path}")(root)  # it starts with the root's own name
         if not elements or elements == [root]:
             refuse_error(root)
-        if not elements and not self._is_empty_list(root):
+        if not elements and not _is_empty_list(root, str(path)):
             problem = f"the answer, <{root.tag}>, has nothing at items = {path!r}"
-            raise FetchError(problem).quoting(glimpse(self.text(root)))
-        return elements
+            raise FetchError(problem).quoting(glimpse(_text(root)))
+        check_are_elements(elements)
 
-    def _is_empty_list(self, root: Element) -> bool:
-        """Return whether a document without items still has the element that would hold them."""
-        path = _without_prefixes(self._given["items"])
-        holder = path.rpartition("/")[0]
-        if _PLAIN_PATH.fullmatch(holder):
-            return bool(xpath(holder)(root))
-        return not (len(root) or self.text(root))
+        def select(name: str) -> Values:
+            column = selected(elements, xpath(name), lambda matches: list(map(_text, matches)))
+            return column if name in self.rules.date else first_of_each(column)
 
-    def dates_at(self, matches: list[Any]) -> list[str]:
-        return [text for text in map(self.text, matches) if text]
+        records = list(map(_record, elements))
+        return Dataset([Items(records, select, stands_alone=elements == [root])])
 
-    def text(self, match: Any) -> str:
-        return one_line(match if isinstance(match, str) else " ".join(match.itertext()))
 
-    def record(self, element: Element, dates: list[str]) -> dict[str, Any]:
-        value = _value(element)
-        record = value if isinstance(value, dict) else {element.tag: value}
-        parent = element.getparent()
-        if element.tag == "Obs" and parent is not None and parent.tag == "Series":
-            record["series"] = _series_key(parent)
-        return record
+def _is_empty_list(root: Element, items: str) -> bool:
+    """Return whether a document without items still has the element that would hold them."""
+    holder = _without_prefixes(items).rpartition("/")[0]
+    if _PLAIN_PATH.fullmatch(holder):
+        return bool(xpath(holder)(root))
+    return not (len(root) or _text(root))
+
+
+def _text(match: Any) -> str:
+    return " ".join((match if isinstance(match, str) else " ".join(match.itertext())).split())
+
+
+def _record(element: Element) -> dict[str, Any]:
+    """Return an item as it is stored."""
+    value = _value(element)
+    record = value if isinstance(value, dict) else {element.tag: value}
+    parent = element.getparent()
+    if element.tag == "Obs" and parent is not None and parent.tag == "Series":
+        record["series"] = _series_key(parent)
+    return record
 
 
 def _series_key(series: Element) -> dict[str, str]:
@@ -88,7 +98,7 @@ def parse_xml(found: Download) -> Element:
     """Return the root of a tree without namespaces, or raise FetchError. No DTD is ever loaded."""
     from lxml import etree
 
-    text = text_of(found, _LARGEST_BYTES, own_encoding).lstrip()
+    text = found.markup(_LARGEST_BYTES).lstrip()
     if not text.startswith("<") or (is_html(text) and not text.startswith("<?xml")):
         raise not_a("XML", text)
     parser = etree.XMLParser(
@@ -124,15 +134,10 @@ def parse_xml(found: Download) -> Element:
 def refuse_error(root: Element) -> None:
     """Raise FetchError if a document is a service's error message, though sent with status 200."""
     for element in root.xpath(". | * | Body/*"):
-        said = one_line(" ".join(element.itertext()))
+        said = _text(element)
         is_filled = element is root or said.lower() not in ("", "0", "false", "none")
         if is_filled and _ERROR_NAME.fullmatch(element.tag):
             raise FetchError(f"the source answered with an error{glimpse(said)}")
-
-
-def own_encoding(content: bytes) -> str | None:
-    declared = _ENCODING.match(content)
-    return codec_named(declared[1].decode()) if declared else None
 
 
 def _without_prefixes(path: str) -> str:

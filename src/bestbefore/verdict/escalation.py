@@ -55,5 +55,5 @@ def critical_from(seed: Seed, check: Check, reading: ClockReading, now: int) -> 
 
 def _wait(seed: Seed, check: Check) -> Budget | None:
     """Return how long content must have been stale to escalate; None for at once."""
-    is_empty = seed.origin.empty_is_stale and check.records == 0  # older than any budget
+    is_empty = seed.empty_is_stale and check.records == 0  # older than any budget
     return seed.escalate if isinstance(seed.escalate, Budget) and not is_empty else None

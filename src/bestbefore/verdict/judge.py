@@ -2,7 +2,7 @@
 
 from msgspec import UNSET, Struct
 
-from bestbefore.dates.column import WHOLE
+from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import age, iso
 from bestbefore.dates.words import ago, counted, listed, roughly
 from bestbefore.model.seed import Seed

@@ -24,10 +24,10 @@ class Extent(Struct, gc=False, array_like=True):
         return self.newest - self.oldest if self.newest and self.oldest else 0
 
 
-class Content(NamedTuple):
+class Position(NamedTuple):
     """A copy, as far as progress goes: the start of its newest date, or else its digest.
 
-    A second digest is the one that the first release would have stored for the same content.
+    A second digest is the one that the first release would have stored for the same position.
     """
 
     extent: Extent
@@ -45,7 +45,7 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
     collapsed_at: int | None = None
     recent_digests: tuple[str, ...] | None = None  # newest first; None from the first release
 
-    def after(self, content: Content, now: int, remembered: int) -> "Progress":
+    def after(self, position: Position, now: int, remembered: int) -> "Progress":
         """Return the progress once this content is published.
 
         A return to one of the last `remembered` states of undated content is no advance.
@@ -53,37 +53,37 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
         advanced_at = min(self.advanced_at, now)  # the clock that set it may have been fast
         later = replace(self, advanced_at=advanced_at)
         known = self.recent_digests or (self.digest,)
-        is_changed = bool(content.digests) and not set(content.digests) & set(known)
-        if content.digests:
-            later.digest = content.digests[0]
+        is_changed = bool(position.digests) and not set(position.digests) & set(known)
+        if position.digests:
+            later.digest = position.digests[0]
             recent = dict.fromkeys([later.digest, *(self.recent_digests or ())])
             later.recent_digests = tuple(recent)[:remembered]
-        if content.label and content.label >= (self.label or 0):
-            later.label, later.newest = content.label, content.extent.newest
+        if position.label and position.label >= (self.label or 0):
+            later.label, later.newest = position.label, position.extent.newest
         if (is_changed or later.label != self.label) and (self.label or self.digest):
             later.advanced_at, later.seen = now, True
         since = self.collapsed_at or now
-        if self.usual and now - since < _NEW_NORMAL_MS and _collapse(self.usual, content.extent):
+        if self.usual and now - since < _NEW_NORMAL_MS and _collapse(self.usual, position.extent):
             later.collapsed_at = since
         else:
-            later.usual, later.collapsed_at = content.extent, None
+            later.usual, later.collapsed_at = position.extent, None
         return later
 
-    def warnings(self, content: Content) -> list[str]:
+    def warnings(self, position: Position) -> list[str]:
         """Return a sentence for each way in which the content has moved back."""
         found = []
-        if content.extent.newest and self.newest and content.label != self.label:
-            was, now = iso(self.newest), iso(content.extent.newest)
+        if position.extent.newest and self.newest and position.label != self.label:
+            was, now = iso(self.newest), iso(position.extent.newest)
             found.append(f"The newest date moved back from {was} to {now}.")
-        if self.usual and (collapse := _collapse(self.usual, content.extent)):
+        if self.usual and (collapse := _collapse(self.usual, position.extent)):
             found.append(f"{collapse}; was something deleted?")
         return found
 
 
-def follow(earlier: Progress | None, content: Content, now: int, remembered: int) -> Progress:
+def follow(earlier: Progress | None, position: Position, now: int, remembered: int) -> Progress:
     """Return the progress after a publish. The first, or one after a wrong clock, starts it."""
     usable = earlier if earlier and earlier.advanced_at <= now + SKEW else Progress(now)
-    return usable.after(content, now, remembered)
+    return usable.after(position, now, remembered)
 
 
 def _collapse(usual: Extent, now: Extent) -> str | None:

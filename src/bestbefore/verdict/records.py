@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from bestbefore.dates.column import DateSummary
+from bestbefore.data.date_column import DateSummary
 from bestbefore.dates.moments import YEAR
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError, FailureKind, FetchError, StoreError
@@ -208,6 +208,7 @@ class Outline(_Stored):
     fields: list[str] = []  # as `fields_of` gives them
     warnings: list[str] = []  # its reader's remarks
     doubt: str | None = None
+    items: list[str] = []  # the identities of a part's items, whose first dates must be kept
 
 
 class EarlierCopy(_Stored):
@@ -235,6 +236,7 @@ class PublishState(_Stored):
     payload_size: int = 0  # bytes
     revision: str | None = None  # with met_by = "change", a digest of the content
     earlier: list[EarlierCopy] = []  # newest first
+    has_all_rows: bool = False  # absent where a table's digests are of the rows with a value only
     withdrawn: dict[str, list[str]] = {}  # by part, the digests of what a rollback took away
 
     def label_of(self, part: str | None) -> int | None:

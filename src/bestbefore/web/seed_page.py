@@ -162,18 +162,16 @@ class ShownSource(NamedTuple):
 
 def sources_of(seed: Seed) -> list[ShownSource]:
     """Return each of a seed's addresses without its credentials; or what stands in their place."""
-    origin = seed.origin
     if seed.watched:
         return [ShownSource(f"another program, which writes {seed.key} or sends reports")]
-    if origin.programs:
-        return [ShownSource(f"the command {redact(program)}") for program in origin.programs]
-    if not origin.places:
-        return [
-            ShownSource(f"the built-in {origin.built_in}" if origin.built_in else "Python code")
-        ]
-    names = list(seed.parts) if len(seed.parts) == len(origin.places) else [""] * len(origin.places)
+    if seed.source is None:
+        used = seed.origin.used
+        return [ShownSource(f"the built-in {used}" if used else "Python code")]
+    if not seed.places:  # a command's arguments may hold secrets
+        programs = dict.fromkeys(place[0] for place in seed.source.places.values())
+        return [ShownSource(f"the command {redact(program)}") for program in programs]
     sources = []
-    for name, place in zip(names, origin.places, strict=True):
+    for name, place in seed.source.places.items():
         text = redact(shown_address(place))
         is_link = text == place and place.startswith(("http://", "https://")) and "{" not in place
         sources.append(ShownSource(text, name, is_link))

@@ -160,7 +160,7 @@ def test_metrics_show_mutes_and_each_example_rule_about_a_seed_honours_them(serv
     client.post("/api/mute/a", json={"duration": "1h"})
     lines = client.get("/metrics").text.splitlines()
     assert {f'bestbefore_seed_muted{{seed="{s}"}} {n}.0' for s, n in ("a1", "b0")} <= set(lines)
-    rules = (Path(__file__).parents[2] / "deploy/prometheus-rules.yml").read_text()
+    rules = (Path(__file__).parents[3] / "deploy/prometheus-rules.yml").read_text()
     about_seeds = [rule for rule in rules.split("- alert: ") if rule.startswith("Seed")]
     ways = "unless on (seed) bestbefore_seed_muted == 1", "bestbefore_seed_alert_severity"
     assert [any(way in rule for way in ways) for rule in about_seeds] == [True] * 4

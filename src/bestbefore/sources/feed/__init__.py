@@ -1,23 +1,18 @@
 """`feed`: RSS 0.9 to 2.0, Atom 0.3 and 1.0, and JSON Feed."""
 
 import re
-from collections.abc import Iterable
 from io import BytesIO
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from bestbefore.dates.column import Dated
+from bestbefore.data.dataset import Dataset, Items
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
 from bestbefore.fetch.formats import is_html, not_a, parse_json
-from bestbefore.model.declaration import Declaration
-from bestbefore.runtime.encoding import as_text, declared_encoding, fits
 from bestbefore.runtime.logs import log
 from bestbefore.sources.feed.items import FeedItem, RawItem, feed_dates, item_of
 from bestbefore.sources.feed.ordinary import UnusualFeed
-from bestbefore.sources.source import FileSource, date_parser
-from bestbefore.sources.xml import own_encoding
+from bestbefore.sources.source import DOWNLOAD_SETTINGS, Checks, FileSource
 
 __all__ = ["FeedSource", "feed_dates", "read_feed"]
 
@@ -32,17 +27,7 @@ _ROOT_WITHIN_CHARACTERS = 100_000  # room for a long DTD or licence
 
 def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:
     """Return a feed's items. Raises FetchError for an HTML page, an error or a truncated body."""
-    encoding = declared_encoding(content, content_type)
-    return _items(as_text(content, _feed_encoding(content, encoding)), DateParser())
-
-
-def _feed_encoding(content: bytes, outer: str | None) -> str | None:
-    """Return `outer`, from the mark or the header, if it fits; or else the XML declaration's."""
-    if outer and fits(content, outer):
-        return outer
-    inner = own_encoding(content)
-    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-    return inner if inner and not inner.startswith(("utf-16", "utf-32")) else outer
+    return _items(Download(BytesIO(content), content_type).text(is_markup=True), DateParser())
 
 
 def _items(text: str, parser: DateParser) -> list[FeedItem]:
@@ -120,19 +105,11 @@ def _json_entries(text: str) -> list[RawItem]:
 
 
 class FeedSource(FileSource):
-    kind = "feed"
+    settings: ClassVar[Checks] = DOWNLOAD_SETTINGS
     dates_are_optional = True
 
-    def __init__(self, declared: Declaration, folder: Path) -> None:
-        super().__init__(declared, folder)
-        self._parser = date_parser(declared)
-
-    def read(self, found: Download, now: int, deadline: float) -> list[FeedItem]:
-        found.encoding = self.encoding or _feed_encoding(found.file.read(), found.encoding)
-        return _items(found.text(), self._parser)
-
-    def count(self, public: list[FeedItem]) -> int:
-        return len(public)
-
-    def dates(self, data: list[FeedItem]) -> Iterable[Dated]:
-        return feed_dates(data)
+    def read(self, found: Download) -> Dataset:
+        items = _items(found.text(is_markup=True), self.seed.date_parser)
+        dated = feed_dates(items)
+        dates, identities = [one.value for one in dated], [one.item for one in dated]
+        return Dataset([Items(items, dates=dates, identities=identities)])

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from msgspec import Struct
 
-from bestbefore.dates.column import WHOLE, Dated
+from bestbefore.data.date_column import WHOLE, Dated
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
 from bestbefore.runtime.payload import digest

@@ -2,20 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from bestbefore.dates.column import WHOLE, Dated
+from bestbefore.data.cells import group_name
+from bestbefore.data.dataset import Dataset, Items
+from bestbefore.data.date_column import WHOLE
 from bestbefore.errors import ConfigError, FetchError
-from bestbefore.fetch.answer import SAMPLE_BYTES, Download
+from bestbefore.fetch.answer import SAMPLE_BYTES
+from bestbefore.fetch.request import REQUEST_SETTINGS
 from bestbefore.model import declaration as valid
-from bestbefore.model.declaration import Declaration
-from bestbefore.sources.files.listing import File, Listing
-from bestbefore.sources.source import FileSource, group_name
+from bestbefore.runtime.encoding import encoding_setting
+from bestbefore.sources.files.listing import Listing
+from bestbefore.sources.source import Checks, LoadedSource
 
 if TYPE_CHECKING:
+    from bestbefore.data.content import RowRules
     from bestbefore.fetch.run import Run
 
 _SUFFIXES_OF_LISTINGS = (".html", ".htm", ".xml", "")
@@ -31,25 +35,24 @@ _DONE = "(done|ok|ready|success|complete|committed|flag|trigger|heartbeat|last_?
 _MARKER = re.compile(rf"(^|/)[_.]{_DONE}[^/]*$|(^|[/._-]){_DONE}$", re.IGNORECASE)
 
 
-class FilesSource(FileSource):
-    kind = "files"
-    settings: ClassVar[tuple[str, ...]] = (
-        *(
-            name
-            for name in FileSource.settings
-            if name not in ("conditional", "pages", "max_pages", "check_total")
-        ),
-        "date",
-        "group_by",
-    )
+def _one_of(first: str, second: str, value: object) -> str:
+    if value not in (first, second):
+        raise ConfigError(f'for `files`, it must be "{first}" or "{second}"')
+    return str(value)
 
-    def __init__(self, declared: Declaration, folder: Path) -> None:
-        super().__init__(declared, folder)
-        self.is_conditional = False  # an unchanged first page says nothing of the others
-        self._date = declared.get("date", partial(_one_of, "name", "modified"))
-        self._group_by = declared.get("group_by", partial(_one_of, "folder", "name"))
-        self._date_format = declared.get("date_format", valid.date_format)
-        self.has_dates = self._date is not None
+
+class FilesSource(LoadedSource):
+    settings: ClassVar[Checks] = {
+        "encoding": encoding_setting,
+        **REQUEST_SETTINGS,
+        "date": partial(_one_of, "name", "modified"),
+        "group_by": partial(_one_of, "folder", "name"),
+    }
+
+    @cached_property
+    def rules(self) -> "RowRules":
+        """Its `date` and `group_by` name no columns, so it gives each file's date and group."""
+        return replace(super().rules, date=(), group_by=None)
 
     def place(self, value: object) -> Any:
         place = valid.text(value).strip()
@@ -62,10 +65,10 @@ class FilesSource(FileSource):
             )
         return super().place(place)
 
-    async def fetch(self, place: Any, run: "Run") -> Any:
+    async def load(self, place: Any, run: "Run") -> Dataset:
         from bestbefore.runtime.threads import in_stoppable_thread
 
-        return await in_stoppable_thread(self.items, await self.listing(place, run))
+        return await in_stoppable_thread(self.dataset_of, await self.listing(place, run))
 
     async def listing(self, place: str, run: "Run") -> Listing:
         """Return all that is at a place, or raise FetchError."""
@@ -75,63 +78,54 @@ class FilesSource(FileSource):
         from bestbefore.sources.files.index import with_later_pages
         from bestbefore.sources.files.listing import list_disk
 
-        expanded = self.request.requests(place, {}, run)[0].place
-        fetch_page = partial(super().fetch, run=run)
+        expanded = self.request.requests(place, run)[0].place
+        fetch_page = partial(self._page, run=run)
         if is_bucket(expanded):
             run.secrets.note_inherited({n: v for n, v in os.environ.items() if n[:4] == "AWS_"})
             return await in_stoppable_thread(list_bucket, expanded)
         if is_url(expanded):
             return await with_later_pages(await fetch_page(place), expanded, fetch_page)
-        path = self.folder / Path(expanded).expanduser()
+        path = self.seed.origin.folder / Path(expanded).expanduser()
         if not await in_stoppable_thread(_is_saved_listing, path):
             return await in_stoppable_thread(list_disk, path)
-        saved: Listing = await fetch_page(place)
+        saved = await fetch_page(place)
         if saved.more:
             more = "the saved listing is one page of several"
             run.remarks.warn(f"{more}; give the bucket's URL to read them all")
             run.remarks.doubt = f"{more}, and newer files may be among the rest"
         return saved
 
-    def read(self, found: Download, now: int, deadline: float) -> Listing:
-        """Return what one page of a listing holds."""
+    async def _page(self, place: str, run: "Run") -> Listing:
+        """Return what one page lists. An unchanged first page would say nothing of the others."""
+        from bestbefore.fetch.download import first_answer
+        from bestbefore.runtime.threads import in_stoppable_thread
         from bestbefore.sources.files.index import read_page
 
-        return read_page(found)
+        requests, folder = self.request.requests(place, run), self.seed.origin.folder
+        _, found = await first_answer(requests, folder, run, self.given.get("encoding"), False)
+        with found.file:
+            return await in_stoppable_thread(read_page, found)
 
-    def items(self, listing: Listing) -> list[dict[str, Any]]:
-        """Return the data: each file's name, size and date, in the order of the names."""
+    def dataset_of(self, listing: Listing) -> Dataset:
+        """Return each file's name, size and date, in the order of the names."""
         from bestbefore.sources.files.names import date_in_name, format_pattern
 
-        declared = format_pattern(self._date_format) if self._date_format else None
-
-        def date(file: File) -> str | None:
-            return date_in_name(file.name, declared).date if self._date == "name" else file.modified
-
-        by_name = {file.name: file for file in listing.files}
-        return [
-            {"name": name, "size": file.size, "date": date(file)}
-            for name, file in sorted(by_name.items())
-        ]
-
-    def count(self, public: Any) -> int:
-        return len(public)
-
-    def dates(self, data: Any) -> Iterable[Dated]:
-        from bestbefore.sources.files.names import date_in_name, format_pattern
-
-        declared = format_pattern(self._date_format) if self._date_format else None
-        for item in data:
-            is_unfinished = _UNFINISHED.search(item["name"])
-            if is_unfinished and self._group_by == "name":  # its name is no group's
-                continue
-            group = WHOLE
-            if self._group_by == "folder":
-                folder, is_in_one, _ = item["name"].partition("/")
-                group = group_name(folder if is_in_one else None)
-            elif self._group_by == "name":
-                group = group_name(date_in_name(item["name"], declared).rest)
-            is_empty = item["size"] == 0 and not _MARKER.search(item["name"])
-            yield Dated(None if is_empty or is_unfinished else item["date"], group)
+        declared = format_pattern(self.seed.date_format) if self.seed.date_format else None
+        by_name, group_by = self.given.get("date") == "name", self.given.get("group_by")
+        items, dates, groups = [], [], []
+        for name, file in sorted({file.name: file for file in listing.files}.items()):
+            named = date_in_name(name, declared) if by_name or group_by == "name" else None
+            date = named.date if named and by_name else file.modified
+            is_unfinished = _UNFINISHED.search(name)
+            is_empty = file.size == 0 and not _MARKER.search(name)
+            items.append({"name": name, "size": file.size, "date": date})
+            dates.append(None if is_empty or is_unfinished else date)
+            if group_by == "folder":
+                groups.append(group_name(name.partition("/")[0] if "/" in name else None))
+            else:  # an unfinished file's name is no group's
+                is_grouped = named and group_by and not is_unfinished
+                groups.append(group_name(named.rest) if named and is_grouped else WHOLE)
+        return Dataset([Items(items, dates=dates, groups=groups)])
 
 
 def is_bucket(place: str) -> bool:
@@ -151,9 +145,3 @@ def _is_saved_listing(path: Path) -> bool:
             return is_listing(file.read(SAMPLE_BYTES))
     except OSError as error:
         raise FetchError(f"{path} cannot be read: {error.strerror}") from None
-
-
-def _one_of(first: str, second: str, value: object) -> str:
-    if value not in (first, second):
-        raise ConfigError(f'for `files`, it must be "{first}" or "{second}"')
-    return str(value)

@@ -1,20 +1,17 @@
 """The `portal` source: the data sets of a CKAN or Socrata site, or of a DCAT `data.json`."""
 
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from bestbefore.dates.column import Dated
+from bestbefore.data.dataset import Dataset, DeclaredGroups, Items
 from bestbefore.dates.moments import DAY, MINUTE
 from bestbefore.dates.words import counted, listed
 from bestbefore.errors import start_of
 from bestbefore.fetch.answer import Remarks
-from bestbefore.fetch.request import RequestSettings
 from bestbefore.model import declaration as valid
 from bestbefore.model.declaration import Declaration
-from bestbefore.model.seed import REST, DeclaredGroups
-from bestbefore.sources.source import Source, date_parser
+from bestbefore.model.seed import REST, Seed
+from bestbefore.sources.source import DOWNLOAD_SETTINGS, Checks, LoadedSource
 
 if TYPE_CHECKING:
     from bestbefore.fetch.run import Run
@@ -23,30 +20,29 @@ if TYPE_CHECKING:
 _QUOTED_FREQUENCIES, _QUOTED_CHARS = 3, 40  # in a warning
 
 
-class PortalSource(Source):
-    """Its data is `{"data_sets": […], "is_complete": bool}`. The list is stored."""
-
-    kind = "portal"
-    settings = ("filter", "headers", "encoding", "oauth")
+class PortalSource(LoadedSource):
+    settings: ClassVar[Checks] = {
+        "filter": valid.text,
+        **{name: DOWNLOAD_SETTINGS[name] for name in ("headers", "encoding", "oauth")},
+    }
     declares_budgets = True
 
-    def __init__(self, declared: Declaration, folder: Path) -> None:
-        super().__init__(declared, folder)
-        if isinstance(declared.given.get(self.kind), dict):
-            raise declared.error(self.kind, "its data sets are its parts; give each portal a seed")
-        self.filter = declared.get("filter", valid.text)
-        self.parser = date_parser(declared)
-        self._request = RequestSettings(declared, self.kind)
-        budgets = declared.given.get("max_part_age")
-        self._covers_the_rest = REST in budgets if isinstance(budgets, dict) else bool(budgets)
+    def __init__(self, kind: str, seed: Seed, declared: Declaration) -> None:
+        super().__init__(kind, seed, declared)
+        if self.is_in_parts:
+            raise declared.error(kind, "its data sets are its parts; give each portal a seed")
 
-    async def fetch(self, place: Any, run: "Run") -> Any:
+    async def load(self, place: Any, run: "Run") -> Dataset:
         from bestbefore.sources.portal.catalogs import Catalog
 
-        (request,) = self._request.requests(place, self.headers, run)
+        (request,) = self.request.requests(place, run)
         listing = await Catalog(self, run).listing(request)
         self._remark_on(listing, run.remarks)
-        return {"data_sets": listing.data_sets, "is_complete": listing.gap is None}
+        listed = listing.data_sets
+        items = [{k: v for k, v in one.items() if k != "is_continual"} for one in listed]
+        dates, ids = [one["date"] for one in listed], [one["id"] for one in listed]
+        groups = DeclaredGroups(_budgets_min(listing), is_complete=listing.gap is None)
+        return Dataset([Items(items, dates=dates, groups=ids)], groups=groups)
 
     def _remark_on(self, listing: "CatalogListing", remarks: Remarks) -> None:
         from bestbefore.sources.portal.frequencies import frequency_of
@@ -55,13 +51,14 @@ class PortalSource(Source):
             remarks.warn(f"Some data sets may be missing, since {listing.gap}.")
         unreadable: Counter[str] = Counter()
         undeclared = undated = 0
+        covers_the_rest = REST in self.seed.max_part_age
         for one in listing.data_sets:
             frequency = frequency_of(one)
             if frequency == "unreadable":
                 unreadable[repr(start_of(str(one["frequency"]), _QUOTED_CHARS))] += 1
             undeclared += frequency == "undeclared"
             is_judged = not isinstance(frequency, str)
-            is_judged |= self._covers_the_rest and frequency != "unscheduled"
+            is_judged |= covers_the_rest and frequency != "unscheduled"
             undated += is_judged and one["date"] is None
         if unreadable:
             examples = listed([text for text, _ in unreadable.most_common()], _QUOTED_FREQUENCIES)
@@ -74,26 +71,19 @@ class PortalSource(Source):
                 f"For {counted(undated, 'data set')} with a budget, the listing has no usable date"
                 " of the data, which counts as overdue."
             )
-        if undeclared and undeclared == len(listing.data_sets) and not self._covers_the_rest:
+        if undeclared and undeclared == len(listing.data_sets) and not covers_the_rest:
             remarks.warn("No data set declares a frequency; set `max_part_age` to judge them.")
 
-    def public(self, data: Any) -> Any:
-        return [{k: v for k, v in one.items() if k != "is_continual"} for one in data["data_sets"]]
 
-    def count(self, public: Any) -> int:
-        return len(public)
+def _budgets_min(listing: "CatalogListing") -> dict[str, int | None]:
+    """Return the budget that each data set declares, as `DeclaredGroups` has them."""
+    from bestbefore.sources.portal.frequencies import frequency_of, overdue_days
 
-    def dates(self, data: Any) -> Iterable[Dated]:
-        return (Dated(one["date"], one["id"]) for one in data["data_sets"])
-
-    def groups(self, data: Any) -> DeclaredGroups:
-        from bestbefore.sources.portal.frequencies import frequency_of, overdue_days
-
-        budgets_min: dict[str, int | None] = {}
-        for one in data["data_sets"]:
-            frequency = frequency_of(one)
-            if frequency == "unscheduled":
-                budgets_min[one["id"]] = None
-            elif not isinstance(frequency, str):
-                budgets_min[one["id"]] = overdue_days(frequency) * DAY // MINUTE
-        return DeclaredGroups(budgets_min, data["is_complete"])
+    budgets: dict[str, int | None] = {}
+    for one in listing.data_sets:
+        frequency = frequency_of(one)
+        if frequency == "unscheduled":
+            budgets[one["id"]] = None
+        elif not isinstance(frequency, str):
+            budgets[one["id"]] = overdue_days(frequency) * DAY // MINUTE
+    return budgets

@@ -52,7 +52,7 @@ class Catalog:
     """One run's reading of a portal. A page that fails makes the whole reading fail."""
 
     def __init__(self, source: "PortalSource", run: Run) -> None:
-        self._source, self._run = source, run
+        self._source, self._run, self._filter = source, run, source.given.get("filter")
 
     async def listing(self, request: Request) -> CatalogListing:
         """Return what is listed at a site, a catalog's own URL, or a path."""
@@ -112,7 +112,7 @@ class Catalog:
         gap = None
         if page.total is not None and len(page.data_sets) < page.total:
             gap = f"the listing has {len(page.data_sets):,} of {page.total:,} data sets"
-        wanted = (self._source.filter or "").casefold()
+        wanted = (self._filter or "").casefold()
         return CatalogListing(
             [one for one in _with_distinct_ids(page.data_sets) if _has(one, wanted)], gap
         )
@@ -120,7 +120,7 @@ class Catalog:
     async def _ckan(self, request: Request) -> CatalogListing:
         # Its default order moves with every edit, so that pages would overlap.
         parameters = {"rows": _PAGE_SIZE, "sort": "id asc"}
-        if narrowed := self._source.filter:
+        if narrowed := self._filter:
             own = dict(parse_qsl(urlsplit(request.place).query)).get("fq")
             parameters["fq"] = f"+({own}) +({narrowed})" if own else f"+({narrowed})"
         found: dict[str, CatalogEntry] = {}
@@ -143,7 +143,7 @@ class Catalog:
         parameters = {"limit": _PAGE_SIZE, "scroll_id": "", "offset": None, "order": None}
         if "only" not in own:
             parameters["only"] = "dataset"  # and no charts, maps or stories made from one
-        if narrowed := self._source.filter:
+        if narrowed := self._filter:
             parameters |= dict(parse_qsl(narrowed)) if "=" in narrowed else {"q": narrowed}
         found: dict[str, CatalogEntry] = {}
         page = await self._next(_with(request, parameters), found)
@@ -177,10 +177,10 @@ class Catalog:
         return page
 
     async def _page(self, request: Request) -> _Page:
-        source = self._source
+        folder, encoding = self._source.seed.origin.folder, self._source.given.get("encoding")
         try:
             # No validator is sent, since an unchanged first page says nothing of the others.
-            found = await answer_to(request, source.folder, self._run, source.encoding, False)
+            found = await answer_to(request, folder, self._run, encoding, False)
         except FetchError as error:
             if error.status == 404:
                 raise NoListing(str(error), status=error.status) from None
@@ -198,7 +198,7 @@ class Catalog:
         api = place if is_url(place) else str(document.get("help"))
         site, is_api, _ = without_credentials(api).partition("/api/")
         links_from = site if is_api and is_url(site) else None
-        return _Page(data_sets(page, links_from, self._source.parser), page.total)
+        return _Page(data_sets(page, links_from, self._source.seed.date_parser), page.total)
 
 
 def _with(request: Request, parameters: Mapping[str, str | None]) -> Request:

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from urllib.parse import quote
 
+from bestbefore.data.cells import group_name
 from bestbefore.dates.moments import from_ms
 from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.errors import FetchError
-from bestbefore.sources.source import group_name
 
 Software = Literal["CKAN", "Socrata", "DCAT"]
 

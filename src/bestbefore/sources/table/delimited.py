@@ -1,51 +1,63 @@
-"""A text table's rows, in blocks. Regular lines are split at once, and the others by `csv`."""
+"""A text table's rows. Arrow splits a long run of regular lines, and `csv` all others."""
 
-import codecs
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import StringIO, TextIOWrapper
-from itertools import chain
+from itertools import chain, islice
 from typing import IO
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from bestbefore.data.arrays import ColumnTable, texts_of
+from bestbefore.data.cells import Row
+from bestbefore.data.dataset import RowTable, Table
 from bestbefore.errors import FetchError
-from bestbefore.fetch.answer import UNDECLARED_ENCODING, Download
+from bestbefore.fetch.answer import Download
 from bestbefore.fetch.formats import check_is_table, glimpse
-from bestbefore.runtime.encoding import STRAY_BYTES, encoding_of
 from bestbefore.runtime.payload import MIB
 from bestbefore.sources.table.aligned import find_alignment
-from bestbefore.sources.table.blocks import HEAD_ROWS, Block, EvenBlock, RowBlock, in_blocks
 from bestbefore.sources.table.endings import LAST_ROWS, check_ending
 
+HEAD_ROWS = 200  # within which the header and the first data must lie
+
 _SAMPLE_BYTES = MIB // 8  # enough to tell the format and the separator
-_BLOCK_CHARS = 50_000  # so that a block's cells stay in the processor's cache
+_FIRST_CHARS, _BATCH_CHARS = 50_000, 500_000  # the first batch has the header, and little more
+_BATCH_ROWS = 5000  # of a table that comes a row at a time
 _MAX_LINE_CHARS = MIB  # so that a file without line ends is not read whole
 _END = "\ufdd0"  # a last line of ours, which an open quote would swallow
 _QUOTED = re.compile(r'"[^"]*"')
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
-def text_blocks(file: IO[bytes], found: Download) -> Iterator[Block]:
-    """Yield the rows of `file`, which is the download or what was packed in it."""
+def text_tables(found: Download) -> Iterator[Table]:
+    """Yield the rows of a text, less the blank ones."""
+    file, encoding = found.file, found.text_encoding()
     sample = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
     file.seek(0)
-    encoding = found.encoding or encoding_of(sample)
-    start = sample.decode(encoding, STRAY_BYTES).removeprefix("\ufeff")
+    start = sample.decode(encoding, "replace").removeprefix("\ufeff")
     check_is_table(sample, start)
-    if found.encoding is None and not _fits(file, encoding):
-        found.remarks.warn(UNDECLARED_ENCODING)
-    text = TextIOWrapper(file, encoding, errors=STRAY_BYTES, newline="")
+    text = TextIOWrapper(file, encoding, errors="replace", newline="")
     try:
         if text.read(1) != "\ufeff":
             text.seek(0)
         if alignment := find_alignment(start):
-            yield from in_blocks(alignment.rows(_lines(text)))
+            yield from in_tables(alignment.rows(_lines(text)))
         else:
-            yield from _DelimitedText(text, _separator(start)).blocks()
+            yield from _DelimitedText(text, _separator(start)).tables()
     finally:
         if not file.closed:
             text.detach()  # the file is its owner's to close
+
+
+def in_tables(rows: Iterable[Row]) -> Iterator[Table]:
+    """Yield the rows that are not blank, in batches."""
+    rest = filter(any, rows)
+    while some := list(islice(rest, _BATCH_ROWS)):
+        yield RowTable(some)
 
 
 class _DelimitedText:
@@ -57,25 +69,27 @@ class _DelimitedText:
         self._lines_read = 0
         self._last_line = ""
 
-    def blocks(self) -> Iterator[Block]:
-        last: deque[Block] = deque()
-        while lines := self._text.read(_BLOCK_CHARS):
+    def tables(self) -> Iterator[Table]:
+        last: deque[Table] = deque()  # those with the last rows
+        size = _FIRST_CHARS
+        while lines := self._text.read(size):
             lines += self._text.readline(_MAX_LINE_CHARS)
-            last.append(self._split(lines) or self._parse(lines))
-            yield last[-1]
+            table = (size > _FIRST_CHARS and self._split(lines)) or RowTable(self._parse(lines))
+            last.append(table)
+            yield table
+            size = _BATCH_CHARS
             while sum(map(len, last)) - len(last[0]) >= LAST_ROWS:
                 last.popleft()
-        rows = [block.row(at) for block in last for at in range(len(block))[-LAST_ROWS:]]
+        rows = [row for table in last for row in table.rows(range(len(table))[-LAST_ROWS:])]
         check_ending(rows[-LAST_ROWS:], self._last_line)
 
-    def _split(self, lines: str) -> Block | None:
-        """Return whole lines as `csv` would read them, if they are regular; or else None."""
-        if block := split_evenly(lines, self._separator):
-            self._lines_read += len(block)
+    def _split(self, lines: str) -> Table | None:
+        if table := split_evenly(lines, self._separator):
+            self._lines_read += lines.count("\n")
             self._last_line = lines[lines.rfind("\n", 0, -1) + 1 :]
-        return block
+        return table
 
-    def _parse(self, lines: str) -> Block:
+    def _parse(self, lines: str) -> list[Row]:
         """Return the rows that start in these lines. A quoted cell may go on after them."""
         own = StringIO(lines, newline="").readlines()
         _check_length(max(own, key=len))
@@ -97,7 +111,7 @@ class _DelimitedText:
                 glimpse(last_cell)
             )
         self._lines_read += reader.line_num
-        return RowBlock(rows)
+        return list(filter(any, (list(map(str.strip, row)) for row in rows)))
 
     def _further_lines(self) -> Iterator[str]:
         for line in _lines(self._text):
@@ -106,51 +120,35 @@ class _DelimitedText:
         yield _END
 
 
-def split_evenly(lines: str, separator: str) -> Block | None:
-    """Return the rows of whole lines, if each line is a row and all have one width; or else None.
-
-    A cell may be quoted as a whole, but may hold no quote.
-    """
-    if len(lines) > csv.field_size_limit() or not lines.endswith("\n"):
+def split_evenly(lines: str, separator: str) -> Table | None:
+    """Return whole lines as `csv` would read them, if each is a row of one width; or else None."""
+    has_bare_return = "\r" in lines and lines.count("\r") != lines.count("\r\n")
+    if has_bare_return or not lines.endswith("\n") or ('"' in lines and ' "' in lines):
         return None
-    pieces = lines.split('"')
-    quoted, outside = pieces[1::2], '"'.join(pieces[::2])  # which has `"` for each quoted cell
-    if "\r" in outside:
-        outside = outside.replace("\r\n", "\n")
-    rows = lines.count("\n")
-    if len(pieces) % 2 == 0 or "\r" in outside or '""' in outside or "\r" in "".join(quoted):
-        return None
-    cells = outside.replace("\n", f"{separator}\n{separator}").split(separator)
-    del cells[-1]
-    width = cells.index("\n")
-    if len(cells) != rows * (width + 1) or cells[width :: width + 1].count("\n") != rows:
-        return None
-    if width == 1 and "" in cells:  # an empty line, which has no cell at all
-        return None
-    return EvenBlock(cells, width) if _put_back(quoted, cells, width + 1) else None
-
-
-def _put_back(quoted: list[str], cells: list[str], step: int) -> bool:
-    """Put the quoted cells in their places. Return False if a quote stood within a cell.
-
-    `step` is the distance from one row's start to the next's.
-    """
-    columns = [at for at in range(step) if cells[at] == '"']
-    rows = len(cells) // step
-    if len(quoted) == rows * len(columns) and all(
-        cells[at::step].count('"') == rows for at in columns
-    ):
-        for nth, at in enumerate(columns):
-            cells[at::step] = quoted[nth :: len(columns)]
-        return True
-    at = 0
     try:
-        for text in quoted:
-            at = cells.index('"', at)
-            cells[at] = text
-    except ValueError:
-        return False
-    return True
+        (first,) = csv.reader([lines[: lines.index("\n")]], delimiter=separator)
+        names = list(map(str, range(len(first))))
+        (copy := pa.BufferOutputStream()).write(lines.encode())  # Arrow's own, for its own thread
+        read = arrow_csv.read_csv(
+            copy.getvalue(),
+            arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=8 * MIB),
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except (pa.ArrowInvalid, csv.Error):
+        return None
+    columns = [column.chunk(0) for column in read.columns]
+    if not names or len(read) != lines.count("\n") or "\n" in columns[-1][-1].as_py():
+        return None  # a line is empty, or a quoted cell goes on in the next
+    filled = None
+    for column in columns:
+        own = pc.binary_length(texts_of(column)).cast(pa.bool_())
+        if not (filled := own if filled is None else pc.or_(filled, own)).false_count:
+            return ColumnTable(len(read), len(names), lambda at: texts_of(columns[at]))
+    assert filled is not None
+    return ColumnTable(
+        filled.true_count, len(names), lambda at: texts_of(columns[at]).filter(filled)
+    )
 
 
 def _lines(text: IO[str]) -> Iterator[str]:
@@ -162,18 +160,6 @@ def _lines(text: IO[str]) -> Iterator[str]:
 def _check_length(line: str) -> None:
     if len(line) >= _MAX_LINE_CHARS - 1:
         raise FetchError("a line of the table is longer than 1 MiB, which is the limit")
-
-
-def _fits(file: IO[bytes], encoding: str) -> bool:
-    """Return whether a whole file is valid in an encoding, and rewind it."""
-    try:
-        for _ in codecs.iterdecode(iter(lambda: file.read(_SAMPLE_BYTES), b""), encoding):
-            pass
-    except UnicodeError:
-        return False
-    finally:
-        file.seek(0)
-    return True
 
 
 def _separator(start: str) -> str:

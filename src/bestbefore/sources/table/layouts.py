@@ -2,9 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import compress, filterfalse, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bestbefore.data import arrays
+from bestbefore.data.arrays import Array
 from bestbefore.data.cells import (
     ColumnName,
     DateCells,
@@ -12,17 +18,15 @@ from bestbefore.data.cells import (
     as_integer,
     cell,
     filled_cells,
-    gaps_in,
     is_figure,
     is_gap,
     match_key,
     position_of,
 )
+from bestbefore.data.content import RowRules
+from bestbefore.data.dataset import Dataset, Header, RowTable, Table, Values
 from bestbefore.dates.parser import DateParser, read_date
-from bestbefore.dates.shapes import by_shape, picked
 from bestbefore.errors import FetchError, nearest, start_of
-from bestbefore.sources.rows import RowCollector, RowSource
-from bestbefore.sources.table.blocks import Block
 from bestbefore.sources.table.headings import (
     SPLIT_YEAR,
     joined_periods,
@@ -30,12 +34,19 @@ from bestbefore.sources.table.headings import (
     spread_periods,
     without_roman_numerals,
 )
+from bestbefore.sources.table.sheets import Sheet
 
 _ABOUT_THE_FILE = re.compile(
-    r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)"
+    r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
 )
-_BROKEN_DATE = re.compile(r"\d(?!.*[^\W\d]{4}).{3,40}")  # unlike a footnote, it has no words
-_TOTALS = ("total", "totals", "sum", "grandtotal")
+_LABEL = re.compile(
+    r"[#*©(]|.*:$|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale"
+    r"|frequency|end|eof|trailer|summe|gesamt|insgesamt|quelle|fuente|fonte)s?\b",
+    re.IGNORECASE,
+)
+_MEANT_FOR_A_DATE = re.compile(r"\d|\b(today|yesterday|now|ago)\b", re.IGNORECASE)
+_FOOTER_LINES = 10  # at the end of a table, among which its own date may stand
+_TOTALS = {"total", "totals", "sum", "grandtotal"}
 
 
 class SheetMismatch(FetchError):
@@ -44,7 +55,7 @@ class SheetMismatch(FetchError):
 
 @dataclass
 class Layout:
-    """Where one sheet has its data, dates, values and groups. Columns are indexes from 0."""
+    """Where one sheet has its data and its dates. Columns are indexes from 0."""
 
     start: int  # the index of the first row of data
     headings: Row
@@ -52,60 +63,72 @@ class Layout:
     periods: dict[int, str] = field(default_factory=dict)  # by column, where the header has them
     has_details: bool = False  # rows that are no totals
     after_new_year: frozenset[int] = frozenset()  # the columns, in a year such as 2025/26
-    value: int | None = None
-    holds_figures: bool = False  # so that a remark in it is no value
-    group: int | None = None
-    where: dict[int, set[str]] = field(default_factory=dict)
+    figures: Sequence[int] = ()  # the columns in which most of the first rows have one
 
-    def collect(self, block: Block, into: RowCollector) -> None:
-        """Add the rows that match `where` and have a value to the collector, with their dates."""
-        dates = self.date.texts(block.column) if self.date else [""] * len(block)
-        rows: Sequence[int] = range(len(block))
-        for position, wanted in self.where.items():
-            cells = picked(block.column(position), rows)
-            matching = {text for text in set(cells) if match_key(text) in wanted}
-            rows = list(compress(rows, map(matching.__contains__, cells)))
+    def dataset(self, sheet: Sheet, rules: RowRules, parser: DateParser) -> Dataset:
+        tables = sheet.tables_from(self.start, Header(self.headings, sheet.head[: self.start]))
         if self.periods:
-            for at in rows:
-                self._collect_across(block.row(at), dates[at], into)
-            return
-        if without_value := self._without_value(block, dates):
-            rows = list(filterfalse(without_value.__contains__, rows))
+            return Dataset(self._by_period(table, rules, parser) for table in tables)
+        if self.date is None:
+            return Dataset(tables)
+        date = [at + 1 for at in self.date.positions]
+        return Dataset(self._without_stamps(tables), date=date, is_note=self.is_note)
+
+    def is_note(self, line: Row) -> bool:
+        """Return whether a line without a date is a title, a total or a footnote, and no row.
+
+        A row has figures, and no words, where the others have figures. In a table of words, it
+        fills half of the cells.
+        """
+        assert self.date
+        first = next(at for at, text in enumerate(line) if text)
+        if _LABEL.match(line[first]) or line[: len(self.headings)] == self.headings:
+            return True
+        if len(self.headings) > 1 and filled_cells(line) == 1 and not any(self.headings[:first]):
+            return True
+        values = [text for at in self.figures if not is_gap(text := cell(line, at))]
+        if not all(map(is_figure, values)):
+            return True
+        if values or is_gap(cell(line, self.date.positions[0])):
+            return False
+        return bool(self.figures) or 2 * filled_cells(line) < len(self.headings)
+
+    def _without_stamps(self, tables: Iterator[Table]) -> Iterator[Table]:
+        """Yield the tables, less a footer such as `Last updated, 2026-05-04` under figures."""
+        last = next(tables)
+        for table in tables:
+            if len(table) < _FOOTER_LINES:  # the last lines are judged together
+                rows = [*last.rows(range(len(last))), *table.rows(range(len(table)))]
+                last = RowTable(rows, table.header)
+            else:
+                yield last
+                last = table
+        stamps, ends = set(), range(len(last))[-_FOOTER_LINES:]
+        for at, line in reversed(list(zip(ends, last.texts(ends), strict=True))):
+            if not self.figures or any(is_figure(cell(line, column)) for column in self.figures):
+                break
+            if filled_cells(line) <= 2 and _ABOUT_THE_FILE.match(line[0]):
+                stamps.add(at)
+        rest = [at for at in range(len(last)) if at not in stamps]
+        yield RowTable(last.rows(rest), last.header) if stamps else last
+
+    def _by_period(self, lines: Table, rules: RowRules, parser: DateParser) -> Table:
+        """Return a row for each cell that has a period and a figure."""
+        years = arrays.strings([""] * len(lines))
         if self.date:
-            rows = self._collect_dates(block, rows, dates, into)
-        if into.needs_rows:
-            for at in rows:
-                into.add_row(block.row(at), self.date is not None)
-            return
-        filled = {
-            name: len(rows) - len(gaps_in(picked(block.column(position), rows)))
-            for name, position in into.required.items()
-        }
-        into.add_dated_count(len(rows), filled)
-
-    def _collect_dates(
-        self, block: Block, rows: Sequence[int], dates: Sequence[str], into: RowCollector
-    ) -> Sequence[int]:
-        """Add the dates of some rows to the collector, and return the rows that have one."""
-        groups = None if self.group is None else picked(block.column(self.group), rows)
-        undated = into.add_dates(picked(dates, rows), groups)
-        if not undated:
-            return rows
-        broken = set(filter(_BROKEN_DATE.fullmatch, undated))
-        if broken:
-            for at in rows:
-                if dates[at] in broken and sum(map(is_figure, block.row(at))) > 1:
-                    into.add_unreadable(dates[at])
-        return [at for at in rows if dates[at] not in undated]
-
-    def _collect_across(self, row: Row, date: str, into: RowCollector) -> None:
-        """Add a row that has a period in each column, if any of them has a figure."""
-        filled = [at for at in self.periods if is_figure(cell(row, at))]
-        if not filled or (self.has_details and not self.where and match_key(row[0]) in _TOTALS):
-            return  # a sum of nothing is 0, which looks like a figure
-        group = None if self.group is None else cell(row, self.group)
-        if sum(into.add_date(self._label(date, at), group) for at in filled):
-            into.add_row(row, True)
+            years = arrays.dates_in(self.date, [arrays.texts_of(lines.at(self.date.positions[0]))])
+        coded, counted = pc.dictionary_encode(years), arrays.everywhere(True, len(lines))
+        if self.has_details and not rules.where:  # a sum of nothing is 0, which looks like a figure
+            counted = pc.invert(arrays.matching(lines.at(0), _TOTALS))
+        pieces = []
+        for at in self.periods:
+            labels = [self._label(year, at) for year in coded.dictionary.to_pylist()]
+            is_dated = arrays.mask_of(map(parser.is_date, labels)).take(coded.indices)
+            cells = arrays.texts_of(lines.at(at))
+            filled = pc.and_(pc.and_(counted, is_dated), arrays.with_figures(cells))
+            dates = arrays.strings(labels).take(coded.indices)
+            pieces.append((pc.indices_nonzero(filled), dates.filter(filled), cells.filter(filled)))
+        return _RowsByPeriod(lines, self, *map(pa.concat_arrays, zip(*pieces, strict=True)))
 
     def _label(self, date: str, at: int) -> str:
         """Return the date of one cell: the row's date joined to the column's period."""
@@ -113,57 +136,57 @@ class Layout:
             date = str(int(split[1]) + (at in self.after_new_year))
         return f"{date} {self.periods[at]}".strip()
 
-    def _without_value(self, block: Block, dates: Sequence[str]) -> set[int]:
-        """Return the rows that hold no data: nothing, just a date, or a note about the file."""
-        positions = self.date.positions if self.date else []
-        starts_with_digits = positions == [0] and all(shape[:1] == "9" for shape in by_shape(dates))
-        notes = set() if starts_with_digits else _notes_about_the_file(block)
-        if self.value is not None:
-            return notes.union(gaps_in(block.column(self.value), self.holds_figures))
-        rows: Sequence[int] = range(len(block))
-        if len(self.headings) <= len(positions):
-            firsts = block.column(0)
-            return notes.union(at for at in rows if not (firsts[at].strip() or any(block.row(at))))
-        for position in range(block.width):
-            if rows and position not in positions:
-                rows = picked(rows, gaps_in(picked(block.column(position), rows)))
-        return notes.union(rows)
+
+class _RowsByPeriod(Table):
+    """A wide table or a grid, with one row for each series and period. Its lines are stored.
+
+    `owners` has the index of each row's line.
+    """
+
+    def __init__(self, lines: Table, layout: Layout, owners: Array, dates: Array, figures: Array):
+        self._lines, self._owners, self._figures = lines, owners, figures
+        self._of_the_date = {*layout.periods, *(layout.date.positions if layout.date else ())}
+        self.header, self.width, self.dates = lines.header, lines.width, dates
+
+    def __len__(self) -> int:
+        return len(self._owners)
+
+    def at(self, position: int) -> Values:
+        return arrays.texts_of(self._lines.at(position)).take(self._owners)
+
+    def columns(self, without: Sequence[ColumnName] = ()) -> Iterator[tuple[str, Values]]:
+        yield from super().columns([*without, *(at + 1 for at in self._of_the_date)])
+        yield from (("period", self.dates), ("value", self._figures))
+
+    def _lines_of(self, indexes: Sequence[int]) -> list[int]:
+        owners = self._owners
+        chosen = owners if len(indexes) == len(self) else owners.take(arrays.integers(indexes))
+        return sorted(chosen.unique().to_pylist())
+
+    def rows(self, indexes: Sequence[int]) -> list[list[Any]]:
+        return self._lines.rows(self._lines_of(indexes))
+
+    def count(self, indexes: Sequence[int]) -> int:
+        return len(self._lines_of(indexes))
 
 
-def _notes_about_the_file(block: Block) -> set[int]:
-    """Return the rows such as `Last updated, 2026-05-04`."""
-    firsts = block.column(0)
-    together = "".join(firsts).lower()
-    if "e" not in together or not ("ed" in together or "last " in together):
-        return set()  # every such label has them, and the first is far the quickest to look for
-    labels = {text for text in set(firsts) if _ABOUT_THE_FILE.match(text.lower())}
-    labelled = compress(range(len(block)), map(labels.__contains__, firsts))
-    return {at for at in labelled if filled_cells(block.row(at)) <= 2}
-
-
-def find_layout(
-    head: list[Row], source: RowSource, kind: str, where: dict[str, set[str]]
-) -> Layout:
+def find_layout(head: list[Row], kind: str, rules: RowRules, parser: DateParser) -> Layout:
     """Return the layout of a sheet from its first rows, or raise SheetMismatch.
 
     `kind` is "long", "wide" or "grid".
     """
     if kind == "wide":
-        table = wide_layout(head, source.parser)
+        table = wide_layout(head, parser)
     elif kind == "grid":
-        table = grid_layout(head, source.parser)
-        if source.date:
-            table.date = DateCells([_find(source.date[0], head, table)])
+        table = grid_layout(head, parser)
+        if rules.date:
+            table.date = DateCells([_find(rules.date[0], head, table)])
     else:
         table = (
-            _long_layout(head, source.date, source.parser) if source.date else _undated_layout(head)
+            _long_layout(head, list(rules.date), parser) if rules.date else _undated_layout(head)
         )
-    if source.value is not None:
-        table.value = _find(source.value, head, table)
-        values = [text for row in head[table.start :] if not is_gap(text := cell(row, table.value))]
-        table.holds_figures = sum(map(is_figure, values)) > len(values) / 2
-    table.group = None if source.group_by is None else _find(source.group_by, head, table)
-    table.where = {_find(name, head, table): wanted for name, wanted in where.items()}
+    for name in replace(rules, date=()).named():
+        _find(name, head, table)
     width = max(len(row) for row in [table.headings, *head[table.start :]])
     while width and not any(cell(row, width - 1) for row in head[table.start - 1 :]):
         width -= 1
@@ -181,13 +204,44 @@ def _long_layout(head: list[Row], names: list[ColumnName], parser: DateParser) -
             raise _no_column(names[positions.index(None)], head)
         date = DateCells([p for p in positions if p is not None], head[at] if at >= 0 else ())
         if (start := first_dated_row(head, date, parser, at if at >= 0 else None)) is not None:
-            headings = head[at] if at >= 0 else _fullest(head[:start])
-            return Layout(start, headings, DateCells(date.positions, headings))
+            return _layout_from(
+                head, start, head[at] if at >= 0 else _fullest(head[:start]), date, parser
+            )
     if headers and headers[-1][0] >= len(head) - 1:  # nothing but a header
         return Layout(len(head), head[-1], date)
     example = date.text(head[min(at + 1, len(head) - 1)])
     hint = "set date_format, or choose another column"
     raise SheetMismatch(f"the column {names[0]!r} holds no dates, but such as {example!r}; {hint}")
+
+
+def _layout_from(
+    head: list[Row], start: int, headings: Row, date: DateCells, parser: DateParser
+) -> Layout:
+    """Return the long layout whose first dated row is at `start`. Undated rows may precede it."""
+    others = (at for at in range(max(map(len, head))) if at not in date.positions)
+    figures = [at for at in others if arrays.holds_figures([cell(row, at) for row in head[start:]])]
+    table = Layout(
+        start, headed(head, headings), DateCells(date.positions, headings), figures=figures
+    )
+    top = next((at + 1 for at, row in enumerate(head[:start]) if row is headings), 0)
+    is_row = [not (table.is_note(row) or _ABOUT_THE_FILE.match(row[0])) for row in head[top:start]]
+    # Among lines that may describe the columns, such as `Decimals, 2`, a row must look dated.
+    is_certain = bool(date.headings) and all(is_row)
+    while table.start > top and is_row[table.start - top - 1]:
+        written = cell(head[table.start - 1], date.positions[0])
+        looks_dated = _MEANT_FOR_A_DATE.search(written) and not parser.is_date(written)
+        if not (is_certain or looks_dated or (date.headings and is_gap(written))):
+            break
+        table.start -= 1
+    return table
+
+
+def headed(head: list[Row], headings: Row) -> Row:
+    """Return a row of headings; with those of the row above, if it has no more than its first."""
+    above = next((before for before, row in pairwise(head) if row is headings), [])
+    if filled_cells(headings) > 1 or filled_cells(above) < 2 or is_figure(above[-1]):
+        return headings
+    return [cell(headings, at) or text for at, text in enumerate(above)]
 
 
 def wide_layout(head: list[Row], parser: DateParser) -> Layout:

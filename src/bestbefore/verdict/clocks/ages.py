@@ -70,14 +70,14 @@ class ContentAge(ClockKind):
         budget = seed.max_content_age
         if budget is None and seed.watched:
             budget = stored_budget(evidence.meta.max_content_age_min)
-        if budget is None and not (seed.content_dates and evidence.record and evidence.has_content):
+        if budget is None and not (seed.reads_dates and evidence.record and evidence.has_content):
             return ()
         if budget is None and evidence.record and evidence.record.is_undated:
             return ()
         reading = self.measure(self._dates(evidence)[0], budget, evidence.now)
         if reading.age_min is None:  # with no budget for the whole, its parts' budgets decide
             reading.is_judged = evidence.has_content and bool(budget or not seed.judges_parts)
-            reading.is_judged |= seed.origin.empty_is_stale
+            reading.is_judged |= bool(seed.empty_is_stale)
         return (reading,)
 
     def is_our_blindness(self, reading: ClockReading, evidence: Evidence) -> bool:

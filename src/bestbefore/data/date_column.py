@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from heapq import nlargest
 from itertools import islice
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bestbefore.data.cells import as_cell, is_gap
 from bestbefore.dates.moments import DAY, from_ms
 from bestbefore.dates.parser import (
     ROMAN_QUARTERS,
@@ -19,19 +20,22 @@ from bestbefore.dates.parser import (
     DateParser,
     formats_for,
 )
-from bestbefore.dates.shapes import picked
-from bestbefore.dates.sieve import KEPT_DATES, Sieve
 from bestbefore.dates.stamp import Stamp, Unit, instant
+from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, start_of
 from bestbefore.runtime.payload import digest
 
 WHOLE = ""
 """The part to which dates belong where there are no parts."""
 
-_BATCH_DATES = 4096  # that are sifted at once
-_HELD_DATES = 32_768  # distinct ones, that wait to be parsed
-_FEW_DATES = 200  # under this, it is quicker to parse them one by one
+BEFORE_1970 = "before 1970"
+"""Why dates are left out that are sound, but that the stored format has no number for."""
+
+KEPT_DATES = 1000  # the latest ones, which a column's signature covers; a limit keeps memory flat
+_BATCH_DATES = 100_000  # of a hook's, that are sifted at once
+_FEW_DATES = 5000  # under this, parsing them one by one is quicker than loading Arrow
 _PLAIN_TYPES = {str, int, float, type(None)}
+_PLACEHOLDER = re.compile(r"(0|-1)$|000[01]-0[01]-0[01]|1970-01-01|9999")  # for "no date"
 _QUOTED_CHARS = 60  # of a value in a warning
 _DEPARTED_ITEMS = 1000  # identities, two for most items; kept in case they return redated
 _NO_DAY_AT_THE_END = re.compile(r"\D*\d\d?([-/.])\d\d?\1(00|3[2-9]|[4-9]\d)(?!\d)")
@@ -80,7 +84,7 @@ class _Tally:
         self.come: set[tuple[int, int]] = set()  # the starts and ends of the latest dates
         self.to_come: set[tuple[int, int]] = set()  # and of the latest of those in the future
         self.first_dates: dict[str, Stamp] = {}  # by item
-        self.usable = self.future = 0
+        self.usable = self.future = 0  # how many of its dates have come, and have not
 
     def add(self, stamp: Stamp, now: int, times: int = 1) -> None:
         dates = self.to_come if stamp.opens > now else self.come
@@ -151,7 +155,7 @@ class DateColumn:
 
     `first_dates` holds the date under which each known item first appeared: the same item under a
     later date is no fresher. `fetched_at` gives the fetch time of parts that are not from `now`.
-    Both times are epoch ms.
+    Both times are epoch ms. `names` are those of the columns with the dates, for messages.
     """
 
     def __init__(
@@ -161,10 +165,12 @@ class DateColumn:
         *,
         first_dates: Mapping[str, Stamp] | None = None,
         fetched_at: Mapping[str, int] | None = None,
+        names: Sequence[object] = (),
     ) -> None:
-        self._parser = parser
+        self.parser = parser
         self._now = now
         self._known = first_dates or {}
+        self._where = f" in {' + '.join(map(repr, names))}" if names else ""
         self._fetched_at = fetched_at or {}
         # One set of tallies for each order that is still possible; None until order matters.
         self._orders: dict[bool | None, dict[str, _Tally]] = {None: defaultdict(_Tally)}
@@ -173,64 +179,82 @@ class DateColumn:
         self._unreadable: str | None = None  # the first such value
         self._unknown_zone: str | None = None
         self._unusable: Counter[str] = Counter()
+        self._sifted = _Tally()  # only its counts
+        self._has_broken_date = False  # unlike `n/a`, it is meant for a date
+        self._conflict: ConfigError | None = None
         self.day_first: bool | None = None
 
+    @classmethod
+    def joined(
+        cls,
+        columns: Mapping[str, "DateColumn"],
+        parser: DateParser,
+        now: int,
+        first_dates: Mapping[str, Stamp],
+    ) -> "DateColumn":
+        """Return one column of those of several parts, whose dates share an order."""
+        whole = cls(parser, now, first_dates=first_dates)
+        for column in columns.values():
+            if None not in column._orders:
+                whole._narrow_orders(set(column._orders), column._example)
+            whole._conflict = whole._conflict or column._conflict
+        for part, column in columns.items():
+            for order, tallies in whole._orders.items():
+                tallies[part] = column._orders.get(order, column._tallies_by_part())[WHOLE]
+            whole._unusable += column._unusable
+            whole.count_sifted(column._sifted.usable, column._sifted.future)
+        return whole
+
     def extend(self, dates: Any) -> None:
-        """Add whatever `content_dates` returned.
-
-        Raise ConfigError if some dates are day-first and others month-first.
-        """
+        """Add whatever `content_dates` returned, and finish."""
         for part, batches in _batches_by_part(dates):
-            self._add_part(part, batches)
+            for values in batches:
+                plain = _PLAIN_TYPES - {float} if self.parser.format else _PLAIN_TYPES
+                if len(values) >= _FEW_DATES and plain.issuperset(map(type, values)):
+                    from bestbefore.data.sieve import sift
 
-    def _add_part(self, part: str, batches: Iterator[list[Any]]) -> None:
-        """Add a part's dates. Of many plain ones, instants are sifted and the rest parsed once."""
-        now = self._fetched_at.get(part, self._now)
-        sieve, sifted = Sieve(self._parser, now), 0
-        repeats: Counter[tuple[object, type]] = Counter()  # with its type, as 1 equals 1.0
-        for values in batches:
-            is_plain = len(values) >= _FEW_DATES and _PLAIN_TYPES.issuperset(map(type, values))
-            if is_plain:
-                left = picked(values, sieve.take(list(map(str, values)), part))
-                sifted += len(values) - len(left)
-                repeats.update(zip(left, map(type, left), strict=True))
-            if not is_plain or len(repeats) > _HELD_DATES:
-                self._add_counted(repeats, part)
-            if not is_plain:
+                    sift(self, values, part, self._fetched_at.get(part, self._now))
+                    continue
                 for value in values:
-                    self._add(_as_dated(value, part))
-        self._add_counted(repeats, part)
-        for _, instants in sieve.kept():
-            for tallies in self._orders.values():
-                for _, ms in instants:
-                    tallies[part].add(instant(ms), now, times=0)
-        if sifted:
-            for tallies in self._orders.values():
-                tallies[part].future += sieve.future
-                tallies[part].usable += sifted - sieve.future
+                    self.add(*_as_dated(value, part))
+        self.finish()
 
-    def _add_counted(self, repeats: Counter[tuple[object, type]], part: str) -> None:
-        """Add each value of a counter, and empty it."""
-        for (value, _), times in repeats.items():
-            self._add(Dated(value, part), times)
-        repeats.clear()
+    def finish(self) -> None:
+        """Let no date count, if they may all have been read back to front."""
+        if self._other_meanings.may_be_reversed(self._is_month_first):
+            self._unusable["ambiguous"] += self.usable()
+            parts = {part: _Tally() for part in self._tallies_by_part()}
+            self._orders, self._sifted = {None: defaultdict(_Tally, parts)}, _Tally()
 
-    def _add(self, date: Dated, times: int = 1) -> None:
-        """Add a date, and count it so many times."""
-        value, part, item = date
+    def add_part(self, part: str) -> None:
+        """Make a part known, which is then stale unless it gets a date."""
+        for tallies in self._orders.values():
+            tallies.setdefault(part, _Tally())
+
+    def add_sifted(self, ms: int, part: str) -> None:
+        """Add an instant that `count_sifted` has counted."""
+        for tallies in self._orders.values():
+            tallies[part].add(instant(ms), self._fetched_at.get(part, self._now), times=0)
+
+    def count_sifted(self, usable: int, future: int) -> None:
+        self._sifted.usable += usable
+        self._sifted.future += future
+
+    def add(
+        self, value: object, part: str, item: str | tuple[str, ...] | None = None, times: int = 1
+    ) -> None:
+        """Add a date, and count it so many times. The first three are the fields of `Dated`."""
         now = self._fetched_at.get(part, self._now)
-        stamp = self._parser.read(value)
+        stamp = self.parser.read(value)
         if isinstance(stamp, AmbiguousDate):
-            self._narrow_orders(stamp, value)
-        if stamp is not None:
-            self._unknown_zone = self._unknown_zone or self._parser.unknown_zone(value)
+            orders = {order for order, one in zip((True, False), stamp, strict=True) if one}
+            self._narrow_orders(orders, value)
+        if stamp is None:
+            self._leave_out(value, times)
+        else:
+            self._unknown_zone = self._unknown_zone or self.parser.unknown_zone(value)
             if isinstance(value, str):
                 self._other_meanings.note(value)
-        elif value in (None, ""):
-            self._unusable["missing"] += times
-        else:
-            self._unusable["unreadable"] += times
-            self._unreadable = self._unreadable or start_of(str(value), _QUOTED_CHARS)
         for day_first, tallies in self._orders.items():
             tally = tallies[part]
             read = stamp[not day_first] if isinstance(stamp, AmbiguousDate) else stamp
@@ -238,20 +262,31 @@ class DateColumn:
                 first = read if item is None else self._first_date(tally, item, read, now)
                 tally.add(first, now, times)
 
-    def _narrow_orders(self, ambiguous: AmbiguousDate, value: object) -> None:
-        """Drop the order of day and month that this date rules out, if it rules one out."""
+    def _leave_out(self, value: object, times: int) -> None:
+        text = as_cell(value)
+        if _PLACEHOLDER.match(text):
+            self._unusable["missing"] += times
+            return
+        if not is_gap(text) and self.parser.is_date(text):
+            self._unusable[BEFORE_1970] += times
+            return
+        self._unusable["missing" if is_gap(text) else "unreadable"] += times
+        if text and not self._has_broken_date:
+            self._unreadable, self._has_broken_date = (
+                start_of(text, _QUOTED_CHARS),
+                not is_gap(text),
+            )
+
+    def _narrow_orders(self, possible: Collection[bool | None], example: object) -> None:
+        """Keep only the orders that are `possible` for an example. True stands for day first."""
         if (common := self._orders.pop(None, None)) is not None:
             self._orders = {True: common, False: deepcopy(common)}
-        if None not in ambiguous:
-            self._example = self._example or value
-            return
-        day_first = ambiguous.month_first is None
-        if day_first not in self._orders:
-            raise self._needs_format(
-                f"{value!r} and {self._example!r} put day and month in two orders"
-            )
-        if len(self._orders) > 1:
-            self._orders, self._example = {day_first: self._orders[day_first]}, value
+        left = {order: tallies for order, tallies in self._orders.items() if order in possible}
+        if not left:
+            problem = f"{example!r} and {self._example!r} put day and month in two orders"
+            self._conflict = self._conflict or self._needs_format(problem)
+        elif len(left) < len(self._orders) or self._example is None:
+            self._orders, self._example = left, example
 
     def _first_date(
         self, tally: _Tally, item: str | tuple[str, ...], stamp: Stamp, now: int
@@ -274,12 +309,12 @@ class DateColumn:
         """Return each part's summary, given its earlier ones, and set `day_first`.
 
         Where the dates fit both orders of day and month, `day_first_before` decides. Without it,
-        raise ConfigError if the order makes a difference. Raise it too if the source seems to have
-        changed its order; `releases`, the starts of its earlier dates in epoch ms, help to tell.
+        raise ConfigError if the order makes a difference. Raise it too if they have both orders, or
+        the source seems to have changed its own; `releases`, the starts of its earlier dates in
+        epoch ms, help to tell.
         """
-        if self._other_meanings.may_be_reversed(self._is_month_first):
-            self.day_first = day_first_before
-            return {part: DateSummary() for tallies in self._orders.values() for part in tallies}
+        if self._conflict:
+            raise self._conflict
         found = {
             order: {
                 part: tally.summary(known.get(part, []), self._fetched_at.get(part, self._now))
@@ -322,15 +357,23 @@ class DateColumn:
             f'{problem}; set date_format = "{day_first}" or "{month_first}", as the source has it'
         )
 
-    def first_dates(self) -> dict[str, Stamp]:
-        """Return the first date of each item of this fetch, and of some that have left it."""
-        items = {item: at for tally in self._tallies() for item, at in tally.first_dates.items()}
+    def first_dates(self, carried: Iterable[str] = ()) -> dict[str, Stamp]:
+        """Return the first date of each item of this fetch or `carried`, and of some that left."""
+        items = {item: self._known[item] for item in carried if item in self._known}
+        items |= {item: at for tally in self._tallies() for item, at in tally.first_dates.items()}
         departed = (pair for pair in self._known.items() if pair[0] not in items)
         return dict(nlargest(_DEPARTED_ITEMS, departed, key=lambda pair: pair[1])) | items
 
-    def other_meanings(self) -> list[str]:
-        """Return a sentence for each way in which its dates could mean something else."""
-        return self._other_meanings.warnings(self._is_month_first)
+    def items(self) -> list[str]:
+        """Return the identities of this fetch's items."""
+        return [item for tally in self._tallies() for item in tally.first_dates]
+
+    def doubt(self) -> str | None:
+        """Return a clause on why the newest date that was read may not be the publisher's."""
+        if self._has_broken_date or (self._unreadable and not self.usable()):
+            return f"{self._unreadable!r}{self._where} cannot be read as a date"
+        misread = self._other_meanings.warnings(self._is_month_first)
+        return "we may have misread its dates" if misread else None
 
     @property
     def _is_month_first(self) -> bool:
@@ -338,14 +381,18 @@ class DateColumn:
 
     def warnings(self) -> list[str]:
         """Return a sentence for each reason to doubt what was read."""
-        found = self.other_meanings()
+        found = self._other_meanings.warnings(self._is_month_first)
         if self._unknown_zone:
             found.append(
                 f"The time zone {self._unknown_zone.upper()!r} is unknown, so its dates were read"
-                f" in {self._parser.zone}; set `timezone` if that is wrong."
+                f" in {self.parser.zone}; set `timezone` if that is wrong."
             )
         if self._unreadable and not self.usable():
-            found.append(f"No date is usable: values such as {self._unreadable!r} are unreadable.")
+            example = f"{self._unreadable!r}{self._where}"
+            found.append(f"No date is usable: values such as {example} are unreadable.")
+        elif self._has_broken_date:
+            dates = counted(self._unusable["unreadable"], "date")
+            found.append(f"{dates}{self._where} cannot be read, such as {self._unreadable!r}.")
         return found
 
     def latest(self, number: int) -> list[int]:
@@ -359,20 +406,22 @@ class DateColumn:
 
     def usable(self) -> int:
         """Return how many dates were readable and not in the future."""
-        return sum(tally.usable for tally in self._tallies())
+        return sum(tally.usable for tally in (self._sifted, *self._tallies()))
+
+    def has_any(self) -> bool:
+        """Return whether any date was readable, be it in the future."""
+        return bool(self.usable() or self.left_out()["in the future"])
 
     def left_out(self) -> Counter[str]:
         """Return how many values were left out, by reason."""
-        return self._unusable + Counter({"in the future": sum(t.future for t in self._tallies())})
+        future = sum(tally.future for tally in (self._sifted, *self._tallies()))
+        return self._unusable + Counter({"in the future": future})
+
+    def _tallies_by_part(self) -> dict[str, _Tally]:
+        return self._orders.get(self.day_first, next(iter(self._orders.values())))
 
     def _tallies(self) -> Iterable[_Tally]:
-        return self._orders.get(self.day_first, next(iter(self._orders.values()))).values()
-
-
-def dated(dates: Any) -> Iterator[Dated]:
-    """Yield the dates in whatever `content_dates` returned. An empty part yields one None."""
-    for part, batches in _batches_by_part(dates):
-        yield from (_as_dated(value, part) for values in batches for value in values)
+        return self._tallies_by_part().values()
 
 
 def _batches_by_part(dates: Any) -> Iterator[tuple[str, Iterator[list[Any]]]]:

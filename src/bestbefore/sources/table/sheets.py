@@ -1,4 +1,4 @@
-"""Getting at a table that is gzipped or zipped, without unpacking more than the limit allows."""
+"""A file's sheets, as tables of text: out of a gzip or zip file, a workbook, Parquet or a CSV."""
 
 import gzip
 import re
@@ -6,13 +6,21 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from lzma import LZMAError
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Any
 
-from bestbefore.errors import FetchError, nearest
+from bestbefore.data.cells import ColumnName, Row, as_cell, position_of
+from bestbefore.data.dataset import Header, RowTable, Table
+from bestbefore.errors import FetchError, nearest, require
+from bestbefore.fetch.answer import Download
+from bestbefore.fetch.formats import GZIP, OLD_WORKBOOK, PARQUET, ZIP, container_of
 from bestbefore.fetch.transfer import check_size
 from bestbefore.runtime.payload import MIB
+from bestbefore.sources.table.delimited import HEAD_ROWS, in_tables, text_tables
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _MAX_CELLS = 10_000_000  # the reader holds a whole sheet in memory
@@ -20,19 +28,86 @@ _CELL = re.compile(rb"""\br=["']([A-Za-z]{0,7})(\d{1,12})["']""")
 _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, LZMAError, zipfile.BadZipFile)
 
 
-def starts_with(file: IO[bytes], *marks: bytes) -> bool:
-    file.seek(0)
-    start = file.read(8)
-    file.seek(0)
-    return start.startswith(marks)
+class Sheet:
+    """Rows that can be read once. The first that are not blank, `head`, can be looked at before.
+
+    A format that knows its `header` has that as the first row.
+    """
+
+    def __init__(self, name: str, tables: Iterator[Table], header: Header | None = None) -> None:
+        self.name, self.header = name, header
+        self._tables = tables
+        self._seen: list[Table] = []  # those that the head reaches into
+
+    @cached_property
+    def head(self) -> list[Row]:
+        rows: list[Row] = []
+        for table in self._tables:
+            self._seen.append(table)
+            rows += table.texts(range(min(len(table), HEAD_ROWS - len(rows))))
+            if len(rows) >= HEAD_ROWS:
+                break
+        return rows
+
+    def tables_from(self, start: int, header: Header) -> Iterator[Table]:
+        """Yield the rows from an index of `head` on, under a header."""
+        for table in chain(self._seen, self._tables):
+            if start:
+                table, start = (
+                    RowTable(table.rows(range(start, len(table)))),
+                    max(start - len(table), 0),
+                )
+            table.header = header
+            yield table
+
+
+def sheets(found: Download, wanted: ColumnName | None) -> Iterator[Sheet]:
+    """Return the sheets that are not empty, or only the one `wanted`. A CSV is one sheet."""
+    file = unpacked(found.file, wanted)
+    if (container := container_of(file)) == PARQUET:
+        from bestbefore.sources.table.parquet import parquet_tables
+
+        header, tables = parquet_tables(file)
+        return iter([Sheet("", chain([RowTable([header.headings])], tables), header)])
+    if container in (ZIP, OLD_WORKBOOK):
+        return (sheet for sheet in _workbook(file, wanted) if sheet.head)
+    sheet = Sheet("", text_tables(replace(found, file=file)))
+    return iter([sheet] if sheet.head else [])
+
+
+def _workbook(file: IO[bytes], wanted: ColumnName | None) -> Iterator[Sheet]:
+    require("python_calamine", extra="xlsx")
+    from python_calamine import CalamineWorkbook
+
+    check_workbook(file)
+    book = _calamine(CalamineWorkbook.from_filelike, file)
+    names = book.sheet_names
+    if wanted is not None:
+        position = position_of(wanted, names)
+        if position is None or position >= len(names):
+            raise FetchError(f"there is no sheet {wanted!r}; {nearest(str(wanted), names)}")
+        names = [names[position]]
+    for name in names:
+        rows = _calamine(_calamine(book.get_sheet_by_name, name).to_python, False)
+        yield Sheet(name, in_tables([as_cell(cell) for cell in row] for row in rows))
+
+
+def _calamine(function: Any, argument: object) -> Any:
+    """Return `function(argument)`, turning any failure of the library into a FetchError."""
+    try:
+        return function(argument)
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt | SystemExit):  # a panic in Rust is no Exception
+            raise
+        raise FetchError(f"the spreadsheet cannot be read: {error}") from None
 
 
 def unpacked(file: IO[bytes], member: object = None) -> IO[bytes]:
     """Return the table inside a gzip or zip file; any other file, or a workbook, as it is."""
     with _refusing_damage():
-        if starts_with(file, b"\x1f\x8b"):
+        if container_of(file) == GZIP:
             return _unpack_to_file(gzip.GzipFile(fileobj=file, mode="rb"))
-        if starts_with(file, b"PK\x03\x04"):
+        if container_of(file) == ZIP:
             archive = zipfile.ZipFile(file)
             check_size(sum(info.file_size for info in archive.infolist()))
             if not _WORKBOOK_PARTS & set(archive.namelist()):
@@ -65,7 +140,7 @@ def check_workbook(file: IO[bytes]) -> None:
 
     A sheet is held as a full rectangle, so two cells far apart could fill the memory.
     """
-    if not starts_with(file, b"PK\x03\x04"):
+    if container_of(file) != ZIP:
         return
     with _refusing_damage():
         archive = zipfile.ZipFile(file)

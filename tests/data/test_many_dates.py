@@ -4,11 +4,11 @@ from random import Random
 
 import pytest
 
-from bestbefore.dates.column import DateColumn, Dated
-from bestbefore.dates.instants import reader_of
+from bestbefore.data import date_column, sieve
+from bestbefore.data.arrays import strings
+from bestbefore.data.date_column import DateColumn, Dated
 from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
-from bestbefore.dates.shapes import by_shape
 from bestbefore.dates.stamp import instant
 from tests.support import NOW
 from tests.support.spellings import INSTANTS, SPELLINGS, made_up_dates
@@ -21,6 +21,12 @@ PARSERS = [
     DateParser(format="%d/%m/%Y"),
     DateParser(format="%Y-%d-%m %H:%M:%S"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(date_column, "_FEW_DATES", 200)
+    monkeypatch.setattr(sieve, "_HELD_ROWS", 2000)
 
 
 def all_that_is_told(dates, parser):
@@ -50,7 +56,6 @@ def test_parts_come_to_the_same_by_either_path():
 def test_an_instant_with_any_digits_is_read_as_the_parser_reads_it_or_left_to_it(spelling):
     chance, trusted = Random(spelling), 0
     example = str(SPELLINGS[spelling](NOW.replace(second=7, microsecond=123_456)))
-    (shape,) = by_shape([example])
     texts = [
         "".join(
             chance.choice("0123456789") if char.isdigit() and chance.random() < 0.2 else char
@@ -58,18 +63,13 @@ def test_an_instant_with_any_digits_is_read_as_the_parser_reads_it_or_left_to_it
         )
         for _ in range(1000)
     ]
-    for parser in PARSERS[:3]:
-        reader = reader_of(shape, parser)
-        first, last = reader.trusted()
-        for text, moment in zip(texts, reader.moments(texts), strict=True):
-            if first < moment < last:
+    for parser in PARSERS:
+        found = sieve.Sieve(DateColumn(parser, 0), 0).instants(strings(texts)).to_pylist()
+        for text, ms in zip(texts, found, strict=True):
+            if ms is not None:
                 trusted += 1
-                assert parser.read(text) == instant(reader.ms_of(moment)), text
+                assert parser.read(text) == instant(ms), text
     assert trusted > 300
-
-
-def test_a_line_end_within_a_text_shifts_no_shape():
-    assert by_shape(["1\n2", "3", "é"]) == {"9?9": [0], "9": [1], "?": [2]}
 
 
 def test_a_bare_day_is_read_as_one_that_follows_a_weekday():

@@ -1,0 +1,174 @@
+"""The rules of `cells.py`, applied to a whole column at once. Arrow is the engine for that.
+
+Each rule is asked once for each distinct cell. In a long column, a pattern first sets aside the
+cells whose answer is beyond doubt.
+
+Arrays are built from buffers. `pyarrow.array` would import pandas wherever that is installed, which
+takes longer than reading a million rows; and so would any Python value that is given to a kernel.
+"""
+
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bestbefore.data.cells import DateCells, as_cell, as_json, is_figure, is_gap, match_key
+from bestbefore.data.dataset import Header, Table, Values
+
+Array = Any  # of Arrow
+Mask = Any  # an Array of booleans, without nulls
+
+LONG_ROWS = 200  # in a shorter column, compiling a pattern costs more than it saves
+_PLAIN_FIGURE = "^-?[0-9]"
+_PLAIN_VALUE = f"{_PLAIN_FIGURE}|^[A-Za-z](?:.{{6}}|.*[0-9])"  # no gap starts so
+_GAPS_AMONG_FIGURES = ("x", "none")  # which in a column of words are words
+# Dates that have their own year, and that `DateCells` leaves as they are.
+_WHOLE_DATE = (
+    r"^(?:\d{4}(?:$|\d\d|-| ?[A-Za-z]|[/.]\d\d?[/.]\d)|\d\d?[-/.]\d\d?[-/.]\d"
+    r"|(?:\d\d?[ -])?[A-Za-z].*\d{4})"
+)
+
+
+def strings(values: Iterable[str]) -> Array:
+    encoded = [text.encode(errors="replace") for text in values]
+    offsets = array("i", accumulate(map(len, encoded), initial=0))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def integers(values: Iterable[int]) -> Array:
+    held = array("q", values)
+    return pa.Array.from_buffers(pa.int64(), len(held), [None, pa.py_buffer(held)])
+
+
+def integer(value: int) -> Any:
+    """Return a scalar."""
+    return integers([value])[0]
+
+
+def mask_of(values: Iterable[bool]) -> Mask:
+    return integers(values).cast(pa.bool_())
+
+
+def everywhere(value: bool, rows: int) -> Mask:
+    return pa.repeat(mask_of([value])[0], rows)
+
+
+def indexes_of(mask: Mask) -> Sequence[int]:
+    """Return the indexes at which a mask is true."""
+    if mask.true_count == len(mask):
+        return range(len(mask))
+    indexes: list[int] = pc.indices_nonzero(mask).to_pylist()
+    return indexes
+
+
+def texts_of(values: Values) -> Array:
+    """Return a column's values as a CSV would hold them, without nulls."""
+    if not isinstance(values, pa.Array):
+        if set(map(type, values)) == {str}:
+            return pc.utf8_trim_whitespace(strings(values))
+        return strings(map(as_cell, values))
+    if pa.types.is_string(kind := values.type):
+        values = pc.utf8_trim_whitespace(values)
+    elif pa.types.is_integer(kind) or pa.types.is_date32(kind):
+        values = values.cast(pa.string())
+    elif pa.types.is_nested(kind):
+        return strings(map(as_cell, values.to_pylist()))
+    else:
+        coded = pc.dictionary_encode(values)
+        values = strings(map(as_cell, coded.dictionary.to_pylist())).take(coded.indices)
+    return pc.coalesce(values, strings([""])[0]) if values.null_count else values
+
+
+def passing(texts: Array, test: Callable[[str], bool], surely: str | None = None) -> Mask:
+    """Return which texts pass a test. `surely` is a pattern that only such texts have."""
+    if surely is None or len(texts) < LONG_ROWS:
+        coded = pc.dictionary_encode(texts)
+        return mask_of(map(test, coded.dictionary.to_pylist())).take(coded.indices)
+    unclear = pc.invert(plain := pc.match_substring_regex(texts, surely))
+    if not unclear.true_count:
+        return plain
+    return pc.replace_with_mask(plain, unclear, passing(texts.filter(unclear), test))
+
+
+def matching(values: Values, wanted: set[str]) -> Mask:
+    """Return which cells have one of these match keys."""
+    return passing(texts_of(values), lambda text: match_key(text) in wanted)
+
+
+def with_figures(values: Values) -> Mask:
+    """Return which cells hold a figure."""
+    if isinstance(values, pa.Array) and pa.types.is_floating(values.type):
+        return pc.and_kleene(values.is_valid(), pc.is_finite(values))
+    if isinstance(values, pa.Array) and pa.types.is_integer(values.type):
+        return values.is_valid()
+    return passing(texts_of(values), is_figure, _PLAIN_FIGURE)
+
+
+def with_values(values: Values) -> Mask:
+    """Return which cells hold anything but a gap. 0 and false are values."""
+    if isinstance(values, pa.Array) and pa.types.is_floating(values.type):
+        return with_figures(values)
+    if isinstance(values, pa.Array) and pa.types.is_primitive(values.type):
+        return values.is_valid()
+    filled = passing(texts := texts_of(values), lambda text: not is_gap(text), _PLAIN_VALUE)
+    if filled.false_count and not with_figures(texts).true_count:
+        return pc.or_(filled, passing(texts, lambda text: text.lower() in _GAPS_AMONG_FIGURES))
+    return filled
+
+
+def holds_figures(values: Values) -> bool | None:
+    """Return whether most of a column's first values are figures; None if it has no values."""
+    start = texts_of(values[:LONG_ROWS]).to_pylist()
+    filled = [text for text in start if not is_gap(text)]
+    return 2 * sum(map(is_figure, filled)) > len(filled) if filled else None
+
+
+def dates_in(cells: DateCells, columns: Sequence[Values]) -> Array:
+    """Return each row's date as `cells.text` would; or a column of timestamps as it is."""
+    if len(columns) > 1:
+        rows = zip(*(texts_of(column).to_pylist() for column in columns), strict=True)
+        return strings(cells.joined_texts(list(rows)))
+    if isinstance(columns[0], pa.Array) and pa.types.is_timestamp(columns[0].type):
+        return columns[0]
+    if len(texts := texts_of(columns[0])) < LONG_ROWS:
+        return strings(map(cells.single_text, texts.to_pylist()))
+    unfinished = pc.invert(pc.match_substring_regex(texts, _WHOLE_DATE))
+    # A whole date matters to the row below only, which may be the first of the next batch.
+    needed = pc.or_(unfinished, pa.concat_arrays([unfinished[1:], mask_of([True])]))
+    finished = strings(map(cells.single_text, texts.filter(needed).to_pylist()))
+    return pc.replace_with_mask(texts, needed, finished) if unfinished.true_count else texts
+
+
+class ColumnTable(Table):
+    """A table that is held as Arrow columns, which `load` gives by index when they are needed."""
+
+    def __init__(
+        self, length: int, width: int, load: Callable[[int], Array], header: Header | None = None
+    ) -> None:
+        self._length, self.width, self._load = length, width, load
+        self._loaded: dict[int, Array] = {}
+        self.header = header or self.header
+
+    def __len__(self) -> int:
+        return self._length
+
+    def at(self, position: int) -> Values:
+        if position >= self.width:
+            return pa.nulls(self._length, pa.string())
+        if position not in self._loaded:
+            self._loaded[position] = self._load(position)
+        return self._loaded[position]
+
+    def rows(self, indexes: Sequence[int]) -> list[list[Any]]:
+        chosen = integers(indexes)
+        columns = [_as_stored(self.at(at).take(chosen)) for at in range(self.width)]
+        return list(map(list, zip(*columns, strict=True)))
+
+
+def _as_stored(column: Array) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    return values if pa.types.is_string(column.type) else list(map(as_json, values))

@@ -1,0 +1,285 @@
+"""What a seed's settings make of a dataset: its rows, dates, groups and count.
+
+`date`, `group_by`, `value`, `where` and `require` are applied here and nowhere else, so the same
+rows are judged alike in any format.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
+from typing import Any, Self
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bestbefore.data import arrays
+from bestbefore.data.arrays import Array, Mask
+from bestbefore.data.cells import ColumnName, DateCells, group_name
+from bestbefore.data.dataset import Batch, Dataset, DeclaredGroups, Items, Table, Values
+from bestbefore.data.date_column import WHOLE, DateColumn
+from bestbefore.data.digests import rows_digest
+from bestbefore.data.sieve import Sieve
+from bestbefore.dates.words import listed
+from bestbefore.errors import ConfigError, FetchError, Rejected
+from bestbefore.model.seed import MAX_GROUPS
+from bestbefore.runtime.payload import MAX_KEPT_BYTES, too_much_to_keep
+
+_ROWS_AT_EACH_END = 1000  # whose dates show which way the rows run
+
+
+@dataclass(frozen=True)
+class RowRules:
+    """A seed's settings on rows. `where` has the match keys that are wanted in each column."""
+
+    date: Sequence[ColumnName] = ()
+    group_by: ColumnName | None = None
+    value: Sequence[ColumnName] = ()
+    where: Mapping[str, set[str]] = field(default_factory=dict)
+    require: Sequence[str] = ()
+    allow_empty: bool = False
+    keeps_rows: bool = True
+    digests_rows: bool = False  # those of a table that are not kept, to tell when they change
+
+    def named(self) -> list[ColumnName]:
+        """Return the columns without which no row can be judged."""
+        return [*self.date, *self.value, *self.where, *filter(None, [self.group_by])]
+
+
+@dataclass
+class Content:
+    """One answer, read to its end. `data` is its public form.
+
+    `filled` has the share of the rows with a value, from 0 to 1, for each column of `require`.
+    `shape` is JSON whose keys are its fields or headings. `doubt` is as `Remarks` has it.
+    """
+
+    data: Any
+    records: int
+    dates: DateColumn
+    filled: dict[str, float]
+    shape: Any
+    groups: DeclaredGroups | None
+    doubt: str | None
+    some_dates: list[object]  # a few from each end, as they were written
+
+
+class ContentReader:
+    """Reads one dataset, or one for each page, and adds their dates to an empty `DateColumn`.
+
+    `now` is in epoch ms, and `deadline` in seconds of `time.monotonic()`.
+    """
+
+    def __init__(self, rules: RowRules, dates: DateColumn, now: int, deadline: float) -> None:
+        self._rules, self._dates, self._deadline = rules, dates, deadline
+        self._sieve = Sieve(dates, now)
+        self._date_cells: DateCells | None = None
+        self._group_name = lru_cache(MAX_GROUPS)(group_name)
+        self._groups: set[str] = set()
+        self._holds_figures: dict[ColumnName, bool | None] = {}
+        self._absent = set(rules.named())  # until a row has them
+        self._dataset = Dataset([])
+        self._first: Batch | None = None
+        self._stored: list[Any] = []
+        self._filled: Counter[str] = Counter()
+        self._records = self._kept = self._valued = self._bytes = self._digest = 0
+        self._ends: list[Array] = []  # the first rows' dates, and the last rows'
+        self._some_dates: list[object] = []
+        self.rows = 0  # before `where`
+
+    def add(self, dataset: Dataset) -> Self:
+        self._dataset = dataset
+        if dataset.date:
+            self._absent -= set(self._rules.date)
+        try:
+            for batch in dataset.batches:
+                self._add(batch)
+        finally:
+            if isinstance(dataset.batches, Generator):  # which may hold a connection
+                dataset.batches.close()
+        return self
+
+    def _add(self, batch: Batch) -> None:
+        if time.monotonic() > self._deadline:
+            raise FetchError("reading the rows timed out; raise `timeout`")
+        first = self._first = self._first or batch  # an empty one gives way
+        if batch and isinstance(batch, Table) and _shape(first) != _shape(batch):
+            raise FetchError("the pages have different headings")
+        if batch:
+            self._add_rows(batch)
+
+    def end_dates(self) -> list[str]:
+        """Return the first dates and the last, as they stand in the column `date`."""
+        return [text for dates in self._ends for text in arrays.texts_of(dates).to_pylist()]
+
+    def content(self) -> Content:
+        """Return what was read. Raises FetchError if the settings leave nothing of some rows."""
+        rules, doubt = self._rules, None
+        self._sieve.finish()
+        self._dates.finish()
+        for setting in ("group_by", "where", "value", "date") if self.rows else ():
+            names = [rules.group_by] if setting == "group_by" else getattr(rules, setting)
+            if lacking := [name for name in names if name in self._absent]:
+                doubt = f"no item has the field that {setting} = {lacking[0]!r} names"
+                if setting != "date":
+                    raise FetchError(doubt)
+        if rules.where and not (self._kept or rules.allow_empty):
+            raise FetchError("no row matches `where`")
+        if self._kept and not self._valued:
+            if not rules.allow_empty:
+                raise Rejected(self._why_none_counts())
+            self._records = 0
+        data = document = self._dataset.document
+        if document is None:
+            is_counted = isinstance(self._first, Table) and not rules.keeps_rows
+            summary = {"count": self._records, "digest": f"{self._digest:x}"}
+            data = summary if is_counted else self._stored
+        filled = {name: self._filled[name] / max(self._kept, 1) for name in rules.require}
+        shape = _shape(self._first) if document is None else document
+        return Content(
+            data,
+            self._records,
+            self._dates,
+            filled,
+            shape,
+            self._dataset.groups,
+            doubt,
+            self._some_dates,
+        )
+
+    def _why_none_counts(self) -> str:
+        if self._rules.value:
+            return f"no row has a value in {listed(list(map(repr, self._rules.value)))}"
+        return "no row has anything beside its date; if that is all there is, make it `value` too"
+
+    def _column(self, batch: Batch, name: ColumnName) -> Values:
+        if (values := batch.column(name)) is None:
+            return [None] * len(batch)
+        self._absent.discard(name)
+        return values
+
+    def _add_rows(self, batch: Batch) -> None:
+        rules, is_note = self._rules, self._dataset.is_note
+        dates, owners = self._dates_of(batch)
+        if not self._some_dates and dates is not None:
+            ends = pa.concat_arrays([dates[:10], dates[-10:]])
+            self._some_dates = arrays.texts_of(ends).to_pylist()
+        instants = None if dates is None else self._sieve.instants(dates)
+        kept = arrays.everywhere(True, len(batch))
+        if is_note and dates is not None and isinstance(batch, Table):
+            undated = self._sieve.undated(dates, instants)
+            if undated.true_count:
+                are_rows = (not is_note(line) for line in batch.texts(arrays.indexes_of(undated)))
+                kept = pc.replace_with_mask(kept, undated, arrays.mask_of(are_rows))
+        self.rows += batch.count(arrays.indexes_of(kept))
+        for name, wanted in rules.where.items():
+            kept = pc.and_(kept, arrays.matching(self._column(batch, name), wanted))
+        valued = pc.and_(kept, self._with_value(batch))
+        self._kept, self._valued = self._kept + kept.true_count, self._valued + valued.true_count
+        if batch.identities is not None:
+            self._some_dates = self._some_dates or [*batch.dates[:10], *batch.dates[-10:]]
+            for date, identities in zip(batch.dates, batch.identities, strict=True):
+                self._dates.add(date, WHOLE, identities)
+        elif dates is not None:
+            parts = self._parts_of(batch, kept)
+            if owners is not None:
+                parts, valued = parts.take(owners), valued.take(owners)
+            dated: list[Array] = [dates, instants, parts]
+            self._sieve.add(*(one.filter(valued) if valued.false_count else one for one in dated))
+        for name in rules.require:
+            self._filled[name] += pc.and_(kept, _filled(batch, name)).true_count
+        self._keep(batch, kept)
+
+    def _dates_of(self, batch: Batch) -> tuple[Array, Array]:
+        """Return the dates, or None; and each one's row, or None if every row has just one."""
+        if batch.dates is not None:
+            return (arrays.texts_of(batch.dates) if batch.identities is None else None), None
+        if not (names := self._dataset.date or self._rules.date):
+            return None, None
+        columns, owners = [self._column(batch, name) for name in names], None
+        if len(names) == 1 and isinstance(columns[0], list) and list in set(map(type, columns[0])):
+            lists = [(value or [None]) if type(value) is list else [value] for value in columns[0]]
+            columns = [[date for own in lists for date in own]]
+            owners = arrays.integers(at for at, own in enumerate(lists) for _ in own)
+        if self._date_cells is None:
+            self._date_cells = DateCells(list(range(len(names))), list(map(batch.heading, names)))
+        dates = arrays.dates_in(self._date_cells, columns)
+        first = self._ends[:1] or [dates[: min(len(dates) // 2, _ROWS_AT_EACH_END)]]
+        self._ends = [*first, dates[max(len(dates) // 2, len(dates) - _ROWS_AT_EACH_END) :]]
+        return dates, owners
+
+    def _with_value(self, batch: Batch) -> Mask:
+        """Return the rows whose dates count: with any `value`, or else anything beside the date."""
+        if self._rules.value:
+            return reduce(pc.or_, (self._has_value(batch, name) for name in self._rules.value))
+        date, found = self._dataset.date or self._rules.date, None
+        if date and batch.dates is None and not (isinstance(batch, Items) and batch.stands_alone):
+            for _, values in batch.columns(without=date):
+                if isinstance(values, list) and list in set(map(type, values)):  # be they empty
+                    own = arrays.mask_of(value is not None for value in values)
+                else:
+                    own = arrays.with_values(values)
+                if not (found := own if found is None else pc.or_(found, own)).false_count:
+                    break
+        return arrays.everywhere(True, len(batch)) if found is None else found
+
+    def _has_value(self, batch: Batch, name: ColumnName) -> Mask:
+        """Return the rows with a value in a column. In one of figures, a remark is none."""
+        values = self._column(batch, name)
+        if self._holds_figures.get(name) is None:
+            self._holds_figures[name] = arrays.holds_figures(values)
+        return (arrays.with_figures if self._holds_figures[name] else arrays.with_values)(values)
+
+    def _parts_of(self, batch: Batch, kept: Mask) -> Array:
+        """Return the number of each row's group. Those of the `kept` rows become parts."""
+        if batch.groups is None and self._rules.group_by is None:
+            return pa.repeat(self._sieve.numbers([WHOLE])[0], len(batch))
+        values = batch.groups or self._column(batch, self._rules.group_by or "")
+        coded = pc.dictionary_encode(arrays.texts_of(values).filter(kept))
+        names = coded.dictionary.to_pylist()
+        names = names if batch.groups else list(map(self._group_name, names))
+        for name in names:
+            self._groups.add(name)
+            self._dates.add_part(name)
+        if len(self._groups) > MAX_GROUPS:
+            raise FetchError(f"there are more than {MAX_GROUPS:,} groups, which is the limit")
+        numbers = self._sieve.numbers(names).take(coded.indices)
+        return pc.replace_with_mask(pa.nulls(len(batch), pa.int64()), kept, numbers)
+
+    def _keep(self, batch: Batch, kept: Mask) -> None:
+        """Count some rows; and hold them, or their digest, if that is called for."""
+        indexes = arrays.indexes_of(kept)
+        self._records += batch.count(indexes)
+        if not isinstance(batch, Table):
+            self._stored += batch.records(indexes)
+        elif self._rules.keeps_rows:
+            self._stored += (records := batch.records(indexes))
+            self._bytes += len(msgspec.json.encode(records))
+            if self._bytes > MAX_KEPT_BYTES:
+                raise too_much_to_keep()
+        elif self._rules.digests_rows:
+            self._digest += rows_digest(batch.rows(indexes))
+
+
+def share_filled(items: Sequence[Any], name: str) -> float:
+    """Return the share of some items, from 0 to 1, that have a value in a field of `require`."""
+    return int(_filled(Items(items), name).true_count) / len(items) if items else 1
+
+
+def _filled(batch: Batch, name: str) -> Mask:
+    """Return the rows with a value in a column of `require`, which may name a stored field too."""
+    stored = [Items(batch.items)] if isinstance(batch, Items) and batch.select else []
+    for form in (batch, *stored):
+        with suppress(ConfigError):  # it is no selector or path, so no row has it
+            if (values := form.column(name)) is not None:
+                return arrays.with_values(values)
+    return arrays.everywhere(False, len(batch))
+
+
+def _shape(batch: Batch | None) -> Any:
+    if isinstance(batch, Table):
+        return [dict.fromkeys(batch.header.names)]
+    return batch.items if isinstance(batch, Items) and batch.dates is None else None
