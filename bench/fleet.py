@@ -61,7 +61,7 @@ def pages(store):
 def large_fleet():
     write_file()
     yield status("that have not run")
-    config = load_config()
+    config = load_config().config
     fill(config.store, config.seeds)
     yield status("that have run")
     yield from pages(config.store)

@@ -43,7 +43,7 @@ def start():
 
 def runs():
     with seeds(1000, 0.05) as url:
-        at_once = str(load_config().concurrency)
+        at_once = str(load_config().config.concurrency)
         ours = partial(call, [COMMAND, "run", "--strict"])
         times = medians(ours, partial(call, [*PEERS, "client", url, "1000", at_once]), rounds=3)
     yield Figure("`run` on 1,000 JSON seeds", *(1e6 / ms for ms in times), "/s", 0.7)
@@ -86,7 +86,7 @@ def runs_a_second(number_of_workers):
             stack.enter_context(Process("worker"))
         began = (time.time() + 6) * 1000
         time.sleep(23)
-        metas = [facts.meta for facts in load_config().report().facts.values() if facts.meta]
+        metas = [facts.meta for facts in load_config().status().facts.values() if facts.meta]
     return sum(began <= meta.fetched_at < began + 15_000 for meta in metas) / 15
 
 

@@ -29,7 +29,7 @@ def seconds_to_serve(config):
 def due_seeds():
     with RedisServer(".") as redis, seeds(SEEDS, 0.05) as url:
         started = time.time()
-        call([*PEERS, "client", url, str(SEEDS), str(load_config().concurrency)])
+        call([*PEERS, "client", url, str(SEEDS), str(load_config().config.concurrency)])
         floor = SEEDS / (time.time() - started)
         file = Path("bestbefore.toml")
         for store, top in ("SQLite", ""), ("Redis", f'store = "{redis.url}"\n'):

@@ -101,7 +101,7 @@ def beside(peer, records, rounds):
     """Return the CPU milliseconds of `run` and of a peer's program, if `run` read every record."""
     both = partial(call, [COMMAND, "run", "--strict"]), partial(call, [sys.executable, "-c", peer])
     times = medians(*both, rounds=rounds, clock=cpu_seconds)
-    meta = load_config().report().facts["readings"].meta
+    meta = load_config().status().facts["readings"].meta
     assert meta.record_count == records, meta
     assert abs(meta.newest_item_at / 1000 - FIRST.timestamp() - SPAN_SECONDS) < 4 * 86_400, meta
     return times

@@ -151,7 +151,7 @@ def built_in(configure, publisher):
 @pytest.fixture
 def live(configure, clock):
     """A running server's state, from the text of its file."""
-    return lambda text: ServerState(load_config(configure(text)), clock)
+    return lambda text: ServerState(load_config(configure(text)).config, clock)
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def shell(script, **env):
 @pytest.mark.parametrize("text", examples("toml"))
 def test_a_file_loads(configure, tmp_path, text):
     write_manifest(tmp_path, node("shop.orders"))
-    config = load_config(configure(text))
+    config = load_config(configure(text)).config
     assert config.seeds or config.targets
 
 

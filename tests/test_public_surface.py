@@ -1,7 +1,6 @@
 """Each line of public-surface.txt is promised for good: add lines, and never take one away."""
 
 import inspect
-import json
 import typing
 from operator import attrgetter
 
@@ -17,13 +16,18 @@ from bestbefore.model.kinds import KINDS, source_class
 from bestbefore.verdict import check
 from bestbefore.web import metrics
 from bestbefore.web.app import ROUTES
-from bestbefore.web.schema import openapi
+from bestbefore.web.schema import document
 from tests.support import ROOT
 
 MEMBERS = {
     "Budget": ("parse", "deadline"),
     "Seed": ("replace",),
     "Run": ("secret", "previous", "input"),
+    "Project": (
+        *("status", "select", "run", "run_all", "run_due", "request_run", "get", "accept"),
+        *("rollback", "rejected", "forget", "mute", "unmute", "report", "history", "scorecard"),
+        *("suggest", "test_alerts"),
+    ),
 }
 
 
@@ -71,7 +75,8 @@ def attributes():
 
 def fields_of_routes():
     """The parameters of each route, and the outer fields of what it takes and gives."""
-    for path, operations in json.loads(openapi(None).body)["paths"].items():
+    openapi = document(ROUTES)
+    for path, operations in openapi["paths"].items():
         for method, operation in operations.items():
             route = f"{method.upper()} {path.replace('{name}', 'NAME')}"
             queries = [it["name"] for it in operation["parameters"] if it["in"] == "query"]
@@ -80,6 +85,8 @@ def fields_of_routes():
             bodies["reply"] = operation["responses"][min(operation["responses"])]
             for side, body in bodies.items():
                 schema = body.get("content", {}).get("application/json", {}).get("schema", {})
+                if "$ref" in schema:
+                    schema = openapi["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
                 yield from (f"{side}: {route} {name}" for name in schema.get("properties", ()))
 
 
@@ -88,7 +95,7 @@ def offered():
     yield from fields_of_routes()
     for name in bestbefore.__all__:
         thing = getattr(bestbefore, name)
-        if inspect.isfunction(thing) or name in ("Seed", "Part"):
+        if inspect.isfunction(thing) or name in ("Seed", "Part", "Project", "Copy"):
             yield from signature(name, thing)
         else:
             yield f"python: {name}"

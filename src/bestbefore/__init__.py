@@ -16,15 +16,19 @@ if TYPE_CHECKING:
     from bestbefore.errors import BestBeforeError as BestBeforeError
     from bestbefore.errors import ConfigError as ConfigError
     from bestbefore.errors import FetchError as FetchError
+    from bestbefore.errors import StaleError as StaleError
+    from bestbefore.errors import StaleWarning as StaleWarning
     from bestbefore.errors import StoreError as StoreError
     from bestbefore.fetch.run import Run as Run
-    from bestbefore.loading import load_config as load_config
     from bestbefore.model.budget import Budget as Budget
     from bestbefore.model.rhythm import suggest_budget as suggest_budget
     from bestbefore.model.seed import Part as Part
     from bestbefore.model.seed import Seed as Seed
     from bestbefore.monitor.report import health as health
     from bestbefore.monitor.report import read as read
+    from bestbefore.project import Copy as Copy
+    from bestbefore.project import Project as Project
+    from bestbefore.project import load_config as load_config
     from bestbefore.sources.feed import feed_dates as feed_dates
     from bestbefore.sources.feed import read_feed as read_feed
     from bestbefore.store import open_store as open_store
@@ -33,15 +37,19 @@ _HOMES = {
     "BestBeforeError": "errors",
     "Budget": "model.budget",
     "ConfigError": "errors",
+    "Copy": "project",
     "FetchError": "errors",
     "Part": "model.seed",
+    "Project": "project",
     "Run": "fetch.run",
     "Seed": "model.seed",
+    "StaleError": "errors",
+    "StaleWarning": "errors",
     "StoreError": "errors",
     "arun_seed": "engine.run",
     "feed_dates": "sources.feed",
     "health": "monitor.report",
-    "load_config": "loading",
+    "load_config": "project",
     "open_store": "store",
     "read": "monitor.report",
     "read_date": "dates.parser",

@@ -70,8 +70,29 @@ class Rejected(FetchError):
         super().__init__(f"rejected: {problem}")
 
 
+class OnlyWatched(ConfigError):
+    """An action needs a seed of ours, and another program writes this one."""
+
+    def __init__(self, seed: str):
+        super().__init__(
+            "it is only watched, as another program runs it; give it a source", seed=seed
+        )
+
+
+class StaleError(BestBeforeError):
+    """The copy that was asked for is not `OK`. The message has the reason."""
+
+
+class StaleWarning(UserWarning):
+    """The copy that was given is not `OK`. The message has the reason."""
+
+
 class Unusable(BestBeforeError):
     """A command cannot do what was asked: it cannot read the source, or has no such copy."""
+
+
+class NoData(Unusable):
+    """Nothing is stored for a seed, or only the verdict on its data."""
 
 
 class StoreError(BestBeforeError):

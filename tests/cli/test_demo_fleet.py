@@ -8,6 +8,7 @@ from bestbefore.cli.demo.fleet import fleet
 from bestbefore.engine.rejected import rejected_answers
 from bestbefore.engine.rollback import roll_back
 from bestbefore.engine.run import OneRun, run_seed
+from bestbefore.monitor.report import report_on
 from bestbefore.runtime.threads import run_blocking
 
 TROUBLES = {
@@ -24,7 +25,7 @@ TROUBLES = {
 
 
 def troubles(state):
-    checks = state.config.report(at=state.clock()).checks
+    checks = report_on(state.config, at=state.clock()).checks
     return {name: (one.status, one.cause) for name, one in checks.items() if one.status != "OK"}
 
 
@@ -35,7 +36,7 @@ def test_the_troubles_do_not_depend_on_the_time_and_outlast_a_run(start):
     now = datetime.fromisoformat(start)
     with fleet(lambda: now) as state:
         assert troubles(state) == TROUBLES
-        late = state.config.report(at=now).checks["fuelPrices"].late_min
+        late = report_on(state.config, at=now).checks["fuelPrices"].late_min
         assert 180 <= late <= 240
         now += timedelta(hours=1)
         for seed in state.config.seeds:

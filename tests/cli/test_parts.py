@@ -24,7 +24,7 @@ ODD = ["a/b", "a[1]", "50% ?#", "Zürich"]
 def publish(configure, cli, dates):
     items = [{"in": name, "at": f"{day}T00:00:00Z"} for name, day in dates.items()]
     configure(FILE).with_name("it.json").write_text(json.dumps(items))
-    config = load_config()
+    config = load_config().config
     with config.store as store:
         assert run_seed(config.seeds[0], store=store, clock=lambda: at(AT[1])).error is None
 

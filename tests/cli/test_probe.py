@@ -144,7 +144,7 @@ def test_add_keeps_the_file_and_writes_no_credential(
     text = path.read_bytes().decode(encoding)
     assert (text.startswith(before), "s3cr3t" in text + added.out + added.err) == (True, False)
     assert "/${MY_TOKEN}/rates.json?api_key=${RATES_API_KEY}&keyword=a" in text
-    assert list(load_config(path).by_name) == ["old", "rates", "earthquakes"]
+    assert list(load_config(path).config.by_name) == ["old", "rates", "earthquakes"]
     assert (cli("add", "earthquakes").code, cli("add", "earthquake").code) == (2, 2)
     assert "too little history" in cli("suggest", "rates").out
 

@@ -20,7 +20,7 @@ def write(dates):
 
 
 def run_at(moment):
-    config = load_config("bestbefore.toml")
+    config = load_config("bestbefore.toml").config
     with config.store:
         run_seed(config.seeds[0], store=config.store, clock=lambda: moment)
         return health(config.seeds, store=config.store, at=moment).to_dict()["checks"]["loads"]

@@ -26,7 +26,7 @@ def folder(title, *outlines):
 def imported(configure):
     def load(text, more=""):
         Path("feeds.opml").write_text(text, "utf-8")
-        return load_config(configure(f'[[import]]\nopml = "feeds.opml"\n{more}'))
+        return load_config(configure(f'[[import]]\nopml = "feeds.opml"\n{more}')).config
 
     return load
 
@@ -34,7 +34,7 @@ def imported(configure):
 @pytest.mark.parametrize("row", LISTS)
 def test_real_lists(configure, row):
     path = shared(f"fleets/{row['file']}")
-    config = load_config(configure(f"[[import]]\nopml = '{path}'"))
+    config = load_config(configure(f"[[import]]\nopml = '{path}'")).config
     urls = {seed.places[0] for seed in config.seeds}
     assert len(config.seeds) == len(urls) == json.loads(row["expected"])["distinct_urls"]
     assert config.warnings == []
@@ -108,7 +108,7 @@ def test_the_recipe(configure, publisher):
     (recipe,) = examples("sh", ROOT / "docs/teams.md")
     printed = shell(recipe.values[0])
     assert "It brings 2 seeds" in printed
-    politics, sport = load_config().by_name
+    politics, sport = load_config().config.by_name
     assert (printed.count(politics), printed.count(sport)) == (2, 1)  # both ran, and one is listed
 
 

@@ -23,7 +23,7 @@ def test_defaults_and_paths_are_a_files_own(configure, tmp_path):
     team("a.toml", '[defaults]\nowner = "a"\n[seeds.a]\nfeed = "a.xml"\ndepends_on = ["main"]')
     team("b.toml", "[seeds.b]")
     team(".#b.toml", "an editor's lock")
-    seeds = load_config(configure(MAIN + '[defaults]\nowner = "root"')).by_name
+    seeds = load_config(configure(MAIN + '[defaults]\nowner = "root"')).config.by_name
     assert {name: s.owner for name, s in seeds.items()} == {"main": "root", "a": "a", "b": None}
     assert seeds["a"].origin.folder == tmp_path / "teams"
     assert list(seeds["a"].known_inputs) == ["main"]
@@ -48,7 +48,7 @@ def test_a_default_that_does_not_apply_is_passed_over(configure):
         cron = "0 6 * * *"
         [seeds.watched]
         """)
-    )
+    ).config
     feed, undated, watched = config.seeds
     assert all([feed.every, feed.grace, feed.max_content_age, feed.reject.older])
     assert (feed.source.given["headers"], feed.tags) == ({"a": "b"}, ("team", "own"))
@@ -139,11 +139,11 @@ def test_files_appear_change_and_vanish(live):
 
 
 def test_targets_keep_their_ids(configure):
-    (alone,) = load_config(configure(ALERT)).targets
+    (alone,) = load_config(configure(ALERT)).config.targets
     team("b.toml", ALERT)
-    main, b = load_config(configure(MAIN + ALERT)).targets
+    main, b = load_config(configure(MAIN + ALERT)).config.targets
     team("a.toml", ALERT)
-    ids = [target.id for target in load_config().targets]
+    ids = [target.id for target in load_config().config.targets]
     assert (main.id, ids[0], ids[2], len(set(ids))) == (alone.id, alone.id, b.id, 3)
 
 

@@ -9,6 +9,7 @@ from bestbefore.dates.moments import iso
 from bestbefore.engine.due import due_at, is_due, jittered
 from bestbefore.engine.timetable import last_runs
 from bestbefore.model.deadline import Arrival
+from bestbefore.monitor.report import report_on
 from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Upstream, at, ms, put
 
@@ -203,7 +204,7 @@ def test_an_outage_of_a_watched_seed_s_job_hides_no_miss(live, clock):
         meta = {"fetchedAt": ms(clock()), "newestItemAt": ms(f"2026-05-0{day}T05:50")}
         put(state.config.store, {"seed:it": [1], "seed-meta:it": meta})
         Sweeper(state, 1).sweep()
-    assert state.config.report(at=clock()).checks["it"].late_min == 1
+    assert report_on(state.config, at=clock()).checks["it"].late_min == 1
 
 
 def test_it_runs_when_the_deadline_needs_it(run, store, clock):

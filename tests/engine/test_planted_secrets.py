@@ -84,7 +84,7 @@ def traces(table, publisher, caplog):
             f'[[alerts]]\nurl = "{pager.url.replace("http", "json")}"\nremind = "1d"\n'
             f'[seeds.it]\ndate = "at"\nmax_content_age = "1d"\n{table}'
         )
-        state = ServerState(load_config(file), clock)
+        state = ServerState(load_config(file).config, clock)
         client = TestClient(create_app(Site(state, TOKEN)))
         client.headers["Authorization"] = f"Bearer {TOKEN}"
         with state.config.store as store, caplog.at_level(logging.DEBUG), client:

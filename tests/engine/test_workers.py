@@ -10,6 +10,7 @@ import pytest
 from bestbefore import health, load_config, read
 from bestbefore.engine.broker import open_broker
 from bestbefore.engine.dispatcher import Dispatcher
+from bestbefore.monitor.report import report_on
 from bestbefore.store.keys import own_key
 from bestbefore.verdict.records import Attempt
 from tests.support import Publisher
@@ -31,7 +32,7 @@ def test_a_backlog_holds_each_seed_once_and_a_lost_one_is_made_again(live, redis
         clock.advance(hours=1)
         if turn == 2:
             redis.client.flushall()
-    report = states[0].config.report(at=clock())
+    report = report_on(states[0].config, at=clock())
     assert {check.cause for check in report.checks.values()} == {"job"}
 
 
@@ -49,7 +50,7 @@ def test_a_killed_worker_and_a_restarted_redis_lose_nothing(configure, publisher
 
     publisher.routes["/"] = answer
     with RedisServer(tmp_path, "--appendonly", "yes", "--appendfsync", "always") as redis:
-        config = load_config(configure(fleet(redis, publisher.url, 10)))
+        config = load_config(configure(fleet(redis, publisher.url, 10))).config
         with Server():
             with Process("worker"):
                 eventually(lambda: published_since(0))
@@ -68,7 +69,10 @@ def test_a_killed_worker_and_a_restarted_redis_lose_nothing(configure, publisher
                 eventually(lambda: published_since(restarted))
                 assert worker.stop() == 0
         for seed in config.seeds:
-            data, meta = read(seed, store=config.store), config.report([seed]).facts[seed.name].meta
+            data, meta = (
+                read(seed, store=config.store),
+                report_on(config, [seed]).facts[seed.name].meta,
+            )
             assert (data, meta.record_count) == (data[:1] * 1000, 1000)
 
 
@@ -128,7 +132,7 @@ def test_a_hanging_host_does_not_hold_up_the_workers(configure, publisher, redis
         healthy = f'[seeds.healthy]\njson = "{publisher.url}/"\nevery = "1s"'
         config = load_config(
             configure(f"concurrency = 8\n{fleet(redis, hanging.url, 1000, '1h')}\n{healthy}")
-        )
+        ).config
         with Process("worker") as worker:
             with Server():
                 eventually(lambda: len(publisher.requests) >= 4)
@@ -141,7 +145,7 @@ def test_a_hanging_host_does_not_hold_up_the_workers(configure, publisher, redis
 def test_run_now_reaches_a_worker(configure, publisher, redis):
     gate = threading.Event()
     publisher.routes["/"] = lambda request: gate.wait() and [len(publisher.requests)]
-    config = load_config(configure(fleet(redis, publisher.url, 1, "24h")))
+    config = load_config(configure(fleet(redis, publisher.url, 1, "24h"))).config
 
     def run_now():
         bearer = {"Authorization": f"Bearer {TOKEN}"}
@@ -189,7 +193,7 @@ def test_an_advance_runs_its_dependents_on_workers_in_order(configure, publisher
         "middle = Seed('middle', fetch=lambda run: run.input('first'), every='24h')\n"
         "last = Seed('last', fetch=lambda run: run.input('middle'), every='24h')\n"
     )
-    config = load_config(path)
+    config = load_config(path).config
     last, middle, _ = config.seeds
 
     with Server(), Process("worker"), Process("worker"):

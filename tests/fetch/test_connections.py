@@ -70,7 +70,7 @@ def tls(request, tmp_path, monkeypatch):
 def run_in_turn(cli, configure):
     def run(*tables):
         seeds = [f"[seeds.s{number}]\n{table}" for number, table in enumerate(tables)]
-        config = load_config(configure("\n".join(["concurrency = 1", *seeds])))
+        config = load_config(configure("\n".join(["concurrency = 1", *seeds]))).config
         assert cli("run", "--strict").code == 0
         with config.store as store:
             return [read(seed, store=store) for seed in config.seeds]

@@ -15,6 +15,7 @@ from bestbefore.monitor.alerts.outbox import undelivered
 from bestbefore.monitor.history.logbook import read_logbook
 from bestbefore.monitor.history.scorecard import read_scorecard
 from bestbefore.monitor.history.timeline import read_history
+from bestbefore.monitor.report import report_on
 from bestbefore.monitor.server_state import ServerState
 from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.verdict.check import RANK, SEVERITY
@@ -69,7 +70,7 @@ def opened(request, release, configure, tmp_path, publisher, monkeypatch):
 def test_it_opens_whole(opened, release, clock):
     config, expected = opened
     store, clock.now = config.store, at(expected["report"]["checkedAt"])
-    assert within(expected["report"], config.report(at=clock()).to_dict())
+    assert within(expected["report"], report_on(config, at=clock()).to_dict())
     for seed in config.seeds:
         assert read(seed, store=store) == expected["data"][seed.name]
         history = read_history(seed, store, ms(clock())).to_dict()
@@ -92,7 +93,7 @@ def test_no_clock_starts_again_and_no_incident_is_announced_twice(opened, clock)
         assert seed.watched or run_seed(seed, store=store, clock=clock).outcome == "published"
     Sweeper(live, HOUR).sweep()
     assert [message.title for message in sent] == expected["waiting"]
-    for name, check in config.report(at=clock()).to_dict()["checks"].items():
+    for name, check in report_on(config, at=clock()).to_dict()["checks"].items():
         before = expected["report"]["checks"][name]
         assert (check["status"], check["records"]) == (before["status"], before["records"])
         assert check.get("silenceMin", 10) == before.get("silenceMin", 0) + 10
@@ -120,7 +121,7 @@ while_serving = pytest.mark.parametrize("release", [RELEASED / "format-1-serving
 @while_serving
 def test_no_seed_is_fetched_sooner_or_later_than_the_release_would_have(opened):
     config, expected = opened
-    report = config.report(at=at(expected["report"]["checkedAt"]))
+    report = report_on(config, at=at(expected["report"]["checkedAt"]))
     due = {s.name: due_at(s, report.facts[s.name].record, report.at) for s in config.seeds}
     assert due == expected["dueAt"]
 
@@ -154,7 +155,7 @@ def test_open_incidents_carry_on_and_each_closes_once(opened, clock, publisher):
     assert heard_after(run=False, seconds=18) == [[damped], ["failing is STALE_SEED", damped]]
     assert heard_after(minutes=30) == heard_after(minutes=30) == [[], []]
     assert heard_after(hours=1) == [[muted], [muted]]
-    assert config.report(at=clock()).facts["parted"].record.failing["b"].since < ms(
+    assert report_on(config, at=clock()).facts["parted"].record.failing["b"].since < ms(
         expected["report"]["checkedAt"]
     )
 

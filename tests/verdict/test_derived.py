@@ -66,7 +66,9 @@ def test_a_run_reads_only_its_declared_inputs(run, fetch, key):
 
 
 def test_a_files_seed_knows_its_inputs_key(configure):
-    config = load_config(configure('[seeds.top]\ndepends_on = ["raw"]\n[seeds.raw]\nkey = "k"'))
+    config = load_config(
+        configure('[seeds.top]\ndepends_on = ["raw"]\n[seeds.raw]\nkey = "k"')
+    ).config
     run_seed(Seed("writer", key="k", fetch=Upstream([7])), store=config.store)
     assert run_seed(config.seeds[0].replace(fetch=awaits), store=config.store).data == [7]
 

@@ -13,7 +13,7 @@ def client(configure, publisher, clock):
     notice = {"Title": "Mpox - Sweden", "PublicationDateAndTime": clock.ago(days=11)}
     publisher.routes["who.int"] = {"value": [notice, {"Title": "Dengue - Peru"}]}
     text = '[seeds.outbreaks]\nuse = "disease_outbreaks"\n[seeds.spare]\non_demand = true'
-    config = load_config(configure(f'mirror = "{publisher.url}"\n{text}'))
+    config = load_config(configure(f'mirror = "{publisher.url}"\n{text}')).config
     run_seed(config.seeds[0], store=config.store, clock=clock)
     return TestClient(create_app(Site(ServerState(config, clock))), "http://localhost")
 

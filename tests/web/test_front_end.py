@@ -31,7 +31,7 @@ on_demand = true
 def serve(configure, publisher, clock):
     def serve(cors=f'["{APP}"]', **site):
         publisher.routes["/news"] = {"items": [{"title": "Flood", "at": clock.ago(days=11)}]}
-        config = load_config(configure(f"cors = {cors}\n{SEEDS.format(url=publisher.url)}"))
+        config = load_config(configure(f"cors = {cors}\n{SEEDS.format(url=publisher.url)}")).config
         run_seed(config.seeds[0], store=config.store, clock=clock)
         return TestClient(create_app(Site(ServerState(config, clock), **site)), "http://localhost")
 

@@ -20,7 +20,7 @@ def test_the_stalest_part_is_the_one_that_the_reason_names(configure, publisher,
     }
     config = load_config(
         configure(f'[seeds.city]\nportal = "{publisher.url}/data.json"\nevery = "1d"')
-    )
+    ).config
     run_seed(config.seeds[0], store=config.store, clock=clock)
     page = (
         TestClient(create_app(Site(ServerState(config, clock))), "http://localhost").get("/").text

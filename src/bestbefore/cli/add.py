@@ -12,7 +12,7 @@ from bestbefore import catalog
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import say
 from bestbefore.cli.probe import DEADLINE_CAVEAT, GUESSED, Settings, describe, look, print_tables
-from bestbefore.config import ConfigFile
+from bestbefore.config import Config
 from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, Unusable, nearest
@@ -49,7 +49,7 @@ def add(
     """
     path = common.config
     before = read_file(path) if path.exists() else ""
-    taken = ConfigFile(path, parse_toml(before, path), os.environ).by_name
+    taken = Config(path, parse_toml(before, path), os.environ).by_name
     if source not in catalog.NAMES and not settings.kind and (imported := import_for(source)):
         if name or settings.given():
             raise ConfigError("an import takes no options; add it, and put settings in its table")
@@ -110,12 +110,12 @@ def _add_import(path: Path, before: str, table: dict[str, Any], seeds_before: in
     say("Next: bestbefore run && bestbefore status")
 
 
-def _write(path: Path, before: str, text: str) -> ConfigFile:
+def _write(path: Path, before: str, text: str) -> Config:
     """Add a table to the file, unless that makes it invalid, and return what it then declares."""
     line_ends = len(before) - len(before.rstrip("\n"))
     blank_line = "\n" * max(2 - line_ends, 0)
     addition = (blank_line if before else "") + text
-    config = ConfigFile(path, parse_toml(before + addition, path), os.environ)
+    config = Config(path, parse_toml(before + addition, path), os.environ)
     append(path, addition)
     say(f"Added to {path}:\n", "bold")
     say(redact(text))

@@ -1,7 +1,6 @@
 """`mute`, `unmute` and `alerts test`."""
 
 import sys
-from datetime import UTC, datetime
 from typing import Literal
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
@@ -9,10 +8,7 @@ from bestbefore.cli.output import Cell, print_table, say
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.dates.words import counted, listed
 from bestbefore.errors import ConfigError
-from bestbefore.loading import Config
-from bestbefore.monitor.alerts import mutes
-from bestbefore.monitor.alerts.messages import Message
-from bestbefore.monitor.alerts.senders import Sender, Undelivered, senders_of
+from bestbefore.project import Project
 from bestbefore.verdict.mutes import split_part
 
 
@@ -35,16 +31,16 @@ def mute(
     if duration is None and not selected:
         raise ConfigError("say for how long, as in: bestbefore mute NAME 2h")
     asked, length = (None, name) if duration is None else (name, duration)
-    with common.loaded_without_broken_files() as config:
-        for one in _mute_names(config, asked, selected):
-            new, covered = mutes.mute(config, one, length, note, to_ms(datetime.now(UTC)))
-            what = counted(covered, "seed" if split_part(one)[1] is None else "part")
-            say(f"Muted {one} ({what}) until {iso(new.until)}.")
+    with common.loaded_without_broken_files() as project:
+        for one in _mute_names(project, asked, selected):
+            new = project.mute(one, length, note)
+            what = counted(new.seeds, "seed" if split_part(one)[1] is None else "part")
+            say(f"Muted {one} ({what}) until {iso(to_ms(new.until))}.")
 
 
-def _mute_names(config: Config, name: str | None, selected: Selected) -> list[str]:
+def _mute_names(project: Project, name: str | None, selected: Selected) -> list[str]:
     """Return a name or pattern as it is; but with a tag or an owner, the seeds that it means."""
-    return [name] if name and not selected else [s.name for s in selected.required(config, name)]
+    return [name] if name and not selected else selected.required(project, name)
 
 
 def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Common = COMMON) -> int:
@@ -53,20 +49,16 @@ def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
     Args:
         name: A seed, SEED/PART or a pattern.
     """
-    with common.loaded_without_broken_files() as config:
-        return max([_unmute(config, one) for one in _mute_names(config, name, selected)])
+    with common.loaded_without_broken_files() as project:
+        return max([_unmute(project, one) for one in _mute_names(project, name, selected)])
 
 
-def _unmute(config: Config, name: str) -> int:
-    ended = mutes.unmute(config, name, to_ms(datetime.now(UTC)))
-    seed_name, part = split_part(name)
-    seed = config.by_name.get(seed_name)
-    still = config.report([seed]).checks[seed_name].muted if seed else None
+def _unmute(project: Project, name: str) -> int:
+    ended, warning = project.unmute(name)
     say(f"Unmuted {listed(ended)}." if ended else f"{name} had no mute of its own.")
-    if still:
-        other = "a pattern or a window mutes it" if part is None else "its whole seed is muted"
-        print(f"bestbefore: {other} until {still.until}", file=sys.stderr)
-    return int(bool(still))
+    if warning:
+        print(f"bestbefore: {warning}", file=sys.stderr)
+    return int(bool(warning))
 
 
 def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:
@@ -75,29 +67,13 @@ def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:
     Args:
         action: There is only one.
     """
-    with common.loaded() as config:
-        senders = senders_of(config).values()
-    if not senders:
-        raise ConfigError('there are no targets; add [[alerts]] with url = "…"')
-    trial = f"trial-{to_ms(datetime.now(UTC))}"
+    with common.loaded() as project:
+        trials = project.test_alerts()
     rows: list[list[Cell]] = []
-    for sender in senders:
-        failure = _send_trial(sender, trial)
+    for sender, failure in trials:
         hears = "critical" if sender.target.only_critical else "degraded"
         result: Cell = (f"failed: {failure.problem}", "red") if failure else "sent"
-        covered = sum(map(sender.target.selection.covers, config.seeds))
+        covered = sum(map(sender.target.selection.covers, project.seeds))
         rows.append([sender.name, hears, f"{covered:,}" if covered else ("none", "yellow"), result])
     print_table(("TARGET", "ON", "SEEDS", "RESULT"), rows)
     return int(any(row[-1] != "sent" for row in rows))
-
-
-def _send_trial(sender: Sender, key: str) -> Undelivered | None:
-    """Send the trial, and close the incident that it opens on a pager. Return what failed."""
-    target, body = sender.target.id, "Alerts from bestbefore reach you here. Nothing is wrong."
-    failure = sender.send(Message(key, target, 0, "info", "A test alert", body))
-    if not sender.is_pager or (failure and not failure.is_in_doubt):
-        return failure
-    closing = Message(f"{key}-over", target, 0, "success", "The test is over", body, [key])
-    if left_open := sender.send(closing):
-        return Undelivered(f"close the test's incident by hand: {left_open.problem}")
-    return failure

@@ -11,15 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from bestbefore.cli.options import (
-    ALL,
-    COMMON,
-    Common,
-    Selected,
-    is_pattern,
-    moment,
-    refuse_the_past,
-)
+from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment
 from bestbefore.cli.output import Cell, print_json, print_table
 from bestbefore.config.file import read_file
 from bestbefore.dates.moments import MINUTE, SECOND, iso
@@ -27,8 +19,8 @@ from bestbefore.dates.parser import read_date
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, FetchError, StoreError
 from bestbefore.fetch.formats import parse_json
-from bestbefore.loading import Config, load_config
 from bestbefore.model.seed import Seed
+from bestbefore.project import is_pattern, load_config
 from bestbefore.runtime.logs import conceal, describe, one_line
 from bestbefore.verdict.check import SEVERITY
 from bestbefore.verdict.clocks import CLOCK_KINDS
@@ -101,7 +93,7 @@ def _names_to_ask(names: Sequence[str], selected: Selected, common: Common) -> S
     """Return the names to ask a server for. Patterns, tags and owners are looked up in the file."""
     if not (selected or any(map(is_pattern, names))):
         return names
-    return [seed.name for seed in selected.of(load_config(common.config), names)]
+    return selected.of(load_config(common.config), names)
 
 
 def _local_report(
@@ -109,19 +101,18 @@ def _local_report(
 ) -> tuple[dict[str, Any], bool]:
     """Return the store's compact report, and whether a run met a mistake in the configuration."""
     when, misconfigured = moment(at), False
-    with common.loaded() as config:
-        config.log_warnings()
-        if not config.seeds:
-            raise ConfigError(f"{config.path} has no seeds, so nothing can pass; add one")
-        seeds = selected.of(config, names)
+    with common.loaded() as project:
+        project.config.log_warnings()
+        if not project.seeds:
+            raise ConfigError(f"{common.config} has no seeds, so nothing can pass; add one")
+        seeds = selected.of(project, names)
         if run:
-            from bestbefore.cli.run import run_all
+            from bestbefore.cli.run import progress
 
-            results = run_all(_with_inputs(seeds, config), config)
+            with progress(len(seeds)) as show:  # their inputs decide their verdicts too
+                results = project.run_all(*seeds, with_inputs=True, show=show)
             misconfigured = any(result.misconfigured for result in results.values())
-        report = config.report(seeds, when)
-    if at:
-        refuse_the_past(report)
+        report = project.status(*seeds, at=when)
     if report.blind:
         raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
     return report.to_dict(compact=True), misconfigured
@@ -149,17 +140,6 @@ def _figures(entry: dict[str, Any]) -> str:
     return (
         " ".join(filter(None, figures)) or entry.get("reason") or f"records={entry.get('records')}"
     )
-
-
-def _with_inputs(seeds: Sequence[Seed], config: Config) -> list[Seed]:
-    """Return these seeds and all that they depend on, since those decide their verdict too."""
-    found = {seed.name: seed for seed in seeds}
-    waiting = list(seeds)
-    for seed in waiting:  # the list grows as it is read
-        for name in seed.depends_on:
-            if name not in found:
-                waiting.append(found.setdefault(name, config.by_name[name]))
-    return list(found.values())
 
 
 def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:

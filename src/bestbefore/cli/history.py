@@ -1,14 +1,12 @@
 """`history`: what has happened to a seed."""
 
-from datetime import UTC, datetime
-
 import msgspec
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import OUTCOME_STYLE, SEVERITY_STYLE, Cell, print_json, print_table, say
-from bestbefore.dates.moments import MINUTE, iso, to_ms
+from bestbefore.dates.moments import MINUTE, iso
 from bestbefore.dates.words import counted, roughly
-from bestbefore.monitor.history.timeline import History, read_history
+from bestbefore.monitor.history.timeline import History
 from bestbefore.verdict.check import SEVERITY
 
 _RUNS_SHOWN = 20  # about a screenful; --json gives all
@@ -28,10 +26,8 @@ def history(
         name: A seed or a pattern.
         json: Print all that is kept, as /api/history gives it.
     """
-    with common.loaded() as config:
-        seeds, now = selected.required(config, name), to_ms(datetime.now(UTC))
-        checks = config.report(seeds).checks
-        pasts = {s.name: read_history(s, config.store, now, checks[s.name]) for s in seeds}
+    with common.loaded() as project:
+        pasts = {one: project.history(one) for one in selected.required(project, name)}
     if json:
         by_name = {one: past.to_dict() for one, past in pasts.items()}
         print_json(msgspec.json.encode(by_name[name or ""] if selected.is_one(name) else by_name))

@@ -2,28 +2,22 @@
 
 import logging
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from bestbefore.config import DEFAULT_PATH
-from bestbefore.config.file import FilesRead
+from bestbefore.config import DEFAULT_PATH, read_config
 from bestbefore.config.includes import InForce
-from bestbefore.dates.moments import MINUTE, SECOND, from_ms, iso
+from bestbefore.dates.moments import from_ms, iso
 from bestbefore.dates.parser import read_date
-from bestbefore.errors import ConfigError, nearest
-from bestbefore.loading import Config, read_config
-from bestbefore.model.seed import Seed
-from bestbefore.monitor.report import Report
+from bestbefore.errors import ConfigError
+from bestbefore.project import Project, is_pattern
 from bestbefore.runtime.logs import log
-from bestbefore.store import open_store
 
 
 @Parameter(name="*")
@@ -44,25 +38,25 @@ class Common:
     @contextmanager
     def loaded(
         self, *, timestamps: bool = False, in_force: InForce | None = None
-    ) -> Iterator[Config]:
-        """Start logging, and yield the configuration with its store open.
+    ) -> Iterator[Project]:
+        """Start logging, and yield the project with its store open.
 
         With `in_force`, a team's file that has a mistake is left out, and stops no other team.
         """
         self.start_logging(timestamps=timestamps)
-        config = read_config(self.config, FilesRead(), in_force)
+        config = read_config(self.config, in_force=in_force)
         if self.store:
-            config.store, config.store_is_given = open_store(self.store), True
+            config.use_store(self.store)
         with config.store:
-            yield config
+            yield Project.of(config)
 
     @contextmanager
-    def loaded_without_broken_files(self) -> Iterator[Config]:
+    def loaded_without_broken_files(self) -> Iterator[Project]:
         """As `loaded`, for a command that sends no alert and needs only some teams' seeds."""
-        with self.loaded(in_force=InForce({})) as config:
-            for error in config.held_back.values():
+        with self.loaded(in_force=InForce({})) as project:
+            for error in project.config.held_back.values():
                 log.error("%s; that file is left out", error)
-            yield config
+            yield project
 
     def start_logging(self, *, timestamps: bool = False) -> None:
         log.handlers = [_ToStandardError(timestamps)]
@@ -85,28 +79,14 @@ class Selected:
     def __bool__(self) -> bool:
         return bool(self.tag or self.owner)
 
-    def of(self, config: Config, names: Sequence[str] = ()) -> list[Seed]:
-        """Return the seeds that match a name or pattern, a tag and an owner, of those given.
+    def of(self, project: Project, names: Sequence[str] = ()) -> list[str]:
+        return project.select(*names, tags=self.tag or (), owners=self.owner or ())
 
-        Raises ConfigError if any of them matches nothing, so that a misspelling never passes.
-        """
-        found = [seed for name in names for seed in _matching(config, name)]
-        seeds = list({seed.name: seed for seed in found}.values()) or config.seeds
-        if self.tag:
-            _check_known("tag", self.tag, {tag for seed in config.seeds for tag in seed.tags})
-            seeds = [seed for seed in seeds if not set(self.tag).isdisjoint(seed.tags)]
-        if self.owner:
-            _check_known("owner", self.owner, {seed.owner for seed in config.seeds if seed.owner})
-            seeds = [seed for seed in seeds if seed.owner in self.owner]
-        if self and not seeds:
-            raise ConfigError("no seed matches all of the names, tags and owners given")
-        return seeds
-
-    def required(self, config: Config, name: str | None) -> list[Seed]:
+    def required(self, project: Project, name: str | None) -> list[str]:
         """As `of`, for a command that must not mean every seed when it is given nothing."""
         if not (name or self):
             raise ConfigError("name a seed or a pattern, or give --tag or --owner")
-        return self.of(config, [name] if name else [])
+        return self.of(project, [name] if name else [])
 
     def is_one(self, name: str | None) -> bool:
         """Return whether one seed was asked for by name, so that output need not say which."""
@@ -114,24 +94,6 @@ class Selected:
 
 
 ALL = Selected()
-
-
-def is_pattern(name: str) -> bool:
-    return any(sign in name for sign in "*?[")
-
-
-def _matching(config: Config, name: str) -> list[Seed]:
-    if not is_pattern(name):
-        return config.named([name])
-    if not (seeds := [seed for seed in config.seeds if fnmatchcase(seed.name, name)]):
-        raise ConfigError(f"no seed matches {name!r}")
-    return seeds
-
-
-def _check_known(what: str, asked: list[str], known: set[str]) -> None:
-    for one in asked:
-        if one not in known:
-            raise ConfigError(f"no seed has the {what} {one!r}; {nearest(one, known)}")
 
 
 class _ToStandardError(logging.Handler):
@@ -152,15 +114,3 @@ def moment(text: str | None) -> datetime | None:
     if (ms := read_date(text)) is None:
         raise ConfigError(f"--at {text!r} is not a time; write it like 2026-05-04T14:16:47Z")
     return from_ms(ms)
-
-
-def refuse_the_past(report: Report) -> None:
-    """Raise ConfigError for a report as of a past time, unless nothing has been stored since."""
-    written = [facts.record.last.at for facts in report.facts.values() if facts.record]
-    written += [f.meta.fetched_at for f in report.facts.values() if f.meta and f.meta.fetched_at]
-    now = time.time() * SECOND
-    if report.at < min(max(written, default=now), now) - MINUTE:
-        raise ConfigError(
-            f"--at looks ahead, and {iso(report.at)} is past; `bestbefore history NAME` tells how"
-            " a seed stood then"
-        )

@@ -12,10 +12,10 @@ from cyclopts import Parameter
 
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.cli.output import print_json, print_table, say
+from bestbefore.config import read_config
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.dates.words import counted, roughly
 from bestbefore.errors import ConfigError, FetchError, Unusable
-from bestbefore.loading import load_config
 from bestbefore.probe import Finding, Probe
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.credentials import Credentials
@@ -119,7 +119,7 @@ def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, list[str
 def look(source: str, settings: Settings, common: Common) -> Finding:
     """Probe a source. Raise Unusable if it answers with nothing that can be read."""
     common.start_logging()
-    mirror = load_config(common.config).url("mirror") if common.config.exists() else None
+    mirror = read_config(common.config).url("mirror") if common.config.exists() else None
     try:
         place = shlex.split(source) if settings.kind == "command" else source
     except ValueError as error:

@@ -1,16 +1,15 @@
 """`scorecard`: who was late, how often and for how long."""
 
-from datetime import UTC, datetime
+from collections.abc import Mapping
 from typing import Any, get_args
 
 import msgspec
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_csv, print_json, print_table
-from bestbefore.dates.moments import to_ms
 from bestbefore.dates.words import roughly
 from bestbefore.errors import ConfigError
-from bestbefore.monitor.history.scorecard import DEFAULT_BY, DEFAULT_SINCE, read_scorecard
+from bestbefore.project import DEFAULT_BY, DEFAULT_SINCE
 from bestbefore.runtime.logs import log
 from bestbefore.verdict.check import Cause
 
@@ -41,9 +40,8 @@ def scorecard(
     """
     if csv and json:
         raise ConfigError("give --csv or --json, not both")
-    with common.loaded() as config:
-        seeds = selected.of(config, names)
-        card = read_scorecard(seeds, config.store, to_ms(datetime.now(UTC)), since, by)
+    with common.loaded() as project:
+        card = project.scorecard(*selected.of(project, names), since=since, by=by)
     if json:
         print_json(msgspec.json.encode(card.to_dict()))
         return
@@ -56,12 +54,12 @@ def scorecard(
         log.warning("%s", warning)
 
 
-def _csv_row(row: dict[str, Any]) -> list[Any]:
+def _csv_row(row: Mapping[str, Any]) -> list[Any]:
     incidents = [row["incidents"].get(cause, 0) for cause in get_args(Cause)]
     return [*(row[name] for name in _CSV_FIELDS), *incidents]
 
 
-def _table_row(row: dict[str, Any]) -> list[str]:
+def _table_row(row: Mapping[str, Any]) -> list[str]:
     share, deadlines = row["freshShare"], row["deadlinesMet"] + row["deadlinesMissed"]
     times = [row[name] for name in ("observedMin", "lateMin", "otherMin", "longestMin")]
     return [

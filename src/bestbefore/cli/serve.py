@@ -5,6 +5,7 @@ import os
 from bestbefore.cli.options import COMMON, Common
 from bestbefore.config import DEFAULT_PATH
 from bestbefore.config.includes import InForce
+from bestbefore.config.live import LiveConfig
 from bestbefore.dates.words import counted
 from bestbefore.engine.broker import open_broker
 from bestbefore.engine.worker import work
@@ -33,9 +34,9 @@ def serve(
     if common.config is DEFAULT_PATH and not os.path.lexists(DEFAULT_PATH):
         _wait_for_the_file(common, host, port, run=not no_run)
         return
-    with common.loaded(timestamps=True, in_force=InForce({}, Sender)) as config:
-        what = f"{counted(len(config.seeds), 'seed')} in {config.store}"
-        server = ServerState(config)
+    with common.loaded(timestamps=True, in_force=InForce({}, Sender)) as project:
+        what = f"{counted(len(project.seeds), 'seed')} in {project.store}"
+        server = ServerState(project.config)
         run_server(
             server, host, port, run=not no_run, ready=lambda url: log.info("%s: %s", what, url)
         )
@@ -62,10 +63,10 @@ def worker(*, concurrency: int | None = None, common: Common = COMMON) -> None:
     """
     if concurrency is not None and concurrency < 1:
         raise ConfigError("--concurrency must be at least 1")
-    with common.loaded(timestamps=True, in_force=InForce({})) as config:
-        server = ServerState(config, alerting=False)
+    with common.loaded(timestamps=True, in_force=InForce({})) as project:
+        server = LiveConfig(config := project.config)
         if (broker := open_broker(config)) is None:
             raise ConfigError('workers need one; write broker = "redis://…"', setting="broker")
-        what = f"{counted(len(config.seeds), 'seed')} in {config.store}"
+        what = f"{counted(len(project.seeds), 'seed')} in {project.store}"
         log.info("a worker for %s, taking runs from %s", what, broker.name)
         work(server, broker, concurrency or config.concurrency)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment, refuse_the_past
+from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment
 from bestbefore.cli.output import SEVERITY_STYLE, Cell, print_csv, print_json, print_table
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import counted, roughly
@@ -50,14 +50,12 @@ def status(
         raise ConfigError("--csv is for the list of parts; add --parts")
     if json and parts:
         raise ConfigError("--json has the parts already; give either it or --parts")
-    with common.loaded() as config:
-        config.log_warnings()
-        seeds = selected.of(config, names)
-        report = config.report(seeds, moment(at))
-        if at:
-            refuse_the_past(report)
+    with common.loaded() as project:
+        project.config.log_warnings()
+        seeds = selected.of(project, names)
+        report = project.status(*seeds, at=moment(at))
         if parts:
-            print_parts(report, seeds or config.seeds, config.store, csv=csv)
+            print_parts(report, project.config.named(seeds), project.store, csv=csv)
             return
     if json:
         print_json(report.to_json())

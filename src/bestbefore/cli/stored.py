@@ -1,24 +1,21 @@
 """`get`, `accept`, `rollback` and `forget`: the commands on what is stored for a seed."""
 
 import sys
-from datetime import UTC, datetime
+from collections.abc import Sequence
 
 import msgspec
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import print_json, say
-from bestbefore.dates.moments import iso, to_ms
+from bestbefore.dates.moments import iso
 from bestbefore.dates.words import counted, listed
-from bestbefore.engine.rejected import rejected_answers
-from bestbefore.engine.rollback import Restored, roll_back
-from bestbefore.engine.run import OneRun
-from bestbefore.errors import ConfigError
+from bestbefore.engine.rejected import RejectedAnswer
+from bestbefore.engine.result import RunResult
+from bestbefore.engine.rollback import Restored
+from bestbefore.errors import ConfigError, NoData, Unusable
 from bestbefore.fetch.answer import SAMPLE_BYTES
-from bestbefore.model.seed import Seed
-from bestbefore.monitor.report import read_envelope
-from bestbefore.runtime.threads import run_blocking
-from bestbefore.store.envelope import Envelope, wrap
-from bestbefore.store.store import Store
+from bestbefore.project import Project
+from bestbefore.store.envelope import wrap
 from bestbefore.verdict.mutes import split_part
 
 
@@ -40,13 +37,13 @@ def get(
         back: Print the earlier copy so many back.
         rejected: Print the last answer that was not published.
     """
-    with common.loaded_without_broken_files() as config:
-        seeds = selected.required(config, name)
+    with common.loaded_without_broken_files() as project:
+        seeds = selected.required(project, name)
         if rejected:
             if envelope or back is not None:
                 raise ConfigError("a rejected answer is no copy; leave out --envelope and --back")
-            return min([_print_rejected(seed, config.store) for seed in seeds])
-        copies = {s.name: copy for s in seeds if (copy := _copy(s, config.store, back, envelope))}
+            return min([_print_rejected(one, project.rejected(one)) for one in seeds])
+        copies = {one: copy for one in seeds if (copy := _copy(project, one, back or 0, envelope))}
     if not selected.is_one(name):
         print_json(msgspec.json.encode({one: msgspec.Raw(copy) for one, copy in copies.items()}))
     elif copies:
@@ -54,29 +51,20 @@ def get(
     return int(len(copies) < len(seeds))
 
 
-def _copy(seed: Seed, store: Store, back: int | None, envelope: bool) -> bytes | None:
+def _copy(project: Project, name: str, back: int, envelope: bool) -> bytes | None:
     """Return a seed's JSON; or None, after saying why it has none."""
-    if back:
-        from bestbefore.engine.rollback import earlier_envelope
-
-        found: Envelope | None = earlier_envelope(seed, back, store)
-    else:
-        found = read_envelope(seed, store)
-    if found and envelope and found.header:
-        return wrap(found.header, found.payload)
-    if found and found.is_kept:
-        return found.payload
-    why = "it is only judged (keep_data = false)" if found else "nothing has been published"
-    why = "nothing is stored under its key" if seed.watched and not found else why
-    print(f"bestbefore: {seed.name} has no data: {why}", file=sys.stderr)
-    return None
+    try:
+        found = project.stored(name, back, needs_data=not envelope)
+    except NoData as error:
+        print(f"bestbefore: {error}", file=sys.stderr)
+        return None
+    return wrap(found.header, found.payload) if envelope and found.header else found.payload
 
 
-def _print_rejected(seed: Seed, store: Store) -> int:
+def _print_rejected(seed: str, answers: Sequence[RejectedAnswer]) -> int:
     """Print each answer as it came, and say why it was refused on standard error."""
-    answers = rejected_answers(seed, store)
     for answer in answers:
-        name = f"{seed.name}/{answer.part}" if answer.part else seed.name
+        name = f"{seed}/{answer.part}" if answer.part else seed
         cut = f" (the first 64 KiB of {answer.size:,} bytes)" if answer.size > SAMPLE_BYTES else ""
         print(f"{name}, at {iso(answer.at)}{cut}: {answer.reason}", file=sys.stderr)
         if answer.status:
@@ -84,7 +72,7 @@ def _print_rejected(seed: Seed, store: Store) -> int:
             print(f"HTTP {answer.status}", *headers, "", sep="\n")
         print(answer.body.removesuffix("\n"), flush=True)
     if not answers:
-        print(f"bestbefore: {seed.name} has no rejected answer", file=sys.stderr)
+        print(f"bestbefore: {seed} has no rejected answer", file=sys.stderr)
     return int(not answers)
 
 
@@ -104,16 +92,15 @@ def forget(
     """
     if name and part is None:
         name, part = split_part(name)
-    with common.loaded() as config:
-        return max([_forget(seed, part, config.store) for seed in selected.required(config, name)])
+    with common.loaded() as project:
+        return max([_forget(project, one, part) for one in selected.required(project, name)])
 
 
-def _forget(seed: Seed, part: str | None, store: Store) -> int:
-    from bestbefore.engine import upkeep
-
-    name, done = seed.name, upkeep.forget(seed, part, store, to_ms(datetime.now(UTC)))
-    if not done:
-        print(f"bestbefore: {name} is running; try again when it has finished", file=sys.stderr)
+def _forget(project: Project, name: str, part: str | None) -> int:
+    try:
+        project.forget(name, part)
+    except Unusable as error:
+        print(f"bestbefore: {error}", file=sys.stderr)
         return 1
     say(f"Forgot {name}." if part is None else f"Forgot the part {part} of {name}.")
     return 0
@@ -127,12 +114,11 @@ def accept(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
     Args:
         name: A seed or a pattern.
     """
-    with common.loaded() as config:
-        return max([_accept(seed, config.store) for seed in selected.required(config, name)])
+    with common.loaded() as project:
+        return max([_accept(one, project.accept(one)) for one in selected.required(project, name)])
 
 
-def _accept(seed: Seed, store: Store) -> int:
-    name, result = seed.name, run_blocking(OneRun(seed, store).result(accept=True))
+def _accept(name: str, result: RunResult) -> int:
     if result.outcome != "published":
         problem = result.error or "it is running; try again when it has finished"
         print(f"bestbefore: {name} was not published: {problem}", file=sys.stderr)
@@ -151,9 +137,9 @@ def rollback(
         name: A seed or a pattern.
         back: How many copies to go back. Default: 1.
     """
-    with common.loaded() as config:
-        for seed in selected.required(config, name):
-            _report(seed.name, roll_back(seed, back, config.store, to_ms(datetime.now(UTC))))
+    with common.loaded() as project:
+        for one in selected.required(project, name):
+            _report(one, project.rollback(one, back))
 
 
 def _report(name: str, restored: Restored) -> None:

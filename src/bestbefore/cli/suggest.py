@@ -6,7 +6,7 @@ from bestbefore.dates.words import counted
 from bestbefore.model.budget import Budget
 from bestbefore.model.proposal import Proposal
 from bestbefore.model.rhythm import FEWEST_RELEASES
-from bestbefore.monitor.history.advice import Advice, advise, advise_deadline, read_past
+from bestbefore.monitor.history.advice import Advice
 
 
 def suggest(*names: str, selected: Selected = ALL, common: Common = COMMON) -> None:
@@ -15,13 +15,13 @@ def suggest(*names: str, selected: Selected = ALL, common: Common = COMMON) -> N
     Args:
         names: Only these seeds, or patterns such as "gdelt*".
     """
-    with common.loaded() as config:
-        pasts = [(seed, read_past(seed, config.store)) for seed in selected.of(config, names)]
-    rows = [_row(seed.name, advice) for seed, past in pasts for advice in advise(seed, past)]
+    with common.loaded() as project:
+        found = {name: project.suggest(name) for name in selected.of(project, names)}
+    rows = [_row(name, advice) for name, one in found.items() for advice in one.budgets]
     print_table(("SEED", "SETTING", "PRESENT", "ALARMS", "SUGGESTED", "ALARMS", "EVIDENCE"), rows)
-    for seed, past in pasts:
-        if proposal := advise_deadline(seed, past):
-            _print_deadline(seed.name, proposal, len(past.times) >= FEWEST_RELEASES)
+    for name, one in found.items():
+        if one.deadline:
+            _print_deadline(name, one.deadline, one.is_observed)
 
 
 def _print_deadline(name: str, proposal: Proposal, observed: bool) -> None:

@@ -1,12 +1,13 @@
 """bestbefore.toml, read into seeds. Every mistake is found here, before anything runs."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from bestbefore.config.file import FilesRead, in_file
+from bestbefore.config.file import FilesRead, in_file, parse_toml, read_file
 from bestbefore.config.hosts import host_name, read_hosts, read_origins
 from bestbefore.config.includes import InForce, read_fleet, scope_of
 from bestbefore.config.seeds import TOP_SETTINGS, SeedReader, refuse_unknown
@@ -17,6 +18,8 @@ from bestbefore.model.kinds import KINDS
 from bestbefore.model.seed import FILE_SETTINGS, Seed
 from bestbefore.runtime.logs import log, one_line
 from bestbefore.runtime.secrets import Secrets
+from bestbefore.store import DEFAULT_URL, open_beside, open_store
+from bestbefore.store.store import Store
 
 T = TypeVar("T")
 
@@ -27,12 +30,14 @@ _DEFAULT_DAMPING = Budget.parse("1m")
 _DEFAULT_SWEEP_EVERY = Budget.parse("10s")  # so that a change of status is noticed promptly
 
 
-class ConfigFile:
-    """What a file declares, with those that it includes and imports. Making one opens no store.
+class Config:
+    """What a file declares, with its includes and imports. Its `store` is opened on first use.
 
     Given `in_force`, an included file with a mistake keeps its section from there, or else is
     `unread`, and its error goes into `held_back`. One in the main file always raises ConfigError.
     """
+
+    store_is_given = False  # on the command line or in Python, so the file's own does not count
 
     def __init__(
         self,
@@ -68,6 +73,15 @@ class ConfigFile:
         self.concurrency = (
             self.setting("concurrency", valid.positive_number) or _DEFAULT_CONCURRENCY
         )
+
+    @cached_property
+    def store(self) -> Store:
+        return open_beside(self.text("store") or DEFAULT_URL, self.folder)
+
+    def use_store(self, store: Store | str) -> None:
+        """Put a store, or its URL, in place of the one that the file names."""
+        self.store = open_store(store) if isinstance(store, str) else store
+        self.store_is_given = True
 
     def named(self, names: Sequence[str]) -> list[Seed]:
         """Return the seeds of these names, or all of them if no name is given."""
@@ -121,3 +135,15 @@ class ConfigFile:
             problem = "it must be a URL that starts with http:// or https://"
             raise in_file(ConfigError(problem, setting=setting), self._named_file)
         return url
+
+
+def read_config(
+    path: Path,
+    watch: FilesRead | None = None,
+    in_force: InForce | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Config:
+    """Return a configuration. `watch` learns of each file that was tried, even if this raises."""
+    watch = watch or FilesRead()
+    document = parse_toml(read_file(watch.file(path)), path)
+    return Config(path, document, os.environ if env is None else env, watch, in_force)

@@ -49,7 +49,7 @@ def read_fleet(
     watch: FilesRead,
     in_force: InForce | None,
 ) -> Fleet:
-    """Return what the main file and its includes declare; `ConfigFile` says how it fails."""
+    """Return what the main file and its includes declare; `Config` says how it fails."""
     fleet = Fleet()
     named = main if "include" in document else None
     try:

@@ -10,14 +10,19 @@ from bestbefore.engine.result import RunResult
 from bestbefore.engine.run import OneRun
 from bestbefore.errors import StoreError
 from bestbefore.fetch.connections import Connections
-from bestbefore.loading import Config
 from bestbefore.model.seed import Seed
 
+NewRun = Callable[[Seed, Connections], OneRun]
 ShowProgress = Callable[[int, Iterable[str]], None]  # gets the number done, and those under way
 
 
 async def run_batch(
-    seeds: Sequence[Seed], config: Config, show: ShowProgress, *, only_if_due: bool
+    seeds: Sequence[Seed],
+    new_run: NewRun,
+    concurrency: int,
+    show: ShowProgress,
+    *,
+    only_if_due: bool,
 ) -> dict[str, RunResult]:
     """Return each seed's result, without its data. Hosts share `concurrency` slots evenly.
 
@@ -27,7 +32,7 @@ async def run_batch(
     results: dict[str, RunResult] = {}
     errors: list[StoreError] = []
     # Without records all are due, and while time stands still none is slow: no slot is kept free.
-    planner = Planner(config.concurrency)
+    planner = Planner(concurrency)
     planner.plan([(seed, None) for seed in seeds], now=0)
     connections, run_ended = Connections(), asyncio.Event()
 
@@ -45,7 +50,7 @@ async def run_batch(
         while seed := await next_seed():
             show(len(results), planner.running)
             try:
-                run = OneRun(seed, config.store, connections=connections)
+                run = new_run(seed, connections)
                 result = await run.result(only_if_due=only_if_due)
                 if run.was_due or not seed.depends_on:
                     results[seed.name] = replace(result, data=None)
@@ -56,7 +61,7 @@ async def run_batch(
             show(len(results), planner.running)
 
     async with aclosing(connections):
-        await asyncio.gather(*(fill_one_slot() for _ in range(min(config.concurrency, len(seeds)))))
+        await asyncio.gather(*(fill_one_slot() for _ in range(min(concurrency, len(seeds)))))
     if errors:
         raise errors[0]
     return {seed.name: results[seed.name] for seed in seeds if seed.name in results}

@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
+from bestbefore.config import Config
 from bestbefore.errors import ConfigError, StoreError, require
-from bestbefore.loading import Config
 from bestbefore.runtime.logs import describe
 from bestbefore.store.keys import WORKERS_KEY
 from bestbefore.store.protocol import Unreadable

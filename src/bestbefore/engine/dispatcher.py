@@ -6,11 +6,11 @@ held, and over when its record is stored. A seed stays due until then, so none c
 
 import threading
 
+from bestbefore.config import Config
+from bestbefore.config.live import LiveConfig
 from bestbefore.dates.moments import SECOND
 from bestbefore.engine.broker import Broker
 from bestbefore.engine.timetable import Timetable, last_runs
-from bestbefore.loading import Config
-from bestbefore.monitor.server_state import ServerState
 from bestbefore.store.keys import DISPATCH_LOCK, run_lock
 from bestbefore.store.leases import new_lease, release
 
@@ -23,7 +23,7 @@ _PAUSE_SECONDS = 0.1  # the longest that a free slot goes unnoticed
 class Dispatcher:
     """It is driven as `Scheduler` is."""
 
-    def __init__(self, server: ServerState, broker: Broker) -> None:
+    def __init__(self, server: LiveConfig, broker: Broker) -> None:
         self._server = server
         self._broker = broker
         self._planner = Timetable()

@@ -12,7 +12,7 @@ from bestbefore.engine.state import (
     Step,
 )
 from bestbefore.engine.writes import commit
-from bestbefore.errors import ConfigError, StoreError, nearest
+from bestbefore.errors import ConfigError, StoreError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import both_ends
 from bestbefore.store.keys import own_key, report_lock
@@ -21,21 +21,17 @@ from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, decoded
 from bestbefore.verdict.records import Failure, Meta, PublishState, RunRecord
 
-_FIELDS = ("recordCount", "newestItemAt", "oldestItemAt", "error")
 _MOST_RECORDS = 10**14  # more would not be read back from the store
 
 
-def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> NewCopy | Failed:
+def parse_report(
+    seed: Seed, records: Any, newest: Any, oldest: Any, error: Any, now: int
+) -> NewCopy | Failed:
     """Return what a report says. Raises ConfigError, with the reason, if it is malformed."""
-    for name in fields.keys() - _FIELDS:
-        raise ConfigError(f"there is no field {name[:100]!r}; {nearest(name[:100], _FIELDS)}")
-    records, newest, oldest, error = map(fields.get, _FIELDS)
     if error is not None:
         if not isinstance(error, str) or not error.strip():
             raise ConfigError("error must be text that says what went wrong")
         return Failed(Failure("answer", message=both_ends(error)))
-    if records is None and newest is None:
-        raise ConfigError("send recordCount or newestItemAt, or error if the job failed")
     if records is not None and (type(records) is not int or not 0 <= records < _MOST_RECORDS):
         raise ConfigError("recordCount must be a whole number, 0 or more")
     if oldest is not None and newest is None:
@@ -55,8 +51,8 @@ def parse_report(seed: Seed, fields: dict[str, Any], now: int) -> NewCopy | Fail
     return NewCopy(
         records=records,
         dates=column,
-        digests=() if stamps else (str(records),),
-        revision=repr((records, stamps)),
+        digests=() if stamps or records is None else (str(records),),
+        revision=repr((records, stamps)) if stamps or records is not None else None,
     )
 
 

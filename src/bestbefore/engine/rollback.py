@@ -11,7 +11,7 @@ from bestbefore.dates.moments import iso
 from bestbefore.engine.copies import drops, keys_of, nth_earlier
 from bestbefore.engine.previous import Previous
 from bestbefore.engine.writes import was_recorded
-from bestbefore.errors import ConfigError, Unusable
+from bestbefore.errors import OnlyWatched, Unusable
 from bestbefore.model.seed import Seed
 from bestbefore.store.envelope import Envelope, meta_ttl
 from bestbefore.store.keys import earlier_key, own_key
@@ -45,7 +45,7 @@ def roll_back(seed: Seed, back: int, store: Store, now: int, serial: int | None 
     Raises Unusable if there is no such copy, it lacks the `serial` given, or a run holds the lease.
     """
     if seed.watched:
-        raise ConfigError("it is only watched, so its copies are its writer's", seed=seed.name)
+        raise OnlyWatched(seed.name)
     (seed,) = as_stored([seed], store)
     lease = lease_on(seed, now)
     if (found := store.acquire(lease, Previous.keys(seed))) is None:

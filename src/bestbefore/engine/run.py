@@ -34,7 +34,13 @@ from bestbefore.engine.state import (
     Step,
 )
 from bestbefore.engine.writes import bytes_to_put, commit, holds_in, holds_write, upkeep_writes
-from bestbefore.errors import ConfigError, FetchError, RequestTooLarge, StoreError, StoreFull
+from bestbefore.errors import (
+    FetchError,
+    OnlyWatched,
+    RequestTooLarge,
+    StoreError,
+    StoreFull,
+)
 from bestbefore.fetch.answer import AnswerSample
 from bestbefore.fetch.client import Routes
 from bestbefore.fetch.connections import Connections
@@ -100,7 +106,7 @@ class OneRun:
         connections: Connections | None = None,
     ) -> None:
         if seed.watched:
-            raise ConfigError("it is only watched; give it a source to run it", seed=seed.name)
+            raise OnlyWatched(seed.name)
         self._seed = seed
         self._store = store
         self._secrets = Secrets(os.environ if env is None else env, seed.not_secret)

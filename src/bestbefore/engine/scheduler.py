@@ -6,14 +6,14 @@ import time
 from concurrent.futures import Future, wait
 from functools import partial
 
+from bestbefore.config import Config
+from bestbefore.config.live import LiveConfig
 from bestbefore.dates.moments import SECOND
 from bestbefore.engine.places import only_downloads
 from bestbefore.engine.run import OneRun
 from bestbefore.engine.timetable import Timetable, last_runs
 from bestbefore.fetch.connections import Connections
-from bestbefore.loading import Config
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import SeedLog, describe, log
 from bestbefore.runtime.threads import EndlessLoop, daemons, run_blocking
 from bestbefore.verdict.records import RunRecord
@@ -31,7 +31,7 @@ class Job:
     found, or None if only the store knows that.
     """
 
-    def __init__(self, seed: Seed, server: ServerState) -> None:
+    def __init__(self, seed: Seed, server: LiveConfig) -> None:
         self.seed = seed
         self.started_seconds = time.monotonic()
         self.done: Future[RunRecord | None] = Future()
@@ -83,7 +83,7 @@ class Job:
 class Scheduler:
     """Call `tick` again after the pause that it returns, or as soon as `wake` is set."""
 
-    def __init__(self, server: ServerState) -> None:
+    def __init__(self, server: LiveConfig) -> None:
         self._server = server
         self._planner = Timetable()
         self.running: dict[str, Job] = {}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from bestbefore.config import Config
 from bestbefore.dates.moments import MINUTE, SECOND
 from bestbefore.engine.inputs import has_new_input, input_digests
 from bestbefore.engine.planner import Planner
-from bestbefore.loading import Config
 from bestbefore.model.graph import dependents_by_input
 from bestbefore.model.seed import Seed
 from bestbefore.store.keys import own_key

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from bestbefore.engine.copies import drops
 from bestbefore.engine.previous import Previous, keeps_part_copies
-from bestbefore.errors import ConfigError, StoreError, Unusable, nearest
+from bestbefore.errors import ConfigError, OnlyWatched, StoreError, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.store.envelope import meta_ttl, mirror_of, wrap
 from bestbefore.store.keys import keys_written_by_runs, own_key, run_lock
@@ -22,7 +22,7 @@ from bestbefore.verdict.records import RunRecord
 def request_run(seed: Seed, store: Store, now: int) -> bool:
     """Make a seed due until it has run. Return False, and change nothing, if it is running."""
     if seed.watched:
-        raise Unusable(f"{seed.name} is only watched: another program runs it")
+        raise OnlyWatched(seed.name)
     (seed,) = as_stored([seed], store)
     key, lease = own_key(seed, "run"), new_lease(run_lock(seed), now, BRIEF_LEASE_MS)
     if (found := store.acquire(lease, [key])) is None:

@@ -7,12 +7,12 @@ from concurrent.futures import wait
 from typing import Any
 from uuid import uuid4
 
+from bestbefore.config.live import LiveConfig
 from bestbefore.dates.moments import SECOND
 from bestbefore.engine.broker import TASK, Broker
 from bestbefore.engine.planner import SLOW_MS, lost_after_ms
 from bestbefore.engine.scheduler import Job
 from bestbefore.errors import StoreError
-from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import SeedLog, describe, guard, log
 
 _LOOK_FOR_WORK_SECONDS = 0.02  # the longest that a free thread stays idle
@@ -20,7 +20,7 @@ _RELOAD_SECONDS = 0.5  # two looks take up a changed file within two seconds
 _SLOW_SECONDS = SLOW_MS / SECOND
 
 
-def work(server: ServerState, broker: Broker, concurrency: int) -> None:
+def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
     """Take runs until SIGTERM or Ctrl-C, and then wait for those under way.
 
     Up to `concurrency` slow runs carry on in the background, and their threads take other work.

@@ -3,7 +3,7 @@
 Nothing here recurses, so a chain may be of any length.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from bestbefore.errors import ConfigError, nearest
@@ -58,7 +58,7 @@ def linked(seeds: list[Seed]) -> list[Seed]:
     by_name = {seed.name: seed for seed in seeds}
     for seed in inputs_first(dependents, by_name):
         if unlisted := [name for name in seed.depends_on if name not in by_name]:
-            problem = f"its input {unlisted[0]!r} is not in the file; add it"
+            problem = f"its input {unlisted[0]!r} is not in the file or project; add it"
             raise ConfigError(problem, seed=seed.name, setting="depends_on")
         if seed.depends_on:
             origin = seed.origin._replace(inputs=tuple(by_name[n] for n in seed.depends_on))
@@ -89,6 +89,9 @@ def with_dependents(names: Iterable[str], seeds: Iterable[Seed]) -> set[str]:
 
 def checked_together(seeds: list[Seed]) -> list[Seed]:
     """Return the seeds, each knowing its inputs. Raises ConfigError if they do not fit together."""
+    if len({seed.name for seed in seeds}) < len(seeds):
+        twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
+        raise ConfigError("two seeds have this name; rename one", seed=twice)
     _check_owners(seeds)
     if any(seed.was for seed in seeds):
         _check_former_names(seeds)

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import msgspec
+from msgspec import UNSET, Struct, UnsetType
 
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.errors import ConfigError
@@ -17,12 +18,35 @@ from bestbefore.store.damage import envelope_of
 from bestbefore.store.envelope import Envelope
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, check_arguments
-from bestbefore.verdict.check import RANK, STATUSES, Check, Severity
+from bestbefore.verdict.check import RANK, STATUSES, Check, Severity, Status
 from bestbefore.verdict.clocks import ClockReading
 from bestbefore.verdict.escalation import escalate, escalates
 from bestbefore.verdict.judge import Facts, has_trouble_beyond_parts, judge, read_clocks
 from bestbefore.verdict.mutes import Silencers, mark_muted, sorted_out, unmuted_stale_parts
 from bestbefore.verdict.upstream import inherit
+
+if TYPE_CHECKING:
+    from bestbefore.config import Config
+
+
+class Summary(TypedDict):
+    total: int
+    ok: int
+    degraded: int
+    critical: int
+
+
+class ReportReply(Struct, rename="camel", kw_only=True):
+    """A report as JSON. The compact form has `problems`, the checks that are not ok."""
+
+    overall: Severity
+    unread_files: list[str] | UnsetType = UNSET
+    checked_at: str
+    summary: Summary
+    status_counts: dict[Status, int]
+    problem_keys: list[str]
+    checks: dict[str, Check] | UnsetType = UNSET
+    problems: dict[str, Check] | UnsetType = UNSET
 
 
 class Report:
@@ -42,6 +66,12 @@ class Report:
     def readings(self, name: str) -> list[ClockReading]:
         """Return what each clock of a seed says, its job's first. They are worked out anew."""
         return read_clocks(self.seeds[name], self.facts[name], self.at)
+
+    def last_written(self) -> int | None:
+        """Return the time of the latest run or publish of any of its seeds, in epoch ms."""
+        written = [facts.record.last.at for facts in self.facts.values() if facts.record]
+        written += [f.meta.fetched_at for f in self.facts.values() if f.meta and f.meta.fetched_at]
+        return max(written, default=None)
 
     def content_is_stale(self, name: str) -> bool:
         """Return whether a seed's content is too old, even where another status outranks that."""
@@ -81,24 +111,23 @@ class Report:
         """Return `to_dict` as UTF-8 JSON."""
         return msgspec.json.encode(self._document(compact))
 
-    def _document(self, compact: bool) -> dict[str, Any]:
+    def _document(self, compact: bool) -> ReportReply:
         statuses = Counter([check.status for check in self.checks.values()])
         problems = {name: check for name, check in self.checks.items() if check.severity != "ok"}
         severities = Counter([check.severity for check in problems.values()])
-        return {
-            "overall": self.overall,
-            **({"unreadFiles": self.unread_files} if self.unread_files else {}),
-            "checkedAt": iso(self.at),
-            "summary": {
-                "total": len(self.checks),
-                "ok": len(self.checks) - len(problems),
-                "degraded": severities["degraded"],
-                "critical": severities["critical"],
-            },
-            "statusCounts": {status: statuses[status] for status in STATUSES},
-            "problemKeys": list(problems),
-            **({"problems": problems} if compact else {"checks": self.checks}),
-        }
+        total, degraded, critical = len(self.checks), severities["degraded"], severities["critical"]
+        return ReportReply(
+            overall=self.overall,
+            unread_files=self.unread_files or UNSET,
+            checked_at=iso(self.at),
+            summary=Summary(
+                total=total, ok=total - len(problems), degraded=degraded, critical=critical
+            ),
+            status_counts={status: statuses[status] for status in STATUSES},
+            problem_keys=list(problems),
+            checks=UNSET if compact else self.checks,
+            problems=problems if compact else UNSET,
+        )
 
 
 def severity_for_alerts(report: Report, name: str) -> Severity:
@@ -121,6 +150,14 @@ def health(seeds: Iterable[Seed], *, store: Store, at: datetime | None = None) -
     seeds = list(seeds)
     check_arguments(store, *seeds)
     return assess(seeds, seeds, store, at)
+
+
+def report_on(config: "Config", seeds: Sequence[Seed] = (), at: datetime | None = None) -> Report:
+    """Return the health of these seeds, or of all the file's, now or `at` another moment."""
+    report = assess(seeds or config.seeds, config.seeds, config.store, at, config.windows)
+    if not seeds:
+        report.unread_files = list(map(config.name_of, config.unread))
+    return report
 
 
 def assess(
@@ -163,7 +200,7 @@ def assess(
     silencers = Silencers(seed_mutes, windows, now)
     if silencers.active:
         for seed in seeds:
-            checks[seed.name].muted = silencers.of(seed) or msgspec.UNSET
+            checks[seed.name].muted = silencers.of(seed) or UNSET
     for seed in inputs:  # they were not asked for
         del checks[seed.name]
     report = Report(now, checks, facts, named)

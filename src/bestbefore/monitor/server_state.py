@@ -1,105 +1,30 @@
-"""What the parts of a running server share: the configuration of the moment, and its troubles."""
+"""What the parts of a server share: the configuration of the moment, and whom it alerts."""
 
-import logging
-import threading
-from datetime import UTC, datetime
-
-from bestbefore.config.file import FilesRead
+from bestbefore.config import Config
 from bestbefore.config.includes import InForce
-from bestbefore.dates.moments import Clock, to_ms
-from bestbefore.dates.words import counted, sentence
-from bestbefore.errors import ConfigError
-from bestbefore.loading import Config, read_config
+from bestbefore.config.live import LiveConfig
 from bestbefore.monitor.alerts.senders import Sender, senders_of
-from bestbefore.runtime.logs import describe, log
 
 _SELECTS_NOTHING = "It matches no seed. Check its `seeds`, `tags` and `owners`."
 
 
-class ServerState:
-    """The configuration in force, with its senders. Without `alerting` it needs none of the
-    alerts' secrets.
-    """
+class ServerState(LiveConfig):
+    """A live configuration with its senders, and so in need of the alerts' secrets."""
 
-    is_waiting = False  # for its first file; until then it has no seeds, and leaves the store alone
-
-    def __init__(
-        self, config: Config, clock: Clock | None = None, *, alerting: bool = True
-    ) -> None:
-        self.clock = clock or (lambda: datetime.now(UTC))
-        self.address: str | None = None  # for links; a server without a `public_url` puts its own
-        self.runs_requested = 0  # by people; the planner reads the records again when it grows
-        self._alerting = alerting
-        self._adopt(config)
-        self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock
-        self._noting = threading.Lock()
-        self._watch, self._seen_stamps = config.watch, config.watch.stamps
-        self._file_subjects: set[str] = set()
-        self._note_files()
+    address: str | None = None  # for links; a server without a `public_url` puts its own
 
     def _adopt(self, config: Config) -> None:
-        """Put a configuration in force. If that raises ConfigError, nothing has changed."""
-        senders = senders_of(config) if self._alerting else {}
-        heartbeat = config.url("heartbeat") if self._alerting else None
+        senders, heartbeat = senders_of(config), config.url("heartbeat")
         self.address = config.url("public_url") or self.address
         self.config, self.senders, self.heartbeat = config, senders, heartbeat
 
-    def now(self) -> int:
-        """Return the time in Unix milliseconds."""
-        return to_ms(self.clock())
+    def _in_force(self) -> InForce:
+        return InForce(self.config.sections, Sender)
 
-    def note(self, subject: str, trouble: str | None, level: int = logging.ERROR) -> None:
-        """Show a trouble of our own on the dashboard, and log it once. None ends it."""
-        if trouble == self.troubles.get(subject):
-            return
-        if trouble:
-            log.log(level, "%s: %s", subject, trouble)
-        else:
-            log.info("%s: all is well again", subject)
-        with self._noting:
-            others = {name: text for name, text in self.troubles.items() if name != subject}
-            self.troubles = others | {subject: trouble} if trouble else others
-
-    def reload(self) -> None:
-        """Take up changed files, once two looks in a row find them the same: they are saved."""
-        old, before = self.config, self._seen_stamps
-        self._seen_stamps = self._watch.now()
-        if self._seen_stamps != before or self._seen_stamps == self._watch.stamps:
-            return
-        self._watch = FilesRead()
-        try:
-            in_force = InForce(old.sections, Sender if self._alerting else None)
-            new = read_config(old.path, self._watch, in_force)
-            if (old.seeds or self.is_waiting) and not new.seeds:
-                raise ConfigError(f"{new.path} has no seeds")
-            if new.text("store") == old.text("store") or old.store_is_given:
-                new.store, new.store_is_given = old.store, old.store_is_given
-            log.info("reloading %s: %s in %s", new.path, counted(len(new.seeds), "seed"), new.store)
-            self._adopt(new)
-        except ConfigError as error:
-            meanwhile = "Nothing runs yet." if self.is_waiting else "The one before stays in force."
-            self.note("The configuration", f"{sentence(describe(error))} {meanwhile}")
-        else:
-            self.note("The configuration", None)
-            self._note_files()
-
-    def _note_files(self) -> None:
-        """Show the files that are held back, what imports left out, and targets without seeds."""
-        config = self.config
-        errors = {}
-        for path, error in config.held_back.items():
-            problem = describe(error).removeprefix(f"{path}: ")
-            errors[f"The file {path}"] = (
-                f"{sentence(problem)} Its {config.effect_of_mistake(path)}."
-            )
-        notes = errors | {
+    def _warnings(self) -> dict[str, str]:
+        seeds = self.config.seeds
+        return super()._warnings() | {
             f"The selection of {sender.name}": _SELECTS_NOTHING
             for sender in self.senders.values()
-            if config.seeds and not any(map(sender.target.selection.covers, config.seeds))
+            if seeds and not any(map(sender.target.selection.covers, seeds))
         }
-        if config.warnings:
-            notes["Imports"] = " ".join(map(sentence, config.warnings))
-        for subject in sorted(self._file_subjects | notes.keys()):
-            level = logging.ERROR if subject in errors else logging.WARNING
-            self.note(subject, notes.get(subject), level)
-        self._file_subjects = set(notes)

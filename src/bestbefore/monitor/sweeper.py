@@ -6,9 +6,9 @@ from functools import partial
 
 import msgspec
 
+from bestbefore.config import Config
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import BestBeforeError, ReadOnlyStore, StoreError
-from bestbefore.loading import Config
 from bestbefore.monitor.alerts import mutes, outbox
 from bestbefore.monitor.alerts.heartbeat import Heartbeat
 from bestbefore.monitor.alerts.incidents import IncidentTracker
@@ -20,7 +20,7 @@ from bestbefore.monitor.history.backup import Backup
 from bestbefore.monitor.history.logbook import Logbook
 from bestbefore.monitor.history.observer import Observer
 from bestbefore.monitor.history.watching import Calendars, arrival_writes
-from bestbefore.monitor.report import Report, read_data_sets
+from bestbefore.monitor.report import Report, read_data_sets, report_on
 from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import describe, log
 from bestbefore.runtime.side_files import SideFile
@@ -165,7 +165,7 @@ class Sweeper:
                 outbox.readdress(waiting, book.follow_targets(traits_of(senders)))
             if calendars := self._calendars.writes(config, state):
                 state.renew(lease, calendars)  # for the report; a lost lease fails the commit too
-            report = config.report(at=self._server.clock())
+            report = report_on(config, at=self._server.clock())
             if report.blind:
                 raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
             writes = self.observer.observe(config, report, book, state)

@@ -8,8 +8,7 @@ from typing import Any
 import httpx2
 import msgspec
 
-from bestbefore.errors import ConfigError, RequestTooLarge, StoreError
-from bestbefore.fetch.formats import glimpse
+from bestbefore.errors import ConfigError, RequestTooLarge, StoreError, start_of
 from bestbefore.runtime.logs import conceal, describe
 from bestbefore.runtime.network import explaining_setup, tls_context
 from bestbefore.runtime.payload import MIB
@@ -67,7 +66,7 @@ class UpstashTransport:
                 replies = []  # reported below, with the start of what came
             if len(replies) == len(batch):
                 return [_result(reply) for reply in replies]
-        problem = f"HTTP {response.status_code}{glimpse(response.text)}"
+        problem = f"HTTP {response.status_code}: {start_of(response.text, 200)}".removesuffix(": ")
         if response.is_success or is_transient(response.status_code):
             raise Transient(problem, retry_after(response.headers.get("retry-after"), time.time()))
         raise StoreError(problem)

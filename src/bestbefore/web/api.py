@@ -3,35 +3,30 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+from msgspec import Meta, Struct
 from starlette.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.dates.moments import iso
-from bestbefore.engine.outside import parse_report, take_report
-from bestbefore.engine.result import RunResult
-from bestbefore.engine.rollback import Restored, roll_back
-from bestbefore.engine.run import OneRun
-from bestbefore.engine.upkeep import request_run
-from bestbefore.errors import Unusable
-from bestbefore.loading import Config
-from bestbefore.model.seed import Seed
-from bestbefore.monitor.alerts import mutes
-from bestbefore.monitor.history.timeline import read_history
-from bestbefore.runtime.threads import daemons, run_blocking
-from bestbefore.verdict.mutes import split_part
-from bestbefore.web.site import Site, asked_keys, fields_of, json_reply, seed_of, site_of
+from bestbefore.config import Config
+from bestbefore.dates.moments import iso, to_ms
+from bestbefore.monitor.history.timeline import HistoryReply
+from bestbefore.monitor.report import ReportReply
+from bestbefore.project import Unmuting
+from bestbefore.runtime.threads import daemons
+from bestbefore.verdict.check import Check
+from bestbefore.web.schema import described, replies
+from bestbefore.web.site import KEYS, Site, asked_keys, body_of, json_reply, seed_of, site_of
 
 _SEVERITIES_THAT_FAIL = {"": (), "critical": ("critical",), "degraded": ("critical", "degraded")}
 
 
 _CACHE_SECONDS = 1  # seconds, counted from before the store was read
-# This server will start it; one is under way already; it is due, for whatever runs the seeds.
-RunState = Literal["queued", "running", "due"]
+_OF_AN_ACTION = (404, 409, 503)  # the errors
 
 
 class _Answer(NamedTuple):
@@ -74,10 +69,19 @@ class Recent:
 def _answer(site: Site, names: Sequence[str], compact: bool) -> _Answer:
     """Return the encoded report on these seeds, or on all if none is named."""
     begun, config = site.server.clock().timestamp(), site.config
-    report = site.report([site.seed(name) for name in names])
+    report = site.project.status(*(site.seed(name).name for name in names))
     return _Answer(begun, config, report.to_json(compact=compact), report.overall, report.blind)
 
 
+@replies(
+    ReportReply,
+    queries={
+        "keys": KEYS,
+        "compact": described(str, "1 gives `problems` in place of `checks`."),
+        "fail": described(Literal["critical", "degraded"], "Makes this verdict a 503."),
+    },
+    errors=(400, 404, 503),
+)
 async def health(request: Request) -> Response:
     """Return the report; with 503 if no seed could be assessed, or `fail` names its verdict."""
     site, query = site_of(request), request.query_params
@@ -101,115 +105,135 @@ class _SeedOrPart(PathConvertor):
 register_url_convertor("seed_or_part", _SeedOrPart())
 
 
+@replies(HistoryReply)
 def history(request: Request) -> Response:
-    """Return a seed's runs, advances, statuses and incidents."""
-    site, seed = site_of(request), seed_of(request)
-    report = site.report([seed])
-    past = read_history(seed, site.config.store, report.at, report.checks[seed.name])
-    return json_reply(past.to_dict())
+    """Return a seed's runs, advances, statuses, incidents and mutes, oldest first."""
+    return json_reply(site_of(request).project.history(seed_of(request).name).to_dict())
 
 
+class JobReport(Struct, rename="camel", forbid_unknown_fields=True):
+    """An outside job's run. Dates may be in any spelling, or epoch numbers."""
+
+    record_count: Annotated[int, Meta(ge=0)] | None = None
+    newest_item_at: str | int | float | None = None
+    oldest_item_at: str | int | float | None = None
+    error: str | None = None
+
+
+@replies(Check, body=JobReport, errors=_OF_AN_ACTION)
 async def report(request: Request) -> Response:
     """Store what an outside job says of its run, and return the seed's new check."""
-    site, seed = site_of(request), seed_of(request)
-    if not seed.watched:
-        raise HTTPException(409, f"bestbefore fetches {seed.name} itself, so it takes no reports")
-    fields = await fields_of(request)
+    project, name = site_of(request).project, seed_of(request).name
+    if (job := await body_of(request, JobReport)) == JobReport() and seed_of(request).watched:
+        raise HTTPException(422, "send recordCount or newestItemAt, or error if the job failed")
 
     def take() -> Response:
-        now = site.server.now()
-        take_report(seed, parse_report(seed, fields, now), site.config.store, now)
+        project.report(
+            name, job.record_count, job.newest_item_at, job.error, oldest=job.oldest_item_at
+        )
         request.app.state.recent.forget()
-        return json_reply(site.report([seed]).checks[seed.name])
+        return json_reply(project.status(name).checks[name])
 
     return await run_in_threadpool(take)
 
 
+class MuteRequest(Struct, forbid_unknown_fields=True):
+    duration: Annotated[str, Meta(examples=["2h"])]
+    note: str = ""
+
+
+class MuteReply(Struct):
+    until: str
+    note: str
+    seeds: int
+
+
+@replies(MuteReply, body=MuteRequest)
 async def mute(request: Request) -> Response:
-    """Mute the seeds that match a pattern, or `SEED/PART` (POST), or end that mute (DELETE)."""
-    site, pattern = site_of(request), request.path_params["name"]
-    if request.method == "DELETE":
-        ended, remark = await run_in_threadpool(end_mutes, site, pattern)
-        return json_reply({"unmuted": ended} | ({"warning": remark} if remark else {}))
-    fields = await fields_of(request)
-    duration, note = fields.pop("duration", None), fields.pop("note", "")
-    if fields or not isinstance(duration, str) or not isinstance(note, str):
-        raise HTTPException(422, 'send {"duration": "2h"}, and a "note" if you like')
-    now = site.server.now()
-    new, covered = await run_in_threadpool(mutes.mute, site.config, pattern, duration, note, now)
-    return json_reply({"until": iso(new.until), "note": new.note, "seeds": covered})
+    """Mute a seed, a pattern or SEED/PART."""
+    project, asked = site_of(request).project, await body_of(request, MuteRequest)
+    name = request.path_params["name"]
+    new = await run_in_threadpool(project.mute, name, asked.duration, asked.note)
+    return json_reply(MuteReply(iso(to_ms(new.until)), new.note, new.seeds))
 
 
-def ask_for_run(site: Site, seed: Seed) -> RunState:
-    """Make a seed due, and have the planner look. Raises Unusable for a watched seed."""
-    if not request_run(seed, site.config.store, site.server.now()):
-        return "running"
-    site.server.runs_requested += 1
-    return "queued" if site.runs_seeds else "due"
+class UnmuteReply(Struct, omit_defaults=True):
+    unmuted: list[str]
+    warning: str | None = None
 
 
-def run_unguarded(site: Site, seed: Seed) -> RunResult:
-    """Run a seed with its guards off. Raises a 502 if that publishes nothing, or Unusable."""
-    _check_is_ours(seed)
-    run = OneRun(seed, site.config.store, site.server.clock)
-    result = run_blocking(run.result(accept=True))
-    if result.outcome == "busy":
-        raise Unusable(f"{seed.name} is running; try again when it has finished")
-    if result.outcome != "published":
-        raise HTTPException(502, f"{seed.name} was not published: {result.error}")
+@replies(UnmuteReply, errors=(*_OF_AN_ACTION, 422))
+def unmute(request: Request) -> Response:
+    """End a mute."""
+    return json_reply(UnmuteReply(*ended_mutes(site_of(request), request.path_params["name"])))
+
+
+def ended_mutes(site: Site, name: str) -> Unmuting:
+    """Return the result of an unmute. Raises a 409 if there was only another mute to end."""
+    result = site.project.unmute(name)
+    if result.warning and not result.ended:
+        raise HTTPException(409, result.warning)
     return result
 
 
-def restore(site: Site, seed: Seed, back: int, serial: int | None = None) -> Restored:
-    """Serve the copy so many back, which must have `serial` if one is given. Raises Unusable."""
-    _check_is_ours(seed)
-    return roll_back(seed, back, site.config.store, site.server.now(), serial)
+class RunRequestReply(Struct):
+    """This server will start it; one is under way already; it is due, for whatever runs seeds."""
+
+    run: Literal["queued", "running", "due"]
 
 
-def end_mutes(site: Site, pattern: str) -> tuple[list[str], str | None]:
-    """Return the mutes that were ended, and a sentence on any that still covers the seed.
-
-    Raises ConfigError for a name that is not known, and Unusable if only such a mute covers it.
-    """
-    config = site.config
-    ended = mutes.unmute(config, pattern, site.server.now())
-    name, part = split_part(pattern)
-    seed = config.by_name.get(name)
-    if seed is None or not (still := site.report([seed]).checks[name].muted):
-        return ended, None
-    other = "a pattern or a maintenance window" if part is None else "a mute of the whole seed"
-    remark = f"{pattern} stays muted until {still.until}, by {other}"
-    if not ended:
-        raise Unusable(remark)
-    return ended, remark
-
-
-def _check_is_ours(seed: Seed) -> None:
-    if seed.watched:
-        raise Unusable(f"{seed.name} is only watched: another program writes its data")
-
-
+@replies(RunRequestReply, status=202, errors=_OF_AN_ACTION)
 def run(request: Request) -> Response:
-    """`POST /api/run/NAME`."""
-    return json_reply({"run": ask_for_run(site_of(request), seed_of(request))}, 202)
+    """Ask for a run."""
+    return json_reply(requested_run(site_of(request), seed_of(request).name), 202)
 
 
+def requested_run(site: Site, name: str) -> RunRequestReply:
+    """Make a seed due, and have the planner look."""
+    if not site.project.request_run(name):
+        return RunRequestReply("running")
+    site.server.runs_requested += 1
+    return RunRequestReply("queued" if site.runs_seeds else "due")
+
+
+class AcceptReply(Struct, rename="camel"):
+    records: int | None
+    failed_parts: tuple[str, ...]
+
+
+@replies(AcceptReply, errors=(*_OF_AN_ACTION, 502))
 def accept(request: Request) -> Response:
-    """`POST /api/accept/NAME`."""
-    result = run_unguarded(site_of(request), seed_of(request))
+    """Run a seed once with its guards off."""
+    reply = accepted(site_of(request), seed_of(request).name)
     request.app.state.recent.forget()
-    return json_reply({"records": result.records, "failedParts": result.failed_parts})
+    return json_reply(reply)
 
 
+def accepted(site: Site, name: str) -> AcceptReply:
+    """Return what an accept has published. Raises a 409 or a 502 if that is nothing."""
+    result = site.project.accept(name)
+    if result.outcome == "busy":
+        raise HTTPException(409, f"{name} is running; try again when it has finished")
+    if result.outcome != "published":
+        raise HTTPException(502, f"{name} was not published: {result.error}")
+    return AcceptReply(result.records, result.failed_parts)
+
+
+class RollbackRequest(Struct, forbid_unknown_fields=True):
+    back: Annotated[int, Meta(ge=1)] = 1
+
+
+class RollbackReply(Struct, rename="camel"):
+    records: int | None
+    fetched_at: str | None
+    warning: str | None
+
+
+@replies(RollbackReply, body=RollbackRequest, needs_body=False, errors=_OF_AN_ACTION)
 async def rollback(request: Request) -> Response:
-    """`POST /api/rollback/NAME`, with `{"back": 2}` or no body."""
-    seed, fields = seed_of(request), await fields_of(request, may_be_empty=True)
-    back: Any = fields.pop("back", 1)
-    if fields or type(back) is not int or back < 1:
-        raise HTTPException(422, 'send {"back": 2} to go two copies back, or no body for one')
-    restored = await run_in_threadpool(restore, site_of(request), seed, back)
+    """Serve an earlier copy again."""
+    name, asked = seed_of(request).name, await body_of(request, RollbackRequest, may_be_empty=True)
+    restored = await run_in_threadpool(site_of(request).project.rollback, name, asked.back)
     request.app.state.recent.forget()
     fetched_at = iso(restored.fetched_at) if restored.fetched_at else None
-    return json_reply(
-        {"records": restored.records, "fetchedAt": fetched_at, "warning": restored.warning}
-    )
+    return json_reply(RollbackReply(restored.records, fetched_at, restored.warning))

@@ -9,7 +9,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from bestbefore.dates.moments import iso
-from bestbefore.errors import ConfigError, StoreError, Unusable
+from bestbefore.errors import ConfigError, OnlyWatched, StoreError, Unusable
 from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.web import (
     api,
@@ -28,7 +28,13 @@ from bestbefore.web.beginning import HowToBegin
 from bestbefore.web.site import NO_STORE, Site, json_reply, site_of, wants_page
 
 
+def openapi(request: Request) -> Response:
+    return json_reply(schema.document(ROUTES))
+
+
+@schema.replies(str, media_type="text/plain", errors=())
 async def livez(request: Request) -> Response:
+    """Say that the process answers."""
     return PlainTextResponse("ok\n", headers=NO_STORE)
 
 
@@ -40,7 +46,8 @@ ROUTES = [
     Route("/api/history/{name}", api.history),
     Route("/api/scorecard", scorecard.scorecard),
     Route("/api/report/{name}", api.report, methods=["POST"]),
-    Route("/api/mute/{name:seed_or_part}", api.mute, methods=["POST", "DELETE"]),
+    Route("/api/mute/{name:seed_or_part}", api.mute, methods=["POST"]),
+    Route("/api/mute/{name:seed_or_part}", api.unmute, methods=["DELETE"]),
     Route("/api/run/{name}", api.run, methods=["POST"]),
     Route("/api/accept/{name}", api.accept, methods=["POST"]),
     Route("/api/rollback/{name}", api.rollback, methods=["POST"]),
@@ -50,7 +57,7 @@ ROUTES = [
     Route("/badge/{name}.svg", seed_page.badge),
     Route("/metrics", metrics.metrics),
     Route("/livez", livez),
-    Route("/openapi.json", schema.openapi),
+    Route("/openapi.json", openapi),
 ]
 # What the dashboard's buttons lead to. Programs use the routes above.
 _FORMS = [
@@ -80,6 +87,7 @@ def create_app(site: Site) -> Starlette:
         exception_handlers={
             HTTPException: _refused,
             ConfigError: lambda request, error: _refusal(request, 422, describe(error)),
+            OnlyWatched: lambda request, error: _refusal(request, 409, describe(error)),
             Unusable: lambda request, error: _refusal(request, 409, describe(error)),
             ClientDisconnect: lambda request, error: json_reply({"error": "no whole body"}, 400),
             StoreError: _store_is_down,

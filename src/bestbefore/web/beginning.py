@@ -11,10 +11,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from bestbefore.config import Config
 from bestbefore.config.file import FilesRead
 from bestbefore.dates.moments import iso
 from bestbefore.engine.broker import open_broker
-from bestbefore.loading import Config
 from bestbefore.monitor.server_state import ServerState
 from bestbefore.runtime.logs import describe, log
 from bestbefore.store.store import Store
@@ -34,7 +34,7 @@ class WaitingState(ServerState):
         watch.stamps[path] = errno.ENOENT  # so that a file made this very moment is a change
         nothing = Config(path, {}, os.environ, watch)
         if store is not None:
-            nothing.store, nothing.store_is_given = store, True
+            nothing.use_store(store)
         self._run = run
         super().__init__(nothing)
         self.is_waiting = True

@@ -11,11 +11,11 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
+from bestbefore.config import Config
 from bestbefore.dates.moments import MINUTE
 from bestbefore.engine.due import next_run_at
-from bestbefore.loading import Config
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.report import Report
+from bestbefore.monitor.report import Report, report_on
 from bestbefore.monitor.server_state import ServerState
 from bestbefore.verdict.check import RANK, Cause, Check, Severity
 from bestbefore.verdict.clocks import Readings
@@ -263,12 +263,12 @@ class Boards:
     def current(self, config: Config) -> Board:
         """Return the board to show; a new one unless a recent one is kept. Raises StoreError."""
         if not is_shown_as_swept(config):
-            return Board(config.report(at=self._server.clock()))
+            return Board(report_on(config, at=self._server.clock()))
         if board := self._kept(config):
             return board
         with self._making:
             if (board := self._kept(config)) is None:
-                board = Board(config.report(at=self._server.clock()))
+                board = Board(report_on(config, at=self._server.clock()))
                 if not board.is_blind:
                     self._latest = config, board
             return board

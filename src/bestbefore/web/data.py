@@ -1,8 +1,9 @@
 """The routes that serve payloads, without their envelopes."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from msgspec import to_builtins
+from msgspec import UNSET, Struct, UnsetType, to_builtins
 from msgspec.json import encode
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -15,7 +16,8 @@ from bestbefore.runtime.logs import log
 from bestbefore.verdict.clocks import CLOCK_KINDS
 from bestbefore.verdict.judge import Facts
 from bestbefore.web.payloads import Payload, json_stream
-from bestbefore.web.site import NO_STORE, Site, asked_keys, seed_of, site_of
+from bestbefore.web.schema import described, replies
+from bestbefore.web.site import KEYS, NO_STORE, Site, asked_keys, seed_of, site_of
 
 FRESHNESS_FIELDS = ("status", "newestItemAt", "contentAgeMin", "seedAgeMin", "bestBefore")
 FRESHNESS_HEADERS = {  # each with the attribute of a check that it tells
@@ -27,8 +29,19 @@ _OUTBREAKS_KEY = "health:disease-outbreaks:v1"
 _NO_OUTBREAKS = {"outbreaks": [], "fetchedAt": 0, "alertLevelMethodologyVersion": "v1"}
 
 
+class BootstrapReply(Struct):
+    """The form of what `bootstrap` sends, a piece at a time."""
+
+    data: dict[str, Any]
+    missing: list[str]
+    freshness: dict[str, dict[str, Any]] | UnsetType = UNSET
+
+
+@replies(
+    BootstrapReply, queries={"keys": KEYS, "freshness": described(str, "1 adds each seed's age.")}
+)
 async def bootstrap(request: Request) -> Response:
-    """`/api/bootstrap`: the payloads of `keys`, or of all seeds, and the names without one."""
+    """Return the payloads of `keys`, or of all seeds, and the names without one."""
     site = site_of(request)
     config, store = site.config, site.config.store
     names = asked_keys(request) or list(config.by_name)
@@ -54,18 +67,21 @@ async def bootstrap(request: Request) -> Response:
 
 def _freshness(site: Site, seeds: Sequence[Seed]) -> dict[str, dict[str, object]]:
     """Return, by seed, the fields of its check that tell its age. One that it lacks is None."""
-    checks = to_builtins(site.report(seeds).checks) if seeds else {}
+    checks = (
+        to_builtins(site.project.status(*(seed.name for seed in seeds)).checks) if seeds else {}
+    )
     return {
         seed.name: {field: checks[seed.name].get(field) for field in FRESHNESS_FIELDS}
         for seed in seeds
     }
 
 
+@replies(Any)
 async def data(request: Request) -> Response:
-    """`/api/data/NAME`: one payload, with its freshness in headers."""
+    """Return one payload, with its freshness in headers."""
     site, seed = site_of(request), seed_of(request)
     # Judged before it is read: a publish in between makes the headers too old, never too fresh.
-    report = await run_in_threadpool(site.report, [seed])
+    report = await run_in_threadpool(site.project.status, seed.name)
     check, known = report.checks[seed.name], request.headers.get("if-none-match", "")
     freshness = {header: getattr(check, field) for header, field in FRESHNESS_HEADERS.items()}
     headers = {name: str(v) for name, v in freshness.items() if isinstance(v, str | int)}
@@ -100,8 +116,9 @@ async def _payload(site: Site, seed: Seed) -> Payload | None:
     return await site.payloads.get(store, seed, value)
 
 
+@replies(dict[str, Any])
 async def outbreaks(request: Request) -> Response:
-    """The built-in outbreak seed's payload, or an empty list of outbreaks if it has none."""
+    """Return the built-in outbreak seed's payload, or an empty list of outbreaks if it has none."""
     site = site_of(request)
     seed = next((seed for seed in site.config.seeds if seed.key == _OUTBREAKS_KEY), None)
     if seed is None:

@@ -9,13 +9,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.dates.moments import from_ms
+from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import counted, listed, sentence
 from bestbefore.engine.rollback import latest_earlier_copy
 from bestbefore.engine.timetable import last_runs
 from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.alerts import mutes
 from bestbefore.runtime.logs import describe
 from bestbefore.verdict.records import RunRecord
 from bestbefore.web import api
@@ -30,7 +29,7 @@ async def run(request: Request) -> Response:
     """Ask for a run, and show how it went if it ends soon."""
     site, seed = site_of(request), seed_of(request)
     before = await run_in_threadpool(_record, site, seed)
-    state = await run_in_threadpool(api.ask_for_run, site, seed)
+    state = (await run_in_threadpool(api.requested_run, site, seed.name)).run
     if state == "due":
         detail = "This server runs no seeds. It will run at the next turn of whatever does."
         return _result(request, f"{seed.name} is now due", detail)
@@ -57,7 +56,7 @@ def _result_of_run(request: Request, record: RunRecord, remark: str) -> Response
         return _result(request, f"The run of {seed.name} failed", remark, problem, kept)
     published = f"{counted(last.records or 0, 'record')} published"
     published += _unanswered(tuple(record.failing))
-    reason = site_of(request).report([seed]).checks[seed.name].reason
+    reason = site_of(request).project.status(seed.name).checks[seed.name].reason
     return _result(request, f"Ran {seed.name}", remark, f"{published}.", reason)
 
 
@@ -68,7 +67,7 @@ def _unanswered(parts: tuple[str, ...]) -> str:
 async def accept(request: Request) -> Response:
     """Run the seed with its guards off."""
     seed = seed_of(request)
-    result = await run_in_threadpool(api.run_unguarded, site_of(request), seed)
+    result = await run_in_threadpool(api.accepted, site_of(request), seed.name)
     published = f"{counted(result.records or 0, 'record')} published"
     return _result(
         request, f"Accepted {seed.name}", f"{published}{_unanswered(result.failed_parts)}."
@@ -83,20 +82,20 @@ async def mute(request: Request) -> Response:
         return render(request, "mute.html", **values)
     form = await form_of(request)
     duration, note = form.get("duration", "").strip(), form.get("note", "")
-    now = site.server.now()
     try:
-        new, _ = await run_in_threadpool(mutes.mute, site.config, seed.name, duration, note, now)
+        new = await run_in_threadpool(site.project.mute, seed.name, duration, note)
     except ConfigError as error:
         values |= {"duration": duration, "note": note, "problem": sentence(describe(error))}
         return render(request, "mute.html", 422, **values)
-    detail = f"Its alerts are held back until {_in_full(new.until)}. Its status stays what it is."
+    until = _in_full(to_ms(new.until))
+    detail = f"Its alerts are held back until {until}. Its status stays what it is."
     return _result(request, f"Muted {seed.name}", detail, new.note)
 
 
 async def unmute(request: Request) -> Response:
     """End the seed's own mute."""
     seed = seed_of(request)
-    ended, remark = await run_in_threadpool(api.end_mutes, site_of(request), seed.name)
+    ended, remark = await run_in_threadpool(api.ended_mutes, site_of(request), seed.name)
     if remark:
         return _result(request, f"{seed.name} is still muted", f"Its own mute ended, but {remark}.")
     heading = f"Unmuted {seed.name}" if ended else f"{seed.name} was not muted"
@@ -113,7 +112,7 @@ async def rollback(request: Request) -> Response:
     confirmed = (await form_of(request)).get("serial", "")[:20]
     if not confirmed.isdecimal():
         raise HTTPException(422, "a rollback must be confirmed on its page")
-    restored = await run_in_threadpool(api.restore, site, seed, 1, int(confirmed))
+    restored = await run_in_threadpool(site.project.rollback, seed.name, serial=int(confirmed))
     return _result(
         request,
         f"Rolled {seed.name} back",

@@ -16,6 +16,7 @@ from bestbefore.runtime.logs import log
 from bestbefore.verdict.check import RANK, Check, PartCheck, parts_worst_first
 from bestbefore.verdict.clocks import CLOCK_KINDS, ClockKind
 from bestbefore.verdict.records import Meta, RunRecord
+from bestbefore.web.schema import replies
 from bestbefore.web.site import NO_STORE, site_of
 
 _Gauges = dict[str, GaugeMetricFamily]
@@ -38,10 +39,11 @@ GAUGES = {
 PART_GAUGES = dict(metric for k in _PART_KINDS for metric in (k.since_metric, k.budget_metric))
 
 
+@replies(str, media_type="text/plain", errors=())
 def metrics(request: Request) -> Response:
     """Return the metrics. If the store cannot be read, only `bestbefore_store_up`, as 0."""
     try:
-        report = site_of(request).report()
+        report = site_of(request).project.status()
     except StoreError as error:
         log.error("%s", error)
         report = None

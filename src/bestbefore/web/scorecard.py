@@ -1,6 +1,7 @@
 """The scorecard, as JSON and as a page."""
 
 from datetime import date, timedelta
+from typing import Literal
 from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
@@ -10,15 +11,15 @@ from starlette.responses import Response
 from bestbefore.dates.moments import from_ms
 from bestbefore.errors import ConfigError
 from bestbefore.monitor.history.scorecard import (
-    DEFAULT_BY,
-    DEFAULT_SINCE,
     GROUPINGS,
     Scorecard,
+    ScorecardReply,
     ScoreRow,
-    read_scorecard,
 )
+from bestbefore.project import DEFAULT_BY, DEFAULT_SINCE
 from bestbefore.runtime.logs import describe
 from bestbefore.web.pages import render
+from bestbefore.web.schema import described, replies
 from bestbefore.web.site import json_reply, site_of
 from bestbefore.web.views import Page
 
@@ -28,12 +29,21 @@ def asked_scorecard(request: Request) -> Scorecard:
     site, query = site_of(request), request.query_params
     since, by = query.get("since") or DEFAULT_SINCE, query.get("by") or DEFAULT_BY
     try:
-        return read_scorecard(site.config.seeds, site.config.store, site.server.now(), since, by)
+        return site.project.scorecard(since=since, by=by)
     except ConfigError as error:
         raise HTTPException(400, describe(error)) from None
 
 
+@replies(
+    ScorecardReply,
+    queries={
+        "since": described(str, "How far to look back. Default: 30d."),
+        "by": described(Literal[tuple(GROUPINGS)], "What a row stands for. Default: seed."),
+    },
+    errors=(400, 503),
+)
 def scorecard(request: Request) -> Response:
+    """Return who was late, how often and for how long, worst first."""
     return json_reply(asked_scorecard(request).to_dict())
 
 

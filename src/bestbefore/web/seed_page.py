@@ -29,6 +29,7 @@ from bestbefore.web.pages import render
 from bestbefore.web.part_table import part_table
 from bestbefore.web.past import Past
 from bestbefore.web.plots import Chart
+from bestbefore.web.schema import replies
 from bestbefore.web.site import seed_of, site_of
 
 _MOST_LISTED = 8  # sources, inputs or dependents, until `lists=whole` asks for all
@@ -42,7 +43,7 @@ def seed_page(request: Request) -> Response:
     site, seed = site_of(request), seed_of(request)
     store, query = site.config.store, request.query_params
     dependents = {s.name for s in site.config.seeds if seed.name in s.depends_on}
-    report = site.report([seed, *map(site.seed, {*seed.depends_on, *dependents})])
+    report = site.project.status(seed.name, *seed.depends_on, *dependents)
     readings = report.readings(seed.name)
     most_listed = None if query.get("lists") == "whole" else _MOST_LISTED
     check, facts = report.checks[seed.name], report.facts[seed.name]
@@ -122,11 +123,12 @@ def _data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
         return {}
 
 
+@replies(str, media_type="image/svg+xml")
 def badge(request: Request) -> Response:
     """`/badge/NAME.svg`: the status in words, and the age that explains it."""
     seed = seed_of(request)
     try:
-        report = site_of(request).report([seed])
+        report = site_of(request).project.status(seed.name)
     except StoreError as error:
         log.error("%s", error)
         unknown = {"text": "unknown", "severity": "", "cause": views.CAUSE_WORDS["store"]}

@@ -1,8 +1,7 @@
 """What the routes share: the current configuration, the clock, and the forms of a reply."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -10,18 +9,22 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.errors import FetchError
+from bestbefore.config import Config
+from bestbefore.errors import FetchError, nearest
 from bestbefore.fetch.formats import parse_json
-from bestbefore.loading import Config
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.report import Report
 from bestbefore.monitor.server_state import ServerState
+from bestbefore.project import Project
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.payload import MIB
 from bestbefore.web.board import Boards
 from bestbefore.web.payloads import SharedPayloads
+from bestbefore.web.schema import described
 from bestbefore.web.sessions import Sessions
 
+Body = TypeVar("Body", bound=msgspec.Struct)
+
+KEYS = described(str, "Only these seeds, separated by commas.")
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
 
@@ -51,9 +54,10 @@ class Site:
             raise HTTPException(404, f"there is no seed {name[:200]!r}")
         return seed
 
-    def report(self, seeds: Sequence[Seed] = ()) -> Report:
-        """Return the health of these seeds, or of all, by the server's clock."""
-        return self.config.report(seeds, self.server.clock())
+    @property
+    def project(self) -> Project:
+        """The configuration of the moment, on the server's clock."""
+        return Project.of(self.server.config, self.server.clock)
 
 
 def site_of(request: Request) -> Site:
@@ -71,7 +75,7 @@ def wants_page(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
-async def _body_of(request: Request) -> bytes:
+async def _bytes_of(request: Request) -> bytes:
     """Return a request's body, or raise a 413."""
     body = bytearray()
     announced = request.headers.get("content-length", "")
@@ -88,22 +92,27 @@ async def _body_of(request: Request) -> bytes:
 async def form_of(request: Request) -> dict[str, str]:
     """Return the fields of a posted form, or raise a 413."""
     if not hasattr(request.state, "form"):  # the body can be read only once
-        request.state.form = dict(parse_qsl((await _body_of(request)).decode(errors="replace")))
+        request.state.form = dict(parse_qsl((await _bytes_of(request)).decode(errors="replace")))
     return dict(request.state.form)
 
 
-async def fields_of(request: Request, *, may_be_empty: bool = False) -> dict[str, Any]:
-    """Return the JSON object in a request's body, or raise a 400 or a 413."""
-    body = await _body_of(request)
+async def body_of(request: Request, kind: type[Body], *, may_be_empty: bool = False) -> Body:
+    """Return the JSON object in a request's body as its type, or raise a 400, 413 or 422."""
+    body = await _bytes_of(request)
     if may_be_empty and not body:
-        return {}
+        return kind()
     try:
         fields = parse_json(body)
     except (FetchError, ValueError) as error:
         raise HTTPException(400, f"the body is not JSON: {describe(error)}") from None
     if not isinstance(fields, dict):
         raise HTTPException(400, "the body must be a JSON object")
-    return fields
+    for name in fields.keys() - (known := kind.__struct_encode_fields__):
+        raise HTTPException(422, f"there is no field {name[:100]!r}; {nearest(name[:100], known)}")
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise HTTPException(422, f"the body is wrong: {error}") from None
 
 
 def asked_keys(request: Request) -> list[str]:

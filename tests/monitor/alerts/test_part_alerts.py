@@ -8,6 +8,7 @@ import pytest
 
 from bestbefore import Seed
 from bestbefore.monitor.alerts import mutes
+from bestbefore.monitor.report import report_on
 from bestbefore.store.keys import LOGBOOK_KEY
 from bestbefore.verdict.clocks.ages import PartAge
 from tests.support import ms
@@ -44,7 +45,7 @@ def groups(site, clock):
             return mutes.unmute(site.state.config, name, ms(clock()))
 
         def check(self):
-            return site.state.config.report(at=clock()).to_dict()["checks"]["it"]
+            return report_on(site.state.config, at=clock()).to_dict()["checks"]["it"]
 
     return Groups()
 

@@ -4,6 +4,7 @@ import pytest
 
 from bestbefore.dates.moments import HOUR
 from bestbefore.engine.upkeep import forget
+from bestbefore.monitor.report import report_on
 from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.store.keys import own_key
 from tests.support import at, ms, put, stored
@@ -32,7 +33,7 @@ class Watched:
     def sweep(self, moment=None):
         self.clock.now = at(moment) if moment else self.clock.now
         Sweeper(self.server, HOUR).sweep()
-        return self.server.config.report(at=self.clock.now).checks[self.seed.name]
+        return report_on(self.server.config, at=self.clock.now).checks[self.seed.name]
 
 
 @pytest.fixture
@@ -97,7 +98,7 @@ def test_was_moves_it_and_forget_drops_it(watch):
     old = watch()
     old.sweep()
     new = watch('was = "it"', name="renamed")
-    assert new.server.config.report(at=new.clock.now).checks["renamed"].due_at
+    assert report_on(new.server.config, at=new.clock.now).checks["renamed"].due_at
     assert stored(old.store, own_key(old.seed, "watch")) is None
     assert forget(new.seed, None, new.store, ms(new.clock.now))
     assert stored(new.store, own_key(new.seed, "watch")) is None

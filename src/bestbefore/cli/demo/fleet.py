@@ -11,15 +11,15 @@ from typing import Any
 from zlib import crc32
 
 from bestbefore.cli.demo.story import serving
+from bestbefore.config import Config
 from bestbefore.dates.moments import HOUR, Clock, from_ms, to_ms
-from bestbefore.engine.outside import parse_report, take_report
 from bestbefore.engine.run import run_seed
 from bestbefore.errors import FetchError
 from bestbefore.fetch.run import Run
-from bestbefore.loading import Config
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.server_state import ServerState
 from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.project import Project
 
 _PAST_HOURS, _STEP_HOURS = 240, 2
 _UNOBSERVED_HOURS = range(150, 156)  # a gap, so that the timelines show one
@@ -84,8 +84,7 @@ def _live_through_the_past(
                 run_seed(seed, store=config.store, clock=clock)
         clock.pretended = start - timedelta(hours=hours, seconds=30)
         if hours % 24 == 18 and hours > 24:
-            told = parse_report(export, {"recordCount": 48_200 - hours}, past.now())
-            take_report(export, told, config.store, past.now())
+            Project.of(config, clock).report(export.name, 48_200 - hours)
         sweeper.sweep()
     clock.pretended = None
 

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
+from bestbefore.config import Config
 from bestbefore.engine.run import run_seed
-from bestbefore.loading import Config
 from bestbefore.monitor.report import Report, health, read
 from bestbefore.runtime.logs import log
 

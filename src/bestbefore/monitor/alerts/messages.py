@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
+from bestbefore.config import Config
 from bestbefore.dates.moments import MINUTE
 from bestbefore.dates.words import clipped, counted, listed, roughly
 from bestbefore.errors import StoreError
-from bestbefore.loading import Config
 from bestbefore.model.alerting import Selection, Target
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.alerts.incidents import (

@@ -5,11 +5,12 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
+from bestbefore.config import Config
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ConfigError, StoreError, nearest
-from bestbefore.loading import Config
 from bestbefore.model import declaration as valid
 from bestbefore.model.alerting import Mute, Selection
+from bestbefore.monitor.report import report_on
 from bestbefore.runtime.logs import one_line
 from bestbefore.store.keys import MUTE_CHANGES_KEY, MUTES_KEY, MUTES_LOCK
 from bestbefore.store.leases import new_lease, wait_for
@@ -67,7 +68,7 @@ def _check_part(config: Config, name: str, part: str) -> None:
     """Raise ConfigError unless a seed of this very name has this part."""
     if name not in config.by_name:
         raise ConfigError(f"no seed is named {name!r}; {nearest(name, config.by_name)}")
-    check = config.report([config.by_name[name]]).checks[name]
+    check = report_on(config, [config.by_name[name]]).checks[name]
     if check.status == "REDIS_PARTIAL":
         raise StoreError(f"the parts of {name} are not known. {check.reason}")
     if not check.parts:

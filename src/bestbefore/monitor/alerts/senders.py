@@ -9,9 +9,9 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from bestbefore.config import Config
 from bestbefore.config.file import in_file
 from bestbefore.errors import ConfigError, start_of
-from bestbefore.loading import Config
 from bestbefore.model.alerting import Target
 from bestbefore.monitor.alerts import pagers
 from bestbefore.monitor.alerts.messages import Message
@@ -93,6 +93,17 @@ class Sender:
             return Apprise.instantiate(self._url, asset=asset)
         except ValueError:  # the caller says that the URL is wrong; the error would quote it
             return None
+
+    def send_trial(self, key: str) -> Undelivered | None:
+        """Send a trial, and close the incident that it opens on a pager. Return what failed."""
+        target, body = self.target.id, "Alerts from bestbefore reach you here. Nothing is wrong."
+        failure = self.send(Message(key, target, 0, "info", "A test alert", body))
+        if not self.is_pager or (failure and not failure.is_in_doubt):
+            return failure
+        closing = Message(f"{key}-over", target, 0, "success", "The test is over", body, [key])
+        if left_open := self.send(closing):
+            return Undelivered(f"close the test's incident by hand: {left_open.problem}")
+        return failure
 
     def send(self, message: Message) -> Undelivered | None:
         """Return None if the target took the message, or else why not.

@@ -95,3 +95,17 @@ def advise(seed: Seed, past: Arrivals) -> Iterator[Advice]:
     lag += -lag % (DAY if lag > 3 * DAY else HOUR)
     age = silence and replace(silence, ms=silence.ms + lag)
     yield Advice("max_content_age", seed.max_content_age, age, gaps, observed)
+
+
+class Suggestions(NamedTuple):
+    """`is_observed` says that the deadline goes by advances that we saw, and not by dates."""
+
+    budgets: list[Advice]
+    deadline: Proposal | None
+    is_observed: bool
+
+
+def suggestions(seed: Seed, store: Store) -> Suggestions:
+    past = read_past(seed, store)
+    is_observed = len(past.times) >= FEWEST_RELEASES
+    return Suggestions(list(advise(seed, past)), advise_deadline(seed, past), is_observed)

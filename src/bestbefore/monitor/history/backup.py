@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from bestbefore.loading import Config
+from bestbefore.config import Config
 from bestbefore.model.alerting import Mute
 from bestbefore.monitor.alerts.incidents import TrackedIncident
 from bestbefore.monitor.alerts.messages import BrokenFile, Message

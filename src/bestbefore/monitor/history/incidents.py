@@ -1,12 +1,26 @@
 """A seed's incidents: each unbroken time of trouble, as the statuses that it went through."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+from msgspec import UNSET, Struct, UnsetType, field
 
 from bestbefore.dates.moments import iso
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import RANK, SEVERITY, Check, Severity
 from bestbefore.verdict.records import Change
+
+
+class StretchReply(Struct, kw_only=True):
+    """A time with one status, as JSON. An incident has its `steps` too."""
+
+    start: str = field(name="from")
+    until: str | None
+    status: str
+    cause: str | None
+    reason: str
+    severity: Severity | UnsetType | None = UNSET  # only where `escalate` has raised it
+    steps: "list[StretchReply] | UnsetType" = UNSET
 
 
 class Stretch(NamedTuple):
@@ -28,10 +42,16 @@ class Stretch(NamedTuple):
         """None for a time that was not observed."""
         return "critical" if self.escalated else SEVERITY.get(self.status)
 
-    def to_dict(self) -> dict[str, Any]:
-        times = {"from": iso(self.start), "until": self.end and iso(self.end)}
-        verdict = {"status": self.status, "cause": self.cause, "reason": self.reason}
-        return times | verdict | ({"severity": self.severity} if self.escalated else {})
+    def reply(self, steps: list[StretchReply] | UnsetType = UNSET) -> StretchReply:
+        return StretchReply(
+            start=iso(self.start),
+            until=iso(self.end) if self.end else None,
+            status=self.status,
+            cause=self.cause,
+            reason=self.reason,
+            severity=self.severity if self.escalated else UNSET,
+            steps=steps,
+        )
 
 
 class Incident(NamedTuple):
@@ -52,9 +72,9 @@ class Incident(NamedTuple):
         """The step that names it: the present one while it goes on, and then the worst."""
         return self.steps[-1] if self.end is None else max(self.steps, key=_rank)
 
-    def to_dict(self) -> dict[str, Any]:
+    def reply(self) -> StretchReply:
         whole = self.title._replace(start=self.start, end=self.end)
-        return whole.to_dict() | {"steps": [step.to_dict() for step in self.steps]}
+        return whole.reply([step.reply() for step in self.steps])
 
 
 class _Dated(Protocol):

@@ -2,8 +2,8 @@
 
 import msgspec
 
+from bestbefore.config import Config
 from bestbefore.dates.moments import DAY, SECOND
-from bestbefore.loading import Config
 from bestbefore.monitor.history.deadlines import deadline_writes
 from bestbefore.monitor.history.logbook import Logbook, Standing
 from bestbefore.monitor.history.portals import portal_writes

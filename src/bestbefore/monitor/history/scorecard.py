@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from bestbefore.dates.moments import DAY, MINUTE, iso
 from bestbefore.dates.words import listed
@@ -27,9 +27,47 @@ from bestbefore.store.store import Store
 from bestbefore.verdict.records import HISTORY_LIMIT
 
 GROUPINGS = ("seed", "publisher", "owner", "tag")
-DEFAULT_SINCE, DEFAULT_BY = "30d", "seed"
 _NO_GROUP = "(none)"
 _READS_AT_ONCE = 8  # each seed costs a round trip to a remote store
+
+
+# These are no classes, as `from` can name no attribute.
+RowReply = TypedDict(
+    "RowReply",
+    {
+        "name": str,
+        "sources": int,
+        "freshShare": float | None,
+        "observedMin": int,
+        "freshMin": int,
+        "lateMin": int,
+        "otherMin": int,
+        "incidents": dict[str, int],
+        "longestMin": int,
+        "deadlinesMet": int,
+        "deadlinesMissed": int,
+        "from": str,
+        "cut": bool,
+    },
+)
+
+
+class DayReply(TypedDict):
+    day: str
+    freshShare: float
+
+
+ScorecardReply = TypedDict(
+    "ScorecardReply",
+    {
+        "from": str,
+        "until": str,
+        "by": str,
+        "warnings": list[str],
+        "rows": list[RowReply],
+        "days": list[DayReply],
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +78,7 @@ class ScoreRow:
     scores: list[Score]
     is_publisher: bool
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> RowReply:
         ms: Counter[str] = Counter()
         incidents: Counter[str] = Counter()
         for score in self.scores:
@@ -66,7 +104,7 @@ class ScoreRow:
             "cut": any(score.is_cut for score in self.scores),
         }
 
-    def days(self) -> list[dict[str, Any]]:
+    def days(self) -> list[DayReply]:
         """Return `{day, freshShare}` for each UTC day that has time that counts, oldest first."""
         days: defaultdict[int, Counter[str]] = defaultdict(Counter)
         for state in {state for score in self.scores for state in score.shares}:
@@ -93,24 +131,27 @@ class Scorecard:
     total: ScoreRow
     warnings: list[str]
 
-    def entries(self) -> list[dict[str, Any]]:
+    def entries(self) -> list[RowReply]:
         """Return the rows as plain values, worst first; those with no time that counts, last."""
 
-        def order(row: dict[str, Any]) -> tuple[bool, float, int, str]:
+        def order(row: RowReply) -> tuple[bool, float, int, str]:
             share = row["freshShare"]
             return share is None, share or 0, -row["deadlinesMissed"], row["name"].lower()
 
         return sorted((row.to_dict() for row in self.rows), key=order)
 
-    def to_dict(self) -> dict[str, Any]:
-        asked = {"from": iso(self.start), "until": iso(self.end), "by": self.by}
-        found = {"rows": self.entries(), "days": self.total.days()}
-        return asked | {"warnings": self.warnings} | found
+    def to_dict(self) -> ScorecardReply:
+        return {
+            "from": iso(self.start),
+            "until": iso(self.end),
+            "by": self.by,
+            "warnings": self.warnings,
+            "rows": self.entries(),
+            "days": self.total.days(),
+        }
 
 
-def read_scorecard(
-    seeds: Sequence[Seed], store: Store, now: int, since: str = DEFAULT_SINCE, by: str = DEFAULT_BY
-) -> Scorecard:
+def read_scorecard(seeds: Sequence[Seed], store: Store, now: int, since: str, by: str) -> Scorecard:
     """Return the scorecard for a length of time up to `now`, or raise ConfigError."""
     if by not in GROUPINGS:
         raise ConfigError(f"by must be one of {', '.join(GROUPINGS)}, and is {by[:80]!r}")

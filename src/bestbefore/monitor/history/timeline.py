@@ -6,10 +6,17 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
+from msgspec import UNSET, Struct, UnsetType
 
 from bestbefore.dates.moments import MINUTE, iso
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.history.incidents import Incident, Stretch, incidents_in, undo_wrong_clocks
+from bestbefore.monitor.history.incidents import (
+    Incident,
+    Stretch,
+    StretchReply,
+    incidents_in,
+    undo_wrong_clocks,
+)
 from bestbefore.monitor.history.logbook import read_logbook
 from bestbefore.store.keys import MUTE_CHANGES_KEY, own_key
 from bestbefore.store.renaming import as_stored
@@ -22,8 +29,43 @@ from bestbefore.verdict.records import (
     Advance,
     Attempt,
     Change,
+    FailedParts,
     MuteChange,
+    Outcome,
 )
+
+
+class RunReply(Struct, rename="camel"):
+    at: str
+    outcome: Outcome
+    duration_ms: int
+    records: int | None
+    newest_item_at: int | None
+    error: str | None
+    action: str | UnsetType = UNSET
+    failed_parts: FailedParts | UnsetType = UNSET
+
+
+class AdvanceReply(Struct, rename="camel"):
+    at: str
+    newest_item_at: int | None
+
+
+class MuteChangeReply(Struct):
+    at: str
+    name: str
+    until: str | None
+    note: str
+
+
+class HistoryReply(Struct):
+    """A seed's past as JSON, oldest first."""
+
+    runs: list[RunReply]
+    advances: list[AdvanceReply]
+    statuses: list[StretchReply]
+    incidents: list[StretchReply]
+    mutes: list[MuteChangeReply]
 
 
 @dataclass(frozen=True)
@@ -51,23 +93,25 @@ class History:
         return gaps
 
     def to_dict(self) -> dict[str, Any]:
-        advances = [{"at": iso(a.at), "newestItemAt": a.newest_item_at} for a in self.advances]
-        return {
-            "runs": [_run_to_dict(run) for run in self.runs],
-            "advances": advances,
-            "statuses": [stretch.to_dict() for stretch in self.statuses],
-            "incidents": [incident.to_dict() for incident in self.incidents],
-            "mutes": [mute_change_to_dict(change) for change in self.mutes],
-        }
+        """Return it in the form of `HistoryReply`."""
+        reply = HistoryReply(
+            list(map(_run_reply, self.runs)),
+            [AdvanceReply(iso(one.at), one.newest_item_at) for one in self.advances],
+            [stretch.reply() for stretch in self.statuses],
+            [incident.reply() for incident in self.incidents],
+            [
+                MuteChangeReply(iso(m.at), m.name, iso(m.until) if m.until else None, m.note)
+                for m in self.mutes
+            ],
+        )
+        document: dict[str, Any] = msgspec.to_builtins(reply)
+        return document
 
 
-def _run_to_dict(run: Attempt) -> dict[str, Any]:
-    timing = {"at": iso(run.at), "outcome": run.outcome, "durationMs": run.duration_ms}
-    if run.action:
-        timing["action"] = run.action
-    if run.failed_parts:
-        timing["failedParts"] = msgspec.to_builtins(run.failed_parts)
-    return timing | {"records": run.records, "newestItemAt": run.newest_item_at, "error": run.error}
+def _run_reply(run: Attempt) -> RunReply:
+    figures = run.records, run.newest_item_at, run.error
+    optional = run.action or UNSET, run.failed_parts or UNSET
+    return RunReply(iso(run.at), run.outcome, run.duration_ms, *figures, *optional)
 
 
 def read_history(seed: Seed, store: Store, now: int, present: Check | None = None) -> History:
@@ -120,8 +164,3 @@ def mute_changes(seed: Seed, store: Store) -> list[MuteChange]:
         for change in store.entries(MUTE_CHANGES_KEY, MuteChange, HISTORY_LIMIT)
         if any(fnmatchcase(name, split_part(change.name)[0]) for name in names)
     ]
-
-
-def mute_change_to_dict(change: MuteChange) -> dict[str, Any]:
-    until = iso(change.until) if change.until else None
-    return {"at": iso(change.at), "name": change.name, "until": until, "note": change.note}

@@ -8,11 +8,11 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from bestbefore.config import Config
 from bestbefore.data.digests import unordered_digest, without_ignored
 from bestbefore.dates.moments import DAY, MINUTE, from_ms
 from bestbefore.engine.calendar import copy_for, fetched_copy, is_local, needs_fetch
 from bestbefore.errors import StoreError
-from bestbefore.loading import Config
 from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, assess, read_envelope

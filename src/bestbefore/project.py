@@ -1,0 +1,416 @@
+"""`Project`: seeds and a store, with all that a user can do. The commands and routes call it.
+
+Each action imports its own machinery, so that `status` loads nothing that only a run needs.
+"""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+
+from bestbefore.config import DEFAULT_PATH, Config, read_config
+from bestbefore.dates.moments import MINUTE, Clock, from_ms, iso, to_ms
+from bestbefore.errors import (
+    ConfigError,
+    FetchError,
+    NoData,
+    StaleError,
+    StaleWarning,
+    StoreError,
+    Unusable,
+    nearest,
+)
+from bestbefore.model.graph import checked_together, inputs_first, with_dependents
+from bestbefore.model.seed import Seed
+from bestbefore.monitor.report import Report, read_envelope, report_on
+from bestbefore.store import DEFAULT_URL
+from bestbefore.store.envelope import Envelope
+from bestbefore.store.store import Store, check_arguments
+from bestbefore.verdict.check import Check, Status
+from bestbefore.verdict.mutes import split_part
+
+if TYPE_CHECKING:
+    from httpx2 import AsyncBaseTransport
+
+    from bestbefore.engine.batch import ShowProgress
+    from bestbefore.engine.rejected import RejectedAnswer
+    from bestbefore.engine.result import RunResult
+    from bestbefore.engine.rollback import Restored
+    from bestbefore.engine.run import OneRun
+    from bestbefore.fetch.connections import Connections
+    from bestbefore.monitor.alerts.senders import Sender, Undelivered
+    from bestbefore.monitor.history.advice import Suggestions
+    from bestbefore.monitor.history.scorecard import Scorecard
+    from bestbefore.monitor.history.timeline import History
+
+DEFAULT_SINCE, DEFAULT_BY = "30d", "seed"  # of a scorecard
+
+_CRON_PATIENCE_MS = 16 * MINUTE  # a call every quarter of an hour leaves no time unobserved
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A seed's data, with the verdict on it. `newest` is the date of its newest item, if known."""
+
+    name: str
+    status: Status
+    reason: str
+    newest: datetime | None
+    data: Any = field(repr=False)
+
+
+class Muting(NamedTuple):
+    """A mute that was set, and how many seeds it covers."""
+
+    until: datetime
+    note: str
+    seeds: int
+
+
+class Unmuting(NamedTuple):
+    """The mutes that were ended. `warning` tells of another that still covers the seed."""
+
+    ended: list[str]
+    warning: str | None
+
+
+class Project:
+    """Some seeds, and the store that holds their data: a `Store` or its URL.
+
+    `clock`, `transport` and `env` stand in for the time, the network and the environment.
+    An unknown name raises ConfigError, and a store that cannot be used StoreError.
+    """
+
+    def __init__(
+        self,
+        seeds: Iterable[Seed],
+        store: Store | str = DEFAULT_URL,
+        *,
+        clock: Clock | None = None,
+        transport: "AsyncBaseTransport | None" = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        config = Config(DEFAULT_PATH, {}, env or {})
+        config.use_store(store)
+        check_arguments(config.store, *(seeds := list(seeds)))
+        config.seeds = checked_together(seeds)
+        self._set_up(config, clock, transport, env)
+
+    @classmethod
+    def of(
+        cls,
+        config: Config,
+        clock: Clock | None = None,
+        transport: "AsyncBaseTransport | None" = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Self:
+        """Return the project of a configuration that has been read."""
+        project = cls.__new__(cls)
+        project._set_up(config, clock, transport, env)
+        return project
+
+    def _set_up(
+        self,
+        config: Config,
+        clock: Clock | None,
+        transport: "AsyncBaseTransport | None",
+        env: Mapping[str, str] | None,
+    ) -> None:
+        self.config, self._transport, self._env = config, transport, env
+        self.clock = clock or (lambda: datetime.now(UTC))
+
+    @property
+    def seeds(self) -> list[Seed]:
+        return self.config.seeds
+
+    @property
+    def store(self) -> Store:
+        return self.config.store
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.store.close()
+
+    def _seed(self, name: str) -> Seed:
+        return self.config.named([name])[0]
+
+    def _now(self) -> int:
+        return to_ms(self.clock())
+
+    def select(
+        self, *patterns: str, tags: Sequence[str] = (), owners: Sequence[str] = ()
+    ) -> list[str]:
+        """Return the names of the seeds that match a pattern, a tag and an owner, of those given.
+
+        Raises ConfigError if any of them matches nothing, so that a misspelling never passes.
+        """
+        found = {seed.name: seed for pattern in patterns for seed in self._matching(pattern)}
+        seeds = list(found.values()) or self.seeds
+        if tags:
+            _check_known("tag", tags, {tag for seed in self.seeds for tag in seed.tags})
+            seeds = [seed for seed in seeds if not set(tags).isdisjoint(seed.tags)]
+        if owners:
+            _check_known("owner", owners, {seed.owner for seed in self.seeds if seed.owner})
+            seeds = [seed for seed in seeds if seed.owner in owners]
+        if (tags or owners) and not seeds:
+            raise ConfigError("no seed matches all of the names, tags and owners given")
+        return [seed.name for seed in seeds]
+
+    def _matching(self, pattern: str) -> list[Seed]:
+        if not is_pattern(pattern):
+            return [self._seed(pattern)]
+        if not (seeds := [seed for seed in self.seeds if fnmatchcase(seed.name, pattern)]):
+            raise ConfigError(f"no seed matches {pattern!r}")
+        return seeds
+
+    def status(self, *names: str, at: datetime | None = None) -> Report:
+        """Return the health of these seeds, or of all.
+
+        With `at`, it is as they would stand at that later time if nothing more were written.
+        """
+        seeds = self.config.named(names) if names else ()
+        report = report_on(self.config, seeds, at or self.clock())
+        if at and report.at < min(report.last_written() or self._now(), self._now()) - MINUTE:
+            raise ConfigError(
+                f"--at looks ahead, and {iso(report.at)} is past; `bestbefore history NAME` tells"
+                " how a seed stood then"
+            )
+        return report
+
+    def _check(self, name: str) -> Check:
+        return self.status(name).checks[name]
+
+    def run(self, name: str) -> "RunResult":
+        """Fetch a seed and publish it, or keep its last good copy."""
+        return self._run(name)
+
+    def accept(self, name: str) -> "RunResult":
+        """Run a seed once with its guards off, and lift the ban on content that was withdrawn."""
+        return self._run(name, accept=True)
+
+    def _run(self, name: str, **how: bool) -> "RunResult":
+        from bestbefore.runtime.threads import run_blocking
+
+        return run_blocking(self._new_run(self._seed(name)).result(**how))
+
+    def _new_run(self, seed: Seed, connections: "Connections | None" = None) -> "OneRun":
+        from bestbefore.engine.run import OneRun
+
+        return OneRun(seed, self.store, self.clock, self._transport, self._env, connections)
+
+    def run_all(
+        self, *names: str, with_inputs: bool = False, show: "ShowProgress | None" = None
+    ) -> dict[str, "RunResult"]:
+        """Run these seeds or all, side by side and inputs first. Watched ones are passed over.
+
+        The results have no `data`. `show` is told how many are done, and which are running.
+        """
+        seeds = self.config.named(names)
+        if with_inputs:
+            seeds = inputs_first(seeds, self.config.by_name)
+        return self._run_batch(seeds, show, only_if_due=False)
+
+    def run_due(self, *names: str, show: "ShowProgress | None" = None) -> dict[str, "RunResult"]:
+        """As `run_all`, for those that are due. Then keep history and send alerts."""
+        from bestbefore.engine.due import is_due
+        from bestbefore.engine.timetable import last_runs, outdated
+        from bestbefore.monitor.server_state import ServerState
+        from bestbefore.monitor.sweeper import Sweeper
+
+        seeds, server = self.config.named(names), ServerState(self.config, self.clock)
+        max_gap_ms = max(_CRON_PATIENCE_MS, self.config.sweep_every.ms + MINUTE)
+        try:
+            due = [s for s, last in last_runs(seeds, self.store) if is_due(s, last, self._now())]
+            due += [seed for seed, _ in outdated(seeds, self.store)]
+            # These runs may make their dependents due, which each finds out under its lease.
+            wanted = with_dependents([seed.name for seed in due], seeds)
+            results = self._run_batch(
+                [s for s in seeds if s.name in wanted], show, only_if_due=True
+            )
+        except StoreError:
+            Sweeper(server, max_gap_ms).sweep()  # which pages for it
+            raise
+        Sweeper(server, max_gap_ms).sweep()
+        return results
+
+    def _run_batch(
+        self, seeds: Sequence[Seed], show: "ShowProgress | None", *, only_if_due: bool
+    ) -> dict[str, "RunResult"]:
+        from bestbefore.engine.batch import run_batch
+        from bestbefore.runtime.threads import run_blocking
+
+        ours, slots = [seed for seed in seeds if not seed.watched], self.config.concurrency
+        show = show or (lambda done, running: None)
+        return run_blocking(run_batch(ours, self._new_run, slots, show, only_if_due=only_if_due))
+
+    def request_run(self, name: str) -> bool:
+        """Make a seed due for whatever runs the seeds. Return False if it is running already."""
+        from bestbefore.engine.upkeep import request_run
+
+        return request_run(self._seed(name), self.store, self._now())
+
+    def get(
+        self,
+        name: str,
+        refresh: Literal["due", "never", "always"] = "due",
+        on_stale: Literal["warn", "raise", "ignore"] = "warn",
+    ) -> Copy:
+        """Return a seed's data, after running the seed if that is due; or else the last good copy.
+
+        One that is not `OK` gives a StaleWarning or a StaleError, as `on_stale` says. Raises
+        FetchError if there is none.
+        """
+        from bestbefore.engine.due import is_due
+
+        _check_choice("refresh", refresh, ("due", "never", "always"))
+        _check_choice("on_stale", on_stale, ("warn", "raise", "ignore"))
+        seed, report, failure = self._seed(name), self.status(name), None
+        is_wanted = refresh == "due" and is_due(seed, report.facts[name].record, report.at)
+        if not seed.watched and (is_wanted or refresh == "always"):
+            failure = self._run(name, only_if_due=is_wanted).error
+            report = self.status(name)
+        # Judged before it is read: a publish in between makes it look too old, never too fresh.
+        check = report.checks[name]
+        try:
+            data = self.stored(name).data()
+        except NoData as error:
+            raise FetchError(f"{error}; {failure}" if failure else str(error)) from None
+        if check.severity != "ok" and on_stale != "ignore":
+            problem = f"{name} is {check.status}. {check.reason}"
+            if on_stale == "raise":
+                raise StaleError(problem)
+            warnings.warn(problem, StaleWarning, stacklevel=2)
+        newest = from_ms(check.newest_item_at) if check.newest_item_at else None
+        return Copy(name, check.status, check.reason, newest, data)
+
+    def stored(self, name: str, back: int = 0, *, needs_data: bool = True) -> Envelope:
+        """Return the served copy as it is stored, or the one so many `back`."""
+        seed = self._seed(name)
+        if back:
+            from bestbefore.engine.rollback import earlier_envelope
+
+            found: Envelope | None = earlier_envelope(seed, back, self.store)
+        else:
+            found = read_envelope(seed, self.store)
+        if found and (found.is_kept or (found.header and not needs_data)):
+            return found
+        absent = "nothing is stored under its key" if seed.watched else "nothing has been published"
+        why = "it is only judged (keep_data = false)" if found else absent
+        raise NoData(f"{name} has no data: {why}")
+
+    def rejected(self, name: str) -> list["RejectedAnswer"]:
+        """Return the last answer that was not published; of a seed in parts, those of a few."""
+        from bestbefore.engine.rejected import rejected_answers
+
+        return rejected_answers(self._seed(name), self.store)
+
+    def rollback(self, name: str, back: int = 1, *, serial: int | None = None) -> "Restored":
+        """Serve an earlier copy again, with its own dates. The withdrawn content stays out.
+
+        With the `serial` that a person was shown, nothing happens unless it is that very copy.
+        """
+        from bestbefore.engine.rollback import roll_back
+
+        return roll_back(self._seed(name), back, self.store, self._now(), serial)
+
+    def forget(self, name: str, part: str | None = None) -> None:
+        """Drop what is stored for a seed, its last good copy too; or for one part of it."""
+        from bestbefore.engine.upkeep import forget
+
+        if not forget(self._seed(name), part, self.store, self._now()):
+            raise Unusable(f"{name} is running; try again when it has finished")
+
+    def mute(self, name: str, duration: str | timedelta, note: str = "") -> Muting:
+        """Hold back the alerts of a seed, a pattern or `SEED/PART`. No status changes."""
+        from bestbefore.monitor.alerts.mutes import mute
+
+        new, covered = mute(self.config, name, duration, note, self._now())
+        return Muting(from_ms(new.until), new.note, covered)
+
+    def unmute(self, name: str) -> Unmuting:
+        """End the mute of a seed, a pattern or `SEED/PART` early."""
+        from bestbefore.monitor.alerts.mutes import unmute
+
+        ended, (seed, part) = unmute(self.config, name, self._now()), split_part(name)
+        if seed not in self.config.by_name or not (still := self._check(seed).muted):
+            return Unmuting(ended, None)
+        other = "a pattern or a maintenance window" if part is None else "a mute of the whole seed"
+        return Unmuting(ended, f"{name} stays muted until {still.until}, by {other}")
+
+    def report(
+        self,
+        name: str,
+        records: int | None = None,
+        newest: object = None,
+        error: str | None = None,
+        *,
+        oldest: object = None,
+    ) -> None:
+        """Record a run of the outside job behind a watched seed. With nothing more: "I ran"."""
+        from bestbefore.engine.outside import parse_report, take_report
+
+        seed, now = self._seed(name), self._now()
+        if not seed.watched:
+            raise Unusable(f"bestbefore fetches {name} itself, so it takes no reports")
+        take_report(seed, parse_report(seed, records, newest, oldest, error, now), self.store, now)
+
+    def history(self, name: str) -> "History":
+        """Return a seed's runs, advances, statuses, incidents and mutes."""
+        from bestbefore.monitor.history.timeline import read_history
+
+        return read_history(self._seed(name), self.store, self._now(), self._check(name))
+
+    def scorecard(
+        self, *names: str, since: str = DEFAULT_SINCE, by: str = DEFAULT_BY
+    ) -> "Scorecard":
+        """Return who was late, how often and for how long: by seed, publisher, owner or tag."""
+        from bestbefore.monitor.history.scorecard import read_scorecard
+
+        return read_scorecard(self.config.named(names), self.store, self._now(), since, by)
+
+    def suggest(self, name: str) -> "Suggestions":
+        """Return the budgets and the deadline that a seed's past suggests."""
+        from bestbefore.monitor.history.advice import suggestions
+
+        return suggestions(self._seed(name), self.store)
+
+    def test_alerts(self) -> list[tuple["Sender", "Undelivered | None"]]:
+        """Send a trial to each target of the file. Return each with why it failed, if it did."""
+        from bestbefore.monitor.alerts.senders import senders_of
+
+        if not (senders := senders_of(self.config).values()):
+            raise ConfigError('there are no targets; add [[alerts]] with url = "…"')
+        key = f"trial-{self._now()}"
+        return [(sender, sender.send_trial(key)) for sender in senders]
+
+
+def load_config(
+    path: str | os.PathLike[str] = DEFAULT_PATH,
+    *,
+    clock: Clock | None = None,
+    transport: "AsyncBaseTransport | None" = None,
+    env: Mapping[str, str] | None = None,
+) -> Project:
+    """Return the project that a file declares. Relative paths start from its folder."""
+    return Project.of(read_config(Path(path), env=env), clock, transport, env)
+
+
+def is_pattern(name: str) -> bool:
+    return any(sign in name for sign in "*?[")
+
+
+def _check_known(what: str, asked: Sequence[str], known: set[str]) -> None:
+    for one in asked:
+        if one not in known:
+            raise ConfigError(f"no seed has the {what} {one!r}; {nearest(one, known)}")
+
+
+def _check_choice(setting: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ConfigError(f"it must be one of {', '.join(choices)}", setting=setting)
