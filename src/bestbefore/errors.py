@@ -91,6 +91,13 @@ class Unusable(BestBeforeError):
     """A command cannot do what was asked: it cannot read the source, or has no such copy."""
 
 
+class IsRunning(Unusable):
+    """A run holds the seed's lease."""
+
+    def __init__(self, seed: str):
+        super().__init__(f"{seed} is running; try again when it has finished")
+
+
 class NoData(Unusable):
     """Nothing is stored for a seed, or only the verdict on its data."""
 

@@ -26,9 +26,10 @@ from bestbefore.errors import (
 )
 from bestbefore.model.graph import checked_together, inputs_first, with_dependents
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.report import Report, read_envelope, report_on
+from bestbefore.monitor.report import Report, report_on
 from bestbefore.store import DEFAULT_URL
 from bestbefore.store.envelope import Envelope
+from bestbefore.store.renaming import read_envelope
 from bestbefore.store.store import Store, check_arguments
 from bestbefore.verdict.check import Check, Status
 from bestbefore.verdict.mutes import split_part
@@ -323,8 +324,7 @@ class Project:
         """Drop what is stored for a seed, its last good copy too; or for one part of it."""
         from bestbefore.engine.upkeep import forget
 
-        if not forget(self._seed(name), part, self.store, self._now()):
-            raise Unusable(f"{name} is running; try again when it has finished")
+        forget(self._seed(name), part, self.store, self._now())
 
     def mute(self, name: str, duration: str | timedelta, note: str = "") -> Muting:
         """Hold back the alerts of a seed, a pattern or `SEED/PART`. No status changes."""

@@ -11,8 +11,8 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from bestbefore import __version__
+from bestbefore.cli.output import complain
 from bestbefore.errors import ConfigError, FetchError, StoreError, Unusable
-from bestbefore.runtime.logs import redact_message
 
 # Named, not imported, so that each command loads only what it needs.
 COMMANDS = {
@@ -65,23 +65,18 @@ def invoke(arguments: Sequence[str]) -> int:
         sys.stdout.flush()
         return code
     except CycloptsError as error:
-        return _fail(f"{error} See bestbefore --help.", 2)
+        return complain(f"{error} See bestbefore --help.", 2)
     except ConfigError as error:
-        return _fail(str(error), 2)
+        return complain(error, 2)
     except Unusable as error:
-        return _fail(str(error), 1)
+        return complain(error, 1)
     except (StoreError, FetchError) as error:
-        return _fail(str(error), 3)
+        return complain(error, 3)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-
-
-def _fail(message: str, code: int) -> int:
-    print(f"bestbefore: {redact_message(message)}", file=sys.stderr)
-    return code
 
 
 def main() -> NoReturn:

@@ -1,10 +1,9 @@
 """`mute`, `unmute` and `alerts test`."""
 
-import sys
 from typing import Literal
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
-from bestbefore.cli.output import Cell, print_table, say
+from bestbefore.cli.output import Cell, complain, print_table, say
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.dates.words import counted, listed
 from bestbefore.errors import ConfigError
@@ -56,9 +55,7 @@ def unmute(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
 def _unmute(project: Project, name: str) -> int:
     ended, warning = project.unmute(name)
     say(f"Unmuted {listed(ended)}." if ended else f"{name} had no mute of its own.")
-    if warning:
-        print(f"bestbefore: {warning}", file=sys.stderr)
-    return int(bool(warning))
+    return complain(warning) if warning else 0
 
 
 def alerts(action: Literal["test"], /, *, common: Common = COMMON) -> int:

@@ -17,7 +17,7 @@ from bestbefore.config.file import read_file
 from bestbefore.dates.moments import MINUTE, SECOND, iso
 from bestbefore.dates.parser import read_date
 from bestbefore.dates.words import counted
-from bestbefore.errors import ConfigError, FetchError, StoreError
+from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.formats import parse_json
 from bestbefore.model.seed import Seed
 from bestbefore.project import is_pattern, load_config
@@ -81,12 +81,8 @@ def check(
     else:
         total = report.get("summary", {}).get("total", "all")
         print(f"Seed freshness OK: {total} seed(s) checked.")
-    if misconfigured:
-        return 2
-    return int(
-        bool(unread)
-        or any(strict or severity_of(entry) == "critical" for entry in problems.values())
-    )
+    fails = unread or any(strict or severity_of(one) == "critical" for one in problems.values())
+    return 2 if misconfigured else int(bool(fails))
 
 
 def _names_to_ask(names: Sequence[str], selected: Selected, common: Common) -> Sequence[str]:
@@ -113,8 +109,7 @@ def _local_report(
                 results = project.run_all(*seeds, with_inputs=True, show=show)
             misconfigured = any(result.misconfigured for result in results.values())
         report = project.status(*seeds, at=when)
-    if report.blind:
-        raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
+    report.raise_if_blind()
     return report.to_dict(compact=True), misconfigured
 
 

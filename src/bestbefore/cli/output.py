@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import msgspec
 
-from bestbefore.runtime.logs import one_line
+from bestbefore.runtime.logs import one_line, redact_message
 
 Cell = str | tuple[str, str]  # text, or text and a style
 
@@ -34,6 +34,12 @@ def say(text: str = "", style: str = "") -> None:
         _print_styled([[(text, style)]])
     else:
         print(text.rstrip())
+
+
+def complain(problem: object, code: int = 1) -> int:
+    """Say what went wrong on standard error, and return the exit code."""
+    print(f"bestbefore: {redact_message(str(problem))}", file=sys.stderr)
+    return code
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:

@@ -26,6 +26,7 @@ from bestbefore.runtime.secrets import Secrets
 DEADLINE_CAVEAT = "If items appear later than their dates say, leave out `due` and `grace`."
 
 _BARS, _CHART_COLUMNS = "▁▂▃▄▅▆▇█", 60
+_SHOWN = ("encoding", "sheet", "layout", "items", "date", "value", "period", "ignore", "pages")
 _GROUP = "The source's settings"
 
 
@@ -178,17 +179,7 @@ def describe(finding: Finding) -> None:
 
     line("Source", f"{finding.kind}, {finding.settings[finding.kind]}", "bold")
     line("Records", f"{finding.records:,}, of which {finding.dated:,} dated")
-    for name in (
-        "encoding",
-        "sheet",
-        "layout",
-        "items",
-        "date",
-        "value",
-        "period",
-        "ignore",
-        "pages",
-    ):
+    for name in _SHOWN:
         if name in finding.settings:
             line(name.capitalize(), finding.settings[name])
     line("Newest", _aged(finding.newest), "bold")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
 from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
 from bestbefore.config.includes import InForce
-from bestbefore.dates.words import counted, listed
+from bestbefore.dates.words import listed, published
 from bestbefore.engine.batch import ShowProgress
 from bestbefore.engine.result import RunResult
 from bestbefore.errors import OnlyWatched
@@ -87,10 +87,7 @@ def _bar(total: int) -> Iterator[ShowProgress]:
 
 
 def _row(name: str, result: RunResult) -> list[Cell]:
+    detail = result.error or "another run holds the lease"
     if result.outcome == "published":
-        detail = counted(result.records or 0, "record")
-        if result.failed_parts:
-            detail += f"; no answer from {listed(result.failed_parts)}"
-    else:
-        detail = result.error or "another run holds the lease"
+        detail = published(result.records, result.failed_parts, verb="")
     return [(name, "bold"), (result.outcome, OUTCOME_STYLE[result.outcome]), detail]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import msgspec
 
 from bestbefore.cli.options import ALL, COMMON, Common, Selected
-from bestbefore.cli.output import print_json, say
+from bestbefore.cli.output import complain, print_json, say
 from bestbefore.dates.moments import iso
-from bestbefore.dates.words import counted, listed
+from bestbefore.dates.words import counted, published
 from bestbefore.engine.rejected import RejectedAnswer
 from bestbefore.engine.result import RunResult
 from bestbefore.engine.rollback import Restored
@@ -56,7 +56,7 @@ def _copy(project: Project, name: str, back: int, envelope: bool) -> bytes | Non
     try:
         found = project.stored(name, back, needs_data=not envelope)
     except NoData as error:
-        print(f"bestbefore: {error}", file=sys.stderr)
+        complain(error)
         return None
     return wrap(found.header, found.payload) if envelope and found.header else found.payload
 
@@ -71,9 +71,7 @@ def _print_rejected(seed: str, answers: Sequence[RejectedAnswer]) -> int:
             headers = (f"{header}: {value}" for header, value in answer.headers.items())
             print(f"HTTP {answer.status}", *headers, "", sep="\n")
         print(answer.body.removesuffix("\n"), flush=True)
-    if not answers:
-        print(f"bestbefore: {seed} has no rejected answer", file=sys.stderr)
-    return int(not answers)
+    return 0 if answers else complain(f"{seed} has no rejected answer")
 
 
 def forget(
@@ -100,8 +98,7 @@ def _forget(project: Project, name: str, part: str | None) -> int:
     try:
         project.forget(name, part)
     except Unusable as error:
-        print(f"bestbefore: {error}", file=sys.stderr)
-        return 1
+        return complain(error)
     say(f"Forgot {name}." if part is None else f"Forgot the part {part} of {name}.")
     return 0
 
@@ -121,10 +118,8 @@ def accept(name: str | None = None, /, *, selected: Selected = ALL, common: Comm
 def _accept(name: str, result: RunResult) -> int:
     if result.outcome != "published":
         problem = result.error or "it is running; try again when it has finished"
-        print(f"bestbefore: {name} was not published: {problem}", file=sys.stderr)
-        return 2 if result.misconfigured else 1
-    unanswered = f"; no answer from {listed(result.failed_parts)}" if result.failed_parts else ""
-    say(f"Accepted {name}: {counted(result.records or 0, 'record')} published{unanswered}.")
+        return complain(f"{name} was not published: {problem}", 2 if result.misconfigured else 1)
+    say(f"Accepted {name}: {published(result.records, result.failed_parts)}.")
     return 0
 
 

@@ -97,3 +97,9 @@ def briefly_both(age_min: int, budget_min: int) -> tuple[str, str]:
         if age != budget:
             return f"{age}{unit}", f"{budget}{unit}"
     return f"{'over' if age_min > budget_min else 'under'} {words[0]}", words[1]
+
+
+def published(records: int | None, failed_parts: Sequence[str], verb: str = " published") -> str:
+    """Return what a run did: `12 records published; no answer from who`."""
+    unanswered = f"; no answer from {listed(failed_parts)}" if failed_parts else ""
+    return f"{counted(records or 0, 'record')}{verb}{unanswered}"

@@ -47,9 +47,7 @@ def drops(copies: list[EarlierCopy]) -> list[Write]:
 
 def keep_alive(seed: Seed, copies: list[EarlierCopy]) -> list[Write]:
     """Return the writes that make these copies last as long as the served one."""
-    if seed.ttl is None:
-        return []
-    return [Keep(key, seed.ttl.ms) for copy in copies for key in keys_of(copy)]
+    return [Keep(key, seed.ttl_ms) for copy in copies if seed.ttl for key in keys_of(copy)]
 
 
 def keys_of(copy: EarlierCopy) -> list[str]:

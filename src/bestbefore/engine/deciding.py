@@ -1,8 +1,7 @@
 """From a run's answers to what it publishes: hooks, the next state, the guards, and the writes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,7 +12,7 @@ from bestbefore.engine.hooks import Payloads, new_copy
 from bestbefore.engine.parts import Merge, part_failed
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import Fetched, NewCopy, NotModified, Step
-from bestbefore.engine.writes import copy_writes, renewal_writes
+from bestbefore.engine.writes import copy_writes
 from bestbefore.errors import Rejected
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.secrets import Secrets
@@ -54,11 +53,11 @@ class Decider:
         seed, previous = self.seed, self.previous
         if isinstance(answer, NotModified):
             step = self.step(answer, copies := plan_copies(seed, previous, None, self.now))
-            data, writes = previous.served_data(), renewal_writes(seed, step.after, previous)
+            data, payloads = previous.served_data(), None
         else:
             step, copies, payloads = self._guarded(answer)
-            writes = copy_writes(seed, step.after, payloads, previous.memory.extra_keys)
             data = payloads.public
+        writes = copy_writes(seed, step.after, payloads, previous)
         if not seed.keep_data:  # it may be from when the data was kept
             writes.append(Drop(own_key(seed, "rejected")))
         if keeps_part_copies(seed):
@@ -76,7 +75,9 @@ class Decider:
             for name, answer in merge.fresh().items():
                 merge.answers[name] = counted_part(seed, answer, merge, name)
             if self.secrets.has_hidden_a_guess:
-                _warn_in_first([whole] if whole else merge.fresh().values(), _HIDDEN_GUESS)
+                for answer in [whole] if whole else list(merge.fresh().values())[:1]:
+                    warnings = dict.fromkeys([*answer.outline.warnings, _HIDDEN_GUESS])
+                    answer.outline.warnings = list(warnings)
             step = self.step(new, copies := plan_copies(seed, self.previous, new, self.now))
             if self.accept:
                 return step, copies, payloads
@@ -93,8 +94,3 @@ class Decider:
             except Rejected as error:
                 self.merge.answers[name], refused = part_failed(self.seed, name, error), True
         return refused
-
-
-def _warn_in_first(answers: Iterable[Fetched], warning: str) -> None:
-    for answer in islice(answers, 1):
-        answer.outline.warnings = list(dict.fromkeys([*answer.outline.warnings, warning]))

@@ -26,9 +26,7 @@ def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
     if record is None or record.last.at > now + _CLOCK_TOLERANCE_MS:
         return 0
     last = record.last
-    if record.is_requested:
-        return last.at
-    if record.source != seed.fingerprint() or record.settings not in ("", seed.settings_digest()):
+    if record.is_requested or record.is_of_other_settings(seed):
         return last.at
     regular = seed.schedule.after(last.at)
     if seed.deadline:

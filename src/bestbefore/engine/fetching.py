@@ -106,9 +106,7 @@ class Fetch:
             outline.fields = fields_of(content.shape, without_credentials)
             outline.items = content.dates.items() if seed.parts else []
             if seed.reads_dates:
-                warnings, doubt = (
-                    warnings + content.dates.warnings(),
-                    doubt or content.dates.doubt(),
-                )
+                warnings = warnings + content.dates.warnings()
+                doubt = doubt or content.dates.doubt()
         outline.warnings, outline.doubt = list(map(one_line, warnings)), doubt and one_line(doubt)
         return Fetched(content.data if content else answer, outline, size, content)

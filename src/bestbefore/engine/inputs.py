@@ -7,10 +7,9 @@ from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.payload import digest
-from bestbefore.store.damage import envelope_of
 from bestbefore.store.envelope import read_meta
 from bestbefore.store.keys import own_key
-from bestbefore.store.renaming import as_stored
+from bestbefore.store.renaming import as_stored, read_envelope
 from bestbefore.store.store import Store, decoded
 from bestbefore.verdict.records import Meta, RunRecord
 
@@ -24,9 +23,8 @@ def input_data(seed: Seed, name: str, store: Store) -> Any:
     if known and not known.keep_data:
         problem = f"its input {name!r} has keep_data = false, so there is nothing to read"
         raise ConfigError(problem, seed=seed.name, setting="depends_on")
-    (source,) = as_stored([known or Seed(name)], store)
-    (value,), _ = store.read([source.key])
-    envelope = envelope_of(source, value, store)
+    source = known or Seed(name)
+    envelope = read_envelope(source, store)
     if envelope is None and known is None:
         hint = "if it has another key, put the Seed itself in depends_on"
         SeedLog(seed.name).warning("its input %s has no data at %s; %s", name, source.key, hint)

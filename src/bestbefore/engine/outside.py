@@ -19,7 +19,7 @@ from bestbefore.store.keys import own_key, report_lock
 from bestbefore.store.leases import BRIEF_LEASE_MS, new_lease, wait_for
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, decoded
-from bestbefore.verdict.records import Failure, Meta, PublishState, RunRecord
+from bestbefore.verdict.records import Failure, PublishState, RunRecord
 
 _MOST_RECORDS = 10**14  # more would not be read back from the store
 
@@ -64,9 +64,7 @@ def take_report(seed: Seed, report: NewCopy | Failed, store: Store, now: int) ->
     found = wait_for(lease, keys, store)
     record = decoded(found[0], RunRecord, keys[0])
     memory = decoded(found[1], PublishState, keys[1]) or PublishState()
-    meta = None
-    if record and (last := record.last).fetched_at:
-        meta = Meta(last.fetched_at, last.records, "", last.newest_item_at, last.oldest_item_at)
+    meta = record.last.as_meta() if record and record.last.fetched_at else None
     before = SeedState(meta, record, memory)
     progress = before.memory_for(seed).progress
     if isinstance(report, NewCopy) and progress and progress.label:

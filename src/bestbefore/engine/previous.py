@@ -73,7 +73,7 @@ class Previous:
     def _loaded(self, key: str) -> Value:
         if isinstance(value := self._values[key], Large):
             assert self._store
-            value = self._values[key] = self._store.read([key])[0][0]
+            value = self._values[key] = self._store.value(key)
         return value
 
     @cached_property

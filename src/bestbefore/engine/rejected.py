@@ -14,7 +14,7 @@ from bestbefore.runtime.logs import one_line, redact
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Put, Write
 from bestbefore.store.renaming import as_stored
-from bestbefore.store.store import Store, decoded
+from bestbefore.store.store import Store
 from bestbefore.verdict.records import Failure
 
 _MOST_PARTS = 4  # in a brownout they all say the same
@@ -44,8 +44,8 @@ def rejected_writes(
         _as_kept(seed, _redacted(now, part, failures[part], samples[part]))
         for part in answered[:_MOST_PARTS]
     ]
-    ttl = seed.ttl.ms if seed.ttl else None
-    return [Put(own_key(seed, "rejected"), msgspec.json.encode(answers), ttl)] if answers else []
+    key = own_key(seed, "rejected")
+    return [Put(key, msgspec.json.encode(answers), seed.ttl_ms)] if answers else []
 
 
 def sample_of_data(data: object) -> AnswerSample:
@@ -77,5 +77,5 @@ def _as_kept(seed: Seed, answer: RejectedAnswer) -> RejectedAnswer:
 def rejected_answers(seed: Seed, store: Store) -> list[RejectedAnswer]:
     """Return what the last run that refused an answer got: one, or one for each of some parts."""
     (seed,) = as_stored([seed], store)
-    (value,), _ = store.read([key := own_key(seed, "rejected")])
-    return [_as_kept(seed, answer) for answer in decoded(value, list[RejectedAnswer], key) or []]
+    answers = store.record(own_key(seed, "rejected"), list[RejectedAnswer]) or []
+    return [_as_kept(seed, answer) for answer in answers]

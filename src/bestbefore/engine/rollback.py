@@ -11,14 +11,14 @@ from bestbefore.dates.moments import iso
 from bestbefore.engine.copies import drops, keys_of, nth_earlier
 from bestbefore.engine.previous import Previous
 from bestbefore.engine.writes import was_recorded
-from bestbefore.errors import OnlyWatched, Unusable
+from bestbefore.errors import IsRunning, OnlyWatched, Unusable
 from bestbefore.model.seed import Seed
 from bestbefore.store.envelope import Envelope, meta_ttl
 from bestbefore.store.keys import earlier_key, own_key
-from bestbefore.store.leases import lease_on, release
+from bestbefore.store.leases import lease_on, released_on_error
 from bestbefore.store.protocol import Append, Drop, Put, Value, Write
 from bestbefore.store.renaming import as_stored
-from bestbefore.store.store import Store, decoded, envelope_in
+from bestbefore.store.store import Store, envelope_in
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Attempt,
@@ -49,16 +49,13 @@ def roll_back(seed: Seed, back: int, store: Store, now: int, serial: int | None 
     (seed,) = as_stored([seed], store)
     lease = lease_on(seed, now)
     if (found := store.acquire(lease, Previous.keys(seed))) is None:
-        raise Unusable(f"{seed.name} is running; try again when it has finished")
-    try:
+        raise IsRunning(seed.name)
+    with released_on_error(lease, store):
         served = Previous(seed, found)
         if serial is not None and nth_earlier(seed, served.memory.earlier, back).serial != serial:
             raise Unusable(f"the copies of {seed.name} have changed since you looked; look again")
         attempt = Attempt(lease.holder, now, "kept", action="rollback")
         restored, writes = _restoring(seed, served, back, store, attempt)
-    except BaseException:
-        release(lease, store)
-        raise
     if not (store.commit(lease, writes) or was_recorded(seed, store, lease)):
         raise Unusable("the lease lapsed during the rollback, so nothing was changed; try again")
     since = restored.meta.fetched_at
@@ -74,9 +71,8 @@ def roll_back(seed: Seed, back: int, store: Store, now: int, serial: int | None 
 def earlier_envelope(seed: Seed, back: int, store: Store) -> Envelope:
     """Return the copy so many back. Raises Unusable if there is none."""
     (seed,) = as_stored([seed], store)
-    copy = _stored_copy(seed, back, store)
-    (value,), _ = store.read([key := earlier_key(copy.serial, seed.key)])
-    if (envelope := envelope_in(value, key)) is None:
+    key = earlier_key(_stored_copy(seed, back, store).serial, seed.key)
+    if (envelope := envelope_in(store.value(key), key)) is None:
         raise Unusable(f"that copy of {seed.name} has expired")
     return envelope
 
@@ -91,8 +87,8 @@ def latest_earlier_copy(seed: Seed, store: Store) -> tuple[int, Meta]:
 
 def _stored_copy(seed: Seed, back: int, store: Store) -> EarlierCopy:
     """Return the entry for the copy so many back. Raises Unusable if there is none."""
-    (value,), _ = store.read([key := own_key(seed, "memory")])
-    return nth_earlier(seed, (decoded(value, PublishState, key) or PublishState()).earlier, back)
+    memory = store.record(own_key(seed, "memory"), PublishState)
+    return nth_earlier(seed, memory.earlier if memory else [], back)
 
 
 def _restoring(
@@ -109,21 +105,16 @@ def _restoring(
         validators={},
         extra_keys=served.memory.extra_keys,
     )
-    meta, progress = restored.meta, memory.progress
-    attempt.records, attempt.fetched_at = meta.record_count, meta.fetched_at
-    attempt.newest_item_at, attempt.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
-    attempt.advanced_at = progress.advanced_at if progress else None
-
-    ttl = seed.ttl.ms if seed.ttl else None
-    ttls = {seed.meta_key: meta_ttl(ttl), own_key(seed, "parts"): None}
+    attempt.tell_of(restored.meta)
+    attempt.advanced_at = memory.progress.advanced_at if memory.progress else None
     values[own_key(seed, "memory")] = encode(memory)
     values[own_key(seed, "run")] = encode(_record(served, restored, attempt))
-    ttls |= dict.fromkeys((own_key(seed, "memory"), own_key(seed, "run")))
+    ttls = dict.fromkeys([own_key(seed, "parts"), own_key(seed, "memory"), own_key(seed, "run")])
+    ttls[seed.meta_key] = meta_ttl(seed.ttl_ms)
     writes = drops(copies[:back])  # first, so that a full store has room
     for key, value in values.items():
-        writes.append(
-            Put(key, value, ttls.get(key, ttl)) if isinstance(value, bytes) else Drop(key)
-        )
+        ttl = ttls.get(key, seed.ttl_ms)
+        writes.append(Put(key, value, ttl) if isinstance(value, bytes) else Drop(key))
     return restored, [*writes, Append(own_key(seed, "runs"), encode(attempt), HISTORY_LIMIT)]
 
 

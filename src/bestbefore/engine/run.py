@@ -33,7 +33,7 @@ from bestbefore.engine.state import (
     Observation,
     Step,
 )
-from bestbefore.engine.writes import bytes_to_put, commit, holds_in, holds_write, upkeep_writes
+from bestbefore.engine.writes import commit, holds_in, holds_write, upkeep_writes
 from bestbefore.errors import (
     FetchError,
     OnlyWatched,
@@ -137,7 +137,7 @@ class OneRun:
                 self._log.debug("another run holds the lease")
                 return RunResult("busy")
             if self._seed.depends_on:
-                await self._stored(self._read_inputs)
+                self._inputs_digest = await self._stored(self._digest_of_inputs)
             if only_if_due and not self._is_due(previous.record):
                 self.record, self.was_due = previous.record, False
                 await in_thread(release, self._lease, self._store)
@@ -151,9 +151,9 @@ class OneRun:
             await in_thread(release, self._lease, self._store)
             raise
 
-    def _read_inputs(self) -> None:
+    def _digest_of_inputs(self) -> str:
         try:
-            self._inputs_digest = input_digests([self._seed], self._store)[self._seed.name]
+            return input_digests([self._seed], self._store)[self._seed.name]
         except StoreError:
             release(self._lease, self._store)
             raise
@@ -175,7 +175,8 @@ class OneRun:
             self._store.check_sizes(decision.writes)
         except Exception as error:
             return await in_thread(self._keep, error, answer)
-        if self._previous.is_unloaded or bytes_to_put(decision.writes) > LARGE_BYTES:
+        size = sum(len(write.value) for write in decision.writes if isinstance(write, Put))
+        if self._previous.is_unloaded or size > LARGE_BYTES:
             return await in_thread(self._publish, decision)
         return await self._stored(self._publish, decision)
 

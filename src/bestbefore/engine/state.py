@@ -160,8 +160,7 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         record.learnt = learnt_silence(seed, previous.record, memory, observation.advances)
         record.etag = whole.etag if isinstance(whole, NewCopy) else before.etag
     if meta:
-        attempt.records, attempt.fetched_at = meta.record_count, meta.fetched_at
-        attempt.newest_item_at, attempt.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
+        attempt.tell_of(meta)
 
     record.source, record.settings = seed.fingerprint(), seed.settings_digest()
     record.inputs, record.calendar = observation.inputs, observation.calendar

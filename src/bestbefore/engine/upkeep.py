@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from bestbefore.engine.copies import drops
 from bestbefore.engine.previous import Previous, keeps_part_copies
-from bestbefore.errors import ConfigError, OnlyWatched, StoreError, nearest
+from bestbefore.errors import ConfigError, IsRunning, OnlyWatched, StoreError, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.store.envelope import meta_ttl, mirror_of, wrap
 from bestbefore.store.keys import keys_written_by_runs, own_key, run_lock
-from bestbefore.store.leases import BRIEF_LEASE_MS, lease_on, new_lease, release
+from bestbefore.store.leases import BRIEF_LEASE_MS, lease_on, new_lease, release, released_on_error
 from bestbefore.store.protocol import Drop, Put, Write
 from bestbefore.store.renaming import as_stored, carry_over
 from bestbefore.store.store import Store, decoded
@@ -31,35 +31,23 @@ def request_run(seed: Seed, store: Store, now: int) -> bool:
         release(lease, store)
         return True
     requested = encode(replace(record, requested_after=record.last.id))
-    if not store.commit(lease, [Put(key, requested)]) and store.read([key])[0] != [requested]:
+    if not store.commit(lease, [Put(key, requested)]) and store.value(key) != requested:
         raise StoreError("the store was too slow to take the request; try again")
     return True
 
 
-def forget(seed: Seed, part: str | None, store: Store, now: int) -> bool:
-    """Drop it and return True; False if a run holds the lease. A watched seed's data stays."""
-    if not carry_over(seed, store):
-        return False
+def forget(seed: Seed, part: str | None, store: Store, now: int) -> None:
+    """Drop what is stored for a seed, or for one of its parts. A watched seed's data stays."""
     lease = lease_on(seed, now)
-    found = store.acquire(lease, Previous.keys(seed))
-    if found is None:
-        return False
-    try:
-        previous = Previous(seed, found)
-        writes = (
-            _seed_writes(seed, previous) if part is None else _part_writes(seed, part, previous)
-        )
-    except BaseException:
-        release(lease, store)
-        raise
-    return store.commit(lease, writes) or _was_written(store, writes)
-
-
-def _was_written(store: Store, writes: list[Write]) -> bool:
-    """Return whether an earlier try went through, and only its reply was lost."""
-    first = writes[0]
-    values, _ = store.read([first.key])
-    return values == [first.value if isinstance(first, Put) else None]
+    if not carry_over(seed, store) or (found := store.acquire(lease, Previous.keys(seed))) is None:
+        raise IsRunning(seed.name)
+    with released_on_error(lease, store):
+        stored = Previous(seed, found)
+        writes = _seed_writes(seed, stored) if part is None else _part_writes(seed, part, stored)
+    # An earlier try may have gone through, with only its reply lost.
+    expected = writes[0].value if isinstance(writes[0], Put) else None
+    if not store.commit(lease, writes) and store.value(writes[0].key) != expected:
+        raise IsRunning(seed.name)
 
 
 def _seed_writes(seed: Seed, previous: Previous) -> list[Write]:
@@ -75,7 +63,7 @@ def _part_writes(seed: Seed, part: str, previous: Previous) -> list[Write]:
     if part not in parts or not (envelope and envelope.header):
         raise ConfigError(f"it has no stored part {part!r}; {nearest(part, parts)}", seed=seed.name)
     header = envelope.header | {"parts": _without(envelope.header["parts"], part)}
-    ttl = seed.ttl.ms if seed.ttl else None
+    ttl = seed.ttl_ms
     writes: list[Write] = [
         Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
         Put(seed.key, wrap(header, envelope.payload), ttl),

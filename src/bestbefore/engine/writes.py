@@ -22,27 +22,22 @@ _CLOCK_TOLERANCE_MS = MINUTE  # a hold that begins further ahead was set by a wr
 
 
 def copy_writes(
-    seed: Seed, state: SeedState, payloads: Payloads, earlier_keys: list[str]
+    seed: Seed, state: SeedState, payloads: Payloads | None, previous: Previous
 ) -> list[Write]:
-    """Return the writes of a new copy. Extra keys that it no longer has are kept alive."""
-    assert state.meta
-    header, ttl = header_of(state.meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
-    return [
-        Put(seed.key, wrap(header, payloads.data), ttl),
-        Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
-        *(Put(key, value, ttl) for key, value in payloads.extra_envelopes.items()),
-        *(Keep(key, ttl) for key in earlier_keys if key not in payloads.extra_envelopes),
-    ]
+    """Return the writes of a new copy; or, after a 304, of a new header for the stored one.
 
-
-def renewal_writes(seed: Seed, state: SeedState, previous: Previous) -> list[Write]:
-    """Return the writes after a 304: a new header for the stored payload, which is not sent."""
+    Extra keys that are not written are kept alive.
+    """
     assert state.meta
-    header, ttl = header_of(state.meta, seed.schema_version), seed.ttl.ms if seed.ttl else None
+    header, ttl = header_of(state.meta, seed.schema_version), seed.ttl_ms
+    extras = payloads.extra_envelopes if payloads else {}
+    tail_size = previous.memory.payload_size + len(b"}")
+    renewal: list[Write] = [Splice(seed.key, head_for(header), tail_size), Keep(seed.key, ttl)]
     return [
-        Splice(seed.key, head_for(header), previous.memory.payload_size + len(b"}")),
+        *([Put(seed.key, wrap(header, payloads.data), ttl)] if payloads else renewal),
         Put(seed.meta_key, mirror_of(header), meta_ttl(ttl)),
-        *(Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)),
+        *(Put(key, value, ttl) for key, value in extras.items()),
+        *(Keep(key, ttl) for key in previous.memory.extra_keys if key not in extras),
     ]
 
 
@@ -50,7 +45,7 @@ def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
     """Return a failed run's writes: they keep the last good copy alive, and its meta true to it."""
     if not previous.has_copy:
         return []
-    ttl = seed.ttl.ms if seed.ttl else None
+    ttl = seed.ttl_ms
     writes: list[Write] = [Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)]
     writes += keep_alive(seed, previous.memory.earlier)
     if not previous.is_unloaded and previous.envelope and (header := previous.envelope.header):
@@ -58,11 +53,6 @@ def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
         if mirror != previous.raw_meta:
             return [*writes, Put(seed.meta_key, mirror, meta_ttl(ttl))]
     return [*writes, Keep(seed.meta_key, meta_ttl(ttl))]
-
-
-def bytes_to_put(writes: list[Write]) -> int:
-    """Return the length of the values that these writes put."""
-    return sum(len(write.value) for write in writes if isinstance(write, Put))
 
 
 def commit(step: Step, store: Store, lease: Lease, writes: list[Write]) -> RunRecord | None:
@@ -113,6 +103,5 @@ def holds_in(value: Value, now: int) -> dict[str, int]:
 
 def holds_write(store: Store, asked: dict[str, int], now: int) -> Put:
     """Return the write that adds holds of so many milliseconds to those that are stored."""
-    (value,), _ = store.read([HOLDS_KEY])  # again, since other runs may have added theirs
-    holds = holds_in(value, now) | asked
+    holds = holds_in(store.value(HOLDS_KEY), now) | asked  # other runs may have added theirs
     return Put(HOLDS_KEY, encode({host: (now, now + ms) for host, ms in holds.items()}))

@@ -114,9 +114,7 @@ class Deadline:
         if arrival.unit == "instant" and arrival.newest:  # it stands for its own arrival
             return self.window_after(min(arrival.newest, arrival.at))
         first = self.window_after(arrival.at)
-        if (
-            arrival.unit == "day" and arrival.newest
-        ):  # it misses a moment if it ended before the last
+        if arrival.unit == "day" and arrival.newest:  # it misses one if it ended before the last
             moments = self.moments_after(arrival.newest)
             previous, missed = next(moments, None), next(moments, None)
             if missed and (first is None or missed < first.due):

@@ -89,13 +89,17 @@ def with_dependents(names: Iterable[str], seeds: Iterable[Seed]) -> set[str]:
 
 def checked_together(seeds: list[Seed]) -> list[Seed]:
     """Return the seeds, each knowing its inputs. Raises ConfigError if they do not fit together."""
-    if len({seed.name for seed in seeds}) < len(seeds):
-        twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
-        raise ConfigError("two seeds have this name; rename one", seed=twice)
+    refuse_namesakes(seeds)
     _check_owners(seeds)
     if any(seed.was for seed in seeds):
         _check_former_names(seeds)
     return linked(seeds)
+
+
+def refuse_namesakes(seeds: Iterable[Seed]) -> None:
+    for name, count in Counter(seed.name for seed in seeds).most_common(1):
+        if count > 1:
+            raise ConfigError("two seeds have this name; rename one", seed=name)
 
 
 def _check_former_names(seeds: list[Seed]) -> None:

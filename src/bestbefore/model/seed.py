@@ -338,6 +338,10 @@ class Seed(SourceSettings):
         return {name: known[name] for name in self.depends_on if name in known}
 
     @property
+    def ttl_ms(self) -> int | None:
+        return self.ttl.ms if self.ttl else None
+
+    @property
     def zone(self) -> tzinfo:
         return zone(self.timezone)
 

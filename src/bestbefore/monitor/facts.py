@@ -12,7 +12,7 @@ from bestbefore.store.protocol import LIST_SIZE, Large, Size, Unreadable, Value
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, decoded, decoded_each
 from bestbefore.verdict.judge import Facts
-from bestbefore.verdict.records import Attempt, Meta, RunRecord, WatchRecord
+from bestbefore.verdict.records import Attempt, RunRecord, WatchRecord
 
 _NO_DATA_SIZES = frozenset(map(len, NO_DATA))
 
@@ -63,7 +63,7 @@ def _facts(seed: Seed, meta: Value, record: RunRecord | Unreadable | None, size:
         return Facts(unreadable=meta.reason)
     if not isinstance(size, int):
         return Facts(unreadable=size.reason)
-    facts = Facts(size != 0)
+    facts, found = Facts(size != 0), None
     if meta is not None:
         facts.meta = found = read_meta(meta)
         if found is None:
@@ -74,13 +74,7 @@ def _facts(seed: Seed, meta: Value, record: RunRecord | Unreadable | None, size:
         facts.record, last = record, record.last
         if seed.watched:
             _take_report(facts, last)
-        # A run that failed, and did not keep, found no good copy.
-        elif (
-            last.outcome == "failed"
-            and size
-            and facts.meta
-            and (facts.meta.fetched_at or 0) <= last.at
-        ):
+        elif last.outcome == "failed" and size and found and (found.fetched_at or 0) <= last.at:
             facts.garbled = f"its data, {seed.key}, was unreadable at the last run"
     elif record is not None:
         facts.warning = "The record of its last run is unreadable."
@@ -93,9 +87,7 @@ def _take_report(facts: Facts, last: Attempt) -> None:
         facts.record = None
         return
     if last.fetched_at or facts.meta is None:
-        facts.meta = Meta(
-            last.fetched_at, last.records, "", last.newest_item_at, last.oldest_item_at
-        )
+        facts.meta = last.as_meta()
     facts.meta.error = last.error
     facts.has_data |= last.fetched_at is not None
     facts.reported = True
@@ -112,7 +104,7 @@ def _look_into_payloads(unclear: list[tuple[Seed, Facts]], store: Store) -> None
         elif header := header_in(payload.head):
             facts.meta = meta_from(header)
         elif b'"_seed"' in payload.head + payload.tail:  # a header that is long, or comes last
-            _consult_envelope(facts, store.read([seed.key])[0][0])
+            _consult_envelope(facts, store.value(seed.key))
 
 
 def _consult_envelope(facts: Facts, value: Value) -> None:

@@ -9,17 +9,15 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from bestbefore.dates.moments import iso, to_ms
-from bestbefore.errors import ConfigError
+from bestbefore.errors import StoreError
 from bestbefore.model.alerting import Maintenance, Mute
-from bestbefore.model.graph import inputs_first
+from bestbefore.model.graph import inputs_first, refuse_namesakes
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.facts import gather
-from bestbefore.store.damage import envelope_of
-from bestbefore.store.envelope import Envelope
-from bestbefore.store.renaming import as_stored
+from bestbefore.store.renaming import read_envelope
 from bestbefore.store.store import Store, check_arguments
 from bestbefore.verdict.check import RANK, STATUSES, Check, Severity, Status
-from bestbefore.verdict.clocks import ClockReading
+from bestbefore.verdict.clocks.reading import ClockReading
 from bestbefore.verdict.escalation import escalate, escalates
 from bestbefore.verdict.judge import Facts, has_trouble_beyond_parts, judge, read_clocks
 from bestbefore.verdict.mutes import Silencers, mark_muted, sorted_out, unmuted_stale_parts
@@ -91,6 +89,10 @@ class Report:
     def blind(self) -> bool:
         """The store answered, but not one seed could be assessed."""
         return bool(self.checks) and all(c.status == "REDIS_PARTIAL" for c in self.checks.values())
+
+    def raise_if_blind(self) -> None:
+        if self.blind:
+            raise StoreError(f"no seed could be assessed. {self.worst_first()[0][1].reason}")
 
     def worst_first(self) -> list[tuple[str, Check]]:
         """Return (name, check) for each seed: by severity, status, oldest content, then name."""
@@ -170,8 +172,7 @@ def assess(
     """Return the report on `seeds`, for whom any seed of `among` may stand in, or be an input."""
     named = {seed.name: seed for seed in seeds}
     if len(named) < len(seeds):
-        twice = Counter(seed.name for seed in seeds).most_common(1)[0][0]
-        raise ConfigError("two seeds have this name; rename one", seed=twice)
+        refuse_namesakes(seeds)
     special = [seed for seed in seeds if seed.depends_on or seed.cascade or seed.escalate]
     derived, inputs = [seed for seed in special if seed.depends_on], []
     if derived:
@@ -213,13 +214,6 @@ def read(seed: Seed, *, store: Store) -> Any:
     check_arguments(store, seed)
     envelope = read_envelope(seed, store)
     return envelope.data() if envelope else None
-
-
-def read_envelope(seed: Seed, store: Store) -> Envelope | None:
-    """Return the stored copy with its header, or None. A failed read raises StoreError."""
-    (seed,) = as_stored([seed], store)
-    (value,), _ = store.read([seed.key])
-    return envelope_of(seed, value, store)
 
 
 def read_data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:

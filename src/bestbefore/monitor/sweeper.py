@@ -27,7 +27,7 @@ from bestbefore.runtime.side_files import SideFile
 from bestbefore.runtime.threads import daemons
 from bestbefore.store import open_store
 from bestbefore.store.keys import LOGBOOK_KEY, OUTBOX_KEY, SWEEP_LOCK
-from bestbefore.store.leases import new_lease, release
+from bestbefore.store.leases import new_lease, released_on_error
 from bestbefore.store.protocol import Put
 from bestbefore.store.store import Store, decoded
 
@@ -153,7 +153,7 @@ class Sweeper:
         lease, senders = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS), self._server.senders
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
             return None
-        try:
+        with released_on_error(lease, state):
             book, waiting = decoded(found[0], Logbook, LOGBOOK_KEY), outbox.messages_in(found[1])
             if book is None:  # the store is new, or was wiped
                 backup = self._backup.read(config)
@@ -166,15 +166,11 @@ class Sweeper:
             if calendars := self._calendars.writes(config, state):
                 state.renew(lease, calendars)  # for the report; a lost lease fails the commit too
             report = report_on(config, at=self._server.clock())
-            if report.blind:
-                raise StoreError(f"no seed could be assessed. {report.worst_first()[0][1].reason}")
+            report.raise_if_blind()
             writes = self.observer.observe(config, report, book, state)
             writes += arrival_writes(config, report)
             messages = [*waiting, *self._alerts(config, report, book)]
             messages = outbox.tidied(messages, senders, report.at)
-        except BaseException:
-            release(lease, state)
-            raise
         writes += [Put(LOGBOOK_KEY, msgspec.json.encode(book)), outbox.put(messages)]
         if not state.commit(lease, writes):
             return None

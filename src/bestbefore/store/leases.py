@@ -4,7 +4,8 @@ import os
 import random
 import time
 from base64 import b32encode
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import StoreError
@@ -39,6 +40,16 @@ def wait_for(lease: Lease, keys: Sequence[str], store: Store) -> list[Value]:
             raise StoreError(f"another process holds {lease.key}; try again")
         time.sleep(random.uniform(0.005, 0.05))
     return found
+
+
+@contextmanager
+def released_on_error(lease: Lease, store: Store) -> Iterator[None]:
+    """Give up a lease if the block fails. If it succeeds, a commit follows and does that."""
+    try:
+        yield
+    except BaseException:
+        release(lease, store)
+        raise
 
 
 def release(lease: Lease, store: Store) -> None:

@@ -13,6 +13,8 @@ from bestbefore.errors import ReadOnlyStore, StoreFull
 from bestbefore.model.alerting import Mute
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import log
+from bestbefore.store.damage import envelope_of
+from bestbefore.store.envelope import Envelope
 from bestbefore.store.keys import (
     MUTES_KEY,
     MUTES_LOCK,
@@ -139,3 +141,9 @@ def _mute_writes(seed: Seed, former: Seed, stored: Value) -> list[Write]:
         mutes.pop(former.name, None)
         mutes[seed.name] = max([*lost, mutes.get(seed.name, lost[0])], key=lambda mute: mute.until)
     return [Put(MUTES_KEY, msgspec.json.encode(mutes))]
+
+
+def read_envelope(seed: Seed, store: Store) -> Envelope | None:
+    """Return the stored copy with its header, or None. A failed read raises StoreError."""
+    (seed,) = as_stored([seed], store)
+    return envelope_of(seed, store.value(seed.key), store)

@@ -65,6 +65,13 @@ class Store:
         """Return the values of `keys`, and the lengths of those of `sized` (0 where absent)."""
         return self._call("read", self.backend.read, keys, sized)
 
+    def value(self, key: str) -> Value:
+        return self.read([key])[0][0]
+
+    def record(self, key: str, kind: type[T]) -> T | None:
+        """Return one of our records, as `decoded` gives it."""
+        return decoded(self.value(key), kind, key)
+
     def entries(self, key: str, kind: type[T], last: int) -> list[T]:
         """Return the last entries of a list, oldest first."""
         found = self._call(f"read {key}", self.backend.entries, key, last)

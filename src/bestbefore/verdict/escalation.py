@@ -8,7 +8,7 @@ from bestbefore.dates.moments import MINUTE
 from bestbefore.model.budget import Budget
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import Check
-from bestbefore.verdict.clocks import ClockReading
+from bestbefore.verdict.clocks.reading import ClockReading
 from bestbefore.verdict.judge import Facts, read_clocks, read_whole_clocks
 
 

@@ -7,7 +7,8 @@ from bestbefore.dates.moments import age, iso
 from bestbefore.dates.words import ago, counted, listed, roughly
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import SEVERITY, Cause, Check, LastRun, Status
-from bestbefore.verdict.clocks import ClockKind, ClockReading, Evidence, Readings, kinds_of
+from bestbefore.verdict.clocks import kinds_of
+from bestbefore.verdict.clocks.reading import ClockKind, ClockReading, Evidence, Readings
 from bestbefore.verdict.records import Meta, RunRecord, WatchRecord
 
 _ByKind = dict[ClockKind, Readings]
@@ -79,11 +80,8 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
     if facts.warning:
         check.warnings = [facts.warning, *(check.warnings or ())]
     elif record and (record.warnings or record.failing):
-        check.warnings = [
-            *record.warnings,
-            *_failing_parts(record, now),
-            *(check.warnings or ()),
-        ] or UNSET
+        of_parts = _failing_parts(record, now)
+        check.warnings = [*record.warnings, *of_parts, *(check.warnings or ())] or UNSET
     if spent and not check.warnings and (doubts := _doubts(record, spent)):
         check.warnings = doubts[:_MOST_WARNINGS]
     return check
@@ -196,10 +194,7 @@ def _awaits_rerun(evidence: Evidence, reading: ClockReading) -> bool:
     seed, record = evidence.seed, evidence.record
     if reading.since is not None or record is None or seed.watched:
         return False
-    return record.source != seed.fingerprint() or record.settings not in (
-        "",
-        seed.settings_digest(),
-    )
+    return record.is_of_other_settings(seed)
 
 
 def _lost_parts(check: Check, record: RunRecord, now: int) -> list[str]:
@@ -298,13 +293,9 @@ def _reason(
 def _spent_clauses(evidence: Evidence, by_kind: _ByKind, spent: Readings) -> list[str]:
     """Return what the spent clocks say about the content, each clause once."""
     clauses = []
-    for kind in dict.fromkeys(
-        [
-            reading.kind
-            for reading in spent
-            if reading.kind.of_content and not reading.kind.has_own_sentence
-        ]
-    ):
+    for kind in dict.fromkeys(reading.kind for reading in spent):
+        if not kind.of_content or kind.has_own_sentence:
+            continue
         undated = all(_awaits_rerun(evidence, r) for r in spent if r.kind is kind)
         clauses += [_OTHER_SETTINGS] if undated else kind.clauses(by_kind[kind], evidence)
     return list(dict.fromkeys(clauses))

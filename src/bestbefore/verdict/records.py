@@ -13,6 +13,7 @@ from bestbefore.dates.moments import YEAR
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError, FailureKind, FetchError, StoreError
 from bestbefore.model.deadline import Arrival, CalendarCopy
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.payload import digest
 from bestbefore.verdict.progress import Progress
 
@@ -25,8 +26,8 @@ NOT_OBSERVED = "NOT_OBSERVED"
 
 Outcome = Literal["published", "kept", "failed", "busy"]
 LARGEST_INSTANT = 7000 * YEAR
-_Instant = Annotated[int, msgspec.Meta(gt=0, lt=LARGEST_INSTANT)]
-_Number = Annotated[int, msgspec.Meta(ge=0, lt=LARGEST_INSTANT)]
+EpochMs = Annotated[int, msgspec.Meta(gt=0, lt=LARGEST_INSTANT)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=LARGEST_INSTANT)]
 
 
 class Failure(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False):
@@ -62,11 +63,11 @@ def host_id(url: str) -> str:
     return digest(address.removesuffix(":443").removesuffix(":80"))[:8]
 
 
-class _Stored(Struct, rename="camel", omit_defaults=True, gc=False):
-    pass
+class StoredRecord(Struct, rename="camel", omit_defaults=True, gc=False):
+    """Its fields are stored in camelCase, and only where they differ from their defaults."""
 
 
-class FailedParts(_Stored):
+class FailedParts(StoredRecord):
     """The parts that failed in one run: how many, and the first few with their errors."""
 
     count: int
@@ -81,7 +82,7 @@ class FailedParts(_Stored):
         return "; ".join(clauses)
 
 
-class Attempt(_Stored):
+class Attempt(StoredRecord):
     """One run, with the clocks as it left them."""
 
     id: str
@@ -98,6 +99,15 @@ class Attempt(_Stored):
     action: str | None = None  # "run", "accept" or "rollback", where a person asked for that
     failed_parts: FailedParts | None = None
 
+    def tell_of(self, meta: "Meta") -> None:
+        """Note the count and the clocks of the copy that the run has left."""
+        self.records, self.fetched_at = meta.record_count, meta.fetched_at
+        self.newest_item_at, self.oldest_item_at = meta.newest_item_at, meta.oldest_item_at
+
+    def as_meta(self) -> "Meta":
+        """Return the meta that a report stands for, as its job writes none."""
+        return Meta(self.fetched_at, self.records, "", self.newest_item_at, self.oldest_item_at)
+
     @property
     def has_failure(self) -> bool:
         """Whether the run failed, as a whole or in any part."""
@@ -109,14 +119,14 @@ class Attempt(_Stored):
         return self.outcome == "published" and (self.fetched_at or self.at) < self.at
 
 
-class Advance(_Stored):
+class Advance(StoredRecord):
     """A publish that found the content further on."""
 
     at: int
     newest_item_at: int | None = None
 
 
-class Change(_Stored):
+class Change(StoredRecord):
     """A status, as a sweep first saw it."""
 
     at: int
@@ -127,7 +137,7 @@ class Change(_Stored):
     before_first_run: bool = False  # the seed is ours to run, and no run of it had ended
 
 
-class MuteChange(_Stored):
+class MuteChange(StoredRecord):
     """A mute that was set or, without `until`, ended early."""
 
     at: int
@@ -136,7 +146,7 @@ class MuteChange(_Stored):
     note: str = ""
 
 
-class Failing(_Stored):
+class Failing(StoredRecord):
     """A part whose tries have all failed since some moment."""
 
     since: int
@@ -144,7 +154,7 @@ class Failing(_Stored):
     failure: Failure | None = None  # absent from the records of the first release
 
 
-class WatchRecord(_Stored):
+class WatchRecord(StoredRecord):
     """What sweeps keep for a watched seed with a deadline, since no run of ours does."""
 
     arrival: Arrival | None = None
@@ -154,7 +164,7 @@ class WatchRecord(_Stored):
     looked_at: int | None = None  # the `fetchedAt` of the latest publish that a sweep has seen
 
 
-class RunRecord(_Stored):
+class RunRecord(StoredRecord):
     """The little that health needs beside the meta. Every sweep reads it, so it stays small."""
 
     last: Attempt
@@ -181,6 +191,11 @@ class RunRecord(_Stored):
         """Whether a person has asked for a run, and none has been recorded since."""
         return bool(self.requested_after) and self.requested_after == self.last.id
 
+    def is_of_other_settings(self, seed: Seed) -> bool:
+        """Return whether the seed has been changed since, in a way that changes a publish."""
+        is_alike = self.settings in ("", seed.settings_digest())
+        return not is_alike or self.source != seed.fingerprint()
+
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
             self,
@@ -191,7 +206,7 @@ class RunRecord(_Stored):
         )
 
 
-class Validator(_Stored):
+class Validator(StoredRecord):
     """What lets a server say that nothing has changed."""
 
     request: str  # a digest of what was asked
@@ -201,7 +216,7 @@ class Validator(_Stored):
     plain_at: int | None = None  # epoch ms of the last answer with a body
 
 
-class Outline(_Stored):
+class Outline(StoredRecord):
     """What is remembered of an accepted answer, to compare the next one with."""
 
     records: int | None = None
@@ -211,14 +226,14 @@ class Outline(_Stored):
     items: list[str] = []  # the identities of a part's items, whose first dates must be kept
 
 
-class EarlierCopy(_Stored):
+class EarlierCopy(StoredRecord):
     """A copy that was replaced. The values of its `keys` are under `earlier_key(serial, key)`."""
 
     serial: int
     keys: list[str]
 
 
-class PublishState(_Stored):
+class PublishState(StoredRecord):
     """What one publish leaves for the next."""
 
     source: str = ""  # the fingerprint of the declaration under which the rest was learnt
@@ -245,7 +260,7 @@ class PublishState(_Stored):
         return max((self.readings[name][0].label or 0 for name in parts), default=0) or None
 
 
-class PartCopy(_Stored):
+class PartCopy(StoredRecord):
     """A part's last good copy: raw, and never served."""
 
     data: Raw
@@ -255,21 +270,21 @@ class PartCopy(_Stored):
 class PartMeta(Struct, rename="camel", omit_defaults=True, gc=False):
     """One part of a stored copy. A part that has never answered has no `fetchedAt`."""
 
-    fetched_at: _Instant | None = None
-    newest_item_at: _Instant | None = None
-    max_content_age_min: _Number | None = None
+    fetched_at: EpochMs | None = None
+    newest_item_at: EpochMs | None = None
+    max_content_age_min: Count | None = None
     empty: bool = False  # and allowed to be
 
 
 class Meta(Struct, rename="camel", forbid_unknown_fields=True, gc=False):
     """What is known of a stored copy without reading it. Our own meta decodes straight into it."""
 
-    fetched_at: _Instant | None = None
-    record_count: _Number | None = None
+    fetched_at: EpochMs | None = None
+    record_count: Count | None = None
     source_version: str = ""
-    newest_item_at: _Instant | None = None
-    oldest_item_at: _Instant | None = None
-    max_content_age_min: _Number | None = None
-    advanced_at: _Instant | None = None
+    newest_item_at: EpochMs | None = None
+    oldest_item_at: EpochMs | None = None
+    max_content_age_min: Count | None = None
+    advanced_at: EpochMs | None = None
     parts: dict[str, PartMeta] | None = None
     error: str | None = msgspec.field(default=None, name="(never stored)")

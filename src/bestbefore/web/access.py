@@ -1,6 +1,7 @@
 """Who may ask: writes need the token, and so do reads that may come from another machine."""
 
 import re
+from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
@@ -24,28 +25,28 @@ _FORWARDING_HEADER = re.compile(
 _READS = ("GET", "HEAD")
 
 
+@dataclass
 class Guard:
     """Middleware that answers 401 to a request that needs the token and lacks it, and 403 to
     one for a host that `hosts` leaves out, and to a form from another site or from a browser
     that has not signed in.
     """
 
-    def __init__(self, app: ASGIApp, site: Site) -> None:
-        self._app = app
-        self._site = site
+    app: ASGIApp
+    site: Site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)  # no route takes anything else
+            await self.app(scope, receive, send)  # no route takes anything else
             return
         if scope.get("path") != "/livez" and (problem := self._problem_with_host(scope)):
             await json_reply({"error": problem}, 403)(scope, receive, send)
             return
-        await (_refusal(self._site, Request(scope)) or self._app)(scope, receive, send)
+        await (_refusal(self.site, Request(scope)) or self.app)(scope, receive, send)
 
     def _problem_with_host(self, scope: Scope) -> str | None:
         """Return why `hosts` refuses the request's `Host`, or None if it does not."""
-        config, header = self._site.config, Headers(scope=scope).get("host")
+        config, header = self.site.config, Headers(scope=scope).get("host")
         if config.hosts is None or header is None:
             return None
         host = host_name(header)
@@ -138,15 +139,15 @@ def _is_from_our_page(site: Site, request: Request) -> bool:
     return request.headers.get("origin") in ours
 
 
+@dataclass
 class CrossOriginReads:
     """Middleware that follows the present `cors`, which a reload may change."""
 
-    def __init__(self, app: ASGIApp, site: Site) -> None:
-        self._app = app
-        self._site = site
+    app: ASGIApp
+    site: Site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app, origins = self._app, self._site.config.cors
+        app, origins = self.app, self.site.config.cors
         is_read = scope.get("method") in (*_READS, "OPTIONS")
         if origins and is_read and scope["path"].startswith("/api/"):
             # Credentials stay off, so that no other site reads with a visitor's sign-in.

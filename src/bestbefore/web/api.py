@@ -14,6 +14,7 @@ from starlette.responses import Response
 
 from bestbefore.config import Config
 from bestbefore.dates.moments import iso, to_ms
+from bestbefore.errors import IsRunning
 from bestbefore.monitor.history.timeline import HistoryReply
 from bestbefore.monitor.report import ReportReply
 from bestbefore.project import Unmuting
@@ -213,7 +214,7 @@ def accepted(site: Site, name: str) -> AcceptReply:
     """Return what an accept has published. Raises a 409 or a 502 if that is nothing."""
     result = site.project.accept(name)
     if result.outcome == "busy":
-        raise HTTPException(409, f"{name} is running; try again when it has finished")
+        raise IsRunning(name)
     if result.outcome != "published":
         raise HTTPException(502, f"{name} was not published: {result.error}")
     return AcceptReply(result.records, result.failed_parts)

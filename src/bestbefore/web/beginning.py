@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from starlette.requests import Request
@@ -73,23 +74,23 @@ def once_configured(site: Site) -> Iterator[None]:
         thread.join()
 
 
+@dataclass
 class HowToBegin:
     """Middleware that answers for a waiting server, so that no route judges an empty fleet."""
 
-    def __init__(self, app: ASGIApp, site: Site) -> None:
-        self._app = app
-        self._site = site
+    app: ASGIApp
+    site: Site
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_waiting = self._site.server.is_waiting and scope["type"] == "http"
+        is_waiting = self.site.server.is_waiting and scope["type"] == "http"
         if is_waiting and not scope["path"].startswith(_NEED_NO_FILE):
             await self._reply(Request(scope))(scope, receive, send)
         else:
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
 
     def _reply(self, request: Request) -> Response:
         """Return the page for `/` and for a browser; else a 503 that says what is missing."""
-        server, path = self._site.server, request.url.path
+        server, path = self.site.server, request.url.path
         file = server.config.path
         is_browser = "text/html" in request.headers.get("accept", "")
         if path == "/" or (is_browser and not path.startswith("/api/")):

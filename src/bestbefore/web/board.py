@@ -18,7 +18,7 @@ from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
 from bestbefore.monitor.server_state import ServerState
 from bestbefore.verdict.check import RANK, Cause, Check, Severity
-from bestbefore.verdict.clocks import Readings
+from bestbefore.verdict.clocks.reading import Readings
 from bestbefore.web import views
 
 T = TypeVar("T")

@@ -99,15 +99,9 @@ async def data(request: Request) -> Response:
 def _recorded_etag(facts: Facts) -> str | None:
     """Return the ETag that our last publish recorded, if its copy is still the one served."""
     record, meta = facts.record, facts.meta
-    if (
-        facts.has_data
-        and record
-        and record.etag
-        and meta
-        and record.last.fetched_at == meta.fetched_at
-    ):
-        return f'"{record.etag}"'
-    return None
+    if not (facts.has_data and record and record.etag and meta):
+        return None
+    return f'"{record.etag}"' if record.last.fetched_at == meta.fetched_at else None
 
 
 async def _payload(site: Site, seed: Seed) -> Payload | None:

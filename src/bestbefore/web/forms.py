@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bestbefore.dates.moments import from_ms, to_ms
-from bestbefore.dates.words import counted, listed, sentence
+from bestbefore.dates.words import counted, published, sentence
 from bestbefore.engine.rollback import latest_earlier_copy
 from bestbefore.engine.timetable import last_runs
 from bestbefore.errors import ConfigError
@@ -54,24 +54,17 @@ def _result_of_run(request: Request, record: RunRecord, remark: str) -> Response
         kept = "The last good copy is still served." if last.outcome == "kept" else ""
         problem = sentence(last.error or "no cause was recorded")
         return _result(request, f"The run of {seed.name} failed", remark, problem, kept)
-    published = f"{counted(last.records or 0, 'record')} published"
-    published += _unanswered(tuple(record.failing))
     reason = site_of(request).project.status(seed.name).checks[seed.name].reason
-    return _result(request, f"Ran {seed.name}", remark, f"{published}.", reason)
-
-
-def _unanswered(parts: tuple[str, ...]) -> str:
-    return f"; no answer from {listed(parts)}" if parts else ""
+    done = published(last.records, list(record.failing))
+    return _result(request, f"Ran {seed.name}", remark, f"{done}.", reason)
 
 
 async def accept(request: Request) -> Response:
     """Run the seed with its guards off."""
     seed = seed_of(request)
     result = await run_in_threadpool(api.accepted, site_of(request), seed.name)
-    published = f"{counted(result.records or 0, 'record')} published"
-    return _result(
-        request, f"Accepted {seed.name}", f"{published}{_unanswered(result.failed_parts)}."
-    )
+    done = published(result.records, result.failed_parts)
+    return _result(request, f"Accepted {seed.name}", f"{done}.")
 
 
 async def mute(request: Request) -> Response:

@@ -14,7 +14,8 @@ from bestbefore.errors import StoreError
 from bestbefore.monitor.report import Report, severity_for_alerts
 from bestbefore.runtime.logs import log
 from bestbefore.verdict.check import RANK, Check, PartCheck, parts_worst_first
-from bestbefore.verdict.clocks import CLOCK_KINDS, ClockKind
+from bestbefore.verdict.clocks import CLOCK_KINDS
+from bestbefore.verdict.clocks.reading import ClockKind
 from bestbefore.verdict.records import Meta, RunRecord
 from bestbefore.web.schema import replies
 from bestbefore.web.site import NO_STORE, site_of

@@ -1,15 +1,16 @@
 """The table of a seed's parts: the worst first, searched, and a page at a time."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import Check, PartCheck, part_state, parts_worst_first
-from bestbefore.verdict.clocks import ClockReading, Readings
+from bestbefore.verdict.clocks.reading import ClockReading, Readings
 from bestbefore.verdict.escalation import critical_from
+from bestbefore.web.views import Page
 
 _ROWS_PER_PAGE = 25  # so that the sections below it stay within reach on a phone
 _STATE_LABELS = {"stale": "Stale", "failing": "Failing", "ok": "Fresh", "not judged": "Not judged"}
@@ -26,19 +27,12 @@ class PartRow(NamedTuple):
 
 @dataclass(frozen=True)
 class PartTable:
-    """`rows` are those of `page`, among the `found` parts that match `search`."""
+    """`rows` are those of `page`, among the parts that match `search`."""
 
-    rows: list[PartRow]
+    rows: Sequence[PartRow]
     counts: dict[str, int]  # of all the parts, by state
     search: str
-    found: int
-    page: int
-    pages: int
-
-    @property
-    def first(self) -> int:
-        """The number of the first row, from 1."""
-        return (self.page - 1) * _ROWS_PER_PAGE + 1
+    page: Page
 
     def link(self, page: int) -> str:
         return f"?{urlencode({'part': self.search, 'part_page': page})}#parts"
@@ -65,12 +59,9 @@ def part_table(
     counts = Counter(row.state for row in rows)
     if terms := search.casefold().split():
         rows = [row for row in rows if _matches(row, terms, now)]
-    pages = max(-(-len(rows) // _ROWS_PER_PAGE), 1)
-    asked = query.get("part_page", "")[:9]
-    page = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
-    shown = rows[(page - 1) * _ROWS_PER_PAGE : page * _ROWS_PER_PAGE]
+    page = Page.asked(query.get("part_page", ""), len(rows), _ROWS_PER_PAGE)
     in_order = {state: counts[state] for state in _STATE_LABELS.values() if counts[state]}
-    return PartTable(shown, in_order, search, len(rows), page, pages)
+    return PartTable(page.of(rows), in_order, search, page)
 
 
 def _matches(row: PartRow, terms: list[str], now: int) -> bool:

@@ -12,8 +12,8 @@ from bestbefore.errors import DamagedValue
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.payload import digest
 from bestbefore.store.damage import record_damage
-from bestbefore.store.envelope import Envelope, starts_as_envelope
-from bestbefore.store.protocol import Large, Peeked
+from bestbefore.store.envelope import starts_as_envelope
+from bestbefore.store.protocol import Large, Peeked, Value
 from bestbefore.store.store import Store, envelope_in
 
 _PIECE_BYTES = 128 * 1024  # the most that a slow reader makes the server hold for it alone
@@ -42,7 +42,7 @@ class SharedPayloads:
 
     async def _shared(self, store: Store, key: str, value: Peeked) -> Payload | None:
         if not isinstance(value, Large):
-            return _payload(envelope_in(value, key))
+            return _payload(value, key)
         # An envelope's start has the time of its publish. Of a bare value, only all of it can tell.
         version = (key, value) if starts_as_envelope(value.head) else None
         if shared := self._in_use.get(version):
@@ -50,9 +50,7 @@ class SharedPayloads:
         async with self._loading:
             if shared := self._in_use.get(version):
                 return shared
-            loaded = await run_in_threadpool(
-                lambda: _payload(envelope_in(store.read([key])[0][0], key))
-            )
+            loaded = await run_in_threadpool(lambda: _payload(store.value(key), key))
             if loaded:
                 loaded = self._in_use.setdefault(loaded.digest, loaded)
             if loaded and version:
@@ -60,12 +58,9 @@ class SharedPayloads:
             return loaded
 
 
-def _payload(envelope: Envelope | None) -> Payload | None:
-    return (
-        Payload(envelope.payload, digest(envelope.payload))
-        if envelope and envelope.is_kept
-        else None
-    )
+def _payload(value: Value, key: str) -> Payload | None:
+    stored = envelope_in(value, key)
+    return Payload(stored.payload, digest(stored.payload)) if stored and stored.is_kept else None
 
 
 def json_stream(pieces: Sequence[bytes | Payload], headers: Mapping[str, str]) -> Response:

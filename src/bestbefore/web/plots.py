@@ -8,7 +8,7 @@ from bestbefore.dates.words import briefly_both
 from bestbefore.monitor.history.incidents import Stretch
 from bestbefore.monitor.history.timeline import History
 from bestbefore.verdict.check import SEVERITY
-from bestbefore.verdict.clocks import ClockReading, Readings
+from bestbefore.verdict.clocks.reading import ClockReading, Readings
 from bestbefore.verdict.records import Attempt, Meta
 
 _LEAST_WINDOW_MS = 7 * DAY  # takes in a weekend; a longer budget is shown three times over

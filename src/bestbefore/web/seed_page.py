@@ -21,7 +21,7 @@ from bestbefore.store.protocol import Large
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store
 from bestbefore.verdict.check import Check
-from bestbefore.verdict.clocks import Readings
+from bestbefore.verdict.clocks.reading import Readings
 from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
 from bestbefore.web.next_step import next_step

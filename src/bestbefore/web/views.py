@@ -7,7 +7,7 @@ from typing import TypeVar
 from bestbefore.dates.moments import SECOND, from_ms, minutes, parse_iso
 from bestbefore.dates.words import briefly
 from bestbefore.verdict.check import Check
-from bestbefore.verdict.clocks import ClockReading, Readings
+from bestbefore.verdict.clocks.reading import ClockReading, Readings
 
 STATUS_WORDS = {
     "REDIS_PARTIAL": "Unreadable",
@@ -98,20 +98,21 @@ class Page:
     number: int
     count: int
     total: int
+    size: int
 
     @classmethod
-    def asked(cls, number: str, total: int) -> "Page":
+    def asked(cls, number: str, total: int, size: int = ROWS_PER_PAGE) -> "Page":
         """Return the page of that number, or the nearest one; the first if it is no number."""
-        count, digits = max(-(-total // ROWS_PER_PAGE), 1), number[:_MOST_DIGITS]
-        return cls(min(max(int(digits), 1), count) if digits.isdecimal() else 1, count, total)
+        count, digits = max(-(-total // size), 1), number[:_MOST_DIGITS]
+        return cls(min(max(int(digits), 1), count) if digits.isdecimal() else 1, count, total, size)
 
     @property
     def start(self) -> int:
-        return (self.number - 1) * ROWS_PER_PAGE
+        return (self.number - 1) * self.size
 
     @property
     def end(self) -> int:
-        return min(self.number * ROWS_PER_PAGE, self.total)
+        return min(self.number * self.size, self.total)
 
     def of(self, rows: Sequence[T]) -> Sequence[T]:
         """Return the rows that are on this page."""

@@ -130,9 +130,7 @@ class TrackedIncident(Struct, rename="camel", omit_defaults=True):
     recovery_delay_ms: int = field(default=0, name="calm")  # how long it must stay well
     opened_early: bool = field(default=False, name="early")  # by the first release, within budget
     notified: dict[str, Notified] = field(default_factory=dict, name="told")  # by target id
-    batches: list[
-        PartBatch
-    ] = []  # the stale parts, and those that were within the time of a relapse
+    batches: list[PartBatch] = []  # the stale parts, and those that may yet relapse
     last_batch: int = 0  # the number of the newest
     upstream_seen: int = 0  # by the last sweep that put its trouble down to an input
     standstill: Standstill | None = None
@@ -259,11 +257,8 @@ class IncidentTracker:
 
     def _stands_still_unseen(self, name: str, incident: TrackedIncident, level: Level) -> bool:
         """Return whether a seed looks well only since a wipe. Note or end its standstill."""
-        seed, check, record = (
-            self.seeds[name],
-            self.report.checks[name],
-            self.report.facts[name].record,
-        )
+        seed, check = self.seeds[name], self.report.checks[name]
+        record = self.report.facts[name].record
         if record is None or seed.watched or not (seed.max_silence or seed.deadline):
             return False
         newest = record.last.newest_item_at or 0

@@ -87,7 +87,7 @@ def _change(store: Store, now: int, change: Callable[[Mutes], Mutes]) -> Mutes:
     changed = change(before)
     after = msgspec.json.encode(changed)
     writes = [Put(MUTES_KEY, after), *_history_writes(before, changed, now)]
-    if not store.commit(lease, writes) and store.read([MUTES_KEY])[0] != [after]:
+    if not store.commit(lease, writes) and store.value(MUTES_KEY) != after:
         raise StoreError("the store was too slow to take the change; try again")
     return before
 

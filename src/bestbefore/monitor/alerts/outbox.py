@@ -71,8 +71,7 @@ def readdress(messages: list[Message], successors: Mapping[str, str]) -> None:
 
 def undelivered(store: Store, targets: Sequence[Target]) -> list[str]:
     """Return a sentence for each target that is failing."""
-    (value,), _ = store.read([OUTBOX_KEY])
-    messages = messages_in(value)
+    messages = messages_in(store.value(OUTBOX_KEY))
     waiting = Counter(message.target for message in messages)
     oldest_failing = {m.target: m for m in reversed(messages) if m.error}
     return [

@@ -14,7 +14,7 @@ from bestbefore.model.rhythm import FEWEST_RELEASES
 from bestbefore.model.seed import Seed
 from bestbefore.store.keys import own_key
 from bestbefore.store.store import Store, decoded
-from bestbefore.verdict.clocks import silence_budget
+from bestbefore.verdict.clocks.ages import silence_budget
 from bestbefore.verdict.records import HISTORY_LIMIT, Advance, PublishState, RunRecord
 
 Gaps = Sequence[tuple[int, int]]  # when a clock started, and when it was next reset

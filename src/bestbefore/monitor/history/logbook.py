@@ -10,7 +10,7 @@ from bestbefore.monitor.alerts.messages import BrokenFile, Sent
 from bestbefore.monitor.alerts.senders import Traits, successors
 from bestbefore.runtime.logs import log
 from bestbefore.store.keys import LOGBOOK_KEY
-from bestbefore.store.store import Store, decoded
+from bestbefore.store.store import Store
 
 LEDGER_LIMIT = 10_000  # of due moments, or changes of a portal: over a year of hourly ones
 
@@ -83,5 +83,4 @@ class Logbook(Struct, rename="camel", omit_defaults=True):
 
 def read_logbook(store: Store) -> Logbook:
     """Return the stored logbook, or an empty one."""
-    (value,), _ = store.read([LOGBOOK_KEY])
-    return decoded(value, Logbook, LOGBOOK_KEY) or Logbook()
+    return store.record(LOGBOOK_KEY, Logbook) or Logbook()

@@ -10,7 +10,7 @@ from bestbefore.monitor.history.portals import portal_writes
 from bestbefore.monitor.report import Report
 from bestbefore.store.keys import SEED_NAMES_KEY, own_key
 from bestbefore.store.protocol import Append, Put, Write
-from bestbefore.store.store import Store, decoded
+from bestbefore.store.store import Store
 from bestbefore.verdict.records import HISTORY_LIMIT, NOT_OBSERVED, Attempt, Change
 
 _FORGET_AFTER_MS = 7 * DAY  # for a seed that has left the file, and may yet be put back
@@ -68,8 +68,7 @@ class Observer:
         """
         if config is self._recorded_config:
             return set(), []
-        (value,), _ = store.read([SEED_NAMES_KEY])
-        known = decoded(value, dict[str, str], SEED_NAMES_KEY) or {}
+        known = store.record(SEED_NAMES_KEY, dict[str, str]) or {}
         present = {seed.name: own_key(seed, "changes") for seed in config.seeds}
         if known == present:
             return set(), []

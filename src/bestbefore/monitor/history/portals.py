@@ -12,12 +12,13 @@ from msgspec import Struct
 from bestbefore.errors import StoreError
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.history.logbook import LEDGER_LIMIT, Logbook
-from bestbefore.monitor.report import Report, read_envelope
+from bestbefore.monitor.report import Report
 from bestbefore.runtime.logs import log
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Append, Put, Write
-from bestbefore.store.store import Store, decoded
-from bestbefore.verdict.clocks import Readings
+from bestbefore.store.renaming import read_envelope
+from bestbefore.store.store import Store
+from bestbefore.verdict.clocks.reading import Readings
 
 UNNAMED = ""  # stands for the portal's own publisher, where a data set names none
 
@@ -47,11 +48,6 @@ class PortalChange(Struct, omit_defaults=True):
 class _DataSet(Struct, gc=False):
     id: str
     publisher: str | None = None
-
-
-def read_portal_state(seed: Seed, store: Store) -> PortalState | None:
-    key = own_key(seed, "roll")
-    return decoded(store.read([key])[0][0], PortalState, key)
 
 
 def portal_writes(seeds: list[Seed], report: Report, book: Logbook, store: Store) -> list[Write]:
@@ -93,7 +89,7 @@ def _publishers(seed: Seed, fetched_at: int | None, store: Store) -> dict[str, s
 def _state_writes(
     seed: Seed, report: Report, publishers: dict[str, str], store: Store
 ) -> list[Write]:
-    now, stored = report.at, read_portal_state(seed, store)
+    now, stored = report.at, store.record(own_key(seed, "roll"), PortalState)
     old = stored or PortalState(now)
     portal = _next_state(old, report.readings(seed.name), publishers, now)
     if portal == stored:

@@ -14,7 +14,7 @@ from bestbefore.model.seed import Seed
 from bestbefore.monitor.history.deadlines import Settled
 from bestbefore.monitor.history.incidents import first_wait, undo_wrong_clocks
 from bestbefore.monitor.history.logbook import LEDGER_LIMIT
-from bestbefore.monitor.history.portals import PortalChange, read_portal_state
+from bestbefore.monitor.history.portals import PortalChange, PortalState
 from bestbefore.store.keys import own_key
 from bestbefore.store.store import Store
 from bestbefore.verdict.check import SEVERITY
@@ -154,7 +154,7 @@ def score_portal(seed: Seed, whole: Score, store: Store, period: Period) -> dict
 
     `whole` is the portal's score as a seed. Its own faults are those of all its data sets.
     """
-    if (portal := read_portal_state(seed, store)) is None:
+    if (portal := store.record(own_key(seed, "roll"), PortalState)) is None:
         return {}
     changes = store.entries(own_key(seed, "turns"), PortalChange, LEDGER_LIMIT)
     began = changes[0].at if len(changes) >= LEDGER_LIMIT else portal.began

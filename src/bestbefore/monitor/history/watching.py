@@ -10,18 +10,20 @@ from msgspec.structs import replace
 
 from bestbefore.config import Config
 from bestbefore.data.digests import unordered_digest, without_ignored
-from bestbefore.dates.moments import DAY, MINUTE, from_ms
+from bestbefore.dates.moments import MINUTE, from_ms
 from bestbefore.engine.calendar import copy_for, fetched_copy, is_local, needs_fetch
 from bestbefore.errors import StoreError
-from bestbefore.model.deadline import Arrival, CalendarCopy
+from bestbefore.model.deadline import CalendarCopy
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.report import Report, assess, read_envelope
+from bestbefore.monitor.report import Report, assess
 from bestbefore.runtime.logs import log
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import run_blocking
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Put, Write
+from bestbefore.store.renaming import read_envelope
 from bestbefore.store.store import Store, decoded
+from bestbefore.verdict.clocks.deadline import watched_arrival
 from bestbefore.verdict.records import Meta, WatchRecord
 
 _FETCHES_AT_ONCE = 8
@@ -96,27 +98,13 @@ def arrival_writes(config: Config, report: Report) -> list[Write]:
         if not (seed.watched and seed.deadline and facts.meta) or facts.reported:
             continue
         before = facts.watch or WatchRecord()
-        arrival = _arrival(seed, before, facts.meta, report.at)
+        arrival = watched_arrival(seed, before, facts.meta, report.at)
         watch = replace(before, arrival=arrival, looked_at=facts.meta.fetched_at)
         if seed.met_by == "change":
             watch = _with_changes(seed, watch, facts.meta, config.store, report.at)
         if watch != before:
             writes.append(Put(own_key(seed, "watch"), msgspec.json.encode(watch)))
     return writes
-
-
-def _arrival(seed: Seed, watch: WatchRecord, meta: Meta, now: int) -> Arrival:
-    """Return the last arrival. An advance came by the publish that we find it in."""
-    published, newest = min(meta.fetched_at or now, now), meta.newest_item_at
-    if (known := watch.arrival) is None:
-        return Arrival.of_newest(published, newest, seed.zone)
-    if newest and newest > (known.newest or 0):
-        assert seed.deadline
-        new = Arrival.of_newest(published, newest, seed.zone, seen=True)
-        return seed.deadline.of(watch.calendar).dated(new, known, watch.looked_at)
-    if newest and (known.newest or 0) > now + DAY:  # a wrong date, since put right
-        return replace(known, newest=newest)
-    return known
 
 
 def _with_changes(

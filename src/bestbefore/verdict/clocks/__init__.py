@@ -5,19 +5,9 @@ fields. The verdict, the gate, alerts, pages, plots and metrics iterate over kin
 """
 
 from bestbefore.model.seed import Seed
-from bestbefore.verdict.clocks.ages import ContentAge, PartAge, RunAge, Silence, silence_budget
+from bestbefore.verdict.clocks.ages import ContentAge, PartAge, RunAge, Silence
 from bestbefore.verdict.clocks.deadline import ContentDue, PublishDue
-from bestbefore.verdict.clocks.reading import ClockKind, ClockReading, Evidence, Readings
-
-__all__ = [
-    "CLOCK_KINDS",
-    "ClockKind",
-    "ClockReading",
-    "Evidence",
-    "Readings",
-    "kinds_of",
-    "silence_budget",
-]
+from bestbefore.verdict.clocks.reading import ClockKind
 
 CLOCK_KINDS: tuple[ClockKind, ...] = (
     RunAge(),

@@ -152,12 +152,8 @@ class Silence(ClockKind):
         if reading.spent:
             silence = f"{reading.overrun()}{', since the first run' if unseen else ''}"
             return [f"the content has not advanced for {silence} (budget: {reading.budget})"]
-        what = (
-            "no advance has been seen yet since the first run,"
-            if unseen
-            else "the content advanced"
-        )
-        clauses = [f"{what} {ago(reading.age_min)}"]
+        what = "no advance has been seen yet since the first run," if unseen else None
+        clauses = [f"{what or 'the content advanced'} {ago(reading.age_min)}"]
         if evidence.seed.learns_silence and not (record and record.learnt):
             clauses.insert(0, f"its rhythm is not known yet (budget until then: {reading.budget})")
         return clauses
@@ -179,9 +175,8 @@ class PartAge(ClockKind):
 
     def read(self, evidence: Evidence) -> Readings:
         seed, stored = evidence.seed, evidence.meta.parts
-        if not (
-            (seed.parts or seed.judges_parts or (stored and seed.watched)) and evidence.has_content
-        ):
+        has_parts = seed.parts or seed.judges_parts or (stored and seed.watched)
+        if not (has_parts and evidence.has_content):
             return ()
         readings = []
         budgets_are_stored = seed.declares_budgets or (seed.watched and not seed.max_part_age)
@@ -190,18 +185,15 @@ class PartAge(ClockKind):
                 budget = stored_budget(part.max_content_age_min)
             else:
                 budget = seed.part_budget(name)
-            readings.append(
-                reading := self.measure(part.newest_item_at, budget, evidence.now, name)
-            )
+            reading = self.measure(part.newest_item_at, budget, evidence.now, name)
+            readings.append(reading)
             if part.empty and reading.age_min is None:
                 reading.is_judged = False
         return readings or [ClockReading(self, None, None, None)]
 
     def fill(self, check: Check, readings: Readings, evidence: Evidence) -> None:
-        stored, failing = (
-            evidence.meta.parts or {},
-            evidence.record.failing if evidence.record else {},
-        )
+        stored = evidence.meta.parts or {}
+        failing = evidence.record.failing if evidence.record else {}
         check.parts = {}
         for reading in readings:
             if (name := reading.part) is not None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from bestbefore.dates.moments import DAY, MINUTE, SKEW, age, from_ms, iso, minutes
 from bestbefore.dates.words import briefly, roughly, sentence
@@ -10,7 +11,7 @@ from bestbefore.model.deadline import Arrival, CalendarCopy, Deadline
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import Check, PartCheck
 from bestbefore.verdict.clocks.reading import ClockKind, ClockReading, Evidence, Readings
-from bestbefore.verdict.records import Meta, RunRecord
+from bestbefore.verdict.records import Meta, RunRecord, WatchRecord
 
 _NOTICE_OF_THE_END_MS = 14 * DAY  # of a list of moments, so that there is time to extend it
 
@@ -21,10 +22,7 @@ class ContentDue(ClockKind):
     age_field, budget_field = "late_min", "due_at"
     title, attempt_field, gauge_label, page_order = "Deadline", "advanced_at", "due", 3
     on_badge = has_own_sentence = True
-    since_metric = (
-        "due_timestamp_seconds",
-        "The first due moment that was missed, or else the next.",
-    )
+    since_metric = "due_timestamp_seconds", "The first missed due moment, or else the next."
     budget_metric = "late_seconds", "The time since a due moment that was missed."
 
     def read(self, evidence: Evidence) -> Readings:
@@ -39,25 +37,13 @@ class ContentDue(ClockKind):
             return (reading,) if self.of_content else ()
         if _is_publish_due(evidence) == self.of_content:
             return ()
-        since = min(
-            arrival.at if arrival.seen else arrival.newest or arrival.at, arrival.at, window.opens
-        )
+        since = min((not arrival.seen and arrival.newest) or arrival.at, arrival.at, window.opens)
         end = window.due + seed.deadline.grace_ms
         # We see an arrival only when we run, so a miss waits for a run, or for its timeout.
         is_looked_for = seed.watched or _has_run_since(evidence, end) or now > end + seed.timeout.ms
         is_missed = now >= end and is_looked_for
-        return (
-            ClockReading(
-                self,
-                None,
-                since,
-                end,
-                is_missed,
-                age(since, now),
-                minutes(end - since),
-                due=window.due,
-            ),
-        )
+        ages = age(since, now), minutes(end - since)
+        return (ClockReading(self, None, since, end, is_missed, *ages, due=window.due),)
 
     def fill(self, check: Check, readings: Readings, evidence: Evidence) -> None:
         reading = readings[0]
@@ -131,25 +117,30 @@ def _arrival(evidence: Evidence) -> Arrival:
     if _is_publish_due(evidence):
         stored = Arrival(meta.fetched_at or now, seen=True)
     elif stored is None and seed.watched:
-        stored = evidence.watch.arrival if evidence.watch else None
+        watch = evidence.watch or WatchRecord()
+        stored = watched_arrival(seed, watch, meta, now)
         if meta.advanced_at:
-            stored = Arrival(
-                max(meta.advanced_at, stored.at if stored and stored.seen else 0), True
-            )
-        elif stored is None or stored.newest != meta.newest_item_at:  # no sweep has seen this yet
-            is_advance = stored is not None and (meta.newest_item_at or 0) > (stored.newest or 0)
-            fresh = Arrival.of_newest(
-                meta.fetched_at or now, meta.newest_item_at, seed.zone, is_advance
-            )
-            if stored and is_advance:
-                looked_at = evidence.watch.looked_at if evidence.watch else None
-                fresh = _deadline(evidence).dated(fresh, stored, looked_at)
-            stored = fresh if stored is None or is_advance else stored
+            known = watch.arrival.at if watch.arrival and watch.arrival.seen else 0
+            stored = Arrival(max(meta.advanced_at, known), seen=True)
     elif stored is None and record and record.last.advanced_at:  # `due` is new, and it has not run
         stored = Arrival(record.last.advanced_at, record.advance_seen)
     if stored is None or stored.at > now + SKEW:
         return Arrival(now - now % MINUTE)
     return stored
+
+
+def watched_arrival(seed: Seed, watch: WatchRecord, meta: Meta, now: int) -> Arrival:
+    """Return a watched seed's last arrival. An advance came by the publish that we find it in."""
+    published, newest = min(meta.fetched_at or now, now), meta.newest_item_at
+    if (known := watch.arrival) is None:
+        return Arrival.of_newest(published, newest, seed.zone)
+    if newest and newest > (known.newest or 0):
+        assert seed.deadline
+        new = Arrival.of_newest(published, newest, seed.zone, seen=True)
+        return seed.deadline.of(watch.calendar).dated(new, known, watch.looked_at)
+    if newest and (known.newest or 0) > now + DAY:  # a wrong date, since put right
+        return replace(known, newest=newest)
+    return known
 
 
 def _has_run_since(evidence: Evidence, moment: int) -> bool:
@@ -181,7 +172,7 @@ def _warnings(evidence: Evidence) -> list[str]:
     if deadline.listed and now < (last := deadline.listed[-1]) + deadline.grace_ms:
         is_next = next(deadline.moments_after(now), last) == last
         if is_next or last - now < _NOTICE_OF_THE_END_MS:
-            ending = f"{_list_name(deadline)} runs out at {iso(last)}"
+            ending = f"{_list_name(deadline).capitalize()} runs out at {iso(last)}"
             warnings.append(sentence(f"{ending}; without later moments the seed is then stale"))
     if deadline.listed and now < (first := deadline.listed[0]) and not arrival.seen:
         warnings.append(
