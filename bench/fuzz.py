@@ -23,8 +23,8 @@ from bench.fuzz_samples import SAMPLES, changed
 
 with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore import BestBeforeError, Budget, Seed, feed_dates, read_date, read_feed
-    from bestbefore.catalog._think_global_health import alerts_in
-    from bestbefore.config.opml import opml_tables
+    from bestbefore.catalog._outbreak import alerts_in
+    from bestbefore.config.imports import opml_tables
     from bestbefore.data.date_column import DateColumn
     from bestbefore.dates.ics import due_moments
     from bestbefore.dates.parser import DateParser
@@ -36,7 +36,7 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore.sources.feed.ordinary import UnusualFeed
     from bestbefore.sources.files.index import read_page
     from bestbefore.sources.portal import listings
-    from bestbefore.sources.portal.frequencies import frequency_of
+    from bestbefore.sources.portal.listings import frequency_of
     from bestbefore.store.envelope import read_meta
 
 NOW = read_date("2026-06-01T00:00Z")  # fixed, so that a saved input fails again

@@ -6,7 +6,7 @@ from pathlib import Path
 from bench.figures import Figure
 from bench.processes import PEERS, QUIET, call, seeds
 from bestbefore import load_config
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import last_runs
 from tests.support.servers import RedisServer, Server, eventually
 
 SEEDS = 5000

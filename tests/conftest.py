@@ -9,9 +9,9 @@ from starlette.testclient import TestClient
 
 from bestbefore import health, load_config, open_store, run_seed
 from bestbefore.cli import invoke
-from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime import logs, retry
-from bestbefore.runtime.redaction import Redactor
+from bestbefore.runtime.logs import Redactor
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 from tests.support import Clock, Publisher

@@ -37,11 +37,11 @@ from bestbefore.verdict.mutes import split_part
 if TYPE_CHECKING:
     from httpx2 import AsyncBaseTransport
 
-    from bestbefore.engine.batch import ShowProgress
     from bestbefore.engine.rejected import RejectedAnswer
     from bestbefore.engine.result import RunResult
     from bestbefore.engine.rollback import Restored
     from bestbefore.engine.run import OneRun
+    from bestbefore.engine.scheduler import ShowProgress
     from bestbefore.fetch.connections import Connections
     from bestbefore.monitor.alerts.senders import Sender, Undelivered
     from bestbefore.monitor.history.advice import Suggestions
@@ -220,9 +220,8 @@ class Project:
     def run_due(self, *names: str, show: "ShowProgress | None" = None) -> dict[str, "RunResult"]:
         """As `run_all`, for those that are due. Then keep history and send alerts."""
         from bestbefore.engine.due import is_due
-        from bestbefore.engine.timetable import last_runs, outdated
-        from bestbefore.monitor.server_state import ServerState
-        from bestbefore.monitor.sweeper import Sweeper
+        from bestbefore.engine.scheduler import last_runs, outdated
+        from bestbefore.monitor.sweeper import ServerState, Sweeper
 
         seeds, server = self.config.named(names), ServerState(self.config, self.clock)
         max_gap_ms = max(_CRON_PATIENCE_MS, self.config.sweep_every.ms + MINUTE)
@@ -243,7 +242,7 @@ class Project:
     def _run_batch(
         self, seeds: Sequence[Seed], show: "ShowProgress | None", *, only_if_due: bool
     ) -> dict[str, "RunResult"]:
-        from bestbefore.engine.batch import run_batch
+        from bestbefore.engine.scheduler import run_batch
         from bestbefore.runtime.threads import run_blocking
 
         ours, slots = [seed for seed in seeds if not seed.watched], self.config.concurrency
@@ -353,7 +352,7 @@ class Project:
         oldest: object = None,
     ) -> None:
         """Record a run of the outside job behind a watched seed. With nothing more: "I ran"."""
-        from bestbefore.engine.outside import parse_report, take_report
+        from bestbefore.engine.upkeep import parse_report, take_report
 
         seed, now = self._seed(name), self._now()
         if not seed.watched:

@@ -6,7 +6,7 @@ from io import BytesIO
 
 import pytest
 
-from bestbefore.catalog import _gdelt_bulk
+from bestbefore.catalog import gdelt_intel
 from tests.support import Reply, at, ms, shared
 
 NAME = "20260610033000.gkg.csv.zip"
@@ -77,7 +77,7 @@ def test_the_last_good_copy_outlasts_a_bad_file(
         "large": ({}, "unpacks to more"),
     }[fault]
     if fault == "large":
-        monkeypatch.setattr(_gdelt_bulk, "MOST_UNPACKED_BYTES", 1000)
+        monkeypatch.setattr(gdelt_intel, "MOST_UNPACKED_BYTES", 1000)
     publisher.routes = brownout | changes
     clock.advance(hours=4)
     assert run(seed).data == before

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bestbefore import load_config
-from bestbefore.cli.output import print_csv
+from bestbefore.cli.common import print_csv
 from tests.support.servers import Server
 
 FILE = """

@@ -7,7 +7,7 @@ import pytest
 from bestbefore import ConfigError, FetchError, Seed, run_seed
 from bestbefore.dates.moments import iso
 from bestbefore.engine.due import due_at, is_due, jittered
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import last_runs
 from bestbefore.model.deadline import Arrival
 from bestbefore.monitor.report import report_on
 from bestbefore.monitor.sweeper import Sweeper

@@ -6,7 +6,7 @@ from itertools import pairwise
 from bestbefore import Seed, health, open_store, run_seed
 from bestbefore.dates.moments import MINUTE, from_ms
 from bestbefore.engine.due import due_at
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import last_runs
 from tests.support import ms, shared
 
 CLAIMS = {"due": "30 8 * * THU", "timezone": "America/New_York", "calendar": "US", "grace": "1h"}

@@ -6,7 +6,7 @@ from bestbefore import Seed, health, open_store, read, run_seed
 from bestbefore.engine.rollback import earlier_envelope, roll_back
 from bestbefore.engine.upkeep import forget
 from bestbefore.errors import Unusable
-from bestbefore.store.leases import lease_on
+from bestbefore.store.keys import lease_on
 from bestbefore.store.store import Store
 from tests.support import Upstream, dated_seed, ms, stored
 from tests.support.servers import Meddling, RedisServer

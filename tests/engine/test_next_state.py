@@ -15,7 +15,7 @@ from bestbefore.engine.state import (
     next_state,
 )
 from bestbefore.runtime.threads import run_blocking
-from bestbefore.store.leases import new_lease
+from bestbefore.store.keys import new_lease
 from bestbefore.store.sqlite import SqliteBackend
 from bestbefore.store.store import Store
 from bestbefore.verdict.records import Failure, PublishState

@@ -17,8 +17,7 @@ from starlette.testclient import TestClient
 
 from bestbefore import Seed, load_config, run_seed
 from bestbefore.errors import start_of
-from bestbefore.monitor.server_state import ServerState
-from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.monitor.sweeper import ServerState, Sweeper
 from bestbefore.runtime.logs import describe, redact
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site

@@ -6,8 +6,7 @@ import pytest
 
 from bestbefore import FetchError, Seed, StoreError
 from bestbefore.engine.due import due_at, is_due, jittered
-from bestbefore.engine.scheduler import Scheduler
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import Scheduler, last_runs
 from tests.support import Publisher, Upstream, at, ms
 from tests.support.servers import eventually
 

@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bestbefore.runtime.credentials import is_credential
-from bestbefore.runtime.logs import conceal, redact
-from bestbefore.runtime.redaction import Redactor
+from bestbefore.runtime.logs import Redactor, conceal, redact
 from bestbefore.runtime.secrets import Secrets
 from tests.support import Reply, stored
 

@@ -12,8 +12,7 @@ import pytest
 from bestbefore import read
 from bestbefore.engine.deciding import Decider
 from bestbefore.engine.run import OneRun
-from bestbefore.engine.scheduler import Job, Scheduler
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import Job, Scheduler, last_runs
 from bestbefore.engine.upkeep import request_run
 from tests.support import Reply
 from tests.support.servers import eventually

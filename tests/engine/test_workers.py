@@ -8,8 +8,7 @@ import httpx2
 import pytest
 
 from bestbefore import health, load_config, read
-from bestbefore.engine.broker import open_broker
-from bestbefore.engine.dispatcher import Dispatcher
+from bestbefore.engine.workers import Dispatcher, open_broker
 from bestbefore.monitor.report import report_on
 from bestbefore.store.keys import own_key
 from bestbefore.verdict.records import Attempt

@@ -8,7 +8,7 @@ import pytest
 from bestbefore import ConfigError
 from bestbefore.sources.files import index, listing
 from bestbefore.sources.files.index import is_index, read_index
-from bestbefore.sources.files.names import date_in_name, format_pattern
+from bestbefore.sources.files.listing import date_in_name, format_pattern
 from tests.support import SHARED, Reply, manifest, ms, stored
 
 BUDGET = 'max_content_age = "9d"'

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from bestbefore.sources.portal.frequencies import overdue_days, read_frequency
+from bestbefore.sources.portal.listings import overdue_days, read_frequency
 from tests.support import at, manifest, ms, shared, stored
 
 KINDS = ("ckan", "socrata", "dcat-us", "dcat-ap")

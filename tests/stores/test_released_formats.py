@@ -16,8 +16,7 @@ from bestbefore.monitor.history.logbook import read_logbook
 from bestbefore.monitor.history.scorecard import read_scorecard
 from bestbefore.monitor.history.timeline import read_history
 from bestbefore.monitor.report import report_on
-from bestbefore.monitor.server_state import ServerState
-from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.monitor.sweeper import ServerState, Sweeper
 from bestbefore.verdict.check import RANK, SEVERITY
 from tests.support import Reply, at, ms, rss
 

@@ -4,7 +4,7 @@ import pytest
 
 from bestbefore import ConfigError, Seed, health, load_config, run_seed
 from bestbefore.model import graph
-from bestbefore.verdict import upstream
+from bestbefore.verdict import escalation
 from bestbefore.verdict.check import Check
 from tests.support import Upstream, dated_seed
 
@@ -111,7 +111,7 @@ def test_the_work_is_linear(shape, broken_every):
         calls = []
         sys.setprofile(lambda *_: calls.append(None))
         try:
-            upstream.inherit(graph.inputs_first(seeds[::-1], {s.name: s for s in seeds}), checks)
+            escalation.inherit(graph.inputs_first(seeds[::-1], {s.name: s for s in seeds}), checks)
         finally:
             sys.setprofile(None)
         assert checks[seeds[-1].name].cause == "upstream"

@@ -6,7 +6,7 @@ from concurrent.futures import wait
 import pytest
 
 from bestbefore.engine.scheduler import Scheduler
-from bestbefore.store.leases import lease_on
+from bestbefore.store.keys import lease_on
 from tests.conftest import TOKEN
 
 OURS = {"Origin": "http://testserver"}

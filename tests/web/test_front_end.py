@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from starlette.testclient import TestClient
 
 from bestbefore import ConfigError, load_config, run_seed
-from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 from tests.support.servers import Server, eventually

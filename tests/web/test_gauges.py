@@ -5,7 +5,7 @@ from datetime import timedelta
 from starlette.testclient import TestClient
 
 from bestbefore import load_config, run_seed
-from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 

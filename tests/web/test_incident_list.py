@@ -7,8 +7,7 @@ import pytest
 from bestbefore import run_seed
 from bestbefore.dates.moments import HOUR, MINUTE
 from bestbefore.monitor.sweeper import Sweeper
-from bestbefore.store.keys import own_key
-from bestbefore.store.leases import lease_on, release
+from bestbefore.store.keys import lease_on, own_key
 from bestbefore.store.protocol import Append
 from bestbefore.verdict.records import HISTORY_LIMIT, Attempt
 from bestbefore.web.views import CAUSE_WORDS, STATUS_WORDS
@@ -132,7 +131,7 @@ def test_a_first_run_is_said_to_be_under_way_and_leaves_no_incident(it, clock):
         assert "first run under way" in it.client.get("/badge/it.svg").text
         assert it.incidents() == []
         it.sweep()
-    release(lease, it.store)
+    it.store.release(lease)
     it.run()
     for _ in range(2):
         assert it.incidents() == []

@@ -1,10 +1,10 @@
-"""One outbreak, in the form that is published."""
+"""One outbreak in the form that is published; and the alerts in Think Global Health's script."""
 
 import re
 from hashlib import sha256
 from typing import Any
 
-from bestbefore import read_date
+from bestbefore import FetchError, read_date
 from bestbefore.catalog._countries import country_in
 
 Outbreak = dict[str, Any]
@@ -23,6 +23,12 @@ _LEVELS = {
     "warning": re.compile(r"\b(warning|spread|cases increasing)\b", re.IGNORECASE),
 }
 _LAST_DASH = re.compile(r"(.+)(?:\s-|-\s|–|—|(?<=\))-)(.+)")
+_STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|`(?:[^`\\]++|\\.)*+`"""
+_FIELD = re.compile(rf"""\s*({_STRING}|\w+)\s*:\s*({_STRING}|[^,{{}}"'`]*)\s*([,}}])""", re.DOTALL)
+_NEXT = re.compile(r"\s*(?:,?\s*(\])|,\s*\{)")
+_START = re.compile(r"""\[(?:\s|\\[nrt])*+\{(?=[^{}]{0,2000}?(\\*)["']?Alert_ID)""")
+_REST_OF_STRING = re.compile(r'(?:[^"\\]++|\\.)*+', re.DOTALL)
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
 
 
 def outbreak(source: str, title: str, link: str, summary: str, date: Any, now: int) -> Outbreak:
@@ -59,3 +65,47 @@ def number(text: str) -> float:
     """`"4,709"` is 4709, and what is unknown is 0."""
     found = re.match(r"-?\d+(\.\d+)?", text.replace(",", ""))
     return float(found[0]) if found else 0.0
+
+
+def alerts_in(bundle: str) -> list[dict[str, str]]:
+    """Return the array with an `Alert_ID` field: in `var a=[…]`, or quoted within `eval("…")`."""
+    start = _START.search(bundle)
+    if start and start[1]:  # its quotes are escaped, so it is inside the argument of eval
+        rest = _REST_OF_STRING.match(bundle, start.start())
+        bundle = _unescaped(rest[0] if rest else "")
+        start = _START.match(bundle)
+    if start is None:
+        raise FetchError("the ThinkGlobalHealth bundle holds no array with an Alert_ID field")
+
+    alerts: list[dict[str, str]] = [{}]
+    position = start.end()
+    while field := _FIELD.match(bundle, position):
+        alerts[-1][_value(field[1])] = _value(field[2])
+        position = field.end()
+        if field[3] == "}":
+            if (following := _NEXT.match(bundle, position)) is None:
+                break
+            if following[1]:
+                return alerts
+            alerts.append({})
+            position = following.end()
+    raise FetchError(f"the ThinkGlobalHealth alerts are truncated or malformed at {len(alerts)}")
+
+
+def _value(literal: str) -> str:
+    if literal.startswith(('"', "'", "`")):
+        return _unescaped(literal[1:-1]).strip()
+    return "" if literal.strip() == "null" else literal.strip()
+
+
+def _unescaped(text: str) -> str:
+    def character(escape: re.Match[str]) -> str:
+        code = escape[1]
+        if len(code) > 1:
+            return chr(int(code[1:], 16))
+        return {"n": "\n", "r": "\r", "t": "\t"}.get(code, code)
+
+    if "\\" not in text:
+        return text
+    units = _ESCAPE.sub(character, text)  # JavaScript's strings are UTF-16
+    return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -6,9 +6,7 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import ConfigError, Part, Seed, feed_dates
-from bestbefore.catalog._answers import either_secret, expect
-from bestbefore.catalog._headlines import headline, headlines, newest_first
-from bestbefore.catalog._values import ms
+from bestbefore.catalog._answers import either_secret, expect, headline, headlines, ms, newest_first
 
 if TYPE_CHECKING:
     from bestbefore import Run

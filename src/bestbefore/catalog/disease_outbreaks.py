@@ -5,10 +5,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Part, Seed, feed_dates, read_date, read_feed
+from bestbefore.catalog._answers import from_ms, ms
 from bestbefore.catalog._countries import country_in
-from bestbefore.catalog._outbreak import Outbreak, mentions_illness, number, outbreak
-from bestbefore.catalog._think_global_health import alerts_in
-from bestbefore.catalog._values import from_ms, ms
+from bestbefore.catalog._outbreak import Outbreak, alerts_in, mentions_illness, number, outbreak
 
 if TYPE_CHECKING:
     from bestbefore import Run

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import Seed
-from bestbefore.catalog._answers import expect
-from bestbefore.catalog._values import link
+from bestbefore.catalog._answers import expect, link
 
 if TYPE_CHECKING:
     from bestbefore import Run

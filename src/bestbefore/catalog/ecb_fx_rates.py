@@ -3,9 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import Seed
-from bestbefore.catalog._answers import expect, refuse_partial, stored
-from bestbefore.catalog._sdmx import series_in
-from bestbefore.catalog._values import ms
+from bestbefore.catalog._answers import expect, ms, refuse_partial, series_in, stored
 
 if TYPE_CHECKING:
     from bestbefore import Run

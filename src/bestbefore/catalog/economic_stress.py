@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Part, Seed, read_date
 from bestbefore.catalog import fred
-from bestbefore.catalog._values import iso, number
+from bestbefore.catalog._answers import iso, number
 
 if TYPE_CHECKING:
     from bestbefore import Run

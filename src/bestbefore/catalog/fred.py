@@ -4,8 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import Seed
-from bestbefore.catalog._answers import expect
-from bestbefore.catalog._values import number
+from bestbefore.catalog._answers import expect, number
 
 if TYPE_CHECKING:
     from bestbefore import Run

@@ -3,10 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import ConfigError, Seed
-from bestbefore.catalog._answers import expect, refuse_partial, stored
+from bestbefore.catalog._answers import expect, iso, refuse_partial, series_in, stored
 from bestbefore.catalog._countries import two_letter_codes
-from bestbefore.catalog._sdmx import series_in
-from bestbefore.catalog._values import iso
 
 if TYPE_CHECKING:
     from bestbefore import Run

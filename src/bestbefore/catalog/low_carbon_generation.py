@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from bestbefore.catalog import world_bank
-from bestbefore.catalog._answers import refuse_partial, stored
-from bestbefore.catalog._values import iso
+from bestbefore.catalog._answers import iso, refuse_partial, stored
 
 if TYPE_CHECKING:
     from bestbefore import Run

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 from bestbefore import Part, Seed, feed_dates
-from bestbefore.catalog._headlines import headlines, newest_first
-from bestbefore.catalog._values import iso
+from bestbefore.catalog._answers import headlines, iso, newest_first
 
 FEEDS = {
     "BBC World": ("politics", "https://feeds.bbci.co.uk/news/world/rss.xml"),

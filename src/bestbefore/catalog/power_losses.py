@@ -3,8 +3,5 @@
 from bestbefore.catalog import world_bank
 
 seed = world_bank.indicator(
-    "powerLosses",
-    "EG.ELC.LOSS.ZS",
-    key="resilience:power-losses:v1",
-    max_content_age="36mo",
+    "powerLosses", "EG.ELC.LOSS.ZS", key="resilience:power-losses:v1", max_content_age="36mo"
 )

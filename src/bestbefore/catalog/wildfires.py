@@ -6,8 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Part, Seed, read_date
-from bestbefore.catalog._answers import either_secret
-from bestbefore.catalog._values import number
+from bestbefore.catalog._answers import either_secret, number
 
 if TYPE_CHECKING:
     from bestbefore import Run

@@ -5,9 +5,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from bestbefore import FetchError, Seed
-from bestbefore.catalog._answers import expect
+from bestbefore.catalog._answers import expect, iso, number
 from bestbefore.catalog._countries import two_letter_codes
-from bestbefore.catalog._values import iso, number
 
 if TYPE_CHECKING:
     from bestbefore import Run

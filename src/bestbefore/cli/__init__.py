@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from bestbefore import __version__
-from bestbefore.cli.output import complain
+from bestbefore.cli.common import complain
 from bestbefore.errors import ConfigError, FetchError, StoreError, Unusable
 
 # Named, not imported, so that each command loads only what it needs.
@@ -24,8 +24,8 @@ COMMANDS = {
     "check": ("gates:check", "Fail a CI job if a seed is in trouble."),
     "diff": ("gates:diff", "Compare two saved reports."),
     "history": ("history:history", "Show a seed's runs and incidents."),
-    "scorecard": ("scorecard:scorecard", "Show who was late, how often and for how long."),
-    "suggest": ("suggest:suggest", "Propose budgets from history."),
+    "scorecard": ("history:scorecard", "Show who was late, how often and for how long."),
+    "suggest": ("history:suggest", "Propose budgets from history."),
     "mute": ("alerts:mute", "Hold back a seed's alerts for a while."),
     "unmute": ("alerts:unmute", "End a mute early."),
     "alerts": ("alerts:alerts", "`alerts test` sends a trial to each target."),

@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 import tomlkit
 
 from bestbefore import catalog
-from bestbefore.cli.options import COMMON, Common
-from bestbefore.cli.output import say
+from bestbefore.cli.common import COMMON, Common, say
 from bestbefore.cli.probe import DEADLINE_CAVEAT, GUESSED, Settings, describe, look, print_tables
 from bestbefore.config import Config
 from bestbefore.config.file import append, parse_toml, read_file

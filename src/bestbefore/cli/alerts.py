@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected
-from bestbefore.cli.output import Cell, complain, print_table, say
+from bestbefore.cli.common import ALL, COMMON, Cell, Common, Selected, complain, print_table, say
 from bestbefore.dates.moments import iso, to_ms
 from bestbefore.dates.words import counted, listed
 from bestbefore.errors import ConfigError

@@ -11,8 +11,16 @@ from urllib.parse import quote
 
 import msgspec
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment
-from bestbefore.cli.output import Cell, print_json, print_table
+from bestbefore.cli.common import (
+    ALL,
+    COMMON,
+    Cell,
+    Common,
+    Selected,
+    moment,
+    print_json,
+    print_table,
+)
 from bestbefore.config.file import read_file
 from bestbefore.dates.moments import MINUTE, SECOND, iso
 from bestbefore.dates.parser import read_date

@@ -10,8 +10,7 @@ import msgspec
 import tomlkit
 from cyclopts import Parameter
 
-from bestbefore.cli.options import COMMON, Common
-from bestbefore.cli.output import print_json, print_table, say
+from bestbefore.cli.common import COMMON, Common, print_json, print_table, say
 from bestbefore.config import read_config
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.dates.words import counted, roughly

@@ -5,12 +5,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected
-from bestbefore.cli.output import OUTCOME_STYLE, Cell, print_table
+from bestbefore.cli.common import ALL, COMMON, OUTCOME_STYLE, Cell, Common, Selected, print_table
 from bestbefore.config.includes import InForce
 from bestbefore.dates.words import listed, published
-from bestbefore.engine.batch import ShowProgress
 from bestbefore.engine.result import RunResult
+from bestbefore.engine.scheduler import ShowProgress
 from bestbefore.errors import OnlyWatched
 
 

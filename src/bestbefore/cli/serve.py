@@ -2,19 +2,18 @@
 
 import os
 
-from bestbefore.cli.options import COMMON, Common
+from bestbefore.cli.common import COMMON, Common
 from bestbefore.config import DEFAULT_PATH
 from bestbefore.config.includes import InForce
 from bestbefore.config.live import LiveConfig
 from bestbefore.dates.words import counted
-from bestbefore.engine.broker import open_broker
-from bestbefore.engine.worker import work
+from bestbefore.engine.workers import open_broker, work
 from bestbefore.errors import ConfigError
 from bestbefore.monitor.alerts.senders import Sender
-from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import log
 from bestbefore.store import open_store
-from bestbefore.web.beginning import WaitingState
+from bestbefore.web.background import WaitingState
 from bestbefore.web.server import run_server
 
 

@@ -7,8 +7,18 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected, moment
-from bestbefore.cli.output import SEVERITY_STYLE, Cell, print_csv, print_json, print_table
+from bestbefore.cli.common import (
+    ALL,
+    COMMON,
+    SEVERITY_STYLE,
+    Cell,
+    Common,
+    Selected,
+    moment,
+    print_csv,
+    print_json,
+    print_table,
+)
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import counted, roughly
 from bestbefore.errors import ConfigError, StoreError

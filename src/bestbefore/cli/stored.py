@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from bestbefore.cli.options import ALL, COMMON, Common, Selected
-from bestbefore.cli.output import complain, print_json, say
+from bestbefore.cli.common import ALL, COMMON, Common, Selected, complain, print_json, say
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import counted, published
 from bestbefore.engine.rejected import RejectedAnswer

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from bestbefore.dates.moments import DAY
-from bestbefore.dates.months import month_in
 from bestbefore.dates.parser import DateParser
+from bestbefore.dates.spelling import month_in
 from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid

@@ -1,7 +1,9 @@
-"""Digests by which content is known again, less the paths in `ignore`."""
+"""How an answer is known again: digests of its content, and the fields that make its shape."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -9,6 +11,14 @@ import msgspec
 from bestbefore.data.date_column import WHOLE
 from bestbefore.model.paths import json_path
 from bestbefore.runtime.payload import digest
+
+_DEEPEST = 4  # levels; what lies below says little about the kind of answer
+_MOST_MEMBERS = 40  # of each list or object; enough to meet its usual fields
+_MOST_FIELDS = 200  # they are stored with every publish
+_DATA = "#"  # stands for all keys that are data, and for a list's plain values
+# Dates, ids and codes: a word with a digit, capitals such as `EUR`, or `Jan 2026`.
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_IS_DATA = re.compile(rf"\S*[\d/@]\S*(?: \S*\d\S*)*|[A-Z]{{1,4}}|[\d ]*{_MONTH} \d[\d ,]*")
 
 
 def without_ignored(
@@ -64,3 +74,36 @@ def copy_digest(ignore: tuple[str, ...], encoded: bytes, in_parts: bool) -> str:
 def rows_digest(rows: Iterable[Sequence[Any]]) -> int:
     """Return a number for some rows. Those of all batches add up, so no order counts."""
     return sum(int.from_bytes(blake2b(repr(row).encode(), digest_size=12).digest()) for row in rows)
+
+
+def fields_of(document: Any, cleaned: Callable[[str], str] = str) -> list[str]:
+    """Return its fields as `DEPTH:name`, the outer ones first.
+
+    The depth counts, so a notice's `status` is not the `status` of a list's items. The parents'
+    names do not, since they may be ids. `cleaned` takes the credentials out of a name.
+    """
+    fields: dict[str, None] = {}
+    level = [document]
+    for depth in range(1, _DEEPEST + 1):
+        members = [member for value in level[:_MOST_FIELDS] for member in _members(value, cleaned)]
+        fields.update((f"{depth}:{name}", None) for name, _ in members if name)
+        level = [value for _, value in members if isinstance(value, dict | list)]
+    return list(fields)[:_MOST_FIELDS]
+
+
+def _members(value: Any, cleaned: Callable[[str], str]) -> Iterator[tuple[str, Any]]:
+    """Yield the names and values within a list or an object. A nested item has no name."""
+    if isinstance(value, dict):
+        for key, member in islice(value.items(), _MOST_FIELDS):
+            is_data = _IS_DATA.fullmatch(key := cleaned(key)[:60].strip())
+            yield _DATA if is_data else re.sub(r"[\W_]", "", key).casefold(), member
+    elif isinstance(value, list):
+        for member in value[:_MOST_MEMBERS]:
+            yield "" if isinstance(member, dict | list) else _DATA, member
+
+
+def is_another_shape(fields: list[str], good: Iterable[str]) -> bool:
+    """Return whether an answer has fields of its own, and nothing in common with the good copy."""
+    known = set(good)
+    own = [field for field in fields if not field.endswith(_DATA)]
+    return bool(own and known and known.isdisjoint(fields))

@@ -10,12 +10,8 @@ from typing import NamedTuple, get_args
 
 from bestbefore.dates.daytime import has_range_of_times, split_daytime, unknown_zone
 from bestbefore.dates.moments import EPOCH, zone
-from bestbefore.dates.months import month_in
 from bestbefore.dates.periods import read_period
-from bestbefore.dates.spelling import (
-    plain,
-    without_local_forms,
-)
+from bestbefore.dates.spelling import month_in, plain, without_local_forms
 from bestbefore.dates.stamp import ParsedDate, Stamp, Unit, full_year, place
 from bestbefore.errors import ConfigError
 

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, tzinfo
 
-from bestbefore.dates.months import WORD, month_in
+from bestbefore.dates.spelling import WORD, month_in
 from bestbefore.dates.stamp import MONTHS_IN, ParsedDate, Unit, full_year
 from bestbefore.errors import ConfigError, nearest
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from bestbefore.data.date_column import BEFORE_1970, DateColumn
 from bestbefore.data.digests import copy_digest, ordered_digest, unordered_digest, without_ignored
 from bestbefore.dates.words import counted
-from bestbefore.engine.parts import Merge
+from bestbefore.engine.fetching import Merge
 from bestbefore.engine.state import Fetched, NewCopy
 from bestbefore.errors import BestBeforeError, ConfigError, Rejected
 from bestbefore.model.declaration import store_key

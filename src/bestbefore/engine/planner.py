@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from bestbefore.dates.moments import SECOND
 from bestbefore.engine.due import due_at, jittered, retry_pause_ms
-from bestbefore.engine.places import places_of
+from bestbefore.engine.fetching import places_of
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.records import RunRecord, host_id
 

@@ -14,8 +14,7 @@ from bestbefore.engine.writes import was_recorded
 from bestbefore.errors import IsRunning, OnlyWatched, Unusable
 from bestbefore.model.seed import Seed
 from bestbefore.store.envelope import Envelope, meta_ttl
-from bestbefore.store.keys import earlier_key, own_key
-from bestbefore.store.leases import lease_on, released_on_error
+from bestbefore.store.keys import earlier_key, lease_on, own_key
 from bestbefore.store.protocol import Append, Drop, Put, Value, Write
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, envelope_in
@@ -50,7 +49,7 @@ def roll_back(seed: Seed, back: int, store: Store, now: int, serial: int | None 
     lease = lease_on(seed, now)
     if (found := store.acquire(lease, Previous.keys(seed))) is None:
         raise IsRunning(seed.name)
-    with released_on_error(lease, store):
+    with store.released_on_error(lease):
         served = Previous(seed, found)
         if serial is not None and nth_earlier(seed, served.memory.earlier, back).serial != serial:
             raise Unusable(f"the copies of {seed.name} have changed since you looked; look again")

@@ -18,29 +18,13 @@ from bestbefore.dates.words import listed
 from bestbefore.engine.copies import CopyPlan, drops
 from bestbefore.engine.deciding import Decider, Decision
 from bestbefore.engine.due import is_due
-from bestbefore.engine.fetching import Fetch
-from bestbefore.engine.inputs import has_new_input, input_digests
-from bestbefore.engine.parts import Merge
-from bestbefore.engine.previous import Previous
+from bestbefore.engine.fetching import Fetch, Merge
+from bestbefore.engine.previous import Previous, has_new_input, input_digests
 from bestbefore.engine.rejected import rejected_writes, sample_of_data
 from bestbefore.engine.result import RunResult
-from bestbefore.engine.state import (
-    Answer,
-    Failed,
-    Fetched,
-    NewCopy,
-    NotModified,
-    Observation,
-    Step,
-)
+from bestbefore.engine.state import Answer, Failed, Fetched, NewCopy, NotModified, Observation, Step
 from bestbefore.engine.writes import commit, holds_in, holds_write, upkeep_writes
-from bestbefore.errors import (
-    FetchError,
-    OnlyWatched,
-    RequestTooLarge,
-    StoreError,
-    StoreFull,
-)
+from bestbefore.errors import FetchError, OnlyWatched, RequestTooLarge, StoreError, StoreFull
 from bestbefore.fetch.answer import AnswerSample
 from bestbefore.fetch.client import Routes
 from bestbefore.fetch.connections import Connections
@@ -49,8 +33,7 @@ from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog, describe, log, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
-from bestbefore.store.keys import own_key
-from bestbefore.store.leases import lease_on, release
+from bestbefore.store.keys import lease_on, own_key
 from bestbefore.store.protocol import LARGE_BYTES, Drop, Lease, Put, Write
 from bestbefore.store.renaming import carry_over
 from bestbefore.store.store import Store, WouldWait, check_arguments
@@ -140,7 +123,7 @@ class OneRun:
                 self._inputs_digest = await self._stored(self._digest_of_inputs)
             if only_if_due and not self._is_due(previous.record):
                 self.record, self.was_due = previous.record, False
-                await in_thread(release, self._lease, self._store)
+                await in_thread(self._store.release, self._lease)
                 return RunResult("busy", error="another process has just run it")
             self._is_requested = bool(previous.record and previous.record.is_requested)
             if only_if_due and not self._is_requested:  # whoever asks for a run by hand gets one
@@ -148,14 +131,14 @@ class OneRun:
             with _renewed(self._lease, self._store):
                 return await self._under_lease(previous)
         except asyncio.CancelledError:
-            await in_thread(release, self._lease, self._store)
+            await in_thread(self._store.release, self._lease)
             raise
 
     def _digest_of_inputs(self) -> str:
         try:
             return input_digests([self._seed], self._store)[self._seed.name]
         except StoreError:
-            release(self._lease, self._store)
+            self._store.release(self._lease)
             raise
 
     def _is_due(self, record: RunRecord | None) -> bool:
@@ -291,7 +274,7 @@ class OneRun:
             self._commit(self._step(Failed(failure)), writes)
         except StoreError as trouble:
             self._log.warning("the failed run could not be recorded: %s", trouble)
-            release(self._lease, self._store)
+            self._store.release(self._lease)
         outcome: Outcome = "kept" if previous.has_copy else "failed"
         data, records = previous.served_data(), previous.meta.record_count
         return RunResult(outcome, data, failure.message, records, failure.kind == "config")

@@ -1,18 +1,21 @@
 """The one step from a seed's state to the next. A run and an outside report both take it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
 from bestbefore.data.dataset import DeclaredGroups
 from bestbefore.data.date_column import WHOLE, DateColumn, DateSummary
-from bestbefore.engine.learning import has_news, learnt_silence
+from bestbefore.dates.moments import DAY
+from bestbefore.model.budget import Budget
 from bestbefore.model.deadline import Arrival, CalendarCopy
-from bestbefore.model.rhythm import RECENT_RELEASES
+from bestbefore.model.rhythm import RECENT_RELEASES, from_dates, from_releases
 from bestbefore.model.seed import Seed
-from bestbefore.verdict.progress import Extent, Position, follow
+from bestbefore.verdict.progress import Extent, Position, Progress, follow
 from bestbefore.verdict.records import (
+    HISTORY_LIMIT,
     Attempt,
     EarlierCopy,
     FailedParts,
@@ -398,3 +401,36 @@ def _declared_groups(
         elif budget := seed.part_budget(name):
             part.max_content_age_min = budget.minutes(summary.newest or now)
     return parts
+
+
+def silence_from(seed: Seed, advances: Sequence[int], memory: PublishState) -> Budget | None:
+    """Return a budget from its advances or, until there are enough, from its content's dates."""
+    turn = 0 if seed.watched else seed.schedule.two_runs().ms // 2  # by which we may be late
+    learnt = from_releases(advances, seed.business_calendar, min(turn, DAY))
+    if learnt and advances[-1] - advances[0] < DAY and len(advances) < HISTORY_LIMIT:
+        return Budget(max(learnt.ms, DAY))  # its first night is still to come
+    return learnt or from_dates(memory.releases, seed.business_calendar, min(turn, DAY))
+
+
+def has_news(record: RunRecord | None, progress: Progress) -> bool:
+    """Return whether there is anything to learn. Only an advance teaches, so no stall does."""
+    return not (record and record.learnt and record.last.advanced_at == progress.advanced_at)
+
+
+def learnt_silence(
+    seed: Seed, record: RunRecord | None, memory: PublishState, stored: Sequence[int] | None
+) -> tuple[str, str | None] | None:
+    """Return the budget for `max_silence = "auto"` and its calendar, or None if there is none yet.
+
+    `record` is the one from before this run. Without the `stored` advances, its budget stands.
+    """
+    if not (seed.learns_silence and (progress := memory.progress)):
+        return None
+    if not has_news(record, progress) or (progress.seen and stored is None):
+        return record.learnt if record else None
+    advances = sorted({progress.advanced_at, *(stored or ())}) if progress.seen else []
+    budget = silence_from(seed, advances, memory)
+    longest = max((later - earlier for earlier, later in pairwise(advances)), default=0)
+    if budget is None and seed.max_silence and 2 * longest > seed.max_silence.ms:
+        budget = Budget(2 * longest // DAY * DAY)
+    return (str(budget), budget.calendar.name) if budget else None

@@ -1,22 +1,37 @@
-"""Changes to a seed's state that are no run: asking for one, and forgetting what is stored."""
+"""Changes to a seed's state that are no run of ours: a request, a forget, a job's report."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from bestbefore.data.date_column import DateColumn, Dated
+from bestbefore.dates.parser import read_alone
 from bestbefore.engine.copies import drops
 from bestbefore.engine.previous import Previous, keeps_part_copies
+from bestbefore.engine.state import Failed, NewCopy, Observation, SeedState, Step
+from bestbefore.engine.writes import commit
 from bestbefore.errors import ConfigError, IsRunning, OnlyWatched, StoreError, nearest
 from bestbefore.model.seed import Seed
+from bestbefore.runtime.logs import both_ends
 from bestbefore.store.envelope import meta_ttl, mirror_of, wrap
-from bestbefore.store.keys import keys_written_by_runs, own_key, run_lock
-from bestbefore.store.leases import BRIEF_LEASE_MS, lease_on, new_lease, release, released_on_error
+from bestbefore.store.keys import (
+    BRIEF_LEASE_MS,
+    keys_written_by_runs,
+    lease_on,
+    new_lease,
+    own_key,
+    report_lock,
+    run_lock,
+)
 from bestbefore.store.protocol import Drop, Put, Write
 from bestbefore.store.renaming import as_stored, carry_over
 from bestbefore.store.store import Store, decoded
-from bestbefore.verdict.records import RunRecord
+from bestbefore.verdict.records import Failure, PublishState, RunRecord
+
+_MOST_RECORDS = 10**14  # more would not be read back from the store
 
 
 def request_run(seed: Seed, store: Store, now: int) -> bool:
@@ -28,7 +43,7 @@ def request_run(seed: Seed, store: Store, now: int) -> bool:
     if (found := store.acquire(lease, [key])) is None:
         return False
     if (record := decoded(found[0], RunRecord, key)) is None:  # it has never run, so it is due
-        release(lease, store)
+        store.release(lease)
         return True
     requested = encode(replace(record, requested_after=record.last.id))
     if not store.commit(lease, [Put(key, requested)]) and store.value(key) != requested:
@@ -41,7 +56,7 @@ def forget(seed: Seed, part: str | None, store: Store, now: int) -> None:
     lease = lease_on(seed, now)
     if not carry_over(seed, store) or (found := store.acquire(lease, Previous.keys(seed))) is None:
         raise IsRunning(seed.name)
-    with released_on_error(lease, store):
+    with store.released_on_error(lease):
         stored = Previous(seed, found)
         writes = _seed_writes(seed, stored) if part is None else _part_writes(seed, part, stored)
     # An earlier try may have gone through, with only its reply lost.
@@ -78,3 +93,52 @@ def _part_writes(seed: Seed, part: str, previous: Previous) -> list[Write]:
 
 def _without(table: Mapping[str, object], name: str) -> dict[str, object]:
     return {other: value for other, value in table.items() if other != name}
+
+
+def parse_report(
+    seed: Seed, records: Any, newest: Any, oldest: Any, error: Any, now: int
+) -> NewCopy | Failed:
+    """Return what a report says. Raises ConfigError, with the reason, if it is malformed."""
+    if error is not None:
+        if not isinstance(error, str) or not error.strip():
+            raise ConfigError("error must be text that says what went wrong")
+        return Failed(Failure("answer", message=both_ends(error)))
+    if records is not None and (type(records) is not int or not 0 <= records < _MOST_RECORDS):
+        raise ConfigError("recordCount must be a whole number, 0 or more")
+    if oldest is not None and newest is None:
+        raise ConfigError("oldestItemAt needs newestItemAt beside it")
+    stamps = []
+    for name, value in (("newestItemAt", newest), ("oldestItemAt", oldest)):
+        if value is not None:
+            stamp = read_alone(value, seed.date_parser)
+            if stamp is None or stamp.opens > now:
+                fault = "lies in the future" if stamp else "is not a date"
+                raise ConfigError(f"{name} {fault}: {str(value)[:100]!r}")
+            stamps.append(stamp)
+    if stamps and stamps[-1].start > stamps[0].end:
+        raise ConfigError("oldestItemAt is later than newestItemAt")
+    column = DateColumn(seed.date_parser, now)
+    column.extend([Dated(newest), Dated(oldest)])
+    return NewCopy(
+        records=records,
+        dates=column,
+        digests=() if stamps or records is None else (str(records),),
+        revision=repr((records, stamps)) if stamps or records is not None else None,
+    )
+
+
+def take_report(seed: Seed, report: NewCopy | Failed, store: Store, now: int) -> None:
+    """Record a report as the seed's latest run."""
+    (seed,) = as_stored([seed], store)
+    lease = new_lease(report_lock(seed), now, BRIEF_LEASE_MS)
+    keys = [own_key(seed, "run"), own_key(seed, "memory")]
+    found = store.wait_for(lease, keys)
+    record = decoded(found[0], RunRecord, keys[0])
+    memory = decoded(found[1], PublishState, keys[1]) or PublishState()
+    meta = record.last.as_meta() if record and record.last.fetched_at else None
+    before = SeedState(meta, record, memory)
+    progress = before.memory_for(seed).progress
+    if isinstance(report, NewCopy) and progress and progress.label:
+        report = report._replace(digests=())  # once it has had dates, a new count is no advance
+    if not commit(Step(seed, before, Observation(lease.holder, 0, report), now), store, lease, []):
+        raise StoreError("the store was too slow to take the report; send it again")

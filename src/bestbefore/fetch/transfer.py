@@ -25,7 +25,7 @@ _MOST_REDIRECTS = 10  # more is a loop
 _ERROR_BYTES = 20_000  # enough of an error page to reach its title
 _BYTES_IN_ONE_TURN = MIB // 4  # which take a millisecond or so to unpack and write
 HEADERS_FOR_ANY_HOST = frozenset(
-    ("host", "accept", "accept-encoding", "accept-language", "connection", "user-agent"),
+    ("host", "accept", "accept-encoding", "accept-language", "connection", "user-agent")
 ) | {"content-type", "content-length", "if-none-match", "if-modified-since"}
 
 

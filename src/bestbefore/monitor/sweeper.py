@@ -4,37 +4,64 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 
+import httpx2
 import msgspec
 
 from bestbefore.config import Config
-from bestbefore.dates.moments import SECOND
+from bestbefore.config.includes import InForce
+from bestbefore.config.live import LiveConfig
+from bestbefore.dates.moments import HOUR, MINUTE, SECOND
 from bestbefore.errors import BestBeforeError, ReadOnlyStore, StoreError
+from bestbefore.fetch.transfer import USER_AGENT
 from bestbefore.monitor.alerts import mutes, outbox
-from bestbefore.monitor.alerts.heartbeat import Heartbeat
 from bestbefore.monitor.alerts.incidents import IncidentTracker
 from bestbefore.monitor.alerts.messages import Message, MessageComposer, Storms, file_messages
-from bestbefore.monitor.alerts.outage import Outage
-from bestbefore.monitor.alerts.outbox import Deliverer
-from bestbefore.monitor.alerts.senders import traits_of
-from bestbefore.monitor.history.backup import Backup
-from bestbefore.monitor.history.logbook import Logbook
+from bestbefore.monitor.alerts.outbox import Deliverer, Outage
+from bestbefore.monitor.alerts.senders import Sender, senders_of, traits_of
+from bestbefore.monitor.history.logbook import Backup, Logbook
 from bestbefore.monitor.history.observer import Observer
 from bestbefore.monitor.history.watching import Calendars, arrival_writes
 from bestbefore.monitor.report import Report, read_data_sets, report_on
-from bestbefore.monitor.server_state import ServerState
-from bestbefore.runtime.logs import describe, log
+from bestbefore.runtime.logs import conceal, describe, log
+from bestbefore.runtime.network import explaining_setup, tls_context
+from bestbefore.runtime.retry import retry_after
 from bestbefore.runtime.side_files import SideFile
-from bestbefore.runtime.threads import daemons
+from bestbefore.runtime.threads import Overdue, daemons, run_blocking, within
 from bestbefore.store import open_store
-from bestbefore.store.keys import LOGBOOK_KEY, OUTBOX_KEY, SWEEP_LOCK
-from bestbefore.store.leases import new_lease, released_on_error
+from bestbefore.store.keys import LOGBOOK_KEY, OUTBOX_KEY, SWEEP_LOCK, new_lease
 from bestbefore.store.protocol import Put
 from bestbefore.store.store import Store, decoded
 
+_SELECTS_NOTHING = "It matches no seed. Check its `seeds`, `tags` and `owners`."
 _LEASE_MS = 30 * SECOND  # so a killed instance costs three sweeps at most
 _CALENDARS = "Fetching the calendars"
 _OUTAGE_ALERT = "The alert for the store"
 _READ_ONLY = "it can only be read, so there is no history, and a restart repeats alerts"
+PING_DEADLINE_SECONDS: float = 10
+_BETWEEN_PINGS_MS = MINUTE  # Healthchecks.io takes five a minute, and instances add up
+_LONGEST_PAUSE_MS = HOUR  # so that a wrong Retry-After does not end the pings
+
+
+class ServerState(LiveConfig):
+    """A live configuration with its senders, and so in need of the alerts' secrets."""
+
+    address: str | None = None  # for links; a server without a `public_url` puts its own
+
+    def _adopt(self, config: Config) -> None:
+        senders, heartbeat = senders_of(config), config.url("heartbeat")
+        self.address = config.url("public_url") or self.address
+        self.config, self.senders, self.heartbeat = config, senders, heartbeat
+
+    def _in_force(self) -> InForce:
+        return InForce(self.config.sections, Sender)
+
+    def _warnings(self) -> dict[str, str]:
+        seeds = self.config.seeds
+        return super()._warnings() | {
+            f"The selection of {sender.name}": _SELECTS_NOTHING
+            for sender in self.senders.values()
+            if seeds and not any(map(sender.target.selection.covers, seeds))
+        }
 
 
 class Sweeper:
@@ -153,7 +180,7 @@ class Sweeper:
         lease, senders = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS), self._server.senders
         if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
             return None
-        with released_on_error(lease, state):
+        with state.released_on_error(lease):
             book, waiting = decoded(found[0], Logbook, LOGBOOK_KEY), outbox.messages_in(found[1])
             if book is None:  # the store is new, or was wiped
                 backup = self._backup.read(config)
@@ -198,3 +225,37 @@ class Sweeper:
             is_troubled = message.target in self._troubled_targets
             message.leaves_others_open = message.kind == "success" and is_troubled
         return messages
+
+
+class Heartbeat:
+    """Spaces the pings of one process. Moments are in Unix milliseconds."""
+
+    def __init__(self) -> None:
+        self._pinged_at = 0
+        self._pause_ms = 0
+
+    def is_due(self, now: int) -> bool:
+        """Return whether the pause is over, or the clock has gone back."""
+        return not 0 <= now - self._pinged_at < self._pause_ms
+
+    def ping(self, url: str, now: int) -> str | None:
+        """Request the URL. Return what went wrong, for people, or None."""
+        conceal(url, "HEARTBEAT_URL")
+        self._pinged_at, self._pause_ms = now, _BETWEEN_PINGS_MS
+        try:
+            reply = run_blocking(within(PING_DEADLINE_SECONDS, _head_of_reply(url)))
+        except Overdue:
+            return f"its ping got no answer in {PING_DEADLINE_SECONDS} s"
+        except Exception as error:
+            return f"its ping failed: {describe(error)}"
+        asked_ms = retry_after(reply.headers.get("retry-after"), now / SECOND) * SECOND
+        self._pause_ms = max(_BETWEEN_PINGS_MS, round(min(asked_ms, _LONGEST_PAUSE_MS)))
+        return None if reply.is_success else f"its ping got HTTP {reply.status_code}"
+
+
+async def _head_of_reply(url: str) -> httpx2.Response:
+    """Return the response to a GET, without reading its body."""
+    with explaining_setup():
+        client = httpx2.AsyncClient(follow_redirects=True, timeout=None, verify=tls_context())
+    async with client, client.stream("GET", url, headers={"User-Agent": USER_AGENT}) as reply:
+        return reply

@@ -240,12 +240,7 @@ class Probe:
         return self._refine(kind, {kind: place}, guess, given, self._fetched)
 
     def _refine(
-        self,
-        kind: str,
-        place: dict[str, Any],
-        guess: Guess,
-        given: dict[str, Any],
-        read: Read,
+        self, kind: str, place: dict[str, Any], guess: Guess, given: dict[str, Any], read: Read
     ) -> Finding:
         """Return the finding for a guess, improved by trying its alternatives on the data."""
         if self._undated:

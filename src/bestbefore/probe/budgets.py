@@ -11,8 +11,13 @@ from bestbefore.dates.moments import DAY, HOUR, zone
 from bestbefore.dates.parser import DateParser, read_alone
 from bestbefore.fetch.download import is_url
 from bestbefore.model.budget import Budget
-from bestbefore.model.proposal import Proposal, are_day_labels, propose_deadline
-from bestbefore.model.rhythm import from_dates, may_lack_a_weekend
+from bestbefore.model.rhythm import (
+    Proposal,
+    are_day_labels,
+    from_dates,
+    may_lack_a_weekend,
+    propose_deadline,
+)
 from bestbefore.probe import Finding
 
 # A file shows its periods, but not how late each came. These ages allow for a statistics office.

@@ -8,8 +8,7 @@ from bestbefore.fetch.answer import SAMPLE_BYTES, Download
 from bestbefore.probe.fields import Guess
 from bestbefore.sources.files import is_bucket
 from bestbefore.sources.files.index import is_listing
-from bestbefore.sources.files.listing import Listing, is_glob
-from bestbefore.sources.files.names import date_in_name, format_pattern
+from bestbefore.sources.files.listing import Listing, date_in_name, format_pattern, is_glob
 
 _USUAL_DELAY_MS = 2 * DAY  # a day's file is often written on the next, in another zone
 

@@ -26,8 +26,12 @@ from bestbefore.fetch.answer import Download
 from bestbefore.probe.fields import Guess, best_first, date_score, is_date_name, name_score
 from bestbefore.sources.table import layouts
 from bestbefore.sources.table.delimited import HEAD_ROWS
-from bestbefore.sources.table.headings import is_period_heading
-from bestbefore.sources.table.layouts import SheetMismatch, first_dated_row, is_like_data
+from bestbefore.sources.table.layouts import (
+    SheetMismatch,
+    first_dated_row,
+    is_like_data,
+    is_period_heading,
+)
 from bestbefore.sources.table.sheets import sheets
 
 _NEAR_SCORE = 0.5  # less than what a better name or varying dates would add

@@ -27,9 +27,8 @@ from bestbefore.runtime.credentials import (
     named_values,
     random_pieces,
 )
-from bestbefore.runtime.logs import conceal, sent_in_this_run
+from bestbefore.runtime.logs import Redactor, conceal, placeholder, sent_in_this_run
 from bestbefore.runtime.payload import digest
-from bestbefore.runtime.redaction import Redactor, placeholder
 
 _URL = re.compile(r"://(?:(?P<user>[^/?#]*)@)?[^/?#]*(?P<path>[^?#]*)\??(?P<query>[^#]*)")
 _DESCRIPTIVE_HEADER = re.compile(

@@ -19,7 +19,7 @@ NO_DATA = (b'"__WM_NEG__"', b"__WM_NEG__")
 _HEADER_START = re.compile(rb'\s*\{\s*"_seed"\s*:\s*')
 _LEAST_META_TTL = 7 * DAY
 _MIRRORED = frozenset(
-    ("fetchedAt", "recordCount", "count", "sourceVersion", "status", "sourceState"),
+    ("fetchedAt", "recordCount", "count", "sourceVersion", "status", "sourceState")
 ) | {"newestItemAt", "oldestItemAt", "maxContentAgeMin", "advancedAt", "parts"}
 
 

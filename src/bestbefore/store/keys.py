@@ -1,11 +1,15 @@
-"""The name of every key that bestbefore keeps for itself. They are part of the stored format.
+"""The keys that bestbefore keeps for itself, and the leases on them. They are part of the format.
 
 A seed's data and meta are under its own settings, `key` and `meta_key`.
 """
 
+import os
+from base64 import b32encode
 from typing import Literal, get_args
 
+from bestbefore.dates.moments import SECOND
 from bestbefore.model.seed import Seed
+from bestbefore.store.protocol import Lease
 
 FORMAT_KEY = "bestbefore:format"
 DAMAGED_KEY = "bestbefore:damaged"  # the copies that a read has found damaged
@@ -29,6 +33,8 @@ DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
 WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected"]
 # The changes of status, the due moments that are settled, and a portal's present and past.
 WrittenBySweeps = Literal["changes", "deadlines", "roll", "turns"]
+BRIEF_LEASE_MS = 10 * SECOND  # outlasts the first three tries of a call to the store
+LONGEST_LEASE_MS = 60 * SECOND  # how long a killed run may hold up its seed
 
 
 def own_key(seed: Seed, kind: WrittenByRuns | WrittenBySweeps | Literal["watch"]) -> str:
@@ -64,3 +70,15 @@ def run_lock(seed: Seed) -> str:
 def report_lock(seed: Seed) -> str:
     """Return the key of the lease under which an outside job's report is recorded."""
     return f"{LOCK_PREFIX}bestbefore:report:{seed.name}"
+
+
+def new_lease(key: str, now: int, ms: int = LONGEST_LEASE_MS) -> Lease:
+    """Return a lease on a lock's key, not yet taken, that lapses after `ms` unless renewed."""
+    suffix = b32encode(os.urandom(5))[:6].decode().lower()
+    return Lease(key, f"{now}-{suffix}", ms)
+
+
+def lease_on(seed: Seed, now: int) -> Lease:
+    """Return a lease for one run. A frequent seed's is short, so a killed run costs few turns."""
+    ms = min(max(seed.schedule.two_runs().ms // 4, BRIEF_LEASE_MS), LONGEST_LEASE_MS)
+    return new_lease(run_lock(seed), now, ms)

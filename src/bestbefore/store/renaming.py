@@ -13,22 +13,22 @@ from bestbefore.errors import ReadOnlyStore, StoreFull
 from bestbefore.model.alerting import Mute
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import log
-from bestbefore.store.damage import envelope_of
 from bestbefore.store.envelope import Envelope
 from bestbefore.store.keys import (
+    BRIEF_LEASE_MS,
     MUTES_KEY,
     MUTES_LOCK,
     WrittenBySweeps,
     earlier_key,
     keys_written_by_runs,
+    new_lease,
     own_key,
     renamed_key,
     report_lock,
     run_lock,
 )
-from bestbefore.store.leases import BRIEF_LEASE_MS, new_lease, release
 from bestbefore.store.protocol import Drop, Move, Put, Value, Write
-from bestbefore.store.store import Store, decoded
+from bestbefore.store.store import Store, decoded, envelope_of
 from bestbefore.verdict.records import Change, PublishState
 
 
@@ -77,7 +77,7 @@ def _move(seed: Seed, store: Store) -> bool:
         for lease in leases:
             if store.acquire(lease) is None:
                 return False
-            held.callback(release, lease, store)
+            held.callback(store.release, lease)
         keys = [renamed_key(seed), MUTES_KEY, own_key(former, "memory")]
         (mark, mutes, memory), _ = store.read(keys)
         if mark == _mark(seed):

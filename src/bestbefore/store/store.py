@@ -1,5 +1,6 @@
 """The store as the rest of bestbefore uses it, whichever kind it is."""
 
+import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,13 +9,15 @@ from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
+from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ConfigError, DamagedValue, FetchError, StoreError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime import retry
 from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.retry import Transient
-from bestbefore.store.envelope import Envelope, unwrap
+from bestbefore.store.envelope import Envelope, read_meta, unwrap
+from bestbefore.store.keys import BRIEF_LEASE_MS, DAMAGED_KEY, DAMAGED_LOCK, new_lease
 from bestbefore.store.protocol import (
     HURRIED_SECONDS,
     LARGE_BYTES,
@@ -32,7 +35,12 @@ from bestbefore.store.protocol import (
 
 T = TypeVar("T")
 
+_WAIT_SECONDS = 12  # a little over a brief lease, whose holder may have died
 _FIRST_TIMEOUT_SECONDS = 1.5  # doubled for each further try: a blip costs a run little
+_MOST_MARKS = 1000  # every sweep reads them
+
+Marks = dict[str, int]
+"""By data key, the `fetchedAt` of its damaged copy. The next publish thus outdates the mark."""
 
 
 class WouldWait(Exception):
@@ -108,6 +116,31 @@ class Store:
         """Write and release the lease in one step, so that a repeat finds no lease and is void."""
         writes = [*writes, Drop(lease.key)]
         return self._call(f"write under {lease.key}", self.backend.write, lease, writes)
+
+    def wait_for(self, lease: Lease, keys: Sequence[str]) -> list[Value]:
+        """Take a lease that others hold only for a moment, and return the values of `keys`."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while (found := self.acquire(lease, keys)) is None:
+            if time.monotonic() > deadline:
+                raise StoreError(f"another process holds {lease.key}; try again")
+            time.sleep(random.uniform(0.005, 0.05))
+        return found
+
+    def release(self, lease: Lease) -> None:
+        """Give up a lease. A failure is only logged, as the lease lapses anyway."""
+        try:
+            self.commit(lease)
+        except StoreError as error:
+            log.warning("%s could not be released, and will lapse: %s", lease.key, error)
+
+    @contextmanager
+    def released_on_error(self, lease: Lease) -> Iterator[None]:
+        """Give up a lease if the block fails. If it succeeds, a commit follows and does that."""
+        try:
+            yield
+        except BaseException:
+            self.release(lease)
+            raise
 
     def check_sizes(self, writes: Sequence[Write]) -> None:
         """Raise FetchError if a value is over the store's limit."""
@@ -202,3 +235,40 @@ def check_arguments(store: object, *seeds: object) -> None:
     for seed in seeds:
         if not isinstance(seed, Seed):
             raise ConfigError(f"{seed!r} is not a Seed; pass the seed itself")
+
+
+def marks_in(value: Value) -> Marks:
+    return decoded(value, Marks, DAMAGED_KEY) or {}
+
+
+def envelope_of(seed: Seed, value: Value, store: Store) -> Envelope | None:
+    """As `envelope_in`, for a seed's payload. The damage that it raises is recorded."""
+    try:
+        return envelope_in(value, seed.key)
+    except DamagedValue:
+        record_damage(seed, store)
+        raise
+
+
+def record_damage(seed: Seed, store: Store) -> None:
+    """Mark a seed's copy as damaged, unless it has been replaced meanwhile. Never raises."""
+    try:
+        (marks, raw_meta, value), _ = store.read([DAMAGED_KEY, seed.meta_key, seed.key])
+        meta = read_meta(raw_meta) if isinstance(raw_meta, bytes) else None
+        fetched_at = (meta and meta.fetched_at) or 0
+        if marks_in(marks).get(seed.key) == fetched_at or not _is_damaged(value, seed.key):
+            return
+        lease = new_lease(DAMAGED_LOCK, round(time.time() * SECOND), BRIEF_LEASE_MS)
+        (marks,) = store.wait_for(lease, [DAMAGED_KEY])
+        latest = [*marks_in(marks).items(), (seed.key, fetched_at)][-_MOST_MARKS:]
+        store.commit(lease, [Put(DAMAGED_KEY, msgspec.json.encode(dict(latest)))])
+    except StoreError as error:
+        log.warning("%s is damaged, and that could not be recorded: %s", seed.key, error)
+
+
+def _is_damaged(value: Value, key: str) -> bool:
+    try:
+        envelope_in(value, key)
+    except DamagedValue:
+        return True
+    return False

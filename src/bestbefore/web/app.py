@@ -11,21 +11,10 @@ from starlette.staticfiles import StaticFiles
 from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, OnlyWatched, StoreError, Unusable
 from bestbefore.runtime.logs import describe, log, one_line
-from bestbefore.web import (
-    api,
-    data,
-    forms,
-    metrics,
-    overview,
-    pages,
-    schema,
-    scorecard,
-    seed_page,
-    sign_in,
-)
+from bestbefore.web import access, api, data, forms, metrics, overview, schema, scorecard, seed_page
 from bestbefore.web.access import CrossOriginReads, Guard
-from bestbefore.web.beginning import HowToBegin
-from bestbefore.web.site import NO_STORE, Site, json_reply, site_of, wants_page
+from bestbefore.web.background import HowToBegin
+from bestbefore.web.site import NO_STORE, Site, json_reply, render, site_of, wants_page
 
 
 def openapi(request: Request) -> Response:
@@ -61,13 +50,13 @@ ROUTES = [
 ]
 # What the dashboard's buttons lead to. Programs use the routes above.
 _FORMS = [
-    Route("/sign-in", sign_in.sign_in, methods=["GET", "POST"]),
-    Route("/sign-out", sign_in.sign_out, methods=["POST"]),
-    Route("/act/{name}/run", sign_in.acting(forms.run), methods=["POST"]),
-    Route("/act/{name}/accept", sign_in.acting(forms.accept), methods=["POST"]),
-    Route("/act/{name}/unmute", sign_in.acting(forms.unmute), methods=["POST"]),
-    Route("/act/{name}/mute", sign_in.acting(forms.mute), methods=["GET", "POST"]),
-    Route("/act/{name}/rollback", sign_in.acting(forms.rollback), methods=["GET", "POST"]),
+    Route("/sign-in", access.sign_in, methods=["GET", "POST"]),
+    Route("/sign-out", access.sign_out, methods=["POST"]),
+    Route("/act/{name}/run", access.acting(forms.run), methods=["POST"]),
+    Route("/act/{name}/accept", access.acting(forms.accept), methods=["POST"]),
+    Route("/act/{name}/unmute", access.acting(forms.unmute), methods=["POST"]),
+    Route("/act/{name}/mute", access.acting(forms.mute), methods=["GET", "POST"]),
+    Route("/act/{name}/rollback", access.acting(forms.rollback), methods=["GET", "POST"]),
 ]
 
 
@@ -118,13 +107,11 @@ def _refusal(request: Request, status: int, detail: str) -> Response:
         return json_reply({"error": detail}, status)
     if request.url.path.startswith("/act/") and status != 404:
         name, heading = request.path_params.get("name", ""), "That could not be done"
-        return pages.render(
-            request, "result.html", status, name=name, heading=heading, lines=[detail]
-        )
+        return render(request, "result.html", status, name=name, heading=heading, lines=[detail])
     if status == 404 and not request.path_params:
         detail = "There is no page at this address."
     heading = "Not found" if status == 404 else "That cannot be shown"
-    return pages.render(request, "problem.html", status, heading=heading, detail=detail)
+    return render(request, "problem.html", status, heading=heading, detail=detail)
 
 
 def _store_is_down(request: Request, error: Exception) -> Response:
@@ -133,7 +120,7 @@ def _store_is_down(request: Request, error: Exception) -> Response:
     if _is_page(request):
         detail = f"Nothing can be assessed, because {describe(error)}"
         heading = "The store cannot be read"
-        return pages.render(request, "problem.html", 503, heading=heading, detail=detail)
+        return render(request, "problem.html", 503, heading=heading, detail=detail)
     now = iso(site_of(request).server.now())
     document = {"overall": "critical", "cause": "store", "error": describe(error), "checkedAt": now}
     return json_reply(document, 503)

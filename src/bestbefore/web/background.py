@@ -1,23 +1,35 @@
-"""The threads behind `serve`. Whatever goes wrong in one turn, there is a next."""
+"""The threads behind `serve`; and a server that waits for its file, and says how to begin."""
 
+import errno
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
-from bestbefore.dates.moments import MINUTE, SECOND
-from bestbefore.engine.broker import open_broker
-from bestbefore.engine.dispatcher import Dispatcher
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from bestbefore.config import Config
+from bestbefore.config.file import FilesRead
+from bestbefore.dates.moments import MINUTE, SECOND, iso
 from bestbefore.engine.scheduler import Scheduler
+from bestbefore.engine.workers import Dispatcher, open_broker
 from bestbefore.errors import BestBeforeError
 from bestbefore.monitor.alerts import senders
-from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.monitor.sweeper import ServerState, Sweeper
 from bestbefore.runtime.logs import describe, log
-from bestbefore.web.site import Site
+from bestbefore.store.store import Store
+from bestbefore.web.site import Site, json_reply, render
 
 _MOST_MISSED_SWEEPS = 6  # in a row, before the time counts as not observed
 _AFTER_A_FAILURE_SECONDS = 2  # spares a store that is struggling
 _TIME_TO_FINISH_SECONDS = 5  # for runs under way; a container is killed 10 s after SIGTERM
+_LOOK_EVERY_SECONDS = 0.5  # as often as a running server looks for changes
+_NEED_NO_FILE = ("/livez", "/static/", "/openapi.json", "/sign-")  # how their paths start
 
 
 @contextmanager
@@ -85,3 +97,77 @@ def in_the_background(site: Site) -> Iterator[None]:
 def _longest_observed_gap_ms(pause_ms: int) -> int:
     """Return how far apart sweeps with this pause may lie, and have watched the time between."""
     return max(MINUTE, _MOST_MISSED_SWEEPS * pause_ms)
+
+
+class WaitingState(ServerState):
+    """Has no seeds until `reload` finds a usable file at `path`. `store` overrides the file's."""
+
+    def __init__(self, path: Path, store: Store | None, run: bool) -> None:
+        watch = FilesRead()
+        watch.stamps[path] = errno.ENOENT  # so that a file made this very moment is a change
+        nothing = Config(path, {}, os.environ, watch)
+        if store is not None:
+            nothing.use_store(store)
+        self._run = run
+        super().__init__(nothing)
+        self.is_waiting = True
+
+    def _adopt(self, config: Config) -> None:
+        if self.is_waiting and self._run:
+            open_broker(config)  # a wrong one is a mistake in the file, as it is at a usual start
+        super()._adopt(config)
+        self.is_waiting = False
+
+
+@contextmanager
+def once_configured(site: Site) -> Iterator[None]:
+    """As `in_the_background`, from the moment that a waiting server has taken up its file."""
+    server, stopping = site.server, threading.Event()
+
+    def wait_then_work() -> None:
+        while not stopping.wait(_LOOK_EVERY_SECONDS):
+            try:
+                if server.is_waiting:
+                    server.reload()
+                    continue
+                server.note("Starting", None)
+                with in_the_background(site):
+                    stopping.wait()
+            except Exception as error:
+                log.debug("Starting met a bug", exc_info=True)
+                server.note("Starting", describe(error))
+
+    thread = threading.Thread(target=wait_then_work, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+
+
+@dataclass
+class HowToBegin:
+    """Middleware that answers for a waiting server, so that no route judges an empty fleet."""
+
+    app: ASGIApp
+    site: Site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_waiting = self.site.server.is_waiting and scope["type"] == "http"
+        if is_waiting and not scope["path"].startswith(_NEED_NO_FILE):
+            await self._reply(Request(scope))(scope, receive, send)
+        else:
+            await self.app(scope, receive, send)
+
+    def _reply(self, request: Request) -> Response:
+        """Return the page for `/` and for a browser; else a 503 that says what is missing."""
+        server, path = self.site.server, request.url.path
+        file = server.config.path
+        is_browser = "text/html" in request.headers.get("accept", "")
+        if path == "/" or (is_browser and not path.startswith("/api/")):
+            status = 200 if path == "/" else 503
+            return render(request, "begin.html", status, file=file, folder=server.config.folder)
+        problem = f"nothing is watched yet: the server waits for a usable {file}"
+        document = {"overall": "critical", "cause": "config", "error": problem}
+        return json_reply(document | {"checkedAt": iso(server.now())}, 503)

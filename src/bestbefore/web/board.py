@@ -16,7 +16,7 @@ from bestbefore.dates.moments import MINUTE
 from bestbefore.engine.due import next_run_at
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
-from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.verdict.check import RANK, Cause, Check, Severity
 from bestbefore.verdict.clocks.reading import Readings
 from bestbefore.web import views

@@ -12,14 +12,13 @@ from starlette.responses import Response
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import counted, published, sentence
 from bestbefore.engine.rollback import latest_earlier_copy
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import last_runs
 from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import describe
 from bestbefore.verdict.records import RunRecord
 from bestbefore.web import api
-from bestbefore.web.pages import render
-from bestbefore.web.site import Site, form_of, seed_of, site_of
+from bestbefore.web.site import Site, form_of, render, seed_of, site_of
 
 _WAIT_FOR_RUN_SECONDS = 10  # most runs are quicker, and nobody likes to watch a page load longer
 _LOOK_EVERY_SECONDS = 0.2

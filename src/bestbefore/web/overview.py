@@ -5,8 +5,7 @@ from starlette.responses import Response
 
 from bestbefore.monitor.alerts.outbox import undelivered
 from bestbefore.web.board import Filters, is_shown_as_swept
-from bestbefore.web.pages import render
-from bestbefore.web.site import site_of
+from bestbefore.web.site import render, site_of
 from bestbefore.web.views import Page
 
 

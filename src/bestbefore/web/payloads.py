@@ -11,10 +11,9 @@ from starlette.responses import Response, StreamingResponse
 from bestbefore.errors import DamagedValue
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.payload import digest
-from bestbefore.store.damage import record_damage
 from bestbefore.store.envelope import starts_as_envelope
 from bestbefore.store.protocol import Large, Peeked, Value
-from bestbefore.store.store import Store, envelope_in
+from bestbefore.store.store import Store, envelope_in, record_damage
 
 _PIECE_BYTES = 128 * 1024  # the most that a slow reader makes the server hold for it alone
 

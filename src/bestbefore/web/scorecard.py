@@ -10,17 +10,11 @@ from starlette.responses import Response
 
 from bestbefore.dates.moments import from_ms
 from bestbefore.errors import ConfigError
-from bestbefore.monitor.history.scorecard import (
-    GROUPINGS,
-    Scorecard,
-    ScorecardReply,
-    ScoreRow,
-)
+from bestbefore.monitor.history.scorecard import GROUPINGS, Scorecard, ScorecardReply, ScoreRow
 from bestbefore.project import DEFAULT_BY, DEFAULT_SINCE
 from bestbefore.runtime.logs import describe
-from bestbefore.web.pages import render
 from bestbefore.web.schema import described, replies
-from bestbefore.web.site import json_reply, site_of
+from bestbefore.web.site import json_reply, render, site_of
 from bestbefore.web.views import Page
 
 

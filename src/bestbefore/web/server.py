@@ -10,12 +10,11 @@ from ipaddress import ip_address
 import uvicorn
 
 from bestbefore.errors import ConfigError
-from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import conceal, guard, log
 from bestbefore.web.access import TOKEN_VARIABLE, why_reads_are_closed
 from bestbefore.web.app import create_app
-from bestbefore.web.background import in_the_background
-from bestbefore.web.beginning import once_configured
+from bestbefore.web.background import in_the_background, once_configured
 from bestbefore.web.site import Site
 
 

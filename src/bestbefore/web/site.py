@@ -1,22 +1,27 @@
-"""What the routes share: the current configuration, the clock, and the forms of a reply."""
+"""What the routes share: the configuration, the clock, and replies. Pages escape all they print."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from bestbefore.config import Config
+from bestbefore.dates import words
+from bestbefore.dates.moments import iso
 from bestbefore.errors import FetchError, nearest
 from bestbefore.fetch.formats import parse_json
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.server_state import ServerState
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.project import Project
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.payload import MIB
+from bestbefore.verdict.check import SEVERITY
+from bestbefore.web import views
 from bestbefore.web.board import Boards
 from bestbefore.web.payloads import SharedPayloads
 from bestbefore.web.schema import described
@@ -27,6 +32,20 @@ Body = TypeVar("Body", bound=msgspec.Struct)
 KEYS = described(str, "Only these seeds, separated by commas.")
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
+_HEADERS = NO_STORE | {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",  # with no-referrer, our own forms would send `Origin: null`
+}
+_templates = Environment(
+    loader=PackageLoader("bestbefore.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(views=views, words=words, iso=iso, SEVERITY=SEVERITY)
 
 
 @dataclass
@@ -125,3 +144,20 @@ def json_reply(document: object, status: int = 200) -> Response:
     """Return a response that no cache keeps. `document` may be JSON that is already encoded."""
     body = document if isinstance(document, bytes) else msgspec.json.encode(document)
     return Response(body, status, NO_STORE, "application/json")
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    """Return a page, or an image for an `.svg` template, with the security headers."""
+    server = site_of(request).server
+    root = "../" * (request.url.path.count("/") - 1) or "./"  # so that a proxy may add a prefix
+    values["signed_in"] = site_of(request).sessions.is_signed_in(request)
+    # A refusal, or the answer to a form, is not there to be fetched again.
+    values.setdefault("refreshes", request.method == "GET" and not 400 <= status < 500)
+    values["overview_query"] = request.query_params if request.url.path == "/" else {}
+    text = _templates.get_template(template).render(
+        root=root, now=server.now(), troubles=server.troubles, **values
+    )
+    kind = "image/svg+xml" if template.endswith(".svg") else "text/html"
+    # A page that frames ours could trick a person into pressing its buttons.
+    framing = {"X-Frame-Options": "SAMEORIGIN"} if values["signed_in"] else {}
+    return Response(text, status, _HEADERS | framing, kind)

@@ -6,7 +6,7 @@ import pytest
 from bestbefore import FetchError, Seed, StoreError, run_seed
 from bestbefore.dates.moments import DAY, HOUR
 from bestbefore.monitor.alerts.messages import Message
-from bestbefore.monitor.alerts.outage import Outage
+from bestbefore.monitor.alerts.outbox import Outage
 from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Publisher, Reply, Upstream, at, dated_seed, ms, put, rss
 from tests.support.mail import MailServer

@@ -15,13 +15,13 @@ from apprise import URLBase
 
 from bestbefore import Seed
 from bestbefore.dates.moments import HOUR, MINUTE
-from bestbefore.monitor.alerts import heartbeat, outbox, senders
+from bestbefore.monitor import sweeper
+from bestbefore.monitor.alerts import outbox, senders
 from bestbefore.monitor.alerts.messages import Message, SeedNews
-from bestbefore.monitor.alerts.outage import Outage
+from bestbefore.monitor.alerts.outbox import Outage
 from bestbefore.monitor.history.logbook import read_logbook
 from bestbefore.monitor.sweeper import Sweeper
-from bestbefore.store.keys import OUTBOX_KEY, SWEEP_LOCK
-from bestbefore.store.leases import new_lease, wait_for
+from bestbefore.store.keys import OUTBOX_KEY, SWEEP_LOCK, new_lease
 from bestbefore.web.background import in_the_background
 from bestbefore.web.site import Site as WebSite
 from tests.support import Publisher, Reply
@@ -42,7 +42,7 @@ class Site:
 
     def post(self, title, closes=None, seeds=()):
         store, lease = self.server.config.store, new_lease(SWEEP_LOCK, self.server.now())
-        messages = outbox.messages_in(wait_for(lease, [OUTBOX_KEY], store)[0])
+        messages = outbox.messages_in(store.wait_for(lease, [OUTBOX_KEY])[0])
         kind = "failure" if closes is None else "success"
         for target in self.server.senders:
             message = Message(title, target, self.server.now(), kind, title, "body", closes or [])
@@ -72,7 +72,7 @@ def start(live, publisher, clock):
 @pytest.fixture
 def short_deadlines(monkeypatch):
     monkeypatch.setattr(senders, "SEND_DEADLINE_SECONDS", 0.7)
-    monkeypatch.setattr(heartbeat, "PING_DEADLINE_SECONDS", 0.7)
+    monkeypatch.setattr(sweeper, "PING_DEADLINE_SECONDS", 0.7)
 
 
 class Drip:

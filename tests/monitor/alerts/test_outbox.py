@@ -9,8 +9,7 @@ from bestbefore.monitor.alerts import outbox
 from bestbefore.monitor.alerts.messages import Message
 from bestbefore.monitor.alerts.outbox import Deliverer
 from bestbefore.monitor.alerts.senders import Undelivered
-from bestbefore.store.keys import OUTBOX_KEY
-from bestbefore.store.leases import new_lease
+from bestbefore.store.keys import OUTBOX_KEY, new_lease
 from tests.support import NOW, ms
 
 T = ms(NOW)

@@ -8,7 +8,7 @@ import pytest
 from bestbefore import FetchError, Seed, run_seed
 from bestbefore.dates.moments import HOUR
 from bestbefore.engine.due import is_due
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import last_runs
 from bestbefore.monitor.alerts import mutes
 from bestbefore.monitor.alerts.senders import Undelivered
 from bestbefore.monitor.sweeper import Sweeper

@@ -7,12 +7,12 @@ import pytest
 from bestbefore import ConfigError, FetchError, Seed, health, load_config, read, run_seed
 from bestbefore.dates.moments import HOUR
 from bestbefore.engine.rollback import roll_back
-from bestbefore.engine.timetable import last_runs
+from bestbefore.engine.scheduler import last_runs
 from bestbefore.engine.upkeep import forget
 from bestbefore.monitor.alerts.mutes import mute
 from bestbefore.monitor.history.timeline import read_history
 from bestbefore.monitor.sweeper import Sweeper
-from bestbefore.store.leases import lease_on, release
+from bestbefore.store.keys import lease_on
 from tests.support import Upstream, ms, put, stored
 
 
@@ -56,7 +56,7 @@ def test_a_run_under_the_former_name_finishes_first(renamed, each_store, clock):
     assert run_seed(renamed, store=store, clock=clock).outcome == "busy"
     assert FIRST["status"](renamed, store, clock)
     assert (read(renamed, store=store), read(renamed.former(), store=store)) == ([3], [3])
-    release(lease, store)
+    store.release(lease)
     assert FIRST["run"](renamed, store, clock)
 
 

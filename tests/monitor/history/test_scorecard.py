@@ -8,7 +8,7 @@ import pytest
 
 from bestbefore import run_seed
 from bestbefore.dates.moments import HOUR
-from bestbefore.monitor.history import observer, scorecard, scores
+from bestbefore.monitor.history import observer, scorecard
 from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Reply, at, ms
 
@@ -138,7 +138,7 @@ def test_groups_are_listed_worst_first(fleet, publisher):
     [("nss" * 5, "history of it is shorter: its oldest"), ("nn__" * 6, "series of sweeps")],
 )
 def test_a_history_that_was_cut_says_so(fleet, monkeypatch, hours, warning):
-    for module in (observer, scores, scorecard):
+    for module in (observer, scorecard):
         monkeypatch.setattr(module, "HISTORY_LIMIT", 4)
     fleet.declare(AGED)
     fleet.play(hours)

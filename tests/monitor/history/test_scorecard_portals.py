@@ -6,7 +6,7 @@ import pytest
 
 from bestbefore import run_seed
 from bestbefore.dates.moments import DAY
-from bestbefore.monitor.history import portals, scores
+from bestbefore.monitor.history import portals, scorecard
 from bestbefore.monitor.history.scorecard import read_scorecard
 from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Reply, ms
@@ -97,7 +97,7 @@ def test_a_time_without_a_listing_counts_for_neither_side(portal, days, roads):
 
 
 def test_a_history_that_was_cut_says_so(portal, monkeypatch):
-    for module in (portals, scores):
+    for module in (portals, scorecard):
         monkeypatch.setattr(module, "LEDGER_LIMIT", 2)
     portal.play("lff fff " * 3)
     assert portal.rows()["Roads"] == (3, 1, 1, 1)

@@ -7,9 +7,8 @@ import textwrap
 import threading
 import webbrowser
 
+from bestbefore.cli.common import COMMON, Common, say
 from bestbefore.cli.demo.story import scenes
-from bestbefore.cli.options import COMMON, Common
-from bestbefore.cli.output import say
 from bestbefore.cli.status import print_report
 from bestbefore.runtime.logs import log
 

@@ -17,8 +17,7 @@ from bestbefore.engine.run import run_seed
 from bestbefore.errors import FetchError
 from bestbefore.fetch.run import Run
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.server_state import ServerState
-from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.monitor.sweeper import ServerState, Sweeper
 from bestbefore.project import Project
 
 _PAST_HOURS, _STEP_HOURS = 240, 2

@@ -12,8 +12,7 @@ from bestbefore.model import declaration as valid
 from bestbefore.model.alerting import Mute, Selection
 from bestbefore.monitor.report import report_on
 from bestbefore.runtime.logs import one_line
-from bestbefore.store.keys import MUTE_CHANGES_KEY, MUTES_KEY, MUTES_LOCK
-from bestbefore.store.leases import new_lease, wait_for
+from bestbefore.store.keys import MUTE_CHANGES_KEY, MUTES_KEY, MUTES_LOCK, new_lease
 from bestbefore.store.protocol import Append, Put, Write
 from bestbefore.store.store import Store, decoded
 from bestbefore.verdict.mutes import split_part
@@ -81,7 +80,7 @@ def _check_part(config: Config, name: str, part: str) -> None:
 def _change(store: Store, now: int, change: Callable[[Mutes], Mutes]) -> Mutes:
     """Apply `change` to the stored mutes under a lease. Return those in force before it."""
     lease = new_lease(MUTES_LOCK, now, 10 * SECOND)
-    (value,) = wait_for(lease, [MUTES_KEY], store)
+    (value,) = store.wait_for(lease, [MUTES_KEY])
     stored = decoded(value, Mutes, MUTES_KEY) or {}
     before = {pattern: one for pattern, one in stored.items() if one.until > now}
     changed = change(before)

@@ -1,4 +1,7 @@
-"""Messages wait in the store until their target has taken them, so a crash can only repeat one."""
+"""Messages wait in the store until their target has taken them, so a crash can only repeat one.
+
+The alert for a store that is down cannot wait there, so a file has it.
+"""
 
 import threading
 import time
@@ -6,17 +9,31 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import msgspec
+from msgspec import Struct, field
 
 from bestbefore.dates.moments import DAY, MINUTE, SECOND
 from bestbefore.dates.words import counted
 from bestbefore.errors import StoreError
 from bestbefore.model.alerting import Target
-from bestbefore.monitor.alerts.messages import Message
-from bestbefore.monitor.alerts.pagers import incident_keys
-from bestbefore.monitor.alerts.senders import Sender, Undelivered
+from bestbefore.monitor.alerts.messages import Kind, Message, duration_text, harmless
+from bestbefore.monitor.alerts.senders import (
+    Sender,
+    Traits,
+    Undelivered,
+    incident_keys,
+    successors,
+    traits_of,
+)
 from bestbefore.runtime.logs import log
-from bestbefore.store.keys import DELIVERY_LOCK_PREFIX, OUTBOX_KEY, SWEEP_LOCK
-from bestbefore.store.leases import BRIEF_LEASE_MS, new_lease, release, wait_for
+from bestbefore.runtime.side_files import SideFile
+from bestbefore.runtime.threads import daemons
+from bestbefore.store.keys import (
+    BRIEF_LEASE_MS,
+    DELIVERY_LOCK_PREFIX,
+    OUTBOX_KEY,
+    SWEEP_LOCK,
+    new_lease,
+)
 from bestbefore.store.protocol import Put, Value
 from bestbefore.store.store import Store, decoded
 
@@ -33,6 +50,8 @@ _MOST_UNCONFIRMED_TRIES = 3  # each may be a copy that somebody reads
 _MOST_PATIENT_TRIES = 20
 _LEASE_MS = 40 * SECOND  # outlasts one send and the wait to strike it off
 _ROUND_SECONDS = 60  # after which no send begins, so that `run --due` ends
+_STORE_IS_DOWN = "The store is down"
+_UNKNOWN = 1  # stands for the start of an outage that could not be saved
 
 
 def messages_in(value: Value) -> list[Message]:
@@ -182,7 +201,7 @@ class Deliverer:
                     failed.add(message.id)
                 messages = self._write_back(store, message)
         finally:
-            release(lease, store)
+            store.release(lease)
 
     def _is_finished(self, message: Message, sender: Sender, failure: Undelivered | None) -> bool:
         """Return whether a message that was just sent leaves the outbox: taken, or given up."""
@@ -199,7 +218,7 @@ class Deliverer:
         """Strike off or update a message in the stored outbox, and return what waits there."""
         with self.outbox_lock:
             lease = new_lease(SWEEP_LOCK, self._now(), BRIEF_LEASE_MS)
-            messages = messages_in(wait_for(lease, [OUTBOX_KEY], store)[0])
+            messages = messages_in(store.wait_for(lease, [OUTBOX_KEY])[0])
             for position, message in enumerate(messages):
                 if (message.target, message.id) == (tried.target, tried.id):
                     is_finished = tried.target in self._finished
@@ -209,3 +228,105 @@ class Deliverer:
                 raise StoreError(f"{SWEEP_LOCK} lapsed before an alert was struck off")
         self._finished.pop(tried.target, None)
         return messages
+
+
+class Outage(Struct, rename="camel", omit_defaults=True):
+    """When the store went down and came back, in Unix milliseconds, and who has heard."""
+
+    began: int | None = None
+    ended: int | None = None
+    notified: list[str] = field(default_factory=list, name="told")  # target ids
+    failed: dict[str, Message] = {}  # by target id: what it is to be sent again
+
+    targets: dict[str, Traits] = {}  # by id
+    is_unsaved: bool = False  # no file would take it, so the next call knows nothing of it
+
+    @classmethod
+    def load(cls, file: SideFile, senders: Mapping[str, Sender]) -> "Outage":
+        """Return the outage that the file holds, or an empty one."""
+        if (content := file.read()) == b"":  # as `save` leaves it on a full disk
+            return cls(_UNKNOWN, notified=list(senders), is_unsaved=True)
+        return decoded(content, cls, str(file)) or cls()
+
+    def save(self, file: SideFile) -> bool:
+        """Write the outage to the file, or delete that if there is none. False if it is lost."""
+        content = msgspec.json.encode(self)
+        if not self.began:
+            file.delete(instead=content)
+        elif not file.write(content):
+            if self.notified and not self.failed:
+                file.write(b"")  # a full disk still takes a name, which says that all have heard
+            return False
+        return True
+
+    def note_down(self, error: str, senders: Mapping[str, Sender], delay_ms: int, now: int) -> None:
+        """Once the store has been down for `delay_ms`, tell each target that has not heard."""
+        self.ended = None
+        self._follow_targets(senders)
+        if not self.notified:  # after that `began` names the thread, and must stay
+            self.began = min(self.began or now, now)
+            if now - self.began < delay_ms and not self.is_unsaved:
+                return
+        body = f"No seed can be judged or published: {harmless(error)}\nCause: store"
+        unsure = {name for name, message in self.failed.items() if message.kind == "failure"}
+        to_tell = [s for name, s in senders.items() if name not in self.notified or name in unsure]
+        finished = self._send(to_tell, "failure", _STORE_IS_DOWN, body, now)
+        # One that may have heard must hear of the end too.
+        perhaps = [name for name, message in self.failed.items() if message.unconfirmed_tries]
+        self.notified = list(dict.fromkeys([*self.notified, *finished, *perhaps]))
+
+    def note_up(
+        self, senders: Mapping[str, Sender], delay_ms: int, now: int, troubled: Collection[str] = ()
+    ) -> None:
+        """Once the store has been back for `delay_ms`, tell the targets that heard it was down.
+
+        `troubled` has the ids of those on which other incidents are open.
+        """
+        self._follow_targets(senders)
+        if self.began and self.notified:
+            self.ended = min(self.ended or now, now)
+            if now - self.ended < delay_ms and not self.is_unsaved:
+                return
+            text = "The store has recovered"
+            if self.began != _UNKNOWN:
+                text += f", after {duration_text(self.ended - self.began)}"
+            to_tell = [senders[name] for name in self.notified if name in senders]
+            finished = self._send(to_tell, "success", text, f"{text}.", now, troubled)
+            self.notified = [s.target.id for s in to_tell if s.target.id not in finished]
+        if not self.notified:
+            self.began, self.ended, self.failed, self.targets = None, None, {}, {}
+            self.is_unsaved = False
+
+    def _follow_targets(self, senders: Mapping[str, Sender]) -> None:
+        present = traits_of(senders)
+        found, self.targets = successors(self.targets, present), present
+        self.notified = list(dict.fromkeys(found.get(name, name) for name in self.notified))
+
+    def _send(
+        self,
+        senders: list[Sender],
+        kind: Kind,
+        title: str,
+        body: str,
+        now: int,
+        troubled: Collection[str] = (),
+    ) -> list[str]:
+        """Send side by side, without the outbox. Return the targets that need no more tries."""
+        thread, sending = f"store-{_UNKNOWN if self.is_unsaved else self.began}", []
+        for sender in senders:
+            message = self.failed.get(sender.target.id)
+            if message is None or message.kind != kind:
+                message = Message(thread, sender.target.id, now, kind, title, body, [thread])
+            message.leaves_others_open = sender.target.id in troubled
+            undo_wrong_clock(message, now)
+            if max(message.not_before, message.held_until) <= now:
+                sending.append((sender, message, daemons.submit(sender.send, message)))
+        finished = []
+        for sender, message, sent in sending:
+            failure = sent.result()
+            if failure and note_failure(message, sender, failure, now):
+                self.failed[message.target] = message
+            else:
+                self.failed.pop(message.target, None)
+                finished.append(message.target)
+        return finished

@@ -3,7 +3,9 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import httpx2
 import msgspec
@@ -13,10 +15,9 @@ from bestbefore.config import Config
 from bestbefore.config.file import in_file
 from bestbefore.errors import ConfigError, start_of
 from bestbefore.model.alerting import Target
-from bestbefore.monitor.alerts import pagers
 from bestbefore.monitor.alerts.messages import Message
 from bestbefore.runtime.logs import conceal, describe, log, one_line
-from bestbefore.runtime.network import certificate_bundle, explaining_setup
+from bestbefore.runtime.network import certificate_bundle, explaining_setup, tls_context
 from bestbefore.runtime.payload import digest
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_stoppable_thread, run_blocking, within
@@ -79,8 +80,8 @@ class Sender:
             raise in_file(ConfigError(problem, setting=target.setting), target.file)
         self.target = target
         self.name = f"alert {target.number} ({service.service_name})"
-        self.plugin, self.address_digest = pagers.plugin_of(service), digest(self._url)[:8]
-        self.is_pager = pagers.is_pager(service)
+        self.plugin, self.address_digest = plugin_of(service), digest(self._url)[:8]
+        self.is_pager = is_pager(service)
         self._is_webhook = self.plugin == "custom_json"
 
     def _service(self) -> Any:
@@ -111,7 +112,7 @@ class Sender:
         It never raises, and returns by the deadline. It adds to `message.reached`, which a repeat
         leaves out.
         """
-        if self.is_pager and not pagers.incident_keys(message):
+        if self.is_pager and not incident_keys(message):
             log.info("nothing to close yet on %s: %s", self.name, message.title)
             return None
         reached = list(message.reached)
@@ -143,8 +144,8 @@ class Sender:
     def _copies(self, message: Message) -> Iterator[tuple[str, Any]]:
         """Yield a name and a service for each incident on a pager, or else for each recipient."""
         if self.is_pager:
-            for key in pagers.incident_keys(message):
-                pagers.aim(service := self._service(), key, closes=message.kind == "success")
+            for key in incident_keys(message):
+                aim(service := self._service(), key, closes=message.kind == "success")
                 yield key, service
             return
         recipients = getattr(service := self._service(), "targets", None)
@@ -156,7 +157,7 @@ class Sender:
             yield repr(recipient), service
 
     def _notify(self, service: Any, message: Message) -> Undelivered | None:
-        if self.is_pager and pagers.is_closed_by_us(service):
+        if self.is_pager and is_closed_by_us(service):
             return _closed_by_alias(service, message.body)
         kind = message.kind
         if self._is_webhook:
@@ -196,7 +197,7 @@ def _notified(service: Any, message: Message, kind: str) -> Undelivered | None:
             warnings = " ".join([*said.warnings, *(entry.message for entry in sent.logs())])
     causes = " ".join([warnings, *said.exceptions])
     status = int(found[1]) if (found := _HTTP_STATUS.search(warnings)) else None
-    is_for_one = len(service) == 1 or pagers.is_pager(service)  # or else some may have it
+    is_for_one = len(service) == 1 or is_pager(service)  # or else some may have it
     is_refused = status is not None and status >= 300 and is_for_one
     is_in_doubt = not (is_refused or _NO_CONNECTION.search(causes))
     is_unanswered = _NO_ANSWER.search(causes) is not None
@@ -224,7 +225,7 @@ def _fitted(message: Message, service: Any, given_as: str, shown_as: str) -> str
 def _closed_by_alias(service: Any, note: str) -> Undelivered | None:
     try:
         with explaining_setup():
-            reply = pagers.close_by_alias(service, note, SEND_DEADLINE_SECONDS)
+            reply = close_by_alias(service, note, SEND_DEADLINE_SECONDS)
     except httpx2.HTTPError as error:
         return Undelivered(describe(error))  # closing twice does no harm
     return None if reply.is_success else Undelivered(f"HTTP {reply.status_code}", reply.status_code)
@@ -232,7 +233,7 @@ def _closed_by_alias(service: Any, note: str) -> Undelivered | None:
 
 def _fields_for_programs(message: Message) -> dict[str, Any]:
     """Return what a webhook gets beside the prose. The single fields are of the first entry."""
-    seeds, keys = msgspec.to_builtins(message.seeds), pagers.incident_keys(message)
+    seeds, keys = msgspec.to_builtins(message.seeds), incident_keys(message)
     first = seeds[0] if seeds else {}
     fields = {name: first.get(name) for name in ("seed", "status", "cause", "severity")}
     return fields | {"incident": keys[0] if keys else None, "seeds": seeds, "incidents": keys}
@@ -291,3 +292,78 @@ def successors(known: Mapping[str, Traits], present: Mapping[str, Traits]) -> di
             if (traits.plugin, traits.selection) == (old.plugin, old.selection):
                 found.setdefault(name, candidate)
     return found
+
+
+class _Pager(NamedTuple):
+    """In the words of Apprise's plugin: its attribute for the incident's key, and its actions."""
+
+    key: str
+    opens: str = "trigger"
+    closes: str = "resolve"
+
+
+_PAGERS = {  # by the name of the plugin's module
+    **dict.fromkeys(("pagerduty", "ilert", "incidentio", "squadcast"), _Pager("dedup")),
+    **dict.fromkeys(("firehydrant", "opsimate"), _Pager("dedup")),
+    **dict.fromkeys(("opsgenie", "jira"), _Pager("alias", "new", "close")),
+    "goalert": _Pager("dedup", closes="close"),
+    "pagertree": _Pager("thirdparty", opens="create"),
+    "signl4": _Pager("external_id"),
+    "splunk": _Pager("entity_id", opens="map"),  # which tells a warning from a failure
+}
+
+
+def plugin_of(service: Any) -> str:
+    """Return the name of a service's plugin, which all the schemes of its URLs share."""
+    return type(service).__module__.removeprefix("apprise.plugins.").partition(".")[0]
+
+
+def is_pager(service: Any) -> bool:
+    """Return whether an Apprise service is one on which we open and close incidents."""
+    return plugin_of(service) in _PAGERS
+
+
+def incident_keys(message: Message) -> list[str]:
+    """Return the keys of the incidents that a message opens, repeats or closes."""
+    if message.kind == "success":
+        return message.threads
+    return message.threads or [message.id]
+
+
+def aim(service: Any, key: str, *, closes: bool) -> None:
+    """Make a pager's next notification open or close the incident with this key.
+
+    A key in the URL becomes a prefix: alone, it would let one recovery close every incident.
+    """
+    pager = _PAGERS[plugin_of(service)]
+    prefix = getattr(service, pager.key)
+    setattr(service, pager.key, f"{prefix}-{key}" if prefix else key)
+    service.action = pager.closes if closes else pager.opens
+    if plugin_of(service) == "signl4":
+        service.status = None  # one in the URL would outrank the action
+    if pager.key == "alias":
+        # Apprise sends one request for each responder, and all but the first would be duplicates.
+        service.batch_size = service.default_batch_size
+
+
+def is_closed_by_us(service: Any) -> bool:
+    """Return whether a pager, as `aim` has left it, needs `close_by_alias` in place of Apprise.
+
+    Apprise closes only the alerts that it remembers opening, and reports success for any other.
+    """
+    return _PAGERS[plugin_of(service)].key == "alias" and service.action == "close"
+
+
+def close_by_alias(service: Any, note: str, seconds: float) -> httpx2.Response:
+    """Ask Opsgenie or Jira Service Management to close the alert that `aim` has named."""
+    addresses = getattr(
+        import_module(type(service).__module__), f"{plugin_of(service).upper()}_API_LOOKUP"
+    )
+    return httpx2.post(
+        f"{addresses[service.region_name]}/{quote(service.alias, safe='')}/close",
+        params={"identifierType": "alias"},
+        json={"source": service.app_desc, "note": note},
+        headers={"Authorization": f"GenieKey {service.apikey}"},
+        verify=service.verify_certificate and tls_context(),
+        timeout=seconds,
+    )

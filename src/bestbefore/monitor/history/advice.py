@@ -7,10 +7,9 @@ from statistics import median
 from typing import NamedTuple
 
 from bestbefore.dates.moments import DAY, HOUR
-from bestbefore.engine.learning import silence_from
+from bestbefore.engine.state import silence_from
 from bestbefore.model.budget import Budget
-from bestbefore.model.proposal import Proposal, are_day_labels, propose_deadline
-from bestbefore.model.rhythm import FEWEST_RELEASES
+from bestbefore.model.rhythm import FEWEST_RELEASES, Proposal, are_day_labels, propose_deadline
 from bestbefore.model.seed import Seed
 from bestbefore.store.keys import own_key
 from bestbefore.store.store import Store, decoded

@@ -1,31 +1,32 @@
 """The scorecard: who was late, how often and for how long, in the time that sweeps observed."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TypedDict
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import NamedTuple, TypedDict
+
+from msgspec import Struct
 
 from bestbefore.dates.moments import DAY, MINUTE, iso
 from bestbefore.dates.words import listed
 from bestbefore.errors import ConfigError
 from bestbefore.model.budget import Budget
 from bestbefore.model.seed import Seed
-from bestbefore.monitor.history.logbook import read_logbook
-from bestbefore.monitor.history.scores import (
-    FRESH,
-    PUBLISHER,
-    Period,
-    Score,
-    Spans,
-    by_day,
-    score_portal,
-    score_seed,
-)
+from bestbefore.monitor.history.logbook import LEDGER_LIMIT, read_logbook
+from bestbefore.monitor.history.observer import Settled
+from bestbefore.monitor.history.portals import PortalChange, PortalState
+from bestbefore.monitor.history.timeline import first_wait, undo_wrong_clocks
+from bestbefore.store.keys import own_key
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store
-from bestbefore.verdict.records import HISTORY_LIMIT
+from bestbefore.verdict.check import SEVERITY
+from bestbefore.verdict.records import HISTORY_LIMIT, NOT_OBSERVED
 
+FRESH, PUBLISHER = "fresh", "publisher"
+_UNKNOWN = "unknown"  # trouble that was recorded without a cause
 GROUPINGS = ("seed", "publisher", "owner", "tag")
 _NO_GROUP = "(none)"
 _READS_AT_ONCE = 8  # each seed costs a round trip to a remote store
@@ -50,6 +51,180 @@ RowReply = TypedDict(
         "cut": bool,
     },
 )
+
+
+class Spans:
+    """Stretches of time, in order, that do not overlap."""
+
+    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
+        self._spans = list(spans)
+        self._starts = [start for start, _ in self._spans]
+        self._totals = list(accumulate(end - start for start, end in self._spans))
+
+    def __contains__(self, moment: int) -> bool:
+        position = bisect_right(self._starts, moment) - 1
+        return position >= 0 and moment <= self._spans[position][1]
+
+    def between(self, start: int, end: int) -> int:
+        """Return how many of their milliseconds lie between two moments."""
+        return self._before(end) - self._before(start) if start < end else 0
+
+    def cut(self, start: int, end: int) -> list[tuple[int, int]]:
+        """Return what lies between two moments."""
+        first, last = bisect_right(self._starts, start), bisect_right(self._starts, end)
+        near = ((max(a, start), min(b, end)) for a, b in self._spans[max(first - 1, 0) : last])
+        return [(a, b) for a, b in near if a <= b]
+
+    def _before(self, moment: int) -> int:
+        position = bisect_right(self._starts, moment) - 1
+        if position < 0:
+            return 0
+        return self._totals[position] - max(self._spans[position][1] - moment, 0)
+
+
+Share = tuple[Spans, int, int, int]
+"""The time of some spans from a start to an end, and how many times it counts."""
+
+
+def by_day(shares: Iterable[Share]) -> Counter[int]:
+    """Return the milliseconds of these shares in each UTC day, by days since the epoch."""
+    steps: defaultdict[Spans, Counter[int]] = defaultdict(Counter)
+    for spans, start, end, weight in shares:
+        if start < end:
+            steps[spans][start] += weight
+            steps[spans][end] -= weight
+    days: Counter[int] = Counter()
+    for spans, changes in steps.items():
+        midnights = range((min(changes) // DAY + 1) * DAY, max(changes), DAY)
+        weight = 0
+        for start, end in pairwise(sorted({*changes, *midnights})):
+            weight += changes[start]
+            days[start // DAY] += weight * spans.between(start, end)
+    return days
+
+
+@dataclass
+class Score:
+    """Moments are epoch milliseconds. `start` is how far back its record reaches."""
+
+    start: int
+    is_cut: bool = False  # older entries were dropped, within the time asked for
+    sources: int = 1  # seeds, or data sets
+    shares: defaultdict[str, list[Share]] = field(default_factory=lambda: defaultdict(list))
+    ms: Counter[str] = field(default_factory=Counter)  # as `shares`: by cause, or FRESH
+    incidents: Counter[str] = field(default_factory=Counter)  # by cause
+    longest_ms: int = 0
+    longest_late_ms: int = 0  # counting only the publisher's time
+    met: int = 0
+    missed: int = 0
+
+    def add(self, state: str, spans: Spans, start: int, end: int, weight: int = 1) -> int:
+        """Count the spans' time between two moments, and return its milliseconds."""
+        if ms := spans.between(start, end):
+            self.shares[state].append((spans, start, end, weight))
+            self.ms[state] += ms * weight
+        return ms
+
+
+class Period(NamedTuple):
+    """The time asked for, and what sweeps observed of it."""
+
+    start: int
+    end: int
+    observed: Spans
+
+
+class _Change(Struct, rename="camel", gc=False):
+    """A stored `Change`, without the reason, which is most of its size."""
+
+    at: int
+    status: str
+    cause: str | None = None
+    before_first_run: bool = False
+
+
+def score_seed(seed: Seed, store: Store, period: Period) -> Score:
+    """Return a seed's score. An incident counts once for each cause that it had."""
+    changes = store.entries(own_key(seed, "changes"), _Change, HISTORY_LIMIT)
+    first = undo_wrong_clocks(changes, period.end)
+    score = Score(max(first, period.start), len(changes) >= HISTORY_LIMIT and first > period.start)
+    is_running = bool(changes) and changes[-1].cause is None
+    changes = changes[first_wait(seed, changes, period.end, is_running) :]
+    causes: dict[str, int] = {}  # of the incident under way, with their milliseconds
+    incident_ms = 0
+    ends = [*(change.at for change in changes[1:]), period.end]
+    for change, end in zip(changes, ends, strict=False):
+        if end < period.start:
+            continue
+        if change.status == NOT_OBSERVED or SEVERITY.get(change.status) == "ok":
+            causes, incident_ms = {}, 0
+            if change.status != NOT_OBSERVED:
+                score.add(FRESH, period.observed, change.at, end)
+            continue
+        cause = change.cause or _UNKNOWN
+        ms = score.add(cause, period.observed, change.at, end)
+        if ms or change.at >= period.start:
+            if cause not in causes:
+                score.incidents[cause] += 1
+            causes[cause] = causes.get(cause, 0) + ms
+            incident_ms += ms
+            score.longest_ms = max(score.longest_ms, incident_ms)
+            score.longest_late_ms = max(score.longest_late_ms, causes.get(PUBLISHER, 0))
+    if seed.deadline:
+        settled = store.entries(own_key(seed, "deadlines"), Settled, LEDGER_LIMIT)
+        score.is_cut |= len(settled) >= LEDGER_LIMIT and settled[0].at > period.start
+        outcomes = [moment.met for moment in settled if moment.at in period.observed]
+        score.met, score.missed = outcomes.count(True), outcomes.count(False)
+    return score
+
+
+def score_portal(seed: Seed, whole: Score, store: Store, period: Period) -> dict[str, Score]:
+    """Return a score for each publisher of a portal, in which every judged data set counts.
+
+    `whole` is the portal's score as a seed. Its own faults are those of all its data sets.
+    """
+    if (portal := store.record(own_key(seed, "roll"), PortalState)) is None:
+        return {}
+    changes = store.entries(own_key(seed, "turns"), PortalChange, LEDGER_LIMIT)
+    began = changes[0].at if len(changes) >= LEDGER_LIMIT else portal.began
+    start = max(began, whole.start)
+    is_cut = whole.is_cut or (len(changes) >= LEDGER_LIMIT and began > period.start)
+    stretches: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+    for state, shares in whole.shares.items():
+        for spans, first, last, _ in shares:
+            stretches[FRESH if state == PUBLISHER else state] += spans.cut(max(first, start), last)
+    times = {state: Spans(sorted(found)) for state, found in stretches.items()}
+    judged = times.get(FRESH, Spans([]))
+    scores: defaultdict[str, Score] = defaultdict(lambda: Score(start, is_cut, sources=0))
+
+    def add_data_sets(publisher: str, size: int, first: int, last: int) -> None:
+        if size and last >= start:
+            scores[publisher].sources = max(scores[publisher].sources, size)
+            for state, spans in times.items():
+                scores[publisher].add(state, spans, first, last, size)
+
+    sizes = {publisher: (size, period.end) for publisher, size in portal.sizes.items()}
+    overdue_spans = [(span, period.end) for span in portal.overdue.values()]
+    for change in reversed(changes):
+        overdue_spans += [(span, change.at) for span in change.ended]
+        for publisher, former in change.sizes.items():
+            size, until = sizes.get(publisher, (0, period.end))
+            add_data_sets(publisher, size, change.at, until)
+            sizes[publisher] = former, min(change.at, until)
+    for publisher, (size, until) in sizes.items():
+        add_data_sets(publisher, size, start, until)
+    late_ms: Counter[tuple[str, int]] = Counter()  # by publisher and incident
+    for span, until in overdue_spans:
+        if judged.between(span.since, until):
+            score = scores[span.publisher]
+            score.add(FRESH, judged, span.since, until, -1)
+            ms = score.add(PUBLISHER, judged, span.since, until)
+            late_ms[span.publisher, span.incident] += ms
+    for (publisher, _), ms in late_ms.items():
+        score = scores[publisher]
+        score.incidents[PUBLISHER] += 1
+        score.longest_ms = score.longest_late_ms = max(score.longest_ms, ms)
+    return scores
 
 
 class DayReply(TypedDict):

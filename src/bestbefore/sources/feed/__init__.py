@@ -1,19 +1,27 @@
 """`feed`: RSS 0.9 to 2.0, Atom 0.3 and 1.0, and JSON Feed."""
 
+import html
 import re
+from collections import Counter
+from collections.abc import Sequence
 from io import BytesIO
-from typing import Any, ClassVar
+from itertools import chain
+from typing import Any, ClassVar, TypedDict
+
+from msgspec import Struct
 
 from bestbefore.data.dataset import Dataset, Items
+from bestbefore.data.date_column import WHOLE, Dated
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
 from bestbefore.fetch.formats import is_html, not_a, parse_json
 from bestbefore.runtime.logs import log
-from bestbefore.sources.feed.items import FeedItem, RawItem, feed_dates, item_of
+from bestbefore.runtime.payload import digest
 from bestbefore.sources.feed.ordinary import UnusualFeed
 from bestbefore.sources.source import DOWNLOAD_SETTINGS, Checks, FileSource
 
+_MARKUP = re.compile(r"<(?:(script|style)\b.*?(?:</\1>|\Z)|/?[a-z!][^<>]*>)", re.DOTALL | re.I)
 __all__ = ["FeedSource", "feed_dates", "read_feed"]
 
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
@@ -23,6 +31,90 @@ _COMMENT_OR_ROOT = re.compile(
 _NESTED_ENTITY = re.compile(r"<!ENTITY[^<>]*&\w+;")
 _DATE_FIELDS = ("published", "dc_date.issued", "updated", "created")
 _ROOT_WITHIN_CHARACTERS = 100_000  # room for a long DTD or licence
+
+
+class FeedItem(TypedDict):
+    """`title` and `summary` are plain text. `date` is spelled as the publisher spelled it."""
+
+    id: str
+    title: str
+    link: str
+    summary: str
+    date: str | None
+
+
+class RawItem(Struct):
+    """An item as the feed has it. `dates` are in order of preference. What is missing is None."""
+
+    id: object
+    title: object
+    title_is_plain: bool
+    link: object
+    summary: object
+    dates: list[object]
+
+
+def item_of(entry: RawItem, parser: DateParser) -> FeedItem:
+    """Return an entry as it is stored: in plain text, with one date, and only a web link."""
+    link = str(entry.link or "").strip()
+    return FeedItem(
+        id=str(entry.id or ""),
+        title=_one_line(entry.title) if entry.title_is_plain else _without_markup(entry.title),
+        link=link if link.lower().startswith(("http://", "https://", "/")) else "",
+        summary=_without_markup(entry.summary),  # it is HTML, whatever type is declared
+        date=_one_line(_first_readable(entry.dates, parser)) or None,
+    )
+
+
+def feed_dates(items: Sequence[FeedItem]) -> list[Dated]:
+    """Return the items' dates, for `content_dates`. An old item under a new date is no fresher."""
+    identities = [_identities(item) for item in items]
+    copies = Counter(chain.from_iterable(identities))
+    if len(copies) < copies.total():  # what several items share tells none of them apart
+        identities = [[one for one in own if copies[one] == 1] for own in identities]
+    return [
+        Dated(item["date"], WHOLE, tuple(own) or None)
+        for item, own in zip(items, identities, strict=True)
+    ]
+
+
+def _identities(item: FeedItem) -> list[str]:
+    """Return digests, by any of which an item is known again: by its id, and by what it says.
+
+    The title counts even beside an id, since some feeds give every new item the same id. The
+    summary counts beside the link, since a forecast keeps its title and link from day to day.
+    """
+    title, link, summary = item["title"], item["link"], item["summary"]
+    digests = []
+    # A stored digest may be of a title that lost whatever looked like markup.
+    stripped = _without_markup(title)
+    headings = [title] if stripped == title else [title, stripped]
+    for heading in headings:
+        if item["id"]:
+            digests.append(digest(repr((heading, item["id"]))))
+        if (title and link) or (not item["id"] and (title or link or summary)):
+            digests.append(digest(repr((heading, (link, summary)))))
+    return digests
+
+
+def _first_readable(dates: list[object], parser: DateParser) -> object:
+    """Return the first of an item's dates that can be read, or else the first that it has."""
+    given = [date for date in dates if date]
+    if len(given) > 1:
+        return next((date for date in given if parser.read(date) is not None), given[0])
+    return given[0] if given else None
+
+
+def _one_line(text: object) -> str:
+    return " ".join(str(text or "").split())
+
+
+def _without_markup(markup: object) -> str:
+    try:
+        text = html.unescape(_MARKUP.sub(" ", str(markup or "")))
+    except ValueError:  # Python's limit on the digits of a number
+        raise FetchError("the feed has a character reference that is far too long") from None
+    return " ".join(text.split())
 
 
 def read_feed(content: bytes, content_type: str = "") -> list[FeedItem]:

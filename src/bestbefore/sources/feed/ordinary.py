@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from bestbefore.runtime.payload import MIB
-from bestbefore.sources.feed.items import RawItem
+from bestbefore.sources.feed import RawItem
 
 _MAX_CHARACTERS = 16 * MIB  # the whole tree is held in memory, which feedparser does not need
 _MAX_DEPTH = 20  # far within Python's limit on recursion

@@ -108,7 +108,7 @@ class FilesSource(LoadedSource):
 
     def dataset_of(self, listing: Listing) -> Dataset:
         """Return each file's name, size and date, in the order of the names."""
-        from bestbefore.sources.files.names import date_in_name, format_pattern
+        from bestbefore.sources.files.listing import date_in_name, format_pattern
 
         declared = format_pattern(self.seed.date_format) if self.seed.date_format else None
         by_name, group_by = self.given.get("date") == "name", self.given.get("group_by")

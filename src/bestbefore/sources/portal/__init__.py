@@ -45,7 +45,7 @@ class PortalSource(LoadedSource):
         return Dataset([Items(items, dates=dates, groups=ids)], groups=groups)
 
     def _remark_on(self, listing: "CatalogListing", remarks: Remarks) -> None:
-        from bestbefore.sources.portal.frequencies import frequency_of
+        from bestbefore.sources.portal.listings import frequency_of
 
         if listing.gap:
             remarks.warn(f"Some data sets may be missing, since {listing.gap}.")
@@ -77,7 +77,7 @@ class PortalSource(LoadedSource):
 
 def _budgets_min(listing: "CatalogListing") -> dict[str, int | None]:
     """Return the budget that each data set declares, as `DeclaredGroups` has them."""
-    from bestbefore.sources.portal.frequencies import frequency_of, overdue_days
+    from bestbefore.sources.portal.listings import frequency_of, overdue_days
 
     budgets: dict[str, int | None] = {}
     for one in listing.data_sets:
