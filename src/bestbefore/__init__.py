@@ -33,33 +33,23 @@ if TYPE_CHECKING:
     from bestbefore.sources.feed import read_feed as read_feed
     from bestbefore.store import open_store as open_store
 
-_HOMES = {
-    "BestBeforeError": "errors",
-    "Budget": "model.budget",
-    "ConfigError": "errors",
-    "Copy": "project",
-    "FetchError": "errors",
-    "Part": "model.seed",
-    "Project": "project",
-    "Run": "fetch.run",
-    "Seed": "model.seed",
-    "StaleError": "errors",
-    "StaleWarning": "errors",
-    "StoreError": "errors",
-    "arun_seed": "engine.run",
-    "feed_dates": "sources.feed",
-    "health": "monitor.report",
-    "load_config": "project",
-    "open_store": "store",
-    "read": "monitor.report",
-    "read_date": "dates.parser",
-    "read_feed": "sources.feed",
-    "run_seed": "engine.run",
-    "suggest_budget": "model.rhythm",
+_NAMES_BY_MODULE = {
+    "dates.parser": "read_date",
+    "engine.run": "arun_seed run_seed",
+    "errors": "BestBeforeError ConfigError FetchError StaleError StaleWarning StoreError",
+    "fetch.run": "Run",
+    "model.budget": "Budget",
+    "model.rhythm": "suggest_budget",
+    "model.seed": "Part Seed",
+    "monitor.report": "health read",
+    "project": "Copy Project load_config",
+    "sources.feed": "feed_dates read_feed",
+    "store": "open_store",
 }
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 
 if not TYPE_CHECKING:
-    __all__ = list(_HOMES)
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

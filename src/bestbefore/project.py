@@ -88,40 +88,21 @@ class Project:
 
     def __init__(
         self,
-        seeds: Iterable[Seed],
+        seeds: Iterable[Seed] | Config,
         store: Store | str = DEFAULT_URL,
         *,
         clock: Clock | None = None,
         transport: "AsyncBaseTransport | None" = None,
         env: Mapping[str, str] | None = None,
     ) -> None:
-        config = Config(DEFAULT_PATH, {}, env or {})
-        config.use_store(store)
-        check_arguments(config.store, *(seeds := list(seeds)))
-        config.seeds = checked_together(seeds)
-        self._set_up(config, clock, transport, env)
-
-    @classmethod
-    def of(
-        cls,
-        config: Config,
-        clock: Clock | None = None,
-        transport: "AsyncBaseTransport | None" = None,
-        env: Mapping[str, str] | None = None,
-    ) -> Self:
-        """Return the project of a configuration that has been read."""
-        project = cls.__new__(cls)
-        project._set_up(config, clock, transport, env)
-        return project
-
-    def _set_up(
-        self,
-        config: Config,
-        clock: Clock | None,
-        transport: "AsyncBaseTransport | None",
-        env: Mapping[str, str] | None,
-    ) -> None:
-        self.config, self._transport, self._env = config, transport, env
+        if isinstance(seeds, Config):  # as `load_config` has read it, with its own store
+            self.config = seeds
+        else:
+            self.config = Config(DEFAULT_PATH, {}, env or {})
+            self.config.use_store(store)
+            check_arguments(self.store, *(seeds := list(seeds)))
+            self.config.seeds = checked_together(seeds)
+        self._transport, self._env = transport, env
         self.clock = clock or (lambda: datetime.now(UTC))
 
     @property
@@ -230,9 +211,8 @@ class Project:
             due += [seed for seed, _ in outdated(seeds, self.store)]
             # These runs may make their dependents due, which each finds out under its lease.
             wanted = with_dependents([seed.name for seed in due], seeds)
-            results = self._run_batch(
-                [s for s in seeds if s.name in wanted], show, only_if_due=True
-            )
+            due = [seed for seed in seeds if seed.name in wanted]
+            results = self._run_batch(due, show, only_if_due=True)
         except StoreError:
             Sweeper(server, max_gap_ms).sweep()  # which pages for it
             raise
@@ -397,7 +377,7 @@ def load_config(
     env: Mapping[str, str] | None = None,
 ) -> Project:
     """Return the project that a file declares. Relative paths start from its folder."""
-    return Project.of(read_config(Path(path), env=env), clock, transport, env)
+    return Project(read_config(Path(path), env=env), clock=clock, transport=transport, env=env)
 
 
 def is_pattern(name: str) -> bool:

@@ -63,7 +63,7 @@ class Common:
         if self.store:
             config.use_store(self.store)
         with config.store:
-            yield Project.of(config)
+            yield Project(config)
 
     @contextmanager
     def loaded_without_broken_files(self) -> Iterator[Project]:

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from bestbefore.config.file import FilesRead, in_file, parse_toml, read_file
 from bestbefore.config.hosts import host_name, read_hosts, read_origins
 from bestbefore.config.includes import InForce, read_fleet, scope_of
-from bestbefore.config.seeds import TOP_SETTINGS, SeedReader, refuse_unknown
+from bestbefore.config.seeds import SEED_HINTS, TOP_SETTINGS, SeedReader
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.model import declaration as valid
 from bestbefore.model.budget import Budget
-from bestbefore.model.kinds import KINDS
-from bestbefore.model.seed import FILE_SETTINGS, Seed
+from bestbefore.model.kinds import refuse_unknown
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import log, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store import DEFAULT_URL, open_beside, open_store
@@ -24,7 +24,7 @@ from bestbefore.store.store import Store
 T = TypeVar("T")
 
 DEFAULT_PATH = Path("bestbefore.toml")
-_DEFAULT_CONCURRENCY = 32
+_CONCURRENCY = 32
 _LONGEST_WARNING_CHARS = 1000
 _DEFAULT_DAMPING = Budget.parse("1m")
 _DEFAULT_SWEEP_EVERY = Budget.parse("10s")  # so that a change of status is noticed promptly
@@ -53,7 +53,7 @@ class Config:
         self.secrets = Secrets(env)
         self.watch = watch or FilesRead()
         try:
-            refuse_unknown(document, TOP_SETTINGS, None, ("use", *KINDS, *FILE_SETTINGS))
+            refuse_unknown(document, TOP_SETTINGS, None, SEED_HINTS)
         except ConfigError as error:
             raise in_file(error, self._named_file) from None
         reader = SeedReader(self.folder, self.secrets, self.url("mirror"))
@@ -70,9 +70,7 @@ class Config:
         self.public = bool(self.setting("public", valid.flag))
         self.hosts = self.setting("hosts", read_hosts)  # None if any is served
         self.cors = self.setting("cors", read_origins) or frozenset()
-        self.concurrency = (
-            self.setting("concurrency", valid.positive_number) or _DEFAULT_CONCURRENCY
-        )
+        self.concurrency = self.setting("concurrency", valid.positive_number) or _CONCURRENCY
 
     @cached_property
     def store(self) -> Store:

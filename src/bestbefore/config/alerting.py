@@ -5,9 +5,10 @@ from datetime import UTC
 from typing import Any, TypeVar
 
 from bestbefore.dates.moments import zone
-from bestbefore.errors import ConfigError, nearest
+from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid
 from bestbefore.model.alerting import Maintenance, Selection, Target
+from bestbefore.model.kinds import refuse_unknown
 from bestbefore.model.schedule import Cron
 from bestbefore.runtime.payload import digest
 
@@ -23,12 +24,11 @@ class _Table:
     """One `[[alerts]]` or `[[maintenance]]` table. `number` counts from 1, for messages."""
 
     def __init__(self, kind: str, number: int, given: dict[str, Any]) -> None:
-        self.number = number
-        self._kind = kind
-        self._given = given
-        known = SETTINGS[kind]
-        for setting in given.keys() - known:
-            raise self._error(setting, f"there is no such setting here; {nearest(setting, known)}")
+        self.number, self._kind, self._given = number, kind, given
+        try:
+            refuse_unknown(given, SETTINGS[kind], None)
+        except ConfigError as error:
+            raise self._error(str(error.setting), error.problem) from None
 
     def get(self, setting: str, convert: Callable[[Any], T]) -> T | None:
         try:
@@ -49,11 +49,11 @@ class _Table:
         return ConfigError(problem, setting=f"{self._kind}[{self.number}].{setting}")
 
 
-def _tables(kind: str, value: object) -> Iterator[_Table]:
+def numbered_tables(kind: str, value: object) -> Iterator[tuple[int, dict[str, Any]]]:
     if not isinstance(value, list) or not all(isinstance(table, dict) for table in value):
         problem = f"give each a table of its own, in double brackets: [[{kind}]]"
         raise ConfigError(problem, setting=kind)
-    return (_Table(kind, n, t) for n, t in enumerate(value, 1))
+    return enumerate(value, 1)
 
 
 def read_targets(value: object, scope: str = "") -> list[Target]:
@@ -61,7 +61,7 @@ def read_targets(value: object, scope: str = "") -> list[Target]:
     neither reordering them nor another file changes its id.
     """
     targets: list[Target] = []
-    for table in _tables("alerts", value):
+    for table in (_Table("alerts", *one) for one in numbered_tables("alerts", value)):
         url = table.need("url", _url, "${PAGER_URL}")
         name = f"{digest(scope + url)[:8]}-{sum(other.url == url for other in targets)}"
         only_critical, remind = table.get("on", _is_critical), table.get("remind", valid.length)
@@ -73,7 +73,7 @@ def read_targets(value: object, scope: str = "") -> list[Target]:
 
 
 def read_windows(value: object) -> list[Maintenance]:
-    return [_window(t) for t in _tables("maintenance", value)]
+    return [_window(_Table("maintenance", *one)) for one in numbered_tables("maintenance", value)]
 
 
 def _window(table: _Table) -> Maintenance:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from bestbefore.config.alerting import numbered_tables
 from bestbefore.config.file import FilesRead
-from bestbefore.config.seeds import Verbatim, laid_over, refuse_unknown
+from bestbefore.config.seeds import Verbatim, laid_over
 from bestbefore.dates.words import counted, listed
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download
 from bestbefore.model import declaration as valid
-from bestbefore.model.kinds import source_class
+from bestbefore.model.kinds import refuse_unknown, source_class
 from bestbefore.model.seed import FILE_SETTINGS
 from bestbefore.runtime.logs import one_line
 from bestbefore.runtime.payload import MIB, digest
@@ -43,11 +44,8 @@ class Imported:
 
 def read_imports(value: object, folder: Path, secrets: Secrets, watch: FilesRead) -> Imported:
     """Return the seeds' tables of all of a file's imports, each with its import's settings."""
-    if not isinstance(value, list) or not all(isinstance(table, dict) for table in value):
-        problem = "give each a table of its own, in double brackets: [[import]]"
-        raise ConfigError(problem, setting="import")
     whole = Imported()
-    for number, table in enumerate(value, 1):
+    for number, table in numbered_tables("import", value):
         try:
             imported = _read_import(table, folder, secrets, watch)
             if twice := sorted(imported.tables.keys() & whole.tables.keys()):

@@ -11,16 +11,22 @@ from typing import Any, NamedTuple
 from bestbefore.config.alerting import read_targets, read_windows
 from bestbefore.config.file import FilesRead, in_file, parse_toml, read_file
 from bestbefore.config.imports import Imported, read_imports
-from bestbefore.config.seeds import TOP_SETTINGS, SeedReader, laid_over, refuse_unknown, seed_tables
+from bestbefore.config.seeds import (
+    SECTION_SETTINGS,
+    SEED_HINTS,
+    TOP_SETTINGS,
+    SeedReader,
+    laid_over,
+    seed_tables,
+)
 from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid
 from bestbefore.model.alerting import Maintenance, Target
 from bestbefore.model.graph import checked_together
-from bestbefore.model.kinds import KINDS
-from bestbefore.model.seed import FILE_SETTINGS, Seed
+from bestbefore.model.kinds import KINDS, refuse_unknown
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.secrets import Secrets
 
-SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")
 _LIKELY_A_TYPO = 0.9  # how alike two names are, from 0 to 1
 
 
@@ -202,10 +208,8 @@ def _read_included(path: Path, main_reader: SeedReader, watch: FilesRead) -> Sec
     reader = replace(main_reader, folder=path.absolute().parent)
     scope = scope_of(path, main_reader.folder)
     try:
-        for setting in document:
-            if setting in TOP_SETTINGS and setting not in SECTION_SETTINGS:
-                raise ConfigError("it belongs in the main file", setting=setting)
-        refuse_unknown(document, SECTION_SETTINGS, None, ("use", *KINDS, *FILE_SETTINGS))
+        hints = SEED_HINTS | dict.fromkeys(TOP_SETTINGS, "it belongs in the main file")
+        refuse_unknown(document, SECTION_SETTINGS, None, hints)
         return read_section(document, reader, watch, path, scope)
     except ConfigError as error:
         raise in_file(error, path) from error.__cause__

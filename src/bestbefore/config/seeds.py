@@ -1,7 +1,6 @@
 """The `[seeds.NAME]` tables."""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -9,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bestbefore import catalog
-from bestbefore.errors import ConfigError, nearest
+from bestbefore.errors import ConfigError
 from bestbefore.fetch.request import text_table
 from bestbefore.model import declaration as valid
 from bestbefore.model.declaration import Declaration
-from bestbefore.model.kinds import KINDS, kinds_with, source_class
+from bestbefore.model.kinds import KINDS, one_kind, refuse_unknown, source_class
 from bestbefore.model.seed import FILE_SETTINGS, Hook, Origin, Seed, check_part_names, seed_with
 from bestbefore.runtime.logs import describe
 from bestbefore.runtime.secrets import Secrets
@@ -28,25 +27,14 @@ _CONDITIONAL = (
     *("grace", "early", "met_by", "max_content_age", "max_part_age", "reject", "on_demand"),
     *("look_back", "max_pages", "check_total"),
 )
+SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")  # of any file
 TOP_SETTINGS = (
-    "include",
-    "defaults",
-    "import",
-    "store",
-    "mirror",
-    "broker",
-    "concurrency",
-    "public",
-    "public_url",
-    "hosts",
-    "cors",
-    "heartbeat",
-    "damping",
-    "sweep_every",
-    "seeds",
-    "alerts",
-    "maintenance",
+    *(*SECTION_SETTINGS, "include", "store", "mirror", "broker", "concurrency", "heartbeat"),
+    *("public", "public_url", "hosts", "cors", "damping", "sweep_every"),
 )
+_IN_A_SEED = "it belongs in a seed's table, under [seeds.NAME]"
+SEED_HINTS = dict.fromkeys(("use", *KINDS, *FILE_SETTINGS), _IN_A_SEED)
+_TOP_HINTS = dict.fromkeys(TOP_SETTINGS, "it belongs at the top of the file, above the first table")
 _SCHEDULES = ("every", "cron")
 
 
@@ -73,7 +61,7 @@ class SeedReader:
         known = [s for s in (*FILE_SETTINGS, "keep_data", *of_sources) if s not in _NEVER_SHARED]
         for setting, value in defaults.items():
             try:
-                refuse_unknown({setting: value}, known, None, (*_NEVER_SHARED, "use", *KINDS))
+                refuse_unknown([setting], known, None, SEED_HINTS)
                 if setting in _EXPANDED:
                     is_text = isinstance(value, str)
                     Seed.settings[setting].convert(self.secrets.expand(value) if is_text else value)
@@ -89,25 +77,21 @@ class SeedReader:
                 setting = error.setting
                 if setting in table or setting not in defaults or setting not in _CONDITIONAL:
                     raise
-                fewer = _without(defaults, setting)
-                if fewer == defaults:
+                if (fewer := _without(defaults, setting)) == defaults:
                     raise
                 defaults = fewer
 
     def _seed(self, name: str, table: dict[str, Any], defaults: dict[str, Any]) -> Seed:
         """Return a seed with a source, one that `use` names, or one that is only watched."""
         declared = Declaration(name, dict(table))
-        kinds = [kind for kind in ("use", *KINDS) if kind in table]
-        if len(kinds) > 1:
-            raise declared.error(kinds[1], f"a seed has one source; remove it or `{kinds[0]}`")
-        used = declared.get("use", self._import)
-        kind = used.source.kind if used and used.source else kinds[0] if kinds else None
+        named = one_kind(declared, ("use", *KINDS))
+        used, is_built_in = declared.get("use", self._import), table.get("use") in catalog.NAMES
+        kind = used.source.kind if used and used.source else named
         source = source_class(kind) if kind in KINDS else None
-        own = ("keep_data", *source.settings) if source else ("keep_data",) if kinds else ()
-        if table.get("use") in catalog.NAMES:
-            own = (*own, "headers")
-        if table.keys() - _EXPANDED - {*kinds, *own}:
-            refuse_unknown(table, (*FILE_SETTINGS, "use", *KINDS, *own), name)
+        own = [*(source.settings if source else ()), *(["headers"] if is_built_in else ())]
+        own += [named, "keep_data"] if named else []
+        if table.keys() - _EXPANDED - set(own):
+            refuse_unknown(table, (*FILE_SETTINGS, "use", *KINDS, *own), name, _TOP_HINTS)
         if defaults:
             applying = {s: v for s, v in defaults.items() if s in FILE_SETTINGS or s in own}
             declared.given = laid_over(_beneath(used, applying) if used else applying, table)
@@ -119,9 +103,9 @@ class SeedReader:
         if not used:
             return seed_with(Origin(self.folder, self.mirror), name, declared.given)
         changes = {s: v for s, v in declared.given.items() if s != "use"}
-        if table["use"] in catalog.NAMES and used.parts:
+        if is_built_in and used.parts:
             check_part_names(declared, used.parts)
-        if table["use"] in catalog.NAMES and self.mirror:
+        if is_built_in and self.mirror:
             changes.setdefault("request_interval", None)  # that limit is the real publisher's
         if not source and changes.pop("headers", None):
             changes |= _sending(declared.get("headers", text_table) or {}, used)
@@ -187,25 +171,6 @@ def _sending(headers: dict[str, str], seed: Seed) -> dict[str, Any]:
     if seed.fetch:
         return {"fetch": partial(with_headers, seed.fetch)}
     return {"parts": {name: partial(with_headers, fetch) for name, fetch in seed.parts.items()}}
-
-
-def refuse_unknown(
-    table: dict[str, Any], known: Sequence[str], seed: str | None, elsewhere: Sequence[str] = ()
-) -> None:
-    """Raise ConfigError for the first setting that is not `known`, saying where it belongs."""
-    for setting in table:
-        if setting in known:
-            continue
-        takers = [f"`{kind}`" for kind in kinds_with(setting)]
-        if setting in elsewhere:
-            hint = "it belongs in a seed's table, under [seeds.NAME]"
-        elif seed and setting in TOP_SETTINGS:
-            hint = "it belongs at the top of the file, above the first table"
-        elif seed and takers:
-            hint = f"it goes with {' or '.join(takers)}"
-        else:
-            hint = nearest(setting, known)
-        raise ConfigError(f"there is no such setting here; {hint}", seed=seed, setting=setting)
 
 
 class Verbatim(NamedTuple):

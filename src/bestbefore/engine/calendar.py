@@ -11,6 +11,7 @@ from bestbefore.dates.moments import HOUR, MINUTE, SECOND, iso
 from bestbefore.dates.words import sentence
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.client import Http, Routes
+from bestbefore.fetch.download import open_file
 from bestbefore.model.deadline import CalendarCopy
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.encoding import as_text
@@ -114,17 +115,9 @@ async def _read(seed: Seed, http: Http, secrets: Secrets, now: int) -> tuple[int
         content, content_type = response.content, response.headers.get("content-type", "")
     else:
         path = seed.origin.folder / Path(place).expanduser()
-        content, content_type = await in_stoppable_thread(_file_content, path), ""
+        with (await in_stoppable_thread(open_file, path)).file as file:
+            content, content_type = await in_stoppable_thread(file.read, MOST_BYTES + 1), ""
+    if len(content) > MOST_BYTES:
+        raise FetchError(f"it is larger than {MOST_BYTES // 1_000_000} MB")
     text = as_text(unfolded(content), content_type)
     return await in_stoppable_thread(due_moments, text.encode(), match, seed.zone, now)
-
-
-def _file_content(path: Path) -> bytes:
-    try:
-        if path.exists() and not path.is_file():
-            raise FetchError(f"{path} is not a regular file")
-        if path.stat().st_size > MOST_BYTES:
-            raise FetchError(f"{path} is larger than {MOST_BYTES // 1_000_000} MB")
-        return path.read_bytes()
-    except OSError as error:
-        raise FetchError(f"{path}: {error.strerror}") from None

@@ -127,11 +127,6 @@ def _host_id(netloc: bytes) -> str:
     return host_id(f"//{netloc.decode()}")
 
 
-@lru_cache  # making one takes a hundredth of a quick run
-def _timeout(silence_seconds: int) -> httpx2.Timeout:
-    return httpx2.Timeout(silence_seconds, connect=_CONNECT_SECONDS)
-
-
 class _RequestFailed(FetchError):
     def __init__(self, problem: str, url: httpx2.URL, kind: FailureKind, status: int | None = None):
         super().__init__(problem, status=status)
@@ -148,7 +143,8 @@ class Http:
         self.log = log
         # A little early, so that a fetch can still return what it has without this answer.
         self.deadline = time.monotonic() + seconds - min(seconds / 20, 0.25)
-        self._timeout = _timeout(max(round(seconds / 3), _LEAST_SILENCE_SECONDS))
+        silence_seconds = max(round(seconds / 3), _LEAST_SILENCE_SECONDS)
+        self._timeout = httpx2.Timeout(silence_seconds, connect=_CONNECT_SECONDS)
         self.is_mirrored = routes.seed.origin.mirror is not None
         self.shared = routes.shared
         self.https_headers: dict[str, str] = {}  # go with every request that is encrypted
@@ -169,18 +165,13 @@ class Http:
         With `max_429s`, it gives up once the host has answered 429 so often in a row in this run.
         """
         body = BytesIO()
-        response = await self._download(method, url, body, options, is_by_code=True)
+        response = await self.download(method, url, body, options, by_code=True)
         return complete(response, body.getvalue())
 
-    async def _download(
-        self,
-        method: str,
-        url: str,
-        body: IO[bytes],
-        options: dict[str, Any],
-        *,
-        is_by_code: bool = False,
+    async def download(
+        self, method: str, url: str, body: IO[bytes], options: dict[str, Any], by_code: bool = False
     ) -> httpx2.Response:
+        """As `request`, but write the answer, which may be too large for memory, to `body`."""
         options.setdefault("timeout", self._timeout)
         max_429s = options.pop("max_429s", None)
         spared = (self.deadline - time.monotonic()) * (1 - options.pop("time_share", 1))
@@ -196,7 +187,7 @@ class Http:
             raise ConfigError("a header holds more than ASCII; %-escape the rest") from None
         if not 0 <= (request.url.port or 0) < 2**16:
             raise ConfigError(f"there is no port {request.url.port}; correct the URL")
-        if is_by_code:  # the credentials in a file's settings were noted as they were filled in
+        if by_code:  # the credentials in a file's settings were noted as they were filled in
             sent = start_of_body(request)
             self._routes.secrets.note_request(str(request.url), request.headers.items(), sent)
         self._routes.first_host = self._routes.first_host or _host_id(request.url.netloc)
@@ -232,9 +223,8 @@ class Http:
                 return await self._try(request, body, deadline, proxied)
             except _RequestFailed as error:
                 tries += 1
-                wait = (
-                    retry.pause(tries, error.retry_after / SECOND) if error.is_transient else None
-                )
+                asked_seconds = error.retry_after / SECOND
+                wait = retry.pause(tries, asked_seconds) if error.is_transient else None
                 if error.retry_after and error.host and not proxied:
                     self._routes.hold({error.host: error.retry_after})
                     self._routes.asked_to_wait.add(error.host)
@@ -246,10 +236,8 @@ class Http:
     def _check_refusals(self, url: httpx2.URL, max_429s: int | None) -> None:
         if max_429s and self._routes.refusals.get(_host_id(url.netloc), 0) >= max_429s:
             self.crowded_out = True
-            problem = (
-                f"HTTP 429 from {url.host} {max_429s} times in a row, so this run asks no more"
-            )
-            raise _RequestFailed(problem, url, "answer", 429)
+            problem = f"HTTP 429 from {url.host} {max_429s} times in a row"
+            raise _RequestFailed(f"{problem}, so this run asks no more", url, "answer", 429)
 
     async def _wait_for_turn(self, url: httpx2.URL, deadline: float, proxied: bool) -> None:
         held_ms = 0 if proxied else self._routes.held_ms(_host_id(url.netloc))
@@ -283,9 +271,8 @@ class Http:
             problem = f"{shown(url)} could not be reached: {describe(error)}"
             raise _RequestFailed(problem, url, "unreachable") from error
         except httpx2.HTTPError as error:
-            raise _RequestFailed(
-                f"{shown(url)} failed: {describe(error)}", url, "answer"
-            ) from error
+            problem = f"{shown(url)} failed: {describe(error)}"
+            raise _RequestFailed(problem, url, "answer") from error
         if not proxied:
             refusals, host = self._routes.refusals, _host_id(url.netloc)
             refusals[host] = refusals.get(host, 0) + 1 if response.status_code == 429 else 0
@@ -302,18 +289,6 @@ class Http:
             problem = f"HTTP 206 from {shown(url)}: it sent only a part, though we asked for all"
             raise _RequestFailed(problem, url, "answer", 206)
         return response
-
-
-async def save(
-    http: Http,
-    url: str,
-    file: IO[bytes],
-    headers: dict[str, str],
-    method: str = "GET",
-    content: bytes | None = None,
-) -> httpx2.Response:
-    """Fetch a body that may be too large for memory."""
-    return await http._download(method, url, file, {"headers": headers, "content": content})
 
 
 async def take_turn(host: str, interval_seconds: float, deadline: float) -> bool:

@@ -8,7 +8,6 @@ import httpx2
 
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import AnswerSample, Download
-from bestbefore.fetch.client import save
 from bestbefore.fetch.formats import glimpse
 from bestbefore.fetch.oauth import token_for
 from bestbefore.fetch.request import Request
@@ -43,7 +42,7 @@ async def answer_to(
     """Return the content for one request. Only a plain GET is ever conditional."""
     place = request.place
     if not is_url(place):
-        found = _open(folder / Path(place).expanduser())
+        found = open_file(folder / Path(place).expanduser())
         found.remarks, run.sample = run.remarks, AnswerSample.of(found.file)
         found.encoding = encoding
         return found
@@ -80,7 +79,8 @@ async def _send(
         if token:
             headers = {n: v for n, v in headers.items() if n.lower() != "authorization"}
             headers["Authorization"] = f"Bearer {token}"
-        return await save(run.http, request.place, file, headers, request.method, request.content())
+        options = {"headers": headers, "content": request.content()}
+        return await run.http.download(request.method, request.place, file, options)
 
     if request.oauth is None:
         return await send(None)
@@ -95,7 +95,7 @@ async def _send(
     return await send(await token_for(request.oauth, run.http, run.secrets, now, refused=token))
 
 
-def _open(path: Path) -> Download:
+def open_file(path: Path) -> Download:
     try:
         if path.exists() and not path.is_file():
             raise FetchError(f"{path} is not a regular file")

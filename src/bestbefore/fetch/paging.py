@@ -58,6 +58,8 @@ _CURSOR = re.compile(r"(?=.*[A-Za-z])[\w/=+-]{12,}")  # and no number or time zo
 _LIMIT_IN_QUERY = re.compile(
     r"[?&](?:\$|%24)?(?:limit|top|rows|per_?page|page_?size|resultrecordcount)=(\d{2,9})\b", re.I
 )
+_HEADERS = {f"x-{name}": name for name in ("total-count", "total-pages", "page", "next-page")}
+_HEADERS |= {"x-wp-total": "total-count", "x-wp-totalpages": "total-pages"}  # as fields are named
 ROUND_CAPS = (100, 500, 1000, 2000, 5000, 10_000, 50_000)
 """The counts at which APIs stop, many of them without a word."""
 LARGE_CAP = 1000
@@ -96,6 +98,14 @@ async def read_all_pages(
             raise
 
 
+class _Promise(NamedTuple):
+    """How many items and pages a page says that there are in all, and how many items it lists."""
+
+    items: int | None
+    pages: int | None
+    listed: int
+
+
 class _Walk:
     """The pages read so far, and the way to the next."""
 
@@ -107,7 +117,7 @@ class _Walk:
         self._digests: set[str] = set()
         self._bytes = self._records = 0
         self._start: int | None = None  # the first page's number or offset
-        self._promises: list[Promise] = []  # of each page
+        self._promises: list[_Promise] = []  # of each page
         self._item_fields: set[str] | None = None  # if the first page is a bare JSON list
         self.pages = 0
 
@@ -133,10 +143,10 @@ class _Walk:
         if self._paging.path and document is None:
             document = parse_json(found.text())
         self._check_form(document)
-        self._promises.append(promise_of(document, found.headers, count))
-        remainder = progress(document, found.headers, self.pages, self._records)
+        paged = Paged(document, found.headers, count)
+        self._promises.append(_Promise(paged.total(is_paged=True), paged.pages, paged.listed))
         request = None
-        if self._paging.form == "link" or not remainder.is_complete:
+        if self._paging.form == "link" or not paged.is_last(self.pages, self._records):
             request = self._next(found, document, count)
         if request in self._asked:
             if count or request != self._asked[-1]:  # some end by repeating their last cursor
@@ -144,8 +154,8 @@ class _Walk:
             request = None
         if request:
             self._asked.append(request)
-        elif remainder.missing:
-            raise FetchError(f"the pages end here, though {remainder.missing}; check `pages`")
+        elif missing := paged.why_not_last(self.pages, self._records):
+            raise FetchError(f"the pages end here, though {missing}; check `pages`")
         elif self._paging.checks_total:
             self._check_promise()
         return request
@@ -189,7 +199,8 @@ class _Walk:
 
     def _items_before_the_first(self, page_size: int) -> int:
         """Return how many items lie before the page that the seed's own request begins with."""
-        offset, page = start_in(self._first.place)
+        asked = Paged(_parameters(self._first.place), {}, 0)
+        offset, page = asked.number(_OFFSET), asked.page or 0
         if self._paging.form == "offset":
             offset = self._start or 0
         elif self._paging.form == "page":
@@ -217,7 +228,7 @@ class _Walk:
     def _first_number(self, document: Any) -> int:
         given = parameter_of(self._first, self._paging.parameter)
         if given is None:
-            return 0 if self._paging.form == "offset" or counts_from_zero(document) else 1
+            return 0 if self._paging.form == "offset" or Paged(document, {}, 0).page == 0 else 1
         if not str(given).isdecimal():
             raise ConfigError(f"{self._paging.parameter} must be a number", setting="pages")
         return int(given)
@@ -306,6 +317,72 @@ class _Field(NamedTuple):
         return int(self.value) if re.fullmatch(r"\d{1,15}", _short(self.value)) else None
 
 
+class Paged:
+    """What the fields around a page's items, and its headers, say of the other pages.
+
+    `count` is that of the items that were read, of which `items` may have picked only some.
+    """
+
+    def __init__(
+        self, document: Any, headers: Mapping[str, str], count: int, items: Sequence[Any] = ()
+    ) -> None:
+        within = {id(field.value) for field in _envelope(document, set())}
+        self.fields = list(_envelope(document, within.intersection(map(id, items))))
+        self.fields += [_Field("", n, headers[h]) for h, n in _HEADERS.items() if h in headers]
+        self.lengths = [len(f.value) for f in self.fields if isinstance(f.value, list)]
+        whole = len(document) if isinstance(document, list) else 0
+        self.listed = max([count, *(self.lengths or [whole])])
+        self.flags = [f for f in self.fields if _MORE.fullmatch(f.name) and type(f.value) is bool]
+        self.more = next((f"`{flag.path}` is true" for flag in self.flags if flag.value), None)
+        links = filter(_names_next_page, self.fields)
+        self.next_page = next((f"`{link.path}` names a next page" for link in links), None)
+        self.page, self.pages = self.number(_PAGE), self.number(_PAGES)
+
+    def number(self, names: re.Pattern[str]) -> int | None:
+        numbers = (field.number for field in self.fields if names.fullmatch(field.name))
+        return next((number for number in numbers if number is not None), None)
+
+    def total(self, *, is_paged: bool = False) -> int | None:
+        """Return how many items the source says that it has in all.
+
+        With `is_paged`, a bare `total` beside a list counts, though nothing else tells of paging.
+        """
+        if (total := self.number(_TOTAL)) is not None:
+            return total
+        fields = self.fields
+        beside_paging = {
+            f.parent
+            for f in fields
+            if f.is_about_paging or _PAGE_SIZE.fullmatch(f.name) or f.name in ("offset", "results")
+        }
+        vague = [f for f in fields if f.parent in beside_paging and _VAGUE_TOTAL.fullmatch(f.name)]
+        if is_paged:  # a `count` that is the page's own is then met
+            names = ("total", "count") if any(f.name == "next" for f in fields) else ("total",)
+            beside_lists = {field.parent for field in fields if isinstance(field.value, list)}
+            vague += [f for f in fields if f.name in names and f.parent in beside_lists]
+            vague += [f for f in fields if f.path.endswith("total.value")]  # Elasticsearch
+        elif self.next_page:  # beside that, `count` is often of this page alone
+            vague = [field for field in vague if field.name == "total"]
+        return max((field.number for field in vague if field.number is not None), default=None)
+
+    def is_last(self, pages: int, items: int) -> bool:
+        """Return whether it says that there is no more, after so many pages and items in all."""
+        if self.more or any(not flag.name.endswith("truncated") for flag in self.flags):
+            return not self.more
+        # A bare `count` may be that of this page alone, so it cannot end the first.
+        is_total = any(_TOTAL.fullmatch(f.name) or f.name == "total" for f in self.fields)
+        return pages == self.pages or (items == self.total() and (pages > 1 or is_total))
+
+    def why_not_last(self, pages: int, items: int) -> str | None:
+        """Return a clause that says why there must be more; None if nothing does."""
+        if self.more or self.is_last(pages, items):
+            return self.more
+        if self.pages is not None and max(pages, self.page or 0) < self.pages:
+            return f"there are {self.pages:,}"
+        is_short = (total := self.total()) is None or total > items
+        return self.next_page if pages == 1 and items and is_short else None
+
+
 def next_link(headers: Mapping[str, str]) -> str | None:
     """Return the address of the next page in a Link header, as it is written there."""
     links = _LINK.findall(headers.get("link", ""))
@@ -319,28 +396,19 @@ def sign_of_more(document: Any, items: Sequence[Any], headers: Mapping[str, str]
     """
     if next_link(headers):
         return "its Link header names a next page"
-    within = {id(field.value) for field in _envelope(document, set())}
-    fields = list(_envelope(document, within.intersection(map(id, items))))
-    flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
-    if flags:  # they outrank a cursor, which some APIs send on the last page too
-        return next((f"`{flag.path}` is true" for flag in flags if flag.value), None)
-    # The longest list, because `items` may pick only some of the page's.
-    lengths = [len(field.value) for field in fields if isinstance(field.value, list)]
-    count = max([len(items), *lengths, len(document) if isinstance(document, list) else 0])
-    if not lengths and len(items) == 1 and items[0] is document:
+    paged = Paged(document, headers, len(items), items)
+    if paged.flags:  # they outrank a cursor, which some APIs send on the last page too
+        return paged.more
+    if not paged.lengths and len(items) == 1 and items[0] is document:
         return None  # one record, whose `pages` or `total_count` are its own
-    fields += [_Field("", name, value) for name, value in _paging_headers(headers).items()]
-    page, pages = _number(fields, _PAGE), _number(fields, _PAGES)
-    if page is not None and pages is not None:
-        page = max(page, 1)  # some count from 0
-        return f"page {page:,} of {pages:,}" if page < pages else None
-    if (total := _total(fields, is_paged=count in ROUND_CAPS)) is not None and total >= count:
-        before = _number(fields, _OFFSET) or max((page or 1) - 1, 0) * (
-            _number(fields, _PAGE_SIZE) or count
-        )
+    count, page = paged.listed, max(paged.page or 0, 1)  # some count from 0
+    if paged.page is not None and paged.pages is not None:
+        return f"page {page:,} of {paged.pages:,}" if page < paged.pages else None
+    if (total := paged.total(is_paged=count in ROUND_CAPS)) is not None and total >= count:
+        before = paged.number(_OFFSET) or (page - 1) * (paged.number(_PAGE_SIZE) or count)
         # A total outranks a link: CKAN sends one even when it has given everything.
         return f"it holds {count:,} of {total:,} items" if before + count < total else None
-    return next((f"`{f.path}` names a next page" for f in fields if _names_next_page(f)), None)
+    return paged.next_page
 
 
 def remark_on_more(
@@ -362,7 +430,9 @@ def remark_on_more(
         return
     limit = _LIMIT_IN_QUERY.search(found.url)
     is_capped = count in ROUND_CAPS or (limit and int(limit[1]) == count)
-    if not (found.url and is_capped) or _says_it_is_whole(dataset.document, count):
+    paged = Paged(dataset.document, {}, count)
+    is_whole = paged.total(is_paged=True) == count or paged.is_last(1, count)
+    if is_whole or not (found.url and is_capped):
         return
     if (own := dates()) and not is_newest_first(own, parser):
         cut = f"the answer has exactly {count:,} items, so the source may have cut it there"
@@ -371,80 +441,12 @@ def remark_on_more(
         found.remarks.doubt_the_rest(cut)
 
 
-def _says_it_is_whole(document: Any, count: int) -> bool:
-    """Return whether an answer of so many items says that there are no more."""
-    return (
-        promise_of(document, {}, count).items == count
-        or progress(document, {}, 1, count).is_complete
-    )
-
-
-class Promise(NamedTuple):
-    """How many items and pages a page says that there are in all, and how many items it lists."""
-
-    items: int | None
-    pages: int | None
-    listed: int
-
-
-def promise_of(document: Any, headers: Mapping[str, str], count: int) -> Promise:
-    """Return what a page promises. `count` is that of its items, of which `items` may pick some."""
-    fields = _fields_of_page(document, headers)
-    lengths = [len(field.value) for field in fields if isinstance(field.value, list)]
-    listed = len(document) if isinstance(document, list) and not lengths else max([0, *lengths])
-    return Promise(_total(fields, is_paged=True), _number(fields, _PAGES), max(listed, count))
-
-
-class Remainder(NamedTuple):
-    """What a page says of the rest. `missing` is a clause that says why there must be more."""
-
-    is_complete: bool = False
-    missing: str | None = None
-
-
-def _fields_of_page(document: Any, headers: Mapping[str, str]) -> list[_Field]:
-    in_headers = [_Field("", name, value) for name, value in _paging_headers(headers).items()]
-    return [*_envelope(document, set()), *in_headers]
-
-
-def progress(document: Any, headers: Mapping[str, str], pages: int, items: int) -> Remainder:
-    """Return what the latest page says, after so many `pages` and `items` in all."""
-    fields = _fields_of_page(document, headers)
-    flags = [f for f in fields if _MORE.fullmatch(f.name) and isinstance(f.value, bool)]
-    if more := next((flag for flag in flags if flag.value), None):
-        return Remainder(missing=f"`{more.path}` is true")
-    if any(not flag.name.endswith("truncated") for flag in flags):
-        return Remainder(is_complete=True)
-    last, total = _number(fields, _PAGES), _total(fields)
-    # A bare `count` may be that of this page alone, so it cannot end the first.
-    is_certain = pages > 1 or any(_TOTAL.fullmatch(f.name) or f.name == "total" for f in fields)
-    if pages == last or (items == total and is_certain):
-        return Remainder(is_complete=True)
-    if last is not None and max(pages, _number(fields, _PAGE) or 0) < last:
-        return Remainder(missing=f"there are {last:,}")
-    link = next((f for f in fields if _names_next_page(f)), None)
-    if link and pages == 1 and items and (total is None or total > items):
-        return Remainder(missing=f"`{link.path}` names a next page")
-    return Remainder()
-
-
-def start_in(url: str) -> tuple[int, int]:
-    """Return the offset and the page that a URL asks for; 0 for one that it does not give."""
-    fields = [_Field("", name, value) for name, value in parse_qsl(urlsplit(url).query)]
-    return _number(fields, _OFFSET) or 0, _number(fields, _PAGE) or 0
-
-
-def counts_from_zero(document: Any) -> bool:
-    """Return whether a first page calls itself page 0."""
-    return _number(list(_envelope(document, set())), _PAGE) == 0
-
-
 def likely_paging(document: Any, headers: Mapping[str, str]) -> str | dict[str, str] | None:
     """Return the setting `pages` that a first page suggests; None if it suggests none."""
     if next_link(headers):
         return "link"
-    fields = list(_envelope(document, set()))
-    for field in fields:
+    paged = Paged(document, {}, 0)
+    for field in (fields := paged.fields):
         if not (_names_next_page(field) or (field.name == "endcursor" and field.value)):
             continue
         keys = [*field.parent.split(".")[:-1], field.key]
@@ -461,9 +463,9 @@ def likely_paging(document: Any, headers: Mapping[str, str]) -> str | dict[str, 
         return {"offset": "resultOffset"}  # ArcGIS
     if offset := next((field for field in fields if _OFFSET.fullmatch(field.name)), None):
         return {"offset": offset.key}
-    if _number(fields, _PAGE) is not None or "x-total-pages" in headers:
+    if paged.page is not None or "x-total-pages" in headers:
         return {"page": "page"}
-    return {"offset": "offset"} if _total(fields) else None
+    return {"offset": "offset"} if paged.total() else None
 
 
 def is_newest_first(dates: Sequence[object], parser: DateParser) -> bool:
@@ -493,44 +495,6 @@ def _envelope(value: Any, item_ids: set[int], parent: str = "") -> Iterator[_Fie
     if parent.count(".") < _ENVELOPE_DEPTH:
         for key, inner in value.items():
             yield from _envelope(inner, item_ids, f"{parent}{key}.")
-
-
-def _paging_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    """Return headers such as X-Total-Count, under the names that fields would have."""
-    names = ("total-count", "total-pages", "page", "next-page")
-    known = {f"x-{name}": name for name in names}
-    known |= {"x-wp-total": "total-count", "x-wp-totalpages": "total-pages"}
-    return {name: headers[header] for header, name in known.items() if header in headers}
-
-
-def _number(fields: Sequence[_Field], names: re.Pattern[str]) -> int | None:
-    numbers = (field.number for field in fields if names.fullmatch(field.name))
-    return next((number for number in numbers if number is not None), None)
-
-
-def _total(fields: Sequence[_Field], *, is_paged: bool = False) -> int | None:
-    """Return how many items the source says that it has in all.
-
-    With `is_paged`, a bare `total` beside a list counts, though nothing else there tells of paging.
-    """
-    if (total := _number(fields, _TOTAL)) is not None:
-        return total
-    beside_paging = {
-        f.parent
-        for f in fields
-        if f.is_about_paging or _PAGE_SIZE.fullmatch(f.name) or f.name in ("offset", "results")
-    }
-    vague = [f for f in fields if f.parent in beside_paging and _VAGUE_TOTAL.fullmatch(f.name)]
-    if is_paged:
-        beside_lists = {field.parent for field in fields if isinstance(field.value, list)}
-        vague += [f for f in fields if f.name == "total" and f.parent in beside_lists]
-        vague += [f for f in fields if f.path.endswith("total.value")]  # Elasticsearch
-        if any(field.name == "next" for field in fields):  # if it is the page's own, it is met
-            vague += [f for f in fields if f.name == "count" and f.parent in beside_lists]
-    # Beside a next link, `count` is often that of this page alone.
-    elif any(map(_names_next_page, fields)):
-        vague = [field for field in vague if field.name == "total"]
-    return max((field.number for field in vague if field.number is not None), default=None)
 
 
 def _names_next_page(field: _Field) -> bool:

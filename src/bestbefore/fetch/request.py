@@ -77,12 +77,8 @@ class RequestSettings:
         if self._oauth:
             fields = {name: v for name, v in self._oauth.items() if name not in _OAUTH_FIELDS and v}
             token_url, client_id, secret = (secrets.expand(self._oauth[n]) for n in _OAUTH_FIELDS)
-            client = Client(
-                token_url,
-                client_id,
-                secret,
-                tuple((name, secrets.expand_body(v, name)) for name, v in fields.items()),
-            )
+            filled = tuple((name, secrets.expand_body(v, name)) for name, v in fields.items())
+            client = Client(token_url, client_id, secret, filled)
         return Request(place, headers, self._method, map_texts(self._body, fill), client)
 
 

@@ -134,6 +134,10 @@ class Run(_RunBase):
         self.first_dates = previous.first_dates
         self.sample: AnswerSample | None = None  # of a file or a command's output
 
+    async def in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Return what a function gives, from a thread that is stopped if the run is."""
+        return await in_stoppable_thread(work, *arguments)
+
     async def previous(self) -> Any:
         """The stored data, or None if there is none."""
         return await in_thread(self._previous.data)

@@ -1,11 +1,12 @@
 """The kinds of source, and their settings as `Seed` takes them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import KW_ONLY
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Protocol
 
+from bestbefore.errors import ConfigError, nearest
 from bestbefore.model.declaration import Declaration, Declared, Setting
 
 KINDS = {
@@ -48,9 +49,24 @@ def source_class(kind: str) -> type[DeclaredSource]:
     return found
 
 
-def kinds_with(setting: str) -> list[str]:
-    """Return the kinds that take a setting. It imports them all, so it is for messages."""
-    return [kind for kind in KINDS if setting in source_class(kind).settings]
+def one_kind(declared: Declaration, among: Iterable[str] = KINDS) -> str | None:
+    """Return the setting that names a seed's source, if it has one."""
+    kinds = [kind for kind in among if kind in declared.given]
+    if len(kinds) > 1:
+        raise declared.error(kinds[1], f"a seed has one source; remove it or `{kinds[0]}`")
+    return kinds[0] if kinds else None
+
+
+def refuse_unknown(
+    given: Iterable[str], known: Collection[str], seed: str | None, hints: Mapping[str, str] = {}
+) -> None:
+    """Raise ConfigError for the first setting that is not `known`. `hints` say where some go."""
+    for setting in given:
+        if setting not in known:
+            takers = [f"`{k}`" for k in KINDS if seed and setting in source_class(k).settings]
+            hint = f"it goes with {' or '.join(takers)}" if takers else nearest(setting, known)
+            problem = f"there is no such setting here; {hints.get(setting, hint)}"
+            raise ConfigError(problem, seed=seed, setting=setting)
 
 
 OfSource = Setting[Any, Any]

@@ -33,7 +33,14 @@ from bestbefore.model.declaration import (
     TextsSetting,
     checked_reject,
 )
-from bestbefore.model.kinds import KINDS, DeclaredSource, SourceSettings, kinds_with, source_class
+from bestbefore.model.kinds import (
+    KINDS,
+    DeclaredSource,
+    SourceSettings,
+    one_kind,
+    refuse_unknown,
+    source_class,
+)
 from bestbefore.model.paths import checked_paths, json_path
 from bestbefore.model.schedule import Cron, Every, checked_cron
 from bestbefore.runtime.payload import digest
@@ -192,7 +199,11 @@ class Seed(SourceSettings):
         given = {setting: value for setting, value in arguments.items() if value is not None}
         declared, attributes = Declaration(name, given), vars(self)
         attributes.update(name=name, _given=given)
-        kind = _kind_of(declared, arguments)
+        kind = one_kind(declared)
+        if others := arguments.keys() - _OF_ANY_SEED:  # None may stand for any source's setting
+            own = source_class(kind).settings if kind else ()
+            others = {one for one in others if one in given or one not in self.settings}
+            refuse_unknown(sorted(others), [*_OF_ANY_SEED, *KINDS, *own], name)
         if kind and (implied := _implied_by_source(declared)):
             declared, attributes["_implied"] = Declaration(name, implied | given), implied
         for setting in filter(self.settings.__contains__, declared.given):
@@ -413,22 +424,6 @@ def seed_with(origin: Origin, name: str, arguments: dict[str, Any]) -> Seed:
     vars(seed)["origin"] = origin
     seed._declare(name, arguments)
     return seed
-
-
-def _kind_of(declared: Declaration, arguments: Mapping[str, object]) -> str | None:
-    """Return a seed's kind of source, if any. Raises ConfigError for a setting that it lacks."""
-    kinds = [kind for kind in KINDS if kind in declared.given]
-    if len(kinds) > 1:
-        raise declared.error(kinds[1], f"a seed has one source; remove it or `{kinds[0]}`")
-    own = source_class(kinds[0]).settings if kinds else {}
-    for setting in arguments.keys() - _OF_ANY_SEED - own.keys() - KINDS.keys():
-        if not (takers := kinds_with(setting)):
-            hint = nearest(setting, [*_OF_ANY_SEED, *KINDS, *own])
-            raise declared.error(setting, f"there is no such setting; {hint}")
-        if setting in declared.given:
-            hint = f"it goes with {' or '.join(f'`{kind}`' for kind in takers)}"
-            raise declared.error(setting, f"there is no such setting here; {hint}")
-    return kinds[0] if kinds else None
 
 
 def _implied_by_source(declared: Declaration) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Working out what a source is, and how to read it. This is the only place that guesses."""
 
 import math
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,7 +22,7 @@ from bestbefore.model.rhythm import RECENT_RELEASES
 from bestbefore.model.seed import Origin, Seed, seed_with
 from bestbefore.probe import documents, files, html, tables, xml
 from bestbefore.probe import kinds as portals
-from bestbefore.probe.fields import Guess, are_monthly_loads, implied_period
+from bestbefore.probe.fields import Guess, are_monthly_loads, flags_for, implied_period
 from bestbefore.probe.kinds import LOOK_BACK_DAYS, check_address, feed_link, kind_of, with_today
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
@@ -66,20 +65,18 @@ class Finding:
     warnings: list[str] = field(default_factory=list)
 
 
+@dataclass
 class Probe:
     """Looks at sources. `folder` is where a command runs, and `now` is in epoch ms.
 
     With `undated`, no date is looked for.
     """
 
-    def __init__(
-        self, secrets: Secrets, mirror: str | None, folder: Path, now: int, *, undated: bool = False
-    ) -> None:
-        self._undated = undated
-        self._secrets = secrets
-        self._mirror = mirror
-        self._folder = folder
-        self._now = now
+    secrets: Secrets
+    mirror: str | None
+    folder: Path
+    now: int
+    undated: bool = False
 
     def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Finding:
         """Return what a source holds, guessing the settings that are not `given`.
@@ -95,7 +92,7 @@ class Probe:
         if kind == "portal" or (not kind and "filter" in given):
             return self._probe_portal(place, given)
         place, given = self._with_today(place, given)
-        may_be_portal = not (kind or self._undated) and portals.may_be_meant(given)
+        may_be_portal = not (kind or self.undated) and portals.may_be_meant(given)
         try:
             found = self._download(place, given)
         except FetchError as error:
@@ -112,7 +109,7 @@ class Probe:
             may_be_portal &= kind == "page" and portals.may_be_home_page(found, place)
             if may_be_portal and (portal := self._portal_at(place, given)):
                 return portal
-            if kind == "page" and (self._undated or html.is_read_itself(found, place, given)):
+            if kind == "page" and (self.undated or html.is_read_itself(found, place, given)):
                 kind = "html"
             if kind != "page":
                 first_page = {n: v for n, v in given.items() if n not in ("pages", "max_pages")}
@@ -121,16 +118,14 @@ class Probe:
             link = feed_link(found).replace("{", "%7B")  # a page's braces are never filled in
         if is_url(link := urljoin(place, link)):  # a page may name no file of ours
             if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
-                given = {
-                    name: value for name, value in given.items() if name not in ("headers", "oauth")
-                }
+                given = {n: v for n, v in given.items() if n not in ("headers", "oauth")}
             given = {n: v for n, v in given.items() if n not in ("body", "method", "look_back")}
             return self.look(link.replace("${", "%24%7B"), "feed", given)
         raise FetchError("the page's feed link is no http(s) URL")
 
     def _with_today(self, place: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """Return the URL and the settings that will ask for each run's own day."""
-        today = from_ms(self._now).astimezone(zone(given.get("timezone", "UTC"))).date()
+        today = from_ms(self.now).astimezone(zone(given.get("timezone", "UTC"))).date()
         if not is_url(place) or (dated := with_today(place, today)) == place:
             return place, given
         return dated, {"look_back": LOOK_BACK_DAYS} | given
@@ -143,9 +138,7 @@ class Probe:
             whole.doubts = first.doubts
             return whole
 
-        limits: dict[str, Any] = {
-            name: given[name] for name in ("pages", "max_pages") if name in given
-        }
+        limits = {name: v for name, v in given.items() if name in {"pages", "max_pages"}}
         if "pages" in given:
             return measure(limits)
         if first.kind != "json" or not first.has_more:
@@ -154,7 +147,7 @@ class Probe:
         if not (pages := likely_paging(document, found.headers)):
             return first
         try:
-            return measure({"pages": pages} | limits)
+            return measure({"pages": pages, **limits})
         except FetchError as error:
             first.warnings.append(f"The other pages could not be read ({error}); try --pages.")
             return first
@@ -165,13 +158,13 @@ class Probe:
         async def fetched(run: Run) -> tuple[Any, Remarks]:
             return await fetch(source.places[""], run), run.remarks
 
-        return fetch_once(source.seed, fetched, self._secrets, self._now)
+        return fetch_once(source.seed, fetched, self.secrets, self.now)
 
     def _fetched(self, source: Any) -> tuple[Content, Remarks]:
         return self._once(source, source.fetch)
 
     def _content(self, source: Source, dataset: Dataset) -> Content:
-        return source.reader(self._now, math.inf).add(dataset).content()
+        return source.reader(self.now, math.inf).add(dataset).content()
 
     def _download(self, place: str, given: dict[str, Any]) -> Download:
         settings = {name: v for name, v in given.items() if name in _DOWNLOAD_SETTINGS}
@@ -183,17 +176,17 @@ class Probe:
         def read(source: FileSource) -> tuple[Content, Remarks]:
             own = replace(found, remarks=Remarks(), encoding=source.given.get("encoding"))
             own.file.seek(0)
-            return source.content_of(own, source.reader(self._now, math.inf)), own.remarks
+            return source.content_of(own, source.reader(self.now, math.inf)), own.remarks
 
         guess = Guess({})
-        if kind == "feed" and self._undated:
+        if kind == "feed" and self.undated:
             raise ConfigError("a feed is always read with its dates; leave out --no-date")
         if kind == "json":
             guess = documents.guess(self._source(kind, {kind: place}).read(found).document, given)
         elif kind == "xml":
             guess = xml.guess(found, given)
         elif kind == "html":
-            guess = html.guess(found, given, self._now, is_undated=self._undated)
+            guess = html.guess(found, given, self.now, is_undated=self.undated)
         elif kind == "table":
             guess = tables.guess(found, given)
         return self._refine(kind, {kind: place}, guess, given, read)
@@ -243,19 +236,15 @@ class Probe:
         self, kind: str, place: dict[str, Any], guess: Guess, given: dict[str, Any], read: Read
     ) -> Finding:
         """Return the finding for a guess, improved by trying its alternatives on the data."""
-        if self._undated:
-            guess = Guess(
-                {n: v for n, v in guess.settings.items() if n in ("items", "sheet", "ignore")}
-            )
+        if self.undated:
+            kept = {n: v for n, v in guess.settings.items() if n in ("items", "sheet", "ignore")}
+            guess = Guess(kept)
 
         def measure(**changes: Any) -> Finding:
             return self._measure(kind, place | guess.settings | given | changes, read)
 
         finding = measure()
-        doubts, warnings = list(guess.doubts), []
-        if isinstance(guess, documents.DocumentGuess):
-            doubts += _disagreements(finding, guess.rivals, measure)
-            warnings = guess.warnings
+        doubts = [*guess.doubts, *_disagreements(finding, guess.rivals, measure)]
         changes: dict[str, Any] = {}
         period = implied_period(finding.releases, finding.unit)
         if period == "month" and are_monthly_loads(finding.releases, finding.written):
@@ -278,7 +267,7 @@ class Probe:
             ways = "give another --date, its --timezone, or --no-date"
             doubts.append(f"{date} gives no usable date; {ways}.")
         finding.doubts = doubts
-        finding.warnings += warnings
+        finding.warnings += guess.warnings
         return finding
 
     def _measure(self, kind: str, settings: dict[str, Any], read: Read) -> Finding:
@@ -306,7 +295,7 @@ class Probe:
         """Return the source for these settings, checked as in the file. It keeps no rows."""
         budget = {"max_part_age": "1d"} if "group_by" in settings and "date" in settings else {}
         own = {name: v for name, v in settings.items() if budget or name != "group_by"}
-        origin = Origin(self._folder if kind == "command" else Path(), self._mirror)
+        origin = Origin(self.folder if kind == "command" else Path(), self.mirror)
         return seed_with(origin, "probe", {"keep_data": False} | own | budget).source
 
 
@@ -331,7 +320,7 @@ def _disagreements(
         try:
             other = measure(**rival)
         except (ConfigError, FetchError) as error:
-            choices.append(f"{_flags(finding.settings | rival)} cannot be read ({error})")
+            choices.append(f"{flags_for(finding.settings | rival)} cannot be read ({error})")
             continue
         if other.newest and abs(other.newest - (finding.newest or 0)) > _SAME_DATE_MS:
             choices.append(_choice(other))
@@ -342,9 +331,4 @@ def _disagreements(
 
 def _choice(finding: Finding) -> str:
     newest = iso(finding.newest) if finding.newest else "no usable date"
-    return f"{_flags(finding.settings)} gives {newest}"
-
-
-def _flags(settings: dict[str, Any]) -> str:
-    names = [name for name in ("items", "date") if name in settings]
-    return " ".join(f"--{name} {shlex.quote(settings[name])}" for name in names)
+    return f"{flags_for(finding.settings)} gives {newest}"

@@ -39,12 +39,9 @@ class Credentials:
         if "body" in settings:
             clean["body"] = map_texts(settings["body"], self._in_body)
         if "oauth" in settings:
-            clean["oauth"] = {
-                name: self._variable(value, name)
-                if name != "token_url" and is_credential(name)
-                else value
-                for name, value in settings["oauth"].items()
-            }
+            oauth = settings["oauth"]
+            secret = [name for name in oauth if name != "token_url" and is_credential(name)]
+            clean["oauth"] = oauth | {name: self._variable(oauth[name], name) for name in secret}
         return clean
 
     def _in_body(self, text: str, name: str) -> str:

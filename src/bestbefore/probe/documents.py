@@ -6,7 +6,6 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -27,14 +26,6 @@ _CLOCK_TIME = re.compile(r"\d\d:\d\d|^\d{10}")
 _NUMBER = re.compile(r"\d+(\.\d+)?(e\+?\d+)?")
 _EPOCH_OR_DIGITS_OF_A_DAY = re.compile(r"(9|1\d|20)\d{8}(\d{3})*(\.\d+)?|(19|20)\d\d[01]\d{1,9}")
 _YEAR_NAME = re.compile(r"year|yr|jahr|a[ñn]+[oé]|^(date|time|period|time_?period)$", re.IGNORECASE)
-
-
-@dataclass
-class DocumentGuess(Guess):
-    """`rivals` are other `items` and `date` that are as likely: a doubt, if their dates differ."""
-
-    rivals: list[dict[str, str]] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 class _Candidate(NamedTuple):
@@ -75,9 +66,7 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
         for name in scores.keys() & _TIMESTAMP_NAMES:
             scores[name] /= 3  # beside other dates, it is likelier the answer's own
         empty = [name for name, member in document.items() if member == []]
-        if empty and not any(
-            score > 0 for name, score in scores.items() if name not in _TIMESTAMP_NAMES
-        ):
+        if empty and max([0, *(scores[name] for name in scores.keys() - _TIMESTAMP_NAMES)]) == 0:
             return Guess({"items": _child_path("", empty[0])})
     if not (dates := best_first(scores)):
         stamps = [name for name, score in _date_scores("", [document], None).items() if score < 0]
@@ -86,7 +75,7 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
     have_values = all(isinstance(item, dict) and "value" in item for item in items)
     if have_values and not (is_object or "items" in given):
         items_with_values = f"{path.removesuffix('[]')}[?value != null && value != '.']"
-    found = DocumentGuess(settings | {"date": dates[0]}, dates[1:], items_with_values)
+    found = Guess(settings | {"date": dates[0]}, dates[1:], items_with_values)
     found.rivals = list(islice(_rivals(options, dates), _MOST_RIVALS))
     if "date" not in given:
         _question_date(found, options[0], dates[0])
@@ -94,7 +83,7 @@ def guess(document: Any, given: dict[str, Any]) -> Guess:
 
 
 def _cubes(document: Any, given: dict[str, Any]) -> list[Cube]:
-    """Return the JSON-stat cubes_in to be read by dimension, unless the settings say otherwise."""
+    """Return the JSON-stat cubes to be read by dimension, unless the settings say otherwise."""
     cubes = cubes_in(document)
     if "items" in given and not given["items"].startswith("[?"):
         cubes = cubes_in(json_path(given["items"]).find(document))
@@ -139,7 +128,7 @@ def _rivals(options: list[_Candidate], dates: list[str]) -> Iterator[dict[str, s
                 yield {"items": other.path, "date": date}
 
 
-def _question_date(found: DocumentGuess, chosen: _Candidate, date: str) -> None:
+def _question_date(found: Guess, chosen: _Candidate, date: str) -> None:
     """Add a doubt or a warning if the date may be a mere number, or the document's own stamp."""
     values = [as_cell(json_path(date).find(item)) for item in _sample(chosen.items)]
     values = [value for value in values if not is_gap(value)]
@@ -155,10 +144,8 @@ def _question_date(found: DocumentGuess, chosen: _Candidate, date: str) -> None:
     is_one_of_a_list = len(chosen.items) == 1 and not chosen.is_object
     if len(set(values)) > 1 or is_one_of_a_list:
         return
-    where = (
-        "is one date for the whole document" if chosen.is_object else "is the same in every item"
-    )
-    stamp = f"{date} {where}, so it may say when the answer was made, not how old its content is"
+    where = "one date for the whole document" if chosen.is_object else "the same in every item"
+    stamp = f"{date} is {where}, so it may say when the answer was made, not how old its content is"
     is_named_as_content = name_score(name) == _NAMED_AS_CONTENT
     if not is_named_as_content and (_STAMP_NAME.search(name) or _CLOCK_TIME.search(values[0])):
         found.doubts.append(f"{stamp}; {ways}.")

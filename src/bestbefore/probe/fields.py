@@ -1,7 +1,8 @@
 """How much a field or a column looks like the date of its items."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +32,15 @@ class Guess:
     items_with_values: str | None = None  # `items`, without those that have no value
     # Where the evidence is weak: sentences that name the candidates and the flag that settles it.
     doubts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Other `items` and `date` that are as likely: a doubt, if their dates differ.
+    rivals: list[dict[str, str]] = field(default_factory=list)
+
+
+def flags_for(settings: Mapping[str, Any]) -> str:
+    """Return `items` and `date` as they are given on the command line."""
+    names = [name for name in ("items", "date") if name in settings]
+    return " ".join(f"--{name} {shlex.quote(settings[name])}" for name in names)
 
 
 def name_score(name: str) -> float:

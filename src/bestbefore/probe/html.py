@@ -1,7 +1,6 @@
 """Where the date of a web page is: in a list of items, in its metadata or in a sentence."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,8 +11,7 @@ from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED, date_in
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
-from bestbefore.probe.documents import DocumentGuess
-from bestbefore.probe.fields import name_score
+from bestbefore.probe.fields import Guess, flags_for, name_score
 from bestbefore.probe.kinds import feed_link
 from bestbefore.sources.html import (
     JSON_LD,
@@ -77,13 +75,11 @@ def is_read_itself(found: Download, place: str, given: dict[str, Any]) -> bool:
     return any("Article" in str(one.get("@type")) and one.get("dateModified") for one in things)
 
 
-def guess(
-    found: Download, given: dict[str, Any], now: int, *, is_undated: bool = False
-) -> DocumentGuess:
+def guess(found: Download, given: dict[str, Any], now: int, *, is_undated: bool = False) -> Guess:
     """Return the likeliest `items` and `date`, with a doubt if others disagree. `now` is in ms."""
     root = parse_html(found)
     if "date" in given:
-        return DocumentGuess({})
+        return Guess({})
     spots = list(_spots(root))
     if "items" in given:
         items = {item for item in css(given["items"])(root) if not isinstance(item, str)}
@@ -95,14 +91,14 @@ def guess(
         choices = [*lists, *_metadata(root), *_stamps(root, alone, SAYS_UPDATED)]
         choices = choices or _weak_stamps(root, alone)
     if not choices and (is_undated or "items" in given):
-        return DocumentGuess({})
+        return Guess({})
     if not choices:
         raise FetchError(
             "it is a web page with no feed and no date; give the URL of its data,"
             " --items and --date as CSS selectors, or --no-date"
         )
     best = choices[0]
-    result = DocumentGuess(dict(best.settings))
+    result = Guess(dict(best.settings))
     newest, doubt = _newest(best, now), best.doubt
     if "items" not in best.settings and "items" not in given:
         if abs(now - newest) < _JUST_NOW_MS:
@@ -116,11 +112,13 @@ def guess(
     rivals = [one for one in choices[1:] if abs(_newest(one, now) - newest) > DAY]
     if rivals:
         listed = "; ".join(
-            f"{_flags(one)} gives {iso(_newest(one, now))}" for one in (best, *rivals)
+            f"{flags_for(one.settings)} gives {iso(_newest(one, now))}" for one in (best, *rivals)
         )
         result.doubts.append(f"Several dates are as likely; choose one: {listed}.")
     elif doubt:
-        result.doubts.append(f"The date {doubt}; give {_flags(best)} to use it, or --no-date.")
+        result.doubts.append(
+            f"The date {doubt}; give {flags_for(best.settings)} to use it, or --no-date."
+        )
     return result
 
 
@@ -326,7 +324,3 @@ def _newest(choice: _Choice, now: int) -> int:
         read = _PARSER.read(date)
         stamps += list(read) if isinstance(read, AmbiguousDate) else [read]
     return max((one.start for one in stamps if one and one.start <= now + DAY), default=0)
-
-
-def _flags(choice: _Choice) -> str:
-    return " ".join(f"--{name} {shlex.quote(value)}" for name, value in choice.settings.items())

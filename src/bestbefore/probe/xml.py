@@ -5,8 +5,7 @@ from typing import Any
 
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
-from bestbefore.probe.documents import DocumentGuess
-from bestbefore.probe.fields import best_first, date_score
+from bestbefore.probe.fields import Guess, best_first, date_score
 from bestbefore.sources.markup import Element
 from bestbefore.sources.xml import parse_xml, refuse_error, xpath
 
@@ -26,11 +25,11 @@ _SDMX_DATES = (
 _HAS_FIGURE = "[translate({0}, '0123456789', '') != {0}]"  # so neither NaN nor a dash counts
 
 
-def guess(found: Download, given: dict[str, Any]) -> DocumentGuess:
+def guess(found: Download, given: dict[str, Any]) -> Guess:
     """Return the likeliest `items` and `date`, leaving alone those that are given."""
     root = parse_xml(found)
     if "items" in given and "date" in given:
-        return DocumentGuess({})
+        return Guess({})
     if "items" not in given:
         if root.tag in ("urlset", "sitemapindex"):
             return _sitemap(root, given)
@@ -39,17 +38,14 @@ def guess(found: Download, given: dict[str, Any]) -> DocumentGuess:
     return _any_list(root, given)
 
 
-def _sitemap(root: Element, given: dict[str, Any]) -> DocumentGuess:
+def _sitemap(root: Element, given: dict[str, Any]) -> Guess:
     entry = "url" if root.tag == "urlset" else "sitemap"
-    result = DocumentGuess({"items": f"/{root.tag}/{entry}"})
+    result = Guess({"items": f"/{root.tag}/{entry}"})
     for date in ("news/publication_date", "lastmod"):
         if written := root.xpath(f"{entry}/{date}/text()"):
             result.settings["date"] = date
-            if (
-                "date" not in given
-                and len(written) > 2
-                and len({text.strip()[:16] for text in written}) == 1
-            ):
+            is_one_stamp = len(written) > 2 and len({text.strip()[:16] for text in written}) == 1
+            if is_one_stamp and "date" not in given:
                 result.doubts.append(
                     f"Every entry has the same {date}, which may be when the sitemap was made;"
                     f" give --date {date} to use it all the same, or --no-date."
@@ -58,7 +54,7 @@ def _sitemap(root: Element, given: dict[str, Any]) -> DocumentGuess:
     return result
 
 
-def _sdmx(root: Element) -> DocumentGuess | None:
+def _sdmx(root: Element) -> Guess | None:
     """Return the settings for the observations with a value; None if it is no SDMX message."""
     first = root.find(".//Obs")
     if first is None:
@@ -72,8 +68,8 @@ def _sdmx(root: Element) -> DocumentGuess | None:
             break
     for date in _SDMX_DATES:
         if first.xpath(date):
-            return DocumentGuess({"items": items, "date": date})
-    return DocumentGuess({"items": items})
+            return Guess({"items": items, "date": date})
+    return Guess({"items": items})
 
 
 class _Outline:
@@ -118,21 +114,21 @@ class _Outline:
         return next((start for start in starts if start in self.lists), None)
 
 
-def _any_list(root: Element, given: dict[str, Any]) -> DocumentGuess:
+def _any_list(root: Element, given: dict[str, Any]) -> Guess:
     if "items" in given:
         items = [item for item in xpath(given["items"])(root) if not isinstance(item, str)]
         dates = ["/".join(path) or "." for path in best_first(_Outline(items, ()).scores())]
-        return DocumentGuess({"date": dates[0]} if dates else {}, other_dates=dates[1:])
+        return Guess({"date": dates[0]} if dates else {}, other_dates=dates[1:])
     outline = _Outline([root], (root.tag,))
     if "date" in given:
         for path in sorted(outline.counts, key=lambda path: path not in outline.lists):
             if any(map(xpath(given["date"]), root.xpath(_absolute(path))[:_SAMPLED_VALUES])):
-                return DocumentGuess({"items": _absolute(path)})
+                return Guess({"items": _absolute(path)})
     scores = outline.scores()
     listed = {path: score for path, score in scores.items() if outline.list_around(path)}
     if ranked := best_first(listed):
         best, *others = [_settings(outline.list_around(path) or (), path) for path in ranked]
-        result = DocumentGuess(dict(best))
+        result = Guess(dict(best))
         for path, other in zip(ranked[1:], others, strict=True):
             if other["items"] == best["items"]:
                 result.other_dates.append(other["date"])
@@ -147,13 +143,13 @@ def _any_list(root: Element, given: dict[str, Any]) -> DocumentGuess:
     return _without_dated_list(outline, scores, root.tag)
 
 
-def _without_dated_list(outline: _Outline, scores: dict[Steps, float], root: str) -> DocumentGuess:
+def _without_dated_list(outline: _Outline, scores: dict[Steps, float], root: str) -> Guess:
     """Return the guess for a document that has no date, or only a stamp for all of it."""
     longest = max(sorted(outline.lists), key=lambda path: outline.counts[path], default=(root,))
     if not scores:
-        return DocumentGuess({"items": _absolute(longest)})
+        return Guess({"items": _absolute(longest)})
     path = max(scores, key=lambda path: (scores[path] > 0, not _is_in_header(path), scores[path]))
-    result = DocumentGuess(_settings(path[:-1] or path, path))
+    result = Guess(_settings(path[:-1] or path, path))
     items, date = result.settings["items"], result.settings["date"]
     stamp = f"The date, {_absolute(path)}, may be when the answer was made"
     if scores[path] < 0 or (outline.lists and _is_in_header(path)):

@@ -30,8 +30,6 @@ class CommandSource(LoadedSource):
     async def load(self, place: list[str], run: "Run") -> Dataset:
         from tempfile import TemporaryFile
 
-        from bestbefore.runtime.threads import in_stoppable_thread
-
         arguments = run.secrets.expand_arguments(place)
         run.secrets.note_inherited(os.environ)
         with TemporaryFile() as output, TemporaryFile() as errors:
@@ -43,7 +41,7 @@ class CommandSource(LoadedSource):
                 raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
             run.sample = AnswerSample.of(output)
             found = Download(output, remarks=run.remarks, encoding=self.given.get("encoding"))
-            return await in_stoppable_thread(JsonReader(self).dataset, found)
+            return await run.in_thread(JsonReader(self).dataset, found)
 
     async def _execute(
         self, arguments: list[str], output: IO[bytes], errors: IO[bytes], seconds: float

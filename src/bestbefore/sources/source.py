@@ -147,10 +147,8 @@ class LoadedSource(Source):
     """A source that is no single download: a query, a program or a listing."""
 
     async def fetch(self, place: Any, run: "Run") -> "Content":
-        from bestbefore.runtime.threads import in_thread
-
         dataset = await self.load(place, run)
-        return await in_thread(lambda: self._reader_for(run).add(dataset).content())
+        return await run.in_thread(lambda: self._reader_for(run).add(dataset).content())
 
     @abstractmethod
     async def load(self, place: Any, run: "Run") -> Dataset:
@@ -175,19 +173,17 @@ class FileSource(Source):
         return (await first_answer(requests, folder, run, encoding, is_conditional))[1]
 
     async def fetch(self, place: Any, run: "Run") -> "Content":
-        from bestbefore.runtime.threads import in_stoppable_thread, in_thread
-
         if paging := Paging.of(self.given):
-            reader = await in_thread(self._reader_for, run)
+            reader = await run.in_thread(self._reader_for, run)
             await self._read_pages(paging, place, run, reader)
-            return await in_stoppable_thread(reader.content)
+            return await run.in_thread(reader.content)
 
         def read() -> "Content":
             with found.file:
                 return self.content_of(found, self._reader_for(run))
 
         found = await self.download(place, run)
-        return read() if found.size() < self.max_inline_bytes else await in_stoppable_thread(read)
+        return read() if found.size() < self.max_inline_bytes else await run.in_thread(read)
 
     def content_of(self, found: Download, reader: "ContentReader") -> "Content":
         """Return the content of an answer that is not paged."""

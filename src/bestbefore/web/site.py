@@ -76,7 +76,7 @@ class Site:
     @property
     def project(self) -> Project:
         """The configuration of the moment, on the server's clock."""
-        return Project.of(self.server.config, self.server.clock)
+        return Project(self.server.config, clock=self.server.clock)
 
 
 def site_of(request: Request) -> Site:

@@ -83,7 +83,7 @@ def _live_through_the_past(
                 run_seed(seed, store=config.store, clock=clock)
         clock.pretended = start - timedelta(hours=hours, seconds=30)
         if hours % 24 == 18 and hours > 24:
-            Project.of(config, clock).report(export.name, 48_200 - hours)
+            Project(config, clock=clock).report(export.name, 48_200 - hours)
         sweeper.sweep()
     clock.pretended = None
 

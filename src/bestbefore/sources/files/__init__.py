@@ -66,14 +66,11 @@ class FilesSource(LoadedSource):
         return super().place(place)
 
     async def load(self, place: Any, run: "Run") -> Dataset:
-        from bestbefore.runtime.threads import in_stoppable_thread
-
-        return await in_stoppable_thread(self.dataset_of, await self.listing(place, run))
+        return await run.in_thread(self.dataset_of, await self.listing(place, run))
 
     async def listing(self, place: str, run: "Run") -> Listing:
         """Return all that is at a place, or raise FetchError."""
         from bestbefore.fetch.download import is_url
-        from bestbefore.runtime.threads import in_stoppable_thread
         from bestbefore.sources.files.bucket import list_bucket
         from bestbefore.sources.files.index import with_later_pages
         from bestbefore.sources.files.listing import list_disk
@@ -82,12 +79,12 @@ class FilesSource(LoadedSource):
         fetch_page = partial(self._page, run=run)
         if is_bucket(expanded):
             run.secrets.note_inherited({n: v for n, v in os.environ.items() if n[:4] == "AWS_"})
-            return await in_stoppable_thread(list_bucket, expanded)
+            return await run.in_thread(list_bucket, expanded)
         if is_url(expanded):
             return await with_later_pages(await fetch_page(place), expanded, fetch_page)
         path = self.seed.origin.folder / Path(expanded).expanduser()
-        if not await in_stoppable_thread(_is_saved_listing, path):
-            return await in_stoppable_thread(list_disk, path)
+        if not await run.in_thread(_is_saved_listing, path):
+            return await run.in_thread(list_disk, path)
         saved = await fetch_page(place)
         if saved.more:
             more = "the saved listing is one page of several"
@@ -98,13 +95,12 @@ class FilesSource(LoadedSource):
     async def _page(self, place: str, run: "Run") -> Listing:
         """Return what one page lists. An unchanged first page would say nothing of the others."""
         from bestbefore.fetch.download import first_answer
-        from bestbefore.runtime.threads import in_stoppable_thread
         from bestbefore.sources.files.index import read_page
 
         requests, folder = self.request.requests(place, run), self.seed.origin.folder
         _, found = await first_answer(requests, folder, run, self.given.get("encoding"), False)
         with found.file:
-            return await in_stoppable_thread(read_page, found)
+            return await run.in_thread(read_page, found)
 
     def dataset_of(self, listing: Listing) -> Dataset:
         """Return each file's name, size and date, in the order of the names."""

@@ -1,13 +1,16 @@
 """Finding a portal's catalog, and reading all of its pages."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from bestbefore.errors import FetchError
-from bestbefore.fetch.answer import Download
+from bestbefore.dates.moments import DAY, MINUTE
+from bestbefore.dates.words import counted, listed
+from bestbefore.errors import FetchError, start_of
+from bestbefore.fetch.answer import Download, Remarks
 from bestbefore.fetch.download import answer_to, is_url
 from bestbefore.fetch.formats import glimpse, is_html, parse_json
 from bestbefore.fetch.paging import with_query
@@ -15,8 +18,13 @@ from bestbefore.fetch.request import Request
 from bestbefore.fetch.run import Run
 from bestbefore.model.seed import MAX_GROUPS
 from bestbefore.runtime.secrets import without_credentials
-from bestbefore.runtime.threads import in_stoppable_thread
-from bestbefore.sources.portal.listings import CatalogEntry, data_sets, page_of
+from bestbefore.sources.portal.listings import (
+    CatalogEntry,
+    data_sets,
+    frequency_of,
+    overdue_days,
+    page_of,
+)
 
 if TYPE_CHECKING:
     from bestbefore.sources.portal import PortalSource
@@ -25,6 +33,7 @@ _CKAN_SEARCH = "/api/3/action/package_search"
 _SOCRATA_SEARCH = "/api/catalog/v1"
 _SOCRATA_HOSTS = ("api.us.socrata.com", "api.eu.socrata.com")
 _SOCRATA_LARGEST_TOTAL = 10_000  # its resultSetSize stops here
+_QUOTED_FREQUENCIES, _QUOTED_CHARS = 3, 40  # in a warning
 _PAGE_SIZE = "1000"  # the most that CKAN gives by default
 
 
@@ -185,7 +194,7 @@ class Catalog:
             if error.status == 404:
                 raise NoListing(str(error), status=error.status) from None
             raise
-        return await in_stoppable_thread(self._read, found, request.place)
+        return await self._run.in_thread(self._read, found, request.place)
 
     def _read(self, found: Download, place: str) -> _Page:
         with found.file:
@@ -227,3 +236,44 @@ def _check_number(number: int) -> None:
 
 def _broken_off(number: int, total: int) -> FetchError:
     return BrokenListing(f"the listing broke off after {number:,} of {total:,} data sets")
+
+
+def remark_on(listing: CatalogListing, remarks: Remarks, covers_the_rest: bool) -> None:
+    """Warn of what cannot be judged. `covers_the_rest` says that `max_part_age` has a `*`."""
+    if listing.gap:
+        remarks.warn(f"Some data sets may be missing, since {listing.gap}.")
+    unreadable: Counter[str] = Counter()
+    undeclared = undated = 0
+    for one in listing.data_sets:
+        frequency = frequency_of(one)
+        if frequency == "unreadable":
+            unreadable[repr(start_of(str(one["frequency"]), _QUOTED_CHARS))] += 1
+        undeclared += frequency == "undeclared"
+        is_judged = not isinstance(frequency, str)
+        is_judged |= covers_the_rest and frequency != "unscheduled"
+        undated += is_judged and one["date"] is None
+    if unreadable:
+        examples = listed([text for text, _ in unreadable.most_common()], _QUOTED_FREQUENCIES)
+        remarks.warn(
+            f"The frequency of {counted(unreadable.total(), 'data set')} cannot be read"
+            f" ({examples}), and counts as not declared."
+        )
+    if undated:
+        remarks.warn(
+            f"For {counted(undated, 'data set')} with a budget, the listing has no usable date"
+            " of the data, which counts as overdue."
+        )
+    if undeclared and undeclared == len(listing.data_sets) and not covers_the_rest:
+        remarks.warn("No data set declares a frequency; set `max_part_age` to judge them.")
+
+
+def budgets_min(listing: CatalogListing) -> dict[str, int | None]:
+    """Return the budget that each data set declares, as `DeclaredGroups` has them."""
+    budgets: dict[str, int | None] = {}
+    for one in listing.data_sets:
+        frequency = frequency_of(one)
+        if frequency == "unscheduled":
+            budgets[one["id"]] = None
+        elif not isinstance(frequency, str):
+            budgets[one["id"]] = overdue_days(frequency) * DAY // MINUTE
+    return budgets
