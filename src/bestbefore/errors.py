@@ -74,9 +74,8 @@ class OnlyWatched(ConfigError):
     """An action needs a seed of ours, and another program writes this one."""
 
     def __init__(self, seed: str):
-        super().__init__(
-            "it is only watched, as another program runs it; give it a source", seed=seed
-        )
+        problem = "it is only watched, as another program runs it; give it a source"
+        super().__init__(problem, seed=seed)
 
 
 class StaleError(BestBeforeError):

@@ -9,7 +9,7 @@ from bestbefore.data.arrays import strings
 from bestbefore.data.date_column import DateColumn, Dated
 from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
-from bestbefore.dates.stamp import instant
+from bestbefore.dates.periods import instant
 from tests.support import NOW
 from tests.support.spellings import INSTANTS, SPELLINGS, made_up_dates
 

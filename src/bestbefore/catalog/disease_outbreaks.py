@@ -23,9 +23,8 @@ FEEDS = {
     "Outbreak News Today": "https://outbreaknewstoday.com/feed/",
 }
 TRACKER = "ThinkGlobalHealth"
-BUNDLE = (
-    "https://raw.githubusercontent.com/thinkglobalhealth/disease_tracker/master/index_bundle.js"
-)
+_TRACKER = "https://raw.githubusercontent.com/thinkglobalhealth/disease_tracker"
+BUNDLE = f"{_TRACKER}/master/index_bundle.js"
 
 DAY_MS = 86_400_000
 MOST_ALERTS, MOST_OTHERS = 150, 50

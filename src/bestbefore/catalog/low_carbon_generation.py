@@ -24,9 +24,7 @@ async def fetch(run: "Run") -> dict[str, Any]:
     for country in sorted(set().union(*tables.values())):
         series = {share: table[country] for share, table in tables.items() if country in table}
         if any(country in had[share] and share not in series for share in SHARES):
-            countries[country] = carried_over(
-                before[country]
-            )  # the sum would be too low, and seem newer
+            countries[country] = carried_over(before[country])  # a sum would be low, yet new
         elif common := set.intersection(*map(set, series.values())):
             countries[country] = total(series, max(common))
     return {"countries": countries, "seededAt": iso(run.now)}

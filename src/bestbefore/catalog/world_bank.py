@@ -27,9 +27,8 @@ def indicator(name: str, code: str, **settings: Any) -> Seed:
         "count": lambda data: len(data["countries"]),
         "validate": lambda data: len(data["countries"]) >= 100,
     }
-    return Seed(name, every="24h", max_stale="8d", ignore=["seededAt"]).replace(
-        **defaults | settings
-    )
+    seed = Seed(name, every="24h", max_stale="8d", ignore=["seededAt"])
+    return seed.replace(**defaults | settings)
 
 
 async def values(run: "Run", code: str) -> dict[str, dict[int, float]]:

@@ -72,9 +72,8 @@ def add(
         describe(finding)
         say()
         if finding.doubts:
-            raise ConfigError(
-                f"nothing was added, as it would be a guess. {' '.join(finding.doubts)}"
-            )
+            doubts = " ".join(finding.doubts)
+            raise ConfigError(f"nothing was added, as it would be a guess. {doubts}")
         budgets, note = budgets_for(finding)
         first_budget = next((setting for setting in budgets if setting.startswith("max_")), "every")
         notes[first_budget] = [note]

@@ -42,9 +42,7 @@ class Common:
         Path, Parameter(name=("--config", "-c"), help="The file to read. Default: bestbefore.toml.")
     ] = DEFAULT_PATH
     store: Annotated[str | None, Parameter(help="A store's URL, in place of the file's.")] = None
-    verbose: Annotated[
-        bool, Parameter(name=("--verbose", "-v"), help="Log each step, and tracebacks.")
-    ] = False
+    verbose: Annotated[bool, Parameter(alias="-v", help="Log each step, and tracebacks.")] = False
 
     def __post_init__(self) -> None:
         if self.store is not None and not self.store.strip():
@@ -86,9 +84,7 @@ COMMON = Common()
 class Selected:
     """Narrows the seeds that a command is about."""
 
-    tag: Annotated[
-        list[str] | None, Parameter(help="Only seeds with this tag; may be repeated.")
-    ] = None
+    tag: Annotated[list[str] | None, Parameter(help="Only with this tag; may be repeated.")] = None
     owner: Annotated[list[str] | None, Parameter(help="Only this owner's; may be repeated.")] = None
 
     def __bool__(self) -> bool:

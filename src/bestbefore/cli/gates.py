@@ -140,9 +140,8 @@ def _figures(entry: dict[str, Any]) -> str:
     figures = [kind.gate_figures(entry) for kind in CLOCK_KINDS if kind.status == entry["status"]]
     if entry.get("cause") == "upstream":
         figures.append(f"inputs={','.join(entry.get('staleInputs', ()))}")
-    return (
-        " ".join(filter(None, figures)) or entry.get("reason") or f"records={entry.get('records')}"
-    )
+    reason = entry.get("reason") or f"records={entry.get('records')}"
+    return " ".join(filter(None, figures)) or reason
 
 
 def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:

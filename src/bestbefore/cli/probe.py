@@ -18,7 +18,7 @@ from bestbefore.errors import ConfigError, FetchError, Unusable
 from bestbefore.probe import Finding, Probe
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.credentials import Credentials
-from bestbefore.probe.database import is_database, tables_of
+from bestbefore.probe.kinds import is_database, tables_of
 from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets
 

@@ -1,6 +1,7 @@
 """`serve` and `worker`: the commands that keep running."""
 
 import os
+from functools import partial
 
 from bestbefore.cli.common import COMMON, Common
 from bestbefore.config import DEFAULT_PATH
@@ -36,9 +37,7 @@ def serve(
     with common.loaded(timestamps=True, in_force=InForce({}, Sender)) as project:
         what = f"{counted(len(project.seeds), 'seed')} in {project.store}"
         server = ServerState(project.config)
-        run_server(
-            server, host, port, run=not no_run, ready=lambda url: log.info("%s: %s", what, url)
-        )
+        run_server(server, host, port, run=not no_run, ready=partial(log.info, "%s: %s", what))
 
 
 def _wait_for_the_file(common: Common, host: str, port: int, *, run: bool) -> None:

@@ -99,9 +99,7 @@ class FilesRead:
 
     def now(self) -> Stamps:
         """Return what `stamps` would be if all were read again."""
-        return {
-            key: stamp_of(key) if isinstance(key, Path) else _matches(*key) for key in self.stamps
-        }
+        return {it: stamp_of(it) if isinstance(it, Path) else _matches(*it) for it in self.stamps}
 
 
 def _matches(folder: Path, pattern: str) -> list[Path]:

@@ -84,9 +84,8 @@ class LiveConfig:
         errors = {}
         for path, error in config.held_back.items():
             problem = describe(error).removeprefix(f"{path}: ")
-            errors[f"The file {path}"] = (
-                f"{sentence(problem)} Its {config.effect_of_mistake(path)}."
-            )
+            effect = config.effect_of_mistake(path)
+            errors[f"The file {path}"] = f"{sentence(problem)} Its {effect}."
         notes = errors | self._warnings()
         for subject in sorted(self._file_subjects | notes.keys()):
             level = logging.ERROR if subject in errors else logging.WARNING

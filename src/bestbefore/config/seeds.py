@@ -154,18 +154,14 @@ def _beneath(used: Seed, defaults: dict[str, Any]) -> dict[str, Any]:
     """Return the defaults for what a seed from `use` does not say itself."""
     own = used.changed({})
     table = laid_over(defaults, own)
-    return {
-        s: value for s, value in table.items() if s in defaults and (s not in own or s == "tags")
-    }
+    return {s: v for s, v in table.items() if s in defaults and (s not in own or s == "tags")}
 
 
 def _sending(headers: dict[str, str], seed: Seed) -> dict[str, Any]:
     """Return a built-in's `fetch` or `parts`, changed so that its requests carry these headers."""
 
     async def with_headers(fetch: Hook, run: "Run") -> Any:
-        run.http.https_headers = {
-            n: run.secrets.expand_header(n, value) for n, value in headers.items()
-        }
+        run.http.https_headers = {n: run.secrets.expand_header(n, v) for n, v in headers.items()}
         return await fetch(run)
 
     if seed.fetch:

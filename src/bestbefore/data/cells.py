@@ -9,8 +9,8 @@ from datetime import date, datetime, timedelta
 
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.parser import DateParser
+from bestbefore.dates.periods import Stamp
 from bestbefore.dates.spelling import month_in
-from bestbefore.dates.stamp import Stamp
 from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid
 from bestbefore.runtime.secrets import without_credentials

@@ -20,7 +20,7 @@ from bestbefore.dates.parser import (
     DateParser,
     formats_for,
 )
-from bestbefore.dates.stamp import Stamp, Unit, instant
+from bestbefore.dates.periods import Stamp, Unit, instant
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, start_of
 from bestbefore.runtime.payload import digest
@@ -162,8 +162,8 @@ class DateColumn:
         self,
         parser: DateParser,
         now: int,
-        *,
         first_dates: Mapping[str, Stamp] | None = None,
+        *,
         fetched_at: Mapping[str, int] | None = None,
         names: Sequence[object] = (),
     ) -> None:
@@ -326,14 +326,12 @@ class DateColumn:
         if len(found) == 1 and None not in found:
             (self.day_first,) = found
         elif len(found) > 1 and day_first_before is None and found[True] != found[False]:
-            raise self._needs_format(
-                f"dates such as {self._example!r} could be day- or month-first"
-            )
+            problem = f"dates such as {self._example!r} could be day- or month-first"
+            raise self._needs_format(problem)
         if day_first_before is not None and self._has_flipped(day_first_before, known, releases):
             was = "day" if day_first_before else "month"
-            raise self._needs_format(
-                f"the {was} used to come first, but in {self._example!r} it seems not to"
-            )
+            problem = f"the {was} used to come first, but in {self._example!r} it seems not to"
+            raise self._needs_format(problem)
         return found.get(self.day_first) or next(iter(found.values()))
 
     def _has_flipped(

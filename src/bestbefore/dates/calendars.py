@@ -92,9 +92,7 @@ def _open_days(name: str, year: int) -> frozenset[date]:
     if not any(code in entry[1:] for entry in (*COUNTRIES.values(), *FINANCIAL.values())):
         raise NotImplementedError(name)
     entity = getattr(holidays, code)
-    regions = {
-        known.upper(): known for known in (*entity.subdivisions, *entity.subdivisions_aliases)
-    }
+    regions = {one.upper(): one for one in (*entity.subdivisions, *entity.subdivisions_aliases)}
     closed: Any = entity(years=year, subdiv=regions.get(region, region) or None)
     days = (date(year, 1, 1) + timedelta(days=offset) for offset in range(366))
     return frozenset(day for day in days if day.year == year and closed.is_working_day(day))

@@ -10,9 +10,8 @@ from typing import NamedTuple, get_args
 
 from bestbefore.dates.daytime import has_range_of_times, split_daytime, unknown_zone
 from bestbefore.dates.moments import EPOCH, zone
-from bestbefore.dates.periods import read_period
+from bestbefore.dates.periods import ParsedDate, Stamp, Unit, full_year, place, read_period
 from bestbefore.dates.spelling import month_in, plain, without_local_forms
-from bestbefore.dates.stamp import ParsedDate, Stamp, Unit, full_year, place
 from bestbefore.errors import ConfigError
 
 _MAX_DATE_CHARS = 100  # no date is longer, and the patterns are slow on long text
@@ -273,9 +272,8 @@ def _on_day(year: str, month: int, day: str, daytime: time | None) -> ParsedDate
         that_day = date(number, month, int(day))
     except (ValueError, OverflowError):
         return None
-    return ParsedDate(
-        datetime.combine(that_day, daytime or time()), "instant" if daytime else "day"
-    )
+    unit: Unit = "instant" if daytime else "day"
+    return ParsedDate(datetime.combine(that_day, daytime or time()), unit)
 
 
 def read_date(
@@ -296,7 +294,6 @@ def read_alone(value: object, parser: DateParser) -> Stamp | None:
     if not isinstance(stamp, AmbiguousDate):
         return stamp
     if None not in stamp:
-        raise ConfigError(
-            f"{value!r} could be day- or month-first; put the year first, or give a date_format"
-        )
+        hint = "put the year first, or give a date_format"
+        raise ConfigError(f"{value!r} could be day- or month-first; {hint}")
     return stamp.day_first or stamp.month_first

@@ -11,12 +11,11 @@ from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.digests import content_digest, fields_of, is_another_shape
 from bestbefore.dates.moments import iso
-from bestbefore.engine.copies import CopyPlan, plan_copies
 from bestbefore.engine.fetching import Merge, part_failed
 from bestbefore.engine.hooks import Payloads, new_copy
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import Fetched, NewCopy, NotModified, Step
-from bestbefore.engine.writes import copy_writes
+from bestbefore.engine.writes import CopyPlan, copy_writes, plan_copies
 from bestbefore.errors import Rejected
 from bestbefore.fetch.formats import glimpse
 from bestbefore.model.seed import Seed, side_by_side
@@ -132,9 +131,8 @@ class Guards:
         earlier = self._before.outlines.get(name) if self._before else None
         self._check_count(answer.outline.records, earlier.records if earlier else None)
         if name in after.dated_parts and not self._is_allowed_empty(answer):
-            self._check_dates(
-                after.label_of(name), self._before.label_of(name) if self._before else None
-            )
+            label_before = self._before.label_of(name) if self._before else None
+            self._check_dates(after.label_of(name), label_before)
 
     def check_whole(
         self, raw: Fetched | None, new: NewCopy, payloads: Payloads, after: PublishState

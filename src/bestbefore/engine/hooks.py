@@ -124,9 +124,7 @@ def _dates_of_hook(
     # A part that is carried over is read as of its own fetch, so that it cannot ripen.
     fetched_at = {name: copy.fetched_at for name, copy in merge.copies.items()}
     now = max(fetched_at.values(), default=now)
-    column = DateColumn(
-        seed.date_parser, now, first_dates=memory.first_dates, fetched_at=fetched_at
-    )
+    column = DateColumn(seed.date_parser, now, memory.first_dates, fetched_at=fetched_at)
     try:
         column.extend(_dates(seed, raw, merge))
     except BestBeforeError:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from bestbefore.dates.moments import DAY
-from bestbefore.dates.stamp import Stamp
+from bestbefore.dates.periods import Stamp
 from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import SeedState
 from bestbefore.errors import ConfigError, StoreError
@@ -133,15 +133,12 @@ class Previous:
         seed, validators = self._seed, self.memory.validators
         if not (validators and self.record and self.has_copy):
             return {}
-        is_set_alike = (
-            self.is_kept == seed.keep_data and self.record.settings == seed.settings_digest()
-        )
+        is_set_alike = self.record.settings == seed.settings_digest()
+        is_set_alike &= self.is_kept == seed.keep_data and self.memory.source == seed.fingerprint()
         is_whole = self.is_unloaded or (
             self.envelope and len(self.envelope.payload) == self.memory.payload_size
         )
-        if not (
-            self.is_ours and is_whole and is_set_alike and self.memory.source == seed.fingerprint()
-        ):
+        if not (self.is_ours and is_whole and is_set_alike):
             return {}
         if not seed.parts:
             return validators if self.meta.record_count or seed.allow_empty else {}

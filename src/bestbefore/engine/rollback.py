@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.digests import content_digest
 from bestbefore.dates.moments import iso
-from bestbefore.engine.copies import drops, keys_of, nth_earlier
 from bestbefore.engine.previous import Previous
-from bestbefore.engine.writes import was_recorded
+from bestbefore.engine.writes import drops, keys_of, nth_earlier, was_recorded
 from bestbefore.errors import IsRunning, OnlyWatched, Unusable
 from bestbefore.model.seed import Seed
 from bestbefore.store.envelope import Envelope, meta_ttl
@@ -158,9 +157,7 @@ def _withdrawn(seed: Seed, undone: list[Previous], restored: Previous) -> dict[s
     for state in undone:
         for part, digest in _digests(seed, state).items():
             withdrawn[part] = [digest, *withdrawn.get(part, ())][:_MOST_WITHDRAWN]
-    return {
-        part: [d for d in digests if d != good.get(part)] for part, digests in withdrawn.items()
-    }
+    return {part: [d for d in own if d != good.get(part)] for part, own in withdrawn.items()}
 
 
 def _digests(seed: Seed, state: Previous) -> dict[str, str]:

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.dates.words import listed
-from bestbefore.engine.copies import CopyPlan, drops
 from bestbefore.engine.deciding import Decider, Decision
 from bestbefore.engine.due import is_due
 from bestbefore.engine.fetching import Fetch, Merge
@@ -23,7 +22,7 @@ from bestbefore.engine.previous import Previous, has_new_input, input_digests
 from bestbefore.engine.rejected import rejected_writes, sample_of_data
 from bestbefore.engine.result import RunResult
 from bestbefore.engine.state import Answer, Failed, Fetched, NewCopy, NotModified, Observation, Step
-from bestbefore.engine.writes import commit, holds_in, holds_write, upkeep_writes
+from bestbefore.engine.writes import CopyPlan, commit, drops, holds_in, holds_write, upkeep_writes
 from bestbefore.errors import FetchError, OnlyWatched, RequestTooLarge, StoreError, StoreFull
 from bestbefore.fetch.answer import AnswerSample
 from bestbefore.fetch.client import Routes
@@ -221,9 +220,8 @@ class OneRun:
             except StoreFull:
                 if not (decision.copies.kept or self._previous.memory.earlier):
                     raise
-                is_written = self._dropped_earlier_copies() and self._commit(
-                    step.again(earlier=()), writes
-                )
+                has_room = self._dropped_earlier_copies()
+                is_written = has_room and self._commit(step.again(earlier=()), writes)
         except RequestTooLarge as error:
             return self._keep(FetchError(f"{error}; store less, or set keep_data = false"), None)
         except StoreError as error:

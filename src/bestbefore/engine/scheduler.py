@@ -43,9 +43,8 @@ def last_runs(seeds: Sequence[Seed], store: Store) -> list[tuple[Seed, RunRecord
     if not fetched:
         return []
     values, _ = store.read([own_key(seed, "run") for seed in as_stored(fetched, store)])
-    return [
-        (s, decoded(v, RunRecord, own_key(s, "run"))) for s, v in zip(fetched, values, strict=True)
-    ]
+    pairs = zip(fetched, values, strict=True)
+    return [(seed, decoded(value, RunRecord, own_key(seed, "run"))) for seed, value in pairs]
 
 
 def outdated(seeds: Sequence[Seed], store: Store) -> list[tuple[Seed, RunRecord]]:

@@ -13,20 +13,23 @@ from bestbefore.model.budget import Budget
 from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.model.rhythm import RECENT_RELEASES, from_dates, from_releases
 from bestbefore.model.seed import Seed
-from bestbefore.verdict.progress import Extent, Position, Progress, follow
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Attempt,
     EarlierCopy,
+    Extent,
     FailedParts,
     Failing,
     Failure,
     Meta,
     Outline,
     PartMeta,
+    Position,
+    Progress,
     PublishState,
     RunRecord,
     Validator,
+    follow,
 )
 
 if TYPE_CHECKING:

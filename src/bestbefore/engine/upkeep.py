@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from bestbefore.data.date_column import DateColumn, Dated
 from bestbefore.dates.parser import read_alone
-from bestbefore.engine.copies import drops
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import Failed, NewCopy, Observation, SeedState, Step
-from bestbefore.engine.writes import commit
+from bestbefore.engine.writes import commit, drops
 from bestbefore.errors import ConfigError, IsRunning, OnlyWatched, StoreError, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import both_ends

@@ -71,9 +71,8 @@ class Broker:
         self.name = self._transport.name
         options = parse_qs(urlsplit(url).query)
         if options.keys() - _OPTIONS:
-            raise ConfigError(
-                f"of a URL's options, Celery takes only {', '.join(sorted(_OPTIONS))}"
-            )
+            known = ", ".join(sorted(_OPTIONS))
+            raise ConfigError(f"of a URL's options, Celery takes only {known}")
         if url.startswith("rediss:") and "ssl_cert_reqs" not in options:  # or Celery checks none
             url += f"{'&' if options else '?'}ssl_cert_reqs=required"
         self.app = _app(url)
@@ -215,9 +214,7 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
             return
         if job := jobs.get(name):  # another thread would block too
             if not _seconds_left(job):
-                SeedLog(name).error(
-                    "its run has outlasted its timeout twice over, and still blocks"
-                )
+                SeedLog(name).error("its run has outlasted its timeout twice, and still blocks")
             return
         job = jobs[name] = Job(seed, server)
         job.done.add_done_callback(lambda _: jobs.pop(name))

@@ -12,14 +12,14 @@ from bestbefore.runtime.payload import check_nesting, decode
 
 # The formats that something else goes by. Each is the phrase for it in a message.
 TABLE, JSON, XML, FEED, HTML = "a table", "JSON", "XML", "a feed", "an HTML page"
-PARQUET, ZIP, OLD_WORKBOOK, GZIP = "a Parquet file", "a zip file", "an XLS file", "a gzip file"
+PARQUET, ZIP, XLS, GZIP = "a Parquet file", "a zip file", "an XLS file", "a gzip file"
 CALENDAR, SQLITE = "an iCalendar file", "an SQLite database"
 
 _MARKS = {
     b"PAR1\x15": PARQUET,
     b"PAR1\x00": PARQUET,
     b"PK\x03\x04": ZIP,
-    b"\xd0\xcf\x11\xe0": OLD_WORKBOOK,
+    b"\xd0\xcf\x11\xe0": XLS,
     b"\x1f\x8b": GZIP,
 }
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)

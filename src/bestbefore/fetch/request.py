@@ -68,9 +68,7 @@ class RequestSettings:
             return secrets.expand_body(with_day(text, day), field)
 
         place = secrets.expand(with_day(place, day))
-        headers = {
-            name: secrets.expand_header(name, value) for name, value in self._headers.items()
-        }
+        headers = {name: secrets.expand_header(name, v) for name, v in self._headers.items()}
         if isinstance(self._body, dict) and "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = "application/json"
         client = None
@@ -110,9 +108,7 @@ def _method(value: object) -> str:
 
 def _oauth(value: object) -> dict[str, str]:
     if not isinstance(value, dict) or not value.keys() >= set(_OAUTH_FIELDS):
-        raise ConfigError(
-            "it must be a table of token_url, client_id, client_secret and any others"
-        )
+        raise ConfigError("it must be a table of token_url, client_id, client_secret and others")
     if not all(isinstance(text, str) for text in value.values()):
         raise ConfigError("its values must be texts; put spaces between several scopes")
     return value

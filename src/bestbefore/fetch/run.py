@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Protocol, TypeVar
 
 from bestbefore.dates.moments import SECOND, from_ms
-from bestbefore.dates.stamp import Stamp
+from bestbefore.dates.periods import Stamp
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import AnswerSample, Remarks
 from bestbefore.fetch.client import Http, Routes

@@ -161,9 +161,8 @@ def complete(response: httpx2.Response, content: bytes) -> Response:
     """Return a response that holds its body, already decompressed."""
     headers = response.headers.copy()
     headers.pop("content-encoding", None)
-    return Response(
-        response.status_code, headers=headers, content=content, request=response.request
-    )
+    status, request = response.status_code, response.request
+    return Response(status, headers=headers, content=content, request=request)
 
 
 def error_text(body: IO[bytes]) -> str:

@@ -178,9 +178,8 @@ class Deadline:
             for m in takewhile(lambda m: m < due + 7 * DAY, self.moments_after(start))
         }
         span = (min(near) + n * _ONE_DAY for n in range((max(near) - min(near)).days + 1))
-        return (
-            days.is_open(first) and days.is_open(last) and near == set(filter(days.is_open, span))
-        )
+        are_open = days.is_open(first) and days.is_open(last)
+        return are_open and near == set(filter(days.is_open, span))
 
 
 @lru_cache(maxsize=16384)  # a sweep asks the same for each seed until its next advance
@@ -290,9 +289,8 @@ def deadline_from(due: Due, days: Calendar, grace: Budget | None, early: Budget 
     if isinstance(due, IcsSource):
         return Deadline(days, None, (), due, *lengths)
     parser = DateParser(days.zone or zone("UTC"))
-    return Deadline(
-        days, None, tuple(sorted({_moment(one, parser) for one in due})), None, *lengths
-    )
+    moments = tuple(sorted({_moment(one, parser) for one in due}))
+    return Deadline(days, None, moments, None, *lengths)
 
 
 def _moment(entry: object, parser: DateParser) -> int:

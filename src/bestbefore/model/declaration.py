@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, d
 from bestbefore.dates.calendars import calendar_name
 from bestbefore.dates.moments import MINUTE, zone
 from bestbefore.dates.parser import checked_format
-from bestbefore.dates.periods import period_name
-from bestbefore.dates.stamp import Unit
+from bestbefore.dates.periods import Unit, period_name
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.model.budget import Budget
 
@@ -111,9 +110,8 @@ def escalation(value: Any) -> Budget | bool:
 
 def seed_name(value: object) -> str:
     if not isinstance(value, str) or not _NAME.fullmatch(value):
-        raise ConfigError(
-            f"{value!r} cannot name a seed; use up to 200 letters, digits and _ . : -"
-        )
+        hint = "use up to 200 letters, digits and _ . : -"
+        raise ConfigError(f"{value!r} cannot name a seed; {hint}")
     return value
 
 

@@ -28,9 +28,7 @@ class JsonPath:
         self.text = text
         bare = text.strip().removeprefix("$.")
         found = _STEP.findall(bare) if _STEPS.fullmatch(bare) else []
-        self.steps = tuple(
-            _unescaped(quoted) or index or name or _EACH for quoted, index, name in found
-        )
+        self.steps = tuple(_unescaped(quoted) or at or name or _EACH for quoted, at, name in found)
         self._expression: Any = None
         if not found or any(_OPERATOR.search(name) for _, _, name in found):
             self._expression = _compiled(text, is_needed=not found)

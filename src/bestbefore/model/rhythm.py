@@ -258,9 +258,8 @@ def _calendar_names(cron_days: str, declared: Calendar, local: tzinfo) -> Sequen
 def _steadier_zone(arrivals: Sequence[int], own: tzinfo) -> str | None:
     """Return a zone in which the time of day varies under half as much as in `own`, if any."""
     best = min(_USUAL_ZONES, key=lambda name: _spread_minutes(arrivals, zone(name)))
-    return (
-        best if 2 * _spread_minutes(arrivals, zone(best)) < _spread_minutes(arrivals, own) else None
-    )
+    is_steadier = 2 * _spread_minutes(arrivals, zone(best)) < _spread_minutes(arrivals, own)
+    return best if is_steadier else None
 
 
 def _spread_minutes(arrivals: Sequence[int], local: tzinfo) -> float:

@@ -393,9 +393,8 @@ class Seed(SourceSettings):
         """Return a digest that changes when what earlier runs learnt no longer holds."""
         identity = self.origin.used + (self.source.identity if self.source else "")
         dates = str(self.zone), self.date_format, self.period
-        judged_by = self.reads_dates or tuple(
-            p.steps or p.text for p in map(json_path, self.ignore)
-        )
+        ignored = tuple(path.steps or path.text for path in map(json_path, self.ignore))
+        judged_by = self.reads_dates or ignored
         return digest(repr(((identity, self.source_version), dates, judged_by)))
 
     def settings_digest(self) -> str:

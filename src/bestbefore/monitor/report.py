@@ -123,13 +123,12 @@ class Report:
         problems = {name: check for name, check in self.checks.items() if check.severity != "ok"}
         severities = Counter([check.severity for check in problems.values()])
         total, degraded, critical = len(self.checks), severities["degraded"], severities["critical"]
+        ok = total - len(problems)
         return ReportReply(
             overall=self.overall,
             unread_files=self.unread_files or UNSET,
             checked_at=iso(self.at),
-            summary=Summary(
-                total=total, ok=total - len(problems), degraded=degraded, critical=critical
-            ),
+            summary=Summary(total=total, ok=ok, degraded=degraded, critical=critical),
             status_counts={status: statuses[status] for status in STATUSES},
             problem_keys=list(problems),
             checks=UNSET if compact else self.checks,

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 from bestbefore.data.cells import as_cell, is_gap
 from bestbefore.model.paths import json_path
 from bestbefore.probe.fields import Guess, best_first, date_score, name_score
-from bestbefore.sources.json import names_dimension
-from bestbefore.sources.json_stat import Cube, cubes_in
+from bestbefore.sources.json import Cube, cubes_in, names_dimension
 
 _TIMESTAMP_NAMES = {"timestamp", "time", "ts"}
 _WITHIN_A_YEAR = ("month", "period", "quarter")
@@ -137,9 +136,8 @@ def _question_date(found: Guess, chosen: _Candidate, date: str) -> None:
         return
     ways = f"give --date {shlex.quote(date)} to use it, another --date, or --no-date"
     if _are_mere_numbers(name, values):
-        found.doubts.append(
-            f"{date} holds numbers, such as {values[0]}, that may be no dates; {ways}."
-        )
+        doubt = f"{date} holds numbers, such as {values[0]}, that may be no dates; {ways}."
+        found.doubts.append(doubt)
         return
     is_one_of_a_list = len(chosen.items) == 1 and not chosen.is_object
     if len(set(values)) > 1 or is_one_of_a_list:

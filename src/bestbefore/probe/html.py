@@ -116,9 +116,8 @@ def guess(found: Download, given: dict[str, Any], now: int, *, is_undated: bool 
         )
         result.doubts.append(f"Several dates are as likely; choose one: {listed}.")
     elif doubt:
-        result.doubts.append(
-            f"The date {doubt}; give {flags_for(best.settings)} to use it, or --no-date."
-        )
+        ways = f"give {flags_for(best.settings)} to use it, or --no-date"
+        result.doubts.append(f"The date {doubt}; {ways}.")
     return result
 
 

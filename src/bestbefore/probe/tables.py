@@ -25,7 +25,6 @@ from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.fetch.answer import Download
 from bestbefore.probe.fields import Guess, best_first, date_score, is_date_name, name_score
 from bestbefore.sources.table import layouts
-from bestbefore.sources.table.delimited import HEAD_ROWS
 from bestbefore.sources.table.layouts import (
     SheetMismatch,
     first_dated_row,
@@ -33,6 +32,7 @@ from bestbefore.sources.table.layouts import (
     is_period_heading,
 )
 from bestbefore.sources.table.sheets import sheets
+from bestbefore.sources.table.text import HEAD_ROWS
 
 _NEAR_SCORE = 0.5  # less than what a better name or varying dates would add
 _FEW_DATES = 3

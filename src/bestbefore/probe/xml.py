@@ -153,9 +153,8 @@ def _without_dated_list(outline: _Outline, scores: dict[Steps, float], root: str
     items, date = result.settings["items"], result.settings["date"]
     stamp = f"The date, {_absolute(path)}, may be when the answer was made"
     if scores[path] < 0 or (outline.lists and _is_in_header(path)):
-        result.doubts.append(
-            f"{stamp}; give --items {items} --date {date} to use it, or --no-date."
-        )
+        ways = f"give --items {items} --date {date} to use it, or --no-date"
+        result.doubts.append(f"{stamp}; {ways}.")
     else:
         result.warnings.append(f"{stamp}; check that it moves only with the content.")
     return result

@@ -236,9 +236,8 @@ def describe(error: BaseException) -> str:
 def _redact_record(record: logging.LogRecord) -> bool:
     record.msg, record.args = redact_message(record.getMessage()), None
     if record.exc_info and record.exc_info[1]:
-        record.exc_text = redact_message(
-            "".join(traceback.format_exception(record.exc_info[1]))
-        ).rstrip()
+        lines = traceback.format_exception(record.exc_info[1])
+        record.exc_text = redact_message("".join(lines)).rstrip()
         record.exc_info = None
     return True
 

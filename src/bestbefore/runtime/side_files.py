@@ -34,9 +34,8 @@ class SideFile:
             return self._unsaved
         try:
             files = [file for file in self._places() if os.path.exists(file) and _is_ours(file)]
-            return (
-                max(files, key=lambda file: file.stat().st_mtime_ns).read_bytes() if files else None
-            )
+            newest = max(files, key=lambda file: file.stat().st_mtime_ns, default=None)
+            return newest.read_bytes() if newest else None
         except OSError as error:
             log.warning("%s cannot be read: %s", self, error)
             return None
@@ -60,9 +59,8 @@ class SideFile:
                 self._unsaved = None
                 return True
         if self._unsaved is None:
-            log.warning(
-                "%s cannot be saved, so a restart forgets it (%s)", self, "; ".join(problems)
-            )
+            why = "; ".join(problems)
+            log.warning("%s cannot be saved, so a restart forgets it (%s)", self, why)
         self._unsaved = content
         return False
 

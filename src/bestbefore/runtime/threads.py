@@ -101,9 +101,8 @@ def _running_loop() -> asyncio.AbstractEventLoop | None:
 
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    return await asyncio.get_running_loop().run_in_executor(
-        daemons, copy_context().run, function, *arguments
-    )
+    loop = asyncio.get_running_loop()
+    return await loop.run_in_executor(daemons, copy_context().run, function, *arguments)
 
 
 async def in_stoppable_thread(function: Callable[..., T], *arguments: Any) -> T:

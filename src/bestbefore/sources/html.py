@@ -129,9 +129,7 @@ def parse_html(found: Download) -> Element:
     title = title_of(root)
     if _TITLE_OF_A_FAILURE.fullmatch(re.split(r" [|–—-] |: ", title[:200])[0]):
         raise FetchError(f"the answer is an error page or a bot check{glimpse(title)}")
-    is_framed = (
-        not found.url or "content-length" in found.headers or "transfer-encoding" in found.headers
-    )
+    is_framed = not found.url or bool({"content-length", "transfer-encoding"} & set(found.headers))
     if _is_cut(text.lower(), is_framed=is_framed):
         raise FetchError("the page is truncated: it ends without </html>")
     return root
@@ -145,9 +143,8 @@ def _is_cut(page: str, *, is_framed: bool) -> bool:
     if "</html" in page or "</body" in page:
         return False
     writes_optional_ends = any(f"</{tag}>" in page for tag in ("head", "p", "li", "td"))
-    if page.rfind("<") > page.rfind(">") or (
-        writes_optional_ends and "<html" in page and not is_framed
-    ):
+    lacks_its_end = writes_optional_ends and "<html" in page and not is_framed
+    if lacks_its_end or page.rfind("<") > page.rfind(">"):
         return True
     holders = ("div", "ul", "ol", "table", "main", "section", "article", "script", "title")
     return any(len(re.findall(rf"<{tag}[\s>]", page)) > page.count(f"</{tag}") for tag in holders)

@@ -15,7 +15,7 @@ from bestbefore.data.cells import as_cell, column, columns, match_key
 from bestbefore.data.dataset import Dataset, Items
 from bestbefore.data.date_column import DateColumn
 from bestbefore.dates.moments import to_ms
-from bestbefore.dates.stamp import Stamp
+from bestbefore.dates.periods import Stamp
 from bestbefore.errors import ConfigError
 from bestbefore.fetch.answer import Download
 from bestbefore.fetch.request import (
@@ -69,6 +69,7 @@ class Source(ABC):
     """One way to fetch data. `given` has the checked values of its `settings`."""
 
     settings: ClassVar[Checks] = row_settings(column)
+    takes: ClassVar[str] = "an http(s) URL or a path"  # in words
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True
     declares_budgets: ClassVar[bool] = False  # for its groups, in `Dataset.groups`
@@ -98,7 +99,7 @@ class Source(ABC):
         place = valid.text(os.fspath(value) if isinstance(value, os.PathLike) else value).strip()
         scheme, is_url, _ = place.partition("://")
         if is_url and scheme.lower() not in ("http", "https") and "${" not in scheme:
-            raise ConfigError(f"{scheme}:// is not supported; give an http(s) URL or a path")
+            raise ConfigError(f"{scheme}:// is not supported; give {self.takes}")
         return place
 
     @cached_property
@@ -130,9 +131,7 @@ class Source(ABC):
         """Return what reads one answer. `now` is in epoch ms, `deadline` in monotonic seconds."""
         from bestbefore.data.content import ContentReader
 
-        dates = DateColumn(
-            self.seed.date_parser, now, first_dates=first_dates, names=self.rules.date
-        )
+        dates = DateColumn(self.seed.date_parser, now, first_dates, names=self.rules.date)
         return ContentReader(self.rules, dates, now, deadline)
 
     def _reader_for(self, run: "Run") -> "ContentReader":

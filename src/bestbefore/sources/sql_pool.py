@@ -255,9 +255,8 @@ def _url(address: str, folder: Path) -> "URL":
     if url.get_backend_name() == "sqlite" and url.database and "uri" not in url.query:
         file = (folder / Path(url.database).expanduser()).absolute().as_uri()
         return url.set(database=file, query={"uri": "true", "mode": "ro"})
-    if url.get_backend_name() == "duckdb" and not re.match(
-        r":memory:|\w\w+:|$", url.database or ""
-    ):
+    is_file = not re.match(r":memory:|\w\w+:|$", url.database or "")
+    if url.get_backend_name() == "duckdb" and is_file:
         path = (folder / Path(url.database or "").expanduser()).absolute()
         if not path.is_file():
             raise FetchError(f"there is no database at {path}")

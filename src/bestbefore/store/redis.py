@@ -34,9 +34,8 @@ class SocketTransport:
         except (ValueError, TypeError, redis.RedisError):
             # Not quoted: a password with a stray character in it is the likeliest cause.
             problem = "it is not a valid Redis URL; write redis://HOST:6379/0"
-            raise ConfigError(
-                f"{problem}, with any :PASSWORD@ before HOST and / ? # in it %-escaped"
-            ) from None
+            hint = "with any :PASSWORD@ before HOST and / ? # in it %-escaped"
+            raise ConfigError(f"{problem}, {hint}") from None
         conceal(unquote(parts.password or ""), "REDIS_PASSWORD")
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

@@ -60,9 +60,8 @@ def mend(path: str, schema: Sequence[str], seconds: float) -> None:
         for statement in schema:
             fresh.execute(statement)
         fresh.backup(target, pages=1, progress=after_step)
-    losses = (
-        f"see {path}.damaged for what was lost: {', '.join(lost)}" if lost else "nothing was lost"
-    )
+    where = f"see {path}.damaged for what was lost: {', '.join(lost or ())}"
+    losses = where if lost else "nothing was lost"
     log.warning("%s was damaged, and is rebuilt from its readable rows; %s", path, losses)
 
 

@@ -183,10 +183,8 @@ def _why_old(evidence: Evidence, check: Check, spent: Readings) -> Cause:
             return "fetch"
     if any(reading.kind.is_our_blindness(reading, evidence) for reading in spent):
         return "fetch"
-    is_unasked = any(
-        _awaits_rerun(evidence, r) or r.kind.is_unconfirmed(r, evidence) for r in spent
-    )
-    return "job" if is_unasked else "publisher"
+    are_unasked = (_awaits_rerun(evidence, r) or r.kind.is_unconfirmed(r, evidence) for r in spent)
+    return "job" if any(are_unasked) else "publisher"
 
 
 def _awaits_rerun(evidence: Evidence, reading: ClockReading) -> bool:

@@ -129,9 +129,8 @@ async def report(request: Request) -> Response:
         raise HTTPException(422, "send recordCount or newestItemAt, or error if the job failed")
 
     def take() -> Response:
-        project.report(
-            name, job.record_count, job.newest_item_at, job.error, oldest=job.oldest_item_at
-        )
+        newest, oldest = job.newest_item_at, job.oldest_item_at
+        project.report(name, job.record_count, newest, job.error, oldest=oldest)
         request.app.state.recent.forget()
         return json_reply(project.status(name).checks[name])
 

@@ -37,9 +37,7 @@ class BootstrapReply(Struct):
     freshness: dict[str, dict[str, Any]] | UnsetType = UNSET
 
 
-@replies(
-    BootstrapReply, queries={"keys": KEYS, "freshness": described(str, "1 adds each seed's age.")}
-)
+@replies(BootstrapReply, queries={"keys": KEYS, "freshness": described(str, "1 adds their ages.")})
 async def bootstrap(request: Request) -> Response:
     """Return the payloads of `keys`, or of all seeds, and the names without one."""
     site = site_of(request)
@@ -67,9 +65,8 @@ async def bootstrap(request: Request) -> Response:
 
 def _freshness(site: Site, seeds: Sequence[Seed]) -> dict[str, dict[str, object]]:
     """Return, by seed, the fields of its check that tell its age. One that it lacks is None."""
-    checks = (
-        to_builtins(site.project.status(*(seed.name for seed in seeds)).checks) if seeds else {}
-    )
+    names = [seed.name for seed in seeds]
+    checks = to_builtins(site.project.status(*names).checks) if names else {}
     return {
         seed.name: {field: checks[seed.name].get(field) for field in FRESHNESS_FIELDS}
         for seed in seeds

@@ -1,6 +1,7 @@
 """`/metrics`. Moments and budgets, not ages: a rule works those out at any time."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, SummaryMetricFamily
@@ -72,6 +73,7 @@ class _Health(Collector):
         for name, check in report.checks.items():
             status.add_metric([name, check.status, check.severity, check.cause or ""], 1)
             meta, record = report.facts[name].meta or Meta(), report.facts[name].record
+            best_before = check.best_before and parse_iso(check.best_before)
             figures = {
                 "severity": RANK[check.severity],
                 "muted": int(bool(check.muted)),
@@ -79,16 +81,13 @@ class _Health(Collector):
                 "records": check.records,
                 "parts": len(check.parts) if check.parts else None,
                 "stale_parts": len(check.stale_parts or ()) if check.parts else None,
-                "best_before_timestamp_seconds": _seconds(
-                    check.best_before and parse_iso(check.best_before)
-                ),
+                "best_before_timestamp_seconds": _seconds(best_before),
                 "last_run_duration_seconds": _seconds(record and record.last.duration_ms),
             }
             _add_samples(gauges, [name], figures | _clock_figures(_SEED_KINDS, check, meta, record))
             for part, one in _sampled_parts(check).items():
-                _add_samples(
-                    part_gauges, [name, part], _clock_figures(_PART_KINDS, one, meta, record)
-                )
+                figures = _clock_figures(_PART_KINDS, one, meta, record)
+                _add_samples(part_gauges, [name, part], figures)
             if record:
                 for outcome in ("published", "kept", "failed"):
                     runs.add_metric([name, outcome], record.totals.get(outcome, 0))
@@ -119,9 +118,8 @@ def _clock_figures(
 
 def _gauges(of: str, helps: dict[str, str], labels: list[str]) -> _Gauges:
     """Return an empty gauge `bestbefore_OF_NAME` for each name."""
-    return {
-        n: GaugeMetricFamily(f"bestbefore_{of}_{n}", h, labels=labels) for n, h in helps.items()
-    }
+    family = partial(GaugeMetricFamily, labels=labels)
+    return {name: family(f"bestbefore_{of}_{name}", text) for name, text in helps.items()}
 
 
 def _add_samples(gauges: _Gauges, labels: list[str], figures: _Figures) -> None:

@@ -157,6 +157,5 @@ def _for_a_failure(seed: Seed, failure: Failure, facts: Facts, now: int) -> Next
         )
     if failure.status and failure.status >= 500:
         return NextStep("The source's server fails. Runs keep trying; if it lasts, tell its owner.")
-    return NextStep(
-        "What came cannot be used. Read the error, and see whether the source has changed.", run
-    )
+    advice = "What came cannot be used. Read the error, and see whether the source has changed."
+    return NextStep(advice, run)

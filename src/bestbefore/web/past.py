@@ -160,9 +160,8 @@ class Chart:
         inside = [s for s in inside if s.status != "EMPTY" or s.start >= troubled_from]
         # The narrow ones are drawn last, as they may have been widened over their neighbours.
         self.bands = sorted(map(self._band, inside), key=lambda band: -band.width)
-        self.failures = sorted(
-            {self._x(r.at) for r in runs if r.has_failure and r.at >= self._start}
-        )
+        failed = [run.at for run in runs if run.has_failure and run.at >= self._start]
+        self.failures = sorted(set(map(self._x, failed)))
         self.ticks = [self._label(self._start + (now - self._start) * i // 4) for i in range(4)]
 
     def _band(self, stretch: Stretch) -> Band:
@@ -201,6 +200,5 @@ class Chart:
         area = f"{line}V100H{points[0][0]}Z"
         peak_words, budget_words = briefly_both(peak // MINUTE, budget // MINUTE)
         budget_y = round(100 - 100 * budget / top, 1)
-        return Plot(
-            kind.title, line, area, budget_y, budget_words, peak_words, SEVERITY[kind.status]
-        )
+        when_spent = SEVERITY[kind.status]
+        return Plot(kind.title, line, area, budget_y, budget_words, peak_words, when_spent)

@@ -75,6 +75,5 @@ def json_stream(pieces: Sequence[bytes | Payload], headers: Mapping[str, str]) -
                 yield body[start : start + _PIECE_BYTES]
                 await asyncio.sleep(0)  # a quick reader must not hold up the other requests
 
-    return StreamingResponse(
-        stream(), 200, {**headers, "Content-Length": str(size)}, "application/json"
-    )
+    headers = {**headers, "Content-Length": str(size)}
+    return StreamingResponse(stream(), 200, headers, "application/json")

@@ -33,9 +33,7 @@ def demo(*, serve: bool = False, port: int = 8000, common: Common = COMMON) -> N
         _serve(port)
         return
     _narrate("Fetched recently is not the same as fresh.", "bold")
-    _narrate(
-        "This is the real code, with a pretend clock and a local publisher of made up content."
-    )
+    _narrate("This is the real code, with a pretend clock and a local, made up publisher.")
     for number, scene in enumerate(scenes(), 1):
         say()
         _narrate(f"{number}. {scene.title}", "bold cyan")

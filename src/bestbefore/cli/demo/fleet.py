@@ -24,7 +24,7 @@ _PAST_HOURS, _STEP_HOURS = 240, 2
 _UNOBSERVED_HOURS = range(150, 156)  # a gap, so that the timelines show one
 _RUNBOOKS = "https://wiki.example.org/runbooks"
 _LATE_BY = timedelta(hours=3)  # at least, and under an hour more: the deadline is on the hour
-_EARLIER_COPIES = 3  # so that there is something to roll back to, more than once
+_COPIES = 3  # so that there is something to roll back to, more than once
 ONGOING = -(10**6)  # hours ago: the end of a span that outlasts the demo
 _ITEMS, _ITEMS_WHEN_CUT = 12, 3
 _RELEASED_EARLY = timedelta(minutes=10)
@@ -110,9 +110,7 @@ def _dates(items: list[dict[str, Any]]) -> list[str]:
 
 
 def _seed(name: str, every: str, fetch: Any, **settings: Any) -> Seed:
-    return Seed(
-        name, every=every, fetch=fetch, content_dates=_dates, keep=_EARLIER_COPIES, **settings
-    )
+    return Seed(name, every=every, fetch=fetch, content_dates=_dates, keep=_COPIES, **settings)
 
 
 def _transport(start: datetime) -> list[Seed]:

@@ -97,9 +97,8 @@ class Publisher:
             ]
             return json.dumps({"value": notices})
         if "disease_tracker" in path:
-            alert = (
-                f'Alert_ID:"1",diseases:"Made-up pox",place_name:"Lilliput",date:"{older:%m/%d/%Y}"'
-            )
+            alert = 'Alert_ID:"1",diseases:"Made-up pox",place_name:"Lilliput"'
+            alert += f',date:"{older:%m/%d/%Y}"'
             return f"var a=[{{{alert}}}];"
         place = "Ruritania" if "cdc.gov" in path else "Erewhon"
         item = f"<title>Made-up virus - {place}</title><pubDate>{format_datetime(older)}</pubDate>"

@@ -217,9 +217,8 @@ class MessageComposer:
             incident = self.incidents[name]
             before = incident.notified.get(target.id)
             keys = before.threads if before else [message.id]
-            incident.notified[target.id] = Notified(
-                incident.level, self.report.at, keys, incident.last_batch
-            )
+            told = Notified(incident.level, self.report.at, keys, incident.last_batch)
+            incident.notified[target.id] = told
         return message
 
     def _kind(self, names: list[str]) -> Kind:
@@ -252,9 +251,8 @@ class MessageComposer:
 
     def _trouble_title(self, target: Target, names: list[str], event: _Event) -> str:
         if len(names) > 1:
-            state = {"worse": "have got worse", "again": "still in trouble"}.get(
-                event, "in trouble"
-            )
+            states = {"worse": "have got worse", "again": "still in trouble"}
+            state = states.get(event, "in trouble")
             return f"{counted(len(names), 'seed')} {state}: {listed(names, 3)}"
         (name,) = names
         told = self.incidents[name].notified.get(target.id)

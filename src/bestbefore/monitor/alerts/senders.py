@@ -283,9 +283,8 @@ def successors(known: Mapping[str, Traits], present: Mapping[str, Traits]) -> di
         for name, old in gone.items():
             for candidate, traits in new.items():
                 is_free = name not in found and candidate not in found.values()
-                if is_free and all(
-                    getattr(old, f) == getattr(traits, f) for f in ("plugin", *fields)
-                ):
+                is_like = all(getattr(old, f) == getattr(traits, f) for f in ("plugin", *fields))
+                if is_free and is_like:
                     found[name] = candidate
     for name, old in gone.items():
         for candidate, traits in present.items():
@@ -356,9 +355,8 @@ def is_closed_by_us(service: Any) -> bool:
 
 def close_by_alias(service: Any, note: str, seconds: float) -> httpx2.Response:
     """Ask Opsgenie or Jira Service Management to close the alert that `aim` has named."""
-    addresses = getattr(
-        import_module(type(service).__module__), f"{plugin_of(service).upper()}_API_LOOKUP"
-    )
+    plugin = import_module(type(service).__module__)
+    addresses = getattr(plugin, f"{plugin_of(service).upper()}_API_LOOKUP")
     return httpx2.post(
         f"{addresses[service.region_name]}/{quote(service.alias, safe='')}/close",
         params={"identifierType": "alias"},

@@ -65,9 +65,7 @@ class Logbook(Struct, rename="camel", omit_defaults=True):
                 self.targets[name].plugin,
             )
         self.abandoned = sorted(awaited)
-        self.targets = {
-            name: old for name, old in self.targets.items() if name in awaited
-        } | present
+        self.targets = {name: self.targets[name] for name in self.abandoned} | present
         return found
 
     def targets_with_trouble(self) -> set[str]:

@@ -52,9 +52,8 @@ class Observer:
                     del book.standings[name]
             elif before:
                 before.since, before.seen = min(before.since, now), now
-        book.standings = {
-            n: s for n, s in book.standings.items() if now - s.seen < _FORGET_AFTER_MS
-        }
+        standings = book.standings.items()
+        book.standings = {name: one for name, one in standings if now - one.seen < _FORGET_AFTER_MS}
         if book.observed and now - last <= self.max_gap_ms:
             book.observed[-1] = book.observed[-1][0], now
         else:

@@ -394,9 +394,8 @@ def _warnings(
     all_cut = len(observed) >= HISTORY_LIMIT and first > period.start
     short = {n: s for n, s in firsts.items() if s.start > first or (s.is_cut and not all_cut)}
     if cut := [name for name, score in short.items() if score.is_cut]:
-        warnings.append(
-            f"The history of {listed(cut)} is shorter: its oldest entries were dropped."
-        )
+        why = "its oldest entries were dropped"
+        warnings.append(f"The history of {listed(cut)} is shorter: {why}.")
     if new := [name for name, score in short.items() if not score.is_cut]:
         warnings.append(f"The history of {listed(new)} is shorter: its record began later.")
     return warnings

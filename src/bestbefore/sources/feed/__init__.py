@@ -157,9 +157,8 @@ def _feedparser_entries(body: str) -> list[RawItem]:
     import feedparser
 
     try:
-        feed = feedparser.parse(
-            BytesIO(body.encode()), sanitize_html=False, resolve_relative_uris=False
-        )
+        file = BytesIO(body.encode())
+        feed = feedparser.parse(file, sanitize_html=False, resolve_relative_uris=False)
     except Exception as error:
         raise FetchError(f"the feed is malformed: {error!r}") from error
     # As plain dicts: asked for a missing field, feedparser's own may return another one.

@@ -214,9 +214,8 @@ class _Item:
         text = self._texts.get
         summary = repaired(text("summary", ""))
         dates: list[object] = [text("published"), text("updated"), text("created")]
-        return RawItem(
-            text("id"), text("title"), self._title_is_plain, text("link"), summary, dates
-        )
+        title = text("title"), self._title_is_plain
+        return RawItem(text("id"), *title, text("link"), summary, dates)
 
     def _read_children(self, parent: Element, depth: int) -> None:
         if depth > _MAX_DEPTH:

@@ -49,6 +49,8 @@ class FilesSource(LoadedSource):
         "group_by": partial(_one_of, "folder", "name"),
     }
 
+    takes = "a glob, s3://… or an http(s) URL"
+
     @cached_property
     def rules(self) -> "RowRules":
         """Its `date` and `group_by` name no columns, so it gives each file's date and group."""
@@ -56,14 +58,7 @@ class FilesSource(LoadedSource):
 
     def place(self, value: object) -> Any:
         place = valid.text(value).strip()
-        if is_bucket(place):
-            return place
-        scheme, has_scheme, _ = place.partition("://")
-        if has_scheme and scheme.lower() not in ("http", "https") and "${" not in scheme:
-            raise ConfigError(
-                f"{scheme}:// is not supported; give a glob, s3://… or an http(s) URL"
-            )
-        return super().place(place)
+        return place if is_bucket(place) else super().place(place)
 
     async def load(self, place: Any, run: "Run") -> Dataset:
         return await run.in_thread(self.dataset_of, await self.listing(place, run))

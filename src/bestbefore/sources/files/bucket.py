@@ -54,9 +54,8 @@ def _client() -> Any:
     from botocore.session import Session
 
     is_public = os.environ.get("AWS_SKIP_SIGNATURE", "").lower() in ("true", "1", "yes", "on")
-    options = Config(
-        signature_version=UNSIGNED if is_public else None, retries={"total_max_attempts": _TRIES}
-    )
+    retries = {"total_max_attempts": _TRIES}
+    options = Config(signature_version=UNSIGNED if is_public else None, retries=retries)
     return Session().create_client("s3", os.environ.get("AWS_REGION"), config=options)
 
 

@@ -122,9 +122,8 @@ class Catalog:
         if page.total is not None and len(page.data_sets) < page.total:
             gap = f"the listing has {len(page.data_sets):,} of {page.total:,} data sets"
         wanted = (self._filter or "").casefold()
-        return CatalogListing(
-            [one for one in _with_distinct_ids(page.data_sets) if _has(one, wanted)], gap
-        )
+        data_sets = _with_distinct_ids(page.data_sets)
+        return CatalogListing([one for one in data_sets if _has(one, wanted)], gap)
 
     async def _ckan(self, request: Request) -> CatalogListing:
         # Its default order moves with every edit, so that pages would overlap.

@@ -30,9 +30,7 @@ _CKAN_FREQUENCIES = (
 _FREQUENCY_KEY = re.compile(r"fre[qck][uüv]|fréq|periodici")
 _PUBLICATION_KEY = re.compile(r"publi|posting|updat|refresh|actuali|aggiorn")
 _ABOUT_THE_DATA_KEY = re.compile(r"data-frequency|data-change|of-data-collection")
-_STARTS_AS_DURATION = re.compile(
-    r"(R\d*/([^/]+/)?)?PT?\d", re.IGNORECASE
-)  # ISO 8601, perhaps repeating
+_STARTS_AS_DURATION = re.compile(r"(R\d*/([^/]+/)?)?PT?\d", re.IGNORECASE)  # of ISO 8601
 _ZONELESS = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+")
 _DOTTED_DAY = re.compile(r"(\d\d)\.(\d\d)\.(\d{4})")
 _LONGEST_TEXT_CHARS = 500  # keeps the stored list small, whatever a publisher types
@@ -94,9 +92,7 @@ _WORDS_BY_FREQUENCY: dict[Frequency, str] = {
     1825: "quinquennial",
     3650: "decennial",
 }
-_BY_WORDS = {
-    words: frequency for frequency, all_ in _WORDS_BY_FREQUENCY.items() for words in all_.split("|")
-}
+_BY_WORDS = {one: days for days, words in _WORDS_BY_FREQUENCY.items() for one in words.split("|")}
 
 
 class CatalogEntry(TypedDict):

@@ -29,9 +29,8 @@ class TableSource(FileSource):
         self._layout = self.given.get("layout", "long")
         self.has_dates |= self._layout != "long"
         if self._layout != "long" and "value" in self.given:
-            raise declared.error(
-                "value", f"every cell of a {self._layout} table is one; try `where`"
-            )
+            problem = f"every cell of a {self._layout} table is one; try `where`"
+            raise declared.error("value", problem)
 
     def read(self, found: Download) -> Dataset:
         """Return the rows of `sheet`, or else of the first sheet with the columns asked for."""

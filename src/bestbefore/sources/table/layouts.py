@@ -178,10 +178,10 @@ def find_layout(head: list[Row], kind: str, rules: RowRules, parser: DateParser)
         table = grid_layout(head, parser)
         if rules.date:
             table.date = DateCells([_find(rules.date[0], head, table)])
+    elif rules.date:
+        table = _long_layout(head, list(rules.date), parser)
     else:
-        table = (
-            _long_layout(head, list(rules.date), parser) if rules.date else _undated_layout(head)
-        )
+        table = _undated_layout(head)
     for name in replace(rules, date=()).named():
         _find(name, head, table)
     width = max(len(row) for row in [table.headings, *head[table.start :]])
@@ -201,9 +201,8 @@ def _long_layout(head: list[Row], names: list[ColumnName], parser: DateParser) -
             raise _no_column(names[positions.index(None)], head)
         date = DateCells([p for p in positions if p is not None], head[at] if at >= 0 else ())
         if (start := first_dated_row(head, date, parser, at if at >= 0 else None)) is not None:
-            return _layout_from(
-                head, start, head[at] if at >= 0 else _fullest(head[:start]), date, parser
-            )
+            headings = head[at] if at >= 0 else _fullest(head[:start])
+            return _layout_from(head, start, headings, date, parser)
     if headers and headers[-1][0] >= len(head) - 1:  # nothing but a header
         return Layout(len(head), head[-1], date)
     example = date.text(head[min(at + 1, len(head) - 1)])
@@ -217,9 +216,8 @@ def _layout_from(
     """Return the long layout whose first dated row is at `start`. Undated rows may precede it."""
     others = (at for at in range(max(map(len, head))) if at not in date.positions)
     figures = [at for at in others if arrays.holds_figures([cell(row, at) for row in head[start:]])]
-    table = Layout(
-        start, headed(head, headings), DateCells(date.positions, headings), figures=figures
-    )
+    table = Layout(start, headed(head, headings), DateCells(date.positions, headings))
+    table.figures = figures
     top = next((at + 1 for at, row in enumerate(head[:start]) if row is headings), 0)
     is_row = [not (table.is_note(row) or _ABOUT_THE_FILE.match(row[0])) for row in head[top:start]]
     # Among lines that may describe the columns, such as `Decimals, 2`, a row must look dated.
@@ -346,9 +344,8 @@ def _find(name: ColumnName, head: list[Row], table: Layout) -> int:
 def _no_column(name: ColumnName, head: list[Row]) -> SheetMismatch:
     known = [start_of(heading, 60) for heading in _fullest(head[:20]) if heading]
     # The row that is listed may be one of data.
-    return SheetMismatch(f"the table has no column {name!r}").quoting(
-        f"; {nearest(str(name), known)}"
-    )
+    hint = f"; {nearest(str(name), known)}"
+    return SheetMismatch(f"the table has no column {name!r}").quoting(hint)
 
 
 def first_dated_row(
@@ -405,15 +402,8 @@ def period_headings(row: Row, parser: DateParser) -> dict[int, str]:
 def _step_evenly(days: list[float]) -> bool:
     """Return whether most steps are a day or so, a week, a month, a quarter, a half or a year."""
     steps = [abs(b - a) for a, b in pairwise(dict.fromkeys(days))]
-    lengths = (
-        (0, _LONGEST_WEEKEND_DAYS),
-        (7, 7),
-        (14, 14),
-        (28, 31),
-        (89, 92),
-        (181, 184),
-        (365, 366),
-    )
+    lengths = [(0, _LONGEST_WEEKEND_DAYS), (7, 7), (14, 14)]
+    lengths += [(28, 31), (89, 92), (181, 184), (365, 366)]
     even = sum(any(least <= step <= most for least, most in lengths) for step in steps)
     return even >= 0.75 * len(steps)
 
@@ -451,9 +441,8 @@ def _parts_of_year(row: Row, parser: DateParser) -> dict[int, str]:
         if in_turn and len(numbers) > last and set(numbers.values()) == set(range(1, last + 1)):
             return {at: f"{mark}{number}" for at, number in numbers.items()}
     texts = {at: t for at, t in enumerate(without_roman_numerals(row)) if re.search(r"[^\W\d]", t)}
-    return {
-        at: t for at, t in texts.items() if unit_of(f"2000 {t}") in ("month", "quarter", "half")
-    }
+    units = ("month", "quarter", "half")
+    return {at: text for at, text in texts.items() if unit_of(f"2000 {text}") in units}
 
 
 def without_roman_numerals(row: Row) -> Row:

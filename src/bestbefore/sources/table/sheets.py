@@ -17,10 +17,10 @@ from bestbefore.data.cells import ColumnName, Row, as_cell, position_of
 from bestbefore.data.dataset import Header, RowTable, Table
 from bestbefore.errors import FetchError, nearest, require
 from bestbefore.fetch.answer import Download
-from bestbefore.fetch.formats import GZIP, OLD_WORKBOOK, PARQUET, ZIP, container_of
+from bestbefore.fetch.formats import GZIP, PARQUET, XLS, ZIP, container_of
 from bestbefore.fetch.transfer import check_size
 from bestbefore.runtime.payload import MIB
-from bestbefore.sources.table.delimited import HEAD_ROWS, in_tables, text_tables
+from bestbefore.sources.table.text import HEAD_ROWS, in_tables, text_tables
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _MAX_CELLS = 10_000_000  # the reader holds a whole sheet in memory
@@ -69,7 +69,7 @@ def sheets(found: Download, wanted: ColumnName | None) -> Iterator[Sheet]:
 
         header, tables = parquet_tables(file)
         return iter([Sheet("", chain([RowTable([header.headings])], tables), header)])
-    if container in (ZIP, OLD_WORKBOOK):
+    if container in (ZIP, XLS):
         return (sheet for sheet in _workbook(file, wanted) if sheet.head)
     sheet = Sheet("", text_tables(replace(found, file=file)))
     return iter([sheet] if sheet.head else [])
@@ -151,9 +151,7 @@ def check_workbook(file: IO[bytes]) -> None:
                 while chunk := part.read(MIB):
                     cells = _CELL.findall(tail + chunk)
                     rows = max([rows, *(int(row) for _, row in cells)])
-                    columns = max(
-                        [columns, *map(_column_number, {letters for letters, _ in cells})]
-                    )
+                    columns = max([columns, *map(_column_number, {column for column, _ in cells})])
                     tail = chunk[-30:]
             if rows * columns > _MAX_CELLS:
                 raise FetchError(f"a sheet spans over {_MAX_CELLS:,} cells, the limit; use CSV")

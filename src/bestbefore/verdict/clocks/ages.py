@@ -200,9 +200,8 @@ class PartAge(ClockKind):
                 fetched_at = stored.get(name, _NEVER_FETCHED).fetched_at
                 budget_min = UNSET if reading.budget_min is None else reading.budget_min
                 error = failing[name].error if name in failing else UNSET
-                check.parts[name] = PartCheck(
-                    fetched_at, reading.since, reading.age_min, budget_min, error
-                )
+                age = reading.since, reading.age_min
+                check.parts[name] = PartCheck(fetched_at, *age, budget_min, error)
         check.stale_parts = [r.part for r in readings if r.spent and r.part is not None] or UNSET
         if frozen := _parts_behind_the_whole(readings, evidence):
             has, it = ("has", "it") if len(frozen) == 1 else ("have", "them")

@@ -175,9 +175,8 @@ def _warnings(evidence: Evidence) -> list[str]:
             ending = f"{_list_name(deadline).capitalize()} runs out at {iso(last)}"
             warnings.append(sentence(f"{ending}; without later moments the seed is then stale"))
     if deadline.listed and now < (first := deadline.listed[0]) and not arrival.seen:
-        warnings.append(
-            f"Its first due moment is {iso(first)}, so no deadline judges it until then."
-        )
+        until = "so no deadline judges it until then"
+        warnings.append(f"Its first due moment is {iso(first)}, {until}.")
     elif evidence.records and deadline.is_undecided(arrival):
         window = deadline.pending(arrival)
         if window and evidence.now < window.opens:

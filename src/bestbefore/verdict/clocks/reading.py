@@ -136,9 +136,8 @@ class ClockKind:
 
     def gate_figures(self, entry: dict[str, Any]) -> str:
         """Return `age=130m max=120m` for a report's JSON entry, or "" if this clock is fine."""
-        age_min, budget_min = (
-            entry.get(JSON_NAMES[f]) for f in (self.age_field, self.budget_field)
-        )
+        age_min = entry.get(JSON_NAMES[self.age_field])
+        budget_min = entry.get(JSON_NAMES[self.budget_field])
         is_fine = budget_min is None or (age_min is not None and age_min <= budget_min)
         shown = "unknown" if age_min is None else f"{age_min}m"
         is_explained = self.of_content or entry.get("lateMin") is not None  # by another clock
