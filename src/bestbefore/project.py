@@ -97,6 +97,8 @@ class Project:
     ) -> None:
         if isinstance(seeds, Config):  # as `load_config` has read it, with its own store
             self.config = seeds
+        elif not isinstance(seeds, Iterable):
+            raise ConfigError(f"a project takes a list of seeds, and not {seeds!r}")
         else:
             self.config = Config(DEFAULT_PATH, {}, env or {})
             self.config.use_store(store)
@@ -156,6 +158,8 @@ class Project:
 
         With `at`, it is as they would stand at that later time if nothing more were written.
         """
+        if not isinstance(at, datetime | None):
+            raise ConfigError(f"it must be a datetime, and is {at!r}", setting="at")
         seeds = self.config.named(names) if names else ()
         report = report_on(self.config, seeds, at or self.clock())
         if at and report.at < min(report.last_written() or self._now(), self._now()) - MINUTE:

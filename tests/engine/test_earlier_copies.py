@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from bestbefore import Seed, health, open_store, read, run_seed
+from bestbefore import FetchError, Seed, health, open_store, read, run_seed
 from bestbefore.engine.rollback import earlier_envelope, roll_back
 from bestbefore.engine.upkeep import forget
 from bestbefore.errors import Unusable
-from bestbefore.store.keys import lease_on
+from bestbefore.store.keys import earlier_key, lease_on, own_key
 from bestbefore.store.store import Store
 from tests.support import Upstream, dated_seed, ms, stored
 from tests.support.servers import Meddling, RedisServer
@@ -120,3 +120,16 @@ def test_the_commands(cli, configure):
     assert [cli("rollback", "it", "--back", n).code for n in (0, 2, 1, 1)] == [2, 1, 0, 1]
     assert ("withdrawn" in cli("run").out, json.loads(cli("get", "it").out)) == (True, [1])
     assert (cli("accept", "it").code, json.loads(cli("get", "it").out)) == (0, [2])
+
+
+@pytest.mark.parametrize("answer", [[2], FetchError("it is down")], ids=["unchanged", "failed"])
+def test_they_last_as_long_as_the_served_copy(redis, clock, answer):
+    seed = Seed("it", fetch=(upstream := Upstream()), ttl="9d")
+    with open_store(redis.url) as store:
+        for upstream.answer in ([1], [2]):
+            run_seed(seed, store=store, clock=clock)
+        serial = stored(store, own_key(seed, "memory"))["earlier"][0]["serial"]
+        redis.client.expire(key := earlier_key(serial, seed.key), 60)
+        upstream.answer = answer
+        run_seed(seed, store=store, clock=clock)
+    assert redis.client.ttl(key) > 8 * 86_400

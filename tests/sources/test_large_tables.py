@@ -15,7 +15,7 @@ from bestbefore.data.date_column import DateColumn, Dated
 from bestbefore.dates.moments import to_ms, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.fetch.formats import parse_json
-from bestbefore.sources.table.text import split_evenly
+from bestbefore.sources.table.plain_text import split_evenly
 from tests.support import NOW
 from tests.support.reading import read_as
 from tests.support.spellings import SPELLINGS, made_up_dates

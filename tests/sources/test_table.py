@@ -9,7 +9,7 @@ import pytest
 
 from bestbefore.data import sieve
 from bestbefore.dates.moments import to_ms
-from bestbefore.sources.table import text
+from bestbefore.sources.table import plain_text
 from tests.support import NOW, end_of, manifest, shared
 from tests.support.reading import read_as
 
@@ -132,7 +132,7 @@ def test_what_is_refused(table, content, says):
 
 def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check, monkeypatch):
     """Both Python's memory and Arrow's, with batches a tenth of their usual size."""
-    monkeypatch.setattr(text, "_BATCH_CHARS", 60_000)
+    monkeypatch.setattr(plain_text, "_BATCH_CHARS", 60_000)
     monkeypatch.setattr(sieve, "_HELD_ROWS", 5000)
     seed = declare('table = "it"', *SETTINGS, "keep_data = false", 'max_content_age = "9d"')
     peaks, add = [], sieve.Sieve.add

@@ -118,3 +118,13 @@ def test_work_that_has_timed_out_stops(run):
         assert eventually(ended.is_set, 20)
     finally:
         ended.set()
+
+
+def test_a_large_value_from_a_later_publish_than_ours_is_checked(store, run, clock):
+    run(seed := Seed("it", fetch=(upstream := Upstream(LARGE))))
+    clock.advance(minutes=1)
+    meta = {"fetchedAt": ms(clock()), "recordCount": 1}
+    start = json.dumps({"_seed": meta}, separators=(",", ":"))[:-1]
+    put(store, {seed.meta_key: meta, seed.key: f'{start},"data":["{"x" * 500_000}}}'})
+    upstream.answer = ValueError("it is down")
+    assert run(seed).outcome == "failed"  # since what the other program left is no copy

@@ -84,6 +84,8 @@ class Config:
     def named(self, names: Sequence[str]) -> list[Seed]:
         """Return the seeds of these names, or all of them if no name is given."""
         for name in names:
+            if not isinstance(name, str):
+                raise ConfigError(f"give each seed by its name, and not as {name!r}")
             if name not in self.by_name:
                 raise ConfigError(f"there is no seed {name!r}; {nearest(name, self.by_name)}")
         return [self.by_name[name] for name in dict.fromkeys(names)] or self.seeds

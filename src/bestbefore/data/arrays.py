@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bestbefore.data.cells import DateCells, as_cell, as_json, is_figure, is_gap, match_key
+from bestbefore.data.cells import DateCells, as_cell, as_json, is_figure, is_gap, value_key
 from bestbefore.data.dataset import Header, Table, Values
 
 Array = Any  # of Arrow
@@ -96,7 +96,7 @@ def passing(texts: Array, test: Callable[[str], bool], surely: str | None = None
 
 def matching(values: Values, wanted: set[str]) -> Mask:
     """Return which cells have one of these match keys."""
-    return passing(texts_of(values), lambda text: match_key(text) in wanted)
+    return passing(texts_of(values), lambda text: value_key(text) in wanted)
 
 
 def with_figures(values: Values) -> Mask:
@@ -116,7 +116,8 @@ def with_values(values: Values) -> Mask:
         return values.is_valid()
     filled = passing(texts := texts_of(values), lambda text: not is_gap(text), _PLAIN_VALUE)
     if filled.false_count and not with_figures(texts).true_count:
-        return pc.or_(filled, passing(texts, lambda text: text.lower() in _GAPS_AMONG_FIGURES))
+        words = _GAPS_AMONG_FIGURES + ("na",) * bool(filled.true_count)  # as for North America
+        return pc.or_(filled, passing(texts, lambda text: text.lower() in words))
     return filled
 
 

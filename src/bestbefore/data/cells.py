@@ -99,6 +99,11 @@ def match_key(text: str) -> str:
     return re.sub(r"[\s_\u0300-\u036f\ufeff\u200b]", "", plain)
 
 
+def value_key(text: str) -> str:
+    """Return a cell as `where` compares it: as a label, in which `1.0` is `1`."""
+    return match_key(re.sub(r"^(-?\d+)\.0$", r"\1", text))
+
+
 def column(value: object) -> ColumnName:
     """Return a setting's checked column: a heading, or a position from 1."""
     if type(value) is int and value < 1:

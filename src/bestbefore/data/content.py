@@ -6,7 +6,7 @@ rows are judged alike in any format.
 
 import time
 from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -58,7 +58,9 @@ class Content:
     """
 
     data: Any
+    counted: Any  # the data less the rows without a value; None if there are none
     records: int
+    valued: int  # the records that have a value
     dates: DateColumn
     filled: dict[str, float]
     shape: Any
@@ -85,7 +87,8 @@ class ContentReader:
         self._first: Batch | None = None
         self._stored: list[Any] = []
         self._filled: Counter[str] = Counter()
-        self._records = self._kept = self._valued = self._bytes = self._digest = 0
+        self._valueless: set[int] = set()  # the ids of such records
+        self._kept = self._valued = self._counted = self._bytes = self._digest = 0
         self._ends: list[Array] = []  # the first rows' dates, and the last rows'
         self._some_dates: list[object] = []
         self.rows = 0  # before `where`
@@ -128,23 +131,21 @@ class ContentReader:
                     raise FetchError(doubt)
         if rules.where and not (self._kept or rules.allow_empty):
             raise FetchError("no row matches `where`")
-        if self._kept and not self._valued:
-            if not rules.allow_empty:
-                raise Rejected(self._why_none_counts())
-            self._records = 0
+        if self._kept and not (self._valued or rules.allow_empty):
+            raise Rejected(self._why_none_counts())
         data = document = self._dataset.document
         if document is None:
-            is_counted = isinstance(self._first, Table) and not rules.keeps_rows
-            summary = {"count": self._records, "digest": f"{self._digest:x}"}
-            data = summary if is_counted else self._stored
-        filled = {name: self._filled[name] / max(self._kept, 1) for name in rules.require}
-        shape = _shape(self._first) if document is None else document
+            is_dropped = isinstance(self._first, Table) and not rules.keeps_rows
+            summary = {"count": self._valued, "digest": f"{self._digest:x}"}
+            data = summary if is_dropped else self._stored
         return Content(
             data,
-            self._records,
+            _without(data, self._valueless) if self._valueless else None,
+            self._kept if self._valued and not rules.value else self._valued,
+            self._valued,
             self._dates,
-            filled,
-            shape,
+            {name: self._filled[name] / max(self._counted, 1) for name in rules.require},
+            _shape(self._first) if document is None else document,
             self._dataset.groups,
             doubt,
             self._some_dates,
@@ -177,21 +178,26 @@ class ContentReader:
         self.rows += batch.count(arrays.indexes_of(kept))
         for name, wanted in rules.where.items():
             kept = pc.and_(kept, arrays.matching(self._column(batch, name), wanted))
-        valued = pc.and_(kept, self._with_value(batch))
-        self._kept, self._valued = self._kept + kept.true_count, self._valued + valued.true_count
+        if owners is not None and rules.value:
+            of_dates = pc.and_(kept.take(owners), self._with_value(batch, owners))
+            rows = set(owners.filter(of_dates).to_pylist())
+            valued = arrays.mask_of(at in rows for at in range(len(batch)))
+        else:
+            valued = pc.and_(kept, self._with_value(batch))
+            of_dates = valued if owners is None else valued.take(owners)
         if batch.identities is not None:
             self._some_dates = self._some_dates or [*batch.dates[:10], *batch.dates[-10:]]
             for date, identities in zip(batch.dates, batch.identities, strict=True):
                 self._dates.add(date, WHOLE, identities)
         elif dates is not None:
             parts = self._parts_of(batch, kept)
-            if owners is not None:
-                parts, valued = parts.take(owners), valued.take(owners)
-            dated: list[Array] = [dates, instants, parts]
-            self._sieve.add(*(one.filter(valued) if valued.false_count else one for one in dated))
+            dated: list[Array] = [dates, instants, parts if owners is None else parts.take(owners)]
+            self._sieve.add(*(a.filter(of_dates) if of_dates.false_count else a for a in dated))
+        counted = valued if rules.value else kept
+        self._counted += counted.true_count
         for name in rules.require:
-            self._filled[name] += pc.and_(kept, _filled(batch, name)).true_count
-        self._keep(batch, kept)
+            self._filled[name] += pc.and_(counted, _filled(batch, name)).true_count
+        self._keep(batch, kept, valued)
 
     def _dates_of(self, batch: Batch) -> tuple[Array, Array]:
         """Return the dates, or None; and each one's row, or None if every row has just one."""
@@ -211,10 +217,13 @@ class ContentReader:
         self._ends = [*first, dates[max(len(dates) // 2, len(dates) - _ROWS_AT_EACH_END) :]]
         return dates, owners
 
-    def _with_value(self, batch: Batch) -> Mask:
-        """Return the rows whose dates count: with any `value`, or else anything beside the date."""
-        if self._rules.value:
-            return reduce(pc.or_, (self._has_value(batch, name) for name in self._rules.value))
+    def _with_value(self, batch: Batch, owners: Array = None) -> Mask:
+        """Return the rows whose dates count: with any `value`, or else anything beside the date.
+
+        Given the `owners` of listed dates, it returns those dates.
+        """
+        if names := self._rules.value:
+            return reduce(pc.or_, (self._has_value(batch, name, owners) for name in names))
         date, found = self._dataset.date or self._rules.date, None
         if date and batch.dates is None and not (isinstance(batch, Items) and batch.stands_alone):
             for _, values in batch.columns(without=date):
@@ -226,9 +235,11 @@ class ContentReader:
                     break
         return arrays.everywhere(True, len(batch)) if found is None else found
 
-    def _has_value(self, batch: Batch, name: ColumnName) -> Mask:
+    def _has_value(self, batch: Batch, name: ColumnName, owners: Array) -> Mask:
         """Return the rows with a value in a column. In one of figures, a remark is none."""
         values = self._column(batch, name)
+        if owners is not None:
+            values = list(_paired(values, Counter(owners.to_pylist())))
         if self._holds_figures.get(name) is None:
             self._holds_figures[name] = arrays.holds_figures(values)
         return (arrays.with_figures if self._holds_figures[name] else arrays.with_values)(values)
@@ -249,19 +260,40 @@ class ContentReader:
         numbers = self._sieve.numbers(names).take(coded.indices)
         return pc.replace_with_mask(pa.nulls(len(batch), pa.int64()), kept, numbers)
 
-    def _keep(self, batch: Batch, kept: Mask) -> None:
-        """Count some rows; and hold them, or their digest, if that is called for."""
-        indexes = arrays.indexes_of(kept)
-        self._records += batch.count(indexes)
-        if not isinstance(batch, Table):
-            self._stored += batch.records(indexes)
-        elif self._rules.keeps_rows:
-            self._stored += (records := batch.records(indexes))
-            self._bytes += len(msgspec.json.encode(records))
-            if self._bytes > MAX_KEPT_BYTES:
-                raise too_much_to_keep()
-        elif self._rules.digests_rows:
-            self._digest += rows_digest(batch.rows(indexes))
+    def _keep(self, batch: Batch, kept: Mask, valued: Mask) -> None:
+        """Count some rows; and hold them, or the digest of those with a value, if called for."""
+        indexes, with_value = arrays.indexes_of(kept), arrays.indexes_of(valued)
+        self._kept += batch.count(indexes)
+        self._valued += batch.count(with_value)
+        if isinstance(batch, Table) and not self._rules.keeps_rows:
+            self._digest += rows_digest(batch.rows(with_value)) if self._rules.digests_rows else 0
+            return
+        self._stored += (records := batch.records(indexes))
+        if len(with_value) < len(indexes):
+            lacking = arrays.indexes_of(pc.invert(valued.filter(kept)))
+            self._valueless.update(id(records[at]) for at in lacking)
+        self._bytes += len(msgspec.json.encode(records)) if isinstance(batch, Table) else 0
+        if self._bytes > MAX_KEPT_BYTES:
+            raise too_much_to_keep()
+
+
+def _paired(values: Values, dates: Counter[int]) -> Iterator[Any]:
+    """Yield a value for each date of each row: the row's own, or that at its place in a list."""
+    for at, own in enumerate(values):
+        if type(own) is not list or not own:
+            own = [None if own == [] else own] * dates[at]
+        if len(own) != dates[at] > 1:
+            raise FetchError(f"an item has {dates[at]:,} dates and {len(own):,} values")
+        yield from own if dates[at] > 1 else [next((v for v in own if v is not None), None)]
+
+
+def _without(data: Any, ids: set[int]) -> Any:
+    """Return some JSON less the members that have these ids."""
+    if isinstance(data, dict):
+        return {name: _without(one, ids) for name, one in data.items() if id(one) not in ids}
+    if isinstance(data, list):
+        return [_without(one, ids) for one in data if id(one) not in ids]
+    return data
 
 
 def share_filled(items: Sequence[Any], name: str) -> float:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from bestbefore.data.cells import as_cell
 from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.digests import content_digest, fields_of, is_another_shape
@@ -23,12 +24,13 @@ from bestbefore.runtime import payload
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Drop, Put, Write
-from bestbefore.verdict.records import PublishState
+from bestbefore.verdict.records import Outline, PublishState
 
 _HIDDEN_GUESS = (
     "the answer repeats a piece of the request that may be a token, so that is not stored; if it is"
     " public, list it in `not_secret`, and if not, put it in a variable named like ${FEED_TOKEN}"
 )
+_VALUED = "records with a value"
 _LARGEST_NOTICE_BYTES = 2048  # a longer answer is taken for data, whatever its fields
 
 
@@ -127,9 +129,9 @@ class Guards:
         if seed.source is None and seed.require and not self._is_allowed_empty(answer):
             public = _public_form_of_part(seed, self._merge, name)
         self._check_answer(name, answer, public)
-        self._check_withdrawn(name, bytes(self._merge.copies[name].data))
-        earlier = self._before.outlines.get(name) if self._before else None
-        self._check_count(answer.outline.records, earlier.records if earlier else None)
+        self._check_withdrawn(name, answer, bytes(self._merge.copies[name].data))
+        self._check_count(answer.outline.records, self._earlier(name).records)
+        self._check_count(answer.outline.valued, self._earlier(name).valued, _VALUED)
         if name in after.dated_parts and not self._is_allowed_empty(answer):
             label_before = self._before.label_of(name) if self._before else None
             self._check_dates(after.label_of(name), label_before)
@@ -141,15 +143,20 @@ class Guards:
         seed, before = self._seed, self._before
         if raw is not None:
             self._check_answer(WHOLE, raw, payloads.public)
-            self._check_withdrawn(WHOLE, payloads.data)
+            self._check_withdrawn(WHOLE, raw, payloads.data)
         elif before and not (set(before.turns) == seed.parts.keys() == self._merge.copies.keys()):
             before = None  # it is made of other parts than the copy was
         is_taken_over = self._previous.has_copy and not self._previous.memory.source
         counted = self._previous.meta.record_count if before or is_taken_over else None
         self._check_count(new.records, counted)
+        if seed.counts_rows:
+            self._check_count(new.outline.valued, self._earlier(WHOLE).valued, _VALUED)
         all_empty = new.copies and all(part.empty for part in new.copies.values())
         if seed.reads_dates and new.records and not all_empty:
             self._check_dates(after.label_of(None), before.label_of(None) if before else None)
+
+    def _earlier(self, name: str) -> Outline:
+        return (self._before and self._before.outlines.get(name)) or Outline()
 
     def _check_answer(self, name: str, answer: Fetched, public: Any) -> None:
         if self._is_allowed_empty(answer):
@@ -182,15 +189,29 @@ class Guards:
             good = fields_of(data.get(name) if name != WHOLE and data else data)
         return is_another_shape(answer.outline.fields, good) and not answer.content.dates.has_any()
 
-    def _check_withdrawn(self, name: str, encoded: bytes) -> None:
-        withdrawn = self._previous.memory.withdrawn.get(name)
-        if withdrawn and content_digest(self._seed.ignore, encoded, name) in withdrawn:
+    def _check_withdrawn(self, name: str, answer: Fetched, encoded: bytes) -> None:
+        if not (withdrawn := self._previous.memory.withdrawn.get(name)):
+            return
+        forms, content = [encoded], answer.content
+        if (
+            content
+            and self._seed.keep_data
+            and self._seed.source
+            and self._seed.source.kind == "table"
+        ):
+            rows = content.counted or content.data  # format 1 has Parquet's values as text
+            forms.append(payload.encode([{n: as_cell(v) for n, v in row.items()} for row in rows]))
+        known = {
+            answer.outline.digest,
+            *(content_digest(self._seed.ignore, f, name) for f in forms),
+        }
+        if not known.isdisjoint(withdrawn):
             raise self._rejected("the rollback", "this is the content that was withdrawn")
 
-    def _check_count(self, records: int | None, before: int | None) -> None:
+    def _check_count(self, records: int | None, before: int | None, what: str = "records") -> None:
         limit = self._seed.reject.shrink
         if limit and records and before and 100 * (before - records) >= limit * before:
-            problem = f"the records fell from {before:,} to {records:,}"
+            problem = f"the {what} fell from {before:,} to {records:,}"
             raise self._rejected(f'reject.shrink = "{limit:g}%"', problem)
 
     def _check_dates(self, newest: int | None, before: int | None) -> None:

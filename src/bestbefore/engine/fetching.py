@@ -14,7 +14,7 @@ from msgspec import Raw
 
 from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
-from bestbefore.data.digests import fields_of
+from bestbefore.data.digests import content_digest, fields_of
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import listed
 from bestbefore.engine.previous import Previous
@@ -110,6 +110,7 @@ class Fetch:
         content = answer if seed.source else None
         if content:
             outline.records, doubt = content.records, content.doubt or doubt
+            outline.valued = content.valued
             outline.fields = fields_of(content.shape, without_credentials)
             outline.items = content.dates.items() if seed.parts else []
             if seed.reads_dates:
@@ -199,12 +200,20 @@ class Merge:
                 part.empty = not self.records_of(name)
         return parts
 
+    def _outline_of(self, name: str) -> Outline:
+        if isinstance(answer := self.answers[name], Fetched):
+            return answer.outline
+        return self._previous.memory.outlines.get(name) or Outline()
+
+    def digest_of(self, name: str) -> str:
+        """Return the digest of those rows in a part's copy that have a value."""
+        data = bytes(self.copies[name].data)
+        return self._outline_of(name).digest or content_digest(self._seed.ignore, data, name)
+
     def records_of(self, name: str) -> int:
         """Return how many records a part's copy has."""
-        answer, outline = self.answers[name], self._previous.memory.outlines.get(name)
-        outline = answer.outline if isinstance(answer, Fetched) else outline
-        if self._seed.source and outline and outline.records is not None:
-            return outline.records
+        if self._seed.source and (records := self._outline_of(name).records) is not None:
+            return records
         data = self.parts(name)[name].data
         return 0 if is_empty(data) else len(items_of(data))
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
-from bestbefore.data.date_column import BEFORE_1970, DateColumn
-from bestbefore.data.digests import copy_digest, ordered_digest, unordered_digest, without_ignored
+from bestbefore.data import digests
+from bestbefore.data.date_column import BEFORE_1970, WHOLE, DateColumn
 from bestbefore.dates.words import counted
 from bestbefore.engine.fetching import Merge
 from bestbefore.engine.state import Fetched, NewCopy
@@ -54,25 +54,34 @@ def new_copy(
         records = seed.count(data)
     _check(seed, data, records)
 
+    for name, answer in ({WHOLE: whole} if whole else merge.fresh()).items():
+        if answer.content and answer.content.counted is not None and not seed.transform:
+            of_rows = secrets.encode(answer.content.counted)
+            answer.outline.digest = digests.content_digest(seed.ignore, of_rows, name)
     encoded, in_parts = b"null", bool(seed.parts)
-    is_undated, digests, revision = _is_undated(seed, dates, memory), [], None
+    is_undated, positions, revision = _is_undated(seed, dates, memory), [], None
     if seed.keep_data or is_undated or seed.met_by == "change":
         is_plain = seed.source and not seed.transform
         data, encoded = secrets.cleaned(data if is_plain else storable(data))
     if is_undated or seed.met_by == "change":
-        compared, unmatched = without_ignored(seed.ignore, encoded, in_parts)
-        unordered = unordered_digest(compared)
+        compared, unmatched = digests.without_ignored(seed.ignore, encoded, in_parts)
+        if in_parts and seed.skips_rows and not seed.transform:
+            unordered = digests.ordered_digest(
+                {name: merge.digest_of(name) for name in merge.copies}
+            )
+        else:
+            unordered = (whole and whole.outline.digest) or digests.unordered_digest(compared)
         revision = unordered if seed.met_by == "change" else None
         if is_undated:
-            digests, warnings = [unordered], unmatched
+            positions, warnings = [unordered], unmatched
             if memory.progress and memory.progress.recent_digests is None:
-                digests.append(ordered_digest(compared))
+                positions.append(digests.ordered_digest(compared))
     encoded = encoded if seed.keep_data else b"null"
-    distinct = copy_digest(seed.ignore, encoded, in_parts)
+    distinct = digests.copy_digest(seed.ignore, encoded, in_parts)
     copy = NewCopy(
         records,
         dates,
-        tuple(digests),
+        tuple(positions),
         revision,
         warnings,
         outline=whole.outline if whole else Outline(),

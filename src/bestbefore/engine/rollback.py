@@ -155,14 +155,16 @@ def _withdrawn(seed: Seed, undone: list[Previous], restored: Previous) -> dict[s
     """Return the digests that may not be published again, by part."""
     withdrawn, good = dict(undone[0].memory.withdrawn), _digests(seed, restored)
     for state in undone:
-        for part, digest in _digests(seed, state).items():
-            withdrawn[part] = [digest, *withdrawn.get(part, ())][:_MOST_WITHDRAWN]
-    return {part: [d for d in own if d != good.get(part)] for part, own in withdrawn.items()}
+        for part, digests in _digests(seed, state).items():
+            withdrawn[part] = [*digests, *withdrawn.get(part, ())][:_MOST_WITHDRAWN]
+    return {p: [d for d in own if d not in good.get(p, ())] for p, own in withdrawn.items()}
 
 
-def _digests(seed: Seed, state: Previous) -> dict[str, str]:
+def _digests(seed: Seed, state: Previous) -> dict[str, list[str]]:
+    """Return for each part the digest of its data, and any of just the rows with a value."""
     if seed.parts:
         copies = {name: bytes(copy.data) for name, copy in (state.copies() or {}).items()}
     else:
         copies = {WHOLE: state.envelope.payload} if state.envelope else {}
-    return {part: content_digest(seed.ignore, data, part) for part, data in copies.items()}
+    of_rows = {part: [one.digest] for part, one in state.memory.outlines.items() if one.digest}
+    return {p: [content_digest(seed.ignore, c, p), *of_rows.get(p, ())] for p, c in copies.items()}

@@ -111,11 +111,10 @@ class SeedState(NamedTuple):
 
 
 def _with_all_rows(seed: Seed, memory: PublishState) -> PublishState:
-    """Return an older memory without the digests that an unchanged table may no longer match."""
-    source, memory = seed.source, replace(memory, has_all_rows=True)
-    if not (source and source.kind in ("table", "sql") and memory.progress):
-        return memory
-    if source.has_dates or "value" in source.given or "parq" in repr(source.places).lower():
+    """Return an older memory without the digests that an unchanged answer may no longer match."""
+    memory, remarks = replace(memory, has_all_rows=True), repr(memory.outlines)
+    is_read_otherwise = "parq" in repr(seed.places).lower() or "read as Windows-1252" in remarks
+    if memory.progress and (seed.skips_rows or is_read_otherwise):
         memory.progress = replace(memory.progress, digest=None, recent_digests=())
         memory.revision = None
     return memory

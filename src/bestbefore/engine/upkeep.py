@@ -1,6 +1,7 @@
 """Changes to a seed's state that are no run of ours: a request, a forget, a job's report."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import msgspec
@@ -102,6 +103,8 @@ def parse_report(
         if not isinstance(error, str) or not error.strip():
             raise ConfigError("error must be text that says what went wrong")
         return Failed(Failure("answer", message=both_ends(error)))
+    if isinstance(records, Integral) and not isinstance(records, bool):
+        records = int(records)  # it may be NumPy's
     if records is not None and (type(records) is not int or not 0 <= records < _MOST_RECORDS):
         raise ConfigError("recordCount must be a whole number, 0 or more")
     if oldest is not None and newest is None:

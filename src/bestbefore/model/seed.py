@@ -376,6 +376,11 @@ class Seed(SourceSettings):
         return any(map(callable, self._given.values()))
 
     @property
+    def skips_rows(self) -> bool:
+        """Whether its source may have rows that are stored, but lack a value and so are no news."""
+        return bool(self.source and self.source.given.keys() & {"date", "value", "layout"})
+
+    @property
     def counts_rows(self) -> bool:
         """Whether its records are its source's rows, and no hook has a say in their number."""
         return bool(self.source) and not (self.transform or "count" in self._given)

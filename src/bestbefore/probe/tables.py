@@ -31,8 +31,8 @@ from bestbefore.sources.table.layouts import (
     is_like_data,
     is_period_heading,
 )
+from bestbefore.sources.table.plain_text import HEAD_ROWS
 from bestbefore.sources.table.sheets import sheets
-from bestbefore.sources.table.text import HEAD_ROWS
 
 _NEAR_SCORE = 0.5  # less than what a better name or varying dates would add
 _FEW_DATES = 3

@@ -58,9 +58,11 @@ def encoding_of(file: IO[bytes], declared: Iterable[str]) -> tuple[str, int]:
     import chardet
 
     era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect(misfit, max_bytes=len(misfit), encoding_era=era)
-    detected = found["encoding"] if found["confidence"] >= _LEAST_CONFIDENCE else None
-    return _codec_named(detected or "") or "cp1252", 0
+    found = chardet.detect_all(misfit, True, max_bytes=len(misfit), encoding_era=era)
+    odds = {_codec_named(one["encoding"] or ""): one["confidence"] for one in reversed(found)}
+    best = _codec_named(found[0]["encoding"] or "")
+    is_clear = odds[best] >= max(_LEAST_CONFIDENCE, 2 * odds.get("cp1252", 0))
+    return best if best and is_clear else "cp1252", 0
 
 
 def _letters(file: IO[bytes], encoding: str) -> tuple[int, int, bytes]:

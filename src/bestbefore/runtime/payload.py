@@ -95,9 +95,10 @@ def _plain(value: Any) -> Any:
     if pandas := sys.modules.get("pandas"):
         if value is pandas.NA or value is pandas.NaT:
             return None
-        if isinstance(value, pandas.DataFrame):
-            only_counts = value.index.names == [None] and value.index.dtype.kind == "i"
-            return value.reset_index(drop=only_counts).to_dict("records")
+        if isinstance(value, pandas.Period):
+            return str(value)
+        if isinstance(value, pandas.DataFrame | pandas.Series):
+            return _rows_of(value)
     if isinstance(value, date):
         return value.isoformat()
     if hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns"):
@@ -110,3 +111,13 @@ def _plain(value: Any) -> Any:
         if hasattr(value, method):
             return getattr(value, method)()
     raise TypeError(f"it holds a {type(value).__name__}; return dicts, lists, texts and numbers")
+
+
+def _rows_of(frame: Any) -> Any:
+    """Return the rows of a frame or a series of pandas, with its index unless that counts them."""
+    only_counts = frame.index.names == [None] and set(frame.index) == set(range(len(frame)))
+    if (frame := frame.reset_index(drop=only_counts)).ndim == 1:
+        return frame.tolist()
+    if twice := frame.columns[frame.columns.duplicated()].tolist():
+        raise TypeError(f"it has two columns named {twice[0]!r}")
+    return frame.to_dict("records")

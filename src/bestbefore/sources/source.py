@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from bestbefore.data.cells import as_cell, column, columns, match_key
+from bestbefore.data.cells import as_cell, column, columns, value_key
 from bestbefore.data.dataset import Dataset, Items
 from bestbefore.data.date_column import DateColumn
 from bestbefore.dates.moments import to_ms
@@ -52,7 +52,7 @@ def row_settings(name: Callable[[Any], Any]) -> Checks:
         if not isinstance(value, dict):
             raise ConfigError('it must be a table of columns and values, such as { geo = "DE" }')
         listed = {key: v if isinstance(v, list | tuple) else [v] for key, v in value.items()}
-        return {name(key): {match_key(as_cell(v)) for v in own} for key, own in listed.items()}
+        return {name(key): {value_key(as_cell(v)) for v in own} for key, own in listed.items()}
 
     return {"date": names, "group_by": name, "value": names, "where": conditions}
 

@@ -46,7 +46,7 @@ class XmlSource(FileSource):
 
         def select(name: str) -> Values:
             column = selected(elements, xpath(name), lambda matches: list(map(_text, matches)))
-            return column if name in self.rules.date else first_of_each(column)
+            return column if [name] == self.rules.date else first_of_each(column)
 
         records = list(map(_record, elements))
         return Dataset([Items(records, select, stands_alone=elements == [root])])

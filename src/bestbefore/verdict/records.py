@@ -310,6 +310,8 @@ class Outline(StoredRecord):
     """What is remembered of an accepted answer, to compare the next one with."""
 
     records: int | None = None
+    valued: int | None = None  # of those, the ones with a value
+    digest: str | None = None  # of the rows with a value, if some have none
     fields: list[str] = []  # as `fields_of` gives them
     warnings: list[str] = []  # its reader's remarks
     doubt: str | None = None

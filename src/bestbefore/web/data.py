@@ -73,7 +73,7 @@ def _freshness(site: Site, seeds: Sequence[Seed]) -> dict[str, dict[str, object]
     }
 
 
-@replies(Any)
+@replies(Any, errors=(304, 404, 503))
 async def data(request: Request) -> Response:
     """Return one payload, with its freshness in headers."""
     site, seed = site_of(request), seed_of(request)

@@ -1,7 +1,7 @@
 """`/openapi.json`, generated from the routes: their docstrings, and the types that they declare."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar
 
 import msgspec
 from starlette.routing import Route
@@ -12,6 +12,7 @@ Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
 _REFERENCE = "#/components/schemas/{name}"
 _ERRORS = {
+    304: "It is the copy that If-None-Match names.",
     400: "The request is malformed.",
     401: "The token is missing or wrong.",
     404: "There is no such seed, or it has no data.",
@@ -21,6 +22,12 @@ _ERRORS = {
     502: "The run published nothing.",
     503: "The store could not be read; or the verdict that `fail` names.",
 }
+
+
+class Problem(TypedDict, total=False):
+    """Why a request failed. A 502, and a 503 that is a verdict, have the usual reply's fields."""
+
+    error: str
 
 
 class Operation(NamedTuple):
@@ -90,7 +97,8 @@ def _entry(
     content = {operation.media_type: {"schema": schema(operation.reply)}}
     responses = {str(operation.status): {"description": summary, "content": content}}
     for code in sorted({401, *operation.errors, *((400, 413, 422) if operation.body else ())}):
-        responses[str(code)] = {"description": _ERRORS[code]}
+        content = {"application/json": {"schema": schema(Problem)}} if code >= 400 else {}
+        responses[str(code)] = {"description": _ERRORS[code], "content": content}
     entry: dict[str, Any] = {"summary": summary, "parameters": parameters, "responses": responses}
     if operation.body:
         content = {"application/json": {"schema": schema(operation.body)}}

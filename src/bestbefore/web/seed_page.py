@@ -127,7 +127,7 @@ def _data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
         return {}
 
 
-@replies(str, media_type="image/svg+xml")
+@replies(str, media_type="image/svg+xml", errors=(404,))
 def badge(request: Request) -> Response:
     """`/badge/NAME.svg`: the status in words, and the age that explains it."""
     seed = seed_of(request)

@@ -18,12 +18,9 @@ from bestbefore.fetch.answer import Download
 from bestbefore.fetch.formats import is_html, not_a, parse_json
 from bestbefore.runtime.logs import log
 from bestbefore.runtime.payload import digest
-from bestbefore.sources.feed.ordinary import UnusualFeed
 from bestbefore.sources.source import DOWNLOAD_SETTINGS, Checks, FileSource
 
 _MARKUP = re.compile(r"<(?:(script|style)\b.*?(?:</\1>|\Z)|/?[a-z!][^<>]*>)", re.DOTALL | re.I)
-__all__ = ["FeedSource", "feed_dates", "read_feed"]
-
 _DECLARATION = re.compile(r"\A(?:\s*<\?xml\s[^>]*>)*\s*")
 _COMMENT_OR_ROOT = re.compile(
     r"<!--.*?(?:-->|\Z)|<((?:\w+:)?(?:rss|feed|rdf))(?:\s[^<>]*)?>", re.DOTALL | re.IGNORECASE
@@ -129,7 +126,7 @@ def _items(text: str, parser: DateParser) -> list[FeedItem]:
 
 
 def _xml_entries(text: str) -> list[RawItem]:
-    from bestbefore.sources.feed.ordinary import ordinary_entries
+    from bestbefore.sources.feed.ordinary import UnusualFeed, ordinary_entries
 
     body = _root_element(text)
     try:

@@ -39,6 +39,7 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _MEANT_FOR_A_DATE = re.compile(r"\d|\b(today|yesterday|now|ago)\b", re.IGNORECASE)
+_FORMAT = re.compile(r"\d+[sdn]")  # each column's width and type, under the header of an RDB file
 _FOOTER_LINES = 10  # at the end of a table, among which its own date may stand
 _TOTALS = {"total", "totals", "sum", "grandtotal"}
 SPLIT_YEAR = re.compile(r"(\d{4})[-/–]\d\d(?:\d\d)?")
@@ -79,16 +80,21 @@ class Layout:
         """
         assert self.date
         first = next(at for at, text in enumerate(line) if text)
-        if _LABEL.match(line[first]) or line[: len(self.headings)] == self.headings:
+        dated_at, width = self.date.positions[0], len(self.headings)
+        is_meant_as_row = first != dated_at and _MEANT_FOR_A_DATE.search(cell(line, dated_at))
+        if _LABEL.match(line[first]) and not is_meant_as_row:
             return True
-        if len(self.headings) > 1 and filled_cells(line) == 1 and not any(self.headings[:first]):
+        if line[:width] == self.headings or all(is_gap(t) or _FORMAT.fullmatch(t) for t in line):
+            return True
+        is_alone = width > 1 and filled_cells(line) == 1 and not any(self.headings[:first])
+        if is_alone and (self.figures or width > 2 or len(line) < width or first == dated_at):
             return True
         values = [text for at in self.figures if not is_gap(text := cell(line, at))]
         if not all(map(is_figure, values)):
             return True
-        if values or is_gap(cell(line, self.date.positions[0])):
+        if values or is_gap(cell(line, dated_at)):
             return False
-        return bool(self.figures) or 2 * filled_cells(line) < len(self.headings)
+        return bool(self.figures) or 2 * filled_cells(line) < width
 
     def _without_stamps(self, tables: Iterator[Table]) -> Iterator[Table]:
         """Yield the tables, less a footer such as `Last updated, 2026-05-04` under figures."""

@@ -20,7 +20,7 @@ from bestbefore.fetch.answer import Download
 from bestbefore.fetch.formats import GZIP, PARQUET, XLS, ZIP, container_of
 from bestbefore.fetch.transfer import check_size
 from bestbefore.runtime.payload import MIB
-from bestbefore.sources.table.text import HEAD_ROWS, in_tables, text_tables
+from bestbefore.sources.table.plain_text import HEAD_ROWS, in_tables, text_tables
 
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _MAX_CELLS = 10_000_000  # the reader holds a whole sheet in memory

@@ -1,0 +1,256 @@
+"""What is stored is the publisher's data: every row, with its types and its letters."""
+
+import io
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from bestbefore import FetchError, Project, Seed, load_config
+from bestbefore.store.keys import own_key
+from tests.support import Upstream, end_of, ms, put, shared, stored
+from tests.support.reading import read_as
+
+
+def table(content, **settings):
+    return read_as("table", content, **{"date": "day"} | settings)
+
+
+def parquet(columns, **options):
+    pq.write_table(pa.table(columns), file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def test_the_settings_that_add_writes_store_every_row(cli, configure):
+    path = shared("tables/eurostat-unemployment.xlsx")
+    assert cli("add", path, "--name", "it").code == 0
+    with load_config() as project:
+        rows = project.run("it").data
+    assert len(rows) == 419
+    assert not any(name.startswith("#") for name in rows[0])
+
+
+def test_a_row_counts_if_any_of_its_values_is_there():
+    read = table("day,a,b\n2026-01-01,1,\n2026-01-02,,2\n2026-01-03,.,\n", value=["a", "b"])
+    assert (len(read.data), read.records) == (3, 2)
+    assert read.newest() == {"": end_of("2026-01-02")}
+
+
+def test_require_asks_only_of_the_rows_with_a_value():
+    rows = "day,a,unit\n2026-01-01,1,kg\n2026-01-02,,\n2026-01-03,,\n"
+    assert table(rows, value="a", require=["unit"]).content.filled == {"unit": 1}
+
+
+def test_words_that_a_footer_might_have_drop_no_row():
+    rows = "event,day\nCreated,2026-01-01\nUpdated,2026-02-01\nExported,2026-03-01\n"
+    assert [row["event"] for row in table(rows).data] == ["Created", "Updated", "Exported"]
+
+
+def test_a_figure_that_is_called_error_is_data():
+    assert read_as("json", {"rmse": 1.2, "error": 0.31}).data == {"rmse": 1.2, "error": 0.31}
+
+
+@pytest.mark.parametrize(
+    ("rows", "count"),
+    [
+        ("title,day\nFirst,2026-01-01\nSecond,\nThird,2026-01-03\n", 3),
+        ("title,day\nFirst,2026-01-01\nSecond,2026-01-02\nAll figures are provisional\n", 2),
+        ("name,day,n\nShell,2026-01-01,1\nTotal,yesterday,2\nEni,2026-01-02,3\n", 3),
+        ("name,day,n\nShell,2026-01-01,1\nEni,2026-01-02,3\nTotal,,4\n", 2),
+        ("site,day,n\n5s,20d,14n\nA,2026-01-01,1\nA,2026-01-02,3\n", 2),
+        ("site,day,n\n-,-,-\nA,2026-01-01,1\nA,2026-01-02,3\n", 2),
+    ],
+)
+def test_a_line_without_a_date_is_a_row_unless_it_is_a_note(rows, count):
+    assert len(table(rows).data) == count
+
+
+def test_na_among_words_is_a_word():
+    rows = "day,country\n2026-01-01,DE\n2026-01-02,NA\n"
+    assert table(rows, value="country").newest() == {"": end_of("2026-01-02")}
+    rows = "day,rain\n2026-01-01,1\n2026-01-02,NA\n"
+    assert table(rows, value="rain").newest() == {"": end_of("2026-01-01")}
+
+
+def test_where_takes_a_number_however_it_is_written():
+    rows = "day,size\n2026-01-01,1.0\n2026-01-02,1\n2026-01-03,10\n"
+    assert [table(rows, where={"size": size}).records for size in (1, 1.0, "1.0")] == [2] * 3
+
+
+def test_lists_of_dates_and_of_values_are_paired():
+    days, rules = ["2026-01-01", "2026-01-02"], {"date": "time", "value": "rain"}
+    read = read_as("json", {"time": days, "rain": [1.5, None]}, **rules)
+    assert read.newest() == {"": end_of("2026-01-01")}
+    with pytest.raises(FetchError, match="2 dates and 3 values"):
+        read_as("json", {"time": days, "rain": [1.5, None, 2]}, **rules)
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "items"),
+    [
+        ("xml", "<a><r><y>2026</y><m>3</m><v>1</v></r></a>", {"items": "r"}),
+        ("json", [{"y": 2026, "m": 3, "v": 1}], {}),
+        ("table", "y,m,v\n2026,3,1\n", {}),
+    ],
+)
+def test_a_date_in_two_columns(kind, body, items):
+    assert read_as(kind, body, date=["y", "m"], **items).newest() == {"": end_of("2026-03-31")}
+
+
+def test_parquet_keeps_its_types():
+    columns = {
+        "day": [date(2026, 1, 1), date(2026, 1, 2)],
+        "is_final": [True, None],
+        "shares": [[0.1, 0.2], []],
+        "note": pa.array(["a", None], pa.string_view()),
+        "price": [Decimal("1.10"), None],
+    }
+    assert [list(row.values()) for row in table(parquet(columns)).data] == [
+        ["2026-01-01", True, [0.1, 0.2], "a", "1.10"],
+        ["2026-01-02", None, [], None, None],
+    ]
+
+
+def test_parquets_old_timestamps_are_in_utc():
+    moments = {"day": [datetime(2026, 1, 1, 12, tzinfo=UTC)], "n": [1]}
+    content = parquet(moments, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert table(content, timezone="Asia/Tokyo").newest() == {"": ms("2026-01-01T12:00")}
+
+
+@pytest.mark.parametrize("header", ["", "day,n\n"])
+def test_rows_from_before_1970_are_ordinary(header):
+    rows = "".join(f"{year}-01-01,1.5\n" for year in range(1880, 2026))
+    read = table(header + rows, date=1, max_content_age="9d")
+    assert (read.records, read.content.dates.warnings()) == (146, [])
+    assert read.newest() == {"": end_of("2025-01-01")}
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "settings"),
+    [
+        ("table", "day,n\n2026-01-01,1\nyesterday,2\n", {"date": "day"}),
+        ("json", [{"day": day, "n": 1} for day in ("2026-01-01", "yesterday")], {"date": "day"}),
+        (
+            "xml",
+            '<a><r day="2026-01-01">1</r><r day="yesterday">2</r></a>',
+            {"items": "r", "date": "@day"},
+        ),
+        (
+            "html",
+            "<html><li><i>2026-01-01</i> one</li><li><i>yesterday</i> two</li></html>",
+            {"items": "li", "date": "i"},
+        ),
+    ],
+)
+def test_a_date_that_we_cannot_read_is_our_fault(kind, body, settings, tmp_path, run, check):
+    (tmp_path / "it").write_text(body if isinstance(body, str) else json.dumps(body))
+    run(seed := Seed("it", **{kind: tmp_path / "it"}, max_content_age="9d", **settings))
+    found = check(seed)
+    assert (found["status"], found["cause"]) == ("STALE_CONTENT", "fetch")
+    assert "yesterday" in found["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("Москва и Санкт-Петербург", "cp1251"),
+        ("東京都の人口と世帯数について", "cp932"),
+        ("Łódź, Kraków i Częstochowa są duże", "cp1250"),
+        *((word, "cp1252") for word in ("España", "Cataluña Año", "Zürich", "São Tomé", "1 €")),
+    ],
+)
+def test_an_undeclared_encoding_is_found(word, encoding):
+    read = table(f"day;place\n2026-01-01;{word}\n".encode(encoding))
+    assert read.data == [{"day": "2026-01-01", "place": word}]
+
+
+def test_add_writes_an_encoding_that_is_not_utf_8(cli, tmp_path):
+    rows = "".join(f"2026-01-0{n},Москва и область,{n}\n" for n in range(1, 9))
+    (tmp_path / "it.csv").write_bytes(f"day,town,n\n{rows}".encode("cp1251"))
+    assert cli("add", "it.csv", "--name", "it").code == 0
+    assert 'encoding = "cp1251"' in (tmp_path / "bestbefore.toml").read_text()
+
+
+DAYS = pd.to_datetime(["2026-01-01", "2026-01-02"])
+ROWS = [{"day": "2026-01-01T00:00:00", "n": 1.5}, {"day": "2026-01-02T00:00:00", "n": None}]
+
+
+@pytest.mark.parametrize(
+    ("answer", "data"),
+    [
+        (pd.DataFrame({"day": DAYS, "n": [1.5, np.nan]}), ROWS),
+        (pd.DataFrame({"day": DAYS, "n": [1.5, np.nan]}).set_index("day"), ROWS),
+        (pd.DataFrame({"day": DAYS, "n": [1.5, np.nan]}).to_dict("records"), ROWS),
+        (pd.Series([1.5, np.nan], DAYS.rename("day"), name="n"), ROWS),
+        (pd.Series([1, 2]), [1, 2]),
+        (pd.DataFrame({"n": [1]}, index=[2025]), [{"index": 2025, "n": 1}]),
+        (pd.DataFrame({"q": pd.period_range("2026Q1", periods=1, freq="Q")}), [{"q": "2026Q1"}]),
+        (pa.table({"n": [1]}), [{"n": 1}]),
+        ({"n": np.int64(1), "all": np.array([1.5])}, {"n": 1, "all": [1.5]}),
+    ],
+)
+def test_a_fetch_function_may_return_a_frame(answer, data, run):
+    assert run(Seed("it", fetch=Upstream(answer))).data == data
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (b"a,b", "bytes"),
+        ([{"file": b"a,b"}], "bytes"),
+        (pd.DataFrame([[1, 2]], columns=["n", "n"]), "two columns named 'n'"),
+    ],
+)
+def test_what_json_cannot_hold_is_refused(answer, said, run):
+    result = run(Seed("it", fetch=Upstream(answer)))
+    assert (result.outcome, said in result.error) == ("failed", True)
+
+
+def as_the_release_left_it(project, data, **remembered):
+    """Its tables had text only and no row without a value, and its memory no `hasAllRows`."""
+    (seed,), store = project.seeds, project.store
+    earlier = Seed("it", fetch=Upstream(data), max_silence="1d")
+    Project([earlier], store, clock=project.clock).run("it")
+    memory = stored(store, own_key(seed, "memory")) | {"source": seed.fingerprint()} | remembered
+    del memory["hasAllRows"]
+    put(store, {own_key(seed, "memory"): memory})
+    return memory
+
+
+READ_AS_1252 = "some bytes of the answer are not UTF-8, and were read as Windows-1252; set"
+READ_OTHERWISE = [
+    (b"town,n\nBern,1\nChur,\n", {"value": "n"}, [{"town": "Bern", "n": "1"}]),
+    (parquet({"n": [1.5], "ok": [True]}), {}, [{"n": "1.5", "ok": "True"}]),
+]
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "data", "warnings"),
+    [
+        *((*case, []) for case in READ_OTHERWISE),
+        ("a,b\n Москва, Тверь\n".encode("cp1251"), {}, [{"a": "Ìîñêâà"}], [READ_AS_1252]),
+    ],
+    ids=["value", "parquet", "encoding"],
+)
+def test_an_upgrade_is_no_advance(content, settings, data, warnings, tmp_path, store, clock):
+    (path := tmp_path / "it.parquet").write_bytes(content)
+    path = path if content.startswith(b"PAR1") else path.rename(tmp_path / "it.csv")
+    project = Project([Seed("it", table=path, max_silence="1d", **settings)], store, clock=clock)
+    as_the_release_left_it(project, data, outlines={"": {"warnings": warnings}})
+    clock.advance(days=2)
+    assert project.run("it").outcome == "published"
+    assert project.status().checks["it"].status == "STALE_CONTENT"
+
+
+@pytest.mark.parametrize(("content", "settings", "data"), READ_OTHERWISE, ids=["value", "parquet"])
+def test_an_upgrade_keeps_withdrawn_content_out(content, settings, data, tmp_path, store, clock):
+    (path := tmp_path / "it").write_bytes(content)
+    project = Project([Seed("it", table=path, **settings)], store, clock=clock)
+    digest = as_the_release_left_it(project, data)["progress"]["digest"]
+    as_the_release_left_it(project, [{"n": "0"}], withdrawn={"": [digest]})
+    assert "withdrawn" in project.run("it").error
