@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c const
 UV := build/uv/bin/uv
 PYTEST_OPTIONS ?= -q -n auto
 
-.PHONY: demo test test-lowest test-newest lint bench
+.PHONY: demo test coverage test-lowest test-newest lint bench
 
 demo: .venv/installed
 	@$(BIN)/bestbefore demo
@@ -12,6 +12,14 @@ demo: .venv/installed
 test: .venv/installed-dev
 	@bash tests/install-programs
 	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+# Stopping a thread from outside can hang it under a tracer, so those tests are left out.
+coverage: .venv/installed-dev
+	@bash tests/install-programs
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest $(PYTEST_OPTIONS) --ignore tests/engine/test_stopping.py
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report
 
 test-lowest: build/lowest/installed
 	@bash tests/install-programs

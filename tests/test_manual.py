@@ -79,12 +79,35 @@ def test_links(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
+SOURCES = "sources xml-and-html files portals requests"
+SETTINGS = f"configuration {SOURCES} guards alerts delivery teams"
+REPLIES = "routes scorecard front-end"
+WHERE_EACH_IS_TOLD = {
+    "python": "python catalog",
+    "attribute": "python",
+    "argument": f"python catalog configuration {SOURCES}",
+    "built-in": "catalog",
+    "setting": SETTINGS,
+    "flag": "commands",
+    "metric": "operations",
+    "value": "concepts routes",
+    **dict.fromkeys(["route", "query", "request", "reply", "field"], REPLIES),
+}
+
+
+def words_in_code(pages):
+    text = "\n".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in pages.split())
+    code = [block for _, _, block in FENCE.findall(text)] + re.findall(
+        "`(.+?)`", FENCE.sub("", text)
+    )
+    return {word for text in code for word in re.findall(r"-*\w[\w-]*", text)}
+
+
 def test_it_names_all_that_is_public():
-    manual = " ".join(page.read_text("utf-8") for page in PAGES).replace("_", "-")
-    surface = (ROOT / "tests/public-surface.txt").read_text()
-    names = {
-        name
-        for line in surface.splitlines()
-        for name in re.findall(r"\w[\w-]+", line.split(":", 1)[1])
-    }
-    assert sorted(name for name in names if name.replace("_", "-") not in manual) == []
+    """Each name stands as code, whole, on a page where a reader would look for it."""
+    told = {kind: words_in_code(pages) for kind, pages in WHERE_EACH_IS_TOLD.items()}
+    untold = []
+    for line in (ROOT / "tests/public-surface.txt").read_text().splitlines():
+        kind, promised = re.match(r"([\w-]+).*?: (.*)", line).groups()
+        untold += [(kind, n) for n in re.findall(r"-*\w[\w-]*", promised) if n not in told[kind]]
+    assert not untold, str(sorted(set(untold)))

@@ -143,5 +143,8 @@ def test_a_new_kind_is_one_file_and_one_line(configure, tmp_path, monkeypatch, r
     rules = {"date": "day", "group_by": "town", "value": "rain", "max_part_age": "9d"}
     seed = Seed("it", toml="it.toml", **rules)
     assert len(run(seed).data) == 3
-    parts = {name: part["status"] for name, part in check(seed)["parts"].items()}
-    assert parts == {"Bern": "OK", "Chur": "STALE_CONTENT"}
+    is_fresh = {
+        name: part["contentAgeMin"] < part["maxContentAgeMin"]
+        for name, part in check(seed)["parts"].items()
+    }
+    assert is_fresh == {"Bern": True, "Chur": False}

@@ -11,7 +11,7 @@ max_part_age = "9d"
 
 [seeds.job]
 """
-BODIES = {"rollback": {}, "mute": {"for": "1h"}, "report": {"recordCount": 1}}
+BODIES = {"rollback": {}, "mute": {"duration": "1h"}, "report": {"recordCount": 1}}
 
 
 def test_every_reply_fits_its_schema(served, tmp_path):
@@ -33,5 +33,6 @@ def test_every_reply_fits_its_schema(served, tmp_path):
                     )
                     validator.validate(reply.json())
                 if reply.is_success:
-                    answered.add(path)
-    assert {path for path in document["paths"] if "outbreak" not in path} == answered
+                    answered.add(operation["summary"])
+    summaries = {one["summary"] for own in document["paths"].values() for one in own.values()}
+    assert all("outbreak" in summary for summary in summaries - answered), summaries - answered
