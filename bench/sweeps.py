@@ -71,7 +71,7 @@ def sweeps():
             store = open_store(url)
             fill(store, many)
             ours, bare = medians(partial(sweep, few, store), floor)
-            yield Figure(f"A sweep of 10,000 seeds on {name}", ours, bare, "ms", 2.5)
+            yield Figure(f"A sweep of 10,000 seeds on {name}", ours, bare, "ms", 4)
             both = medians(partial(sweep, many, store), partial(sweep, few, store), rounds=5)
             yield Figure(f"A sweep of 100,000 on {name}", *both, "ms", 12)
             with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -106,10 +106,7 @@ def test_a_table_has_the_dates_and_the_count_of_its_rows(spelling):
     one_by_one.extend(
         Dated(date, site if is_grouped else "") for site, date, value in rows if value
     )
-    assert found.records == sum(
-        bool(value or parser.is_date(date) or is_gap(date)) and bool(value or date)
-        for _, date, value in rows
-    )
+    assert found.records == sum(bool(value) for _, _, value in rows)
     assert summaries(found.content.dates) == summaries(one_by_one)
 
 

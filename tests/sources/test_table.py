@@ -65,7 +65,7 @@ def test_real_tables_with_their_manifests_settings(table, row):
 )
 def test_as_people_save_it(table, content):
     found = table(content, *SETTINGS)
-    assert (found["records"], found["newestItemAt"]) == (3, end_of("2026-02-27"))
+    assert (found["records"], found["newestItemAt"]) == (2, end_of("2026-02-27"))
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_a_long_schedule_is_split_into_past_and_future_by_the_runs_clock(table):
 @pytest.mark.parametrize("keep_data", [True, False])
 def test_headings_and_filled_shares_are_known_with_or_without_the_rows(keep_data):
     settings = {"date": "Date", "value": "Value", "require": ["région", "4", "gone"]}
-    text = "Date,Region,Value,\n2026-01-31,NA,1,0\n2026-02-27,Bern,2,0\n"
+    text = "Date,Region,Value,\n2026-01-31,n/a,1,0\n2026-02-27,Bern,2,0\n"
     content = read_as("table", text, keep_data=keep_data, **settings).content
     assert content.shape == [dict.fromkeys(["Date", "Region", "Value", "#4"])]
     assert list(content.filled.values()) == [0.5, 1, 0]

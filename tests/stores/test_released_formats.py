@@ -62,7 +62,7 @@ def opened(request, release, configure, tmp_path, publisher, monkeypatch):
     expected = json.loads((release / "expected.json").read_text("utf-8"))
     for name, text in expected.get("files", {}).items():
         (tmp_path / name).write_text(text)
-    return load_config(configure(top + (release / "bestbefore.toml").read_text())), expected
+    return load_config(configure(top + (release / "bestbefore.toml").read_text())).config, expected
 
 
 @pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
@@ -104,7 +104,9 @@ def test_copies_bans_and_scores_carry_on(opened, clock, cli, tmp_path):
     store, prices = config.store, config.by_name["prices"]
     clock.now = at(expected["report"]["checkedAt"])
     for by, scorecard in expected["scorecards"].items():
-        assert within(scorecard, read_scorecard(config.seeds, store, ms(clock()), by=by).to_dict())
+        assert within(
+            scorecard, read_scorecard(config.seeds, store, ms(clock()), "30d", by).to_dict()
+        )
     assert [earlier_envelope(prices, back, store).data() for back in (1, 2)] == expected["earlier"]
     assert expected["files"]["prices.json"] in cli("get", "prices", "--rejected").out
     (tmp_path / "prices.json").write_text(json.dumps(expected["withdrawn"]))

@@ -94,7 +94,7 @@ def test_any_damaged_page_is_noticed_and_mended(tmp_path, byte, first):
         overwrite(path, [page], byte)
         with open_store(f"sqlite:///{path}") as store:
             if first == "forget":
-                assert forget(good, None, store, 0)
+                forget(good, None, store, 0)
                 assert read(good, store=store) is None
             elif run_seed(Seed("it", fetch=refuse), store=store).outcome == "kept":
                 assert read(good, store=store) == ROWS

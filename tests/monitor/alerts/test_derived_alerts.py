@@ -80,6 +80,6 @@ def test_escalation_reaches_the_pager_and_the_history(fleet, clock):
     assert fleet.after(seeds, hours=11) == [2, 0, 1]
     assert fleet.heard("all")[1]["title"] == "news is now STALE_CONTENT and critical"
     (incident,) = read_history(seeds[0], fleet.config.store, ms(clock())).incidents
-    assert incident.to_dict()["severity"] == "critical"
+    assert incident.reply().severity == "critical"
     upstream.answer = [clock.ago()]
     assert fleet.after(seeds) == [3, 0, 2]

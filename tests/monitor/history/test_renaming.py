@@ -61,7 +61,7 @@ def test_a_run_under_the_former_name_finishes_first(renamed, each_store, clock):
 
 
 def test_it_happens_only_once(renamed, each_store, clock):
-    assert forget(renamed, None, each_store, ms(clock()))
+    forget(renamed, None, each_store, ms(clock()))
     run_seed(Seed("old", fetch=Upstream([9])), store=each_store, clock=clock)
     assert read(renamed, store=each_store) is None
 

@@ -100,5 +100,5 @@ def test_was_moves_it_and_forget_drops_it(watch):
     new = watch('was = "it"', name="renamed")
     assert report_on(new.server.config, at=new.clock.now).checks["renamed"].due_at
     assert stored(old.store, own_key(old.seed, "watch")) is None
-    assert forget(new.seed, None, new.store, ms(new.clock.now))
+    forget(new.seed, None, new.store, ms(new.clock.now))
     assert stored(new.store, own_key(new.seed, "watch")) is None
