@@ -55,6 +55,15 @@ def test_get_without_any_copy_says_why(project, upstream):
         project.get("news")
 
 
+def test_get_runs_a_seed_whose_input_has_advanced(upstream, store, clock):
+    derived = Seed("copy", fetch=lambda run: run.input("news"), depends_on=["news"])
+    project = Project([dated_seed(upstream), derived], store, clock=clock)
+    for upstream.answer in ([clock.ago(days=2)], [clock.ago(days=1)]):
+        clock.advance(minutes=1)
+        project.run("news")
+        assert project.get("copy").data == upstream.answer
+
+
 def test_accept_lifts_the_ban_of_a_rollback(project, upstream, clock):
     good, bad, other = ([clock.ago(days=days)] for days in (3, 2, 1))
     for upstream.answer in (good, bad):
@@ -111,6 +120,9 @@ def test_a_seed_is_frozen(project):
     with pytest.raises(FrozenInstanceError, match="replace"):
         seed.every = "5m"
     assert (str(seed.replace(every="5m").every), str(seed.every)) == ("5 minutes", "1 hour")
+    seed = Seed("it", table="it.csv", where=(where := {"geo": ["DE"]}))
+    where["geo"].append("FR")
+    assert seed.replace().where == {"geo": ["DE"]}
 
 
 def modules_after(code):

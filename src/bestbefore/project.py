@@ -164,8 +164,7 @@ class Project:
         report = report_on(self.config, seeds, at or self.clock())
         if at and report.at < min(report.last_written() or self._now(), self._now()) - MINUTE:
             raise ConfigError(
-                f"--at looks ahead, and {iso(report.at)} is past; `bestbefore history NAME` tells"
-                " how a seed stood then"
+                f"{iso(report.at)} is past, and a report looks ahead; `history` tells of the past"
             )
         return report
 
@@ -204,15 +203,12 @@ class Project:
 
     def run_due(self, *names: str, show: "ShowProgress | None" = None) -> dict[str, "RunResult"]:
         """As `run_all`, for those that are due. Then keep history and send alerts."""
-        from bestbefore.engine.due import is_due
-        from bestbefore.engine.scheduler import last_runs, outdated
         from bestbefore.monitor.sweeper import ServerState, Sweeper
 
         seeds, server = self.config.named(names), ServerState(self.config, self.clock)
         max_gap_ms = max(_CRON_PATIENCE_MS, self.config.sweep_every.ms + MINUTE)
         try:
-            due = [s for s, last in last_runs(seeds, self.store) if is_due(s, last, self._now())]
-            due += [seed for seed, _ in outdated(seeds, self.store)]
+            due = self._due(seeds)
             # These runs may make their dependents due, which each finds out under its lease.
             wanted = with_dependents([seed.name for seed in due], seeds)
             due = [seed for seed in seeds if seed.name in wanted]
@@ -222,6 +218,14 @@ class Project:
             raise
         Sweeper(server, max_gap_ms).sweep()
         return results
+
+    def _due(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """Return those whose time has come, or whose input has advanced."""
+        from bestbefore.engine.due import is_due
+        from bestbefore.engine.scheduler import last_runs, outdated
+
+        due = [s for s, last in last_runs(seeds, self.store) if is_due(s, last, self._now())]
+        return due + [seed for seed, _ in outdated(seeds, self.store)]
 
     def _run_batch(
         self, seeds: Sequence[Seed], show: "ShowProgress | None", *, only_if_due: bool
@@ -250,17 +254,13 @@ class Project:
         One that is not `OK` gives a StaleWarning or a StaleError, as `on_stale` says. Raises
         FetchError if there is none.
         """
-        from bestbefore.engine.due import is_due
-
         _check_choice("refresh", refresh, ("due", "never", "always"))
         _check_choice("on_stale", on_stale, ("warn", "raise", "ignore"))
-        seed, report, failure = self._seed(name), self.status(name), None
-        is_wanted = refresh == "due" and is_due(seed, report.facts[name].record, report.at)
-        if not seed.watched and (is_wanted or refresh == "always"):
-            failure = self._run(name, only_if_due=is_wanted).error
-            report = self.status(name)
+        seed, failure = self._seed(name), None
+        if not seed.watched and (refresh == "always" or (refresh == "due" and self._due([seed]))):
+            failure = self._run(name, only_if_due=refresh == "due").error
         # Judged before it is read: a publish in between makes it look too old, never too fresh.
-        check = report.checks[name]
+        check = self._check(name)
         try:
             data = self.stored(name).data()
         except NoData as error:

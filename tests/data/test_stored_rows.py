@@ -238,8 +238,7 @@ READ_OTHERWISE = [
     ids=["value", "parquet", "encoding"],
 )
 def test_an_upgrade_is_no_advance(content, settings, data, warnings, tmp_path, store, clock):
-    (path := tmp_path / "it.parquet").write_bytes(content)
-    path = path if content.startswith(b"PAR1") else path.rename(tmp_path / "it.csv")
+    (path := tmp_path / "it").write_bytes(content)
     project = Project([Seed("it", table=path, max_silence="1d", **settings)], store, clock=clock)
     as_the_release_left_it(project, data, outlines={"": {"warnings": warnings}})
     clock.advance(days=2)
@@ -254,3 +253,95 @@ def test_an_upgrade_keeps_withdrawn_content_out(content, settings, data, tmp_pat
     digest = as_the_release_left_it(project, data)["progress"]["digest"]
     as_the_release_left_it(project, [{"n": "0"}], withdrawn={"": [digest]})
     assert "withdrawn" in project.run("it").error
+
+
+FIGURES = "A,2025-01-01,1\nB,2025-01-02,2\n"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        f"geo,day,v\nLast updated,2026-05-04,\n{FIGURES}",
+        f"geo,day,v\n{FIGURES}Last updated,2026-05-04,\nTotal,,3\n",
+        "title,day\nOne,2025-01-01\nTwo,2025-01-02\nLast updated,2026-05-04\n",
+        "title,day,by\nOne,2025-01-01,us\nTwo,2025-01-02,us\nGenerated on,2026-05-04,\n",
+        "day,v\n2025-01-01,1\n2025-01-02,2\nLast updated,2026-05-04\n",
+        "geo,v,day\nA,1,2025-01-01\nB,2,2025-01-02\nGenerated,2026-05-04,\n",
+    ],
+)
+def test_a_files_own_stamp_is_no_row(rows):
+    read = table(rows, max_content_age="9d")
+    assert (len(read.data), read.newest()) == (2, {"": end_of("2025-01-02")})
+    assert read.content.dates.doubt() is None
+
+
+def test_a_mark_before_a_name_drops_no_row_of_figures():
+    assert len(table(f"geo,day,v\n{FIGURES}#2,,3\n(x) a,,4\nEnd of Rd,,5\n# A note\n").data) == 5
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"error": 1, "data": None, "msg": "quota exceeded"},
+        {"error": "404", "data": [1], "reason": "not found"},
+        {"error": 503, "data": [], "time": 1700000000},
+        {"error": 7},
+    ],
+)
+def test_a_code_under_error_is_no_figure(answer):
+    with pytest.raises(FetchError, match="answered with an error"):
+        read_as("json", answer)
+    assert read_as("json", {"estimate": 120, "error": 5}).records == 1
+
+
+@pytest.mark.parametrize("items", ["rows", "rows[?v != `9`]", "rows[*].{g: g, v: v}"])
+def test_only_the_rows_that_count_are_a_change_or_withdrawn(items, tmp_path, store, clock):
+    def run(*rows):
+        clock.advance(days=2)
+        listed = [{"g": g, "v": v, "seen": clock.ago()} for g, v in rows]
+        (tmp_path / "it").write_text(json.dumps({"rows": listed}))
+        return project.run("it").outcome, project.status().checks["it"].status
+
+    rules = {"items": items, "value": "v", "where": {"g": "a"}, "ignore": ["rows[*].seen"]}
+    seed = Seed("it", json=tmp_path / "it", max_silence="1d", max_stale="9d", **rules)
+    project = Project([seed], store, clock=clock)
+    run(("a", 1))
+    assert run(("a", 1), ("a", None), ("b", 2)) == ("published", "STALE_CONTENT")
+    assert run(("a", 2)) == ("published", "OK")
+    project.rollback("it")
+    assert run(("a", 2), ("b", 3))[0] == "kept"
+
+
+def test_whether_values_are_figures_goes_by_the_rows_that_are_kept():
+    rows = "day,k,v\n2026-01-01,state,up\n" + "2026-01-01,n,1\n" * 3
+    assert table(rows, value="v", where={"k": "state"}).records == 1
+
+
+@pytest.mark.parametrize(("day", "spelling"), [("26123", "%y%j"), ("50326", "%m%d%y")])
+def test_a_date_format_outranks_a_spreadsheets_count_of_days(day, spelling):
+    read = read_as("json", [{"day": day, "n": 1}], date="day", date_format=spelling)
+    assert read.newest() == {"": end_of("2026-05-03")}
+
+
+def test_states_are_words_and_bytes_are_kept_whole():
+    assert table("day,state\n2026-01-01,ND\n2026-01-02,TX\n", value="state").records == 2
+    content = parquet({"id": [b"A\xff\x00", b"plain"]})
+    assert read_as("table", content).data == [{"id": "41ff00"}, {"id": "plain"}]
+
+
+def test_a_line_with_no_group_and_no_date_is_no_part(tmp_path, run, check):
+    (tmp_path / "it").write_text("geo,day,v\nA,2026-05-03,1\nB,2026-05-03,2\n,,3\n")
+    run(seed := Seed("it", table=tmp_path / "it", date="day", group_by="geo", max_part_age="9d"))
+    assert list(check(seed)["parts"]) == ["A", "B"]
+
+
+def test_an_upgrade_strands_no_group_and_no_date(tmp_path, run, check, store, clock):
+    """The release named a group `1.0`, and let an item without a value date the seed."""
+    rows = [{"day": "2026-05-01", "g": 1.0, "v": 1}, {"day": "2026-05-02", "g": None, "v": None}]
+    (tmp_path / "it").write_text(json.dumps(rows))
+    guarded = {"max_part_age": "9d", "reject": {"older": True}}
+    seed = Seed("it", json=tmp_path / "it", date="day", group_by="g", **guarded)
+    run(Seed("it", fetch=Upstream({"1.0": ["2026-05-02"]}), content_dates=dict, **guarded))
+    memory = stored(store, own_key(seed, "memory")) | {"source": seed.fingerprint()}
+    put(store, {own_key(seed, "memory"): memory | {"hasAllRows": False}})
+    assert (run(seed).outcome, list(check(seed)["parts"])) == ("published", ["1"])

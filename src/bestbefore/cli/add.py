@@ -10,7 +10,14 @@ import tomlkit
 
 from bestbefore import catalog
 from bestbefore.cli.common import COMMON, Common, say
-from bestbefore.cli.probe import DEADLINE_CAVEAT, GUESSED, Settings, describe, look, print_tables
+from bestbefore.cli.probe import (
+    DEADLINE_CAVEAT,
+    GUESSED,
+    Settings,
+    look,
+    print_finding,
+    print_tables,
+)
 from bestbefore.config import Config
 from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.dates.words import counted
@@ -69,7 +76,7 @@ def add(
         finding = look(source, settings, common)
         if not finding.records:
             raise Unusable("it has no records, so there is nothing to go by")
-        describe(finding)
+        print_finding(finding)
         say()
         if finding.doubts:
             doubts = " ".join(finding.doubts)

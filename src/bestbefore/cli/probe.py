@@ -152,7 +152,7 @@ def probe(
         return
     finding = look(source, settings, common)
     if not json:
-        describe(finding)
+        print_finding(finding)
         return
     budget, proposal = suggestion(finding), deadline_for(finding)
     document = {
@@ -172,7 +172,7 @@ def probe(
     print_json(msgspec.json.encode(document))
 
 
-def describe(finding: Finding) -> None:
+def print_finding(finding: Finding) -> None:
     def line(label: str, text: object, style: str = "") -> None:
         say(f"{label:10}{one_line(str(text))}", style)
 

@@ -116,7 +116,7 @@ def with_values(values: Values) -> Mask:
         return values.is_valid()
     filled = passing(texts := texts_of(values), lambda text: not is_gap(text), _PLAIN_VALUE)
     if filled.false_count and not with_figures(texts).true_count:
-        words = _GAPS_AMONG_FIGURES + ("na",) * bool(filled.true_count)  # as for North America
+        words = _GAPS_AMONG_FIGURES + (("na", "nd", "nv") if filled.true_count else ())  # places
         return pc.or_(filled, passing(texts, lambda text: text.lower() in words))
     return filled
 

@@ -24,6 +24,7 @@ _GAP = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FIGURE = re.compile(r"(?:\W|[A-Z]{1,3}\W){0,4}\d")
+NO_GROUP = "(none)"
 ColumnName = str | int
 Row = list[str]
 
@@ -53,7 +54,8 @@ def as_cell(value: object) -> str:
     if isinstance(value, date | datetime):
         return value.isoformat()
     if isinstance(value, bytes):
-        return value.decode(errors="replace").strip()
+        text = value.decode(errors="replace")
+        return value.hex() if "\ufffd" in text or "\0" in text else text.strip()
     return "" if value is None else str(value).strip()
 
 
@@ -70,7 +72,7 @@ def as_json(value: object) -> object:
 
 def group_name(value: object) -> str:
     """Return the name of the part for a value of `group_by`: one line, never empty."""
-    return " ".join(without_credentials(as_cell(value)).split())[:200] or "(none)"
+    return " ".join(without_credentials(as_cell(value)).split())[:200] or NO_GROUP
 
 
 def cell(row: list[str], position: int) -> str:
@@ -134,6 +136,7 @@ class DateCells:
 
     positions: list[int]
     headings: Sequence[str] = ()
+    counts_days: bool = True  # as a spreadsheet does; False for a `date_format` of digits alone
     _above: str = ""  # a year is often written only beside its first month
     _previous: str = ""  # the date of the row above
     _has_month_numbers: bool = False  # as in `2024/ 1.`, above `2.`
@@ -157,7 +160,7 @@ class DateCells:
         if not written:
             return ""
         text = as_integer(written)
-        if is_day_number(text):
+        if self.counts_days and is_day_number(text):
             moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
             return moment.isoformat().removesuffix("T00:00:00")
         self._previous = self._with_year(text)

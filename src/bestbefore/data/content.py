@@ -4,12 +4,14 @@
 rows are judged alike in any format.
 """
 
+import re
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
+from itertools import compress
 from typing import Any, Self
 
 import msgspec
@@ -58,7 +60,7 @@ class Content:
     """
 
     data: Any
-    counted: Any  # the data less the rows without a value; None if there are none
+    counted: list[Any] | None  # the rows by which a change is told, if not all of the data
     records: int
     valued: int  # the records that have a value
     dates: DateColumn
@@ -87,7 +89,7 @@ class ContentReader:
         self._first: Batch | None = None
         self._stored: list[Any] = []
         self._filled: Counter[str] = Counter()
-        self._valueless: set[int] = set()  # the ids of such records
+        self._with_values: list[Any] = []  # of those
         self._kept = self._valued = self._counted = self._bytes = self._digest = 0
         self._ends: list[Array] = []  # the first rows' dates, and the last rows'
         self._some_dates: list[object] = []
@@ -134,13 +136,15 @@ class ContentReader:
         if self._kept and not (self._valued or rules.allow_empty):
             raise Rejected(self._why_none_counts())
         data = document = self._dataset.document
+        is_narrowed = bool(rules.value or rules.where)
         if document is None:
             is_dropped = isinstance(self._first, Table) and not rules.keeps_rows
             summary = {"count": self._valued, "digest": f"{self._digest:x}"}
             data = summary if is_dropped else self._stored
+            is_narrowed = len(self._with_values) < len(self._stored)
         return Content(
             data,
-            _without(data, self._valueless) if self._valueless else None,
+            self._with_values if is_narrowed else None,
             self._kept if self._valued and not rules.value else self._valued,
             self._valued,
             self._dates,
@@ -179,11 +183,11 @@ class ContentReader:
         for name, wanted in rules.where.items():
             kept = pc.and_(kept, arrays.matching(self._column(batch, name), wanted))
         if owners is not None and rules.value:
-            of_dates = pc.and_(kept.take(owners), self._with_value(batch, owners))
+            of_dates = self._with_value(batch, kept.take(owners), owners)
             rows = set(owners.filter(of_dates).to_pylist())
             valued = arrays.mask_of(at in rows for at in range(len(batch)))
         else:
-            valued = pc.and_(kept, self._with_value(batch))
+            valued = self._with_value(batch, kept)
             of_dates = valued if owners is None else valued.take(owners)
         if batch.identities is not None:
             self._some_dates = self._some_dates or [*batch.dates[:10], *batch.dates[-10:]]
@@ -212,18 +216,21 @@ class ContentReader:
             owners = arrays.integers(at for at, own in enumerate(lists) for _ in own)
         if self._date_cells is None:
             self._date_cells = DateCells(list(range(len(names))), list(map(batch.heading, names)))
+            spelling = self._dates.parser.format or ""
+            self._date_cells.counts_days = not re.fullmatch(r"(%\w)+", spelling)
         dates = arrays.dates_in(self._date_cells, columns)
         first = self._ends[:1] or [dates[: min(len(dates) // 2, _ROWS_AT_EACH_END)]]
         self._ends = [*first, dates[max(len(dates) // 2, len(dates) - _ROWS_AT_EACH_END) :]]
         return dates, owners
 
-    def _with_value(self, batch: Batch, owners: Array = None) -> Mask:
-        """Return the rows whose dates count: with any `value`, or else anything beside the date.
+    def _with_value(self, batch: Batch, kept: Mask, owners: Array = None) -> Mask:
+        """Return the kept rows that count: with any `value`, or else anything beside the date.
 
         Given the `owners` of listed dates, it returns those dates.
         """
         if names := self._rules.value:
-            return reduce(pc.or_, (self._has_value(batch, name, owners) for name in names))
+            masks = (self._has_value(batch, name, kept, owners) for name in names)
+            return pc.and_(kept, reduce(pc.or_, masks))
         date, found = self._dataset.date or self._rules.date, None
         if date and batch.dates is None and not (isinstance(batch, Items) and batch.stands_alone):
             for _, values in batch.columns(without=date):
@@ -233,15 +240,16 @@ class ContentReader:
                     own = arrays.with_values(values)
                 if not (found := own if found is None else pc.or_(found, own)).false_count:
                     break
-        return arrays.everywhere(True, len(batch)) if found is None else found
+        return kept if found is None else pc.and_(kept, found)
 
-    def _has_value(self, batch: Batch, name: ColumnName, owners: Array) -> Mask:
+    def _has_value(self, batch: Batch, name: ColumnName, kept: Mask, owners: Array) -> Mask:
         """Return the rows with a value in a column. In one of figures, a remark is none."""
         values = self._column(batch, name)
         if owners is not None:
             values = list(_paired(values, Counter(owners.to_pylist())))
         if self._holds_figures.get(name) is None:
-            self._holds_figures[name] = arrays.holds_figures(values)
+            judged = arrays.texts_of(values).filter(kept) if self._rules.where else values
+            self._holds_figures[name] = arrays.holds_figures(judged)
         return (arrays.with_figures if self._holds_figures[name] else arrays.with_values)(values)
 
     def _parts_of(self, batch: Batch, kept: Mask) -> Array:
@@ -269,9 +277,10 @@ class ContentReader:
             self._digest += rows_digest(batch.rows(with_value)) if self._rules.digests_rows else 0
             return
         self._stored += (records := batch.records(indexes))
-        if len(with_value) < len(indexes):
-            lacking = arrays.indexes_of(pc.invert(valued.filter(kept)))
-            self._valueless.update(id(records[at]) for at in lacking)
+        if len(with_value) == len(indexes):
+            self._with_values += records
+        else:
+            self._with_values += compress(records, valued.filter(kept).to_pylist())
         self._bytes += len(msgspec.json.encode(records)) if isinstance(batch, Table) else 0
         if self._bytes > MAX_KEPT_BYTES:
             raise too_much_to_keep()
@@ -285,15 +294,6 @@ def _paired(values: Values, dates: Counter[int]) -> Iterator[Any]:
         if len(own) != dates[at] > 1:
             raise FetchError(f"an item has {dates[at]:,} dates and {len(own):,} values")
         yield from own if dates[at] > 1 else [next((v for v in own if v is not None), None)]
-
-
-def _without(data: Any, ids: set[int]) -> Any:
-    """Return some JSON less the members that have these ids."""
-    if isinstance(data, dict):
-        return {name: _without(one, ids) for name, one in data.items() if id(one) not in ids}
-    if isinstance(data, list):
-        return [_without(one, ids) for one in data if id(one) not in ids]
-    return data
 
 
 def share_filled(items: Sequence[Any], name: str) -> float:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from hashlib import blake2b
 from itertools import islice
 from typing import Any
@@ -28,14 +29,17 @@ def without_ignored(
 
     A path may start within each part.
     """
-    data = msgspec.json.decode(encoded)
+    return (data := msgspec.json.decode(encoded)), _remove(ignore, data, in_parts)
+
+
+def _remove(ignore: tuple[str, ...], data: Any, in_parts: bool) -> tuple[str, ...]:
     warnings = []
     for path in map(json_path, ignore):
         holders = list(data.values()) if in_parts and isinstance(data, dict) else []
         if not (path.remove(data) or sum(map(path.remove, holders))):
             name = ".".join(path.steps) or path.text
             warnings.append(f"The path {name} in `ignore` matches nothing in the data.")
-    return data, tuple(warnings)
+    return tuple(warnings)
 
 
 def ordered_digest(data: Any) -> str:
@@ -62,6 +66,14 @@ def content_digest(ignore: tuple[str, ...], encoded: bytes, part: str) -> str:
     if part != WHOLE:
         encoded = msgspec.json.encode({part: msgspec.Raw(encoded)})
     return unordered_digest(without_ignored(ignore, encoded, part != WHOLE)[0])
+
+
+def counted_rows(ignore: tuple[str, ...], data: Any, rows: list[Any], part: str) -> list[Any]:
+    """Return some rows of the data, less the ignored paths, which start from the data's top."""
+    if ignore:
+        data, rows = deepcopy((data, rows))  # which still share their objects
+        _remove(ignore, data if part == WHOLE else {part: data}, part != WHOLE)
+    return rows
 
 
 def copy_digest(ignore: tuple[str, ...], encoded: bytes, in_parts: bool) -> str:

@@ -217,6 +217,8 @@ class Guards:
     def _check_dates(self, newest: int | None, before: int | None) -> None:
         if self._seed.reject.undated and newest is None:
             raise self._rejected("reject.undated", "no item has a usable date")
+        if self._seed.skips_rows and not self._previous.memory.has_all_rows:
+            return  # format 1 let an item of JSON without a value date the seed
         if self._seed.reject.older and newest and before and newest < before:
             problem = f"the newest date moved back from {iso(before)} to {iso(newest)}"
             raise self._rejected("reject.older", problem)

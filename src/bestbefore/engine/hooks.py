@@ -56,8 +56,8 @@ def new_copy(
 
     for name, answer in ({WHOLE: whole} if whole else merge.fresh()).items():
         if answer.content and answer.content.counted is not None and not seed.transform:
-            of_rows = secrets.encode(answer.content.counted)
-            answer.outline.digest = digests.content_digest(seed.ignore, of_rows, name)
+            rows = digests.counted_rows(seed.ignore, answer.data, answer.content.counted, name)
+            answer.outline.digest = digests.content_digest((), secrets.encode(rows), name)
     encoded, in_parts = b"null", bool(seed.parts)
     is_undated, positions, revision = _is_undated(seed, dates, memory), [], None
     if seed.keep_data or is_undated or seed.met_by == "change":

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from bestbefore.data.cells import NO_GROUP
 from bestbefore.data.dataset import DeclaredGroups
 from bestbefore.data.date_column import WHOLE, DateColumn, DateSummary
 from bestbefore.dates.moments import DAY
@@ -113,8 +114,8 @@ class SeedState(NamedTuple):
 def _with_all_rows(seed: Seed, memory: PublishState) -> PublishState:
     """Return an older memory without the digests that an unchanged answer may no longer match."""
     memory, remarks = replace(memory, has_all_rows=True), repr(memory.outlines)
-    is_read_otherwise = "parq" in repr(seed.places).lower() or "read as Windows-1252" in remarks
-    if memory.progress and (seed.skips_rows or is_read_otherwise):
+    is_table = seed.source and seed.source.kind in ("table", "sql")
+    if memory.progress and (is_table or seed.skips_rows or "read as Windows-1252" in remarks):
         memory.progress = replace(memory.progress, digest=None, recent_digests=())
         memory.revision = None
     return memory
@@ -366,7 +367,9 @@ def _parts(
 
     `earlier` keeps a group that has vanished in sight, so that it goes stale.
     """
-    groups = [name for name in (*dates, *earlier) if name != WHOLE and seed.max_part_age]
+    renamed = {f"{name}.0" for name in dates} - dates.keys()  # format 1 has 1.0 for the group 1
+    no_parts = {WHOLE, *renamed, *([] if dates.get(NO_GROUP, DateSummary()).newest else [NO_GROUP])}
+    groups = [name for name in (*dates, *earlier) if name not in no_parts and seed.max_part_age]
     parts = {}
     for name in dict.fromkeys([*seed.parts, *groups]):
         newest = dates[name].newest if name in dates else None

@@ -72,7 +72,7 @@ def keys_of(copy: EarlierCopy) -> list[str]:
 def nth_earlier(seed: Seed, copies: list[EarlierCopy], back: int) -> EarlierCopy:
     """Return the copy so many back, counted from 1. Raises Unusable if it is not kept."""
     if not isinstance(back, int) or back < 1:
-        raise ConfigError("--back must be a whole number, at least 1")
+        raise ConfigError("the number of copies back must be a whole number, at least 1")
     if not (copies or seed.keep_data):
         raise Unusable(f"{seed.name} has no copies, as it is only judged (keep_data = false)")
     if back > len(copies):

@@ -127,7 +127,7 @@ def content_budget(value: Any) -> Budget:
     return budget
 
 
-def silence_budget(value: Any) -> Budget | None:
+def checked_silence(value: Any) -> Budget | None:
     """Return None for "auto"."""
     return None if str(value).strip().lower() == "auto" else content_budget(value)
 

@@ -106,6 +106,13 @@ def _input_names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(valid.seed_name, names)))
 
 
+def _copied(value: Any) -> Any:
+    """Return a value whose lists and dicts its giver cannot change."""
+    if type(value) is dict:
+        return {name: _copied(member) for name, member in value.items()}
+    return list(map(_copied, value)) if type(value) is list else value
+
+
 def _keys(name: str, key: str | None, meta_key: str | None) -> tuple[str, str]:
     """Return the keys of a seed's data and of its meta, with the default for one not given."""
     unversioned_key = re.sub(r":v\d+$", "", key) if key else name
@@ -136,7 +143,7 @@ class Seed(SourceSettings):
     max_stale: Setting[Length, Budget] = Setting(Budget.parse)
     max_content_age: BudgetSetting = Setting(valid.content_budget, rerun=True)
     max_part_age: Setting[Any, Mapping[str, Budget]] = Setting(part_budgets, _NONE, rerun=True)
-    max_silence: BudgetSetting = Setting(valid.silence_budget, rerun=True)
+    max_silence: BudgetSetting = Setting(valid.checked_silence, rerun=True)
     due: Setting[Any, Due | None] = Setting(checked_due, rerun=True)
     grace: BudgetSetting = Setting(checked_grace)
     early: BudgetSetting = Setting(valid.length)
@@ -196,7 +203,7 @@ class Seed(SourceSettings):
 
     def _declare(self, name: str, arguments: dict[str, Any]) -> None:
         """Check the arguments, and set every attribute. Nothing else builds a seed."""
-        given = {setting: value for setting, value in arguments.items() if value is not None}
+        given = {name: _copied(value) for name, value in arguments.items() if value is not None}
         declared, attributes = Declaration(name, given), vars(self)
         attributes.update(name=name, _given=given)
         kind = one_kind(declared)
@@ -377,8 +384,8 @@ class Seed(SourceSettings):
 
     @property
     def skips_rows(self) -> bool:
-        """Whether its source may have rows that are stored, but lack a value and so are no news."""
-        return bool(self.source and self.source.given.keys() & {"date", "value", "layout"})
+        """Whether its source may have rows that are stored, and yet are no news."""
+        return bool(self.source and self.source.given.keys() & {"date", "value", "where", "layout"})
 
     @property
     def counts_rows(self) -> bool:

@@ -104,7 +104,7 @@ class Probe:
             if not kind and files.lists_files(found):
                 return self._probe_files(place, given)
             kind = kind or kind_of(found)
-            if may_be_portal and kind == "json" and portals.is_listing(found):
+            if may_be_portal and kind == "json" and portals.is_portal_listing(found):
                 return self._probe_portal(place, given)
             may_be_portal &= kind == "page" and portals.may_be_home_page(found, place)
             if may_be_portal and (portal := self._portal_at(place, given)):

@@ -101,7 +101,7 @@ def is_site(place: str) -> bool:
     return url.path.strip("/") in ("", "dataset", "browse") and not url.query
 
 
-def is_listing(found: Download) -> bool:
+def is_portal_listing(found: Download) -> bool:
     """Return whether JSON is a catalog's listing of data sets."""
     if not _holds(found, _LISTING_MARK):
         return False
@@ -153,7 +153,7 @@ def _replaced(text: str, day: date, name: str) -> str:
     return text
 
 
-class Table(NamedTuple):
+class DatabaseTable(NamedTuple):
     """A table or a view. `query` selects the newest value of its first date column, if any."""
 
     name: str
@@ -168,7 +168,7 @@ def is_database(source: str) -> bool:
     return scheme is not None and scheme[1] not in _OTHER_SCHEMES
 
 
-def tables_of(address: str) -> list[Table]:
+def tables_of(address: str) -> list[DatabaseTable]:
     """Return the tables and views of every schema, those with date columns first."""
     tables = []
     with connected(address, Path(), time.monotonic() + _TIMEOUT_SECONDS) as connection:
@@ -184,5 +184,5 @@ def tables_of(address: str) -> list[Table]:
                 named = [c["name"] for c in columns if _DATE_NAME.search(c["name"])]
                 name, dates = prefix + quote(table), list(dict.fromkeys(typed + named))
                 query = f"select max({quote(dates[0])}) as newest from {name}" if dates else None
-                tables.append(Table(name, dates, query))
+                tables.append(DatabaseTable(name, dates, query))
     return sorted(tables, key=lambda table: (not table.dates, table.name))

@@ -37,7 +37,9 @@ from bestbefore.sources.table.sheets import sheets
 _NEAR_SCORE = 0.5  # less than what a better name or varying dates would add
 _FEW_DATES = 3
 _PLAIN_DATE_NAME = re.compile(r"dat[eau]|fecha|period|month|week|^day$", re.IGNORECASE)
-_FIGURE = re.compile(r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I)
+_NUMBER_ALONE = re.compile(
+    r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.I
+)
 _MAIN_VALUES = ("value", "obsvalue", "wert", "valor")  # beside which other figures are no readings
 _DAY = re.compile("day|dd|dy|tag|jour|d[ií]a", re.IGNORECASE)
 _COUNTERS = re.compile(r"(.*(id|code)|no\.?|day|week|month|quarter|year|.*time)")
@@ -341,4 +343,4 @@ def _named(choice: tuple[int, ...], header: Row) -> Any:
 def _are_figures(cells: list[str]) -> bool:
     """Return whether over 70% of the cells that are not gaps are numbers."""
     filled = [text for text in cells if not is_gap(text)]
-    return sum(bool(_FIGURE.fullmatch(text[:60])) for text in filled) > 0.7 * len(filled)
+    return sum(bool(_NUMBER_ALONE.fullmatch(text[:60])) for text in filled) > 0.7 * len(filled)

@@ -215,6 +215,7 @@ class JsonReader:
         errors = [fields[name] for name in _ERROR_FIELDS if fields.get(name)]
         if (
             not all(map(_is_measurement, errors))
+            or (any(str(error).lstrip("-").isdecimal() for error in errors) and _lacks_data(fields))
             or any(fields.get(name) is False for name in ("success", "ok"))
             or any(status in ("error", "fail") for status in statuses)
         ):
@@ -225,11 +226,18 @@ class JsonReader:
         return bool(
             self._items
             or self._dates
-            or any(type(error) is int for error in errors)
             or fields.keys() & {"information", "documentation_url"}
             or isinstance(fields.get("message"), list)
             or any(re.fullmatch(r"[45]\d\d", status) for status in statuses)
         )
+
+
+def _lacks_data(fields: dict[str, Any]) -> bool:
+    """Return whether the fields beside a whole number under `error` show that to be a code."""
+    rest = [value for name, value in fields.items() if name not in _ERROR_FIELDS + _STATUS_FIELDS]
+    is_told = fields.keys() & {"msg", "message", "reason", "detail"}
+    is_empty = any(value in (None, "", [], {}) for value in rest)
+    return bool(is_told) or is_empty or not any(map(_is_measurement, rest))
 
 
 def _is_measurement(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -33,14 +33,17 @@ from bestbefore.sources.table.sheets import Sheet
 _ABOUT_THE_FILE = re.compile(
     r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
 )
+_PHRASE = re.compile(r"\W|last |data |.*(:| on| at)$", re.IGNORECASE)  # unlike an event's name
+_MARK = re.compile(r"[#*©(]")
 _LABEL = re.compile(
-    r"[#*©(]|.*:$|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale"
-    r"|frequency|end|eof|trailer|summe|gesamt|insgesamt|quelle|fuente|fonte)s?\b",
+    r".*:$|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale|eof"
+    r"|frequency|end(?! of (?!file|data|table))|trailer|summe|gesamt|insgesamt|quelle|fuente"
+    r"|fonte)s?\b",
     re.IGNORECASE,
 )
 _MEANT_FOR_A_DATE = re.compile(r"\d|\b(today|yesterday|now|ago)\b", re.IGNORECASE)
 _FORMAT = re.compile(r"\d+[sdn]")  # each column's width and type, under the header of an RDB file
-_FOOTER_LINES = 10  # at the end of a table, among which its own date may stand
+_END_LINES = 10  # at each end of a table, among which its own date may stand
 _TOTALS = {"total", "totals", "sum", "grandtotal"}
 SPLIT_YEAR = re.compile(r"(\d{4})[-/–]\d\d(?:\d\d)?")
 _ROMAN_NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
@@ -82,14 +85,17 @@ class Layout:
         first = next(at for at, text in enumerate(line) if text)
         dated_at, width = self.date.positions[0], len(self.headings)
         is_meant_as_row = first != dated_at and _MEANT_FOR_A_DATE.search(cell(line, dated_at))
-        if _LABEL.match(line[first]) and not is_meant_as_row:
+        values = [text for at in self.figures if not is_gap(text := cell(line, at))]
+        is_marked = _MARK.match(line[first]) and (first == dated_at or not values)
+        if (is_marked or _LABEL.match(line[first])) and not is_meant_as_row:
             return True
+        if _ABOUT_THE_FILE.match(line[first]) and re.search(r"\d{4}", " ".join(line)):
+            return filled_cells(line) <= 2
         if line[:width] == self.headings or all(is_gap(t) or _FORMAT.fullmatch(t) for t in line):
             return True
         is_alone = width > 1 and filled_cells(line) == 1 and not any(self.headings[:first])
         if is_alone and (self.figures or width > 2 or len(line) < width or first == dated_at):
             return True
-        values = [text for at in self.figures if not is_gap(text := cell(line, at))]
         if not all(map(is_figure, values)):
             return True
         if values or is_gap(cell(line, dated_at)):
@@ -97,23 +103,29 @@ class Layout:
         return bool(self.figures) or 2 * filled_cells(line) < width
 
     def _without_stamps(self, tables: Iterator[Table]) -> Iterator[Table]:
-        """Yield the tables, less a footer such as `Last updated, 2026-05-04` under figures."""
-        last = next(tables)
+        """Yield the tables, less a line such as `Last updated, 2026-05-04` near either end."""
+        last = self._unstamped(next(tables), slice(_END_LINES))
         for table in tables:
-            if len(table) < _FOOTER_LINES:  # the last lines are judged together
+            if len(table) < _END_LINES:  # the last lines are judged together
                 rows = [*last.rows(range(len(last))), *table.rows(range(len(table)))]
                 last = RowTable(rows, table.header)
             else:
                 yield last
                 last = table
-        stamps, ends = set(), range(len(last))[-_FOOTER_LINES:]
-        for at, line in reversed(list(zip(ends, last.texts(ends), strict=True))):
-            if not self.figures or any(is_figure(cell(line, column)) for column in self.figures):
-                break
-            if filled_cells(line) <= 2 and _ABOUT_THE_FILE.match(line[0]):
-                stamps.add(at)
-        rest = [at for at in range(len(last)) if at not in stamps]
-        yield RowTable(last.rows(rest), last.header) if stamps else last
+        yield self._unstamped(last, slice(-_END_LINES, None))
+
+    def _unstamped(self, table: Table, end: slice) -> Table:
+        lines = range(len(table))[end]
+        stamps = list(compress(lines, map(self._is_stamp, table.texts(lines))))
+        rest = [at for at in range(len(table)) if at not in stamps] if stamps else []
+        return RowTable(table.rows(rest), table.header) if stamps else table
+
+    def _is_stamp(self, line: Row) -> bool:
+        """Return whether a line dates the file. In a table of words, a lone word names an event."""
+        if filled_cells(line) > 2 or not _ABOUT_THE_FILE.match(line[0]):
+            return False
+        has_figure = any(is_figure(cell(line, at)) for at in self.figures)
+        return not has_figure and bool(self.figures or _PHRASE.match(line[0]))
 
     def _by_period(self, lines: Table, rules: RowRules, parser: DateParser) -> Table:
         """Return a row for each cell that has a period and a figure."""
