@@ -17,7 +17,7 @@ test: .venv/installed-dev
 coverage: .venv/installed-dev
 	@bash tests/install-programs
 	$(BIN)/coverage erase
-	$(BIN)/coverage run -m pytest $(PYTEST_OPTIONS) --ignore tests/engine/test_stopping.py
+	$(BIN)/coverage run -m pytest $(PYTEST_OPTIONS) -k "not (test_stopping or timed_out or hangs)"
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report
 

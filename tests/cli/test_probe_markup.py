@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support import end_of, ms, shared
+from tests.support import end_of, ms, rss, shared
 
 
 @pytest.fixture
@@ -132,3 +132,25 @@ def test_a_given_date_settles_the_doubt(probe):
 
 def test_a_stamp_for_a_whole_page_draws_a_warning(probe):
     assert "whole page" in probe(SHAPES["meta"])["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("body", "flags"),
+    [
+        ("<a>" + each("<r><day>2025-05-{}</day><n>1</n></r>") + "</a>", ["--items", "r"]),
+        (page("<ul>" + each("<li><i>2025-05-{}</i> News</li>") + "</ul>"), ["--items", "li"]),
+        (
+            page("<ul>" + each("<li><i>2025-05-{}</i> News</li>") + "</ul>"),
+            ["--items", "li", "--date", "i"],
+        ),
+        (page("<p>Text</p>", '<meta property="article:published_time" content="2025-05-03">'), []),
+    ],
+)
+def test_what_is_left_to_guess(probe, body, flags):
+    assert probe(body, *flags)["newestItemAt"] == end_of("2025-05-03")
+
+
+def test_a_page_is_followed_to_its_feed(probe, publisher):
+    publisher.routes["/feed.xml"] = rss(("One", "2025-05-03"))
+    found = probe(page("", '<link rel="alternate" type="application/rss+xml" href="/feed.xml">'))
+    assert (found["kind"], found["records"]) == ("feed", 1)

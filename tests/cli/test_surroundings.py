@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -107,3 +109,24 @@ def test_status_imports_nothing_that_only_a_run_needs(configure):
     lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert imported & {"msgspec", "asyncio", "httpx2", "pyarrow", "chardet"} == {"msgspec"}
+
+
+@pytest.mark.parametrize("columns", [50, 200])
+def test_on_a_terminal_the_report_fits_the_screen(configure, tmp_path, columns):
+    (tmp_path / "it.json").write_text('[{"at": "2020-01-01", "n": 1}]')
+    configure('[seeds.it]\njson = "it.json"\ndate = "at"\nmax_content_age = "9d"')
+    shown, env = b"", os.environ | {"COLUMNS": str(columns), "TERM": "xterm"}
+    for command in ("run", "status"):
+        screen, terminal = os.openpty()
+        streams = {"stdout": terminal, "stderr": terminal if command == "run" else None}
+        with subprocess.Popen([sys.executable, "-m", "bestbefore", command], env=env, **streams):
+            os.close(terminal)
+            with suppress(OSError), open(screen, "rb", buffering=0) as output:  # EIO is its end
+                shown = b""
+                while chunk := output.read(4096):
+                    shown += chunk
+    lines = re.sub(r"\x1b\[[\d;]*m", "", shown.decode()).splitlines()
+    reason = [line for line in lines if "STALE_CONTENT" not in line or columns == 200]
+    assert b"\x1b[" in shown
+    assert "(budget: 9 days)" in " ".join(" ".join(lines).split())
+    assert max(map(len, reason)) <= columns + 10

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -345,3 +346,44 @@ def test_an_upgrade_strands_no_group_and_no_date(tmp_path, run, check, store, cl
     memory = stored(store, own_key(seed, "memory")) | {"source": seed.fingerprint()}
     put(store, {own_key(seed, "memory"): memory | {"hasAllRows": False}})
     assert (run(seed).outcome, list(check(seed)["parts"])) == ("published", ["1"])
+
+
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_a_long_parquet_file_of_every_type(zone):
+    hours = range(1, 301)
+    columns = {
+        "day": pa.array(
+            [hour * 3_600_000 + ms("2026-01-01") for hour in hours], pa.timestamp("ms", zone)
+        ),
+        "n": [*hours[:-1], None],
+        "kind": pa.array(["a"] * 300).dictionary_encode(),
+        "half": pa.array(np.ones(300, np.float16)),
+        "clock": pa.array([0] * 300, pa.time64("ns")),
+        "place": [{"x": 1.5}] * 300,
+    }
+    read = table(parquet(columns), value="n")
+    assert (read.records, read.newest()) == (299, {"": ms("2026-01-13T11:00")})
+    assert list(read.data[0].values())[1:] == [1, "a", 1.0, "00:00:00", {"x": 1.5}]
+
+
+@pytest.mark.parametrize(
+    "data", [{"rows": [{"n": None}], "n": 1}, {"a": {"n": None}}, {"n": None, "m": 1}]
+)
+def test_require_finds_the_records_of_a_fetch_function(data, run):
+    assert "only 0%" in run(Seed("it", fetch=Upstream(data), require=["n"])).error
+
+
+def test_an_answer_whose_rows_are_all_blank_is_rejected(tmp_path, run):
+    (tmp_path / "it").write_text("day,n\n2026-05-01,\n2026-05-02,\n")
+    assert "beside its date" in run(Seed("it", table=tmp_path / "it", date="day")).error
+
+
+def test_require_on_a_wide_table_and_a_named_member_of_a_zip():
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("large.csv", "a,b\n" * 99)
+        archive.writestr("wide.csv", "geo,2024,2025\nDE,1,2\n,3,\n")
+    read = read_as("table", file.getvalue(), sheet="wide.csv", layout="wide", require=["geo"])
+    assert (read.records, read.newest()) == (2, {"": end_of("2025-12-31")})
+    assert read.content.filled["geo"] == 2 / 3  # of the figures
+    with pytest.raises(FetchError, match="holds no"):
+        read_as("table", file.getvalue(), sheet="none.csv")

@@ -1,5 +1,6 @@
 import pytest
 
+from bestbefore.fetch.paging import likely_paging
 from tests.support.reading import read_as
 
 ROWS = [{"at": f"2026-04-0{day}", "next": "/other", "total_count": 99} for day in (1, 2, 3)]
@@ -74,3 +75,21 @@ def test_unread_pages_blame_no_publisher(declare, publisher, run, check, rows, c
     run(seed)
     assert (check(seed)["status"], check(seed)["cause"]) == ("STALE_CONTENT", cause)
     assert "more pages" in str(check(seed))
+
+
+@pytest.mark.parametrize(
+    ("envelope", "pages"),
+    [
+        ({"links": [{"rel": "next", "href": "/2"}]}, {"next": "links[?rel=='next'].href | [0]"}),
+        ({"_links": {"next": {"href": "/2"}}}, {"next": "_links.next.href"}),
+        ({"meta": {"next_cursor": "abc"}}, {"cursor": "meta.next_cursor", "param": "cursor"}),
+        ({"pageInfo": {"endCursor": "abc"}}, {"cursor": "pageInfo.endCursor", "param": "after"}),
+        ({"exceededTransferLimit": True}, {"offset": "resultOffset"}),
+        ({"skip": 0, "total": 9}, {"offset": "skip"}),
+        ({"page": 1, "pages": 3}, {"page": "page"}),
+        ({"totalResults": 9}, {"offset": "offset"}),
+        ({}, None),
+    ],
+)
+def test_the_paging_that_a_first_page_suggests(envelope, pages):
+    assert likely_paging(envelope | {"rows": ROWS}, {}) == pages

@@ -132,3 +132,33 @@ def test_more_than_max_pages_fails(declare, publisher, run):
     publisher.routes["/a"] = page
     settings = 'items = "items"\npages = "link"\nmax_pages = 4\nevery = "1h"'
     assert "max_pages" in run(declare(f'json = "{publisher.url}/a?n=0"', settings)).error
+
+
+def test_a_cursor_goes_into_the_body_and_may_end_by_repeating(declare, publisher, run):
+    def answer(request):
+        after = json.loads(request.body)["variables"].get("after", 0)
+        return {"items": ITEMS[after : after + 3], "end": min(after + 3, 5)}
+
+    publisher.routes["/"] = answer
+    lines = ['body = { query = "q", variables = {} }', 'items = "items"', 'method = "post"']
+    pages = 'pages = { cursor = "end", param = "variables.after" }'
+    assert run(declare(f'json = "{publisher.url}"', *lines, pages)).data == ITEMS
+
+
+@pytest.mark.parametrize(
+    ("issued", "said"),
+    [
+        ({"access_token": "issued"}, None),
+        ("<html>", "not JSON"),
+        (Reply("", 500), "no OAuth token"),
+    ],
+)
+def test_a_server_that_refuses_basic_gets_form_fields(declare, publisher, run, issued, said):
+    oauth._tokens.clear()
+    publisher.routes = {
+        "/token": lambda request: issued if b"client_secret=" in request.body else Reply("", 401),
+        "/a": ITEMS,
+    }
+    client = f'token_url = "{publisher.url}/token", client_id = "i", client_secret = "s3cret"'
+    result = run(declare(f'json = "{publisher.url}/a"', f"oauth = {{ {client} }}"))
+    assert said in result.error if said else result.data == ITEMS
