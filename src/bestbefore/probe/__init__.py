@@ -20,10 +20,8 @@ from bestbefore.fetch.request import REQUEST_SETTINGS
 from bestbefore.fetch.run import Run, fetch_once
 from bestbefore.model.rhythm import RECENT_RELEASES
 from bestbefore.model.seed import Origin, Seed, seed_with
-from bestbefore.probe import documents, files, html, tables, xml
-from bestbefore.probe import kinds as portals
+from bestbefore.probe import documents, files, html, kinds, tables, xml
 from bestbefore.probe.fields import Guess, are_monthly_loads, flags_for, implied_period
-from bestbefore.probe.kinds import LOOK_BACK_DAYS, check_address, feed_link, kind_of, with_today
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.files import FilesSource
@@ -88,25 +86,25 @@ class Probe:
         kind = kind or ("sql" if "query" in given else None)
         if kind in ("sql", "command"):
             return self._probe_query_or_command(kind, place, given)
-        check_address(place)
+        kinds.check_address(place)
         if kind == "portal" or (not kind and "filter" in given):
             return self._probe_portal(place, given)
         place, given = self._with_today(place, given)
-        may_be_portal = not (kind or self.undated) and portals.may_be_meant(given)
+        may_be_portal = not (kind or self.undated) and kinds.may_be_meant(given)
         try:
             found = self._download(place, given)
         except FetchError as error:
-            has_no_home_page = may_be_portal and error.status == 404 and portals.is_site(place)
+            has_no_home_page = may_be_portal and error.status == 404 and kinds.is_site(place)
             if has_no_home_page and (portal := self._portal_at(place, given)):
                 return portal
             raise
         with found.file:
             if not kind and files.lists_files(found):
                 return self._probe_files(place, given)
-            kind = kind or kind_of(found)
-            if may_be_portal and kind == "json" and portals.is_portal_listing(found):
+            kind = kind or kinds.kind_of(found)
+            if may_be_portal and kind == "json" and kinds.is_portal_listing(found):
                 return self._probe_portal(place, given)
-            may_be_portal &= kind == "page" and portals.may_be_home_page(found, place)
+            may_be_portal &= kind == "page" and kinds.may_be_home_page(found, place)
             if may_be_portal and (portal := self._portal_at(place, given)):
                 return portal
             if kind == "page" and (self.undated or html.is_read_itself(found, place, given)):
@@ -115,7 +113,7 @@ class Probe:
                 first_page = {n: v for n, v in given.items() if n not in ("pages", "max_pages")}
                 finding = self._probe_file(kind, place, first_page, found)
                 return self._with_pages(finding, given, found)
-            link = feed_link(found).replace("{", "%7B")  # a page's braces are never filled in
+            link = kinds.feed_link(found).replace("{", "%7B")  # a page's braces are never filled in
         if is_url(link := urljoin(place, link)):  # a page may name no file of ours
             if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
                 given = {n: v for n, v in given.items() if n not in ("headers", "oauth")}
@@ -126,9 +124,9 @@ class Probe:
     def _with_today(self, place: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """Return the URL and the settings that will ask for each run's own day."""
         today = from_ms(self.now).astimezone(zone(given.get("timezone", "UTC"))).date()
-        if not is_url(place) or (dated := with_today(place, today)) == place:
+        if not is_url(place) or (dated := kinds.with_today(place, today)) == place:
             return place, given
-        return dated, {"look_back": LOOK_BACK_DAYS} | given
+        return dated, {"look_back": kinds.LOOK_BACK_DAYS} | given
 
     def _with_pages(self, first: Finding, given: dict[str, Any], found: Download) -> Finding:
         """Return the finding for all pages, if `pages` is given or the first may not do."""
