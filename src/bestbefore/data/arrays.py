@@ -1,7 +1,7 @@
 """The rules of `cells.py`, applied to a whole column at once. Arrow is the engine for that.
 
-Each rule is asked once for each distinct cell. In a long column, a pattern first sets aside the
-cells whose answer is beyond doubt.
+Each rule is asked once for each distinct cell. In a long and varied column, a pattern first sets
+aside the cells whose answer is beyond doubt.
 
 Arrays are built from buffers. `pyarrow.array` would import pandas wherever that is installed, which
 takes longer than reading a million rows; and so would any Python value that is given to a kernel.
@@ -25,6 +25,7 @@ LONG_ROWS = 200  # in a shorter column, compiling a pattern costs more than it s
 _PLAIN_FIGURE = "^-?[0-9]"
 _PLAIN_VALUE = f"{_PLAIN_FIGURE}|^[A-Za-z](?:.{{6}}|.*[0-9])"  # no gap starts so
 _GAPS_AMONG_FIGURES = ("x", "none")  # which in a column of words are words
+_WHOLE_DATE_BYTES = 20  # as in an ISO instant; no day's number or part of a year is so long
 # Dates that have their own year, and that `DateCells` leaves as they are.
 _WHOLE_DATE = (
     r"^(?:\d{4}(?:$|\d\d|-| ?[A-Za-z]|[/.]\d\d?[/.]\d)|\d\d?[-/.]\d\d?[-/.]\d"
@@ -33,10 +34,13 @@ _WHOLE_DATE = (
 
 
 def strings(values: Iterable[str]) -> Array:
-    encoded = [text.encode(errors="replace") for text in values]
-    offsets = array("i", accumulate(map(len, encoded), initial=0))
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+    texts: Sequence[Any] = values if isinstance(values, list) else list(values)
+    joined = "".join(texts)
+    if not joined.isascii():  # so a text's length is not that of its bytes
+        texts = [text.encode(errors="replace") for text in texts]
+    offsets = array("i", accumulate(map(len, texts), initial=0))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode(errors="replace"))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
 
 
 def integers(values: Iterable[int]) -> Array:
@@ -85,7 +89,7 @@ def texts_of(values: Values) -> Array:
 
 def passing(texts: Array, test: Callable[[str], bool], surely: str | None = None) -> Mask:
     """Return which texts pass a test. `surely` is a pattern that only such texts have."""
-    if surely is None or len(texts) < LONG_ROWS:
+    if surely is None or len(texts) < LONG_ROWS or 2 * len(texts[:LONG_ROWS].unique()) < LONG_ROWS:
         coded = pc.dictionary_encode(texts)
         return mask_of(map(test, coded.dictionary.to_pylist())).take(coded.indices)
     unclear = pc.invert(plain := pc.match_substring_regex(texts, surely))
@@ -137,6 +141,9 @@ def dates_in(cells: DateCells, columns: Sequence[Values]) -> Array:
         return columns[0]
     if len(texts := texts_of(columns[0])) < LONG_ROWS:
         return strings(map(cells.single_text, texts.to_pylist()))
+    if pc.min(pc.binary_length(texts)).as_py() >= _WHOLE_DATE_BYTES:
+        cells.single_text(texts[-1].as_py())  # for the first row of the next batch
+        return texts
     unfinished = pc.invert(pc.match_substring_regex(texts, _WHOLE_DATE))
     # A whole date matters to the row below only, which may be the first of the next batch.
     needed = pc.or_(unfinished, pa.concat_arrays([unfinished[1:], mask_of([True])]))

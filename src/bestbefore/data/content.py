@@ -7,7 +7,7 @@ rows are judged alike in any format.
 import re
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -68,7 +68,7 @@ class Content:
     shape: Any
     groups: DeclaredGroups | None
     doubt: str | None
-    some_dates: list[object]  # a few from each end, as they were written
+    end_dates: Callable[[], list[str]]  # the first and the last, as they were written
 
 
 class ContentReader:
@@ -91,8 +91,7 @@ class ContentReader:
         self._filled: Counter[str] = Counter()
         self._with_values: list[Any] = []  # of those
         self._kept = self._valued = self._counted = self._bytes = self._digest = 0
-        self._ends: list[Array] = []  # the first rows' dates, and the last rows'
-        self._some_dates: list[object] = []
+        self._ends: list[Values] = []  # the first rows' dates, and the last rows'
         self.rows = 0  # before `where`
 
     def add(self, dataset: Dataset) -> Self:
@@ -116,8 +115,7 @@ class ContentReader:
         if batch:
             self._add_rows(batch)
 
-    def end_dates(self) -> list[str]:
-        """Return the first dates and the last, as they stand in the column `date`."""
+    def _end_dates(self) -> list[str]:
         return [text for dates in self._ends for text in arrays.texts_of(dates).to_pylist()]
 
     def content(self) -> Content:
@@ -152,7 +150,7 @@ class ContentReader:
             _shape(self._first) if document is None else document,
             self._dataset.groups,
             doubt,
-            self._some_dates,
+            self._end_dates,
         )
 
     def _why_none_counts(self) -> str:
@@ -169,9 +167,10 @@ class ContentReader:
     def _add_rows(self, batch: Batch) -> None:
         rules, is_note = self._rules, self._dataset.is_note
         dates, owners = self._dates_of(batch)
-        if not self._some_dates and dates is not None:
-            ends = pa.concat_arrays([dates[:10], dates[-10:]])
-            self._some_dates = arrays.texts_of(ends).to_pylist()
+        if (written := batch.dates if dates is None else dates) is not None:
+            half = len(written) // 2
+            first = self._ends[:1] or [written[: min(half, _ROWS_AT_EACH_END)]]
+            self._ends = [*first, written[max(half, len(written) - _ROWS_AT_EACH_END) :]]
         instants = None if dates is None else self._sieve.instants(dates)
         kept = arrays.everywhere(True, len(batch))
         if is_note and dates is not None and isinstance(batch, Table):
@@ -190,7 +189,6 @@ class ContentReader:
             valued = self._with_value(batch, kept)
             of_dates = valued if owners is None else valued.take(owners)
         if batch.identities is not None:
-            self._some_dates = self._some_dates or [*batch.dates[:10], *batch.dates[-10:]]
             for date, identities in zip(batch.dates, batch.identities, strict=True):
                 self._dates.add(date, WHOLE, identities)
         elif dates is not None:
@@ -218,10 +216,7 @@ class ContentReader:
             self._date_cells = DateCells(list(range(len(names))), list(map(batch.heading, names)))
             spelling = self._dates.parser.format or ""
             self._date_cells.counts_days = not re.fullmatch(r"(%\w)+", spelling)
-        dates = arrays.dates_in(self._date_cells, columns)
-        first = self._ends[:1] or [dates[: min(len(dates) // 2, _ROWS_AT_EACH_END)]]
-        self._ends = [*first, dates[max(len(dates) // 2, len(dates) - _ROWS_AT_EACH_END) :]]
-        return dates, owners
+        return arrays.dates_in(self._date_cells, columns), owners
 
     def _with_value(self, batch: Batch, kept: Mask, owners: Array = None) -> Mask:
         """Return the kept rows that count: with any `value`, or else anything beside the date.

@@ -6,7 +6,9 @@ there is goes to `DateParser`, once for each distinct text. A property test hold
 the same result.
 """
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, tzinfo
 from functools import lru_cache
 
@@ -27,7 +29,7 @@ _WITH_ZONE_APART = rf"{_MINUTE}{_SECOND} (?:UTC|{_OFFSET})$"
 _WITHOUT_ZONE = rf"{_MINUTE}(?:{_SECOND})?$"
 _EPOCH = r"^[1-9](?:\d{9}(?:\.\d{1,9})?|\d{12}|\d{15}|\d{18})$"  # seconds, ms, µs or ns
 
-_HELD_ROWS = 250_000  # that wait to be thinned out, or counted
+_HELD_ROWS = 50_000  # that wait to be thinned out, or counted
 _HELD_TEXTS = 20_000  # distinct ones, which the parser's cache still has when their turn comes
 _MS_BITS = 43  # a key is a part's number, whether the instant is in the future, and its epoch ms
 
@@ -40,6 +42,7 @@ class Sieve:
         self._parts: dict[str, int] = {}  # each one's number
         self._kept: Array = integers([])  # keys
         self._keys: list[Array] = []
+        self._widest_cut = (0, 0)  # two kept keys, between which no other is needed
         self._texts: list[Array] = []  # each is a part's number in seven places, and the text
         self._distinct: set[str] = set()
 
@@ -51,6 +54,9 @@ class Sieve:
         if pa.types.is_timestamp(dates.type):
             found = _within_range(_ms_of(dates))
             return found if dates.type.tz else _in_utc(found, parser.zone)
+        if _are_in_utc(dates):  # the usual case, in which Arrow's own check is enough
+            with suppress(pa.ArrowInvalid):
+                return _within_range(_ms_of(dates.cast(pa.timestamp("ns", "UTC"))))
         forms = [_WITH_ZONE, _WITHOUT_ZONE, _WITH_ZONE_APART, *([] if parser.format else [_EPOCH])]
         for form in forms:
             if found.null_count and (fits := pc.match_substring_regex(dates, form)).true_count:
@@ -89,7 +95,9 @@ class Sieve:
             is_future = pc.greater(instants, integer(self._now + SKEW))
             self._column.count_sifted(is_future.false_count, is_future.true_count)
             runs = pc.add(pc.add(parts, parts), is_future.cast(pa.int64()))
-            self._keys.append(pc.add(pc.shift_left(runs, integer(_MS_BITS)), instants).drop_null())
+            keys = pc.add(pc.shift_left(runs, integer(_MS_BITS)), instants)
+            low, high = map(integer, self._widest_cut)
+            self._keys.append(keys.filter(pc.or_(pc.less(keys, low), pc.greater(keys, high))))
             if sum(map(len, self._keys)) > max(_HELD_ROWS, len(self._kept)):
                 self._thin_out()
         if instants.null_count:
@@ -124,8 +132,17 @@ class Sieve:
             if end - start > KEPT_DATES + 1:
                 pieces.append(keys[uncut : start + 1])
                 uncut = end - KEPT_DATES
+                cut = keys[start].as_py(), keys[uncut].as_py()
+                self._widest_cut = max(self._widest_cut, cut, key=lambda ends: ends[1] - ends[0])
             start = end
         self._kept, self._keys = pa.concat_arrays([*pieces, keys[uncut:]]), []
+
+
+def _are_in_utc(texts: Array) -> bool:
+    """Return whether the first text is an ISO instant, and all end in Z and could have minutes."""
+    if not re.match(_WITH_ZONE, texts[0].as_py()) or pc.ends_with(texts, "Z").false_count:
+        return False
+    return bool(pc.min(pc.binary_length(texts)).as_py() >= len("2026-05-04T14:16Z"))
 
 
 def _ms_of(timestamps: Array) -> Array:

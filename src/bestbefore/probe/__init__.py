@@ -281,7 +281,7 @@ class Probe:
             finding.newest = max((reading.newest or 0 for reading in readings), default=None)
             finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)
             finding.releases, finding.unit = column.latest(RECENT_RELEASES), column.newest_unit()
-            finding.written = content.some_dates
+            finding.written = [*(ends := content.end_dates())[:10], *ends[-10:]]
             finding.warnings += [*column.warnings(), *_future_dates(column)]
             finding.dated = min(column.usable() + column.left_out()[BEFORE_1970], content.records)
         finding.warnings += remarks.warnings

@@ -190,7 +190,8 @@ class FileSource(Source):
 
         content = reader.add(dataset := self.read(found)).content()
         if "date" in self.settings:  # a feed's links to its archive say nothing
-            remark_on_more(found, dataset, reader.rows, reader.end_dates, self.seed.date_parser)
+            dates = content.end_dates if self.rules.date else list  # a wide table has no order
+            remark_on_more(found, dataset, reader.rows, dates, self.seed.date_parser)
         return content
 
     async def _read_pages(

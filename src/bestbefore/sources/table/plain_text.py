@@ -162,7 +162,7 @@ def split_evenly(lines: str, separator: str) -> Table | None:
         read = arrow_csv.read_csv(
             copy.getvalue(),
             arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=8 * MIB),
-            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            arrow_csv.ParseOptions(delimiter=separator, newlines_in_values='"' in lines),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except (pa.ArrowInvalid, csv.Error):
