@@ -83,18 +83,15 @@ def readings(number, form):
 
 
 def write_csv(form, rows):
-    """Write the file and its seed. Return how many rows have a date."""
+    """Write the file and its seed."""
     opened = partial(gzip.open, compresslevel=1) if form.name.endswith(".gz") else open
-    undated = 0
     with opened(form.name, "wt", encoding="utf-8", newline="") as file:
         file.write(form.top + form.line.format(at="at", site="site", value="value"))
         for number, item in enumerate(readings(rows, form), 1):
             if form.odd_dates and number % 5000 == 0:
                 item["at"] = form.odd_dates[number % len(form.odd_dates)]
-                undated += not item["at"][:1].isdigit()
             file.write(form.line.format_map(item))
     Path("bestbefore.toml").write_text(SEED.format(f'table = "{form.name}"', form.settings))
-    return rows - undated
 
 
 def beside(peer, records, rounds):
@@ -108,10 +105,8 @@ def beside(peer, records, rounds):
 
 
 def beside_duckdb(work, form, rounds=3):
-    records = write_csv(form, ROWS)
-    return Figure(
-        work, *beside(DUCKDB.format(form.name, form.grouping), records, rounds), "ms", 2.5
-    )
+    write_csv(form, ROWS)
+    return Figure(work, *beside(DUCKDB.format(form.name, form.grouping), ROWS, rounds), "ms", 2.5)
 
 
 def large_csv():

@@ -141,7 +141,7 @@ def dates_in(cells: DateCells, columns: Sequence[Values]) -> Array:
         return columns[0]
     if len(texts := texts_of(columns[0])) < LONG_ROWS:
         return strings(map(cells.single_text, texts.to_pylist()))
-    if pc.min(pc.binary_length(texts)).as_py() >= _WHOLE_DATE_BYTES:
+    if _are_whole_dates(texts):
         cells.single_text(texts[-1].as_py())  # for the first row of the next batch
         return texts
     unfinished = pc.invert(pc.match_substring_regex(texts, _WHOLE_DATE))
@@ -149,6 +149,15 @@ def dates_in(cells: DateCells, columns: Sequence[Values]) -> Array:
     needed = pc.or_(unfinished, pa.concat_arrays([unfinished[1:], mask_of([True])]))
     finished = strings(map(cells.single_text, texts.filter(needed).to_pylist()))
     return pc.replace_with_mask(texts, needed, finished) if unfinished.true_count else texts
+
+
+def _are_whole_dates(texts: Array) -> bool:
+    shortest = pc.min(pc.binary_length(texts)).as_py()
+    if shortest >= _WHOLE_DATE_BYTES or (
+        shortest > 5 and not pc.ascii_is_decimal(texts).false_count
+    ):
+        return True
+    return not pc.match_substring_regex(texts.unique(), _WHOLE_DATE).false_count
 
 
 class ColumnTable(Table):

@@ -15,7 +15,7 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bestbefore.data.arrays import LONG_ROWS, Array, Mask, integer, integers, passing, texts_of
+from bestbefore.data.arrays import LONG_ROWS, Array, Mask, integer, integers, strings, texts_of
 from bestbefore.data.date_column import KEPT_DATES, DateColumn
 from bestbefore.dates.moments import DAY, SECOND, SKEW, YEAR, from_ms
 
@@ -29,7 +29,8 @@ _WITH_ZONE_APART = rf"{_MINUTE}{_SECOND} (?:UTC|{_OFFSET})$"
 _WITHOUT_ZONE = rf"{_MINUTE}(?:{_SECOND})?$"
 _EPOCH = r"^[1-9](?:\d{9}(?:\.\d{1,9})?|\d{12}|\d{15}|\d{18})$"  # seconds, ms, µs or ns
 
-_HELD_ROWS = 50_000  # that wait to be thinned out, or counted
+_MINUTE_CHARS = len("2026-05-04T14:16")
+_HELD_KEYS, _HELD_ROWS = 50_000, 250_000  # that wait to be thinned out, and to be counted
 _HELD_TEXTS = 20_000  # distinct ones, which the parser's cache still has when their turn comes
 _MS_BITS = 43  # a key is a part's number, whether the instant is in the future, and its epoch ms
 
@@ -44,7 +45,8 @@ class Sieve:
         self._keys: list[Array] = []
         self._widest_cut = (0, 0)  # two kept keys, between which no other is needed
         self._texts: list[Array] = []  # each is a part's number in seven places, and the text
-        self._distinct: set[str] = set()
+        self._distinct: Array = strings([])  # of those
+        self._dated: set[str] = set()  # texts that are known to be dates
 
     def instants(self, dates: Array) -> Array:
         """Return the epoch ms of texts or timestamps; null where only the parser can tell."""
@@ -57,8 +59,11 @@ class Sieve:
         if _are_in_utc(dates):  # the usual case, in which Arrow's own check is enough
             with suppress(pa.ArrowInvalid):
                 return _within_range(_ms_of(dates.cast(pa.timestamp("ns", "UTC"))))
-        forms = [_WITH_ZONE, _WITHOUT_ZONE, _WITH_ZONE_APART, *([] if parser.format else [_EPOCH])]
-        for form in forms:
+        longest, first = pc.max(pc.binary_length(dates)).as_py(), dates[0].as_py()
+        forms = [_WITH_ZONE, _WITHOUT_ZONE, _WITH_ZONE_APART] if longest >= _MINUTE_CHARS else []
+        if not parser.format and (longest > 10 or pc.ascii_is_decimal(dates).true_count):
+            forms.append(_EPOCH)
+        for form in sorted(forms, key=lambda form: not re.match(form, first)):  # the likely first
             if found.null_count and (fits := pc.match_substring_regex(dates, form)).true_count:
                 found = pc.replace_with_mask(found, fits, self._read(dates.filter(fits), form))
         return found
@@ -82,8 +87,11 @@ class Sieve:
         """Return which rows have no date of any year. `instants` are what that method gave."""
         if not (unread := instants.is_null()).true_count:
             return unread
-        lacks = passing(texts_of(dates.filter(unread)), lambda text: not self._parser.is_date(text))
-        return pc.replace_with_mask(unread, unread, lacks)
+        texts = texts_of(dates.filter(unread))
+        new = set(texts.unique().to_pylist()) - self._dated
+        lacking = [text for text in new if not self._parser.is_date(text)]
+        self._dated = (self._dated if len(self._dated) < _HELD_TEXTS else set()) | new - {*lacking}
+        return pc.replace_with_mask(unread, unread, pc.is_in(texts, strings(lacking)))
 
     def numbers(self, parts: Sequence[str]) -> Array:
         """Return the number of each of these parts."""
@@ -98,13 +106,14 @@ class Sieve:
             keys = pc.add(pc.shift_left(runs, integer(_MS_BITS)), instants)
             low, high = map(integer, self._widest_cut)
             self._keys.append(keys.filter(pc.or_(pc.less(keys, low), pc.greater(keys, high))))
-            if sum(map(len, self._keys)) > max(_HELD_ROWS, len(self._kept)):
+            if sum(map(len, self._keys)) > max(_HELD_KEYS, len(self._kept)):
                 self._thin_out()
         if instants.null_count:
             texts = texts_of(dates.filter(unread := instants.is_null()))
-            prefixes = pc.utf8_rpad(parts.filter(unread).cast(pa.string()), 7, " ")
+            coded = pc.dictionary_encode(parts.filter(unread))
+            prefixes = pc.utf8_rpad(coded.dictionary.cast(pa.string()), 7, " ").take(coded.indices)
             self._texts.append(pc.binary_join_element_wise(prefixes, texts, texts_of([""])[0]))
-            self._distinct.update(texts.unique().to_pylist())
+            self._distinct = pa.concat_arrays([self._distinct, texts]).unique()
             if len(self._distinct) > _HELD_TEXTS or sum(map(len, self._texts)) > _HELD_ROWS:
                 self._parse_texts()
 
@@ -122,7 +131,7 @@ class Sieve:
             texts, counts = pc.value_counts(pa.concat_arrays(self._texts)).flatten()
             for text, count in zip(texts.to_pylist(), counts.to_pylist(), strict=True):
                 self._column.add(text[7:], parts[int(text[:7])], times=count)
-        self._texts, self._distinct = [], set()
+        self._texts, self._distinct = [], strings([])
 
     def _thin_out(self) -> None:
         """Keep the first and the last distinct keys of each part's past, and of its future."""
@@ -142,7 +151,7 @@ def _are_in_utc(texts: Array) -> bool:
     """Return whether the first text is an ISO instant, and all end in Z and could have minutes."""
     if not re.match(_WITH_ZONE, texts[0].as_py()) or pc.ends_with(texts, "Z").false_count:
         return False
-    return bool(pc.min(pc.binary_length(texts)).as_py() >= len("2026-05-04T14:16Z"))
+    return bool(pc.min(pc.binary_length(texts)).as_py() > _MINUTE_CHARS)
 
 
 def _ms_of(timestamps: Array) -> Array:

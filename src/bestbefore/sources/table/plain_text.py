@@ -28,7 +28,7 @@ from bestbefore.runtime.payload import MIB
 HEAD_ROWS = 200  # within which the header and the first data must lie
 
 _SAMPLE_BYTES = MIB // 8  # enough to tell the format and the separator
-_FIRST_CHARS, _BATCH_CHARS = 50_000, 500_000  # the first batch has the header, and little more
+_FIRST_CHARS, _BATCH_CHARS = 50_000, 1_200_000  # the first batch has the header, and little more
 _BATCH_ROWS = 5000  # of a table that comes a row at a time
 _MAX_LINE_CHARS = MIB  # so that a file without line ends is not read whole
 _END = "\ufdd0"  # a last line of ours, which an open quote would swallow
