@@ -133,7 +133,7 @@ def test_what_is_refused(table, content, says):
 def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check, monkeypatch):
     """Both Python's memory and Arrow's, with batches a tenth of their usual size."""
     monkeypatch.setattr(plain_text, "_BATCH_CHARS", 60_000)
-    monkeypatch.setattr(sieve, "_HELD_ROWS", 5000)
+    monkeypatch.setattr(sieve, "_HELD_KEYS", 5000)
     seed = declare('table = "it"', *SETTINGS, "keep_data = false", 'max_content_age = "9d"')
     peaks, add = [], sieve.Sieve.add
     monkeypatch.setattr(
