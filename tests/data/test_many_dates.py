@@ -27,6 +27,7 @@ PARSERS = [
 def small_batches(monkeypatch):
     monkeypatch.setattr(date_column, "_FEW_DATES", 200)
     monkeypatch.setattr(sieve, "_HELD_ROWS", 2000)
+    monkeypatch.setattr(sieve, "_HELD_KEYS", 2000)
 
 
 def all_that_is_told(dates, parser):

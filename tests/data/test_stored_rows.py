@@ -256,6 +256,8 @@ def test_an_upgrade_keeps_withdrawn_content_out(content, settings, data, tmp_pat
     assert "withdrawn" in project.run("it").error
 
 
+STAMPS = ("Data as of:", "Run date", "Report Date", "Refreshed", "Source: ONS")
+FOOTERS = ("Last updated,2026-05-04", "2026-05-04,Last updated", "YTD,3", "Max,2", "DE Total,3")
 FIGURES = "A,2025-01-01,1\nB,2025-01-02,2\n"
 
 
@@ -266,7 +268,9 @@ FIGURES = "A,2025-01-01,1\nB,2025-01-02,2\n"
         f"geo,day,v\n{FIGURES}Last updated,2026-05-04,\nTotal,,3\n",
         "title,day\nOne,2025-01-01\nTwo,2025-01-02\nLast updated,2026-05-04\n",
         "title,day,by\nOne,2025-01-01,us\nTwo,2025-01-02,us\nGenerated on,2026-05-04,\n",
-        "day,v\n2025-01-01,1\n2025-01-02,2\nLast updated,2026-05-04\n",
+        f"geo,day,v\n{FIGURES}Last updated,2026-05-04,09:00\n",
+        *(f"geo,day,v\n{FIGURES}{label},2026-05-04,\n" for label in STAMPS),
+        *(f"day,v\n2025-01-01,1\n2025-01-02,2\n{line}\n" for line in FOOTERS),
         "geo,v,day\nA,1,2025-01-01\nB,2,2025-01-02\nGenerated,2026-05-04,\n",
     ],
 )
@@ -277,7 +281,10 @@ def test_a_files_own_stamp_is_no_row(rows):
 
 
 def test_a_mark_before_a_name_drops_no_row_of_figures():
-    assert len(table(f"geo,day,v\n{FIGURES}#2,,3\n(x) a,,4\nEnd of Rd,,5\n# A note\n").data) == 5
+    assert (
+        len(table(f"geo,day,v\n{FIGURES}#2,,3\n(x) a,,4\nMax,,5\nEnd of Rd,,5\n# A note\n").data)
+        == 6
+    )
 
 
 @pytest.mark.parametrize(
@@ -387,3 +394,38 @@ def test_require_on_a_wide_table_and_a_named_member_of_a_zip():
     assert read.content.filled["geo"] == 2 / 3  # of the figures
     with pytest.raises(FetchError, match="holds no"):
         read_as("table", file.getvalue(), sheet="none.csv")
+
+
+@pytest.mark.parametrize(("blank", "last"), [(0, "#DIV/0!"), (250, "withheld")])
+def test_an_error_or_a_remark_is_no_figure(blank, last):
+    rows = "2025-01-01,\n" * blank + "2025-01-02,1.5\n" * 300 + f"2026-05-03,{last}\n"
+    assert table(f"day,v\n{rows}", value="v").newest() == {"": end_of("2025-01-02")}
+
+
+OBSERVATIONS = [
+    {"day": "2026-03-01", "g": "DE", "v": 1},
+    {"day": "2026-05-03", "g": "DE", "v": None},
+    {"day": None, "g": "FR", "v": 2},
+    {"day": "2026-02-01", "g": "FR", "v": 2},
+]
+
+
+def test_lists_within_an_item_are_read_side_by_side():
+    rules = {"date": "obs.day", "value": "obs.v", "group_by": "obs.g"}
+    newest = read_as("json", [{"obs": OBSERVATIONS}], **rules).newest()
+    assert newest == {"DE": end_of("2026-03-01"), "FR": end_of("2026-02-01")}
+    body = '<r><s><o d="2026-03-01" v="1"/><o d="2026-05-03" v=""/></s></r>'
+    read = read_as("xml", body, items="s", date="o/@d", value="o/@v")
+    assert read.newest() == {"": end_of("2026-03-01")}
+
+
+@pytest.mark.parametrize("hollow", [{"a": None}, [None, None]])
+def test_what_holds_only_nulls_is_no_value(hollow):
+    rows = [{"day": "2026-03-01", "m": {"a": "x"}}, {"day": "2026-05-03", "m": hollow}]
+    assert read_as("json", rows, date="day", value="m").newest() == {"": end_of("2026-03-01")}
+
+
+def test_a_stray_quote_swallows_no_rows():
+    with pytest.raises(FetchError, match="malformed at line 4"):
+        table('day,name\n2026-03-02,"Big\n2026-03-03,c\n2026-03-05,12" pipe\n2026-03-06,d\n')
+    assert len(table('day,name\n2026-03-02,"Big\npipe" \n2026-03-03,"5" pipe\n').data) == 2

@@ -126,9 +126,9 @@ def with_values(values: Values) -> Mask:
 
 
 def holds_figures(values: Values) -> bool | None:
-    """Return whether most of a column's first values are figures; None if it has no values."""
-    start = texts_of(values[:LONG_ROWS]).to_pylist()
-    filled = [text for text in start if not is_gap(text)]
+    """Return whether most values at a column's two ends are figures; None if it has none."""
+    ends = values[:LONG_ROWS], values[max(LONG_ROWS, len(values) - LONG_ROWS) :]
+    filled = [text for end in ends for text in texts_of(end).to_pylist() if not is_gap(text)]
     return 2 * sum(map(is_figure, filled)) > len(filled) if filled else None
 
 

@@ -23,7 +23,7 @@ _GAP = re.compile(
     )?[\])]?""",
     re.IGNORECASE | re.VERBOSE,
 )
-_FIGURE = re.compile(r"(?:\W|[A-Z]{1,3}\W){0,4}\d")
+_FIGURE = re.compile(r"(?!#[A-Z])(?:\W|[A-Z]{1,3}\W){0,4}\d")  # but not #DIV/0!
 NO_GROUP = "(none)"
 ColumnName = str | int
 Row = list[str]
@@ -56,6 +56,9 @@ def as_cell(value: object) -> str:
     if isinstance(value, bytes):
         text = value.decode(errors="replace")
         return value.hex() if "\ufffd" in text or "\0" in text else text.strip()
+    if isinstance(value, dict | list):  # one that holds only nulls is blank
+        members = value.values() if isinstance(value, dict) else value
+        return str(value) if any(map(as_cell, members)) else ""
     return "" if value is None else str(value).strip()
 
 

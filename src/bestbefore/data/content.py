@@ -7,7 +7,7 @@ rows are judged alike in any format.
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from bestbefore.data import arrays
 from bestbefore.data.arrays import Array, Mask
-from bestbefore.data.cells import ColumnName, DateCells, group_name
+from bestbefore.data.cells import ColumnName, DateCells, as_cell, group_name
 from bestbefore.data.dataset import Batch, Dataset, DeclaredGroups, Items, Table, Values
 from bestbefore.data.date_column import WHOLE, DateColumn
 from bestbefore.data.digests import rows_digest
@@ -192,8 +192,7 @@ class ContentReader:
             for date, identities in zip(batch.dates, batch.identities, strict=True):
                 self._dates.add(date, WHOLE, identities)
         elif dates is not None:
-            parts = self._parts_of(batch, kept)
-            dated: list[Array] = [dates, instants, parts if owners is None else parts.take(owners)]
+            dated: list[Array] = [dates, instants, self._parts_of(batch, kept, owners)]
             self._sieve.add(*(a.filter(of_dates) if of_dates.false_count else a for a in dated))
         counted = valued if rules.value else kept
         self._counted += counted.true_count
@@ -241,17 +240,19 @@ class ContentReader:
         """Return the rows with a value in a column. In one of figures, a remark is none."""
         values = self._column(batch, name)
         if owners is not None:
-            values = list(_paired(values, Counter(owners.to_pylist())))
+            values = _paired(values, owners)
         if self._holds_figures.get(name) is None:
             judged = arrays.texts_of(values).filter(kept) if self._rules.where else values
             self._holds_figures[name] = arrays.holds_figures(judged)
         return (arrays.with_figures if self._holds_figures[name] else arrays.with_values)(values)
 
-    def _parts_of(self, batch: Batch, kept: Mask) -> Array:
-        """Return the number of each row's group. Those of the `kept` rows become parts."""
+    def _parts_of(self, batch: Batch, kept: Mask, owners: Array) -> Array:
+        """Return the number of each date's group. Those of the `kept` rows become parts."""
+        kept = kept if owners is None else kept.take(owners)
         if batch.groups is None and self._rules.group_by is None:
-            return pa.repeat(self._sieve.numbers([WHOLE])[0], len(batch))
+            return pa.repeat(self._sieve.numbers([WHOLE])[0], len(kept))
         values = batch.groups or self._column(batch, self._rules.group_by or "")
+        values = values if owners is None else _paired(values, owners)
         coded = pc.dictionary_encode(arrays.texts_of(values).filter(kept))
         names = coded.dictionary.to_pylist()
         names = names if batch.groups else list(map(self._group_name, names))
@@ -261,7 +262,7 @@ class ContentReader:
         if len(self._groups) > MAX_GROUPS:
             raise FetchError(f"there are more than {MAX_GROUPS:,} groups, which is the limit")
         numbers = self._sieve.numbers(names).take(coded.indices)
-        return pc.replace_with_mask(pa.nulls(len(batch), pa.int64()), kept, numbers)
+        return pc.replace_with_mask(pa.nulls(len(kept), pa.int64()), kept, numbers)
 
     def _keep(self, batch: Batch, kept: Mask, valued: Mask) -> None:
         """Count some rows; and hold them, or the digest of those with a value, if called for."""
@@ -281,14 +282,17 @@ class ContentReader:
             raise too_much_to_keep()
 
 
-def _paired(values: Values, dates: Counter[int]) -> Iterator[Any]:
-    """Yield a value for each date of each row: the row's own, or that at its place in a list."""
+def _paired(values: Values, owners: Array) -> list[Any]:
+    """Return a value for each date of each row: the row's own, or that at its place in a list."""
+    paired: list[Any] = []
+    dates = Counter(owners.to_pylist())
     for at, own in enumerate(values):
         if type(own) is not list or not own:
-            own = [None if own == [] else own] * dates[at]
+            own = [own] * dates[at]
         if len(own) != dates[at] > 1:
-            raise FetchError(f"an item has {dates[at]:,} dates and {len(own):,} values")
-        yield from own if dates[at] > 1 else [next((v for v in own if v is not None), None)]
+            raise FetchError(f"an item has {dates[at]:,} dates and {len(own):,} values beside them")
+        paired += own if dates[at] > 1 else [next(filter(as_cell, own), None)]
+    return paired
 
 
 def share_filled(items: Sequence[Any], name: str) -> float:

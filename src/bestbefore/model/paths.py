@@ -35,12 +35,15 @@ class JsonPath:
         elif _EACH in self.steps:  # JMESPath says which lists are flattened
             self._expression = _compiled(_STEP.sub(_quoted_name, bare), is_needed=True)
 
-    def find(self, value: Any) -> Any:
-        """Return what is at the path, or None. A key spelled as the whole path goes first."""
+    def find(self, value: Any, *, keeps_gaps: bool = False) -> Any:
+        """Return what is at the path, or None. A key spelled as the whole path goes first.
+
+        With `keeps_gaps`, what is found through a list has a None for each item that lacks it.
+        """
         if isinstance(value, Mapping) and self.text in value:
             return value[self.text]
         if self._expression is None:
-            return _follow(value, self.steps)
+            return _follow(value, self.steps, keeps_gaps)
         from jmespath import exceptions
 
         try:
@@ -51,11 +54,11 @@ class JsonPath:
             return None
 
     def find_in_each(self, items: Sequence[Any]) -> list[Any]:
-        """Return what `find` does for each item; quickly, if all are objects that have the path."""
+        """Return a column of the items; quickly, if all are objects that have the path."""
         if self.steps == (self.text,) and self._expression is None:
             with suppress(TypeError):
                 return list(map(dict.get, items, repeat(self.text)))
-        return list(map(self.find, items))
+        return [self.find(item, keeps_gaps=True) for item in items]
 
     def is_in(self, value: Any) -> bool:
         """Return whether a value has the path, though there may be null at it or on the way."""
@@ -122,7 +125,7 @@ def _compiled(text: str, *, is_needed: bool) -> Any:
         raise ConfigError(f"{text!r} is not a path, and not JMESPath ({why}); {hint}") from None
 
 
-def _follow(value: Any, steps: tuple[str, ...]) -> Any:
+def _follow(value: Any, steps: tuple[str, ...], keeps_gaps: bool) -> Any:
     for at, step in enumerate(steps):
         if isinstance(value, dict | Mapping):
             value = value.get(step)
@@ -131,8 +134,8 @@ def _follow(value: Any, steps: tuple[str, ...]) -> Any:
         elif step.isdecimal():
             value = value[int(step)] if int(step) < len(value) else None
         else:
-            found = (_follow(item, steps[at:]) for item in value)
-            return [one for one in found if one is not None] or None
+            found = [_follow(item, steps[at:], keeps_gaps) for item in value]
+            return [one for one in found if keeps_gaps or one is not None] or None
     return value
 
 

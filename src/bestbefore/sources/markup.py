@@ -31,8 +31,8 @@ def selected(
 ) -> Values:
     """Return for each element the `texts` of what it has at a selector; None if none has any."""
     matches = list(map(select, elements))
-    return [list(filter(None, texts(own))) for own in matches] if any(matches) else None
+    return list(map(texts, matches)) if any(matches) else None
 
 
 def first_of_each(column: Values) -> Values:
-    return column and [own[0] if own else None for own in column]
+    return column and [next(filter(None, own), None) for own in column]

@@ -46,7 +46,8 @@ class XmlSource(FileSource):
 
         def select(name: str) -> Values:
             column = selected(elements, xpath(name), lambda matches: list(map(_text, matches)))
-            return column if [name] == self.rules.date else first_of_each(column)
+            is_paired = len(self.rules.date) == 1 and name in (*self.rules.date, *self.rules.value)
+            return column if is_paired else first_of_each(column)
 
         records = list(map(_record, elements))
         return Dataset([Items(records, select, stands_alone=elements == [root])])

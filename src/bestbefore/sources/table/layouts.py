@@ -31,14 +31,17 @@ from bestbefore.errors import FetchError, nearest, start_of
 from bestbefore.sources.table.sheets import Sheet
 
 _ABOUT_THE_FILE = re.compile(
-    r"\W*(last (update|modified)|updated|generated|exported|downloaded|(data )?extracted)", re.I
+    r"\W*(last (update|modified)|updated|generated|exported|downloaded|refreshed|source:"
+    r"|(data )?(extracted|as (of|at))|(run|report) date)",
+    re.IGNORECASE,
 )
-_PHRASE = re.compile(r"\W|last |data |.*(:| on| at)$", re.IGNORECASE)  # unlike an event's name
-_MARK = re.compile(r"[#*©(]")
+_PHRASE = re.compile(r"\W|(last|data|run|report) |.*(:| on$| at$)", re.I)  # unlike an event's name
+_TIME = re.compile(r"\d\d?:\d\d.{0,9}")
+_MARK = re.compile(r"[#*©(]|m(ax|in)(imum)?$", re.I)  # which may start a name, too
 _LABEL = re.compile(
     r".*:$|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale|eof"
     r"|frequency|end(?! of (?!file|data|table))|trailer|summe|gesamt|insgesamt|quelle|fuente"
-    r"|fonte)s?\b",
+    r"|fonte|totale|overall|ytd|.* total$)s?\b",
     re.IGNORECASE,
 )
 _MEANT_FOR_A_DATE = re.compile(r"\d|\b(today|yesterday|now|ago)\b", re.IGNORECASE)
@@ -122,10 +125,12 @@ class Layout:
 
     def _is_stamp(self, line: Row) -> bool:
         """Return whether a line dates the file. In a table of words, a lone word names an event."""
-        if filled_cells(line) > 2 or not _ABOUT_THE_FILE.match(line[0]):
+        line = ["" if _TIME.fullmatch(text) else text for text in line]
+        label = next(filter(_ABOUT_THE_FILE.match, line), None)
+        if label is None or filled_cells(line) > 2:
             return False
         has_figure = any(is_figure(cell(line, at)) for at in self.figures)
-        return not has_figure and bool(self.figures or _PHRASE.match(line[0]))
+        return not has_figure and bool(self.figures or _PHRASE.match(label))
 
     def _by_period(self, lines: Table, rules: RowRules, parser: DateParser) -> Table:
         """Return a row for each cell that has a period and a figure."""

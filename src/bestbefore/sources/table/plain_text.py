@@ -128,10 +128,13 @@ class _DelimitedText:
         self._last_line = own[-1]
         source = chain(own, self._further_lines())
         reader = csv.reader(source, delimiter=self._separator, skipinitialspace=True)
-        rows = []
+        rows, start = [], 0
         try:
             for row in reader:
                 rows.append(row)
+                if start + 1 < reader.line_num <= len(own):
+                    _check_closing_quote(own[start : reader.line_num], self._separator)
+                start = reader.line_num
                 if reader.line_num >= len(own):
                     break
         except csv.Error as error:
@@ -148,6 +151,12 @@ class _DelimitedText:
             self._last_line = line
             yield line
         yield _END
+
+
+def _check_closing_quote(lines: list[str], separator: str) -> None:
+    """Raise csv.Error if a cell of several lines ends within a text, as after a stray quote."""
+    tight = (re.sub(r'" +(?=\W|$)', '"', line) for line in lines)
+    list(csv.reader(tight, delimiter=separator, skipinitialspace=True, strict=True))
 
 
 def split_evenly(lines: str, separator: str) -> Table | None:
