@@ -30,7 +30,7 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore.dates.parser import DateParser
     from bestbefore.fetch.answer import Download
     from bestbefore.fetch.formats import parse_json
-    from bestbefore.model.paths import path
+    from bestbefore.model.paths import json_path
     from bestbefore.probe import documents, html, kinds, tables, xml
     from bestbefore.sources.feed import ordinary
     from bestbefore.sources.feed.ordinary import UnusualFeed
@@ -122,7 +122,7 @@ def opml(content):
 
 
 def text(content):
-    for parse in (read_date, Budget.parse, path, alerts_in):
+    for parse in (read_date, Budget.parse, json_path, alerts_in):
         with suppress(BestBeforeError):
             parse(content.decode(errors="replace"))
 

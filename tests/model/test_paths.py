@@ -55,6 +55,7 @@ def test_a_key_that_is_spelled_as_a_path_is_found():
 
 
 @pytest.mark.parametrize("setting", ["items", "date", "ignore"])
-def test_each_setting_refuses_what_is_no_path(setting):
+@pytest.mark.parametrize("text", ["a[", "[" + "9" * 5000], ids=["open", "long"])
+def test_each_setting_refuses_what_is_no_path(setting, text):
     with pytest.raises(ConfigError, match="is not a path"):
-        Seed("it", json="it", **{setting: "a["})
+        Seed("it", json="it", **{setting: text})

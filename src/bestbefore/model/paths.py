@@ -117,7 +117,7 @@ def _compiled(text: str, *, is_needed: bool) -> Any:
 
     try:
         return jmespath.compile(text)
-    except jmespath.exceptions.JMESPathError as error:
+    except ValueError as error:  # as its own errors are
         if not is_needed:
             return None
         why = str(error).splitlines()[0].rstrip(":")
