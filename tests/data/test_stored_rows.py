@@ -429,3 +429,17 @@ def test_a_stray_quote_swallows_no_rows():
     with pytest.raises(FetchError, match="malformed at line 4"):
         table('day,name\n2026-03-02,"Big\n2026-03-03,c\n2026-03-05,12" pipe\n2026-03-06,d\n')
     assert len(table('day,name\n2026-03-02,"Big\npipe" \n2026-03-03,"5" pipe\n').data) == 2
+
+
+def test_rows_past_the_limit_name_the_way_out(monkeypatch):
+    monkeypatch.setattr("bestbefore.data.content.MAX_KEPT_BYTES", 100)
+    rows = "day,n\n" + "2026-01-01,1\n" * 20
+    with pytest.raises(FetchError, match="keep_data = false"):
+        table(rows)
+    assert table(rows, keep_data=False).records == 20
+
+
+def test_an_aligned_table_may_start_with_gaps():
+    full = "".join(f"2026-01-0{day}   1.5   2.5\n" for day in (2, 3, 4))
+    rows = table(f"day          min   max\n2026-01-01   1.0\n{full}").data
+    assert (len(rows), rows[0]["day"], rows[0]["min"]) == (4, "2026-01-01", "1.0")

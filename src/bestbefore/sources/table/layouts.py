@@ -147,8 +147,8 @@ class Layout:
             cells = arrays.texts_of(lines.at(at))
             filled = pc.and_(pc.and_(counted, is_dated), arrays.with_figures(cells))
             dates = arrays.strings(labels).take(coded.indices)
-            pieces.append((pc.indices_nonzero(filled), dates.filter(filled), cells.filter(filled)))
-        return _RowsByPeriod(lines, self, *map(pa.concat_arrays, zip(*pieces, strict=True)))
+            pieces.append((pc.indices_nonzero(filled), dates.filter(filled)))
+        return _RowsByPeriod(lines, *map(pa.concat_arrays, zip(*pieces, strict=True)))
 
     def _label(self, date: str, at: int) -> str:
         """Return the date of one cell: the row's date joined to the column's period."""
@@ -163,9 +163,8 @@ class _RowsByPeriod(Table):
     `owners` has the index of each row's line.
     """
 
-    def __init__(self, lines: Table, layout: Layout, owners: Array, dates: Array, figures: Array):
-        self._lines, self._owners, self._figures = lines, owners, figures
-        self._of_the_date = {*layout.periods, *(layout.date.positions if layout.date else ())}
+    def __init__(self, lines: Table, owners: Array, dates: Array) -> None:
+        self._lines, self._owners = lines, owners
         self.header, self.width, self.dates = lines.header, lines.width, dates
 
     def __len__(self) -> int:
@@ -173,10 +172,6 @@ class _RowsByPeriod(Table):
 
     def at(self, position: int) -> Values:
         return arrays.texts_of(self._lines.at(position)).take(self._owners)
-
-    def columns(self, without: Sequence[ColumnName] = ()) -> Iterator[tuple[str, Values]]:
-        yield from super().columns([*without, *(at + 1 for at in self._of_the_date)])
-        yield from (("period", self.dates), ("value", self._figures))
 
     def _lines_of(self, indexes: Sequence[int]) -> list[int]:
         owners = self._owners
