@@ -141,23 +141,21 @@ def dates_in(cells: DateCells, columns: Sequence[Values]) -> Array:
         return columns[0]
     if len(texts := texts_of(columns[0])) < LONG_ROWS:
         return strings(map(cells.single_text, texts.to_pylist()))
-    if _are_whole_dates(texts):
-        cells.single_text(texts[-1].as_py())  # for the first row of the next batch
-        return texts
-    unfinished = pc.invert(pc.match_substring_regex(texts, _WHOLE_DATE))
+    unfinished = pc.invert(_whole_dates(texts))
     # A whole date matters to the row below only, which may be the first of the next batch.
     needed = pc.or_(unfinished, pa.concat_arrays([unfinished[1:], mask_of([True])]))
     finished = strings(map(cells.single_text, texts.filter(needed).to_pylist()))
     return pc.replace_with_mask(texts, needed, finished) if unfinished.true_count else texts
 
 
-def _are_whole_dates(texts: Array) -> bool:
+def _whole_dates(texts: Array) -> Mask:
+    """Return which texts need nothing of `DateCells`. Their lengths may show that of them all."""
     shortest = pc.min(pc.binary_length(texts)).as_py()
-    if shortest >= _WHOLE_DATE_BYTES or (
-        shortest > 5 and not pc.ascii_is_decimal(texts).false_count
-    ):
-        return True
-    return not pc.match_substring_regex(texts.unique(), _WHOLE_DATE).false_count
+    is_numbers = shortest > 5 and not pc.ascii_is_decimal(texts).false_count
+    if shortest >= _WHOLE_DATE_BYTES or is_numbers:
+        return everywhere(True, len(texts))
+    coded = pc.dictionary_encode(texts)
+    return pc.match_substring_regex(coded.dictionary, _WHOLE_DATE).take(coded.indices)
 
 
 class ColumnTable(Table):

@@ -88,8 +88,8 @@ class ContentReader:
         self._dataset = Dataset([])
         self._first: Batch | None = None
         self._stored: list[Any] = []
-        self._filled: Counter[str] = Counter()
         self._with_values: list[Any] = []  # of those
+        self._filled: Counter[str] = Counter()
         self._kept = self._valued = self._counted = self._bytes = self._digest = 0
         self._ends: list[Values] = []  # the first rows' dates, and the last rows'
         self.rows = 0  # before `where`

@@ -90,7 +90,9 @@ class Sieve:
         texts = texts_of(dates.filter(unread))
         new = set(texts.unique().to_pylist()) - self._dated
         lacking = [text for text in new if not self._parser.is_date(text)]
-        self._dated = (self._dated if len(self._dated) < _HELD_TEXTS else set()) | new - {*lacking}
+        if len(self._dated) >= _HELD_TEXTS:
+            self._dated.clear()
+        self._dated |= new.difference(lacking)
         return pc.replace_with_mask(unread, unread, pc.is_in(texts, strings(lacking)))
 
     def numbers(self, parts: Sequence[str]) -> Array:

@@ -45,6 +45,11 @@ class Arrivals(NamedTuple):
         """The moments of the advances: distinct epoch ms, in order."""
         return sorted({advance.at for advance in self.advances})
 
+    @property
+    def has_enough_advances(self) -> bool:
+        """Whether advice can go by them, and needs no dates of the content."""
+        return len(self.times) >= FEWEST_RELEASES
+
 
 def read_past(seed: Seed, store: Store) -> Arrivals:
     keys = [own_key(seed, "memory"), own_key(seed, "run")]
@@ -62,7 +67,7 @@ def advise_deadline(seed: Seed, past: Arrivals) -> Proposal | None:
     if seed.due or budget is None:
         return None
     days, other_zones = seed.business_calendar, seed.timezone == "UTC"
-    if len(past.times) >= FEWEST_RELEASES:
+    if past.has_enough_advances:
         return propose_deadline(past.times, days, budget, other_zones=other_zones)
     if seed.period or are_day_labels(past.memory.releases, days):
         return None
@@ -79,7 +84,7 @@ def advise(seed: Seed, past: Arrivals) -> Iterator[Advice]:
     """Yield advice on `max_silence`, on `max_content_age` or on both, as the seed uses them."""
     memory, advances, times = past.memory, past.advances, past.times
     present = silence_budget(seed, past.record)
-    observed = len(times) >= FEWEST_RELEASES or len(times) > len(memory.releases)
+    observed = past.has_enough_advances or len(times) > len(memory.releases)
     gaps = list(pairwise(times if observed else memory.releases))
     silence = silence_from(seed, times, memory)
     if present or not seed.max_content_age:
@@ -106,5 +111,5 @@ class Suggestions(NamedTuple):
 
 def suggestions(seed: Seed, store: Store) -> Suggestions:
     past = read_past(seed, store)
-    is_observed = len(past.times) >= FEWEST_RELEASES
-    return Suggestions(list(advise(seed, past)), advise_deadline(seed, past), is_observed)
+    budgets, deadline = list(advise(seed, past)), advise_deadline(seed, past)
+    return Suggestions(budgets, deadline, past.has_enough_advances)

@@ -120,8 +120,10 @@ class Layout:
     def _unstamped(self, table: Table, end: slice) -> Table:
         lines = range(len(table))[end]
         stamps = list(compress(lines, map(self._is_stamp, table.texts(lines))))
-        rest = [at for at in range(len(table)) if at not in stamps] if stamps else []
-        return RowTable(table.rows(rest), table.header) if stamps else table
+        if not stamps:
+            return table
+        rest = [at for at in range(len(table)) if at not in stamps]
+        return RowTable(table.rows(rest), table.header)
 
     def _is_stamp(self, line: Row) -> bool:
         """Return whether a line dates the file. In a table of words, a lone word names an event."""

@@ -52,7 +52,7 @@ class ClockReading(Struct, gc=False):
     @property
     def spent(self) -> bool:
         """Whether it keeps its seed from being `OK`. What cannot be assessed always does."""
-        return self.has_run_out or (self.is_judged and self.deadline is None)
+        return self.has_run_out or self.is_unassessed
 
     def overrun(self) -> str:
         """Return the age of a spent clock in words, such as `11 days` or `over 9 days`."""
