@@ -4,16 +4,18 @@ Each action imports its own machinery, so that `status` loads nothing that only 
 """
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from bestbefore.config import DEFAULT_PATH, Config, read_config
 from bestbefore.dates.moments import MINUTE, Clock, from_ms, iso, to_ms
+from bestbefore.dates.parser import DateParser, read_alone
 from bestbefore.errors import (
     ConfigError,
     FetchError,
@@ -29,17 +31,22 @@ from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
 from bestbefore.store import DEFAULT_URL
 from bestbefore.store.envelope import Envelope
-from bestbefore.store.renaming import read_envelope
+from bestbefore.store.keys import own_key
+from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, check_arguments
 from bestbefore.verdict.check import Check, Status
+from bestbefore.verdict.judge import Facts, judge
 from bestbefore.verdict.mutes import split_part
+from bestbefore.verdict.records import PublishState, Version
 
 if TYPE_CHECKING:
     from httpx2 import AsyncBaseTransport
 
+    from bestbefore.engine.changes import Changes, ListedVersion
+    from bestbefore.engine.kept import KeptFile
+    from bestbefore.engine.pointing import Restored
     from bestbefore.engine.rejected import RejectedAnswer
     from bestbefore.engine.result import RunResult
-    from bestbefore.engine.rollback import Restored
     from bestbefore.engine.run import OneRun
     from bestbefore.engine.scheduler import ShowProgress
     from bestbefore.fetch.connections import Connections
@@ -47,8 +54,11 @@ if TYPE_CHECKING:
     from bestbefore.monitor.history.advice import Suggestions
     from bestbefore.monitor.history.scorecard import Scorecard
     from bestbefore.monitor.history.timeline import History
+    from bestbefore.store.versions import Unpacked, Versions
 
 DEFAULT_SINCE, DEFAULT_BY = "30d", "seed"  # of a scorecard
+
+Time = str | date | datetime
 
 _CRON_PATIENCE_MS = 16 * MINUTE  # a call every quarter of an hour leaves no time unobserved
 
@@ -62,6 +72,36 @@ class Copy:
     reason: str
     newest: datetime | None
     data: Any = field(repr=False)
+    version: int | None = None
+
+
+class Wanted(NamedTuple):
+    """Which version is asked for: by its number, a time, or so many back; else the served one."""
+
+    version: int | None = None
+    at: Time | None = None
+    back: int | None = None
+
+    @classmethod
+    def of(cls, either: int | Time) -> "Wanted":
+        """Return it for a number or a time. In a text, up to seven digits are a number."""
+        if isinstance(either, str) and re.fullmatch(r"\d{1,7}", either.strip()):
+            return cls(int(either))
+        return cls(either) if isinstance(either, int) else cls(at=either)
+
+    def among(self, versions: "Versions", seed: Seed) -> Version:
+        if sum(way is not None for way in self) > 1:
+            raise ConfigError("give only one of a version, a time, and a number of versions back")
+        if self.at is not None:
+            if (stamp := read_alone(self.at, DateParser(seed.zone))) is None:
+                raise ConfigError(f"{self.at!r} is not a time; write it like 2026-05-04T14:16:47Z")
+            return versions.at(stamp.end)
+        if self.back is not None:
+            return versions.back(self.back)
+        return versions.served() if self.version is None else versions.numbered(self.version)
+
+
+SERVED = Wanted()
 
 
 class Muting(NamedTuple):
@@ -175,9 +215,16 @@ class Project:
         """Fetch a seed and publish it, or keep its last good copy."""
         return self._run(name)
 
-    def accept(self, name: str) -> "RunResult":
-        """Run a seed once with its guards off, and lift the ban on content that was withdrawn."""
-        return self._run(name, accept=True)
+    def accept(self, name: str, version: int | None = None) -> "RunResult":
+        """Publish what a guard has refused of a seed, or of `SEED/PART`; it is not fetched again.
+
+        With nothing waiting, run the seed once with its guards off.
+        """
+        from bestbefore.engine.pointing import accept
+
+        name, part = split_part(name)
+        accepted = accept(self._seed(name), part, version, self.store, self._now())
+        return accepted or self._run(name, accept=True)
 
     def _run(self, name: str, **how: bool) -> "RunResult":
         from bestbefore.runtime.threads import run_blocking
@@ -248,15 +295,20 @@ class Project:
         name: str,
         refresh: Literal["due", "never", "always"] = "due",
         on_stale: Literal["warn", "raise", "ignore"] = "warn",
+        at: Time | None = None,
+        version: int | None = None,
     ) -> Copy:
         """Return a seed's data, after running the seed if that is due; or else the last good copy.
 
         One that is not `OK` gives a StaleWarning or a StaleError, as `on_stale` says. Raises
-        FetchError if there is none.
+        FetchError if there is none. With `at` or `version` it is that version; nothing is then run,
+        and its age is no fault.
         """
         _check_choice("refresh", refresh, ("due", "never", "always"))
         _check_choice("on_stale", on_stale, ("warn", "raise", "ignore"))
         seed, failure = self._seed(name), None
+        if at is not None or version is not None:
+            return self._copy_of_version(seed, Wanted(version, at))
         if not seed.watched and (refresh == "always" or (refresh == "due" and self._due([seed]))):
             failure = self._run(name, only_if_due=refresh == "due").error
         # Judged before it is read: a publish in between makes it look too old, never too fresh.
@@ -271,17 +323,77 @@ class Project:
                 raise StaleError(problem)
             warnings.warn(problem, StaleWarning, stacklevel=2)
         newest = from_ms(check.newest_item_at) if check.newest_item_at else None
-        return Copy(name, check.status, check.reason, newest, data)
+        return Copy(name, check.status, check.reason, newest, data, self._served_number(seed))
 
-    def stored(self, name: str, back: int = 0, *, needs_data: bool = True) -> Envelope:
-        """Return the served copy as it is stored, or the one so many `back`."""
+    def _served_number(self, seed: Seed) -> int | None:
+        (seed,) = as_stored([seed], self.store)
+        memory = self.store.record(own_key(seed, "memory"), PublishState)
+        return (memory and memory.versions.served) or None
+
+    def _copy_of_version(self, seed: Seed, wanted: "Wanted") -> Copy:
+        """Return a version, with the verdict that it would get if it were served now."""
+        from bestbefore.engine.kept import envelope_of
+
+        kept = self._unpacked(seed, wanted)
+        meta, data = kept.snapshot().meta, envelope_of(seed, kept).data()
+        is_served = kept.version.state == "served"
+        check = self._check(seed.name) if is_served else judge(seed, Facts(True, meta), self._now())
+        newest = kept.version.newest_item_at
+        return Copy(
+            seed.name,
+            check.status,
+            check.reason,
+            from_ms(newest) if newest else None,
+            data,
+            kept.version.number,
+        )
+
+    def _unpacked(self, seed: Seed, wanted: "Wanted") -> "Unpacked":
+        from bestbefore.engine.kept import versions_of
+
+        versions = versions_of(seed, self.store)
+        return versions.read(wanted.among(versions, seed))
+
+    def versions(self, name: str) -> list["ListedVersion"]:
+        """Return the versions that are kept of a seed, oldest first."""
+        from bestbefore.engine.changes import listed_versions
+        from bestbefore.engine.kept import versions_of
+
+        return listed_versions(seed := self._seed(name), versions_of(seed, self.store))
+
+    def changes(
+        self, name: str, start: int | Time | None = None, end: int | Time | None = None
+    ) -> "Changes":
+        """Return the rows that changed between two versions, each given by its number or a time.
+
+        `end` is by default the last version, and `start` the one before `end`.
+        """
+        from bestbefore.engine.changes import changes_between
+        from bestbefore.engine.kept import versions_of
+
+        versions = versions_of(seed := self._seed(name), self.store)
+        ends = (
+            None if one is None else Wanted.of(one).among(versions, seed) for one in (start, end)
+        )
+        return changes_between(seed, versions, *ends)
+
+    def files(
+        self, name: str, wanted: "Wanted" = SERVED, page: int | None = None
+    ) -> list["KeptFile"]:
+        """Return the publisher's files of a version of a seed, or of `SEED/PART`."""
+        from bestbefore.engine.kept import files_of
+
+        name, part = split_part(name)
+        return files_of(seed := self._seed(name), self._unpacked(seed, wanted), part, page)
+
+    def stored(self, name: str, wanted: Wanted = SERVED, *, needs_data: bool = True) -> Envelope:
+        """Return the served copy as it is stored, or another version as it was."""
+        from bestbefore.engine.kept import envelope_of, served_envelope
+
         seed = self._seed(name)
-        if back:
-            from bestbefore.engine.rollback import earlier_envelope
-
-            found: Envelope | None = earlier_envelope(seed, back, self.store)
-        else:
-            found = read_envelope(seed, self.store)
+        if wanted != SERVED:
+            return envelope_of(seed, self._unpacked(seed, wanted))
+        found = served_envelope(seed, self.store)
         if found and (found.is_kept or (found.header and not needs_data)):
             return found
         absent = "nothing is stored under its key" if seed.watched else "nothing has been published"
@@ -294,14 +406,15 @@ class Project:
 
         return rejected_answers(self._seed(name), self.store)
 
-    def rollback(self, name: str, back: int = 1, *, serial: int | None = None) -> "Restored":
-        """Serve an earlier copy again, with its own dates. The withdrawn content stays out.
+    def rollback(self, name: str, back: int = 1, version: int | None = None) -> "Restored":
+        """Serve an earlier version of a seed again, or of `SEED/PART`, with its own dates.
 
-        With the `serial` that a person was shown, nothing happens unless it is that very copy.
+        What came after it is withdrawn, and stays out. Nothing is deleted, so it can be undone.
         """
-        from bestbefore.engine.rollback import roll_back
+        from bestbefore.engine.pointing import roll_back
 
-        return roll_back(self._seed(name), back, self.store, self._now(), serial)
+        name, part = split_part(name)
+        return roll_back(self._seed(name), part, back, version, self.store, self._now())
 
     def forget(self, name: str, part: str | None = None) -> None:
         """Drop what is stored for a seed, its last good copy too; or for one part of it."""

@@ -6,7 +6,7 @@ import pytest
 
 from bestbefore.cli.demo.fleet import fleet
 from bestbefore.engine.rejected import rejected_answers
-from bestbefore.engine.rollback import roll_back
+from bestbefore.engine.pointing import roll_back
 from bestbefore.engine.run import OneRun, run_seed
 from bestbefore.monitor.report import report_on
 from bestbefore.runtime.threads import run_blocking
@@ -52,7 +52,7 @@ def test_the_rejected_answer_can_be_accepted_and_each_fetched_seed_rolled_back()
         assert "shrink" in answer.reason
         assert run_blocking(OneRun(grain, store).result(accept=True)).records == 3
         assert "grainPrices" not in troubles(state)
-        assert roll_back(grain, 1, store, state.now()).records == 12
+        assert roll_back(grain, None, 1, None, store, state.now()).records == 12
         for seed in state.config.seeds:
             if not seed.watched and seed.name != "outbreakNotices":  # quiet for all ten days
-                assert roll_back(seed, 1, store, state.now()).records
+                assert roll_back(seed, None, 1, None, store, state.now()).records

@@ -170,7 +170,8 @@ class Meddling:
         self.is_local = False
 
     def __getattr__(self, name):
-        method = getattr(self._backend, name)
+        if not callable(method := getattr(self._backend, name)):
+            return method
         return lambda *arguments: self._meddle(name, lambda: method(*arguments))
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bestbefore import Seed, read, run_seed
 from bestbefore.dates.moments import DAY, HOUR
-from bestbefore.engine.rollback import roll_back
+from bestbefore.engine.pointing import roll_back
 from bestbefore.errors import StoreError
 from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.verdict.judge import Facts, judge
@@ -90,7 +90,7 @@ def test_our_own_rollback_is_not_the_publisher_s_fault(run, check, store, clock)
     upstream.answer = [clock.ago(days=1)]
     clock.advance(minutes=5)
     run(seed)
-    roll_back(seed, 1, store, ms(clock()))
+    roll_back(seed, None, 1, None, store, ms(clock()))
     assert (check(seed)["status"], check(seed)["cause"]) == ("STALE_CONTENT", "fetch")
 
 

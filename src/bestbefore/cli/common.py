@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,9 @@ SEVERITY_STYLE = {"ok": "green", "degraded": "yellow", "critical": "bold red"}
 OUTCOME_STYLE = {"published": "green", "kept": "yellow", "busy": "yellow", "failed": "bold red"}
 
 _GAP_CHARS = 2  # between columns
+_NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
+_STARTS_A_FORMULA = re.compile(r"(^|[;\r\n])(?=[\s\"]*[=+@\uff1d\uff0b\uff0d\uff20-])")
 _LONGEST_CELL_CHARS = 2000  # a source's text must not flood the screen
 _NARROWEST_PROSE_CHARS = 48  # any narrower, and it reads better under the other columns
 
@@ -207,19 +211,20 @@ def _print_styled(lines: Iterable[Sequence[tuple[str, str]]]) -> None:
     console.print(Segments(segments), crop=False)
 
 
-def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print CSV. Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+def print_csv(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, shortens: bool = True
+) -> None:
+    """Print CSV. Text that a spreadsheet would take for a formula gets an apostrophe in front.
+
+    If it `shortens`, each text is made one line of limited length.
+    """
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(headings)
-    writer.writerows([_as_csv_cell(value) for value in row] for row in rows)
+    writer.writerows([_as_csv_cell(v, shortens) for v in row] for row in chain([headings], rows))
 
 
-def _as_csv_cell(value: object) -> object:
-    if not isinstance(value, str):
+def _as_csv_cell(value: object, shortens: bool) -> object:
+    if not isinstance(value, str) or _NEGATIVE_NUMBER.fullmatch(value):
         return value
-    # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
-    return re.sub(
-        r"(^|;)(?=[ \"]*[=+@\uff1d\uff0b\uff0d\uff20-])",
-        r"\1'",
-        one_line(value, _LONGEST_CELL_CHARS),
+    return _STARTS_A_FORMULA.sub(
+        r"\1'", one_line(value, _LONGEST_CELL_CHARS) if shortens else value
     )

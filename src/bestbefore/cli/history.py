@@ -75,6 +75,7 @@ def _events(past: History) -> list[tuple[int, list[Cell]]]:
     events: list[tuple[int, list[Cell]]] = []
     for run in past.runs[-_RUNS_SHOWN:]:
         detail = run.error or ("" if run.records is None else counted(run.records, "record"))
+        detail += run.version_text
         if run.failed_parts and not run.error:
             detail = f"{counted(run.failed_parts.count, 'part')} failed: {run.failed_parts.text}"
         events.append((run.at, [(run.action or run.outcome, OUTCOME_STYLE[run.outcome]), detail]))

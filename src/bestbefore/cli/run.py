@@ -89,4 +89,5 @@ def _row(name: str, result: RunResult) -> list[Cell]:
     detail = result.error or "another run holds the lease"
     if result.outcome == "published":
         detail = published(result.records, result.failed_parts, verb="")
+        detail += "" if result.changes is None else f" ({result.changes.text})"
     return [(name, "bold"), (result.outcome, OUTCOME_STYLE[result.outcome]), detail]

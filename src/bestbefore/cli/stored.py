@@ -1,19 +1,23 @@
 """`get`, `accept`, `rollback` and `forget`: the commands on what is stored for a seed."""
 
+import shlex
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
 
 import msgspec
+from cyclopts import Parameter
 
 from bestbefore.cli.common import ALL, COMMON, Common, Selected, complain, print_json, say
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import counted, published
+from bestbefore.engine.kept import KeptFile
+from bestbefore.engine.pointing import Restored
 from bestbefore.engine.rejected import RejectedAnswer
-from bestbefore.engine.result import RunResult
-from bestbefore.engine.rollback import Restored
 from bestbefore.errors import ConfigError, NoData, Unusable
 from bestbefore.fetch.answer import SAMPLE_BYTES
-from bestbefore.project import Project
+from bestbefore.project import SERVED, Project, Wanted
 from bestbefore.store.envelope import wrap
 from bestbefore.verdict.mutes import split_part
 
@@ -22,8 +26,13 @@ def get(
     name: str | None = None,
     /,
     *,
-    envelope: bool = False,
+    at: str | None = None,
+    version: int | None = None,
     back: int | None = None,
+    file: bool = False,
+    page: int | None = None,
+    output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None,
+    envelope: bool = False,
     rejected: bool = False,
     selected: Selected = ALL,
     common: Common = COMMON,
@@ -31,29 +40,75 @@ def get(
     """Print a seed's stored data.
 
     Args:
-        name: A seed or a pattern.
+        name: A seed or a pattern. With --file, a seed or SEED/PART.
+        at: Print what was being served at this time.
+        version: Print this version.
+        back: Print the version so many before the served one.
+        file: Give the publisher's bytes.
+        page: With --file, only this page.
+        output: Write to this path. Several files go into a folder of that name.
         envelope: Include the `_seed` block that says when it was fetched.
-        back: Print the earlier copy so many back.
         rejected: Print the last answer that was not published.
     """
+    wanted = Wanted(version, at, back or None)
+    if rejected and (envelope or file or output or wanted != SERVED or back is not None):
+        raise ConfigError("a rejected answer is no copy; leave out the other options")
+    if page is not None and not file:
+        raise ConfigError("--page picks one of the publisher's files; add --file")
+    if file and (envelope or not (name and selected.is_one(split_part(name)[0]))):
+        raise ConfigError(
+            "--file gives what one seed's publisher sent; name it, without --envelope"
+        )
     with common.loaded_without_broken_files() as project:
+        if file and name:
+            return _save_files(project.files(name, wanted, page), output)
         seeds = selected.required(project, name)
         if rejected:
-            if envelope or back is not None:
-                raise ConfigError("a rejected answer is no copy; leave out --envelope and --back")
             return min([_print_rejected(one, project.rejected(one)) for one in seeds])
-        copies = {one: copy for one in seeds if (copy := _copy(project, one, back or 0, envelope))}
+        copies = {one: copy for one in seeds if (copy := _copy(project, one, wanted, envelope))}
     if not selected.is_one(name):
-        print_json(msgspec.json.encode({one: msgspec.Raw(copy) for one, copy in copies.items()}))
+        _save_json(msgspec.json.encode({n: msgspec.Raw(one) for n, one in copies.items()}), output)
     elif copies:
-        print_json(*copies.values())
+        _save_json(next(iter(copies.values())), output)
     return int(len(copies) < len(seeds))
 
 
-def _copy(project: Project, name: str, back: int, envelope: bool) -> bytes | None:
+def _save_json(encoded: bytes, output: Path | None) -> None:
+    if output is None:
+        print_json(encoded)
+    else:
+        _write(output, msgspec.json.format(encoded, indent=2) + b"\n")
+
+
+def _save_files(files: Sequence[KeptFile], output: Path | None) -> int:
+    if output is None and len(files) > 1:
+        ways = "give -o FOLDER, or pick one with SEED/PART or --page"
+        raise ConfigError(f"that version has {len(files):,} files; {ways}")
+    if output is None:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(files[0].content)
+    elif len(files) == 1 and not output.is_dir():
+        _write(output, files[0].content)
+    else:
+        for file in files:
+            _write(output / file.name, file.content, makes_folder=True)
+        say(f"Wrote {counted(len(files), 'file')} to {output}.")
+    return 0
+
+
+def _write(path: Path, content: bytes, *, makes_folder: bool = False) -> None:
+    try:
+        if makes_folder:
+            path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise Unusable(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _copy(project: Project, name: str, wanted: Wanted, envelope: bool) -> bytes | None:
     """Return a seed's JSON; or None, after saying why it has none."""
     try:
-        found = project.stored(name, back, needs_data=not envelope)
+        found = project.stored(name, wanted, needs_data=not envelope)
     except NoData as error:
         complain(error)
         return None
@@ -102,43 +157,80 @@ def _forget(project: Project, name: str, part: str | None) -> int:
     return 0
 
 
-def accept(name: str | None = None, /, *, selected: Selected = ALL, common: Common = COMMON) -> int:
-    """Run a seed once with its guards off, when the publisher really has changed.
+def accept(
+    name: str | None = None,
+    /,
+    *,
+    version: int | None = None,
+    selected: Selected = ALL,
+    common: Common = COMMON,
+) -> int:
+    """Publish the version that a guard has rejected, when the publisher really has changed.
 
-    Exits 1 unless it was published.
+    With nothing waiting, it runs the seed once with its guards off. Exits 1 unless it publishes.
 
     Args:
-        name: A seed or a pattern.
+        name: A seed, a pattern or SEED/PART.
+        version: The version that you have looked at. Default: the one that came last.
     """
     with common.loaded() as project:
-        return max([_accept(one, project.accept(one)) for one in selected.required(project, name)])
+        names = _seeds_or_part(project, name, selected, version)
+        return max([_accept(project, one, version) for one in names])
 
 
-def _accept(name: str, result: RunResult) -> int:
+def _seeds_or_part(
+    project: Project, name: str | None, selected: Selected, version: int | None
+) -> list[str]:
+    seed, part = split_part(name or "")
+    if (part is not None or version is not None) and not selected.is_one(seed or None):
+        raise ConfigError("a part or a version is of one seed; name that")
+    return [f"{seed}/{part}"] if part is not None else selected.required(project, name)
+
+
+def _accept(project: Project, name: str, version: int | None) -> int:
+    try:
+        result = project.accept(name, version)
+    except Unusable as error:
+        return complain(error)
     if result.outcome != "published":
         problem = result.error or "it is running; try again when it has finished"
         return complain(f"{name} was not published: {problem}", 2 if result.misconfigured else 1)
-    say(f"Accepted {name}: {published(result.records, result.failed_parts)}.")
+    served = f" as version {result.version}" if result.version else ""
+    say(f"Accepted {name}{served}: {published(result.records, result.failed_parts)}.")
     return 0
 
 
 def rollback(
-    name: str | None = None, /, *, back: int = 1, selected: Selected = ALL, common: Common = COMMON
+    name: str | None = None,
+    /,
+    *,
+    back: int | None = None,
+    version: int | None = None,
+    selected: Selected = ALL,
+    common: Common = COMMON,
 ) -> None:
-    """Serve an earlier copy again, with its own dates. The withdrawn content stays out.
+    """Serve an earlier version again, with its own dates. The withdrawn content stays out.
+
+    Nothing is deleted, so it can be undone with --version.
 
     Args:
-        name: A seed or a pattern.
-        back: How many copies to go back. Default: 1.
+        name: A seed, a pattern or SEED/PART.
+        back: How many versions to go back. Default: 1.
+        version: The version to serve.
     """
+    if back is not None and version is not None:
+        raise ConfigError("give --back or --version, not both")
     with common.loaded() as project:
-        for one in selected.required(project, name):
-            _report(one, project.rollback(one, back))
+        for one in _seeds_or_part(project, name, selected, version):
+            _report(one, project.rollback(one, 1 if back is None else back, version))
 
 
 def _report(name: str, restored: Restored) -> None:
     fetched = f", fetched at {iso(restored.fetched_at)}" if restored.fetched_at else ""
-    say(f"Rolled {name} back to the copy of {counted(restored.records or 0, 'record')}{fetched}.")
-    say(f"The withdrawn content is rejected if it comes again, until: bestbefore accept {name}")
+    records = counted(restored.records or 0, "record")
+    say(f"Rolled {name} back. It serves version {restored.version}, of {records}{fetched}.")
+    if restored.has_withdrawn:
+        until = f"bestbefore accept {shlex.quote(name)}"
+        say(f"The withdrawn content is rejected if it comes again, until: {until}")
     if restored.warning:
         print(f"warning: {restored.warning}", file=sys.stderr)

@@ -8,10 +8,11 @@ takes longer than reading a million rows; and so would any Python value that is 
 """
 
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +23,7 @@ Array = Any  # of Arrow
 Mask = Any  # an Array of booleans, without nulls
 
 LONG_ROWS = 200  # in a shorter column, compiling a pattern costs more than it saves
+_ESCAPED_IN_JSON = bytes([*range(32), *b'"\\'])
 _PLAIN_FIGURE = "^-?[0-9]"
 _PLAIN_VALUE = f"{_PLAIN_FIGURE}|^[A-Za-z](?:.{{6}}|.*[0-9])"  # no gap starts so
 _GAPS_AMONG_FIGURES = ("x", "none")  # which in a column of words are words
@@ -182,6 +184,27 @@ class ColumnTable(Table):
         chosen = integers(indexes)
         columns = [_as_stored(self.at(at).take(chosen)) for at in range(self.width)]
         return list(map(list, zip(*columns, strict=True)))
+
+    def json_lines(self, indexes: Sequence[int], without: Collection[str] = ()) -> list[bytes]:
+        """Arrow writes them, where all cells are texts that need no escape."""
+        names = self.header.names[: self.width]
+        columns = {name: self.at(at) for at, name in enumerate(names) if name not in without}
+        if not (columns and all(map(_needs_no_escape, columns.values()))):
+            return super().json_lines(indexes, without)
+        pieces, before = [], "{"
+        for name, column in columns.items():
+            pieces += [strings([f'{before}{msgspec.json.encode(name).decode()}:"'])[0], column]
+            before = '",'
+        lines = pc.binary_join_element_wise(*pieces, *strings(['"}', ""])).cast(pa.binary())
+        chosen = lines if len(indexes) == len(self) else lines.take(integers(indexes))
+        return cast(list[bytes], chosen.to_pylist())
+
+
+def _needs_no_escape(column: Array) -> bool:
+    if not pa.types.is_string(column.type) or column.null_count:
+        return False
+    letters = bytes(column.buffers()[2] or b"")
+    return len(letters.translate(None, _ESCAPED_IN_JSON)) == len(letters)
 
 
 def _as_stored(column: Array) -> list[Any]:

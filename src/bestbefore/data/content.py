@@ -7,10 +7,10 @@ rows are judged alike in any format.
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from itertools import compress
 from typing import Any, Self
 
@@ -21,10 +21,12 @@ import pyarrow.compute as pc
 from bestbefore.data import arrays
 from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.cells import ColumnName, DateCells, as_cell, group_name
-from bestbefore.data.dataset import Batch, Dataset, DeclaredGroups, Items, Table, Values
+from bestbefore.data.dataset import Batch, Dataset, DeclaredGroups, Items, Table, Values, picked
 from bestbefore.data.date_column import WHOLE, DateColumn
-from bestbefore.data.digests import rows_digest
+from bestbefore.data.digests import counted_rows, ignored_columns
+from bestbefore.data.rows import PERIOD_COLUMN, Rows, TableRows
 from bestbefore.data.sieve import Sieve
+from bestbefore.data.spellings import as_figure, is_missing
 from bestbefore.dates.words import listed
 from bestbefore.errors import ConfigError, FetchError, Rejected
 from bestbefore.model.seed import MAX_GROUPS
@@ -43,8 +45,14 @@ class RowRules:
     where: Mapping[str, set[str]] = field(default_factory=dict)
     require: Sequence[str] = ()
     allow_empty: bool = False
-    keeps_rows: bool = True
-    digests_rows: bool = False  # those of a table that are not kept, to tell when they change
+    missing: Collection[str] = ()
+    ignore: tuple[str, ...] = ()
+    parts: Collection[str] = ()  # of the seed, with which an ignored path may start
+    # The rest is what is wanted of a table.
+    most_json_bytes: float = MAX_KEPT_BYTES  # 0 for no JSON
+    may_outgrow_json: bool = False  # as its file is kept
+    digests_rows: bool = True
+    collects_rows: bool = False
 
     def named(self) -> list[ColumnName]:
         """Return the columns without which no row can be judged."""
@@ -55,12 +63,16 @@ class RowRules:
 class Content:
     """One answer, read to its end. `data` is its public form.
 
+    That of a table is decoded from `table.json` on demand. It is None if no JSON is held.
+
+
     `filled` has the share of the rows with a value, from 0 to 1, for each column of `require`.
     `shape` is JSON whose keys are its fields or headings. `doubt` is as `Remarks` has it.
     """
 
-    data: Any
-    counted: list[Any] | None  # the rows by which a change is told, if not all of the data
+    held: Any  # the data; of a table, as `Raw` JSON
+    counted: list[Any] | None  # the items by which a change is told, if not all of the data
+    table: TableRows | None
     records: int
     valued: int  # the records that have a value
     dates: DateColumn
@@ -69,6 +81,11 @@ class Content:
     groups: DeclaredGroups | None
     doubt: str | None
     end_dates: Callable[[], list[str]]  # the first and the last, as they were written
+    rows: Callable[[str], Rows | None]  # less the ignored paths, given the name of its part
+
+    @cached_property
+    def data(self) -> Any:
+        return msgspec.json.decode(self.held) if self.table else self.held
 
 
 class ContentReader:
@@ -90,7 +107,10 @@ class ContentReader:
         self._stored: list[Any] = []
         self._with_values: list[Any] = []  # of those
         self._filled: Counter[str] = Counter()
-        self._kept = self._valued = self._counted = self._bytes = self._digest = 0
+        self._ids: list[str] = []  # of those, if the document holds them so
+        self._table: TableRows | None = None
+        self._missing = set(map(as_figure, rules.missing))
+        self._kept = self._valued = self._counted = 0
         self._ends: list[Values] = []  # the first rows' dates, and the last rows'
         self.rows = 0  # before `where`
 
@@ -112,6 +132,14 @@ class ContentReader:
         first = self._first = self._first or batch  # an empty one gives way
         if batch and isinstance(batch, Table) and _shape(first) != _shape(batch):
             raise FetchError("the pages have different headings")
+        if isinstance(batch, Table) and (self._table is None or batch is first):
+            rules = self._rules
+            self._table = TableRows(
+                ignored_columns(rules.ignore, batch.header.names, rules.parts),
+                rules.most_json_bytes,
+                digests=rules.digests_rows,
+                collects=rules.collects_rows,
+            )
         if batch:
             self._add_rows(batch)
 
@@ -136,13 +164,12 @@ class ContentReader:
         data = document = self._dataset.document
         is_narrowed = bool(rules.value or rules.where)
         if document is None:
-            is_dropped = isinstance(self._first, Table) and not rules.keeps_rows
-            summary = {"count": self._valued, "digest": f"{self._digest:x}"}
-            data = summary if is_dropped else self._stored
+            data = msgspec.Raw(self._table.json) if self._table else self._stored
             is_narrowed = len(self._with_values) < len(self._stored)
         return Content(
             data,
             self._with_values if is_narrowed else None,
+            self._table,
             self._kept if self._valued and not rules.value else self._valued,
             self._valued,
             self._dates,
@@ -151,7 +178,29 @@ class ContentReader:
             self._dataset.groups,
             doubt,
             self._end_dates,
+            partial(self._rows, data),
         )
+
+    def _rows(self, data: Any, part: str) -> Rows | None:
+        rules, first = self._rules, self._first
+        date = self._dataset.date or rules.date
+        if isinstance(first, Table):
+            assert self._table
+            rows, names = self._table.rows(), first.header.names
+            places = [first.header.position(name) for name in date]
+            date = [names[at] for at in places if at is not None and at < len(names)]
+            date = date if first.dates is None else [PERIOD_COLUMN]
+        else:
+            items = counted_rows(rules.ignore, data, self._stored, part)
+            is_document = isinstance(first, Items) and first.stands_alone and len(items) == 1
+            rows = (
+                Rows.of_document(items[0])
+                if is_document
+                else Rows.of_items(items, self._ids or None)
+            )
+        if rows:
+            rows.date, rows.group = date, [rules.group_by] if rules.group_by else []
+        return rows
 
     def _why_none_counts(self) -> str:
         if self._rules.value:
@@ -231,7 +280,7 @@ class ContentReader:
                 if isinstance(values, list) and list in set(map(type, values)):  # be they empty
                     own = arrays.mask_of(value is not None for value in values)
                 else:
-                    own = arrays.with_values(values)
+                    own = self._without_missing(arrays.with_values(values), values)
                 if not (found := own if found is None else pc.or_(found, own)).false_count:
                     break
         return kept if found is None else pc.and_(kept, found)
@@ -244,7 +293,14 @@ class ContentReader:
         if self._holds_figures.get(name) is None:
             judged = arrays.texts_of(values).filter(kept) if self._rules.where else values
             self._holds_figures[name] = arrays.holds_figures(judged)
-        return (arrays.with_figures if self._holds_figures[name] else arrays.with_values)(values)
+        filled = (arrays.with_figures if self._holds_figures[name] else arrays.with_values)(values)
+        return self._without_missing(filled, values)
+
+    def _without_missing(self, filled: Mask, values: Values) -> Mask:
+        if not (missing := self._missing):
+            return filled
+        is_value = arrays.passing(arrays.texts_of(values), lambda t: not is_missing(t, missing))
+        return pc.and_(filled, is_value)
 
     def _parts_of(self, batch: Batch, kept: Mask, owners: Array) -> Array:
         """Return the number of each date's group. Those of the `kept` rows become parts."""
@@ -265,21 +321,24 @@ class ContentReader:
         return pc.replace_with_mask(pa.nulls(len(kept), pa.int64()), kept, numbers)
 
     def _keep(self, batch: Batch, kept: Mask, valued: Mask) -> None:
-        """Count some rows; and hold them, or the digest of those with a value, if called for."""
+        """Count some rows, and hold what is wanted of them."""
         indexes, with_value = arrays.indexes_of(kept), arrays.indexes_of(valued)
         self._kept += batch.count(indexes)
         self._valued += batch.count(with_value)
-        if isinstance(batch, Table) and not self._rules.keeps_rows:
-            self._digest += rows_digest(batch.rows(with_value)) if self._rules.digests_rows else 0
+        if isinstance(batch, Table):
+            assert self._table
+            self._table.add(batch, kept, valued)
+            rules = self._rules
+            if rules.most_json_bytes and not (self._table.has_json or rules.may_outgrow_json):
+                raise too_much_to_keep()
             return
         self._stored += (records := batch.records(indexes))
+        if isinstance(batch, Items) and batch.ids is not None:
+            self._ids += picked(batch.ids, indexes)
         if len(with_value) == len(indexes):
             self._with_values += records
         else:
             self._with_values += compress(records, valued.filter(kept).to_pylist())
-        self._bytes += len(msgspec.json.encode(records)) if isinstance(batch, Table) else 0
-        if self._bytes > MAX_KEPT_BYTES:
-            raise too_much_to_keep()
 
 
 def _paired(values: Values, owners: Array) -> list[Any]:

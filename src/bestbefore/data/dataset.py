@@ -4,12 +4,15 @@ A batch answers for any column that a setting names. What the settings then do w
 `content.py`, once for all formats. Nothing here imports Arrow, so declaring a source stays quick.
 """
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, NamedTuple
+
+import msgspec
 
 from bestbefore.data.cells import ColumnName, Row, as_cell, as_json, position_of
 from bestbefore.errors import FetchError, nearest
@@ -98,6 +101,7 @@ class Items(Batch):
     dates: Values = None
     groups: Sequence[str] | None = None
     identities: Sequence[Any] | None = None
+    ids: Sequence[str] | None = None  # under which a document holds them
 
     def __len__(self) -> int:
         return len(self.items)
@@ -109,14 +113,25 @@ class Items(Batch):
         return path.find_in_each(self.items) if any(map(path.is_in, self.items)) else None
 
     def columns(self, without: Sequence[ColumnName] = ()) -> Iterator[tuple[str, Values]]:
-        if self.select:  # `@time` and `when/day` are stored as `time` and `when.day`
-            names = {str(name).lstrip("./").replace("@", "").replace("/", ".") for name in without}
-        else:
-            names = {".".join(json_path(str(name)).steps) for name in without}
+        names = {(_of_selector if self.select else _of_path)(str(name)) for name in without}
         return (column for column in _flattened(self.items, "") if column[0] not in names)
 
     def records(self, indexes: Sequence[int]) -> list[Any]:
         return list(picked(self.items, indexes))
+
+
+def _of_selector(name: str) -> str:
+    """Return `time` for `@time`, and `when.day` for `when/day`, as elements are stored."""
+    return name.lstrip("./").replace("@", "").replace("/", ".")
+
+
+def _of_path(name: str) -> str:
+    return ".".join(json_path(name).steps)
+
+
+def stored_name(name: str) -> str:
+    """Return the dotted name of the column that a selector or a path stands for."""
+    return re.sub(r'\[\*?\]|"|^\$\.', "", _of_selector(name))
 
 
 def _flattened(values: Sequence[Any], path: str) -> Iterator[tuple[str, Sequence[Any]]]:
@@ -210,6 +225,19 @@ class Table(Batch):
 
     def records(self, indexes: Sequence[int]) -> list[Any]:
         return [dict(zip(self.header.names, row, strict=False)) for row in self.rows(indexes)]
+
+    def json_lines(self, indexes: Sequence[int], without: Collection[str] = ()) -> list[bytes]:
+        """Return the JSON of each of these `records`."""
+        records = self.records(indexes)
+        if without:
+            records = [{n: v for n, v in row.items() if n not in without} for row in records]
+        return list(map(msgspec.json.encode, records))
+
+    def cells(self) -> Iterator[tuple[str, Values]]:
+        """Yield each column's name, and its cells as Arrow's texts."""
+        from bestbefore.data.arrays import texts_of
+
+        return ((name, texts_of(values)) for name, values in self.columns())
 
     def heading(self, name: ColumnName) -> str:
         headings, position = self.header.headings, self.header.position(name) or 0

@@ -393,6 +393,11 @@ class DateColumn:
             found.append(f"{dates}{self._where} cannot be read, such as {self._unreadable!r}.")
         return found
 
+    def furthest(self) -> int | None:
+        """Return the start of its latest date, be that in the future. Time never moves it."""
+        tallies = self._tallies()
+        return max((start for one in tallies for start, _ in one.come | one.to_come), default=None)
+
     def latest(self, number: int) -> list[int]:
         """Return the starts of the last `number` distinct past dates: epoch ms, oldest first."""
         starts = {start for tally in self._tallies() for start, _ in tally.come}

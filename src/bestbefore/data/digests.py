@@ -1,18 +1,26 @@
 """How an answer is known again: digests of its content, and the fields that make its shape."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import deepcopy
-from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
+from bestbefore.data.cells import as_cell
 from bestbefore.data.date_column import WHOLE
+from bestbefore.dates.parser import DateParser
 from bestbefore.model.paths import json_path
 from bestbefore.runtime.payload import digest
 
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+_NAMES_A_TIME = re.compile(
+    r"(?i:time|date|stamp|epoch|generated|modified|created|fetched|expires|as_?of|^(ts|now|at)$)"
+    r"|_at$|At$"
+)
+_TWO_NUMBERS = re.compile(r"\d\D+\d")
 _DEEPEST = 4  # levels; what lies below says little about the kind of answer
 _MOST_MEMBERS = 40  # of each list or object; enough to meet its usual fields
 _MOST_FIELDS = 200  # they are stored with every publish
@@ -44,7 +52,7 @@ def _remove(ignore: tuple[str, ...], data: Any, in_parts: bool) -> tuple[str, ..
 
 def ordered_digest(data: Any) -> str:
     """Return a digest in which the order of a list counts, and that of an object's keys not."""
-    return digest(msgspec.json.encode(data, order="sorted"))
+    return digest(_encode_sorted(data))
 
 
 def unordered_digest(data: Any) -> str:
@@ -56,16 +64,24 @@ def _with_items_sorted(data: Any) -> Any:
     if isinstance(data, dict):
         return {name: _with_items_sorted(member) for name, member in data.items()}
     if isinstance(data, list):
-        encode = msgspec.json.Encoder(order="sorted").encode
-        return [msgspec.Raw(item) for item in sorted(map(encode, data))]
+        return [msgspec.Raw(item) for item in sorted(map(_encode_sorted, data))]
     return data
 
 
-def content_digest(ignore: tuple[str, ...], encoded: bytes, part: str) -> str:
-    """Return the digest by which withdrawn content is known again, of a part or of the `WHOLE`."""
-    if part != WHOLE:
-        encoded = msgspec.json.encode({part: msgspec.Raw(encoded)})
-    return unordered_digest(without_ignored(ignore, encoded, part != WHOLE)[0])
+def part_without_ignored(ignore: tuple[str, ...], encoded: bytes, part: str) -> Any:
+    """Return the data of a part, or of the `WHOLE`, less the ignored paths."""
+    data = msgspec.json.decode(encoded)
+    _remove(ignore, data if part == WHOLE else {part: data}, part != WHOLE)
+    return data
+
+
+def ignored_columns(
+    ignore: tuple[str, ...], names: Sequence[str], parts: Iterable[str]
+) -> set[str]:
+    """Return the columns of a table that these paths take out of all its rows."""
+    rows = [dict.fromkeys(names) for _ in range(3)]
+    _remove(ignore, dict.fromkeys(parts, rows) or rows, bool(parts))
+    return {name for name in names if rows and not any(name in row for row in rows)}
 
 
 def counted_rows(ignore: tuple[str, ...], data: Any, rows: list[Any], part: str) -> list[Any]:
@@ -76,16 +92,53 @@ def counted_rows(ignore: tuple[str, ...], data: Any, rows: list[Any], part: str)
     return rows
 
 
-def copy_digest(ignore: tuple[str, ...], encoded: bytes, in_parts: bool) -> str:
-    """Return the digest that tells distinct copies apart. Without `ignore`, it decodes nothing."""
-    return (
-        ordered_digest(without_ignored(ignore, encoded, in_parts)[0]) if ignore else digest(encoded)
-    )
+def rows_digest(rows: Iterable[bytes]) -> int:
+    """Return a number for some rows as JSON. Those of all batches add up, so no order counts."""
+    return sum(map(xxh3_64_intdigest, rows))
 
 
-def rows_digest(rows: Iterable[Sequence[Any]]) -> int:
-    """Return a number for some rows. Those of all batches add up, so no order counts."""
-    return sum(int.from_bytes(blake2b(repr(row).encode(), digest_size=12).digest()) for row in rows)
+def version_digest(data: Any, items: Any = None, dates: Collection[str] = ()) -> str:
+    """Return the digest that tells versions apart, of data that is rid of its ignored paths.
+
+    The order of its rows does not count, nor does a date outside them that is not one of `dates`.
+    `items` is the list or the object within the data that holds them, if a setting says which.
+    """
+    if isinstance(data, dict) and items is None and all(isinstance(v, dict) for v in data.values()):
+        items = data if len(data) > 1 else None
+    is_known = items is not None and any(value is items for value in _values_within(data))
+    lists = [value for value in _values_within(data) if isinstance(value, list)]
+    is_only_list = len(lists) == 1 and (lists[0] is data or lists[0] in data.values())
+    holders = {id(own) for own in lists if is_only_list or all(map(_is_row, own[:1]))}
+    holders |= {id(items)} if is_known else set()
+
+    def compared(value: Any) -> Any:
+        if id(value) in holders and isinstance(value, list):
+            return rows_digest(map(_encode_sorted, value)) % 2**64, len(value)
+        if id(value) in holders or not (holders and isinstance(value, dict)):
+            return value
+        return {n: compared(v) for n, v in value.items() if not _is_other_date(n, v, dates)}
+
+    return ordered_digest(compared(data))
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, dict | list)
+
+
+def _values_within(value: Any) -> Iterator[Any]:
+    """Yield a value, and all that its objects hold. It enters no list."""
+    yield value
+    for member in value.values() if isinstance(value, dict) else ():
+        yield from _values_within(member)
+
+
+def _is_other_date(name: str, value: Any, dates: Collection[str]) -> bool:
+    """Return whether a field holds a day or an instant. Only its name can say so of a number."""
+    if _is_row(value) or (text := as_cell(value)) in dates:
+        return False
+    is_number = text.replace(".", "", 1).isdecimal()
+    is_likely = _NAMES_A_TIME.search(name) if is_number else _TWO_NUMBERS.search(text)
+    return bool(is_likely) and DateParser().unit_of(text) in ("day", "instant")
 
 
 def fields_of(document: Any, cleaned: Callable[[str], str] = str) -> list[str]:

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import NamedTuple, get_args
 
 from bestbefore.dates.daytime import has_range_of_times, split_daytime, unknown_zone
-from bestbefore.dates.moments import EPOCH, zone
+from bestbefore.dates.moments import EPOCH, to_ms, zone
 from bestbefore.dates.periods import ParsedDate, Stamp, Unit, full_year, place, read_period
 from bestbefore.dates.spelling import month_in, plain, without_local_forms
 from bestbefore.errors import ConfigError
@@ -86,6 +86,23 @@ class DateParser:
         if isinstance(parsed, _AmbiguousParse):
             parsed = parsed.day_first or parsed.month_first
         return parsed.unit if parsed else None
+
+    def value_of(self, text: str, day_first: bool) -> str | None:
+        """Return a text that all spellings of a date share, be it from before 1970; or None.
+
+        It is the epoch ms of its start, with the unit of a period that is longer than a day.
+        """
+        try:
+            parsed = _parse_text(plain(text), self) if len(text) <= _MAX_DATE_CHARS else None
+            if isinstance(parsed, _AmbiguousParse):
+                parsed = next(filter(None, parsed if day_first else parsed[::-1]), None)
+            if parsed is None:
+                return None
+            moment, unit = parsed
+            start = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=self.zone))
+        except (ValueError, ArithmeticError):
+            return None
+        return str(start) if unit in ("instant", "day") else f"{start} {unit}"
 
     def is_date(self, text: str) -> bool:
         """Return whether a text is a date, be it a placeholder or from before 1970."""

@@ -1,30 +1,26 @@
 """From a run's answers to what it publishes; and the guards, which keep a bad one out."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
+from msgspec import Raw
 from msgspec.structs import replace
 
-from bestbefore.data.cells import as_cell
 from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
-from bestbefore.data.digests import content_digest, fields_of, is_another_shape
+from bestbefore.data.digests import is_another_shape
 from bestbefore.dates.moments import iso
 from bestbefore.engine.fetching import Merge, part_failed
-from bestbefore.engine.hooks import Payloads, new_copy
-from bestbefore.engine.previous import Previous, keeps_part_copies
-from bestbefore.engine.state import Fetched, NewCopy, NotModified, Step
-from bestbefore.engine.writes import CopyPlan, copy_writes, plan_copies
+from bestbefore.engine.hooks import digests_as_a_copy, new_copy
+from bestbefore.engine.state import Fetched, NewCopy, Step
+from bestbefore.engine.versioning import Candidate, RefusedPart, Versioning
 from bestbefore.errors import Rejected
 from bestbefore.fetch.formats import glimpse
 from bestbefore.model.seed import Seed, side_by_side
 from bestbefore.runtime import payload
-from bestbefore.runtime.secrets import Secrets
-from bestbefore.store.keys import own_key
-from bestbefore.store.protocol import Drop, Put, Write
-from bestbefore.verdict.records import Outline, PublishState
+from bestbefore.verdict.records import OF_A_COPY, Outline
 
 _HIDDEN_GUESS = (
     "the answer repeats a piece of the request that may be a token, so that is not stored; if it is"
@@ -34,74 +30,69 @@ _VALUED = "records with a value"
 _LARGEST_NOTICE_BYTES = 2048  # a longer answer is taken for data, whatever its fields
 
 
-class Decision(NamedTuple):
-    step: Step
-    writes: list[Write]
-    copies: CopyPlan
-    data: Any  # for the caller
-
-
 @dataclass
 class Decider:
-    """`step` takes this run's step, given its outcome and the copies that are kept.
+    """`step` takes this run's step, given its outcome. With `accept`, the guards are off."""
 
-    With `accept`, the guards are off.
-    """
-
-    seed: Seed
-    previous: Previous
-    merge: Merge
-    secrets: Secrets
-    now: int
-    step: Callable[[NewCopy | NotModified, CopyPlan], Step]
+    run: Versioning
+    step: Callable[[NewCopy], Step]
     accept: bool
 
-    def decide(self, answer: Fetched | NotModified | None) -> Decision:
-        """Return what to publish, or raise the reason not to. None stands for the parts."""
-        seed, previous = self.seed, self.previous
-        if isinstance(answer, NotModified):
-            step = self.step(answer, copies := plan_copies(seed, previous, None, self.now))
-            data, payloads = previous.served_data(), None
-        else:
-            step, copies, payloads = self._guarded(answer)
-            data = payloads.public
-        writes = copy_writes(seed, step.after, payloads, previous)
-        if not seed.keep_data:  # it may be from when the data was kept
-            writes.append(Drop(own_key(seed, "rejected")))
-        if keeps_part_copies(seed):
-            writes.append(Put(own_key(seed, "parts"), msgspec.json.encode(self.merge.copies)))
-        elif previous.memory.turns:
-            writes.append(Drop(own_key(seed, "parts")))
-        return Decision(step, writes, copies, data if seed.keep_data else None)
+    def decide(self, whole: Fetched | None) -> Candidate:
+        """Return what to publish, or raise the reason not to. None stands for the parts.
 
-    def _guarded(self, whole: Fetched | None) -> tuple[Step, CopyPlan, Payloads]:
-        """Return what would be published. A part that a guard refuses is left out."""
-        seed, merge = self.seed, self.merge
-        guards, memory = Guards(seed, self.previous, merge), self.previous.state.memory_for(seed)
+        A part that a guard refuses is left out.
+        """
+        run, seed, merge = self.run, self.run.seed, self.run.merge
+        guards, memory = Guards(run), run.previous.state.memory_for(seed)
+        largest_bytes = run.store.backend.largest_value
         while True:
-            new, payloads = new_copy(seed, whole, merge, memory, self.secrets, self.now)
+            new, payloads = new_copy(
+                seed, whole, merge, memory, run.secrets, merge.now, largest_bytes
+            )
             for name, answer in merge.fresh().items():
                 merge.answers[name] = counted_part(seed, answer, merge, name)
-            if self.secrets.has_hidden_a_guess:
+            if run.secrets.has_hidden_a_guess:
                 for answer in [whole] if whole else list(merge.fresh().values())[:1]:
                     warnings = dict.fromkeys([*answer.outline.warnings, _HIDDEN_GUESS])
                     answer.outline.warnings = list(warnings)
-            step = self.step(new, copies := plan_copies(seed, self.previous, new, self.now))
+            candidate = Candidate(self.step(new), new, payloads, whole)
             if self.accept:
-                return step, copies, payloads
-            if not self._refuse_parts(guards, step.after.memory):
-                guards.check_whole(whole, new, payloads, step.after.memory)
-                return step, copies, payloads
+                return candidate
+            if not self._refuse_parts(guards, candidate):
+                try:
+                    guards.check_whole(candidate)
+                except _Refused as refusal:
+                    run.refused_whole = candidate if seed.keep_data else None
+                    raise self._rejected(refusal, WHOLE, new) from None
+                return candidate
 
-    def _refuse_parts(self, guards: "Guards", after: PublishState) -> bool:
+    def _refuse_parts(self, guards: "Guards", candidate: Candidate) -> bool:
         """Mark the parts that a guard refuses as failed, and return whether there are any."""
-        refused = False
-        for name, answer in self.merge.fresh().items():
+        run, refused = self.run, False
+        for name, answer in run.merge.fresh().items():
             try:
-                guards.check_part(name, answer, after)
-            except Rejected as error:
-                self.merge.answers[name], refused = part_failed(self.seed, name, error), True
+                guards.check_part(name, answer, candidate)
+            except _Refused as refusal:
+                if run.seed.keep_data:
+                    run.refused_parts[name] = RefusedPart(answer, candidate)
+                error = self._rejected(refusal, name, candidate.new)
+                run.merge.answers[name], refused = part_failed(run.seed, name, error), True
         return refused
+
+    def _rejected(self, refusal: "_Refused", part: str, new: NewCopy) -> Rejected:
+        """Return the error. The source's words come last, since a long message is cut."""
+        seed, (guard, problem) = self.run.seed, refusal.args
+        command = f"bestbefore accept {seed.name}"
+        if seed.keep_data:
+            name = seed.name if part == WHOLE else f"{seed.name}/{part}"
+            number = self.run.number_for(part, new.digests[part])
+            command = f"bestbefore accept {shlex.quote(name)} --version {number}"
+        return Rejected(f"by {guard} (if it is right, run `{command}`): {problem}")
+
+
+class _Refused(Exception):
+    """Its arguments are the guard's name, and what it found."""
 
 
 def counted_part(seed: Seed, answer: Fetched, merge: Merge, name: str) -> Fetched:
@@ -112,38 +103,36 @@ def counted_part(seed: Seed, answer: Fetched, merge: Merge, name: str) -> Fetche
 
 
 class Guards:
-    """Each check raises Rejected, with the guard's name and the way out."""
+    """Each check raises _Refused."""
 
-    def __init__(self, seed: Seed, previous: Previous, merge: Merge) -> None:
-        self._seed = seed
-        self._previous = previous
-        self._merge = merge
+    def __init__(self, run: Versioning) -> None:
+        seed, previous = self._seed, self._previous = run.seed, run.previous
+        self._merge, self._is_served = run.merge, run.is_served
         # A changed source starts afresh, and so does a seed without a copy.
         is_comparable = previous.has_copy and previous.memory.source == seed.fingerprint()
         self._before = previous.memory if is_comparable else None
 
-    def check_part(self, name: str, answer: Fetched, after: PublishState) -> None:
-        """Check one part's new answer. `after` is what publishing it would leave."""
-        seed = self._seed
+    def check_part(self, name: str, answer: Fetched, candidate: Candidate) -> None:
+        """Check one part's new answer, which is among those of the candidate."""
+        seed, after = self._seed, candidate.step.after.memory
         public = None
         if seed.source is None and seed.require and not self._is_allowed_empty(answer):
             public = _public_form_of_part(seed, self._merge, name)
         self._check_answer(name, answer, public)
-        self._check_withdrawn(name, answer, bytes(self._merge.copies[name].data))
+        self._check_withdrawn(name, answer, self._merge.copies[name].data, candidate.new)
         self._check_count(answer.outline.records, self._earlier(name).records)
         self._check_count(answer.outline.valued, self._earlier(name).valued, _VALUED)
         if name in after.dated_parts and not self._is_allowed_empty(answer):
             label_before = self._before.label_of(name) if self._before else None
-            self._check_dates(after.label_of(name), label_before)
+            self._check_dates(after.label_of(name), label_before, candidate)
 
-    def check_whole(
-        self, raw: Fetched | None, new: NewCopy, payloads: Payloads, after: PublishState
-    ) -> None:
-        """Check the seed's answer: `raw` as it came, unless in parts, and the copy of it."""
-        seed, before = self._seed, self._before
+    def check_whole(self, candidate: Candidate) -> None:
+        """Check the seed's answer as it came, unless it is in parts; and the copy of it."""
+        seed, before, after = self._seed, self._before, candidate.step.after.memory
+        _, new, payloads, raw = candidate
         if raw is not None:
             self._check_answer(WHOLE, raw, payloads.public)
-            self._check_withdrawn(WHOLE, raw, payloads.data)
+            self._check_withdrawn(WHOLE, raw, Raw(payloads.data), new)
         elif before and not (set(before.turns) == seed.parts.keys() == self._merge.copies.keys()):
             before = None  # it is made of other parts than the copy was
         is_taken_over = self._previous.has_copy and not self._previous.memory.source
@@ -153,7 +142,9 @@ class Guards:
             self._check_count(new.outline.valued, self._earlier(WHOLE).valued, _VALUED)
         all_empty = new.copies and all(part.empty for part in new.copies.values())
         if seed.reads_dates and new.records and not all_empty:
-            self._check_dates(after.label_of(None), before.label_of(None) if before else None)
+            self._check_dates(
+                after.label_of(None), before.label_of(None) if before else None, candidate
+            )
 
     def _earlier(self, name: str) -> Outline:
         return (self._before and self._before.outlines.get(name)) or Outline()
@@ -165,7 +156,7 @@ class Guards:
             problem = "the answer is of another shape than the last good copy"
             if self._seed.keep_data:
                 problem += glimpse(payload.encode(answer.content.shape).decode())
-            raise self._rejected("the shape guard", problem)
+            raise _Refused("the shape guard", problem)
         for field in self._seed.require:
             from bestbefore.data.content import share_filled
 
@@ -173,7 +164,7 @@ class Guards:
             share = content.filled[field] if content else share_filled(items_of(public), field)
             if share < 0.5:
                 problem = f"{field!r} has a value in only {int(100 * share)}% of the items"
-                raise self._rejected("require", problem)
+                raise _Refused("require", problem)
 
     def _is_allowed_empty(self, answer: Fetched) -> bool:
         return self._seed.allow_empty and answer.outline.records == 0
@@ -182,51 +173,36 @@ class Guards:
         """Return whether an answer is small, undated, and shares no field with the good copy."""
         if not (answer.content and self._before) or answer.size >= _LARGEST_NOTICE_BYTES:
             return False
-        if name in self._before.outlines:
-            good = self._before.outlines[name].fields
-        else:  # the first release kept no outline
-            data = self._previous.data()
-            good = fields_of(data.get(name) if name != WHOLE and data else data)
+        good = self._earlier(name).fields
         return is_another_shape(answer.outline.fields, good) and not answer.content.dates.has_any()
 
-    def _check_withdrawn(self, name: str, answer: Fetched, encoded: bytes) -> None:
-        if not (withdrawn := self._previous.memory.withdrawn.get(name)):
+    def _check_withdrawn(self, name: str, answer: Fetched, encoded: Raw, new: NewCopy) -> None:
+        if not (withdrawn := self._previous.memory.versions.withdrawn.get(name)):
             return
-        forms, content = [encoded], answer.content
-        if (
-            content
-            and self._seed.keep_data
-            and self._seed.source
-            and self._seed.source.kind == "table"
-        ):
-            rows = content.counted or content.data  # format 1 has Parquet's values as text
-            forms.append(payload.encode([{n: as_cell(v) for n, v in row.items()} for row in rows]))
-        known = {
-            answer.outline.digest,
-            *(content_digest(self._seed.ignore, f, name) for f in forms),
-        }
+        known = {new.digests.get(name), answer.outline.digest}
+        if any(digest.startswith(OF_A_COPY) for digest in withdrawn):
+            known |= digests_as_a_copy(self._seed, bytes(encoded), name, answer.content)
         if not known.isdisjoint(withdrawn):
-            raise self._rejected("the rollback", "this is the content that was withdrawn")
+            raise _Refused("the rollback", "this is the content that was withdrawn")
 
     def _check_count(self, records: int | None, before: int | None, what: str = "records") -> None:
         limit = self._seed.reject.shrink
         if limit and records and before and 100 * (before - records) >= limit * before:
             problem = f"the {what} fell from {before:,} to {records:,}"
-            raise self._rejected(f'reject.shrink = "{limit:g}%"', problem)
+            raise _Refused(f'reject.shrink = "{limit:g}%"', problem)
 
-    def _check_dates(self, newest: int | None, before: int | None) -> None:
+    def _check_dates(self, newest: int | None, before: int | None, candidate: Candidate) -> None:
         if self._seed.reject.undated and newest is None:
-            raise self._rejected("reject.undated", "no item has a usable date")
-        if self._seed.skips_rows and not self._previous.memory.has_all_rows:
-            return  # format 1 let an item of JSON without a value date the seed
-        if self._seed.reject.older and newest and before and newest < before:
+            raise _Refused("reject.undated", "no item has a usable date")
+        if (
+            self._seed.reject.older
+            and newest
+            and before
+            and newest < before
+            and not self._is_served(candidate)
+        ):
             problem = f"the newest date moved back from {iso(before)} to {iso(newest)}"
-            raise self._rejected("reject.older", problem)
-
-    def _rejected(self, guard: str, problem: str) -> Rejected:
-        """Return the error. The source's words come last, since a long message is cut."""
-        way_out = f"if it is right, run `bestbefore accept {self._seed.name}`"
-        return Rejected(f"by {guard} ({way_out}): {problem}")
+            raise _Refused("reject.older", problem)
 
 
 def _public_form_of_part(seed: Seed, merge: Merge, name: str) -> Any:

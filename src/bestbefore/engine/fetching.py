@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections import deque
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from contextlib import aclosing
 from typing import Any
 
@@ -14,11 +14,11 @@ from msgspec import Raw
 
 from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
-from bestbefore.data.digests import content_digest, fields_of
+from bestbefore.data.digests import fields_of, part_without_ignored, unordered_digest
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import listed
 from bestbefore.engine.previous import Previous
-from bestbefore.engine.state import Answer, Failed, Fetched, NotModified
+from bestbefore.engine.state import Answer, Failed, Fetched, NotAsked, NotModified
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import AnswerSample, Remarks
 from bestbefore.fetch.client import Http, Routes
@@ -29,6 +29,7 @@ from bestbefore.runtime.credentials import VARIABLE
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.secrets import Secrets, without_credentials
 from bestbefore.runtime.threads import Overdue, cancelled_after, within
+from bestbefore.store.versions import File
 from bestbefore.verdict.records import Failure, Outline, PartCopy, PartMeta, Validator
 
 PARTS_AT_ONCE = 32  # as many as the seeds that a process runs at once by default
@@ -48,7 +49,7 @@ class Fetch:
         self._within = cancelled_after if only_downloads(seed) else within
         self.validators: dict[str, Validator] = {}  # by part, of the answers that came
         self.samples: dict[str, AnswerSample] = {}  # likewise
-        self.known: Mapping[str, Validator] = {}  # the validators that may be sent
+        self.known: Mapping[str, Validator] = {}  # the validators that may be gone by
         tried = [name for name in previous.memory.turns if name in seed.parts]
         self.turns = [*(name for name in seed.parts if name not in tried), *tried]
 
@@ -88,7 +89,7 @@ class Fetch:
         try:
             data = await self._within(http.seconds, call(fetch, run))
             sample = run.sample or http.sample
-            return self._fetched(data, run.remarks, sample.size if sample else 0)
+            return _fetched(self._seed, data, run.remarks, sample.size if sample else 0, run.files)
         except Unchanged:
             return NotModified()
         except FetchError as error:
@@ -103,21 +104,31 @@ class Fetch:
             if conditional.validator:
                 self.validators[part] = conditional.validator
 
-    def _fetched(self, answer: Any, remarks: Remarks, size: int) -> Fetched:
-        """Return what a fetch function gave, which for a source is its `Content`."""
-        seed, outline = self._seed, Outline()
-        warnings, doubt = remarks.warnings, remarks.doubt
-        content = answer if seed.source else None
-        if content:
-            outline.records, doubt = content.records, content.doubt or doubt
-            outline.valued = content.valued
-            outline.fields = fields_of(content.shape, without_credentials)
-            outline.items = content.dates.items() if seed.parts else []
-            if seed.reads_dates:
-                warnings = warnings + content.dates.warnings()
-                doubt = doubt or content.dates.doubt()
-        outline.warnings, outline.doubt = list(map(one_line, warnings)), doubt and one_line(doubt)
-        return Fetched(content.data if content else answer, outline, size, content)
+
+def _fetched(
+    seed: Seed, answer: Any, remarks: Remarks, size: int, files: Sequence[File]
+) -> Fetched:
+    """Return what a fetch function gave, which for a source is its `Content`."""
+    outline, data = Outline(), answer
+    warnings, doubt = remarks.warnings, remarks.doubt
+    content = answer if seed.source else None
+    if content:
+        data = content.data if seed.has_hooks else content.held
+        outline.records, doubt = content.records, content.doubt or doubt
+        outline.valued = content.valued
+        outline.fields = fields_of(content.shape, without_credentials)
+        outline.items = content.dates.items() if seed.parts else []
+        if seed.reads_dates:
+            warnings = warnings + content.dates.warnings()
+            doubt = doubt or content.dates.doubt()
+    outline.warnings, outline.doubt = list(map(one_line, warnings)), doubt and one_line(doubt)
+    return Fetched(data, outline, size, content, files)
+
+
+def json_of(answer: Fetched, secrets: Secrets) -> bytes:
+    """Return an answer's data as it is stored. That of a table may be `null`, as `Content` says."""
+    table = answer.content.table if answer.content else None
+    return secrets.cleaned_json(table.json) if table else secrets.encode(answer.data)
 
 
 def places_of(seed: Seed) -> list[str]:
@@ -150,13 +161,20 @@ class Merge:
         self._seed = seed
         self._previous = previous
         self._secrets = secrets
-        self._now = now
+        self.now = now
         self.answers: dict[str, Answer] = {}
         self.copies: dict[str, PartCopy] = {}
 
     @property
     def failures(self) -> dict[str, Failure]:
         return {name: a.failure for name, a in self.answers.items() if isinstance(a, Failed)}
+
+    def unanswered(self) -> set[str]:
+        """Return the parts of which this run has no good word."""
+        unasked = {
+            n for n, one in self.answers.items() if isinstance(one, NotAsked) and not one.kept
+        }
+        return unasked | self.failures.keys()
 
     def fresh(self) -> dict[str, Fetched]:
         """Return the new answers that have not been refused."""
@@ -165,12 +183,14 @@ class Merge:
     def combined(self) -> Any:
         """Return the raw data, with last good copies in the gaps. Raises if there may be none."""
         fresh = {}
-        unchanged = any(isinstance(answer, NotModified) for answer in self.answers.values())
+        unchanged = any(isinstance(one, NotModified | NotAsked) for one in self.answers.values())
         known = (self._previous.copies() or {}) if unchanged else {}
         for name, answer in self.answers.items():
             try:
                 if isinstance(answer, NotModified):
-                    fresh[name] = PartCopy(known[name].data, self._now)
+                    fresh[name] = PartCopy(known[name].data, self.now)
+                elif isinstance(answer, NotAsked) and (copy := answer.copy or known.get(name)):
+                    fresh[name] = copy
                 elif isinstance(answer, Fetched):
                     fresh[name] = self._accepted(answer)
             except Exception as error:
@@ -180,6 +200,8 @@ class Merge:
         if fresh or not all(f.is_ours_to_fix or f.kind == "rejected" for f in failures.values()):
             copies = (self._last_good(list(failures)) if failures else {}) | fresh
             self.copies = {name: copies[name] for name in self._seed.parts if name in copies}
+        if self.copies and self._seed.source and not self._seed.has_hooks:
+            return {name: copy.data for name, copy in self.copies.items()}  # which stay JSON
         if self.copies:
             return self._seed.combine(self.parts())
         name, first = next(iter(failures.items()))
@@ -201,14 +223,16 @@ class Merge:
         return parts
 
     def _outline_of(self, name: str) -> Outline:
-        if isinstance(answer := self.answers[name], Fetched):
+        if isinstance(answer := self.answers[name], Fetched | NotAsked) and answer.outline:
             return answer.outline
         return self._previous.memory.outlines.get(name) or Outline()
 
     def digest_of(self, name: str) -> str:
         """Return the digest of those rows in a part's copy that have a value."""
         data = bytes(self.copies[name].data)
-        return self._outline_of(name).digest or content_digest(self._seed.ignore, data, name)
+        return self._outline_of(name).digest or unordered_digest(
+            part_without_ignored(self._seed.ignore, data, name)
+        )
 
     def records_of(self, name: str) -> int:
         """Return how many records a part's copy has."""
@@ -224,7 +248,7 @@ class Merge:
         has_nothing = not answer.content.records if answer.content else is_empty(data)
         if has_nothing and not self._seed.allow_empty:
             raise FetchError("the answer is empty")
-        return PartCopy(Raw(self._secrets.encode(data)), self._now)
+        return PartCopy(Raw(json_of(answer._replace(data=data), self._secrets)), self.now)
 
     def _last_good(self, names: list[str]) -> dict[str, PartCopy]:
         """Return the stored copies. Raises if a part of `names` is served, but its copy is lost."""
@@ -234,7 +258,7 @@ class Merge:
         stored = previous.copies()
         copies = dict(stored or {})
         for name, part in self._adopted(names, copies).items():
-            fetched_at = min(to_ms(part.fetched_at), self._now)
+            fetched_at = min(to_ms(part.fetched_at), self.now)
             if name not in copies or copies[name].fetched_at < fetched_at:
                 copies[name] = PartCopy(Raw(payload.encode(part.data)), fetched_at)
         served = previous.meta.parts

@@ -1,7 +1,7 @@
 """What a run finds in the store: its seed's last good copy and state, and those of its inputs."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.periods import Stamp
+from bestbefore.engine.kept import served_data
 from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import SeedState
 from bestbefore.errors import ConfigError, StoreError
@@ -18,7 +19,7 @@ from bestbefore.runtime.payload import digest
 from bestbefore.store.envelope import Envelope, meta_from, read_meta
 from bestbefore.store.keys import DAMAGED_KEY, HOLDS_KEY, own_key
 from bestbefore.store.protocol import Large, Lease, Peeked, Value
-from bestbefore.store.renaming import as_stored, read_envelope
+from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, decoded, envelope_in, marks_in
 from bestbefore.verdict.judge import Facts, read_clocks
 from bestbefore.verdict.records import Meta, PartCopy, PublishState, RunRecord, Validator
@@ -106,6 +107,17 @@ class Previous:
         return self.envelope is not None and self.envelope.is_kept
 
     @property
+    def is_only_a_version(self) -> bool:
+        """Whether the good copy is a table that is too large for its key."""
+        return self.has_copy and not self.is_kept and self.memory.versions.served > 0
+
+    @property
+    def has_damaged_version(self) -> bool:
+        """Whether a reader has found the served version damaged."""
+        mark = marks_in(self._damaged).get(own_key(self._seed, "versions"))
+        return mark == self.memory.versions.served
+
+    @property
     def is_ours(self) -> bool:
         """Whether our last publish wrote the copy, and no other program has since."""
         return self.record is not None and self.record.last.fetched_at == self.meta.fetched_at
@@ -115,26 +127,33 @@ class Previous:
         return SeedState(self.meta if self.has_copy else None, self.record, self.memory)
 
     def validators_to_send(self, now: int) -> dict[str, Validator]:
-        """Return the validators by part, less those whose 304 has been believed long enough.
+        """Return the validators by part; of those whose 304 has been believed long enough, only
+        the digest of the body.
 
         Some servers answer 304 whatever has changed. So a request is plain once a day, and so is
         each from the last before a content budget runs out to the first after.
         """
         if not (validators := self._validators()):
             return {}
+        if not any(validator.request for validator in validators.values()):
+            return validators
         next_run = self._seed.schedule.after(now)
         readings = read_clocks(self._seed, Facts(True, self.meta, self.record), now)
         ends = [r.deadline for r in readings if r.kind.of_content and r.deadline]
         since = max([now - DAY, *(end for end in ends if end <= next_run)])
-        return {part: v for part, v in validators.items() if since < (v.plain_at or 0) <= now}
+        return {
+            part: one if since < (one.plain_at or 0) <= now else Validator(body=one.body)
+            for part, one in validators.items()
+        }
 
     def _validators(self) -> dict[str, Validator]:
         """Return only those for a copy that is still there, and still read the same way."""
         seed, validators = self._seed, self.memory.validators
-        if not (validators and self.record and self.has_copy):
+        if not (validators and self.record and self.has_copy) or self.has_damaged_version:
             return {}
         is_set_alike = self.record.settings == seed.settings_digest()
-        is_set_alike &= self.is_kept == seed.keep_data and self.memory.source == seed.fingerprint()
+        is_set_alike &= self.memory.source == seed.fingerprint()
+        is_set_alike &= (self.is_kept or self.is_only_a_version) == seed.keep_data
         is_whole = self.is_unloaded or (
             self.envelope and len(self.envelope.payload) == self.memory.payload_size
         )
@@ -155,15 +174,15 @@ class Previous:
         if keeps_part_copies(self._seed):
             value = self._loaded(key := own_key(self._seed, "parts"))
             return {} if value is None else decoded(value, dict[str, PartCopy], key)
+        if self.is_only_a_version:
+            parts = (self.meta.parts or {}).items()
+            return {n: PartCopy(Raw(b"null"), one.fetched_at) for n, one in parts if one.fetched_at}
         if not (self.envelope and self.envelope.payload.lstrip().startswith(b"{")):
             return {}
-        data, parts = (
-            msgspec.json.decode(self.envelope.payload, type=dict[str, Raw]),
-            self.meta.parts,
-        )
-        if parts is None:  # another program wrote it
+        data = msgspec.json.decode(self.envelope.payload, type=dict[str, Raw])
+        if self.meta.parts is None:  # another program wrote it
             return {name: PartCopy(one, self.meta.fetched_at or 1) for name, one in data.items()}
-        fetched = {name: part.fetched_at for name, part in parts.items() if name in data}
+        fetched = {name: part.fetched_at for name, part in self.meta.parts.items() if name in data}
         return {name: PartCopy(data[name], at) for name, at in fetched.items() if at}
 
     def data(self) -> Any:
@@ -178,6 +197,8 @@ class Previous:
 
     def served_data(self) -> Any:
         """Return the good copy's data, or None; for a large one, an `Unloaded` that can give it."""
+        if self.is_only_a_version and self._store:
+            return Unloaded(partial(served_data, self._seed, self._store))
         if self.is_unloaded:
             return Unloaded(self.data)
         return self.data() if self.has_copy else None
@@ -193,11 +214,10 @@ def input_data(seed: Seed, name: str, store: Store) -> Any:
         problem = f"its input {name!r} has keep_data = false, so there is nothing to read"
         raise ConfigError(problem, seed=seed.name, setting="depends_on")
     source = known or Seed(name)
-    envelope = read_envelope(source, store)
-    if envelope is None and known is None:
+    if (data := served_data(source, store)) is None and known is None:
         hint = "if it has another key, put the Seed itself in depends_on"
         SeedLog(seed.name).warning("its input %s has no data at %s; %s", name, source.key, hint)
-    return envelope.data() if envelope else None
+    return data
 
 
 def input_digests(seeds: Sequence[Seed], store: Store) -> dict[str, str]:

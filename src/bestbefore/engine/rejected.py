@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from bestbefore.data.date_column import WHOLE
 from bestbefore.fetch.answer import SAMPLE_BYTES, AnswerSample
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.credentials import is_credential
@@ -32,10 +33,15 @@ class RejectedAnswer(Struct, rename="camel", omit_defaults=True):
     size: int
     status: int | None = None
     headers: dict[str, str] = {}
+    version: int | None = None  # that holds it whole, if a guard refused it
 
 
 def rejected_writes(
-    seed: Seed, failures: Mapping[str, Failure], samples: Mapping[str, AnswerSample], now: int
+    seed: Seed,
+    failures: Mapping[str, Failure],
+    samples: Mapping[str, AnswerSample],
+    versions: Mapping[str, int],
+    now: int,
 ) -> list[Write]:
     """Return the write that keeps the answers of these failures; none if no answer came."""
     answered = [part for part in failures if part in samples]
@@ -44,6 +50,8 @@ def rejected_writes(
         _as_kept(seed, _redacted(now, part, failures[part], samples[part]))
         for part in answered[:_MOST_PARTS]
     ]
+    for answer in answers:
+        answer.version = versions.get(answer.part) or versions.get(WHOLE)
     key = own_key(seed, "rejected")
     return [Put(key, msgspec.json.encode(answers), seed.ttl_ms)] if answers else []
 

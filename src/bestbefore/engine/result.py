@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from bestbefore.verdict.records import Outcome
+from bestbefore.verdict.records import Outcome, RowCounts
 
 
 class Unloaded(NamedTuple):
@@ -23,8 +23,10 @@ class RunResult:
     data: Any = field(default=None, repr=False)
     error: str | None = None
     records: int | None = None
-    misconfigured: bool = field(default=False, repr=False)  # these two are for our own commands
+    misconfigured: bool = field(default=False, repr=False)  # the rest is for our own commands
     failed_parts: tuple[str, ...] = field(default=(), repr=False)
+    version: int | None = field(default=None, repr=False)  # one that it began to serve
+    changes: RowCounts | None = field(default=None, repr=False)
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)

@@ -6,25 +6,33 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar
 
 import httpx2
-import msgspec
 from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
-from bestbefore.dates.words import listed
-from bestbefore.engine.deciding import Decider, Decision
+from bestbefore.dates.words import counted, listed
+from bestbefore.engine.deciding import Decider
 from bestbefore.engine.due import is_due
 from bestbefore.engine.fetching import Fetch, Merge
+from bestbefore.engine.kept import served_data
 from bestbefore.engine.previous import Previous, has_new_input, input_digests
 from bestbefore.engine.rejected import rejected_writes, sample_of_data
-from bestbefore.engine.result import RunResult
+from bestbefore.engine.result import RunResult, Unloaded
 from bestbefore.engine.state import Answer, Failed, Fetched, NewCopy, NotModified, Observation, Step
-from bestbefore.engine.writes import CopyPlan, commit, drops, holds_in, holds_write, upkeep_writes
+from bestbefore.engine.versioning import Candidate, Room, Versioning
+from bestbefore.engine.writes import (
+    commit,
+    expiry_write,
+    holds_in,
+    holds_write,
+    publish_writes,
+    upkeep_writes,
+)
 from bestbefore.errors import FetchError, OnlyWatched, RequestTooLarge, StoreError, StoreFull
-from bestbefore.fetch.answer import AnswerSample
 from bestbefore.fetch.client import Routes
 from bestbefore.fetch.connections import Connections
 from bestbefore.model.deadline import CalendarCopy
@@ -32,14 +40,15 @@ from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog, describe, log, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
-from bestbefore.store.keys import lease_on, own_key
-from bestbefore.store.protocol import LARGE_BYTES, Drop, Lease, Put, Write
+from bestbefore.store.keys import lease_on
+from bestbefore.store.protocol import LARGE_BYTES, Drop, Lease, Put, PutVersion, Write
 from bestbefore.store.renaming import carry_over
 from bestbefore.store.store import Store, WouldWait, check_arguments
 from bestbefore.verdict.records import Failure, Outcome, RunRecord
 
 T = TypeVar("T")
 
+_MOST_COMPARED_INLINE_BYTES = 20_000  # more would hold up the other runs of the event loop
 _LEAST_SECONDS_FOR_HOOKS = 30  # a short `timeout` is meant for the network
 
 
@@ -150,17 +159,36 @@ class OneRun:
         self._fetch = Fetch(self._routes, previous, self._secrets, self._now)
         self._fetch.known = {} if self._accept else previous.validators_to_send(self._now)
         self._merge = Merge(self._seed, previous, self._secrets, self._now)
-        answer = None
+        self._versioning = Versioning(
+            self._seed, previous, self._merge, self._secrets, self._store, self._now
+        )
+        answer = candidate = None
         try:
             answer = await self._fetched_beside_calendar()
-            decision = await self._decided(answer)
-            self._store.check_sizes(decision.writes)
+            if not isinstance(answer, NotModified):
+                candidate = await self._decided(answer)
+            step = candidate.step if candidate else self._step(NotModified())
+            writes = self._publish_writes(step, candidate)
+            self._store.check_sizes(writes)
         except Exception as error:
             return await in_thread(self._keep, error, answer)
-        size = sum(len(write.value) for write in decision.writes if isinstance(write, Put))
-        if self._previous.is_unloaded or size > LARGE_BYTES:
-            return await in_thread(self._publish, decision)
-        return await self._stored(self._publish, decision)
+        size = sum(len(write.value) for write in writes if isinstance(write, Put))
+        del writes
+        most_bytes = LARGE_BYTES
+        if candidate and candidate.new.digests != previous.memory.digests:  # it will be compared
+            size, most_bytes = max(size, previous.memory.payload_size), _MOST_COMPARED_INLINE_BYTES
+        is_only_a_version = (
+            candidate and self._seed.keep_data and candidate.payloads.data == b"null"
+        )
+        if (
+            previous.is_unloaded
+            or previous.is_only_a_version
+            or is_only_a_version
+            or self._versioning.refused_parts
+            or size > most_bytes
+        ):
+            return await in_thread(self._publish, step, candidate)
+        return await self._stored(self._publish, step, candidate)
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
         """Take a step that uses the store and is safe to repeat: in a thread, if it must wait."""
@@ -192,9 +220,8 @@ class OneRun:
         self._merge.answers = await self._fetch.parts(seconds)
         return None
 
-    async def _decided(self, answer: Fetched | NotModified | None) -> Decision:
-        seed, sources = self._seed, (self._previous, self._merge, self._secrets)
-        decide = Decider(seed, *sources, self._now, self._step, self._accept).decide
+    async def _decided(self, answer: Fetched | None) -> Candidate:
+        seed, decide = self._seed, Decider(self._versioning, self._step, self._accept).decide
         # Only a user's hooks can hang, and only a large or packed answer can take long.
         inline_bytes = seed.source.max_inline_bytes if seed.source and not seed.has_hooks else 0
         is_small = self._routes.first_host and self._routes.received_bytes < inline_bytes
@@ -206,50 +233,81 @@ class OneRun:
         except Overdue:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
 
-    def _publish(self, decision: Decision) -> RunResult:
-        step, failed = decision.step, self._merge.failures
-        writes = [
-            *decision.writes,
-            *rejected_writes(self._seed, failed, self._samples(None), self._now),
-        ]
-        # A full Redis refuses a script only at its first write, so that must be one that adds.
-        first = Put(self._lease.key, self._lease.holder.encode(), self._lease.ms)
+    def _publish_writes(self, step: Step, candidate: Candidate | None) -> list[Write]:
+        payloads = candidate.payloads if candidate else None
+        return publish_writes(self._seed, step.after, payloads, self._previous, self._merge)
+
+    def _publish(self, step: Step, candidate: Candidate | None) -> RunResult:
         try:
-            try:
-                is_written = self._commit(step, [first, *decision.copies.writes, *writes])
-            except StoreFull:
-                if not (decision.copies.kept or self._previous.memory.earlier):
-                    raise
-                has_room = self._dropped_earlier_copies()
-                is_written = has_room and self._commit(step.again(earlier=()), writes)
+            is_written = self._commit_making_room(step, candidate)
+        except FetchError as error:
+            return self._keep(error, None)
         except RequestTooLarge as error:
             return self._keep(FetchError(f"{error}; store less, or set keep_data = false"), None)
         except StoreError as error:
             self._keep(error, None)  # a store that is too full for the data may have room for that
             raise
-        if is_written:
-            records = step.after.meta.record_count if step.after.meta else 0
-            return RunResult("published", decision.data, None, records, failed_parts=tuple(failed))
-        problem = "the lease lapsed during the run, so nothing was written"
-        self._log.warning(problem)
-        return RunResult("busy", error=problem)
-
-    def _dropped_earlier_copies(self) -> bool:
-        """Make room in a step of its own. Returns False if the lease has lapsed."""
-        self._log.warning("the store is full, so no earlier copy is kept")
-        memory = self._previous.memory
-        writes = drops(memory.earlier)
-        memory.earlier = []
-        return not writes or self._store.renew(
-            self._lease, [*writes, Put(own_key(self._seed, "memory"), msgspec.json.encode(memory))]
+        if not (is_written and self.record):
+            problem = "the lease lapsed during the run, so nothing was written"
+            self._log.warning(problem)
+            return RunResult("busy", error=problem)
+        last = self.record.last
+        if not self._seed.keep_data:
+            data = None
+        elif candidate is None:
+            data = self._previous.served_data()
+        elif candidate.payloads.data == b"null":
+            data = Unloaded(partial(served_data, self._seed, self._store))
+        else:
+            data = candidate.payloads.public
+        failed = tuple(self._merge.failures)
+        return RunResult(
+            "published",
+            data,
+            None,
+            last.records,
+            failed_parts=failed,
+            version=last.version,
+            changes=last.changes,
         )
 
-    def _samples(self, whole: Answer | None) -> dict[str, AnswerSample]:
-        """Return what came for each part: a response or a file, or else what its code returned."""
+    def _commit_making_room(self, step: Step, candidate: Candidate | None) -> bool:
+        """Where the store is full, earlier versions give way, and then the new one."""
+        room, seed = Room.ALL, self._seed
+        while True:
+            versioned, writes = self._versioning.plan(candidate, is_published=True, room=room)
+            if self._accept:
+                versioned.pointers.withdrawn = {}
+            taken = step.with_versions(versioned)
+            # A full Redis refuses a script only at its first write, so that must be one that adds.
+            writes.insert(0, Put(self._lease.key, self._lease.holder.encode(), self._lease.ms))
+            writes += self._publish_writes(taken, candidate)
+            writes += self._rejected_writes(self._merge.failures, None)
+            try:
+                return self._commit(taken, [*writes, expiry_write(seed)])
+            except (StoreFull, RequestTooLarge) as error:
+                if isinstance(error, StoreFull) and (drops := self._versioning.room_writes()):
+                    self._log.warning(
+                        "the store is full, so it loses %s", counted(len(drops), "version")
+                    )
+                    if not self._store.renew(self._lease, drops):
+                        return False
+                elif room and any(isinstance(write, PutVersion) for write in writes):
+                    room = Room(room - 1)
+                else:
+                    raise
+
+    def _rejected_writes(
+        self, failures: Mapping[str, Failure], whole: Answer | None
+    ) -> list[Write]:
+        """A sample is of a response or a file, or else of what the seed's code returned."""
         samples = dict(self._fetch.samples)
         if isinstance(whole, Fetched) and WHOLE not in samples:
             samples[WHOLE] = sample_of_data(whole.data)
-        return samples
+        versions = {
+            p: self._versioning.number_for(p, d) for p, d in self._versioning.refused().items()
+        }
+        return rejected_writes(self._seed, failures, samples, versions, self._now)
 
     def _keep(self, error: Exception, answer: Answer | None) -> RunResult:
         """Record a failed run, and return its result."""
@@ -265,11 +323,10 @@ class OneRun:
             writes.insert(0, Drop(self._lease.key))  # after which a full Redis takes the record
         else:
             whole = dict.fromkeys(self._seed.parts or [WHOLE], failure)
-            writes += rejected_writes(
-                self._seed, self._merge.failures or whole, self._samples(answer), self._now
-            )
+            writes += self._rejected_writes(self._merge.failures or whole, answer)
+        writes.append(expiry_write(self._seed, has_copy=previous.has_copy))
         try:
-            self._commit(self._step(Failed(failure)), writes)
+            self._commit_failure(self._step(Failed(failure)), writes)
         except StoreError as trouble:
             self._log.warning("the failed run could not be recorded: %s", trouble)
             self._store.release(self._lease)
@@ -277,7 +334,21 @@ class OneRun:
         data, records = previous.served_data(), previous.meta.record_count
         return RunResult(outcome, data, failure.message, records, failure.kind == "config")
 
-    def _step(self, whole: NewCopy | NotModified | Failed, copies: CopyPlan | None = None) -> Step:
+    def _commit_failure(self, step: Step, writes: list[Write]) -> None:
+        """What a guard has refused becomes a version, if the store has room for that."""
+        versioning = self._versioning
+        if versioning.refused():
+            try:
+                versioned, added = versioning.plan(None, is_published=False)
+                self._commit(step.with_versions(versioned), [*added, *writes])
+                return
+            except (StoreFull, RequestTooLarge) as error:
+                self._log.warning("the rejected answer is not kept as a version: %s", error)
+                versioned, _ = versioning.plan(None, is_published=False, room=Room.NO_VERSION)
+                step = step.with_versions(versioned)
+        self._commit(step, writes)
+
+    def _step(self, whole: NewCopy | NotModified | Failed) -> Step:
         observation = Observation(
             self._lease.holder,
             self._elapsed_ms(),
@@ -289,7 +360,6 @@ class OneRun:
             host=self._routes.first_host,
             turns=self._fetch.turns,
             validators=self._fetch.validators,
-            earlier=copies.kept if copies else (),
         )
         return Step(self._seed, self._previous.state, observation, self._now)
 

@@ -17,17 +17,19 @@ from bestbefore.model.seed import Seed
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Attempt,
-    EarlierCopy,
     Extent,
     FailedParts,
     Failing,
     Failure,
     Meta,
     Outline,
+    PartCopy,
     PartMeta,
+    Pointers,
     Position,
     Progress,
     PublishState,
+    RowCounts,
     RunRecord,
     Validator,
     follow,
@@ -35,6 +37,7 @@ from bestbefore.verdict.records import (
 
 if TYPE_CHECKING:
     from bestbefore.data.content import Content
+    from bestbefore.store.versions import File, KeptAnswer
 
 _REMEMBERED_SUMMARIES = 4  # so that an odd answer or two do not make a frozen file look new
 _MOST_EXTRA_KEYS = 1000  # to keep alive, of those that the seed no longer writes
@@ -50,6 +53,7 @@ class Fetched(NamedTuple):
     outline: Outline = Outline()
     size: int = 0  # bytes, as the source sent them
     content: "Content | None" = None  # None from a fetch function of the user's own
+    files: Sequence["File"] = ()
 
 
 class NewCopy(NamedTuple):
@@ -57,14 +61,14 @@ class NewCopy(NamedTuple):
 
     records: int | None = None
     dates: DateColumn | None = None  # None if it reads none, or `content_dates` failed
-    digests: tuple[str, ...] = ()  # of undated content, as `Position` has them
+    position: str | None = None  # a digest of undated content
     revision: str | None = None  # a digest of any content, if its every change meets a deadline
     warnings: tuple[str, ...] = ()
     outline: Outline = Outline()  # of a seed without parts
     copies: Mapping[str, PartMeta] = {}  # the parts that it is made of, new or carried over
     groups: DeclaredGroups | None = None  # where the source gives its groups their budgets
     payload_size: int = 0  # bytes
-    copy_digest: str = ""
+    digests: Mapping[str, str] = {}  # by which its version is known, whole and by part
     etag: str = ""
     extra_keys: Sequence[str] = ()
 
@@ -77,7 +81,25 @@ class Failed(NamedTuple):
     failure: Failure
 
 
-Answer = Fetched | NotModified | Failed
+class NotAsked(NamedTuple):
+    """A part during a rollback or an accept. It stays as it is, or is this one of a version."""
+
+    kept: "KeptAnswer | None" = None
+    copy: PartCopy | None = None
+    outline: Outline | None = None
+    digest: str | None = None
+
+
+Answer = Fetched | NotModified | Failed | NotAsked
+
+
+class Versioned(NamedTuple):
+    """What a run has done to the seed's versions."""
+
+    pointers: Pointers
+    served: int | None = None  # the number of a new one that is served
+    changes: RowCounts | None = None  # from the one before that
+    warnings: tuple[str, ...] = ()
 
 
 class Observation(NamedTuple):
@@ -91,9 +113,9 @@ class Observation(NamedTuple):
     inputs: str = ""  # these three are as `RunRecord` has them
     calendar: CalendarCopy | None = None
     host: str | None = None
-    turns: Sequence[str] = ()  # and these three as `PublishState` has them
+    turns: Sequence[str] = ()  # and these two as `PublishState` has them
     validators: Mapping[str, Validator] = {}
-    earlier: Sequence[EarlierCopy] = ()
+    versioned: Versioned | None = None
     advances: Sequence[int] | None = None  # the stored ones, if `Step.wants_advances`
 
 
@@ -106,19 +128,8 @@ class SeedState(NamedTuple):
 
     def memory_for(self, seed: Seed) -> PublishState:
         """Return what earlier runs learnt; nothing, if the seed has another source since."""
-        if self.memory.source != (source := seed.fingerprint()):
-            return PublishState(source, has_all_rows=True)
-        return self.memory if self.memory.has_all_rows else _with_all_rows(seed, self.memory)
-
-
-def _with_all_rows(seed: Seed, memory: PublishState) -> PublishState:
-    """Return an older memory without the digests that an unchanged answer may no longer match."""
-    memory, remarks = replace(memory, has_all_rows=True), repr(memory.outlines)
-    is_table = seed.source and seed.source.kind in ("table", "sql")
-    if memory.progress and (is_table or seed.skips_rows or "read as Windows-1252" in remarks):
-        memory.progress = replace(memory.progress, digest=None, recent_digests=())
-        memory.revision = None
-    return memory
+        source = seed.fingerprint()
+        return self.memory if self.memory.source == source else PublishState(source)
 
 
 class Step:
@@ -130,6 +141,10 @@ class Step:
 
     def again(self, **changes: Any) -> "Step":
         return Step(self.seed, self.before, self.observation._replace(**changes), self.now)
+
+    def with_versions(self, versioned: Versioned) -> "Step":
+        is_as_taken = versioned == Versioned(self.after.memory.versions)
+        return self if is_as_taken else self.again(versioned=versioned)
 
     @property
     def wants_advances(self) -> bool:
@@ -147,6 +162,8 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
     """
     attempt = Attempt(observation.run_id, now, "published", observation.duration_ms)
     attempt.action = observation.action
+    if versioned := observation.versioned:
+        attempt.version, attempt.changes = versioned.served, versioned.changes
     before = previous.record or RunRecord(attempt)
     if isinstance(whole := observation.whole, Failed):
         turns = list(dict.fromkeys([*observation.turns, *previous.memory.turns]))
@@ -161,10 +178,13 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         if seed.opted_in or seed.source:
             warnings += tuple(f"{p}: {w}" if p else w for p, w in remarks[:_MOST_REMARKS])
         record = before.followed_by(attempt)
-        record.warnings = warnings
-        record.arrival = _arrival(seed, previous, whole, meta, memory) if seed.deadline else None
+        record.warnings = warnings + (versioned.warnings if versioned else ())
+        record.arrival = (
+            _arrival(seed, previous, observation, meta, memory) if seed.deadline else None
+        )
         record.learnt = learnt_silence(seed, previous.record, memory, observation.advances)
         record.etag = whole.etag if isinstance(whole, NewCopy) else before.etag
+    memory.versions = versioned.pointers if versioned else previous.memory.versions
     if meta:
         attempt.tell_of(meta)
 
@@ -193,29 +213,28 @@ def _after_writing(
         outlines=_outlines(memory, before, observation),
         turns=list(observation.turns),
         validators={p: one for p, one in observation.validators.items() if p not in failed},
-        withdrawn={} if observation.action == "accept" else before.withdrawn,
-        earlier=list(observation.earlier),
     )
     if isinstance(new := observation.whole, NewCopy):
         extra_keys = list(dict.fromkeys([*new.extra_keys, *before.extra_keys]))
         memory.extra_keys = extra_keys[: max(len(new.extra_keys), _MOST_EXTRA_KEYS)]
-        memory.payload_size, memory.copy_digest = new.payload_size, new.copy_digest
+        memory.payload_size, memory.digests = new.payload_size, dict(new.digests)
     return memory
 
 
 def _arrival(
-    seed: Seed, previous: SeedState, answer: NewCopy | NotModified, meta: Meta, memory: PublishState
+    seed: Seed, previous: SeedState, observation: Observation, meta: Meta, memory: PublishState
 ) -> Arrival:
     """Return when the content last arrived, once this answer is published."""
     progress, known, now = memory.progress, previous.memory_for(seed), meta.fetched_at or 0
     assert progress
     before = previous.record.arrival if previous.record and known.progress else None
-    dates = answer.dates if isinstance(answer, NewCopy) else None
+    dates = observation.whole.dates if isinstance(observation.whole, NewCopy) else None
     summaries = (memory.readings[part][0] for part in memory.dated_parts)
     newest = max((summary.day_end or summary.newest or 0 for summary in summaries), default=0)
     unit = dates.newest_unit() if dates else None
     has_advanced = progress.seen and progress.advanced_at == now
     is_revised = seed.met_by == "change" and known.revision not in (None, memory.revision)
+    is_revised &= known.revision != "" or _has_changed_rows(observation)
     if has_advanced or is_revised:
         # The date of an item that was only revised says nothing of when that happened.
         new = Arrival(now, True, newest or None, unit if has_advanced else None)
@@ -230,6 +249,10 @@ def _arrival(
     if dates is None:
         return before or Arrival(progress.advanced_at)
     return Arrival(progress.advanced_at, False, newest or None, unit)
+
+
+def _has_changed_rows(observation: Observation) -> bool:
+    return bool(observation.versioned and observation.versioned.changes)
 
 
 def _outlines(
@@ -255,6 +278,8 @@ def _failing_parts(before: RunRecord, observation: Observation, now: int) -> dic
         if isinstance(answer, Failed):
             since = min(before.failing[name].since, now) if name in before.failing else now
             failing[name] = Failing(since, answer.failure.message, answer.failure)
+        elif isinstance(answer, NotAsked) and not answer.kept and name in before.failing:
+            failing[name] = before.failing[name]
     return failing
 
 
@@ -295,7 +320,7 @@ def _published(
 
     extent = Extent(meta.record_count or 0, meta.oldest_item_at, meta.newest_item_at)
     label = max((summary.label for summary in dates.values() if summary.label), default=None)
-    position = Position(extent, label, answer.digests)
+    position = Position(extent, label, answer.position, _has_changed_rows(observation))
     if len(answer.copies) < len(seed.parts) and not seed.keep_data:
         position = Position(Extent())  # a part is missing, which is no change at the source
     progress = follow(memory.progress, position, now, 1 if seed.watched else _REMEMBERED_DIGESTS)
@@ -367,8 +392,12 @@ def _parts(
 
     `earlier` keeps a group that has vanished in sight, so that it goes stale.
     """
-    renamed = {f"{name}.0" for name in dates} - dates.keys()  # format 1 has 1.0 for the group 1
-    no_parts = {WHOLE, *renamed, *([] if dates.get(NO_GROUP, DateSummary()).newest else [NO_GROUP])}
+    respelled = {f"{name}.0" for name in dates} - dates.keys()  # the group 1.0 lives on as 1
+    no_parts = {
+        WHOLE,
+        *respelled,
+        *([] if dates.get(NO_GROUP, DateSummary()).newest else [NO_GROUP]),
+    }
     groups = [name for name in (*dates, *earlier) if name not in no_parts and seed.max_part_age]
     parts = {}
     for name in dict.fromkeys([*seed.parts, *groups]):

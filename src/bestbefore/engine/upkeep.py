@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec.json import encode
@@ -12,7 +12,7 @@ from bestbefore.data.date_column import DateColumn, Dated
 from bestbefore.dates.parser import read_alone
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import Failed, NewCopy, Observation, SeedState, Step
-from bestbefore.engine.writes import commit, drops
+from bestbefore.engine.writes import commit
 from bestbefore.errors import ConfigError, IsRunning, OnlyWatched, StoreError, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import both_ends
@@ -60,15 +60,16 @@ def forget(seed: Seed, part: str | None, store: Store, now: int) -> None:
         stored = Previous(seed, found)
         writes = _seed_writes(seed, stored) if part is None else _part_writes(seed, part, stored)
     # An earlier try may have gone through, with only its reply lost.
-    expected = writes[0].value if isinstance(writes[0], Put) else None
-    if not store.commit(lease, writes) and store.value(writes[0].key) != expected:
+    first = cast(Put | Drop, writes[0])
+    expected = first.value if isinstance(first, Put) else None
+    if not store.commit(lease, writes) and store.value(first.key) != expected:
         raise IsRunning(seed.name)
 
 
 def _seed_writes(seed: Seed, previous: Previous) -> list[Write]:
     data = [seed.key, seed.meta_key, *previous.memory.extra_keys]
     keys = [*keys_written_by_runs(seed), *([own_key(seed, "watch")] if seed.watched else data)]
-    return [*map(Drop, keys), *drops(previous.memory.earlier)]
+    return list(map(Drop, keys))
 
 
 def _part_writes(seed: Seed, part: str, previous: Previous) -> list[Write]:
@@ -124,7 +125,7 @@ def parse_report(
     return NewCopy(
         records=records,
         dates=column,
-        digests=() if stamps or records is None else (str(records),),
+        position=None if stamps or records is None else str(records),
         revision=repr((records, stamps)) if stamps or records is not None else None,
     )
 
@@ -141,6 +142,6 @@ def take_report(seed: Seed, report: NewCopy | Failed, store: Store, now: int) ->
     before = SeedState(meta, record, memory)
     progress = before.memory_for(seed).progress
     if isinstance(report, NewCopy) and progress and progress.label:
-        report = report._replace(digests=())  # once it has had dates, a new count is no advance
+        report = report._replace(position=None)  # once it has had dates, a new count is no advance
     if not commit(Step(seed, before, Observation(lease.holder, 0, report), now), store, lease, []):
         raise StoreError("the store was too slow to take the report; send it again")

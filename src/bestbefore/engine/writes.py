@@ -1,86 +1,34 @@
-"""What a run writes, and the one atomic step in which it does so.
-
-A publish keeps the copy that it replaces by renaming its keys, and sends none of them again.
-"""
-
-from typing import NamedTuple
+"""What a run writes, and the one atomic step in which it does so."""
 
 from msgspec.json import encode
 
-from bestbefore.data.digests import copy_digest
 from bestbefore.dates.moments import MINUTE, SECOND
+from bestbefore.engine.fetching import Merge
 from bestbefore.engine.hooks import Payloads
-from bestbefore.engine.previous import Previous
-from bestbefore.engine.state import NewCopy, SeedState, Step
-from bestbefore.errors import ConfigError, StoreError, Unusable
+from bestbefore.engine.previous import Previous, keeps_part_copies
+from bestbefore.engine.state import SeedState, Step
+from bestbefore.errors import StoreError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.store.envelope import head_for, header_of, meta_ttl, mirror_of, wrap
-from bestbefore.store.keys import HOLDS_KEY, earlier_key, own_key
-from bestbefore.store.protocol import Append, Drop, Keep, Lease, Move, Put, Splice, Value, Write
+from bestbefore.store.keys import HOLDS_KEY, own_key
+from bestbefore.store.protocol import (
+    Append,
+    Drop,
+    ExpireWith,
+    Keep,
+    Lease,
+    Put,
+    Splice,
+    Value,
+    Write,
+)
 from bestbefore.store.store import Store, decoded
-from bestbefore.verdict.records import HISTORY_LIMIT, Advance, Attempt, EarlierCopy, RunRecord
+from bestbefore.verdict.records import HISTORY_LIMIT, Advance, Attempt, RunRecord
 
 _RUNS_TO_SEARCH = 20  # for our own, after a lost reply; others may have run since
 _FREQUENT_MS = 10 * SECOND  # runs closer than this say little each, and would churn the store
 _CLOCK_TOLERANCE_MS = MINUTE  # a hold that begins further ahead was set by a wrong clock
-
-
-class CopyPlan(NamedTuple):
-    """The earlier copies after a publish, newest first, and the writes that must precede it."""
-
-    kept: list[EarlierCopy]
-    writes: list[Write]
-
-
-def plan_copies(seed: Seed, previous: Previous, new: NewCopy | None, now: int) -> CopyPlan:
-    """Return the plan for a publish, or for a 304. Only a copy that is changed is kept."""
-    copies, moves = previous.memory.earlier, []
-    number = seed.keep if seed.keep_data else 0
-    if number and previous.is_kept and new and _digest_of_served(seed, previous) != new.copy_digest:
-        state = own_key(seed, "run"), own_key(seed, "memory"), own_key(seed, "parts")
-        replaced = [key for key in new.extra_keys if key in previous.memory.extra_keys]
-        serial = max([now, *(copy.serial + 1 for copy in copies)])
-        copy = EarlierCopy(serial, [seed.key, seed.meta_key, *state, *replaced])
-        copies, moves = [copy, *copies], [Move(key, earlier_key(serial, key)) for key in copy.keys]
-    kept = copies[:number]
-    return CopyPlan(kept, [*drops(copies[number:]), *moves, *keep_alive(seed, kept)])
-
-
-def _digest_of_served(seed: Seed, previous: Previous) -> str:
-    if previous.memory.copy_digest and previous.is_ours:
-        return previous.memory.copy_digest
-    assert previous.envelope
-    return copy_digest(seed.ignore, previous.envelope.payload, in_parts=bool(seed.parts))
-
-
-def drops(copies: list[EarlierCopy]) -> list[Write]:
-    """Return the writes that delete these copies."""
-    return [Drop(key) for copy in copies for key in keys_of(copy)]
-
-
-def keep_alive(seed: Seed, copies: list[EarlierCopy]) -> list[Write]:
-    """Return the writes that make these copies last as long as the served one."""
-    return [Keep(key, seed.ttl_ms) for copy in copies if seed.ttl for key in keys_of(copy)]
-
-
-def keys_of(copy: EarlierCopy) -> list[str]:
-    """Return where a copy's values are now, in the order of `copy.keys`."""
-    return [earlier_key(copy.serial, key) for key in copy.keys]
-
-
-def nth_earlier(seed: Seed, copies: list[EarlierCopy], back: int) -> EarlierCopy:
-    """Return the copy so many back, counted from 1. Raises Unusable if it is not kept."""
-    if not isinstance(back, int) or back < 1:
-        raise ConfigError("the number of copies back must be a whole number, at least 1")
-    if not (copies or seed.keep_data):
-        raise Unusable(f"{seed.name} has no copies, as it is only judged (keep_data = false)")
-    if back > len(copies):
-        few = {0: "no earlier copy", 1: "one earlier copy"}
-        held = few.get(len(copies), f"{len(copies)} earlier copies")
-        hint = f"a new one is kept when its data changes (keep = {seed.keep})"
-        raise Unusable(f"{seed.name} has {held}; {hint}")
-    return copies[back - 1]
 
 
 def copy_writes(
@@ -103,13 +51,33 @@ def copy_writes(
     ]
 
 
+def publish_writes(
+    seed: Seed, state: SeedState, payloads: Payloads | None, previous: Previous, merge: Merge
+) -> list[Write]:
+    """Return all that a publish writes, but for its versions and its record."""
+    writes = copy_writes(seed, state, payloads, previous)
+    if not seed.keep_data:  # it may be from when the data was kept
+        writes.append(Drop(own_key(seed, "rejected")))
+    if keeps_part_copies(seed):
+        writes.append(Put(own_key(seed, "parts"), encode(merge.copies)))
+    elif previous.memory.turns:
+        writes.append(Drop(own_key(seed, "parts")))
+    return writes
+
+
+def expiry_write(seed: Seed, *, has_copy: bool = True) -> ExpireWith:
+    """Return the write that makes the versions last as long as the copy, or the refused answer."""
+    return ExpireWith(
+        own_key(seed, "versions"), seed.key if has_copy else own_key(seed, "rejected")
+    )
+
+
 def upkeep_writes(seed: Seed, previous: Previous) -> list[Write]:
     """Return a failed run's writes: they keep the last good copy alive, and its meta true to it."""
     if not previous.has_copy:
         return []
     ttl = seed.ttl_ms
     writes: list[Write] = [Keep(key, ttl) for key in (seed.key, *previous.memory.extra_keys)]
-    writes += keep_alive(seed, previous.memory.earlier)
     if not previous.is_unloaded and previous.envelope and (header := previous.envelope.header):
         mirror = mirror_of(header, replacing=previous.raw_meta)
         if mirror != previous.raw_meta:

@@ -13,6 +13,7 @@ from bestbefore.runtime.payload import check_nesting, decode
 # The formats that something else goes by. Each is the phrase for it in a message.
 TABLE, JSON, XML, FEED, HTML = "a table", "JSON", "XML", "a feed", "an HTML page"
 PARQUET, ZIP, XLS, GZIP = "a Parquet file", "a zip file", "an XLS file", "a gzip file"
+_SNIFFED_BYTES = 4096
 CALENDAR, SQLITE = "an iCalendar file", "an SQLite database"
 
 _MARKS = {
@@ -203,3 +204,13 @@ def _are_rows(line: str, following: str) -> bool:
         and not any(pattern.match(one) for pattern in _LINE_FORMATS.values())
         for one in (line, following)
     )
+
+
+def extension_of(content: bytes, content_type: str) -> str:
+    """Return the ending for a file that one of our readers has read."""
+    start = content[:_SNIFFED_BYTES]
+    name = format_of(start, start.decode(errors="replace").removeprefix("\ufeff"), content_type)
+    if name == ZIP and b"[Content_Types].xml" in content:
+        return "xlsx"
+    endings = {TABLE: "csv", JSON: "json", XML: "xml", FEED: "xml", HTML: "html"}
+    return (endings | {PARQUET: "parquet", ZIP: "zip", XLS: "xls", GZIP: "gz"}).get(name, "bin")

@@ -10,17 +10,22 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Protocol, TypeVar
 
+from msgspec.structs import replace
+from xxhash import xxh3_128
+
+from bestbefore import __version__
 from bestbefore.dates.moments import SECOND, from_ms
 from bestbefore.dates.periods import Stamp
 from bestbefore.errors import FetchError
-from bestbefore.fetch.answer import AnswerSample, Remarks
+from bestbefore.fetch.answer import AnswerSample, Download, Remarks
 from bestbefore.fetch.client import Http, Routes
 from bestbefore.fetch.transfer import Response
 from bestbefore.model.seed import Hook, Seed
 from bestbefore.runtime.logs import SeedLog
-from bestbefore.runtime.payload import digest
+from bestbefore.runtime.payload import MIB, digest
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
+from bestbefore.store.versions import File
 from bestbefore.verdict.records import Validator
 
 _LONGEST_ETAG = 500  # characters; it is stored with every publish
@@ -28,14 +33,15 @@ T = TypeVar("T")
 
 
 class Unchanged(Exception):
-    """The server says that the copy which we hold is still its latest."""
+    """The copy which we hold is still the latest: the server says so, or has sent it again."""
 
 
 class Conditional:
-    """For one request. `validator` is what the next may send, once this answer is published."""
+    """For one request. `validator` is what the next may go by, once this answer is published."""
 
     def __init__(self, known: Validator | None, now: int) -> None:
-        self._known = known
+        self._known = known if known and (known.etag or known.last_modified) else None
+        self._known_body = known.body if known else None
         self._now = now
         self._request = ""
         self.validator: Validator | None = None
@@ -71,6 +77,16 @@ class Conditional:
             plain_at=self._now,
         )
         self.validator = found if found.etag or found.last_modified else None
+
+    def take_body(self, found: Download) -> None:
+        """Raise Unchanged for the very bytes that the served copy was read from."""
+        body = xxh3_128(f"{__version__} {found.content_type}".encode())  # a new reader reads anew
+        while piece := found.file.read(MIB):
+            body.update(piece)
+        found.file.seek(0)
+        self.validator = replace(self.validator or Validator(), body=body.hexdigest())
+        if self.validator.body == self._known_body:
+            raise Unchanged
 
 
 def _moment(text: str) -> float:
@@ -133,6 +149,7 @@ class Run(_RunBase):
         self.remarks = Remarks()
         self.first_dates = previous.first_dates
         self.sample: AnswerSample | None = None  # of a file or a command's output
+        self.files: list[File] = []  # to be kept, one for each page
 
     async def in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
         """Return what a function gives, from a thread that is stopped if the run is."""

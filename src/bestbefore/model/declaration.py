@@ -5,7 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import FrozenInstanceError, dataclass, field, replace
 from datetime import timedelta
 from inspect import Parameter, Signature
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, dataclass_transform
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    TypeVar,
+    dataclass_transform,
+)
 
 from bestbefore.dates.calendars import calendar_name
 from bestbefore.dates.moments import MINUTE, zone
@@ -17,7 +26,7 @@ from bestbefore.model.budget import Budget
 T = TypeVar("T")
 
 _NAME = re.compile(r"\w[\w.:-]{0,199}")
-_MOST_COPIES = 100  # every run reads and writes the list of them
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt]?)(i?)b", re.IGNORECASE)
 _OUR_PREFIXES = ("bestbefore:", "seed-lock:")
 Given = TypeVar("Given")
 Held = TypeVar("Held")
@@ -77,10 +86,35 @@ def positive_number(value: object) -> int:
     return number
 
 
-def number_of_copies(value: object) -> int:
-    if (number := whole_number(value)) > _MOST_COPIES:
-        raise ConfigError(f"{number} is over the limit of {_MOST_COPIES} earlier copies")
-    return number
+def how_many_versions(value: object) -> int | Budget | Literal["all"]:
+    """Return `keep`: a number of earlier versions, a time, or "all"."""
+    if isinstance(value, str) and value.strip().lower() == "all":
+        return "all"
+    try:
+        return length(value) if isinstance(value, Length) else whole_number(value)
+    except ConfigError:
+        problem = 'write a number without quotes, a time such as "2y", or "all"'
+        raise ConfigError(f"{value!r} says not how many versions to keep; {problem}") from None
+
+
+def size_in_bytes(value: object) -> int:
+    """Return the bytes of a size such as "100 MB" or "1.5 GiB"."""
+    if not (found := _SIZE.fullmatch(value.strip()) if isinstance(value, str) else None):
+        raise ConfigError(f'{value!r} is not a size; write it like "100 MB"')
+    power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
+    return round(float(found[1]) * float(1024 if found[3] else 1000) ** power)
+
+
+def column_names(value: object) -> tuple[str | int, ...]:
+    """Return one column or several, each by its name or by its position from 1."""
+    listed = value if isinstance(value, list | tuple) else [value]
+    return tuple(positive_number(one) if type(one) is int else text(one) for one in listed)
+
+
+def cell_values(value: object) -> tuple[str, ...]:
+    """Return one value or several, of which a number may be written without quotes."""
+    listed = value if isinstance(value, list | tuple | set) else [value]
+    return tuple(sorted(str(one) if type(one) in (int, float) else text(one) for one in listed))
 
 
 def store_key(value: object) -> str:

@@ -31,6 +31,7 @@ class DeclaredSource(Protocol):
     keeps_data_by_default: ClassVar[bool]
     declares_budgets: ClassVar[bool]
     max_inline_bytes: ClassVar[int]
+    has_files: ClassVar[bool]
     kind: str
     given: dict[str, Any]
     places: Mapping[str, Any]

@@ -158,7 +158,10 @@ class Seed(SourceSettings):
     require: TextsSetting = Setting(valid.texts, (), rerun=True)
     reject: Setting[Mapping[str, str | bool], Reject] = Setting(checked_reject, Reject())
     keep_data: Setting[bool, bool] = Setting(valid.flag, True, in_file=False)
-    keep: Setting[int, int] = Setting(valid.number_of_copies, 1)
+    keep: Setting[int | Length, int | Budget | str] = Setting(valid.how_many_versions, 100)
+    keep_size: Setting[str, int | None] = Setting(valid.size_in_bytes)
+    row_key: Setting[Any, tuple[str | int, ...]] = Setting(valid.column_names, ())
+    missing: Setting[Any, tuple[str, ...]] = Setting(valid.cell_values, ())
 
     every: BudgetSetting = Setting(valid.length)
     cron: TextSetting = Setting(checked_cron)
@@ -383,11 +386,6 @@ class Seed(SourceSettings):
         return any(map(callable, self._given.values()))
 
     @property
-    def skips_rows(self) -> bool:
-        """Whether its source may have rows that are stored, and yet are no news."""
-        return bool(self.source and self.source.given.keys() & {"date", "value", "where", "layout"})
-
-    @property
     def counts_rows(self) -> bool:
         """Whether its records are its source's rows, and no hook has a say in their number."""
         return bool(self.source) and not (self.transform or "count" in self._given)
@@ -398,6 +396,20 @@ class Seed(SourceSettings):
         hosts = (_HOST.match(place) for place in self.places)
         return self.publisher or next((found[1].lower() for found in hosts if found), None)
 
+    @property
+    def keeps_files(self) -> bool:
+        """Whether its versions hold what the publisher sent, and not just its public form."""
+        return bool(self.source and self.source.has_files and self.keep_data and not self.transform)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its source is a wide table or a grid, whose lines are not its rows."""
+        return bool(self.source and self.source.given.get("layout", "long") != "long")
+
+    def most_kept_bytes(self, default: int) -> int | None:
+        """Return `keep_size`; or else the store's default, unless `keep` is set."""
+        return default if self._given.keys().isdisjoint(("keep", "keep_size")) else self.keep_size
+
     def part_budget(self, part: str) -> Budget | None:
         return self.max_part_age.get(part) or self.max_part_age.get(REST)
 
@@ -407,7 +419,8 @@ class Seed(SourceSettings):
         dates = str(self.zone), self.date_format, self.period
         ignored = tuple(path.steps or path.text for path in map(json_path, self.ignore))
         judged_by = self.reads_dates or ignored
-        return digest(repr(((identity, self.source_version), dates, judged_by)))
+        described = (identity, self.source_version), dates, judged_by
+        return digest(repr((*described, *self.missing)))
 
     def settings_digest(self) -> str:
         """Return a digest of the other settings that change what a publish stores."""

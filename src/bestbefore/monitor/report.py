@@ -17,7 +17,7 @@ from bestbefore.runtime.logs import both_ends
 from bestbefore.store.envelope import NO_DATA, header_in, meta_from, read_meta, unwrap
 from bestbefore.store.keys import DAMAGED_KEY, MUTES_KEY, own_key, run_lock
 from bestbefore.store.protocol import LIST_SIZE, Large, Size, Unreadable, Value
-from bestbefore.store.renaming import as_stored, read_envelope
+from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, check_arguments, decoded, decoded_each, marks_in
 from bestbefore.verdict.check import RANK, STATUSES, Check, Severity, Status
 from bestbefore.verdict.clocks.reading import ClockReading
@@ -215,9 +215,10 @@ def assess(
 
 def read(seed: Seed, *, store: Store) -> Any:
     """Return the stored data without its envelope, or None. A failed read raises StoreError."""
+    from bestbefore.engine.kept import served_data
+
     check_arguments(store, seed)
-    envelope = read_envelope(seed, store)
-    return envelope.data() if envelope else None
+    return served_data(seed, store)
 
 
 def read_data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:

@@ -30,7 +30,6 @@ from bestbefore.sources.portal.catalogs import BrokenListing
 from bestbefore.sources.source import FileSource, Source
 
 _DOWNLOAD_SETTINGS = ("timeout", "timezone", "encoding", *REQUEST_SETTINGS)
-_MAX_ROWS_TO_KEEP = 100_000  # past it, `add` writes keep_data = false
 _SAME_DATE_MS = DAY  # candidates closer than this may be one date, with and without its time
 
 
@@ -258,8 +257,6 @@ class Probe:
             raise FetchError("it is no feed, no JSON and no table with rows")
         for date in guess.other_dates:
             finding.others.append((date, measure(**changes, date=date).newest))
-        if kind == "table" and finding.records > _MAX_ROWS_TO_KEEP:
-            finding.settings["keep_data"] = False
         if finding.records and finding.newest is None and "date" in guess.settings.keys() - given:
             date = guess.settings["date"]
             ways = "give another --date, its --timezone, or --no-date"

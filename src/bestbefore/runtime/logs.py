@@ -62,6 +62,9 @@ class Redactor:
         self._lengths: dict[str, frozenset[int]] = {}  # of the forms, by their first characters
         self._adding = threading.Lock()
 
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
     def __contains__(self, text: str) -> bool:
         return text in self._names
 

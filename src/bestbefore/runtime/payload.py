@@ -64,7 +64,10 @@ def digest(content: str | bytes) -> str:
 
 
 def too_much_to_keep() -> FetchError:
-    return FetchError("the rows are over 64 MiB, the limit for stored data; set keep_data = false")
+    problem = (
+        "the rows are over 64 MiB as JSON, which is the limit where no file can stand for them"
+    )
+    return FetchError(f"{problem}; store fewer, or set keep_data = false")
 
 
 def storable(data: Any) -> Any:

@@ -161,6 +161,22 @@ class Secrets:
                 return scrubbed, changed
         return data, encoded
 
+    def cleaned_json(self, encoded: bytes) -> bytes:
+        """As `encode`, for data that is JSON already."""
+        is_clean = not self._credentials.may_be_in(encoded)
+        return encoded if is_clean else self.encode(payload.decode(encoded))
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self._credentials)
+
+    def cleaned_text(self, content: bytes) -> bytes:
+        """Return a file less any credential that it spells in UTF-8. No other byte changes."""
+        if not self._credentials.may_be_in(content):
+            return content
+        text = self._credentials.replace(content.decode(errors="surrogateescape"))
+        return text.encode(errors="surrogateescape")
+
     def _expanded(self, template: str, place: str, *, is_header: bool = False) -> str:
         """Fill in the variables of a text. `place` names the header or field that it is for."""
         places: dict[str, str] = {}  # by variable, the parameter or field that it fills

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import ExitStack
-from typing import IO, TYPE_CHECKING, ClassVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 from bestbefore.data.dataset import Dataset
 from bestbefore.errors import ConfigError, FetchError
@@ -42,6 +42,9 @@ class CommandSource(LoadedSource):
             run.sample = AnswerSample.of(output)
             found = Download(output, remarks=run.remarks, encoding=self.given.get("encoding"))
             return await run.in_thread(JsonReader(self).dataset, found)
+
+    def dataset_of(self, data: Any) -> Dataset:
+        return JsonReader(self).dataset_of(data)
 
     async def _execute(
         self, arguments: list[str], output: IO[bytes], errors: IO[bytes], seconds: float

@@ -135,6 +135,9 @@ class JsonSource(FileSource):
     def read(self, found: Download) -> Dataset:
         return JsonReader(self).dataset(found)
 
+    def dataset_of(self, data: Any) -> Dataset:
+        return JsonReader(self).dataset_of(data)
+
 
 class JsonReader:
     """Reads JSON by a source's `items` and `date`."""
@@ -164,7 +167,7 @@ class JsonReader:
         if isinstance(found, list):
             batch = Items(found)
         elif all(isinstance(value, dict) for value in found.values()) and not self._is_dated(found):
-            batch = Items(list(found.values()))  # it holds its items under their ids
+            batch = Items(list(found.values()), ids=list(found))
         else:
             batch = Items([found], stands_alone=True)
         return Dataset([batch], document, sign_of_more=sign_of_more(document, batch.items, headers))

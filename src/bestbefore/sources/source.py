@@ -4,12 +4,16 @@ Declaring a source is cheap and imports little, because `status` declares them a
 imports its libraries where it reads.
 """
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from io import BytesIO
 from typing import TYPE_CHECKING, Any, ClassVar
+
+import msgspec
 
 from bestbefore.data.cells import as_cell, column, columns, value_key
 from bestbefore.data.dataset import Dataset, Items
@@ -29,11 +33,12 @@ from bestbefore.model import declaration as valid
 from bestbefore.model.declaration import Declaration
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.encoding import encoding_setting
-from bestbefore.runtime.payload import digest
+from bestbefore.runtime.payload import MAX_KEPT_BYTES, digest
 
 if TYPE_CHECKING:
     from bestbefore.data.content import Content, ContentReader, RowRules
     from bestbefore.fetch.run import Run
+    from bestbefore.store.versions import KeptAnswer
 
 Checks = dict[str, Callable[[Any], Any]]
 """Settings by name, each with what returns its checked value or raises ConfigError."""
@@ -73,6 +78,7 @@ class Source(ABC):
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True
     declares_budgets: ClassVar[bool] = False  # for its groups, in `Dataset.groups`
+    has_files: ClassVar[bool] = False  # that a version can hold
     max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
 
     def __init__(self, kind: str, seed: Seed, declared: Declaration) -> None:
@@ -121,8 +127,13 @@ class Source(ABC):
             **{n: self.given[n] for n in ("date", "group_by", "value", "where") if n in self.given},
             require=seed.require,
             allow_empty=seed.allow_empty,
-            keeps_rows=seed.keep_data or seed.has_hooks,
-            digests_rows=seed.met_by == "change" or not self.has_dates,
+            missing=seed.missing,
+            ignore=seed.ignore,
+            parts=tuple(seed.parts),
+            most_json_bytes=MAX_KEPT_BYTES if seed.keep_data or seed.has_hooks else 0,
+            may_outgrow_json=seed.keeps_files and not seed.has_hooks,
+            digests_rows=seed.keep_data or seed.met_by == "change" or not seed.reads_dates,
+            collects_rows=seed.keep_data,
         )
 
     def reader(
@@ -133,6 +144,10 @@ class Source(ABC):
 
         dates = DateColumn(self.seed.date_parser, now, first_dates, names=self.rules.date)
         return ContentReader(self.rules, dates, now, deadline)
+
+    def dataset_of(self, data: Any) -> Dataset | None:
+        """Return the dataset in its public form, if that is a document with more than the rows."""
+        return None
 
     def _reader_for(self, run: "Run") -> "ContentReader":
         return self.reader(to_ms(run.now), run.http.deadline, run.first_dates)
@@ -158,6 +173,16 @@ class FileSource(Source):
     """A source that is the bytes at a URL or a path. It gets retries, validators and pages."""
 
     settings: ClassVar[Checks] = DOWNLOAD_SETTINGS | Source.settings
+    has_files = True
+
+    @cached_property
+    def reading(self) -> bytes:
+        """As JSON, the settings by which `read_again` makes the same content of the same files."""
+        seed, unused = self.seed, {*REQUEST_SETTINGS, *PAGING_SETTINGS, "conditional", "group_by"}
+        settings = {name: value for name, value in self._written.items() if name not in unused}
+        dates = {name: getattr(seed, name) for name in ("timezone", "date_format", "period")}
+        settings |= {self.kind: "kept"} | {name: value for name, value in dates.items() if value}
+        return msgspec.json.encode([settings, "pages" in self.given], enc_hook=str)
 
     @abstractmethod
     def read(self, found: Download) -> Dataset:
@@ -179,10 +204,19 @@ class FileSource(Source):
 
         def read() -> "Content":
             with found.file:
+                if not self.seed.has_hooks:  # whose code may have changed, or go by the time
+                    run.conditional.take_body(found)
+                self._keep_file(found, run)
                 return self.content_of(found, self._reader_for(run))
 
         found = await self.download(place, run)
         return read() if found.size() < self.max_inline_bytes else await run.in_thread(read)
+
+    def _keep_file(self, found: Download, run: "Run") -> None:
+        from bestbefore.store.versions import File
+
+        if self.seed.keeps_files:
+            run.files.append(File(found.start(-1), found.content_type))
 
     def content_of(self, found: Download, reader: "ContentReader") -> "Content":
         """Return the content of an answer that is not paged."""
@@ -200,6 +234,7 @@ class FileSource(Source):
         from bestbefore.fetch.paging import PageRead, read_all_pages
 
         def read_page(found: Download) -> PageRead:
+            self._keep_file(found, run)
             dataset, before = self.read(found), reader.rows
             reader.add(replace(dataset, document=None))  # the rows of all pages are stored as one
             batches = dataset.batches if isinstance(dataset.batches, list) else []
@@ -210,3 +245,31 @@ class FileSource(Source):
 
         requests = self.request.requests(place, run)
         await read_all_pages(requests, paging, read_page, run, self.given.get("encoding"))
+
+
+def read_again(seed: Seed, answer: "KeptAnswer", *, for_rows: bool) -> "Content":
+    """Return the content of kept files, by the settings of their time. Raises FetchError.
+
+    Of a table it has the rows to compare, or else the JSON.
+    """
+    from bestbefore.data.content import ContentReader
+
+    settings, is_paged = msgspec.json.decode(answer.reading)
+    source = Seed(seed.name, allow_empty=True, **settings).source
+    assert isinstance(source, FileSource)
+    rules = replace(
+        source.rules,
+        ignore=seed.ignore,
+        parts=tuple(seed.parts),
+        most_json_bytes=0 if for_rows else math.inf,
+        digests_rows=False,
+        collects_rows=for_rows,
+    )
+    reader = ContentReader(rules, DateColumn(source.seed.date_parser, 0), 0, math.inf)
+    for file in answer.files:
+        found = Download(
+            BytesIO(file.content), file.content_type, encoding=settings.get("encoding")
+        )
+        dataset = source.read(found)
+        reader.add(replace(dataset, document=None) if is_paged else dataset)
+    return reader.content()

@@ -19,18 +19,20 @@ SEED_NAMES_KEY = "bestbefore:logbook:names"  # apart, as it is long and seldom n
 MUTES_KEY = "bestbefore:mutes"
 MUTE_CHANGES_KEY = "bestbefore:mutes:changes"  # of all seeds, as one pattern may cover thousands
 OUTBOX_KEY = "bestbefore:outbox"
+VERSIONS_PREFIX = "bestbefore:versions:"
 WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
 
 LOCK_PREFIX = "seed-lock:"
 DAMAGED_LOCK = f"{LOCK_PREFIX}{DAMAGED_KEY}"
+MIGRATION_LOCK = f"{LOCK_PREFIX}{FORMAT_KEY}"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
 MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
 SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
 DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
 
-# The last run, all runs, the `PublishState`, the copies of the parts, all advances, and the last
-# answer that was not published.
-WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected"]
+# The last run, all runs, the `PublishState`, the copies of the parts, all advances, the last
+# answer that was not published, and the versions.
+WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected", "versions"]
 # The changes of status, the due moments that are settled, and a portal's present and past.
 WrittenBySweeps = Literal["changes", "deadlines", "roll", "turns"]
 BRIEF_LEASE_MS = 10 * SECOND  # outlasts the first three tries of a call to the store
@@ -50,11 +52,6 @@ def own_key(seed: Seed, kind: WrittenByRuns | WrittenBySweeps | Literal["watch"]
 def keys_written_by_runs(seed: Seed) -> list[str]:
     """Return the keys of all that a seed's runs record beside its data."""
     return [own_key(seed, kind) for kind in get_args(WrittenByRuns)]
-
-
-def earlier_key(serial: int, key: str) -> str:
-    """Return where the value of `key` is kept, as a piece of an earlier copy."""
-    return f"bestbefore:earlier:{serial}:{key}"
 
 
 def renamed_key(seed: Seed) -> str:

@@ -2,37 +2,55 @@
 
 Reading takes plain commands, which every proxy allows. Writing takes a script, which is the only
 way to check the lease and write in one atomic step.
+
+A seed's versions are two hashes by number: their rows as JSON, and their contents in base64, since
+REST carries only text.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
 
 from bestbefore.errors import ReadOnlyStore, StoreError, StoreFull
 from bestbefore.runtime.retry import Transient
-from bestbefore.store.keys import FORMAT_KEY
+from bestbefore.store.keys import FORMAT_KEY, MIGRATION_LOCK, VERSIONS_PREFIX
 from bestbefore.store.protocol import (
     EDGE_BYTES,
+    FORMAT,
     LARGE_BYTES,
     LIST_SIZE,
+    MIGRATING,
+    OLDER_FORMATS,
     Append,
     Drop,
+    DropVersion,
+    ExpireWith,
     Keep,
     Large,
     Lease,
     Move,
+    OlderFormat,
     Peeked,
     Put,
+    PutVersion,
+    SetFormat,
     Size,
     Splice,
     Unreadable,
     Value,
+    VersionRows,
     Write,
+    newer_format,
 )
+from bestbefore.verdict.records import Version
 
 Command = Sequence[str | bytes | int]
+T = TypeVar("T")
 
-_FORMAT = 1
+_decode_version = msgspec.json.Decoder(Version).decode
 _KEYS_AT_ONCE = 1000  # so that no one command holds the server up
 _TRANSIENT_ERRORS = ("LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN", "CLUSTERDOWN")
 _FULL = re.compile(r"maxmemory|capacity quota exceeded")  # as Redis and Upstash say it
@@ -49,7 +67,8 @@ return lengths
 # The other scripts are given the format key, the lease's key, and then the keys that they work on.
 _GUARD = f"""
 local format = redis.call('GET', KEYS[1])
-if format and format ~= '{_FORMAT}' then return {{'format', format}} end
+local is_migration = KEYS[2] == '{MIGRATION_LOCK}' and (format == '1' or format == '{MIGRATING}')
+if format and format ~= '{FORMAT}' and not is_migration then return {{'format', format}} end
 local holder = redis.call('GET', KEYS[2])
 """
 _ACQUIRE = f"""{_GUARD}
@@ -77,7 +96,9 @@ if holder ~= ARGV[1] then return {{'busy'}} end
 local needs = {{
   put = {{{{'SET', 0}}}}, drop = {{{{'DEL'}}}}, move = {{{{'EXISTS'}}, {{'RENAME', KEYS[2]}}}},
   keep = {{{{'PERSIST'}}, {{'PTTL'}}, {{'PEXPIRE', 0}}}},
+  expire = {{{{'PERSIST'}}, {{'PTTL'}}, {{'PEXPIRE', 0}}}},
   append = {{{{'RPUSH', 0}}, {{'LTRIM', 0, 0}}}},
+  hset = {{{{'HSET', 0, 0}}}}, hdel = {{{{'HDEL', 0}}}},
   splice = {{{{'STRLEN'}}, {{'SETRANGE', 0, 0}}, {{'GETRANGE', 0, 0}}, {{'SET', 0}}}},
 }}
 for i = 2, redis.acl_check_cmd and #ARGV or 0, 3 do
@@ -88,7 +109,7 @@ for i = 2, redis.acl_check_cmd and #ARGV or 0, 3 do
   end
   needs[ARGV[i]] = nil
 end
-if not format then redis.call('SET', KEYS[1], '{_FORMAT}') end
+if not format then redis.call('SET', KEYS[1], '{FORMAT}') end
 for i = 3, (#ARGV - 1) / 3 + 2 do
   local key, verb, value, number = KEYS[i], ARGV[3 * i - 7], ARGV[3 * i - 6], ARGV[3 * i - 5]
   if verb == 'put' and number == '0' then redis.call('SET', key, value)
@@ -106,16 +127,22 @@ for i = 3, (#ARGV - 1) / 3 + 2 do
   elseif verb == 'keep' then
     local left = redis.call('PTTL', key)
     if left >= 0 and left < tonumber(number) then redis.call('PEXPIRE', key, number) end
+  elseif verb == 'expire' then
+    local left = redis.call('PTTL', value)
+    if left == -1 then redis.call('PERSIST', key)
+    elseif left > 0 then redis.call('PEXPIRE', key, string.format('%d', left)) end
+  elseif verb == 'hdel' then redis.pcall('HDEL', key, number)
   else
-    local pushed = redis.pcall('RPUSH', key, value)
-    if type(pushed) == 'table' then
+    local command = verb == 'hset' and {{'HSET', key, number, value}} or {{'RPUSH', key, value}}
+    local added = redis.pcall(unpack(command))
+    if type(added) == 'table' then
       -- A key of another type must not stop the script half way. A full Redis refuses only a
-      -- script's first write, and then the list must stay.
-      if not string.find(pushed.err, 'WRONGTYPE') then return pushed end
+      -- script's first write, and then what is there must stay.
+      if not string.find(added.err, 'WRONGTYPE') then return added end
       redis.call('DEL', key)
-      redis.call('RPUSH', key, value)
+      redis.call(unpack(command))
     end
-    redis.call('LTRIM', key, '-' .. number, -1)
+    if verb == 'append' then redis.call('LTRIM', key, '-' .. number, -1) end
   end
 end
 return {{'ours'}}
@@ -140,11 +167,14 @@ class RedisTransport(Protocol):
 
 
 class Keyspace:
+    default_keep_size = 2_000_000  # as it is all in memory
     is_local = False
 
     def __init__(self, transport: RedisTransport) -> None:
         self._transport = transport
         self._has_written = False
+        self.format = FORMAT
+        self.largest_content = transport.largest_value * 3 // 4
         self.name, self.largest_value, self.close = (
             transport.name,
             transport.largest_value,
@@ -165,8 +195,7 @@ class Keyspace:
         else:
             commands += [("STRLEN", key) for key in sized]
         format, *replies = self._execute(commands, seconds)
-        if isinstance(format, bytes) and format != b"%d" % _FORMAT:
-            raise _newer(format)
+        self._note_format(format)
         values: list[Value] = []
         for batch, found, present in zip(batches, replies[::2], replies[1::2], strict=False):
             if isinstance(found, Unreadable) or len(batch) - found.count(None) != present:
@@ -176,6 +205,12 @@ class Keyspace:
         if by_script:
             sizes = self._sizes_from_scripts(sized, sizes, seconds)
         return values, self._with_lists(sized, sizes, seconds)
+
+    def _note_format(self, found: Value) -> None:
+        known = {b"%d" % format: format for format in (FORMAT, *OLDER_FORMATS)}
+        if isinstance(found, bytes) and found not in known:
+            raise newer_format(found[:20].decode(errors="replace"))
+        self.format = known[found] if isinstance(found, bytes) else FORMAT
 
     def _sizes_from_scripts(
         self, keys: Sequence[str], replies: list[Any], seconds: float
@@ -210,6 +245,40 @@ class Keyspace:
             return Large(size, head, tail)
         return self.read([key], [], seconds)[0][0]  # it has shrunk, or a proxy refuses GETRANGE
 
+    def versions(
+        self, key: str, loaded: Sequence[int], lists_all: bool, seconds: float
+    ) -> VersionRows:
+        commands: list[Command] = [("GET", FORMAT_KEY)]
+        commands += [("HGETALL", key)] if lists_all else [("HGET", key, one) for one in loaded]
+        commands += [("HGET", _contents_key(key), number) for number in loaded]
+        format, *replies = self._execute(commands, seconds)
+        self._note_format(format)
+        rows, contents = (
+            replies[: len(replies) - len(loaded)],
+            replies[len(replies) - len(loaded) :],
+        )
+        numbers = loaded
+        if lists_all:
+            if isinstance(flat := rows[0], Unreadable) and "WRONGTYPE" not in flat.reason:
+                raise StoreError(f"{key} is unreadable: {flat.reason}")
+            flat = [] if isinstance(flat, Unreadable) else flat
+            numbers, rows = list(map(int, flat[::2])), flat[1::2]
+        return VersionRows(
+            _by_number(numbers, rows, _decode_version), _by_number(loaded, contents, b64decode)
+        )
+
+    def keys(self, prefix: str, seconds: float) -> list[str]:
+        found: set[bytes] = set()
+        cursor = None
+        while cursor != b"0":
+            scan: Command = ("SCAN", cursor or 0, "MATCH", f"{prefix}*", "COUNT", _KEYS_AT_ONCE)
+            (reply,) = self._execute([scan], seconds)
+            if isinstance(reply, Unreadable):
+                raise StoreError(f"its keys cannot be listed: {reply.reason}")
+            cursor = reply[0]
+            found.update(reply[1])
+        return sorted(key.decode() for key in found)
+
     def acquire(
         self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float
     ) -> list[Peeked] | None:
@@ -217,9 +286,12 @@ class Keyspace:
         return None if found is None else list(map(_acquired, found))
 
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
-        arguments = [argument for write in writes for argument in _arguments(write)]
-        keys = [write.key for write in writes]
-        keys += [write.to for write in writes if isinstance(write, Move)]  # a script names them all
+        steps = [step for write in writes for step in _steps(write)]
+        keys = [step.key for step in steps]
+        keys += [
+            str(s.value) for s in steps if s.verb in ("move", "expire")
+        ]  # a script names them all
+        arguments = [argument for step in steps for argument in step[1:]]
         return self._script(_WRITE, lease, keys, arguments, seconds) is not None
 
     def _script(
@@ -240,7 +312,8 @@ class Keyspace:
             self._check_writable(seconds)
             raise StoreError(reply.reason)
         if reply[0] == b"format":
-            raise _newer(reply[1])
+            self._note_format(reply[1])
+            raise OlderFormat
         if reply[0] != b"ours":
             return None
         self._has_written = True
@@ -282,26 +355,63 @@ def _acquired(reply: Any) -> Peeked:
     return Large(*reply) if len(reply) > 1 else Unreadable(reply[0].decode())
 
 
-def _arguments(write: Write) -> Command:
+class _Step(NamedTuple):
+    """One turn of the loop in `_WRITE`."""
+
+    key: str
+    verb: str
+    value: str | bytes = ""
+    number: int = 0
+
+
+def _steps(write: Write) -> Iterator[_Step]:
     match write:
-        case Put(_, value, ttl):
-            return "put", value, ttl or 0
-        case Keep(_, ttl):
-            return "keep", "", ttl or 0
-        case Drop():
-            return "drop", "", 0
-        case Move(_, to):
-            return "move", to, 0
-        case Splice(_, head, tail_size):
-            return "splice", head, tail_size
-        case Append(_, value, limit):
-            return "append", value, limit
+        case Put(key, value, ttl):
+            yield _Step(key, "put", value, ttl or 0)
+        case Keep(key, ttl):
+            yield _Step(key, "keep", "", ttl or 0)
+        case Drop(key):
+            yield from (_Step(one, "drop") for one in _with_contents(key))
+        case Move(key, to):
+            pairs = zip(_with_contents(key), _with_contents(to), strict=True)
+            yield from (_Step(old, "move", new) for old, new in pairs)
+        case Splice(key, head, tail_size):
+            yield _Step(key, "splice", head, tail_size)
+        case Append(key, value, limit):
+            yield _Step(key, "append", value, limit)
+        case PutVersion(key, version, content):
+            if content is not None:
+                yield _Step(_contents_key(key), "hset", b64encode(content), version.number)
+            yield _Step(key, "hset", msgspec.json.encode(version), version.number)
+        case DropVersion(key, number):
+            yield from (_Step(one, "hdel", "", number) for one in _with_contents(key))
+        case ExpireWith(key, other):
+            yield from (_Step(one, "expire", other) for one in _with_contents(key))
+        case SetFormat(format):
+            yield _Step(FORMAT_KEY, "put", str(format))
+
+
+def _contents_key(key: str) -> str:
+    return key.replace(VERSIONS_PREFIX, "bestbefore:contents:", 1)
+
+
+def _with_contents(key: str) -> list[str]:
+    return [key, _contents_key(key)] if key.startswith(VERSIONS_PREFIX) else [key]
+
+
+def _by_number(
+    numbers: Sequence[int], values: Sequence[Value], decode: Callable[[bytes], T]
+) -> dict[int, T | Unreadable]:
+    """Return the values of a hash that are there, decoded."""
+    found: dict[int, T | Unreadable] = {}
+    for number, value in zip(numbers, values, strict=True):
+        try:
+            if value is not None:
+                found[number] = value if isinstance(value, Unreadable) else decode(value)
+        except ValueError as error:
+            found[number] = Unreadable(str(error))
+    return found
 
 
 def _batches(keys: Sequence[str]) -> Iterator[Sequence[str]]:
     return (keys[start : start + _KEYS_AT_ONCE] for start in range(0, len(keys), _KEYS_AT_ONCE))
-
-
-def _newer(format: bytes) -> StoreError:
-    shown = format[:20].decode(errors="replace")
-    return StoreError(f"it has the newer format {shown}; upgrade bestbefore to open it")

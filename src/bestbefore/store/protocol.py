@@ -3,6 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from bestbefore.errors import StoreError
+from bestbefore.verdict.records import Version
+
+FORMAT = 2
+MIGRATING = 1002  # the format from the start of the migration to its end: too new for an old writer
+OLDER_FORMATS = (1, MIGRATING)
+
+
+class OlderFormat(StoreError):
+    """The store takes no write but the migration's."""
+
+
+def newer_format(found: object) -> StoreError:
+    return StoreError(f"it has the newer format {found}; upgrade bestbefore to open it")
+
 
 class Unreadable(NamedTuple):
     """The store answered, but could not give this one key. Never to be taken for "absent"."""
@@ -79,16 +94,59 @@ class Append(NamedTuple):
     limit: int
 
 
-Write = Put | Keep | Drop | Move | Splice | Append
+class PutVersion(NamedTuple):
+    """Set one row among the versions under `key`. Without `content`, the stored one stays.
+
+    `Drop`, `Move` and `ExpireWith` of that key apply to all of its rows.
+    """
+
+    key: str
+    version: Version
+    content: bytes | None = None
+
+
+class DropVersion(NamedTuple):
+    key: str
+    number: int
+
+
+class ExpireWith(NamedTuple):
+    """Make the versions under `key` last as long as the value under `other`, if there is one."""
+
+    key: str
+    other: str
+
+
+class SetFormat(NamedTuple):
+    format: int
+
+
+Write = (
+    Put | Keep | Drop | Move | Splice | Append | PutVersion | DropVersion | ExpireWith | SetFormat
+)
+
+
+class VersionRows(NamedTuple):
+    """What was read of one seed's versions, by number. An absent one is left out."""
+
+    versions: dict[int, Version | Unreadable]
+    contents: dict[int, bytes | Unreadable]
 
 
 class Backend(Protocol):
     """Each call is one try, which waits `seconds` for an answer. It raises Transient where
     another try may help, and StoreError where none will.
+
+    There are three kinds of thing, each of which can be a table: values, the entries of lists
+    (runs and other history), and versions. A store of one of the `OLDER_FORMATS` is read as it is,
+    and raises OlderFormat for any lease but `MIGRATION_LOCK`.
     """
 
     name: str
-    largest_value: int
+    format: int  # as the last call found it
+    largest_value: int  # bytes
+    largest_content: int  # bytes of one version
+    default_keep_size: int  # bytes
     is_local: bool  # a call takes less time than handing it to a thread would
 
     def read(
@@ -101,6 +159,14 @@ class Backend(Protocol):
 
     def entries(self, key: str, last: int, seconds: float) -> list[bytes]:
         """Return the last entries of a list, oldest first."""
+
+    def versions(
+        self, key: str, loaded: Sequence[int], lists_all: bool, seconds: float
+    ) -> VersionRows:
+        """Return the `loaded` versions with their contents; and, if asked, all others without."""
+
+    def keys(self, prefix: str, seconds: float) -> list[str]:
+        """Return the keys of the values that start so. Only the migration asks."""
 
     def acquire(
         self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float

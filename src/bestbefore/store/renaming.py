@@ -19,7 +19,6 @@ from bestbefore.store.keys import (
     MUTES_KEY,
     MUTES_LOCK,
     WrittenBySweeps,
-    earlier_key,
     keys_written_by_runs,
     new_lease,
     own_key,
@@ -29,7 +28,7 @@ from bestbefore.store.keys import (
 )
 from bestbefore.store.protocol import Drop, Move, Put, Value, Write
 from bestbefore.store.store import Store, decoded, envelope_of
-from bestbefore.verdict.records import Change, PublishState
+from bestbefore.verdict.records import Change
 
 
 def carry_over(seed: Seed, store: Store) -> bool:
@@ -78,8 +77,7 @@ def _move(seed: Seed, store: Store) -> bool:
             if store.acquire(lease) is None:
                 return False
             held.callback(store.release, lease)
-        keys = [renamed_key(seed), MUTES_KEY, own_key(former, "memory")]
-        (mark, mutes, memory), _ = store.read(keys)
+        (mark, mutes), _ = store.read([renamed_key(seed), MUTES_KEY])
         if mark == _mark(seed):
             return True
         writes: list[Write] = [Put(renamed_key(seed), _mark(seed)), Drop(renamed_key(former))]
@@ -87,7 +85,8 @@ def _move(seed: Seed, store: Store) -> bool:
         if not shared and _has_a_past(seed, store):
             log.warning("%s has a past of its own, so that of %s stays", seed.name, former.name)
         elif not shared:
-            writes += _record_writes(seed, former, memory)
+            moves = zip(_keys(former), _keys(seed), strict=True)
+            writes += [Move(old, new) for old, new in moves if old != new]
         # The first lease is the first to lapse, so while it is ours, so are the others.
         return store.renew(leases[0], writes)
 
@@ -98,21 +97,6 @@ def _has_a_past(seed: Seed, store: Store) -> bool:
         _, sizes = store.read([], [own_key(seed, "run")])
         return any(sizes) or bool(store.entries(own_key(seed, "changes"), Change, 1))
     return any(store.read([], [seed.key])[1])
-
-
-def _record_writes(seed: Seed, former: Seed, stored_memory: Value) -> list[Write]:
-    """Return the writes that move the copy, the earlier copies and the history."""
-    new_keys = dict(zip(_keys(former), _keys(seed), strict=True))
-    writes: list[Write] = [Move(old, new) for old, new in new_keys.items() if old != new]
-    memory = decoded(stored_memory, PublishState, own_key(former, "memory"))
-    if memory is None or not memory.earlier:
-        return writes
-    for copy in memory.earlier:
-        old_keys, copy.keys = copy.keys, [new_keys.get(key, key) for key in copy.keys]
-        for old, new in zip(old_keys, copy.keys, strict=True):
-            if old != new:
-                writes.append(Move(earlier_key(copy.serial, old), earlier_key(copy.serial, new)))
-    return [*writes, Put(own_key(seed, "memory"), msgspec.json.encode(memory))]
 
 
 def _keys(seed: Seed) -> list[str]:

@@ -11,46 +11,65 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import msgspec
+from msgspec.structs import astuple
 
 from bestbefore.errors import ReadOnlyStore, StoreError, StoreFull
 from bestbefore.runtime.logs import log
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.retry import Transient
-from bestbefore.store.keys import LOCK_PREFIX
+from bestbefore.store.keys import LOCK_PREFIX, MIGRATION_LOCK, VERSIONS_PREFIX
 from bestbefore.store.protocol import (
     EDGE_BYTES,
+    FORMAT,
     HURRIED_SECONDS,
     LARGE_BYTES,
+    OLDER_FORMATS,
     Append,
     Drop,
+    DropVersion,
+    ExpireWith,
     Keep,
     Large,
     Lease,
     Move,
+    OlderFormat,
     Peeked,
     Put,
+    PutVersion,
+    SetFormat,
     Size,
     Splice,
     Unreadable,
     Value,
+    VersionRows,
     Write,
+    newer_format,
 )
 from bestbefore.store.sqlite_mending import LOST, error_code, is_damage, mend
+from bestbefore.verdict.records import Version
 
 T = TypeVar("T")
 
 MEMORY = ":memory:"
 
-_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"bb4!")
+# Versions that expire have a row in `keys`, which says when.
+_VERSIONS_TABLE = """CREATE TABLE IF NOT EXISTS versions (
+    key TEXT, number INTEGER, seen_at INTEGER, state TEXT, parts TEXT, records INTEGER,
+    newest_item_at INTEGER, added INTEGER, removed INTEGER, revised INTEGER, files INTEGER,
+    is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER, base INTEGER, checksum TEXT,
+    content BLOB, PRIMARY KEY (key, number)
+)"""
+_VERSION_COLUMNS = ", ".join(Version.__struct_fields__)
 _SCHEMA = (
     # `value` comes last, so that reading the other columns never walks through a large one.
     "CREATE TABLE keys (key TEXT PRIMARY KEY, expires_at INTEGER, value BLOB NOT NULL)",
     """CREATE TABLE entries (
         key TEXT, position INTEGER, value BLOB NOT NULL, PRIMARY KEY (key, position)
     ) WITHOUT ROWID""",
+    _VERSIONS_TABLE,
     f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {_FORMAT}",
+    f"PRAGMA user_version = {FORMAT}",
 )
 _ROWS_AT_ONCE = 100  # older SQLite takes 999 parameters in a statement
 _TRANSIENT_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
@@ -76,11 +95,14 @@ class _Damaged(StoreError):
 
 class SqliteBackend:
     largest_value = 64 * MIB
+    largest_content = 512 * MIB  # more than any download
+    default_keep_size = 100_000_000
     is_local = True
 
     def __init__(self, path: str, clock: Callable[[], float] = time.time) -> None:
         self.name = f"sqlite:///{path}"
         self._path = path if path == MEMORY else os.path.abspath(path)
+        self.format = FORMAT
         self._clock = clock
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
@@ -106,10 +128,35 @@ class SqliteBackend:
     def peek(self, key: str, seconds: float) -> Peeked:
         return self._mending("DEFERRED", lambda db: self._peek(db, key), seconds)
 
+    def versions(
+        self, key: str, loaded: Sequence[int], lists_all: bool, seconds: float
+    ) -> VersionRows:
+        def select(db: sqlite3.Connection) -> VersionRows:
+            if self.format == 1 or self._has_expired(db, key):
+                return VersionRows({}, {})
+            of_all, arguments = "FROM versions WHERE key = ?", (key, msgspec.json.encode(loaded))
+            of_some = f"{of_all} AND number IN (SELECT value FROM json_each(CAST(? AS TEXT)))"
+            query = f"SELECT {_VERSION_COLUMNS} {of_all if lists_all else of_some}"
+            rows = db.execute(query, arguments[:1] if lists_all else arguments)
+            query = f"SELECT number, coalesce(CAST(content AS BLOB), x'') {of_some}"
+            return VersionRows(
+                {row[0]: _version_in(row) for row in rows}, dict(db.execute(query, arguments))
+            )
+
+        return self._mending("DEFERRED", select, seconds)
+
+    def keys(self, prefix: str, seconds: float) -> list[str]:
+        def select(db: sqlite3.Connection) -> list[str]:
+            return [key for (key,) in db.execute(query, (f"{prefix}*",))]
+
+        query = "SELECT key FROM keys WHERE key GLOB ?"
+        return self._mending("DEFERRED", select, seconds)
+
     def acquire(
         self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float
     ) -> list[Peeked] | None:
         def take(db: sqlite3.Connection) -> list[Peeked] | None:
+            self._check_is_migrated(lease)
             holder, *values = self._values(db, [lease.key, *keys])
             if holder not in (None, lease.holder.encode()):
                 return None
@@ -120,6 +167,7 @@ class SqliteBackend:
 
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         def apply_all(db: sqlite3.Connection) -> bool:
+            self._check_is_migrated(lease)
             if self._peek(db, lease.key) != lease.holder.encode():
                 return False
             for kind, alike in groupby(writes, type):
@@ -136,6 +184,10 @@ class SqliteBackend:
     def close(self) -> None:
         with self._lock:
             self._disconnect()
+
+    def _check_is_migrated(self, lease: Lease) -> None:
+        if self.format != FORMAT and lease.key != MIGRATION_LOCK:
+            raise OlderFormat
 
     def _mending(self, mode: str, work: Callable[[sqlite3.Connection], T], seconds: float) -> T:
         """Return the result of a transaction. If it meets damage, mend the file and repeat it."""
@@ -205,11 +257,14 @@ class SqliteBackend:
             case Drop(key):
                 db.execute("DELETE FROM keys WHERE key = ?", (key,))
                 db.execute("DELETE FROM entries WHERE key = ?", (key,))
+                if key.startswith(VERSIONS_PREFIX):
+                    db.execute("DELETE FROM versions WHERE key = ?", (key,))
             case Move(key, to):
                 db.execute("UPDATE OR REPLACE keys SET key = ? WHERE key = ?", (to, key))
-                if db.execute("SELECT 1 FROM entries WHERE key = ?", (key,)).fetchone():
-                    db.execute("DELETE FROM entries WHERE key = ?", (to,))
-                    db.execute("UPDATE entries SET key = ? WHERE key = ?", (to, key))
+                for table in ("entries", "versions"):
+                    if db.execute(f"SELECT 1 FROM {table} WHERE key = ?", (key,)).fetchone():
+                        db.execute(f"DELETE FROM {table} WHERE key = ?", (to,))
+                        db.execute(f"UPDATE {table} SET key = ? WHERE key = ?", (to, key))
             case Splice(key, head, tail_size):
                 self._splice(db, key, head, tail_size)
             case Append(key, value, limit):
@@ -219,6 +274,48 @@ class SqliteBackend:
                 if position > limit:
                     query = "DELETE FROM entries WHERE key = ? AND position <= ?"
                     db.execute(query, (key, position - limit))
+            case PutVersion(key, version, content):
+                self._put_version(db, key, version, content)
+            case DropVersion(key, number):
+                db.execute("DELETE FROM versions WHERE key = ? AND number = ?", (key, number))
+            case ExpireWith(key, other):
+                self._expire_with(db, key, other)
+            case SetFormat(format):
+                db.execute(_VERSIONS_TABLE)
+                db.execute(f"PRAGMA user_version = {format:d}")
+
+    def _put_version(
+        self, db: sqlite3.Connection, key: str, version: Version, content: bytes | None
+    ) -> None:
+        if self._has_expired(db, key):
+            self._apply(db, Drop(key))
+        cells = [
+            (msgspec.json.encode(cell).decode() if cell else None) if type(cell) is list else cell
+            for cell in astuple(version)
+        ]
+        marks = ", ".join("?" * len(cells))
+        if content is None:
+            query = f"UPDATE versions SET ({_VERSION_COLUMNS}) = ({marks})"
+            db.execute(f"{query} WHERE key = ? AND number = ?", (*cells, key, version.number))
+        else:  # a new row, as one that shrank where it lay would leave its page half empty
+            query = f"INSERT OR REPLACE INTO versions (key, {_VERSION_COLUMNS}, content)"
+            db.execute(f"{query} VALUES (?, {marks}, ?)", (key, *cells, content))
+
+    def _expire_with(self, db: sqlite3.Connection, key: str, other: str) -> None:
+        query = "SELECT key, expires_at FROM keys WHERE key IN (?, ?)"
+        ends = dict(db.execute(query, (key, other)))
+        if other not in ends or ends[other] == ends.get(key):
+            return
+        if self._has_expired(db, key):
+            self._apply(db, Drop(key))
+        elif ends[other] is None:
+            db.execute("DELETE FROM keys WHERE key = ?", (key,))
+        else:
+            db.execute("INSERT OR REPLACE INTO keys VALUES (?, ?, x'')", (key, ends[other]))
+
+    def _has_expired(self, db: sqlite3.Connection, key: str) -> bool:
+        query = "SELECT 1 FROM keys WHERE key = ? AND expires_at <= ?"
+        return db.execute(query, (key, self._now())).fetchone() is not None
 
     def _now(self) -> int:
         return int(self._clock() * 1000)
@@ -243,7 +340,8 @@ class SqliteBackend:
                 self._busy_seconds = seconds
             with db:
                 db.execute(f"BEGIN {mode}")
-                if db.execute("PRAGMA user_version").fetchone() != (_FORMAT,):
+                (self.format,) = db.execute("PRAGMA user_version").fetchone()
+                if self.format != FORMAT:
                     self._check_format(db)
                 is_ours = True
                 yield db
@@ -331,16 +429,26 @@ class SqliteBackend:
             "SELECT user_version, application_id, EXISTS (SELECT 1 FROM sqlite_master)"
             " FROM pragma_user_version, pragma_application_id"
         ).fetchone()
-        if version > _FORMAT:
-            raise StoreError(f"it has the newer format {version}; upgrade bestbefore to open it")
+        if version > FORMAT and version not in OLDER_FORMATS:
+            raise newer_format(version)
         if tables and application != _APPLICATION_ID:
             raise StoreError("it is another program's database; give bestbefore a file of its own")
+        self.format = version if tables else FORMAT
         return bool(tables)
 
     def _disconnect(self) -> None:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+
+
+def _version_in(row: Sequence[Any]) -> Version | Unreadable:
+    fields = dict(zip(Version.__struct_encode_fields__, row, strict=True))
+    try:
+        lists = {name: msgspec.json.decode(fields[name] or "[]") for name in ("parts", "served")}
+        return msgspec.convert(fields | lists, Version, strict=False)
+    except (ValueError, TypeError) as error:
+        return Unreadable(str(error))
 
 
 def _needs_to_write(error: Exception) -> bool:

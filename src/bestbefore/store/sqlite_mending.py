@@ -75,9 +75,12 @@ def _set_aside(damaged: sqlite3.Connection, path: str) -> None:
 
 
 def _copy_readable_rows(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> list[str]:
-    """Copy both tables, and return the names of what was lost."""
+    """Copy all tables, and return the names of what was lost."""
+    (format,) = damaged.execute("PRAGMA user_version").fetchone()
+    fresh.execute(f"PRAGMA user_version = {format}")
     with fresh:
         lost = _copy_keys(damaged, fresh)
+        lost += _copy_versions(damaged, fresh) if format > 1 else []
         if not _copy_entries(damaged, fresh):
             lost.append("some history")
     return lost
@@ -100,6 +103,27 @@ def _copy_keys(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> list[s
         lost.append(key or "a key whose name cannot be read")
         if key and not key.startswith(LOCK_PREFIX) and key not in _SELDOM_WRITTEN:
             fresh.execute("INSERT OR IGNORE INTO keys VALUES (?, NULL, ?)", (key, LOST))
+    return lost
+
+
+def _copy_versions(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> list[str]:
+    """Return the lost versions. Each keeps what is known of it, so that reading it says so."""
+    indexed, _ = _positions(damaged, "versions", "key, number", [("", 0), (b"", 0)])
+    query = "SELECT rowid FROM versions WHERE key = ? AND number = ?"
+    names = {found[0]: name for name in indexed if (found := _row(damaged, query, name))}
+    starts = [(rowid,) for rowid in (0, _PAST_ALL_ROWIDS, *names)]
+    rowids, _ = _positions(damaged, "versions", "rowid", starts)
+    columns = [column[1] for column in fresh.execute("PRAGMA table_info(versions)")]
+    lost = []
+    for rowid in sorted(names.keys() | {rowid for (rowid,) in rowids}):
+        query = "SELECT {} FROM versions WHERE rowid = ?"
+        row = _row(damaged, query.format("*"), (rowid,))
+        if not row:
+            row = _row(damaged, query.format(", ".join(columns[:-1])), (rowid,)) or names.get(rowid)
+            lost.append(f"version {row[1]} under {row[0]}" if row else "a version")
+        if row:
+            into = f"versions ({', '.join(columns[: len(row)])})"
+            fresh.execute(f"INSERT OR IGNORE INTO {into} VALUES ({', '.join('?' * len(row))})", row)
     return lost
 
 

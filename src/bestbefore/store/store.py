@@ -19,17 +19,20 @@ from bestbefore.runtime.retry import Transient
 from bestbefore.store.envelope import Envelope, read_meta, unwrap
 from bestbefore.store.keys import BRIEF_LEASE_MS, DAMAGED_KEY, DAMAGED_LOCK, new_lease
 from bestbefore.store.protocol import (
+    FORMAT,
     HURRIED_SECONDS,
     LARGE_BYTES,
     Backend,
     Drop,
     Keep,
     Lease,
+    OlderFormat,
     Peeked,
     Put,
     Size,
     Unreadable,
     Value,
+    VersionRows,
     Write,
 )
 
@@ -40,7 +43,9 @@ _FIRST_TIMEOUT_SECONDS = 1.5  # doubled for each further try: a blip costs a run
 _MOST_MARKS = 1000  # every sweep reads them
 
 Marks = dict[str, int]
-"""By data key, the `fetchedAt` of its damaged copy. The next publish thus outdates the mark."""
+"""By key, the `fetchedAt` of its damaged copy, or the number of its damaged served version. The
+next publish thus outdates the mark.
+"""
 
 
 class WouldWait(Exception):
@@ -53,6 +58,7 @@ class Store:
     def __init__(self, backend: Backend, sleep: Callable[[float], None] = time.sleep) -> None:
         self.backend = backend
         self._sleep = sleep
+        self._migrating = threading.Lock()
         self._hurried_threads: set[int] = set()
         self._is_struggling = False  # a hurried call has failed, and no other has succeeded since
 
@@ -70,8 +76,35 @@ class Store:
     def read(
         self, keys: Sequence[str], sized: Sequence[str] = ()
     ) -> tuple[list[Value], list[Size]]:
-        """Return the values of `keys`, and the lengths of those of `sized` (0 where absent)."""
+        """Return the values of `keys`, and the lengths of those of `sized` (0 where absent).
+
+        A store of an older format is read as the migration would leave it.
+        """
+        values, sizes = self.read_unmigrated(keys, sized)
+        if self.backend.format != FORMAT:
+            from bestbefore.store.migration import migrated_value
+
+            values = [migrated_value(self, *pair) for pair in zip(keys, values, strict=True)]
+        return values, sizes
+
+    def read_unmigrated(
+        self, keys: Sequence[str], sized: Sequence[str] = ()
+    ) -> tuple[list[Value], list[Size]]:
         return self._call("read", self.backend.read, keys, sized)
+
+    def versions(self, key: str, loaded: Sequence[int], *, lists_all: bool) -> VersionRows:
+        """Return the `loaded` versions with their contents; and, if asked, all others without."""
+        rows = self._call(f"read {key}", self.backend.versions, key, loaded, lists_all)
+        if self.backend.format == FORMAT:
+            return rows
+        from bestbefore.store.migration import migrated_versions
+
+        pending = migrated_versions(self, key)
+        rows = self._call(f"read {key}", self.backend.versions, key, loaded, lists_all)  # meanwhile
+        return VersionRows(pending.versions | rows.versions, pending.contents | rows.contents)
+
+    def keys(self, prefix: str) -> list[str]:
+        return self._call(f"list {prefix}*", self.backend.keys, prefix)
 
     def value(self, key: str) -> Value:
         return self.read([key])[0][0]
@@ -157,6 +190,8 @@ class Store:
         if threading.get_ident() in self._hurried_threads:
             try:
                 return method(*arguments, HURRIED_SECONDS)
+            except OlderFormat as error:
+                raise WouldWait from error
             except StoreError as error:
                 log.debug("store: could not %s at once: %s", action, describe(error))
                 self._is_struggling = True
@@ -165,6 +200,11 @@ class Store:
         while True:
             try:
                 result = method(*arguments, _FIRST_TIMEOUT_SECONDS * 2**tries)
+            except OlderFormat:
+                from bestbefore.store.migration import migrate
+
+                with self._migrating:
+                    migrate(self)
             except StoreError as error:
                 tries += 1
                 cause, wait = describe(error), None
@@ -252,18 +292,30 @@ def envelope_of(seed: Seed, value: Value, store: Store) -> Envelope | None:
 
 def record_damage(seed: Seed, store: Store) -> None:
     """Mark a seed's copy as damaged, unless it has been replaced meanwhile. Never raises."""
-    try:
-        (marks, raw_meta, value), _ = store.read([DAMAGED_KEY, seed.meta_key, seed.key])
+    with _logging_failure(seed.key):
+        (raw_meta, value), _ = store.read([seed.meta_key, seed.key])
         meta = read_meta(raw_meta) if isinstance(raw_meta, bytes) else None
-        fetched_at = (meta and meta.fetched_at) or 0
-        if marks_in(marks).get(seed.key) == fetched_at or not _is_damaged(value, seed.key):
+        if _is_damaged(value, seed.key):
+            mark_damaged(seed.key, (meta and meta.fetched_at) or 0, store)
+
+
+def mark_damaged(key: str, mark: int, store: Store) -> None:
+    """Add to the `Marks`, so that the next run replaces what is damaged. Never raises."""
+    with _logging_failure(key):
+        if marks_in(store.value(DAMAGED_KEY)).get(key) == mark:
             return
         lease = new_lease(DAMAGED_LOCK, round(time.time() * SECOND), BRIEF_LEASE_MS)
         (marks,) = store.wait_for(lease, [DAMAGED_KEY])
-        latest = [*marks_in(marks).items(), (seed.key, fetched_at)][-_MOST_MARKS:]
+        latest = [*marks_in(marks).items(), (key, mark)][-_MOST_MARKS:]
         store.commit(lease, [Put(DAMAGED_KEY, msgspec.json.encode(dict(latest)))])
+
+
+@contextmanager
+def _logging_failure(key: str) -> Iterator[None]:
+    try:
+        yield
     except StoreError as error:
-        log.warning("%s is damaged, and that could not be recorded: %s", seed.key, error)
+        log.warning("%s is damaged, and that could not be recorded: %s", key, error)
 
 
 def _is_damaged(value: Value, key: str) -> bool:

@@ -25,6 +25,7 @@ _BUGS = (
 )
 HISTORY_LIMIT = 1000
 NOT_OBSERVED = "NOT_OBSERVED"
+OF_A_COPY = "copy:"  # starts the digest of withdrawn content that only a stored copy has shown us
 
 Outcome = Literal["published", "kept", "failed", "busy"]
 LARGEST_INSTANT = 7000 * YEAR
@@ -45,14 +46,12 @@ class Extent(Struct, gc=False, array_like=True):
 
 
 class Position(NamedTuple):
-    """A copy, as far as progress goes: the start of its newest date, or else its digest.
-
-    A second digest is the one that the first release would have stored for the same position.
-    """
+    """A copy, as far as progress goes: the start of its newest date, or else its digest."""
 
     extent: Extent
     label: int | None = None
-    digests: tuple[str, ...] = ()
+    digest: str | None = None
+    has_changed_rows: bool = False  # which decides where the last copy's digest is not known
 
 
 class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -60,10 +59,10 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
     seen: bool = False  # until an advance is, `advanced_at` is only when the clock was started
     label: int | None = None  # the highest ever
     newest: int | None = None  # what that label counted as
-    digest: str | None = None
+    digest: str | None = None  # of the last undated copy; "" if it is not known
     usual: Extent | None = None
     collapsed_at: int | None = None
-    recent_digests: tuple[str, ...] | None = None  # newest first; None from the first release
+    recent_digests: tuple[str, ...] = ()  # newest first
 
     def after(self, position: Position, now: int, remembered: int) -> "Progress":
         """Return the progress once this content is published.
@@ -72,15 +71,15 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
         """
         advanced_at = min(self.advanced_at, now)  # the clock that set it may have been fast
         later = replace(self, advanced_at=advanced_at)
-        known = self.recent_digests or (self.digest,)
-        is_changed = bool(position.digests) and not set(position.digests) & set(known)
-        if position.digests:
-            later.digest = position.digests[0]
-            recent = dict.fromkeys([later.digest, *(self.recent_digests or ())])
+        is_new = position.digest not in (None, *self.recent_digests)
+        is_changed = is_new and (self.digest != "" or position.has_changed_rows)
+        if position.digest:
+            later.digest = position.digest
+            recent = dict.fromkeys([later.digest, *self.recent_digests])
             later.recent_digests = tuple(recent)[:remembered]
         if position.label and position.label >= (self.label or 0):
             later.label, later.newest = position.label, position.extent.newest
-        if (is_changed or later.label != self.label) and (self.label or self.digest):
+        if (is_changed or later.label != self.label) and (self.label or self.digest is not None):
             later.advanced_at, later.seen = now, True
         since = self.collapsed_at or now
         if self.usual and now - since < _NEW_NORMAL_MS and _collapse(self.usual, position.extent):
@@ -172,6 +171,23 @@ class FailedParts(StoredRecord):
         return "; ".join(clauses)
 
 
+class RowCounts(StoredRecord, omit_defaults=False):
+    """How a version's rows differ from another's."""
+
+    added: int = 0
+    removed: int = 0
+    revised: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.removed or self.revised)
+
+    @property
+    def text(self) -> str:
+        """`3 added, 12 revised`."""
+        counts = [f"{n:,} {name}" for name, n in msgspec.structs.asdict(self).items() if n]
+        return ", ".join(counts) or "no row changed"
+
+
 class Attempt(StoredRecord):
     """One run, with the clocks as it left them."""
 
@@ -185,9 +201,11 @@ class Attempt(StoredRecord):
     newest_item_at: int | None = None
     oldest_item_at: int | None = None
     advanced_at: int | None = None
-    failure: Failure | None = None  # absent from the failed runs of the first release
+    failure: Failure | None = None
     action: str | None = None  # "run", "accept" or "rollback", where a person asked for that
     failed_parts: FailedParts | None = None
+    version: int | None = None  # the one that it began to serve
+    changes: RowCounts | None = None  # from the version before that
 
     def tell_of(self, meta: "Meta") -> None:
         """Note the count and the clocks of the copy that the run has left."""
@@ -197,6 +215,12 @@ class Attempt(StoredRecord):
     def as_meta(self) -> "Meta":
         """Return the meta that a report stands for, as its job writes none."""
         return Meta(self.fetched_at, self.records, "", self.newest_item_at, self.oldest_item_at)
+
+    @property
+    def version_text(self) -> str:
+        """`; version 7: 3 added, 12 revised`, or nothing if it made no other one the served."""
+        changes = "" if self.changes is None else f": {self.changes.text}"
+        return f"; version {self.version}{changes}" if self.version else ""
 
     @property
     def has_failure(self) -> bool:
@@ -241,7 +265,7 @@ class Failing(StoredRecord):
 
     since: int
     error: str
-    failure: Failure | None = None  # absent from the records of the first release
+    failure: Failure | None = None
 
 
 class WatchRecord(StoredRecord):
@@ -266,7 +290,7 @@ class RunRecord(StoredRecord):
     learnt: tuple[str, str | None] | None = None  # an automatic silence budget, and its calendar
     total_ms: int = 0  # of all its runs
     source: str = ""  # the fingerprint of the declaration that ran
-    settings: str = ""  # its `settings_digest`; absent from the records of the first release
+    settings: str = ""  # its `settings_digest`
     host: str | None = None  # the first that the last run asked, as `host_id` gives it
     doubts: dict[str, str] = {}  # by part, why its newest date may not be the publisher's
     etag: str = ""  # the digest of the served payload, so that a 304 need not load it
@@ -283,8 +307,19 @@ class RunRecord(StoredRecord):
 
     def is_of_other_settings(self, seed: Seed) -> bool:
         """Return whether the seed has been changed since, in a way that changes a publish."""
-        is_alike = self.settings in ("", seed.settings_digest())
-        return not is_alike or self.source != seed.fingerprint()
+        return self.settings != seed.settings_digest() or self.source != seed.fingerprint()
+
+    def with_remarks_of(self, other: "RunRecord") -> "RunRecord":
+        """Return the record with all that another says of its copy."""
+        return replace(
+            self,
+            warnings=other.warnings,
+            arrival=other.arrival,
+            doubts=other.doubts,
+            is_undated=other.is_undated,
+            advance_seen=other.advance_seen,
+            learnt=other.learnt,
+        )
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
@@ -297,13 +332,14 @@ class RunRecord(StoredRecord):
 
 
 class Validator(StoredRecord):
-    """What lets a server say that nothing has changed."""
+    """What shows that an answer is unchanged: the server's word, or its very bytes."""
 
-    request: str  # a digest of what was asked
+    request: str = ""  # a digest of what was asked
     etag: str | None = None
     last_modified: str | None = None
     resource: str | None = None  # a digest of the URL that answered, after any redirects
     plain_at: int | None = None  # epoch ms of the last answer with a body
+    body: str | None = None  # a digest of that
 
 
 class Outline(StoredRecord):
@@ -311,18 +347,55 @@ class Outline(StoredRecord):
 
     records: int | None = None
     valued: int | None = None  # of those, the ones with a value
-    digest: str | None = None  # of the rows with a value, if some have none
+    digest: str | None = None  # of the rows with a value: of a table, or if some have none
     fields: list[str] = []  # as `fields_of` gives them
     warnings: list[str] = []  # its reader's remarks
     doubt: str | None = None
     items: list[str] = []  # the identities of a part's items, whose first dates must be kept
 
 
-class EarlierCopy(StoredRecord):
-    """A copy that was replaced. The values of its `keys` are under `earlier_key(serial, key)`."""
+VersionState = Literal["served", "earlier", "held", "rejected", "withdrawn"]
 
-    serial: int
-    keys: list[str]
+
+class Version(StoredRecord):
+    """One distinct answer, as a row of the store. What it holds is in `store/versions.py`."""
+
+    number: int
+    seen_at: int
+    state: VersionState
+    parts: list[str] = []  # if it holds only the rejected answers of these
+    records: int | None = None
+    newest_item_at: int | None = None
+    added: int | None = None  # these three against the version that was served when it came
+    removed: int | None = None
+    revised: int | None = None
+    files: int = 0  # how many of the publisher's it holds
+    is_redacted: bool = False  # a credential was replaced in one of those
+    served: list[tuple[int, int | None]] = []  # from when and until when
+    turn: int = 0  # its place among those that were published or accepted; a rollback gives none
+    size: int = 0  # bytes, as it is stored
+    base: int = 0  # the later version from which it is stored as a difference; 0 if it is whole
+    checksum: str = ""
+
+
+class Waiting(StoredRecord):
+    """The version that the source now sends, and that a guard keeps out."""
+
+    version: int
+    digest: str
+    fetched_at: int  # when it last came
+    snapshot: Raw = Raw(b"null")  # the state that it would then have left, unless it is a part
+
+
+class Pointers(StoredRecord):
+    """Where a seed stands among its versions, so that an unchanged answer reads none of them."""
+
+    served: int = 0  # 0 if the served copy is no version
+    last: int = 0  # the highest number so far
+    turns: int = 0  # the highest `turn` so far
+    waiting: dict[str, Waiting] = {}  # by part
+    withdrawn: dict[str, dict[str, int]] = {}  # by part and digest, the version that had it
+    retention: str = ""  # `keep` and `keep_size`, when versions were last deleted by them
 
 
 class PublishState(StoredRecord):
@@ -339,12 +412,10 @@ class PublishState(StoredRecord):
     extra_keys: list[str] = []
     turns: list[str] = []  # the parts, least recently tried first
     outlines: dict[str, Outline] = {}  # by part
-    copy_digest: str = ""  # of the served data
+    digests: dict[str, str] = {}  # by which the served version is known, whole and by part
     payload_size: int = 0  # bytes
-    revision: str | None = None  # with met_by = "change", a digest of the content
-    earlier: list[EarlierCopy] = []  # newest first
-    has_all_rows: bool = False  # absent where a table's digests are of the rows with a value only
-    withdrawn: dict[str, list[str]] = {}  # by part, the digests of what a rollback took away
+    revision: str | None = None  # with met_by = "change", a digest of the content; "" if unknown
+    versions: Pointers = msgspec.field(default_factory=Pointers)
 
     def label_of(self, part: str | None) -> int | None:
         """Return the start of a served part's newest date, or of any part's; None if undated."""

@@ -17,6 +17,7 @@ from bestbefore.runtime.logs import one_line
 from bestbefore.web.data import FRESHNESS_HEADERS
 from bestbefore.web.sessions import is_same_secret, offered_token
 from bestbefore.web.site import NO_STORE, Site, form_of, json_reply, render, site_of, wants_page
+from bestbefore.web.versions import asks_for_a_version
 
 TOKEN_VARIABLE = "BESTBEFORE_TOKEN"
 _LONGEST_HOST = 260  # characters, with its port
@@ -97,12 +98,34 @@ def _refusal(site: Site, request: Request) -> Response | None:
         problem = "" if reads else "Nothing was done, as you are not signed in."
         return sign_in_page(request, 403, path.split("/")[2], problem)
     why = why_reads_are_closed(site, request.headers) if reads else "this request acts"
+    why = why or _why_versions_are_closed(site, request)
     if why is None or (reads and site.sessions.is_signed_in(request)):
         return None
     # A password or a cookie is no good for writes: a browser would send it for any site.
     if is_same_secret(offered_token(request, allow_basic=reads), site.token):
         return None
     return _token_is_needed(site, request, why, reads=reads)
+
+
+def _is_for_versions(request: Request) -> bool:
+    path = request.scope["path"]
+    is_for_one = path.startswith("/api/data/") and asks_for_a_version(request)
+    return is_for_one or path.startswith(("/api/versions/", "/api/changes/", "/api/file/"))
+
+
+def _why_versions_are_closed(site: Site, request: Request) -> str | None:
+    """Return why a read needs the token, though other reads may not."""
+    if request.scope["path"].startswith("/api/file/"):
+        return "a file may hold more than the seed lets through"
+    if site.config.public and _is_for_versions(request):
+        return "old versions may hold withdrawn content, and public = true does not open them"
+    return None
+
+
+def may_see_versions(site: Site, request: Request) -> bool:
+    """Return whether a page, which the request may read, may show content that is not served."""
+    is_known = site.sessions.is_signed_in(request) or _has_given_password(request)
+    return is_known or not site.config.public
 
 
 def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> Response:
@@ -114,7 +137,7 @@ def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> 
     remedy = f"start the server with {TOKEN_VARIABLE} set, and send that"
     if site.token:
         remedy = "give it here" if is_browser else f"send Authorization: Bearer ${TOKEN_VARIABLE}"
-    if reads:
+    if reads and not _is_for_versions(request):
         remedy += ", or set public = true in the server's file to let anyone read"
     problem = f"a token is needed, as {why}; {remedy}"
     if is_browser:

@@ -196,44 +196,65 @@ def requested_run(site: Site, name: str) -> RunRequestReply:
     return RunRequestReply("queued" if site.runs_seeds else "due")
 
 
+class AcceptRequest(Struct, forbid_unknown_fields=True):
+    """Without a `version`, it is the one that came last."""
+
+    version: int | None = None
+    part: str | None = None
+
+
 class AcceptReply(Struct, rename="camel"):
     records: int | None
     failed_parts: tuple[str, ...]
+    version: int | None
 
 
-@replies(AcceptReply, errors=(*_OF_AN_ACTION, 502))
-def accept(request: Request) -> Response:
-    """Run a seed once with its guards off."""
-    reply = accepted(site_of(request), seed_of(request).name)
+@replies(AcceptReply, body=AcceptRequest, needs_body=False, errors=(*_OF_AN_ACTION, 502))
+async def accept(request: Request) -> Response:
+    """Publish a rejected version; with none waiting, run the seed once with its guards off."""
+    name, asked = seed_of(request).name, await body_of(request, AcceptRequest, may_be_empty=True)
+    reply = await run_in_threadpool(accepted, site_of(request), name, asked)
     request.app.state.recent.forget()
     return json_reply(reply)
 
 
-def accepted(site: Site, name: str) -> AcceptReply:
+def accepted(site: Site, name: str, asked: AcceptRequest) -> AcceptReply:
     """Return what an accept has published. Raises a 409 or a 502 if that is nothing."""
-    result = site.project.accept(name)
+    result = site.project.accept(_with_part(name, asked.part), asked.version)
     if result.outcome == "busy":
         raise IsRunning(name)
     if result.outcome != "published":
         raise HTTPException(502, f"{name} was not published: {result.error}")
-    return AcceptReply(result.records, result.failed_parts)
+    return AcceptReply(result.records, result.failed_parts, result.version)
+
+
+def _with_part(name: str, part: str | None) -> str:
+    return name if part is None else f"{name}/{part}"
 
 
 class RollbackRequest(Struct, forbid_unknown_fields=True):
-    back: Annotated[int, Meta(ge=1)] = 1
+    back: Annotated[int, Meta(ge=1)] | None = None
+    version: int | None = None
+    part: str | None = None
 
 
 class RollbackReply(Struct, rename="camel"):
     records: int | None
     fetched_at: str | None
     warning: str | None
+    version: int
 
 
 @replies(RollbackReply, body=RollbackRequest, needs_body=False, errors=_OF_AN_ACTION)
 async def rollback(request: Request) -> Response:
-    """Serve an earlier copy again."""
+    """Serve an earlier version again; by default, the one before the served one."""
     name, asked = seed_of(request).name, await body_of(request, RollbackRequest, may_be_empty=True)
-    restored = await run_in_threadpool(site_of(request).project.rollback, name, asked.back)
+    if asked.back and asked.version is not None:
+        raise HTTPException(422, "give back or version, not both")
+    which = _with_part(name, asked.part), asked.back or 1, asked.version
+    restored = await run_in_threadpool(site_of(request).project.rollback, *which)
     request.app.state.recent.forget()
     fetched_at = iso(restored.fetched_at) if restored.fetched_at else None
-    return json_reply(RollbackReply(restored.records, fetched_at, restored.warning))
+    return json_reply(
+        RollbackReply(restored.records, fetched_at, restored.warning, restored.version)
+    )

@@ -11,7 +11,18 @@ from starlette.staticfiles import StaticFiles
 from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, OnlyWatched, StoreError, Unusable
 from bestbefore.runtime.logs import describe, log, one_line
-from bestbefore.web import access, api, data, forms, metrics, overview, schema, scorecard, seed_page
+from bestbefore.web import (
+    access,
+    api,
+    data,
+    forms,
+    metrics,
+    overview,
+    schema,
+    scorecard,
+    seed_page,
+    versions,
+)
 from bestbefore.web.access import CrossOriginReads, Guard
 from bestbefore.web.background import HowToBegin
 from bestbefore.web.site import NO_STORE, Site, json_reply, render, site_of, wants_page
@@ -32,6 +43,9 @@ ROUTES = [
     Route("/api/bootstrap", data.bootstrap),
     Route("/api/data/{name}", data.data),
     Route("/api/health/v1/list-disease-outbreaks", data.outbreaks),
+    Route("/api/versions/{name}", versions.versions),
+    Route("/api/changes/{name}", versions.changes),
+    Route("/api/file/{name}", versions.file),
     Route("/api/history/{name}", api.history),
     Route("/api/scorecard", scorecard.scorecard),
     Route("/api/report/{name}", api.report, methods=["POST"]),

@@ -12,12 +12,15 @@ from starlette.responses import Response
 
 from bestbefore.errors import StoreError
 from bestbefore.model.seed import Seed
+from bestbefore.project import Wanted
 from bestbefore.runtime.logs import log
+from bestbefore.runtime.payload import MAX_KEPT_BYTES
 from bestbefore.verdict.clocks import CLOCK_KINDS
 from bestbefore.verdict.judge import Facts
 from bestbefore.web.payloads import Payload, json_stream
 from bestbefore.web.schema import described, replies
 from bestbefore.web.site import KEYS, NO_STORE, Site, asked_keys, seed_of, site_of
+from bestbefore.web.versions import WHICH_VERSION, absent_as_404, asks_for_a_version, wanted_by
 
 FRESHNESS_FIELDS = ("status", "newestItemAt", "contentAgeMin", "seedAgeMin", "bestBefore")
 FRESHNESS_HEADERS = {  # each with the attribute of a check that it tells
@@ -73,10 +76,12 @@ def _freshness(site: Site, seeds: Sequence[Seed]) -> dict[str, dict[str, object]
     }
 
 
-@replies(Any, errors=(304, 404, 503))
+@replies(Any, queries=WHICH_VERSION, errors=(304, 404, 409, 422, 503))
 async def data(request: Request) -> Response:
     """Return one payload, with its freshness in headers."""
     site, seed = site_of(request), seed_of(request)
+    if asks_for_a_version(request):
+        return await run_in_threadpool(_version_reply, site, seed, wanted_by(request))
     # Judged before it is read: a publish in between makes the headers too old, never too fresh.
     report = await run_in_threadpool(site.project.status, seed.name)
     check, known = report.checks[seed.name], request.headers.get("if-none-match", "")
@@ -86,11 +91,26 @@ async def data(request: Request) -> Response:
     if (etag := _recorded_etag(report.facts[seed.name])) and etag in known:
         return Response(status_code=304, headers=headers | {"ETag": etag})
     if (payload := await _payload(site, seed)) is None:
+        if seed.keeps_files and report.facts[seed.name].has_data:
+            raise _too_large(seed)
         raise HTTPException(404, f"{seed.name} has no stored data")
     headers["ETag"] = f'"{payload.digest}"'
     if headers["ETag"] in known:
         return Response(status_code=304, headers=headers)
     return json_stream([payload], headers)
+
+
+def _version_reply(site: Site, seed: Seed, wanted: Wanted) -> Response:
+    with absent_as_404():
+        payload = site.project.stored(seed.name, wanted).payload
+    if len(payload) > MAX_KEPT_BYTES:
+        raise _too_large(seed)
+    return json_stream([payload], NO_STORE)
+
+
+def _too_large(seed: Seed) -> HTTPException:
+    problem = f"{seed.name} is too large to be served as JSON; /api/file/{seed.name} gives its file"
+    return HTTPException(409, problem)
 
 
 def _recorded_etag(facts: Facts) -> str | None:

@@ -1,6 +1,7 @@
 """`/act/NAME/…`: the pages behind the buttons. A GET asks, and a POST acts and tells the result."""
 
 import asyncio
+import re
 import time
 from typing import Any
 
@@ -11,7 +12,7 @@ from starlette.responses import Response
 
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import counted, published, sentence
-from bestbefore.engine.rollback import latest_earlier_copy
+from bestbefore.engine.kept import versions_of
 from bestbefore.engine.scheduler import last_runs
 from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed
@@ -59,11 +60,18 @@ def _result_of_run(request: Request, record: RunRecord, remark: str) -> Response
 
 
 async def accept(request: Request) -> Response:
-    """Run the seed with its guards off."""
-    seed = seed_of(request)
-    result = await run_in_threadpool(api.accepted, site_of(request), seed.name)
+    """Publish the very version that the page showed."""
+    seed, form = seed_of(request), await form_of(request)
+    asked = api.AcceptRequest(_version_in(form), form.get("part"))
+    result = await run_in_threadpool(api.accepted, site_of(request), seed.name, asked)
     done = published(result.records, result.failed_parts)
     return _result(request, f"Accepted {seed.name}", f"{done}.")
+
+
+def _version_in(form: dict[str, str]) -> int | None:
+    if "version" in form and not re.fullmatch(r"[0-9]{1,9}", form["version"]):
+        raise HTTPException(422, "a version is a whole number")
+    return int(form["version"]) if "version" in form else None
 
 
 async def mute(request: Request) -> Response:
@@ -95,28 +103,30 @@ async def unmute(request: Request) -> Response:
 
 
 async def rollback(request: Request) -> Response:
-    """Show which copy would be served again, and serve that very copy once it is confirmed."""
+    """Show which version would be served again, and serve that very one once it is confirmed."""
     site, seed = site_of(request), seed_of(request)
     if request.method != "POST":
-        serial, meta = await run_in_threadpool(latest_earlier_copy, seed, site.config.store)
-        copy = _copy_words(meta.record_count, meta.fetched_at)
-        return render(request, "rollback.html", seed=seed, serial=serial, copy=copy)
-    confirmed = (await form_of(request)).get("serial", "")[:20]
-    if not confirmed.isdecimal():
+        version = (await run_in_threadpool(versions_of, seed, site.config.store)).back(1)
+        words = _version_words(version.number, version.records, "first seen", version.seen_at)
+        return render(
+            request, "rollback.html", seed=seed, version=version.number, words_for_it=words
+        )
+    if (number := _version_in(await form_of(request))) is None:
         raise HTTPException(422, "a rollback must be confirmed on its page")
-    restored = await run_in_threadpool(site.project.rollback, seed.name, serial=int(confirmed))
+    restored = await run_in_threadpool(site.project.rollback, seed.name, version=number)
+    served = _version_words(number, restored.records, "fetched", restored.fetched_at)
     return _result(
         request,
         f"Rolled {seed.name} back",
-        f"It now serves {_copy_words(restored.records, restored.fetched_at)}.",
+        f"It now serves {served}.",
         "The withdrawn content is rejected if it comes again, until you accept it.",
         restored.warning or "",
     )
 
 
-def _copy_words(records: int | None, fetched_at: int | None) -> str:
-    fetched = f", fetched on {_in_full(fetched_at)}" if fetched_at else ""
-    return f"the copy of {counted(records or 0, 'record')}{fetched}"
+def _version_words(number: int, records: int | None, verb: str, moment: int | None) -> str:
+    when = f", {verb} on {_in_full(moment)}" if moment else ""
+    return f"version {number}, of {counted(records or 0, 'record')}{when}"
 
 
 def _in_full(moment: int) -> str:

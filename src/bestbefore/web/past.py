@@ -106,7 +106,13 @@ def _row(run: Attempt) -> RunRow:
     """Return a run, or a person's action, in words."""
     records = "" if run.records is None else counted(run.records, "record")
     if run.action == "rollback":
-        return RunRow(run.at, None, "Rolled back", None, records and f"to a copy with {records}")
+        return RunRow(
+            run.at,
+            None,
+            "Rolled back",
+            None,
+            records and f"to a copy with {records}{run.version_text}",
+        )
     what = _OUTCOME_WORDS[run.outcome]
     severity: Severity = "critical" if run.outcome == "failed" else "degraded"
     if run.outcome == "published" and run.failed_parts:
@@ -117,7 +123,9 @@ def _row(run: Attempt) -> RunRow:
         what = "Accepted by hand"
     elif run.action:
         what = f"{_ACTION_WORDS.get(run.action, run.action)}: {what.lower()}"
-    detail = run.error or (run.failed_parts.text if run.failed_parts else records)
+    detail = run.error or (
+        run.failed_parts.text if run.failed_parts else records + run.version_text
+    )
     return RunRow(run.at, severity, what, run.duration_ms, detail)
 
 

@@ -28,6 +28,7 @@ from bestbefore.verdict.clocks.reading import ClockReading, Readings
 from bestbefore.verdict.escalation import critical_from
 from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
+from bestbefore.web.access import may_see_versions
 from bestbefore.web.next_step import next_step
 from bestbefore.web.past import Chart, Past
 from bestbefore.web.schema import replies
@@ -52,6 +53,7 @@ def seed_page(request: Request) -> Response:
     most_listed = None if query.get("lists") == "whole" else _MOST_LISTED
     check, facts = report.checks[seed.name], report.facts[seed.name]
     history = read_history(seed, store, report.at, check)
+    refused = refused_answers(seed, facts, store, may_see_versions(site, request))
     return render(
         request,
         "seed.html",
@@ -73,9 +75,9 @@ def seed_page(request: Request) -> Response:
         dependent_count=len(dependents),
         parts=part_table(seed, check, readings, _data_sets(seed, store), query, report.at),
         failing_parts=len(facts.record.failing) if facts.record else 0,
-        can_accept=_was_rejected(facts),
+        acceptable=_acceptable(seed, facts, [answer for answer, _ in refused if answer]),
         copy=good_copy(seed, store),
-        refused=refused_answers(seed, facts, store),
+        refused=refused,
     )
 
 
@@ -103,12 +105,12 @@ def _counted_records(check: Check, facts: Facts) -> int | None:
     return check.records if is_counted or not facts.has_data else None
 
 
-def _was_rejected(facts: Facts) -> bool:
-    """Return whether a check refused the last run's answer, or that of one of its parts."""
-    if facts.record is None:
-        return False
+def _acceptable(seed: Seed, facts: Facts, answers: list[RejectedAnswer]) -> list[RejectedAnswer]:
+    """Return those that are versions. A seed that keeps none can only be run without its guards."""
+    if seed.keep_data or facts.record is None:
+        return [answer for answer in answers if answer.version]
     failures = [facts.record.last.failure, *(f.failure for f in facts.record.failing.values())]
-    return any(failure and failure.kind == "rejected" for failure in failures)
+    return answers[:1] if any(one and one.kind == "rejected" for one in failures) else []
 
 
 def _worst_of(
@@ -211,7 +213,7 @@ def good_copy(seed: Seed, store: Store) -> Glimpse | None:
 
 
 def refused_answers(
-    seed: Seed, facts: Facts, store: Store
+    seed: Seed, facts: Facts, store: Store, shows_versions: bool
 ) -> list[tuple[RejectedAnswer | None, Glimpse]]:
     """Return the rejected answers that no good one has followed, each with its first lines.
 
@@ -230,7 +232,9 @@ def refused_answers(
             is_current = answer.at >= failing.since
         else:
             is_current = record.failures > 0 and answer.at >= (record.last.fetched_at or 0)
-        if is_current:
+        if is_current and answer.version and not shows_versions:
+            current.append((answer, Glimpse("Sign in to see it.")))
+        elif is_current:
             current.append((answer, _first_lines(_indented(answer.body.encode()))))
     return current
 

@@ -6,7 +6,7 @@ import pytest
 
 from bestbefore import ConfigError, FetchError, Seed, health, load_config, read, run_seed
 from bestbefore.dates.moments import HOUR
-from bestbefore.engine.rollback import roll_back
+from bestbefore.engine.pointing import roll_back
 from bestbefore.engine.scheduler import last_runs
 from bestbefore.engine.upkeep import forget
 from bestbefore.monitor.alerts.mutes import mute
@@ -46,7 +46,7 @@ def test_everything_is_carried_over(renamed, each_store, clock, first):
     assert health([plain], store=store, at=clock()).checks["new"].muted.note == "moving"
     assert len(read_history(plain, store, now).runs) == 3 + (first == "run")
     for number in (2, 1):
-        roll_back(plain, 1, store, now)
+        roll_back(plain, None, 1, None, store, now)
         assert read(plain, store=store) == [number]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from hashlib import blake2b
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from bestbefore.dates.moments import DAY, HOUR, MINUTE
 from bestbefore.model.alerting import Target
@@ -107,7 +107,7 @@ class Notified(Struct, gc=False):
     level: Level
     at: int
     threads: list[str]
-    batch: int | None = None  # the last of stale parts; the first release did not note it
+    last_batch: int  # of stale parts
 
 
 class Standstill(Struct, array_like=True, gc=False):
@@ -127,9 +127,8 @@ class TrackedIncident(Struct, rename="camel", omit_defaults=True):
     opened_at: int = 0  # when the level last rose
     worse_since: int | None = None
     better_since: int | None = None
-    recovery_delay_ms: int = field(default=0, name="calm")  # how long it must stay well
-    opened_early: bool = field(default=False, name="early")  # by the first release, within budget
-    notified: dict[str, Notified] = field(default_factory=dict, name="told")  # by target id
+    recovery_delay_ms: int = 0  # how long it must stay well
+    notified: dict[str, Notified] = {}  # by target id
     batches: list[PartBatch] = []  # the stale parts, and those that may yet relapse
     last_batch: int = 0  # the number of the newest
     upstream_seen: int = 0  # by the last sweep that put its trouble down to an input
@@ -241,7 +240,7 @@ class IncidentTracker:
             self.improving.add(name)  # its check has nothing to tell
         worse, better = level > incident.level, level < incident.level
         may_lack_an_input = self.has_unread_files and incident.upstream_seen
-        recovering = better and self._last_run_was_good(name, incident) and not may_lack_an_input
+        recovering = better and self._last_run_was_good(name) and not may_lack_an_input
         incident.worse_since = (incident.worse_since or self._now) if worse else None
         incident.better_since = (incident.better_since or self._now) if recovering else None
         if incident.worse_since:
@@ -286,7 +285,7 @@ class IncidentTracker:
             or (batch.has_lasted(self.damping_ms) and self._now - batch.seen < _RELAPSE_MS)
         ]
         incident.last_batch = max([incident.last_batch, *(batch.number for batch in batches)])
-        heard = [told.batch for told in incident.notified.values() if told.batch is not None]
+        heard = [told.last_batch for told in incident.notified.values()]
         incident.batches = merged(batches, heard, self.damping_ms)
 
     def _level(self, name: str, incident: TrackedIncident) -> Level:
@@ -297,7 +296,6 @@ class IncidentTracker:
         if doubtful and check.is_escalated and severity == "critical":
             return incident.level  # for all we know, it has posted
         if severity == "critical":
-            incident.opened_early = False
             return Level.CRITICAL
         if check.status == "REDIS_PARTIAL":  # not being able to look is no recovery
             return max(incident.level, Level.DEGRADED)
@@ -328,13 +326,9 @@ class IncidentTracker:
         run_budget_min = self.report.readings(name)[0].budget_min if is_new else None
         return max(self.damping_ms, (run_budget_min or 0) * MINUTE)
 
-    def _last_run_was_good(self, name: str, incident: TrackedIncident) -> bool:
-        """Return False if the seed's last run failed, or is the one that it was overdue after."""
+    def _last_run_was_good(self, name: str) -> bool:
         record = self.report.facts[name].record
-        if record is None or self.seeds[name].watched:
-            return True
-        still_overdue = incident.opened_early and record.last.at < incident.opened_at
-        return not record.failures and not still_overdue
+        return record is None or self.seeds[name].watched or not record.failures
 
 
 def _we_are_offline(report: Report) -> bool:

@@ -186,8 +186,6 @@ class MessageComposer:
                 if not is_told_by_root(name, target, self.tracker):
                     untold.opened.append(name)
             else:
-                if told.batch is None:
-                    told.batch = incident.last_batch
                 told.level = min(told.level, incident.level)
                 is_worse = incident.level > told.level or self._new_parts(name, told)
                 (untold.worse if is_worse else untold.going_on).append(name)
@@ -200,7 +198,7 @@ class MessageComposer:
             return []
         if self.tracker.is_catching_up(name):  # or an input's, which is going on or just over
             return []
-        return self.tracker.lasting_parts(name, told.batch or 0)
+        return self.tracker.lasting_parts(name, told.last_batch)
 
     def _recovery(self, target: Target, names: list[str]) -> Message:
         """Return the message that ends these incidents. A key closes with the last of its seeds."""

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
 from bestbefore.dates.moments import DAY, MINUTE, SECOND
 from bestbefore.dates.words import counted
@@ -235,7 +235,7 @@ class Outage(Struct, rename="camel", omit_defaults=True):
 
     began: int | None = None
     ended: int | None = None
-    notified: list[str] = field(default_factory=list, name="told")  # target ids
+    told: list[str] = []  # target ids
     failed: dict[str, Message] = {}  # by target id: what it is to be sent again
 
     targets: dict[str, Traits] = {}  # by id
@@ -245,7 +245,7 @@ class Outage(Struct, rename="camel", omit_defaults=True):
     def load(cls, file: SideFile, senders: Mapping[str, Sender]) -> "Outage":
         """Return the outage that the file holds, or an empty one."""
         if (content := file.read()) == b"":  # as `save` leaves it on a full disk
-            return cls(_UNKNOWN, notified=list(senders), is_unsaved=True)
+            return cls(_UNKNOWN, told=list(senders), is_unsaved=True)
         return decoded(content, cls, str(file)) or cls()
 
     def save(self, file: SideFile) -> bool:
@@ -254,7 +254,7 @@ class Outage(Struct, rename="camel", omit_defaults=True):
         if not self.began:
             file.delete(instead=content)
         elif not file.write(content):
-            if self.notified and not self.failed:
+            if self.told and not self.failed:
                 file.write(b"")  # a full disk still takes a name, which says that all have heard
             return False
         return True
@@ -263,17 +263,17 @@ class Outage(Struct, rename="camel", omit_defaults=True):
         """Once the store has been down for `delay_ms`, tell each target that has not heard."""
         self.ended = None
         self._follow_targets(senders)
-        if not self.notified:  # after that `began` names the thread, and must stay
+        if not self.told:  # after that `began` names the thread, and must stay
             self.began = min(self.began or now, now)
             if now - self.began < delay_ms and not self.is_unsaved:
                 return
         body = f"No seed can be judged or published: {harmless(error)}\nCause: store"
         unsure = {name for name, message in self.failed.items() if message.kind == "failure"}
-        to_tell = [s for name, s in senders.items() if name not in self.notified or name in unsure]
+        to_tell = [s for name, s in senders.items() if name not in self.told or name in unsure]
         finished = self._send(to_tell, "failure", _STORE_IS_DOWN, body, now)
         # One that may have heard must hear of the end too.
         perhaps = [name for name, message in self.failed.items() if message.unconfirmed_tries]
-        self.notified = list(dict.fromkeys([*self.notified, *finished, *perhaps]))
+        self.told = list(dict.fromkeys([*self.told, *finished, *perhaps]))
 
     def note_up(
         self, senders: Mapping[str, Sender], delay_ms: int, now: int, troubled: Collection[str] = ()
@@ -283,24 +283,24 @@ class Outage(Struct, rename="camel", omit_defaults=True):
         `troubled` has the ids of those on which other incidents are open.
         """
         self._follow_targets(senders)
-        if self.began and self.notified:
+        if self.began and self.told:
             self.ended = min(self.ended or now, now)
             if now - self.ended < delay_ms and not self.is_unsaved:
                 return
             text = "The store has recovered"
             if self.began != _UNKNOWN:
                 text += f", after {duration_text(self.ended - self.began)}"
-            to_tell = [senders[name] for name in self.notified if name in senders]
+            to_tell = [senders[name] for name in self.told if name in senders]
             finished = self._send(to_tell, "success", text, f"{text}.", now, troubled)
-            self.notified = [s.target.id for s in to_tell if s.target.id not in finished]
-        if not self.notified:
+            self.told = [s.target.id for s in to_tell if s.target.id not in finished]
+        if not self.told:
             self.began, self.ended, self.failed, self.targets = None, None, {}, {}
             self.is_unsaved = False
 
     def _follow_targets(self, senders: Mapping[str, Sender]) -> None:
         present = traits_of(senders)
         found, self.targets = successors(self.targets, present), present
-        self.notified = list(dict.fromkeys(found.get(name, name) for name in self.notified))
+        self.told = list(dict.fromkeys(found.get(name, name) for name in self.told))
 
     def _send(
         self,

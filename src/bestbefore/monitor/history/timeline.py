@@ -174,6 +174,11 @@ class RunReply(Struct, rename="camel"):
     error: str | None
     action: str | UnsetType = UNSET
     failed_parts: FailedParts | UnsetType = UNSET
+    version: int | UnsetType = UNSET
+    changes: str | UnsetType = UNSET  # in words
+    added: int | UnsetType = UNSET
+    removed: int | UnsetType = UNSET
+    revised: int | UnsetType = UNSET
 
 
 class AdvanceReply(Struct, rename="camel"):
@@ -240,8 +245,12 @@ class History:
 
 def _run_reply(run: Attempt) -> RunReply:
     figures = run.records, run.newest_item_at, run.error
-    optional = run.action or UNSET, run.failed_parts or UNSET
-    return RunReply(iso(run.at), run.outcome, run.duration_ms, *figures, *optional)
+    optional = run.action or UNSET, run.failed_parts or UNSET, run.version or UNSET
+    reply = RunReply(iso(run.at), run.outcome, run.duration_ms, *figures, *optional)
+    if (changes := run.changes) is not None:
+        reply.changes = changes.text
+        reply.added, reply.removed, reply.revised = changes.added, changes.removed, changes.revised
+    return reply
 
 
 def read_history(seed: Seed, store: Store, now: int, present: Check | None = None) -> History:

@@ -37,7 +37,8 @@ class TableSource(FileSource):
         from bestbefore.sources.table.layouts import SheetMismatch, find_layout
         from bestbefore.sources.table.sheets import sheets
 
-        if self.seed.keep_data and not self.rules.where and found.size() > MAX_KEPT_BYTES:
+        needs_json = self.seed.keep_data and not self.rules.may_outgrow_json
+        if needs_json and not self.rules.where and found.size() > MAX_KEPT_BYTES:
             raise too_much_to_keep()
         mismatches = []
         for sheet in sheets(found, self.given.get("sheet")):

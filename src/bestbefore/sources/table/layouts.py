@@ -26,6 +26,7 @@ from bestbefore.data.cells import (
 )
 from bestbefore.data.content import RowRules
 from bestbefore.data.dataset import Dataset, Header, RowTable, Table, Values
+from bestbefore.data.rows import PERIOD_COLUMN, VALUE_COLUMN
 from bestbefore.dates.parser import DateParser, read_date
 from bestbefore.errors import FetchError, nearest, start_of
 from bestbefore.sources.table.sheets import Sheet
@@ -149,8 +150,11 @@ class Layout:
             cells = arrays.texts_of(lines.at(at))
             filled = pc.and_(pc.and_(counted, is_dated), arrays.with_figures(cells))
             dates = arrays.strings(labels).take(coded.indices)
-            pieces.append((pc.indices_nonzero(filled), dates.filter(filled)))
-        return _RowsByPeriod(lines, *map(pa.concat_arrays, zip(*pieces, strict=True)))
+            pieces.append((pc.indices_nonzero(filled), dates.filter(filled), cells.filter(filled)))
+        owners, dates, figures = map(pa.concat_arrays, zip(*pieces, strict=True))
+        dated_at = self.date.positions if self.date else ()
+        series = [at for at in range(min(self.periods)) if at not in dated_at]
+        return _RowsByPeriod(lines, owners, dates, figures, series)
 
     def _label(self, date: str, at: int) -> str:
         """Return the date of one cell: the row's date joined to the column's period."""
@@ -162,11 +166,13 @@ class Layout:
 class _RowsByPeriod(Table):
     """A wide table or a grid, with one row for each series and period. Its lines are stored.
 
-    `owners` has the index of each row's line.
+    `owners` has the index of each row's line, and `series` the columns that name the line.
     """
 
-    def __init__(self, lines: Table, owners: Array, dates: Array) -> None:
-        self._lines, self._owners = lines, owners
+    def __init__(
+        self, lines: Table, owners: Array, dates: Array, figures: Array, series: Sequence[int]
+    ) -> None:
+        self._lines, self._owners, self._figures, self._series = lines, owners, figures, series
         self.header, self.width, self.dates = lines.header, lines.width, dates
 
     def __len__(self) -> int:
@@ -174,6 +180,11 @@ class _RowsByPeriod(Table):
 
     def at(self, position: int) -> Values:
         return arrays.texts_of(self._lines.at(position)).take(self._owners)
+
+    def cells(self) -> Iterator[tuple[str, Values]]:
+        names = self.header.names
+        yield from ((names[at], self.at(at)) for at in self._series if at < len(names))
+        yield from ((PERIOD_COLUMN, self.dates), (VALUE_COLUMN, self._figures))
 
     def _lines_of(self, indexes: Sequence[int]) -> list[int]:
         owners = self._owners

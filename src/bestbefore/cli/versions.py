@@ -1,0 +1,156 @@
+"""`versions` and `changes`: what is kept of a seed, and how two versions differ."""
+
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any, get_args
+
+import msgspec
+from cyclopts import Parameter
+
+from bestbefore.cli.common import COMMON, Cell, Common, print_csv, print_json, print_table, say
+from bestbefore.dates.moments import iso
+from bestbefore.dates.words import listed
+from bestbefore.engine.changes import Change, ChangedRow, Changes, ListedVersion
+from bestbefore.errors import ConfigError
+from bestbefore.runtime.logs import one_line
+from bestbefore.verdict.records import RowCounts
+
+_ROWS_SHOWN = 20  # of each kind of change
+_STATE_STYLE = {
+    "served": "green",
+    "earlier": "",
+    "held": "yellow",
+    "rejected": "red",
+    "withdrawn": "red",
+}
+_CHANGE_STYLE = {"added": "green", "removed": "red", "revised": "yellow"}
+
+
+def versions(name: str, /, *, json: bool = False, common: Common = COMMON) -> None:
+    """List the versions that are kept of a seed, oldest first.
+
+    Args:
+        name: A seed.
+        json: Print JSON.
+    """
+    with common.loaded_without_broken_files() as project:
+        kept = project.versions(name)
+    if json:
+        print_json(msgspec.json.encode(kept))
+    elif kept:
+        headings = "VERSION", "FIRST SEEN", "STATE", "RECORDS", "NEWEST ITEM", "CHANGES"
+        print_table(headings, list(map(_version_cells, kept)))
+    else:
+        say(f"No version of {name} is kept.")
+
+
+def _version_cells(one: ListedVersion) -> list[Cell]:
+    remarks = []
+    if one.added is not None:
+        remarks.append(RowCounts(one.added, one.removed or 0, one.revised or 0).text)
+    if isinstance(one.parts, list):
+        remarks.append(f"only {listed(one.parts)}")
+    if one.redacted:
+        remarks.append("a credential was replaced in its file")
+    return [
+        (str(one.version), "bold"),
+        f"{one.seen_at[:19]}Z",
+        (one.state, _STATE_STYLE[one.state]),
+        "" if one.records is None else f"{one.records:,}",
+        iso(one.newest_item_at) if one.newest_item_at else "",
+        "; ".join(remarks),
+    ]
+
+
+def changes(
+    name: str,
+    /,
+    *,
+    start: Annotated[str | None, Parameter(name="--from")] = None,
+    end: Annotated[str | None, Parameter(name="--to")] = None,
+    json: bool = False,
+    csv: bool = False,
+    common: Common = COMMON,
+) -> None:
+    """Show the rows that were added, removed and revised from one version to another.
+
+    Args:
+        name: A seed.
+        start: A version or a time. Default: the version before --to.
+        end: A version or a time. Default: the last version.
+        json: Print JSON, with every row.
+        csv: Print every row as CSV.
+    """
+    if json and csv:
+        raise ConfigError("give --json or --csv, not both")
+    with common.loaded_without_broken_files() as project:
+        found = project.changes(name, start, end)
+    if json:
+        sys.stdout.buffer.writelines(found.json_pieces())
+        sys.stdout.buffer.write(b"\n")
+    elif csv:
+        _print_as_csv(found)
+    else:
+        _print_for_people(name, found)
+
+
+def _print_as_csv(found: Changes) -> None:
+    """Print each row's last values, and after them the old ones of a revised row."""
+    names, revised = found.columns, found.revised_columns
+    part = ["part"] if found.is_in_parts else []
+
+    def cells(row: ChangedRow) -> list[Any]:
+        values, old = row.new or row.old or {}, row.old or {}
+        was = [old.get(name) if row.change == "revised" else None for name in revised]
+        return [row.change, *[row.part][: len(part)], *map(_plain, [*map(values.get, names), *was])]
+
+    headings = ["change", *part, *names, *(f"{name} (old)" for name in revised)]
+    print_csv(headings, map(cells, found), shortens=False)
+
+
+def _plain(value: Any) -> Any:
+    return msgspec.json.encode(value).decode() if isinstance(value, list | dict | bool) else value
+
+
+def _print_for_people(name: str, found: Changes) -> None:
+    if found.start == found.end:
+        say(f"{name} has no version before {found.end} to compare it with.")
+        return
+    say(f"{name}, from version {found.start} to {found.end}: {found.text}.", "bold")
+    for verb, names in (("added", found.columns_added), ("removed", found.columns_removed)):
+        if names:
+            say(one_line(f"Columns {verb}: {', '.join(names)}", 1000))
+    if shown := list(_first_of_each_kind(found)):
+        headings = "CHANGE", *(["PART"] if found.is_in_parts else []), "ROW"
+        print_table(headings, [_row_cells(row, found) for row in shown])
+    if len(shown) < (total := found.added + found.removed + found.revised):
+        say(f"That is {len(shown):,} of {total:,} rows; --csv and --json give them all.")
+    if found.key is None and found.added and found.removed:
+        say("No columns tell the rows apart, so none counts as revised; `row_key` can name some.")
+
+
+def _first_of_each_kind(found: Changes) -> Iterator[ChangedRow]:
+    for change in get_args(Change):
+        yield from islice(found.rows(change), _ROWS_SHOWN)
+
+
+def _row_cells(row: ChangedRow, found: Changes) -> list[Cell]:
+    values, old = row.new or row.old or {}, row.old or {}
+    if row.change == "revised":
+        key = ", ".join(_shown(values[name]) for name in found.key or () if name in values)
+        cells = "; ".join(
+            f"{n} {_shown(old.get(n))} → {_shown(values.get(n))}" for n in row.columns
+        )
+        text = f"{key}: {cells}" if key else cells
+    else:
+        text = ", ".join(f"{n} {_shown(v)}" for n, v in values.items() if v not in (None, ""))
+    return [
+        (row.change, _CHANGE_STYLE[row.change]),
+        *([row.part] if found.is_in_parts else []),
+        text,
+    ]
+
+
+def _shown(value: Any) -> str:
+    return "(blank)" if value in (None, "") else one_line(str(_plain(value)), 80)

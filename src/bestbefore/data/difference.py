@@ -1,0 +1,223 @@
+"""The difference of two versions' rows: which were added, removed and revised.
+
+Rows are paired by their key as it is written, and those that are left by its value. So the usual
+change costs one pass, and only the cells that differ are read as dates or figures.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bestbefore.data import arrays
+from bestbefore.data.arrays import Array, Mask
+from bestbefore.data.cells import ColumnName, match_key
+from bestbefore.data.rows import ID_COLUMN, Rows
+from bestbefore.data.spellings import Spelling, as_figure, kind_of
+from bestbefore.dates.parser import DateParser
+
+_ROWS_AT_ONCE = 50_000  # that are made into dicts
+_OLD, _NEW = 0, 1
+Record = dict[str, Any]
+Sides = tuple[Array, Array]  # of the old rows, and of the new
+
+
+@dataclass
+class _Column:
+    """One column in both versions. A field of JSON that one of them lacks is blank there."""
+
+    texts: Sides
+    spellings: tuple[Spelling, Spelling]
+    parser: DateParser
+    missing: Collection[str]
+
+    def at(self, side: int, indexes: Array, *, by_value: bool = False) -> Array:
+        """Return some cells of one version."""
+        texts = self.texts[side].take(indexes)
+        return self.spellings[side].values(texts, self.parser, self.missing) if by_value else texts
+
+    @property
+    def is_written_alike(self) -> bool:
+        """Whether the same text is the same value in both."""
+        old, new = self.spellings
+        return old == new
+
+    def differs(self, pairs: Sides) -> Mask:
+        """Return which pairs of rows have another value here."""
+        differs = arrays.everywhere(True, len(pairs[_OLD]))
+        if self.is_written_alike:
+            differs = pc.not_equal(*map(self.at, (_OLD, _NEW), pairs)).combine_chunks()
+        if not differs.true_count:
+            return differs
+        old, new = (self.at(s, own.filter(differs), by_value=True) for s, own in enumerate(pairs))
+        return pc.replace_with_mask(differs, differs, pc.not_equal(old, new).combine_chunks())
+
+
+class Difference:
+    """From `old` to `new`. `row_key`, `missing` and `parser` are the seed's.
+
+    `key` has the columns that identified the rows; it is None if only whole rows did.
+    """
+
+    def __init__(
+        self,
+        old: Rows,
+        new: Rows,
+        row_key: Sequence[ColumnName] = (),
+        missing: Sequence[str] = (),
+        parser: DateParser | None = None,
+    ) -> None:
+        self._rows = old, new
+        has_both = old.count and new.count  # an empty list shows no columns
+        self.columns_added = [n for n in new.columns if n not in old.columns and has_both]
+        self.columns_removed = [n for n in old.columns if n not in new.columns and has_both]
+        self._columns = _shared(old, new, parser or DateParser(), set(map(as_figure, missing)))
+        named = [new.named(name) or "" for name in row_key]
+        self.lacks_row_key = bool(new.count) and "" in named
+        is_declared = bool(named) and self._columns.keys() >= set(named)
+        self.key: list[str] | None = named if is_declared else self._default_key()
+        self._left = _all_of(old), _all_of(new)
+        self._pairs: list[Sides] = []
+        self._pair(is_declared)
+        pairs = _joined(self._pairs)
+        others = [] if self.key is None else [n for n in self._columns if n not in self.key]
+        masks = {name: self._columns[name].differs(pairs) for name in others}
+        revised = reduce(pc.or_, masks.values(), arrays.everywhere(False, len(pairs[_OLD])))
+        self._revised = pairs[_OLD].filter(revised), pairs[_NEW].filter(revised)
+        self._revised_cells = {name: mask.filter(revised) for name, mask in masks.items()}
+        self.names = list(dict.fromkeys([*new.columns, *old.columns]))
+        self.revised_columns = [name for name, mask in masks.items() if mask.true_count]
+        self.removed, self.added = map(len, self._left)
+        self.revised = len(self._revised[_NEW])
+
+    def _default_key(self) -> list[str]:
+        new = self._rows[_NEW]
+        named = {ID_COLUMN, *map(new.named, [*new.date, *new.group])}
+        kinds = {name: column.spellings[_NEW].kind for name, column in self._columns.items()}
+        return [name for name, kind in kinds.items() if name in named or kind != "figures"]
+
+    def _pair(self, is_declared: bool) -> None:
+        """Pair the rows by the key; or, if that does not tell them apart, by all columns first."""
+        assert self.key is not None
+        if not self._columns:
+            self.key = None
+            return
+        key, codes = self.key, self._codes(self.key, by_value=False)
+        if all(map(_are_distinct, codes)):
+            self._take(codes)
+            self._pair_by(key, by_value=True)
+            return
+        self._pair_by(list(self._columns), by_value=False)
+        self._pair_by(list(self._columns), by_value=True)
+        if is_declared:
+            self._pair_by(key, by_value=True)
+        else:
+            self.key = None
+
+    def _pair_by(self, names: Sequence[str], *, by_value: bool) -> None:
+        if all(map(len, self._left)):
+            self._take(self._codes(names, by_value=by_value))
+
+    def _codes(self, names: Sequence[str], *, by_value: bool) -> Sides:
+        """Return a number for each row that is left, the same where these columns are."""
+
+        def lines(side: int, indexes: Array) -> Array:
+            columns = [
+                column.at(side, indexes, by_value=by_value or not column.is_written_alike)
+                for column in map(self._columns.__getitem__, names)
+            ]
+            blank = pa.chunked_array([pa.repeat(_text(""), len(indexes))])
+            return pc.binary_join_element_wise(*columns or [blank], _text("\x1f"))
+
+        chunks = [chunk for pair in enumerate(self._left) for chunk in lines(*pair).chunks]
+        coded = pc.dictionary_encode(pa.chunked_array(chunks, pa.string()))
+        codes = pa.chunked_array([one.indices for one in coded.chunks], pa.int32()).combine_chunks()
+        return codes[: len(self._left[_OLD])], codes[len(self._left[_OLD]) :]
+
+    def _take(self, codes: Sides) -> None:
+        """Pair the rows that are left and have the same code, in the order in which they stand."""
+        old, new = codes if all(map(_are_distinct, codes)) else map(_numbered, codes)
+        found = pc.index_in(new, old)
+        left_old, left_new = self._left
+        self._pairs.append((left_old.take(found.drop_null()), left_new.filter(found.is_valid())))
+        self._left = (
+            left_old.filter(pc.invert(pc.is_in(old, new))),
+            left_new.filter(found.is_null()),
+        )
+
+    def rows(self, change: str) -> Iterator[tuple[Record | None, Record | None, list[str]]]:
+        """Yield each "added", "removed" or "revised" row: old, new, and the columns that differ."""
+        if change == "added":
+            yield from ((None, row, []) for row in self._records(_NEW, self._left[_NEW]))
+        elif change == "removed":
+            yield from ((row, None, []) for row in self._records(_OLD, self._left[_OLD]))
+        else:
+            cells = {name: self._revised_cells[name].to_pylist() for name in self.revised_columns}
+            pairs = zip(*map(self._records, (_OLD, _NEW), self._revised), strict=True)
+            for at, (old, new) in enumerate(pairs):
+                yield old, new, [name for name in cells if cells[name][at]]
+
+    def _records(self, side: int, indexes: Array) -> Iterator[Record]:
+        for start in range(0, len(indexes), _ROWS_AT_ONCE):
+            yield from self._rows[side].records(indexes[start : start + _ROWS_AT_ONCE])
+
+
+def _shared(old: Rows, new: Rows, parser: DateParser, missing: set[str]) -> dict[str, _Column]:
+    """Return the columns to compare, by their new names.
+
+    One that came or went revises no row, unless it is a field that only some items have.
+    """
+    gone = {match_key(name): name for name in old.columns if name not in new.columns}
+    names = {n: n if n in old.columns else gone.pop(match_key(n), None) for n in new.columns}
+    pairs: list[tuple[str | None, str | None]] = [(was, n) for n, was in names.items() if was]
+    if pairs:
+        pairs += [(None, n) for n, was in names.items() if not was and None in _listed(new, n)]
+        pairs += [(was, None) for was in gone.values() if None in _listed(old, was)]
+    date = new.named(new.date[0]) if len(new.date) == 1 else None
+    columns = {}
+    for was, name in pairs:
+        texts = old.texts(was), new.texts(name)
+        both = pa.chunked_array([*texts[_OLD].chunks, *texts[_NEW].chunks], pa.string())
+        kind = "dates" if name and name == date else kind_of(both, parser, missing)
+        before, after = (Spelling.of(own, kind) for own in texts)
+        # Where no date shows whether the day comes first, the other version's may.
+        order = next((one.day_first for one in (before, after) if one.day_first is not None), None)
+        before, after = (
+            s if s.day_first is not None else s._replace(day_first=order) for s in (before, after)
+        )
+        columns[name or was or ""] = _Column(texts, (before, after), parser, missing)
+    return columns
+
+
+def _listed(rows: Rows, name: str) -> Sequence[Any]:
+    return values if isinstance(values := rows.columns[name], list) else ()
+
+
+def _text(value: str) -> Any:
+    return arrays.strings([value])[0]
+
+
+def _all_of(rows: Rows) -> Array:
+    return pc.indices_nonzero(arrays.everywhere(True, rows.count))
+
+
+def _joined(pairs: Sequence[Sides]) -> Sides:
+    old, new = (
+        pa.chunked_array([one[side] for one in pairs], pa.uint64()) for side in (_OLD, _NEW)
+    )
+    return old.combine_chunks(), new.combine_chunks()
+
+
+def _are_distinct(codes: Array) -> bool:
+    return bool(pc.count_distinct(codes).as_py() == len(codes))
+
+
+def _numbered(codes: Array) -> Array:
+    """Return each code together with how often it has come before."""
+    before = pc.subtract(pc.rank(codes, tiebreaker="first"), pc.rank(codes, tiebreaker="min"))
+    return pc.add(
+        pc.shift_left(codes.cast(pa.int64()), arrays.integer(32)), before.cast(pa.int64())
+    )

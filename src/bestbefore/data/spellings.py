@@ -1,0 +1,115 @@
+"""Cells by their value: `5.0` is `5`, and `7/1/2020` is `2020-07-01`."""
+
+import re
+from collections.abc import Collection
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bestbefore.data import arrays
+from bestbefore.data.arrays import LONG_ROWS, Array
+from bestbefore.data.cells import is_gap
+from bestbefore.data.date_column import DateColumn
+from bestbefore.data.sieve import Sieve
+from bestbefore.dates.parser import DateParser
+
+Kind = Literal["figures", "dates", "text"]
+
+_DATES_TRIED = 9  # of a column, to tell whether it holds dates
+_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '\u00a0\u202f]\d{3})+(?:\.\d*)?")
+_WITH_FRACTION = r"^-?(?:[1-9]\d*\.\d+|0\.0*[1-9]\d*)$"
+_WHOLE_NUMBER = r"^-?[1-9]\d*$"
+_DECIMAL_COMMA = r"^[-+]?(?:[\d.]*\d,(?:\d\d?|\d{4,})|0,\d+|\d{4,},\d+|[\d.]+\.\d{3},\d+)$"
+# With any sign, currency, unit or flag. JSON's lists and flags tell no rows apart either.
+_FIGURE = re.compile(
+    r"\W{0,3}\d[\d.,' \u00a0\u202f]*(e[-+]?\d+)?\W?[a-z%]{0,3}|true|false|\[.*\]", re.IGNORECASE
+)
+_CODE = re.compile(r"0\d+")
+_MAY_BE_DATE = re.compile(r"(?<!\d)(1[6-9]|2[01])\d\d|\d[-/.]\d\d?[-/.]\d")
+_DAY_FIRST = r"^(?:1[3-9]|2\d|3[01])[-/.]\d\d?[-/.]"
+_MONTH_FIRST = r"^\d\d?[-/.](?:1[3-9]|2\d|3[01])[-/.]"
+
+
+def kind_of(texts: Array, parser: DateParser, missing: Collection[str]) -> Kind:
+    """Return what most of the values at a column's two ends are. One without any has figures."""
+    filled = texts.filter(pc.binary_length(texts).cast(pa.bool_()))
+    ends = filled[:LONG_ROWS], filled[max(LONG_ROWS, len(filled) - LONG_ROWS) :]
+    sample = [t for end in ends for t in end.to_pylist() if not (is_gap(t) or t in missing)]
+    tried = [
+        t for t in sample[:_DATES_TRIED] if _MAY_BE_DATE.search(t) and not _NUMBER.fullmatch(t)
+    ]
+    if 2 * sum(map(bool, map(parser.unit_of, tried))) > len(sample[:_DATES_TRIED]):
+        return "dates"
+    figures = sum(map(bool, map(_FIGURE.fullmatch, sample)))
+    is_text = any(map(_CODE.fullmatch, sample)) or (sample and 2 * figures <= len(sample))
+    return "text" if is_text else "figures"
+
+
+class Spelling(NamedTuple):
+    """How one version writes one column."""
+
+    kind: Kind
+    day_first: bool | None = None  # None where no date shows it
+    has_decimal_comma: bool = False
+
+    @classmethod
+    def of(cls, texts: Array, kind: Kind) -> "Spelling":
+        def has(sign: str, pattern: str) -> bool:
+            is_possible = pc.any(pc.match_substring_regex(texts[:LONG_ROWS], sign)).as_py()
+            return bool(is_possible and pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+        if kind == "dates":
+            orders = [has(r"^\d\d?[-/.]", order) for order in (_DAY_FIRST, _MONTH_FIRST)]
+            return cls(kind, orders[0] if any(orders) else None)
+        return cls(kind, has_decimal_comma=kind == "figures" and has(",", _DECIMAL_COMMA))
+
+    def values(self, texts: Array, parser: DateParser, missing: Collection[str]) -> Array:
+        """Return texts that are equal where the cells' values are."""
+        if self.kind == "text":
+            return texts
+        coded = pc.dictionary_encode(texts.combine_chunks())
+        distinct = coded.dictionary
+        if self.kind == "dates":
+            found = Sieve(DateColumn(parser, 0), 0).instants(distinct).cast(pa.string())
+        else:
+            found = self._plain_figures(distinct, missing)
+        rest = distinct.filter(found.is_null()).to_pylist()
+        if self.kind == "dates":
+            rest = [parser.value_of(text, bool(self.day_first)) or text for text in rest]
+        else:
+            are_gaps = [is_gap(text) or (missing and is_missing(text, missing)) for text in rest]
+            figures = [as_figure(text, self.has_decimal_comma) for text in rest]
+            rest = ["" if gap else one for gap, one in zip(are_gaps, figures, strict=True)]
+        found = pc.replace_with_mask(found, found.is_null(), arrays.strings(rest))
+        return pa.chunked_array([found.take(coded.indices)])
+
+    def _plain_figures(self, texts: Array, missing: Collection[str]) -> Array:
+        """Return what `as_figure` gives for the usual numbers, and null for all else."""
+        found = nulls = pa.nulls(len(texts), pa.string())
+        if len(texts) < LONG_ROWS or self.has_decimal_comma:
+            return found
+        trimmed = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
+        found = pc.if_else(pc.match_substring_regex(texts, _WITH_FRACTION), trimmed, found)
+        found = pc.if_else(pc.match_substring_regex(texts, _WHOLE_NUMBER), texts, found)
+        return pc.if_else(pc.is_in(found, arrays.strings(missing)), nulls, found)
+
+
+def as_figure(text: str, has_decimal_comma: bool = False) -> str:
+    """Return a number in its plainest spelling; any other text, such as `007`, as it is."""
+    number = text.translate(str.maketrans(",.", ".,")) if has_decimal_comma else text
+    number = number.replace("\u2212", "-")
+    if _THOUSANDS.fullmatch(number):
+        number = re.sub(r"[^-+.\d]", "", number)
+    if not _NUMBER.fullmatch(number):
+        return text
+    plain = f"{Decimal(number):f}"
+    plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
+    return "0" if plain == "-0" else plain
+
+
+def is_missing(text: str, missing: Collection[str]) -> bool:
+    """Return whether a cell is one of `missing`, which are as `as_figure` gives them."""
+    return as_figure(text) in missing or as_figure(text, has_decimal_comma=True) in missing

@@ -1,0 +1,156 @@
+"""A seed's versions, and the changes between two, as users get them."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.json import encode
+
+from bestbefore.dates.moments import SECOND, iso
+from bestbefore.engine import kept
+from bestbefore.errors import FetchError, NoData, Unusable
+from bestbefore.model.seed import Seed
+from bestbefore.runtime.logs import SeedLog
+from bestbefore.store.versions import Versions
+from bestbefore.verdict.records import RowCounts, Version, VersionState
+
+if TYPE_CHECKING:
+    from bestbefore.data.difference import Difference
+
+Change = Literal["added", "removed", "revised"]
+
+_ROWS_IN_A_PIECE = 1000
+
+
+class ListedVersion(Struct, rename="camel", frozen=True):
+    """`added`, `removed` and `revised` are against the version that was served when it came."""
+
+    version: int
+    seen_at: str
+    state: VersionState
+    records: int | None
+    newest_item_at: int | None
+    added: int | None
+    removed: int | None
+    revised: int | None
+    findings: list[dict[str, str]]
+    files: int
+    redacted: bool
+    parts: list[str] | UnsetType = UNSET
+
+
+def listed_versions(seed: Seed, versions: Versions) -> list[ListedVersion]:
+    for number in versions.unreadable:
+        SeedLog(seed.name).warning("version %d is damaged, and is not listed", number)
+    return list(map(_listed, versions.by_number.values()))
+
+
+def _listed(one: Version) -> ListedVersion:
+    ms = one.seen_at % SECOND  # so that `--at` with this very time finds it
+    seen_at = iso(one.seen_at).replace("Z", f".{ms:03}Z" if ms else "Z")
+    counts = one.added, one.removed, one.revised
+    figures = one.number, seen_at, one.state, one.records, one.newest_item_at
+    return ListedVersion(*figures, *counts, [], one.files, one.is_redacted, one.parts or UNSET)
+
+
+class ChangedRow(Struct, omit_defaults=True):
+    """`old` and `new` are whole rows. `columns` are those of a revised one that differ."""
+
+    change: Change
+    old: dict[str, Any] | None
+    new: dict[str, Any] | None
+    columns: list[str] = []
+    part: str = ""
+
+
+class ChangesReply(Struct, rename="camel"):
+    start: int = field(name="from")
+    end: int = field(name="to")
+    added: int
+    removed: int
+    revised: int
+    columns_added: list[str]
+    columns_removed: list[str]
+    key: list[str] | None
+    rows: list[ChangedRow]
+
+
+class Changes:
+    """From the version numbered `start` to `end`: how many rows were `added`, `removed` and
+    `revised`, and which columns came and went. Iterating gives each `ChangedRow`.
+
+    `key` has the columns that identified the rows; it is None where only whole rows did.
+    """
+
+    def __init__(self, start: int, end: int, by_part: Mapping[str, "Difference"]) -> None:
+        self.start, self.end, self._by_part = start, end, by_part
+        counts, found = kept.counts_of(by_part), by_part.values()
+        self.added, self.removed, self.revised = counts.added, counts.removed, counts.revised
+        self.columns_added = list(dict.fromkeys(n for one in found for n in one.columns_added))
+        self.columns_removed = list(dict.fromkeys(n for one in found for n in one.columns_removed))
+        keys = [one.key for one in found if one.key is not None]
+        self.key = list(dict.fromkeys(name for key in keys for name in key)) if keys else None
+
+    def __iter__(self) -> Iterator[ChangedRow]:
+        return chain.from_iterable(map(self.rows, get_args(Change)))
+
+    def rows(self, change: Change) -> Iterator[ChangedRow]:
+        """Yield the rows that were added, or removed, or revised."""
+        for part, difference in self._by_part.items():
+            for old, new, columns in difference.rows(change):
+                yield ChangedRow(change, old, new, columns, part)
+
+    def __repr__(self) -> str:
+        return f"<Changes from version {self.start} to {self.end}: {self.text}>"
+
+    @property
+    def text(self) -> str:
+        """`3 added, 12 revised`."""
+        return RowCounts(self.added, self.removed, self.revised).text
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of all columns of both versions."""
+        return list(dict.fromkeys(n for one in self._by_part.values() for n in one.names))
+
+    @property
+    def revised_columns(self) -> list[str]:
+        return list(dict.fromkeys(n for one in self._by_part.values() for n in one.revised_columns))
+
+    @property
+    def is_in_parts(self) -> bool:
+        return any(self._by_part)
+
+    def json_pieces(self) -> Iterator[bytes]:
+        """Yield a `ChangesReply` as JSON, a piece at a time."""
+        counts, columns = (
+            (self.added, self.removed, self.revised),
+            (self.columns_added, self.columns_removed),
+        )
+        reply = ChangesReply(self.start, self.end, *counts, *columns, self.key, [])
+        yield encode(reply).removesuffix(b"]}")
+        rows, before = iter(self), b"\n"
+        while some := list(islice(rows, _ROWS_IN_A_PIECE)):
+            yield before + b",\n".join(map(encode, some))
+            before = b",\n"
+        yield b"]}"
+
+
+def changes_between(
+    seed: Seed, versions: Versions, start: Version | None, end: Version | None
+) -> Changes:
+    """Return the changes between two versions: by default to the last, from the one before."""
+    if not (rows := list(versions.by_number.values())):
+        raise NoData(f"{seed.name} has no versions; {versions.what_is_kept()}")
+    end = end or rows[-1]
+    before = (one for one in reversed(rows) if one.number < end.number and not one.parts)
+    start = start or next(before, end)
+    old, new = (versions.read(one).contents() for one in (start, end))
+    if only := [part for one in (start, end) for part in one.parts]:
+        old.public = new.public = None
+    try:
+        return Changes(start.number, end.number, kept.differences(seed, old, new, only=only))
+    except FetchError as error:
+        problem = f"versions {start.number} and {end.number} of {seed.name} cannot be compared"
+        raise Unusable(f"{problem}: {error}") from None

@@ -1,0 +1,517 @@
+"""Rollback and accept: pointing a seed at a version that it holds. Nothing is fetched or deleted.
+
+A version comes back with its own dates, so nothing looks fresher than it is.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw
+from msgspec.json import encode
+from msgspec.structs import replace
+
+from bestbefore.data.date_column import WHOLE
+from bestbefore.dates.moments import iso
+from bestbefore.engine import kept
+from bestbefore.engine.deciding import Decider
+from bestbefore.engine.fetching import Merge
+from bestbefore.engine.hooks import digest_of_answer, digests_as_a_copy, fits_under_a_key
+from bestbefore.engine.previous import Previous, keeps_part_copies
+from bestbefore.engine.result import RunResult, Unloaded
+from bestbefore.engine.state import NewCopy, NotAsked, Observation, SeedState, Step
+from bestbefore.engine.versioning import Versioning, snapshot_of
+from bestbefore.engine.writes import expiry_write, publish_writes, was_recorded
+from bestbefore.errors import (
+    ConfigError,
+    DamagedValue,
+    FetchError,
+    IsRunning,
+    NoData,
+    OnlyWatched,
+    Unusable,
+    nearest,
+)
+from bestbefore.model.seed import Seed
+from bestbefore.runtime import payload
+from bestbefore.runtime.logs import SeedLog
+from bestbefore.runtime.secrets import Secrets
+from bestbefore.store.envelope import header_in, meta_ttl, mirror_of, wrap
+from bestbefore.store.keys import new_lease, own_key, run_lock
+from bestbefore.store.protocol import Append, Drop, Large, Put, PutVersion, Write
+from bestbefore.store.renaming import as_stored
+from bestbefore.store.store import Store
+from bestbefore.store.versions import Contents, Snapshot, Unpacked, Versions, ended
+from bestbefore.verdict.records import (
+    HISTORY_LIMIT,
+    Advance,
+    Attempt,
+    Outcome,
+    Outline,
+    PartCopy,
+    PublishState,
+    RunRecord,
+    Version,
+)
+
+_MOST_WITHDRAWN = 200  # digests for each part; every run reads and writes them
+
+
+class Restored(NamedTuple):
+    """The version that is served now. `warning` is set if it is already past `max_stale`."""
+
+    fetched_at: int | None
+    records: int | None
+    warning: str | None
+    version: int
+    has_withdrawn: bool  # False where a rollback was undone
+
+
+def roll_back(
+    seed: Seed, part: str | None, back: int, number: int | None, store: Store, now: int
+) -> Restored:
+    """Serve an earlier version, or one part of it, and withdraw what came after.
+
+    Raises Unusable if there is no such version, or a run holds the lease.
+    """
+    move = _Move(seed, store, now, "rollback")
+    state = move.make(lambda: move.roll_back(part, back, number))
+    assert state
+    assert state.meta
+    since, warning = state.meta.fetched_at, None
+    if since is None or now - since > seed.max_stale.span(since):
+        warning = (
+            f"That version is past max_stale ({seed.max_stale}), so {seed.name} is STALE_SEED until"
+            " a run publishes other content."
+        )
+    return Restored(
+        since, state.meta.record_count, warning, state.memory.versions.served, move.has_withdrawn
+    )
+
+
+def accept(
+    seed: Seed, part: str | None, number: int | None, store: Store, now: int
+) -> RunResult | None:
+    """Publish a version that the guards have refused, or the waiting one. None if none is."""
+    move = _Move(seed, store, now, "accept")
+    if (state := move.make(lambda: move.accept(part, number))) is None:
+        return None
+    assert state.record
+    data, failing = Unloaded(lambda: kept.served_data(seed, store)), tuple(state.record.failing)
+    return RunResult(
+        "published",
+        data,
+        None,
+        state.record.last.records,
+        failed_parts=failing,
+        version=state.memory.versions.served or None,
+    )
+
+
+class _Result(NamedTuple):
+    state: SeedState
+    writes: list[Write]
+
+
+class _Taken(NamedTuple):
+    """The version from which a part is taken, and when the part's answer last came."""
+
+    unpacked: Unpacked
+    fetched_at: int
+
+
+class _Move:
+    """One action, in one atomic step under the seed's lease."""
+
+    def __init__(self, seed: Seed, store: Store, now: int, action: str) -> None:
+        if seed.watched:
+            raise OnlyWatched(seed.name)
+        (self._seed,), self._store, self._now = as_stored([seed], store), store, now
+        self._lease = new_lease(run_lock(self._seed), now)
+        self.has_withdrawn = False
+        outcome: Outcome = "published" if action == "accept" else "kept"
+        self._attempt = Attempt(self._lease.holder, now, outcome, action=action)
+
+    def make(self, decide: Callable[[], _Result | None]) -> SeedState | None:
+        """Write what `decide` returns, and return the state after that."""
+        seed, store, lease = self._seed, self._store, self._lease
+        if (previous := Previous.acquired(seed, store, lease)) is None:
+            raise IsRunning(seed.name)
+        with store.released_on_error(lease):
+            self._previous, self._versions = previous, Versions(seed, store)
+            pointers = previous.memory.versions
+            self._pointers = replace(
+                pointers, waiting=dict(pointers.waiting), withdrawn=dict(pointers.withdrawn)
+            )
+            outcome = decide()
+            writes = [*outcome.writes, *self._state_writes(outcome.state)] if outcome else []
+            is_written = store.commit(lease, writes)
+        if outcome and not (is_written or was_recorded(seed, store, lease)):
+            raise Unusable("the lease lapsed meanwhile, so nothing was changed; try again")
+        return outcome and outcome.state
+
+    def roll_back(self, part: str | None, back: int, number: int | None) -> _Result:
+        versions, name = self._versions, self._seed.name
+        if number is not None:
+            target = versions.numbered(number)
+        else:
+            target = versions.back(back) if part is None else self._back_for_part(part, back)
+        if target.state == "served":
+            raise Unusable(f"version {target.number} of {name} is being served already")
+        if not target.served:
+            hint = f"if it is right, run `bestbefore accept {name} --version {target.number}`"
+            raise Unusable(f"version {target.number} of {name} was never served; {hint}")
+        unpacked = versions.unpacked(target)
+        if part is not None:
+            return self._roll_back_part(part, unpacked)
+        later = [
+            v
+            for v in versions.by_number.values()
+            if v.turn > target.turn and v.state in ("served", "earlier")
+        ]
+        for version in later:
+            self._withdraw(version, self._digests_of(version))
+        self._lift_bans(self._digests_in(unpacked.snapshot().memory, unpacked))
+        return self._served(unpacked, unpacked.snapshot(), {one.number for one in later})
+
+    def accept(self, part: str | None, number: int | None) -> _Result | None:
+        seed, waiting = self._seed, self._pointers.waiting
+        wanted = {n: one.version for n, one in waiting.items() if part in (None, n)}
+        if number is not None:
+            version = self._versions.numbered(number)
+            if version.served and version.state != "withdrawn":
+                hint = "" if version.state == "served" else "; `rollback` serves an earlier one"
+                raise Unusable(f"version {number} of {seed.name} was never rejected{hint}")
+            awaited = [name for name, one in wanted.items() if one == number]
+            wanted = dict.fromkeys([part] if part else version.parts or awaited or [WHOLE], number)
+        wanted = {name: one for name, one in wanted.items() if one in self._versions.by_number}
+        if not wanted and part is not None:
+            raise Unusable(f"no rejected answer of {seed.name}/{part} is waiting")
+        if not wanted:
+            return None
+        unpacked = {
+            one: self._versions.unpacked(self._versions.numbered(one))
+            for one in set(wanted.values())
+        }
+        if WHOLE in wanted:
+            return self._accept_whole(unpacked[wanted[WHOLE]])
+        return self._accept_parts({name: unpacked[one] for name, one in wanted.items()})
+
+    def _accept_whole(self, unpacked: Unpacked) -> _Result:
+        snapshot, waiting = unpacked.snapshot(), self._pointers.waiting.get(WHOLE)
+        if waiting and waiting.version == unpacked.version.number:  # as it last came
+            snapshot = msgspec.json.decode(waiting.snapshot, type=Snapshot)
+            del self._pointers.waiting[WHOLE]
+        self._pointers.withdrawn.pop(WHOLE, None)
+        self._lift_bans(self._digests_in(snapshot.memory, unpacked))
+        self._pointers.turns += 1
+        version = replace(unpacked.version, turn=self._pointers.turns)
+        return self._served(unpacked._replace(version=version), snapshot, set())
+
+    def _served(self, unpacked: Unpacked, snapshot: Snapshot, withdrawn: set[int]) -> _Result:
+        """Return what it takes to serve a whole version."""
+        seed, before, contents = self._seed, self._previous, unpacked.contents()
+        with kept.reading(seed, unpacked.version.number):
+            data = kept.public_json(seed, contents)
+        if unpacked.version.files and not fits_under_a_key(data, self._store.backend.largest_value):
+            data = b"null"
+        self._pointers.served = self._attempt.version = unpacked.version.number
+        extra_keys = list(dict.fromkeys([*snapshot.memory.extra_keys, *before.memory.extra_keys]))
+        memory = replace(
+            snapshot.memory, extra_keys=extra_keys, payload_size=len(data), versions=self._pointers
+        )
+        record = replace(
+            snapshot.record,
+            etag=payload.digest(data),
+            failing=before.record.failing if before.record else {},
+        )
+        writes: list[Write] = [
+            Put(seed.key, wrap(snapshot.header, data), seed.ttl_ms),
+            Put(seed.meta_key, mirror_of(snapshot.header), meta_ttl(seed.ttl_ms)),
+            self._copies_write(contents, snapshot),
+            *self._extra_writes(unpacked, snapshot, extra_keys),
+            *self._version_writes(unpacked, withdrawn),
+        ]
+        return _Result(self._with_last_run(SeedState(snapshot.meta, record, memory)), writes)
+
+    def _copies_write(self, contents: Contents, snapshot: Snapshot) -> Write:
+        key, parts = own_key(self._seed, "parts"), snapshot.meta.parts or {}
+        if not keeps_part_copies(self._seed):
+            return Drop(key)
+        copies = {
+            name: PartCopy(
+                Raw(kept.answer_json(self._seed, contents.answers[name])), part.fetched_at
+            )
+            for name, part in parts.items()
+            if name in contents.answers and part.fetched_at
+        }
+        return Put(key, encode(copies))
+
+    def _extra_writes(self, unpacked: Unpacked, snapshot: Snapshot, keys: list[str]) -> list[Write]:
+        """Return the writes that leave each extra key as it was while a version was served."""
+        values = unpacked.contents().extra_envelopes
+        others = [key for key in keys if key not in values]
+        found = zip(others, self._store.peek(others) if others else [], strict=True)
+        heads = {key: v.head if isinstance(v, Large) else v for key, v in found}
+        stale = set()
+        for key, head in heads.items():
+            header = header_in(head) if isinstance(head, bytes) else None
+            is_as_it_was = header and header["fetchedAt"] <= snapshot.header["fetchedAt"]
+            if not (is_as_it_was and key in snapshot.memory.extra_keys):
+                stale.add(key)
+        lacking = stale & set(snapshot.memory.extra_keys)  # an earlier version wrote them
+        earlier = (one for one in self._versions.by_number.values() if one.state == "earlier")
+        for version in sorted(earlier, key=lambda one: one.turn, reverse=True):
+            if (
+                lacking
+                and version.turn < unpacked.version.turn
+                and (own := self._readable(version))
+            ):
+                values |= {k: v for k, v in own.contents().extra_envelopes.items() if k in lacking}
+                lacking -= values.keys()
+        puts = [Put(key, value, self._seed.ttl_ms) for key, value in values.items()]
+        return [*map(Drop, sorted(stale - values.keys())), *puts]
+
+    def _version_writes(self, target: Unpacked, withdrawn: set[int]) -> list[Write]:
+        """Return the writes that move the pointer. The version that it leaves keeps its state."""
+        seed, before, key = self._seed, self._previous, self._versions.key
+        writes: list[Write] = []
+        for version in list(self._versions.by_number.values()):
+            is_served = version.state == "served"
+            if not (is_served or version.number in withdrawn):
+                continue
+            row = ended(version, self._now)
+            row.state = "withdrawn" if version.number in withdrawn else "earlier"
+            unpacked = (
+                self._readable(version)
+                if is_served and before.has_copy and before.is_ours
+                else None
+            )
+            if unpacked:
+                writes.append(
+                    PutVersion(
+                        key,
+                        *Unpacked(row, unpacked.encoded, snapshot_of(seed, before.state)).packed(),
+                    )
+                )
+            else:
+                writes.append(PutVersion(key, row))
+        row = replace(
+            target.version, state="served", served=[*target.version.served, (self._now, None)]
+        )
+        if not row.base:
+            return [*writes, PutVersion(key, row)]
+        return [*writes, PutVersion(key, *target._replace(version=row).packed())]
+
+    def _back_for_part(self, part: str, back: int) -> Version:
+        """Return the latest version in which a part had its answer of so many before."""
+        self._versions.back(1 if back > 0 else back)
+        seen, left = {*self._previous.memory.versions.withdrawn.get(part, ())}, back
+        seen.add(self._served_digest(part))
+        for version in self._versions.earlier():
+            digests = self._digests_of(version).get(part)
+            if digests and digests[0] not in seen:
+                seen.add(digests[0])
+                if not (left := left - 1):
+                    return version
+        count = f"only {back - left}" if left < back else "no"
+        raise NoData(f"the versions of {self._seed.name} hold {count} earlier answer of {part}")
+
+    def _served_digest(self, part: str) -> str:
+        if not (digests := self._digests_of(self._versions.served()).get(part)) or part == WHOLE:
+            hint = nearest(part, self._seed.parts) if self._seed.parts else "it is not in parts"
+            raise ConfigError(f"it has no stored part {part!r}; {hint}", seed=self._seed.name)
+        return digests[0]
+
+    def _roll_back_part(self, part: str, target: Unpacked) -> _Result:
+        versions, snapshot = self._versions, target.snapshot()
+        good = self._digests_in(snapshot.memory, target).get(part)
+        if good and good[0] == self._served_digest(part):
+            raise Unusable(f"{part} is the same in version {target.version.number} as it is now")
+        undone = []
+        for version in versions.by_number.values():
+            if version.turn > target.version.turn and version.state in ("served", "earlier"):
+                digests = self._digests_of(version).get(part)
+                if digests and good and digests[0] != good[0]:
+                    self._withdraw(version, {part: digests})
+                    undone.append(version.number)
+        self._lift_bans({part: good or []})
+        then = (snapshot.meta.parts or {}).get(part)
+        taken = _Taken(target, (then and then.fetched_at) or target.version.seen_at)
+        state, writes = self._recomposed({part: taken}, self._before_its_advance(part, snapshot))
+        rows = {w.version.number: w for w in writes if isinstance(w, PutVersion)}
+        for number in undone:
+            put = rows.get(number) or PutVersion(versions.key, versions.by_number[number])
+            writes.append(PutVersion(put.key, replace(put.version, state="withdrawn")))
+        return _Result(state, writes)
+
+    def _before_its_advance(self, part: str, then: Snapshot) -> SeedState:
+        """Return the present state; with the clocks of an earlier one, if this part set them."""
+        meta, record, memory = self._previous.state
+        if memory.label_of(part) != memory.label_of(None) or not (record and then.memory.progress):
+            return SeedState(meta, record, memory)
+        progress = replace(then.memory.progress, label=None, newest=None, digest=None)
+        memory = replace(memory, progress=progress, revision=None)
+        return SeedState(meta, replace(record, arrival=then.record.arrival), memory)
+
+    def _accept_parts(self, versions: Mapping[str, Unpacked]) -> _Result:
+        taken = {}
+        for part, unpacked in versions.items():
+            waiting = self._pointers.waiting.get(part)
+            is_waiting = waiting and waiting.version == unpacked.version.number
+            at = waiting.fetched_at if waiting and is_waiting else unpacked.version.seen_at
+            taken[part] = _Taken(unpacked, at)
+            self._pointers.withdrawn.pop(part, None)
+        state, writes = self._recomposed(taken, self._previous.state)
+        still_waiting = {one.version for one in state.memory.versions.waiting.values()}
+        for version, _, _ in versions.values():
+            if version.parts and version.number not in still_waiting:
+                writes.append(PutVersion(self._versions.key, replace(version, state="earlier")))
+        return _Result(state, writes)
+
+    def _with_parts(
+        self, taken: Mapping[str, _Taken], memory: PublishState
+    ) -> tuple[dict[str, NotAsked], PublishState]:
+        """Return each part's answer, and the memory with what the versions know of those taken."""
+        seed, answers = self._seed, dict.fromkeys(self._seed.parts, NotAsked())
+        memory = replace(memory, readings=dict(memory.readings), outlines=dict(memory.outlines))
+        versions = {one.unpacked.version.number: one.unpacked for one in taken.values()}
+        opened = {n: (one.contents(), one.snapshot().memory) for n, one in versions.items()}
+        for part, (unpacked, fetched_at) in taken.items():
+            contents, then = opened[number := unpacked.version.number]
+            if part not in contents.answers or part not in seed.parts:
+                known = [name for name in contents.answers if name in seed.parts]
+                problem = f"version {number} has no part {part!r}; {nearest(part, known)}"
+                raise ConfigError(problem, seed=seed.name)
+            with kept.reading(seed, number):
+                copy = PartCopy(Raw(kept.answer_json(seed, contents.answers[part])), fetched_at)
+            outline = memory.outlines[part] = then.outlines.get(part, Outline())
+            answers[part] = NotAsked(contents.answers[part], copy, outline, then.digests.get(part))
+            memory.dated_parts = [name for name in memory.dated_parts if name != part]
+            if part in then.dated_parts:
+                memory.readings[part] = [summary.at(fetched_at) for summary in then.readings[part]]
+                memory.dated_parts.append(part)
+            memory.first_dates = then.first_dates | memory.first_dates
+        return answers, memory
+
+    def _recomposed(self, taken: Mapping[str, _Taken], before: SeedState) -> _Result:
+        """Return a new version, of these parts and the others as they are served."""
+        seed, previous, secrets = self._seed, self._previous, Secrets({})
+        at = max([previous.meta.fetched_at or 0, *(one.fetched_at for one in taken.values())])
+        answers, memory = self._with_parts(taken, before.memory)
+        before = before._replace(memory=memory)
+        merge = Merge(seed, previous, secrets, at)
+        merge.answers = dict(answers)
+        run = Versioning(seed, previous, merge, secrets, self._store, self._now)
+        run.pointers = self._pointers
+
+        def step(new: NewCopy) -> Step:
+            seen = Observation(
+                self._lease.holder,
+                0,
+                new,
+                dict(merge.answers),
+                turns=previous.memory.turns or list(seed.parts),
+            )
+            return Step(seed, before, seen, at)
+
+        try:
+            candidate = Decider(run, step, accept=True).decide(None)
+            if failure := next(iter(merge.failures.values()), None):
+                raise FetchError(failure.message)
+            versioned, writes = run.plan(candidate, is_published=True, prunes=False)
+        except (FetchError, ConfigError) as error:
+            raise Unusable(f"{seed.name} cannot be made of those parts: {error}") from None
+        after = candidate.step.with_versions(versioned).after
+        self._attempt.version, self._attempt.changes = versioned.served, versioned.changes
+        assert after.record
+        if self._attempt.action == "rollback" and previous.record:
+            after.record.failing = previous.record.failing
+        writes += publish_writes(seed, after, candidate.payloads, previous, merge)
+        return _Result(self._with_last_run(after), writes)
+
+    def _digests_of(self, version: Version) -> dict[str, list[str]]:
+        """Return by part the digests that know a version again; none if it is damaged."""
+        before = self._previous
+        if version.state == "served" and before.is_ours and before.memory.digests:
+            return self._digests_in(before.memory, None)
+        unpacked = self._readable(version)
+        return self._digests_in(unpacked.snapshot().memory, unpacked) if unpacked else {}
+
+    def _digests_in(self, memory: PublishState, unpacked: Unpacked | None) -> dict[str, list[str]]:
+        if not memory.digests and unpacked:  # it was made from a stored copy
+            seed, answers = self._seed, unpacked.contents().answers
+            forms = {part: kept.answer_json(seed, answer) for part, answer in answers.items()}
+            return {
+                part: [
+                    digest_of_answer(seed, form, part, None),
+                    *digests_as_a_copy(seed, form, part),
+                ]
+                for part, form in forms.items()
+            }
+        of_rows = {part: [one.digest] for part, one in memory.outlines.items() if one.digest}
+        digests = memory.digests.items()
+        return {
+            p: [d, *of_rows.get(p, ())] for p, d in digests if p != WHOLE or not self._seed.parts
+        }
+
+    def _readable(self, version: Version) -> Unpacked | None:
+        try:
+            return self._versions.unpacked(version)
+        except DamagedValue as error:
+            SeedLog(self._seed.name).warning("%s", error)
+            return None
+
+    def _withdraw(self, version: Version, digests: Mapping[str, list[str]]) -> None:
+        withdrawn, self.has_withdrawn = self._pointers.withdrawn, True
+        for part, own in digests.items():
+            bans = withdrawn.get(part, {}) | dict.fromkeys(own, version.number)
+            withdrawn[part] = dict(list(bans.items())[-_MOST_WITHDRAWN:])
+
+    def _lift_bans(self, digests: Mapping[str, list[str]]) -> None:
+        withdrawn = self._pointers.withdrawn
+        for part, own in digests.items():
+            withdrawn[part] = {d: n for d, n in withdrawn.get(part, {}).items() if d not in own}
+            if not withdrawn[part]:
+                del withdrawn[part]
+
+    def _with_last_run(self, state: SeedState) -> SeedState:
+        """Return a state with the latest run's record, and the clocks of the served version."""
+        (meta, own, memory), attempt = state, self._attempt
+        assert meta
+        assert own
+        attempt.tell_of(meta)
+        attempt.advanced_at = memory.progress.advanced_at if memory.progress else None
+        record = (self._previous.record or RunRecord(attempt)).with_remarks_of(own)
+        run, record.etag, record.failing = record.last, own.etag, own.failing
+        if attempt.action == "rollback":
+            record.warnings += (f"It was rolled back to this version at {iso(attempt.at)}.",)
+        elif run.at == meta.fetched_at:  # the latest run brought it
+            record.failures = 0
+        record.last = replace(
+            attempt, id=run.id, at=run.at, duration_ms=run.duration_ms, action=None
+        )
+        record.last.outcome = "kept" if record.failures else "published"
+        if record.failures:
+            record.last.error, record.last.failure = run.error, run.failure
+        return SeedState(meta, record, memory)
+
+    def _state_writes(self, state: SeedState) -> list[Write]:
+        seed, attempt, before = self._seed, self._attempt, self._previous.record
+        writes: list[Write] = [
+            Put(own_key(seed, "memory"), encode(state.memory)),
+            Put(own_key(seed, "run"), encode(state.record)),
+            Append(own_key(seed, "runs"), encode(attempt), HISTORY_LIMIT),
+            expiry_write(seed),
+        ]
+        was = (before and before.last.advanced_at) or 0
+        is_seen = state.record and state.record.advance_seen
+        if (
+            attempt.action == "accept"
+            and is_seen
+            and attempt.advanced_at
+            and attempt.advanced_at > was
+        ):
+            advance = Advance(attempt.advanced_at, attempt.newest_item_at)
+            writes.append(Append(own_key(seed, "advances"), encode(advance), HISTORY_LIMIT))
+        return writes

@@ -1,0 +1,466 @@
+"""What one run does to a seed's versions: which it adds, what changed, and which go."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from bestbefore.data.date_column import WHOLE
+from bestbefore.engine.fetching import Merge, json_of
+from bestbefore.engine.hooks import Payloads, digest_of_answer
+from bestbefore.engine.kept import counts_of, differences
+from bestbefore.engine.previous import Previous, keeps_part_copies
+from bestbefore.engine.state import Fetched, NewCopy, NotAsked, SeedState, Step, Versioned
+from bestbefore.errors import DamagedValue, FetchError, NoData
+from bestbefore.model.seed import Seed, side_by_side
+from bestbefore.runtime.logs import SeedLog, describe
+from bestbefore.runtime.payload import storable
+from bestbefore.runtime.secrets import Secrets
+from bestbefore.store.envelope import header_of
+from bestbefore.store.keys import own_key
+from bestbefore.store.protocol import Drop, DropVersion, PutVersion, Write
+from bestbefore.store.store import Store
+from bestbefore.store.versions import (
+    Contents,
+    File,
+    KeptAnswer,
+    Snapshot,
+    Unpacked,
+    Versions,
+    ended,
+    surplus,
+    with_dependents,
+)
+from bestbefore.verdict.records import Pointers, RowCounts, Version, Waiting
+
+if TYPE_CHECKING:
+    from bestbefore.data.content import Content
+    from bestbefore.sources.source import FileSource
+
+
+class Candidate(NamedTuple):
+    """What a run would publish: the step to it, and the answer itself unless it is in parts."""
+
+    step: Step
+    new: NewCopy
+    payloads: Payloads
+    whole: Fetched | None
+
+
+class RefusedPart(NamedTuple):
+    answer: Fetched
+    candidate: Candidate  # of which it was a part
+
+
+class Room(IntEnum):
+    """How much a write may hold. A store that refuses one is offered the next."""
+
+    ALL = 2
+    NO_FILES = 1
+    NO_VERSION = 0
+
+
+class Plan(NamedTuple):
+    versioned: Versioned
+    writes: list[Write]
+
+
+class Versioning:
+    """The guards note here what they refuse. Planning changes nothing, so it can be repeated."""
+
+    def __init__(
+        self, seed: Seed, previous: Previous, merge: Merge, secrets: Secrets, store: Store, now: int
+    ) -> None:
+        self.seed, self.previous, self.merge = seed, previous, merge
+        self.secrets, self.store, self.now = secrets, store, now
+        self.pointers = previous.memory.versions
+        self.key = own_key(seed, "versions")
+        self.refused_parts: dict[str, RefusedPart] = {}
+        self.refused_whole: Candidate | None = None
+
+    def is_served(self, candidate: Candidate) -> bool:
+        """Return whether a candidate is the same version as the served copy."""
+        previous, known = self.previous, self.previous.memory.digests.get(WHOLE)
+        if not (self.seed.keep_data and previous.has_copy):
+            return False
+        if known and previous.is_ours:
+            return known == candidate.new.digests[WHOLE]
+        if not (previous.envelope and previous.envelope.is_kept):
+            return False
+        content = candidate.whole.content if candidate.whole else None
+        content = None if content and content.table else content
+        forms = previous.envelope.payload, candidate.payloads.data
+        return len({digest_of_answer(self.seed, form, WHOLE, content) for form in forms}) == 1
+
+    def refused(self) -> dict[str, str]:
+        """Return the digest of each answer that the guards have refused, by part."""
+        candidates = {part: one.candidate for part, one in self.refused_parts.items()}
+        candidates |= {WHOLE: self.refused_whole} if self.refused_whole else {}
+        return {part: one.new.digests[part] for part, one in candidates.items()}
+
+    def known_as(self, part: str, digest: str) -> int | None:
+        """Return the version that a refused answer is already: a waiting or a withdrawn one."""
+        if (waiting := self.pointers.waiting.get(part)) and waiting.digest == digest:
+            return waiting.version
+        return self.pointers.withdrawn.get(part, {}).get(digest) or None
+
+    def number_for(self, part: str, digest: str) -> int:
+        """Return the number of the version that will hold a refused answer."""
+        is_second = part == WHOLE and bool(self.new_refused_parts())
+        return self.known_as(part, digest) or self.pointers.last + 1 + is_second
+
+    def new_refused_parts(self) -> dict[str, RefusedPart]:
+        refused = self.refused_parts.items()
+        return {
+            part: one
+            for part, one in refused
+            if not self.known_as(part, one.candidate.new.digests[part])
+        }
+
+    def needs_a_version(self, candidate: Candidate | None) -> bool:
+        """Return whether a publish is anything but the served version again."""
+        if candidate is None or not self.seed.keep_data:
+            return False
+        known = self.previous.memory.digests.get(WHOLE)
+        is_whole = self.pointers.served and not self.previous.has_damaged_version
+        return not (
+            is_whole and known == candidate.new.digests[WHOLE] and self.is_served(candidate)
+        )
+
+    def plan(
+        self,
+        candidate: Candidate | None,
+        *,
+        is_published: bool,
+        room: Room = Room.ALL,
+        prunes: bool = True,
+    ) -> Plan:
+        """Return the plan for a run. It has no `candidate` if nothing has changed, or it failed."""
+        if not self.seed.keep_data:
+            if not (is_published and self.pointers.last):
+                return Plan(Versioned(self.pointers), [])
+            return Plan(Versioned(Pointers()), [Drop(self.key)])
+        return _Planner(self, room).plan(candidate, is_published, prunes)
+
+    def room_writes(self) -> list[Write]:
+        """Return the writes that delete the older half of the versions that nothing waits for."""
+        versions = Versions(self.seed, self.store).by_number
+        waiting = {one.version for one in self.pointers.waiting.values()}
+        others = [n for n, one in versions.items() if one.state != "served" and n not in waiting]
+        gone = with_dependents(versions, others[: (len(others) + 1) // 2])
+        return [DropVersion(self.key, number) for number in gone]
+
+
+class _Planner:
+    """One try. It reads the store once, and only if a version comes or goes."""
+
+    def __init__(self, run: Versioning, room: Room) -> None:
+        self._run, self._room, self._seed, self._now = run, room, run.seed, run.now
+        self._log = SeedLog(run.seed.name)
+        self._pointers = replace(run.pointers, waiting=dict(run.pointers.waiting))
+        self._most_bytes = run.seed.most_kept_bytes(run.store.backend.default_keep_size)
+        self._puts: dict[int, PutVersion] = {}
+        self._warnings: list[str] = []
+
+    def plan(self, candidate: Candidate | None, is_published: bool, prunes: bool) -> Plan:
+        run, pointers, retention = (
+            self._run,
+            self._pointers,
+            f"{self._seed.keep} {self._most_bytes}",
+        )
+        parts, whole = run.new_refused_parts(), run.refused_whole
+        whole = None if whole is None or run.known_as(WHOLE, whole.new.digests[WHOLE]) else whole
+        is_new = run.needs_a_version(candidate)
+        served = changes = None
+        numbers: dict[str, int] = {}  # of the new versions of refused answers, by part
+        gone: set[int] = set()
+        reads = bool(is_new or parts or whole or (is_published and pointers.retention != retention))
+        if reads:
+            self._read()
+            numbers |= dict.fromkeys(parts, self._add_refused_parts(parts)) if parts else {}
+            numbers |= {WHOLE: self._add_refused_whole(whole)} if whole else {}
+        if candidate and is_new:
+            served, changes = self._add_served(candidate)
+        self._note_waiting(numbers, is_published)
+        if reads and prunes:
+            gone, pointers.retention = self._surplus(), retention
+        writes: list[Write] = [DropVersion(run.key, number) for number in gone]
+        writes += [put for number, put in self._puts.items() if number not in gone]
+        return Plan(Versioned(pointers, served, changes, tuple(self._warnings)), writes)
+
+    def _read(self) -> None:
+        pointers, run = self._pointers, self._run
+        waiting = [one.version for part, one in pointers.waiting.items() if part == WHOLE]
+        keeps_all = self._seed.keep == "all" and self._most_bytes is None
+        # Without its pointers, which may have been lost, only the store knows the next number.
+        lists_all = not (keeps_all and pointers.served)
+        self._stored = Versions(
+            self._seed, run.store, [pointers.served, *waiting], lists_all=lists_all
+        )
+        rows = self._stored.by_number.values()
+        pointers.last = max([pointers.last, *self._stored.by_number, *self._stored.unreadable])
+        pointers.turns = max([pointers.turns, *(row.turn for row in rows)])
+        self._served = self._unpacked(pointers.served)
+        self._served_contents = self._served.contents() if self._served else None
+
+    def _unpacked(self, number: int) -> Unpacked | None:
+        try:
+            return self._stored.unpacked(self._stored.numbered(number))
+        except NoData:  # there has been none, or it has expired
+            return None
+        except DamagedValue as error:
+            self._log.warning("%s", error)
+            return None
+
+    def _new_version(self, state: SeedState | None) -> Version:
+        self._pointers.last += 1
+        version = Version(self._pointers.last, self._now, "rejected")
+        if state and state.meta:
+            version.records, version.newest_item_at = (
+                state.meta.record_count,
+                state.meta.newest_item_at,
+            )
+        return version
+
+    def _add_refused_parts(self, parts: Mapping[str, RefusedPart]) -> int:
+        version, answers = (
+            self._new_version(None),
+            {name: one.answer for name, one in parts.items()},
+        )
+        version.parts = list(parts)
+        counts = [answer.outline.records for answer in answers.values()]
+        version.records = None if None in counts else sum(count or 0 for count in counts)
+        contents = Contents(self._kept_answers(answers, version))
+        contents.snapshot = snapshot_of(self._seed, next(iter(parts.values())).candidate.step.after)
+        if before := self._served_contents:
+            self._compare(version, Contents(before.answers), contents, answers)
+        self._put(version, contents, answers)
+        return version.number
+
+    def _add_refused_whole(self, candidate: Candidate) -> int:
+        version = self._new_version(candidate.step.after)
+        contents, answers = self._contents(candidate, version)
+        self._compare(version, self._served_contents, contents, answers)
+        contents.snapshot = snapshot_of(self._seed, candidate.step.after)
+        new, waiting = self._put(version, contents, answers), self._pointers.waiting.get(WHOLE)
+        before = self._unpacked(waiting.version) if waiting and new else None
+        if before and before.version.state == "rejected":
+            self._repack(before, new)
+        return version.number
+
+    def _add_served(self, candidate: Candidate) -> tuple[int | None, RowCounts | None]:
+        """Return the number of the new version, if there is one, and what it changed."""
+        run, pointers, previous = self._run, self._pointers, self._run.previous
+        is_same, before, old_contents = (
+            run.is_served(candidate),
+            self._served,
+            self._served_contents,
+        )
+        if is_same and before and previous.is_ours and not previous.memory.digests:
+            self._complete(before.version, candidate)
+            return None, None
+        if (
+            is_same
+            and before
+            and previous.memory.digests.get(WHOLE) == candidate.new.digests[WHOLE]
+        ):
+            return None, None
+        for row in self._stored.by_number.values():
+            if row.state == "served":
+                self._puts[row.number] = PutVersion(run.key, ended(row, self._now))
+        if not is_same and previous.is_kept and not (before and previous.is_ours):
+            old_contents = self._add_stored_copy()
+        version = self._serving(self._new_version(candidate.step.after), self._now)
+        contents, answers = self._contents(candidate, version)
+        changes = self._compare(version, old_contents, contents, answers)
+        versioned = Versioned(pointers, version.number, changes)
+        contents.snapshot = snapshot_of(self._seed, candidate.step.again(versioned=versioned).after)
+        new = self._put(version, contents, answers)
+        if new is None and candidate.payloads.data == b"null":
+            raise FetchError(
+                "the table is too large for the store, both as JSON and as its file; keep fewer"
+                " rows with `where`, use SQLite, or set keep_data = false"
+            )
+        if before:
+            last = (
+                snapshot_of(self._seed, previous.state)
+                if previous.has_copy and previous.is_ours
+                else b""
+            )
+            self._repack(Unpacked(ended(before.version, self._now), before.encoded, last), new)
+        pointers.served = version.number if new else 0
+        return pointers.served or None, changes if old_contents else None
+
+    def _serving(self, version: Version, since: int) -> Version:
+        self._pointers.turns += 1
+        return replace(version, state="served", served=[(since, None)], turn=self._pointers.turns)
+
+    def _complete(self, version: Version, candidate: Candidate) -> None:
+        """Give the publisher's files to a version that was made from a stored copy."""
+        contents, answers = self._contents(candidate, version := replace(version))
+        contents.snapshot = snapshot_of(self._seed, candidate.step.after)
+        if not version.files and any(answer.files for answer in contents.answers.values()):
+            self._put(version, contents, answers)
+
+    def _add_stored_copy(self) -> Contents:
+        """Keep a served copy that is no version, such as another program's, and return it."""
+        previous, seed = self._run.previous, self._seed
+        assert previous.envelope
+        copies = previous.copies() if keeps_part_copies(seed) and previous.is_ours else None
+        contents = Contents.of_copy(previous.envelope.payload, seed.parts, copies)
+        memory = previous.memory if previous.is_ours else replace(previous.memory, digests={})
+        contents.snapshot = snapshot_of(seed, previous.state._replace(memory=memory))
+        version = self._new_version(previous.state)
+        version.seen_at = min(previous.meta.fetched_at or self._now, self._now)
+        self._put(ended(self._serving(version, version.seen_at), self._now), contents, {})
+        return contents
+
+    def _contents(
+        self, candidate: Candidate, version: Version
+    ) -> tuple[Contents, dict[str, Fetched]]:
+        """Return what a candidate's version holds, and the new answers that it is made of."""
+        seed, merge, payloads = self._seed, self._run.merge, candidate.payloads
+        if candidate.whole:
+            answers = {WHOLE: candidate.whole}
+            has_files = bool(candidate.whole.files)
+            kept = (
+                self._kept_answers(answers, version)
+                if has_files
+                else {WHOLE: KeptAnswer(payloads.data)}
+            )
+            return Contents(kept, None, payloads.extra_envelopes), answers
+        answers, before = merge.fresh(), self._served_contents
+        carried = before.answers if before and self._run.previous.is_ours else {}
+        taken = {n: a.kept for n, a in merge.answers.items() if isinstance(a, NotAsked) and a.kept}
+        known = carried | taken | self._kept_answers(answers, version)
+        if self._served and carried.keys() & (merge.copies.keys() - answers.keys()):
+            version.is_redacted |= self._served.version.is_redacted
+        kept = {n: known.get(n) or KeptAnswer(bytes(c.data)) for n, c in merge.copies.items()}
+        is_reshaped = seed.transform or seed.combine is not side_by_side
+        return Contents(
+            kept, payloads.data if is_reshaped else None, payloads.extra_envelopes
+        ), answers
+
+    def _kept_answers(
+        self, answers: Mapping[str, Fetched], version: Version
+    ) -> dict[str, KeptAnswer]:
+        """Return each answer as its files; with its JSON, if they are not as they came."""
+        from bestbefore.fetch.redaction import redacted
+
+        kept, source = {}, cast("FileSource", self._seed.source)
+        for part, answer in answers.items():
+            cleaned = [redacted(file.content, self._run.secrets) for file in answer.files]
+            pairs = zip(answer.files, cleaned, strict=True)
+            files = [File(own, file.content_type) for file, own in pairs if own is not None]
+            if None in cleaned:
+                self._warn(
+                    "The file repeats a credential that cannot be taken out, so it is not kept."
+                )
+                files = []
+            if files and files == answer.files:
+                kept[part] = KeptAnswer(None, files, source.reading)
+                continue
+            version.is_redacted |= bool(files)
+            kept[part] = KeptAnswer(self._json_of(answer), files, source.reading if files else b"")
+        return kept
+
+    def _json_of(self, answer: Fetched) -> bytes | None:
+        """Return None for a table that is too large for that."""
+        data = answer.data if answer.content else storable(answer.data)
+        encoded = json_of(answer._replace(data=data), self._run.secrets)
+        return None if encoded == b"null" else encoded
+
+    def _compare(
+        self, version: Version, old: Contents | None, new: Contents, answers: Mapping[str, Fetched]
+    ) -> RowCounts | None:
+        """Note in a version how its rows differ. A failure to tell does not keep it out."""
+        read: dict[str, Content] = {n: a.content for n, a in answers.items() if a.content}
+        changes = None if self._pointers.served else RowCounts(added=version.records or 0)
+        try:
+            if old:
+                found = differences(self._seed, old, new, read, version.parts)
+                changes = counts_of(found)
+                if any(one.lacks_row_key for one in found.values()):
+                    self._warn("The rows lack a column that `row_key` names.")
+        except Exception as error:
+            changes = None
+            self._warn(f"Its rows could not be compared with those before: {describe(error)}")
+            self._log.debug("it was raised here:", exc_info=error)
+        if changes is not None:
+            version.added, version.removed, version.revised = msgspec.structs.astuple(changes)
+        return changes
+
+    def _put(
+        self, version: Version, contents: Contents, answers: Mapping[str, Fetched]
+    ) -> Unpacked | None:
+        """Add a version, without its files if there is no room for them; or return None."""
+        largest = self._run.store.backend.largest_content
+        for has_files in (True, False):
+            if self._room < (Room.ALL if has_files else Room.NO_FILES):
+                continue
+            form = contents if has_files else self._without_files(contents, answers)
+            if not all(one.files or one.json for one in form.answers.values()):
+                break
+            new = Unpacked.of(version, form)
+            row, packed = new.packed()
+            if len(packed) <= largest:
+                if form != contents:
+                    self._warn("The store cannot take the file, so only its data is kept.")
+                self._puts[row.number] = PutVersion(self._run.key, row, packed)
+                return new
+        self._warn("The store has no room for this answer as a version.")
+        return None
+
+    def _without_files(self, contents: Contents, answers: Mapping[str, Fetched]) -> Contents:
+        """Return the contents with JSON in the place of each file, where there is such."""
+        kept, copies = dict(contents.answers), self._run.merge.copies
+        for part, answer in contents.answers.items():
+            encoded = answer.json or (
+                self._json_of(answers[part]) if part in answers else bytes(copies[part].data)
+            )
+            if encoded not in (None, b"null"):
+                kept[part] = KeptAnswer(encoded)
+        return replace(contents, answers=kept)
+
+    def _repack(self, old: Unpacked, new: Unpacked | None) -> None:
+        """Store a version that has been replaced as a difference from its successor."""
+        if new and self._room is Room.ALL:
+            row, packed = old.packed(new)
+            if len(packed) <= self._run.store.backend.largest_content:
+                self._puts[row.number] = PutVersion(self._run.key, row, packed)
+
+    def _note_waiting(self, numbers: Mapping[str, int], is_published: bool) -> None:
+        """Note what the source sends and the guards refuse. A good answer ends the wait."""
+        run, waiting = self._run, self._pointers.waiting
+        if is_published:
+            for part in waiting.keys() - run.merge.unanswered():
+                del waiting[part]
+        for part, digest in run.refused().items():
+            whole = run.refused_whole if part == WHOLE else None
+            snapshot = snapshot_of(self._seed, whole.step.after) if whole else b"null"
+            number = run.known_as(part, digest) or numbers[part]
+            if part not in numbers or number in self._puts:
+                waiting[part] = Waiting(number, digest, self._now, Raw(snapshot))
+            else:
+                waiting.pop(part, None)
+
+    def _surplus(self) -> set[int]:
+        rows = self._stored.by_number | {n: put.version for n, put in self._puts.items()}
+        waiting = {one.version for one in self._pointers.waiting.values()}
+        gone = surplus(rows, waiting, self._seed.keep, self._most_bytes, self._now)
+        return gone | {n for n in self._stored.unreadable if n < max(gone, default=0)}
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.append(warning)
+            self._log.warning("%s", warning)
+
+
+def snapshot_of(seed: Seed, state: SeedState) -> bytes:
+    """Return a state as a version holds it."""
+    assert state.meta
+    meta = replace(state.meta, fetched_at=state.meta.fetched_at or 1)
+    return Snapshot.encoded(header_of(meta, seed.schema_version), state.record, state.memory)
