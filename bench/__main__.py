@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import feeds, fleet, parquet, portal, processes, serving, sweeps, tables
+from bench import feeds, fleet, parquet, portal, processes, serving, sweeps, tables, versions
 
 WORK = {
     "sweeps": sweeps.sweeps,
@@ -22,6 +22,9 @@ WORK = {
     "other-csv": tables.other_csvs,
     "json": tables.large_json,
     "parquet": parquet.large_file,
+    "room": versions.room,
+    "comparing": versions.comparing,
+    "reading": versions.reading,
     "portal": portal.large_portal,
     "feeds": feeds.feeds,
     "fleet": fleet.large_fleet,

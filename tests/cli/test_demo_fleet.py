@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 import pytest
 
 from bestbefore.cli.demo.fleet import fleet
-from bestbefore.engine.rejected import rejected_answers
 from bestbefore.engine.pointing import roll_back
+from bestbefore.engine.rejected import rejected_answers
 from bestbefore.engine.run import OneRun, run_seed
 from bestbefore.monitor.report import report_on
 from bestbefore.runtime.threads import run_blocking

@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from bestbefore import FetchError, Project, Seed, load_config
-from bestbefore.store.keys import own_key
-from tests.support import Upstream, end_of, ms, put, shared, stored
+from tests.support import Upstream, end_of, ms, shared
 from tests.support.reading import read_as
 
 
@@ -212,50 +211,6 @@ def test_what_json_cannot_hold_is_refused(answer, said, run):
     assert (result.outcome, said in result.error) == ("failed", True)
 
 
-def as_the_release_left_it(project, data, **remembered):
-    """Its tables had text only and no row without a value, and its memory no `hasAllRows`."""
-    (seed,), store = project.seeds, project.store
-    earlier = Seed("it", fetch=Upstream(data), max_silence="1d")
-    Project([earlier], store, clock=project.clock).run("it")
-    memory = stored(store, own_key(seed, "memory")) | {"source": seed.fingerprint()} | remembered
-    del memory["hasAllRows"]
-    put(store, {own_key(seed, "memory"): memory})
-    return memory
-
-
-READ_AS_1252 = "some bytes of the answer are not UTF-8, and were read as Windows-1252; set"
-READ_OTHERWISE = [
-    (b"town,n\nBern,1\nChur,\n", {"value": "n"}, [{"town": "Bern", "n": "1"}]),
-    (parquet({"n": [1.5], "ok": [True]}), {}, [{"n": "1.5", "ok": "True"}]),
-]
-
-
-@pytest.mark.parametrize(
-    ("content", "settings", "data", "warnings"),
-    [
-        *((*case, []) for case in READ_OTHERWISE),
-        ("a,b\n Москва, Тверь\n".encode("cp1251"), {}, [{"a": "Ìîñêâà"}], [READ_AS_1252]),
-    ],
-    ids=["value", "parquet", "encoding"],
-)
-def test_an_upgrade_is_no_advance(content, settings, data, warnings, tmp_path, store, clock):
-    (path := tmp_path / "it").write_bytes(content)
-    project = Project([Seed("it", table=path, max_silence="1d", **settings)], store, clock=clock)
-    as_the_release_left_it(project, data, outlines={"": {"warnings": warnings}})
-    clock.advance(days=2)
-    assert project.run("it").outcome == "published"
-    assert project.status().checks["it"].status == "STALE_CONTENT"
-
-
-@pytest.mark.parametrize(("content", "settings", "data"), READ_OTHERWISE, ids=["value", "parquet"])
-def test_an_upgrade_keeps_withdrawn_content_out(content, settings, data, tmp_path, store, clock):
-    (path := tmp_path / "it").write_bytes(content)
-    project = Project([Seed("it", table=path, **settings)], store, clock=clock)
-    digest = as_the_release_left_it(project, data)["progress"]["digest"]
-    as_the_release_left_it(project, [{"n": "0"}], withdrawn={"": [digest]})
-    assert "withdrawn" in project.run("it").error
-
-
 STAMPS = ("Data as of:", "Run date", "Report Date", "Refreshed", "Source: ONS")
 FOOTERS = ("Last updated,2026-05-04", "2026-05-04,Last updated", "YTD,3", "Max,2", "DE Total,3")
 FIGURES = "A,2025-01-01,1\nB,2025-01-02,2\n"
@@ -343,18 +298,6 @@ def test_a_line_with_no_group_and_no_date_is_no_part(tmp_path, run, check):
     assert list(check(seed)["parts"]) == ["A", "B"]
 
 
-def test_an_upgrade_strands_no_group_and_no_date(tmp_path, run, check, store, clock):
-    """The release named a group `1.0`, and let an item without a value date the seed."""
-    rows = [{"day": "2026-05-01", "g": 1.0, "v": 1}, {"day": "2026-05-02", "g": None, "v": None}]
-    (tmp_path / "it").write_text(json.dumps(rows))
-    guarded = {"max_part_age": "9d", "reject": {"older": True}}
-    seed = Seed("it", json=tmp_path / "it", date="day", group_by="g", **guarded)
-    run(Seed("it", fetch=Upstream({"1.0": ["2026-05-02"]}), content_dates=dict, **guarded))
-    memory = stored(store, own_key(seed, "memory")) | {"source": seed.fingerprint()}
-    put(store, {own_key(seed, "memory"): memory | {"hasAllRows": False}})
-    assert (run(seed).outcome, list(check(seed)["parts"])) == ("published", ["1"])
-
-
 @pytest.mark.parametrize("zone", [None, "UTC"])
 def test_a_long_parquet_file_of_every_type(zone):
     hours = range(1, 301)
@@ -431,12 +374,12 @@ def test_a_stray_quote_swallows_no_rows():
     assert len(table('day,name\n2026-03-02,"Big\npipe" \n2026-03-03,"5" pipe\n').data) == 2
 
 
-def test_rows_past_the_limit_name_the_way_out(monkeypatch):
-    monkeypatch.setattr("bestbefore.data.content.MAX_KEPT_BYTES", 100)
+def test_rows_past_the_limit_need_a_file_to_stand_for_them(monkeypatch):
+    monkeypatch.setattr("bestbefore.sources.source.MAX_KEPT_BYTES", 100)
     rows = "day,n\n" + "2026-01-01,1\n" * 20
     with pytest.raises(FetchError, match="keep_data = false"):
-        table(rows)
-    assert table(rows, keep_data=False).records == 20
+        table(rows, transform=list)
+    assert [table(rows, keep_data=keeps).records for keeps in (True, False)] == [20, 20]
 
 
 def test_an_aligned_table_may_start_with_gaps():

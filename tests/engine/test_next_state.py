@@ -30,10 +30,10 @@ def test_only_an_answer_moves_the_clocks_and_no_step_changes_its_input():
     down, seen = Failed(Failure("unreachable", message="down")), []
     answers = [
         down,
-        NewCopy(records=1, digests=("a",)),
+        NewCopy(records=1, position="a"),
         down,
         NotModified(),
-        NewCopy(records=1, digests=("b",)),
+        NewCopy(records=1, position="b"),
     ]
     for n, answer in enumerate(answers):
         before, unchanged = state, repr(state)

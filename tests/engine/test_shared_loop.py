@@ -120,7 +120,7 @@ def test_checking_a_table_holds_up_no_other_however_small_its_download(
     checking, gate, decide = threading.Event(), threading.Event(), Decider.decide
 
     def slowly(decider, answer):
-        if decider.seed.name == "a":
+        if decider.run.seed.name == "a":
             checking.set()
             gate.wait()
         return decide(decider, answer)

@@ -23,12 +23,16 @@ def statuses(store, *names):
     return [check["status"] for check in checks.values()]
 
 
-def test_a_run_costs_two_round_trips_and_a_sweep_one(redis):
+def test_a_run_costs_two_round_trips_or_three_if_it_changes_and_a_sweep_one(redis):
+    seed = Seed("it", parts={"a": (upstream := Upstream())})
     with Relay(redis.port).serving() as relay, open_store(relay.url) as store:
-        assert run_seed(Seed("it", parts={"a": Upstream([1])}), store=store).outcome == "published"
-        assert relay.trips == 2
+        trips = []
+        for upstream.answer in ([1], [1], [2], [2]):
+            assert run_seed(seed, store=store).outcome == "published"
+            trips.append(relay.trips - sum(trips))
+        assert trips == [3, 2, 3, 2]
         assert statuses(store, "it", "other")[1] == "EMPTY"
-        assert relay.trips == 3
+        assert relay.trips == sum(trips) + 1
 
 
 @pytest.mark.parametrize("lost", ["request", "reply"])
@@ -101,9 +105,9 @@ def test_a_writer_that_loses_its_scripts_still_reads_many_keys(own_redis):
 
 
 def test_a_newer_format_is_refused_untouched(redis):
-    redis.client.set("bestbefore:format", "2")
+    redis.client.set("bestbefore:format", "3")
     for use in (lambda store: run_seed(SEED, store=store), lambda store: statuses(store, "it")):
-        with pytest.raises(StoreError, match="newer format 2"):
+        with pytest.raises(StoreError, match="newer format 3"):
             use(open_store(redis.url))
     assert redis.client.dbsize() == 1
 

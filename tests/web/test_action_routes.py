@@ -95,8 +95,8 @@ def test_accept_and_roll_back(client, publisher):
 def test_only_the_copy_that_was_shown_is_restored(client, publisher):
     publish(client, publisher, [{"a": 2}])
     publish(client, publisher, [{"a": 3}])
-    serial = re.search(r'value="(\d+)"', signed_in(client).get("/act/it/rollback").text)[1]
-    forms = [{}, {"serial": serial}, {"serial": serial}]
+    version = re.search(r'value="(\d+)"', signed_in(client).get("/act/it/rollback").text)[1]
+    forms = [{}, {"version": version}, {"version": version}]
     codes = [
         client.post("/act/it/rollback", data=f | client.key, headers=OURS).status_code
         for f in forms

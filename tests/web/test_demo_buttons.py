@@ -21,7 +21,7 @@ def test_each_button_works_and_no_file_is_written(configure, tmp_path, capfd):
             assert "Unmuted fuelPrices" in press("fuelPrices/unmute")
             assert "3 records published" in press("grainPrices/accept")
             asked = browser.get(f"{server.url}/act/grainPrices/rollback").text
-            serial = re.search(r'name="serial" value="(\d+)"', asked)[1]
-            assert "the copy of 12 records" in press("grainPrices/rollback", serial=serial)
+            version = re.search(r'name="version" value="(\d+)"', asked)[1]
+            assert "of 12 records" in press("grainPrices/rollback", version=version)
         assert server.stop() == 0
     assert not list(tmp_path.iterdir())

@@ -35,6 +35,11 @@ _WHOLE_DATE = (
 )
 
 
+def release_memory() -> None:
+    """Give back to the system what Arrow holds for arrays that are gone."""
+    pa.default_memory_pool().release_unused()
+
+
 def strings(values: Iterable[str]) -> Array:
     texts: Sequence[Any] = values if isinstance(values, list) else list(values)
     joined = "".join(texts)

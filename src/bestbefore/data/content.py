@@ -48,6 +48,7 @@ class RowRules:
     missing: Collection[str] = ()
     ignore: tuple[str, ...] = ()
     parts: Collection[str] = ()  # of the seed, with which an ignored path may start
+    judges_rows: bool = True  # False where they are only to be read
     # The rest is what is wanted of a table.
     most_json_bytes: float = MAX_KEPT_BYTES  # 0 for no JSON
     may_outgrow_json: bool = False  # as its file is kept
@@ -101,7 +102,7 @@ class ContentReader:
         self._group_name = lru_cache(MAX_GROUPS)(group_name)
         self._groups: set[str] = set()
         self._holds_figures: dict[ColumnName, bool | None] = {}
-        self._absent = set(rules.named())  # until a row has them
+        self._absent = set(rules.named() if rules.judges_rows else ())  # until a row has them
         self._dataset = Dataset([])
         self._first: Batch | None = None
         self._stored: list[Any] = []
@@ -230,6 +231,9 @@ class ContentReader:
         self.rows += batch.count(arrays.indexes_of(kept))
         for name, wanted in rules.where.items():
             kept = pc.and_(kept, arrays.matching(self._column(batch, name), wanted))
+        if not rules.judges_rows:
+            self._keep(batch, kept, kept)
+            return
         if owners is not None and rules.value:
             of_dates = self._with_value(batch, kept.take(owners), owners)
             rows = set(owners.filter(of_dates).to_pylist())

@@ -6,7 +6,7 @@ change costs one pass, and only the cells that differ are read as dates or figur
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import pyarrow as pa
@@ -35,9 +35,10 @@ class _Column:
     missing: Collection[str]
 
     def at(self, side: int, indexes: Array, *, by_value: bool = False) -> Array:
-        """Return some cells of one version."""
-        texts = self.texts[side].take(indexes)
-        return self.spellings[side].values(texts, self.parser, self.missing) if by_value else texts
+        """Return the cells of some rows of one version, which are in ascending order."""
+        texts = self.texts[side]
+        texts = texts if len(indexes) == len(texts) else texts.take(indexes)
+        return self._values(side, texts) if by_value else texts
 
     @property
     def is_written_alike(self) -> bool:
@@ -47,13 +48,54 @@ class _Column:
 
     def differs(self, pairs: Sides) -> Mask:
         """Return which pairs of rows have another value here."""
+        sides = [texts.take(own) for texts, own in zip(self.texts, pairs, strict=True)]
         differs = arrays.everywhere(True, len(pairs[_OLD]))
         if self.is_written_alike:
-            differs = pc.not_equal(*map(self.at, (_OLD, _NEW), pairs)).combine_chunks()
+            differs = pc.not_equal(*sides).combine_chunks()
         if not differs.true_count:
             return differs
-        old, new = (self.at(s, own.filter(differs), by_value=True) for s, own in enumerate(pairs))
+        old, new = (self._values(side, own.filter(differs)) for side, own in enumerate(sides))
         return pc.replace_with_mask(differs, differs, pc.not_equal(old, new).combine_chunks())
+
+    def _values(self, side: int, texts: Array) -> Array:
+        return self.spellings[side].values(texts, self.parser, self.missing)
+
+
+@dataclass
+class _Codes:
+    """A number under `limit` for each of the old rows, and of the new."""
+
+    old: Array
+    new: Array
+    limit: int
+
+    @cached_property
+    def places(self) -> Sides:
+        """For each number, a row that has it; null where none has."""
+        old, new = (pc.inverse_permutation(own, self.limit) for own in (self.old, self.new))
+        return old, new
+
+    @property
+    def are_distinct(self) -> bool:
+        pairs = zip((self.old, self.new), self.places, strict=True)
+        return all(len(codes) == len(places) - places.null_count for codes, places in pairs)
+
+    def numbered(self) -> "_Codes":
+        """Return codes that also tell how often each has come before."""
+        sides = []
+        for codes in (self.old, self.new):
+            first, least = (pc.rank(codes, tiebreaker=one) for one in ("first", "min"))
+            before = pc.subtract(first, least).cast(pa.int64())
+            sides.append(pc.add(pc.multiply(before, arrays.integer(self.limit)), codes))
+        codes, limit = _numbers_for(sides, pa.int64())
+        return _Codes(codes[: len(self.old)], codes[len(self.old) :], limit)
+
+
+def _numbers_for(chunks: Sequence[Array], kind: Any) -> tuple[Array, int]:
+    """Return a number from 0 for each value, the same for the same; and how many there are."""
+    coded = pc.dictionary_encode(pa.chunked_array(chunks, kind)).chunks
+    numbers = pa.chunked_array([one.indices for one in coded], pa.int32()).cast(pa.int64())
+    return numbers.combine_chunks(), len(coded[-1].dictionary) if coded else 1
 
 
 class Difference:
@@ -106,7 +148,7 @@ class Difference:
             self.key = None
             return
         key, codes = self.key, self._codes(self.key, by_value=False)
-        if all(map(_are_distinct, codes)):
+        if codes.are_distinct:
             self._take(codes)
             self._pair_by(key, by_value=True)
             return
@@ -121,30 +163,33 @@ class Difference:
         if all(map(len, self._left)):
             self._take(self._codes(names, by_value=by_value))
 
-    def _codes(self, names: Sequence[str], *, by_value: bool) -> Sides:
+    def _codes(self, names: Sequence[str], *, by_value: bool) -> _Codes:
         """Return a number for each row that is left, the same where these columns are."""
+        rows = sum(map(len, self._left))
+        codes, limit = pa.repeat(arrays.integer(0), rows), 1
+        for column in map(self._columns.__getitem__, names):
+            is_by_value = by_value or not column.is_written_alike
+            sides = [column.at(*side, by_value=is_by_value) for side in enumerate(self._left)]
+            own, distinct = _numbers_for(
+                [chunk for texts in sides for chunk in texts.chunks], pa.string()
+            )
+            codes, limit = (
+                pc.add(pc.multiply(codes, arrays.integer(distinct)), own),
+                limit * distinct,
+            )
+            if limit > 2 * rows:
+                codes, limit = _numbers_for([codes], pa.int64())
+        old_rows = len(self._left[_OLD])
+        return _Codes(codes[:old_rows], codes[old_rows:], limit)
 
-        def lines(side: int, indexes: Array) -> Array:
-            columns = [
-                column.at(side, indexes, by_value=by_value or not column.is_written_alike)
-                for column in map(self._columns.__getitem__, names)
-            ]
-            blank = pa.chunked_array([pa.repeat(_text(""), len(indexes))])
-            return pc.binary_join_element_wise(*columns or [blank], _text("\x1f"))
-
-        chunks = [chunk for pair in enumerate(self._left) for chunk in lines(*pair).chunks]
-        coded = pc.dictionary_encode(pa.chunked_array(chunks, pa.string()))
-        codes = pa.chunked_array([one.indices for one in coded.chunks], pa.int32()).combine_chunks()
-        return codes[: len(self._left[_OLD])], codes[len(self._left[_OLD]) :]
-
-    def _take(self, codes: Sides) -> None:
+    def _take(self, codes: _Codes) -> None:
         """Pair the rows that are left and have the same code, in the order in which they stand."""
-        old, new = codes if all(map(_are_distinct, codes)) else map(_numbered, codes)
-        found = pc.index_in(new, old)
-        left_old, left_new = self._left
+        codes = codes if codes.are_distinct else codes.numbered()
+        in_old, in_new = codes.places
+        found, (left_old, left_new) = in_old.take(codes.new), self._left
         self._pairs.append((left_old.take(found.drop_null()), left_new.filter(found.is_valid())))
         self._left = (
-            left_old.filter(pc.invert(pc.is_in(old, new))),
+            left_old.filter(in_new.take(codes.old).is_null()),
             left_new.filter(found.is_null()),
         )
 
@@ -196,10 +241,6 @@ def _listed(rows: Rows, name: str) -> Sequence[Any]:
     return values if isinstance(values := rows.columns[name], list) else ()
 
 
-def _text(value: str) -> Any:
-    return arrays.strings([value])[0]
-
-
 def _all_of(rows: Rows) -> Array:
     return pc.indices_nonzero(arrays.everywhere(True, rows.count))
 
@@ -209,15 +250,3 @@ def _joined(pairs: Sequence[Sides]) -> Sides:
         pa.chunked_array([one[side] for one in pairs], pa.uint64()) for side in (_OLD, _NEW)
     )
     return old.combine_chunks(), new.combine_chunks()
-
-
-def _are_distinct(codes: Array) -> bool:
-    return bool(pc.count_distinct(codes).as_py() == len(codes))
-
-
-def _numbered(codes: Array) -> Array:
-    """Return each code together with how often it has come before."""
-    before = pc.subtract(pc.rank(codes, tiebreaker="first"), pc.rank(codes, tiebreaker="min"))
-    return pc.add(
-        pc.shift_left(codes.cast(pa.int64()), arrays.integer(32)), before.cast(pa.int64())
-    )

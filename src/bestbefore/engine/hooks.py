@@ -129,7 +129,7 @@ def _digest_of_rows(seed: Seed, answer: Fetched, part: str, secrets: Secrets) ->
     if not (content := answer.content):
         return None
     if content.table:
-        return digest(str(content.table.valued_digest)) if content.table.valued_digest else None
+        return digest(f"{content.table.valued_digest} {content.valued}")
     if content.counted is None:
         return None
     rows = digests.counted_rows(seed.ignore, answer.data, content.counted, part)

@@ -24,7 +24,6 @@ from bestbefore.engine.versioning import Versioning, snapshot_of
 from bestbefore.engine.writes import expiry_write, publish_writes, was_recorded
 from bestbefore.errors import (
     ConfigError,
-    DamagedValue,
     FetchError,
     IsRunning,
     NoData,
@@ -34,7 +33,6 @@ from bestbefore.errors import (
 )
 from bestbefore.model.seed import Seed
 from bestbefore.runtime import payload
-from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store.envelope import header_in, meta_ttl, mirror_of, wrap
 from bestbefore.store.keys import new_lease, own_key, run_lock
@@ -265,7 +263,7 @@ class _Move:
             if (
                 lacking
                 and version.turn < unpacked.version.turn
-                and (own := self._readable(version))
+                and (own := self._versions.readable(version.number))
             ):
                 values |= {k: v for k, v in own.contents().extra_envelopes.items() if k in lacking}
                 lacking -= values.keys()
@@ -274,34 +272,26 @@ class _Move:
 
     def _version_writes(self, target: Unpacked, withdrawn: set[int]) -> list[Write]:
         """Return the writes that move the pointer. The version that it leaves keeps its state."""
-        seed, before, key = self._seed, self._previous, self._versions.key
+        versions, before = self._versions, self._previous
         writes: list[Write] = []
-        for version in list(self._versions.by_number.values()):
-            is_served = version.state == "served"
-            if not (is_served or version.number in withdrawn):
+        for version in list(versions.by_number.values()):
+            if version.state != "served" and version.number not in withdrawn:
                 continue
             row = ended(version, self._now)
             row.state = "withdrawn" if version.number in withdrawn else "earlier"
-            unpacked = (
-                self._readable(version)
-                if is_served and before.has_copy and before.is_ours
-                else None
-            )
-            if unpacked:
-                writes.append(
-                    PutVersion(
-                        key,
-                        *Unpacked(row, unpacked.encoded, snapshot_of(seed, before.state)).packed(),
-                    )
-                )
+            is_left = version.state == "served" and before.has_copy and before.is_ours
+            if not (is_left and (unpacked := versions.readable(version.number))):
+                writes.append(PutVersion(versions.key, row))
+                continue
+            old = Unpacked(row, unpacked.encoded, snapshot_of(self._seed, before.state))
+            if self._attempt.action == "accept" and row.number < target.version.number:
+                writes += versions.replacing(old, target, self._pointers)
             else:
-                writes.append(PutVersion(key, row))
-        row = replace(
-            target.version, state="served", served=[*target.version.served, (self._now, None)]
-        )
-        if not row.base:
-            return [*writes, PutVersion(key, row)]
-        return [*writes, PutVersion(key, *target._replace(version=row).packed())]
+                writes.append(PutVersion(versions.key, *old.packed()))
+        spans = [*target.version.served, (self._now, None)]
+        served = target._replace(version=replace(target.version, state="served", served=spans))
+        row, content = served.packed() if served.version.base else (served.version, None)
+        return [*writes, PutVersion(versions.key, row, content)]
 
     def _back_for_part(self, part: str, back: int) -> Version:
         """Return the latest version in which a part had its answer of so many before."""
@@ -435,7 +425,7 @@ class _Move:
         before = self._previous
         if version.state == "served" and before.is_ours and before.memory.digests:
             return self._digests_in(before.memory, None)
-        unpacked = self._readable(version)
+        unpacked = self._versions.readable(version.number)
         return self._digests_in(unpacked.snapshot().memory, unpacked) if unpacked else {}
 
     def _digests_in(self, memory: PublishState, unpacked: Unpacked | None) -> dict[str, list[str]]:
@@ -454,13 +444,6 @@ class _Move:
         return {
             p: [d, *of_rows.get(p, ())] for p, d in digests if p != WHOLE or not self._seed.parts
         }
-
-    def _readable(self, version: Version) -> Unpacked | None:
-        try:
-            return self._versions.unpacked(version)
-        except DamagedValue as error:
-            SeedLog(self._seed.name).warning("%s", error)
-            return None
 
     def _withdraw(self, version: Version, digests: Mapping[str, list[str]]) -> None:
         withdrawn, self.has_withdrawn = self._pointers.withdrawn, True

@@ -25,8 +25,10 @@ class RunResult:
     records: int | None = None
     misconfigured: bool = field(default=False, repr=False)  # the rest is for our own commands
     failed_parts: tuple[str, ...] = field(default=(), repr=False)
-    version: int | None = field(default=None, repr=False)  # one that it began to serve
-    changes: RowCounts | None = field(default=None, repr=False)
+    version: int | None = field(
+        default=None, repr=False, compare=False
+    )  # one that it began to serve
+    changes: RowCounts | None = field(default=None, repr=False, compare=False)
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)

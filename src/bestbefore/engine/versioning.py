@@ -14,10 +14,10 @@ from bestbefore.engine.hooks import Payloads, digest_of_answer
 from bestbefore.engine.kept import counts_of, differences
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import Fetched, NewCopy, NotAsked, SeedState, Step, Versioned
-from bestbefore.errors import DamagedValue, FetchError, NoData
+from bestbefore.errors import FetchError
 from bestbefore.model.seed import Seed, side_by_side
 from bestbefore.runtime.logs import SeedLog, describe
-from bestbefore.runtime.payload import storable
+from bestbefore.runtime.payload import MIB, storable
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store.envelope import header_of
 from bestbefore.store.keys import own_key
@@ -30,6 +30,7 @@ from bestbefore.store.versions import (
     Snapshot,
     Unpacked,
     Versions,
+    blocks_ended,
     ended,
     surplus,
     with_dependents,
@@ -39,6 +40,9 @@ from bestbefore.verdict.records import Pointers, RowCounts, Version, Waiting
 if TYPE_CHECKING:
     from bestbefore.data.content import Content
     from bestbefore.sources.source import FileSource
+
+_LARGE_BYTES = 8 * MIB
+_MOST_NEW_VERSIONS = 3  # of one run: refused parts, another program's copy, and its own
 
 
 class Candidate(NamedTuple):
@@ -196,24 +200,15 @@ class _Planner:
         waiting = [one.version for part, one in pointers.waiting.items() if part == WHOLE]
         keeps_all = self._seed.keep == "all" and self._most_bytes is None
         # Without its pointers, which may have been lost, only the store knows the next number.
-        lists_all = not (keeps_all and pointers.served)
-        self._stored = Versions(
-            self._seed, run.store, [pointers.served, *waiting], lists_all=lists_all
-        )
+        lists_all = not (keeps_all and pointers.served and run.previous.memory.digests)
+        ended_blocks = blocks_ended(pointers.served, pointers.last + _MOST_NEW_VERSIONS)
+        loaded = filter(None, [pointers.served, *waiting, *pointers.block_ends[:ended_blocks]])
+        self._stored = Versions(self._seed, run.store, list(loaded), lists_all=lists_all)
         rows = self._stored.by_number.values()
         pointers.last = max([pointers.last, *self._stored.by_number, *self._stored.unreadable])
         pointers.turns = max([pointers.turns, *(row.turn for row in rows)])
-        self._served = self._unpacked(pointers.served)
+        self._served = self._stored.readable(pointers.served)
         self._served_contents = self._served.contents() if self._served else None
-
-    def _unpacked(self, number: int) -> Unpacked | None:
-        try:
-            return self._stored.unpacked(self._stored.numbered(number))
-        except NoData:  # there has been none, or it has expired
-            return None
-        except DamagedValue as error:
-            self._log.warning("%s", error)
-            return None
 
     def _new_version(self, state: SeedState | None) -> Version:
         self._pointers.last += 1
@@ -246,9 +241,10 @@ class _Planner:
         self._compare(version, self._served_contents, contents, answers)
         contents.snapshot = snapshot_of(self._seed, candidate.step.after)
         new, waiting = self._put(version, contents, answers), self._pointers.waiting.get(WHOLE)
-        before = self._unpacked(waiting.version) if waiting and new else None
+        before = self._stored.readable(waiting.version) if waiting and new else None
         if before and before.version.state == "rejected":
-            self._repack(before, new)
+            is_in_block = blocks_ended(before.version.number, version.number) < 2
+            self._repack([PutVersion(self._run.key, *before.packed(new if is_in_block else None))])
         return version.number
 
     def _add_served(self, candidate: Candidate) -> tuple[int | None, RowCounts | None]:
@@ -290,7 +286,8 @@ class _Planner:
                 if previous.has_copy and previous.is_ours
                 else b""
             )
-            self._repack(Unpacked(ended(before.version, self._now), before.encoded, last), new)
+            old = Unpacked(ended(before.version, self._now), before.encoded, last)
+            self._repack(self._stored.replacing(old, new, pointers) if new else [])
         pointers.served = version.number if new else 0
         return pointers.served or None, changes if old_contents else None
 
@@ -302,7 +299,10 @@ class _Planner:
         """Give the publisher's files to a version that was made from a stored copy."""
         contents, answers = self._contents(candidate, version := replace(version))
         contents.snapshot = snapshot_of(self._seed, candidate.step.after)
-        if not version.files and any(answer.files for answer in contents.answers.values()):
+        is_a_base = any(row.base == version.number for row in self._stored.by_number.values())
+        if not (version.files or is_a_base) and any(
+            answer.files for answer in contents.answers.values()
+        ):
             self._put(version, contents, answers)
 
     def _add_stored_copy(self) -> Contents:
@@ -379,6 +379,7 @@ class _Planner:
         """Note in a version how its rows differ. A failure to tell does not keep it out."""
         read: dict[str, Content] = {n: a.content for n, a in answers.items() if a.content}
         changes = None if self._pointers.served else RowCounts(added=version.records or 0)
+        found = {}
         try:
             if old:
                 found = differences(self._seed, old, new, read, version.parts)
@@ -389,6 +390,11 @@ class _Planner:
             changes = None
             self._warn(f"Its rows could not be compared with those before: {describe(error)}")
             self._log.debug("it was raised here:", exc_info=error)
+        if len(self._served.encoded if self._served else b"") > _LARGE_BYTES:
+            from bestbefore.data.arrays import release_memory
+
+            found.clear()
+            release_memory()  # before packing takes as much again
         if changes is not None:
             version.added, version.removed, version.revised = msgspec.structs.astuple(changes)
         return changes
@@ -425,12 +431,9 @@ class _Planner:
                 kept[part] = KeptAnswer(encoded)
         return replace(contents, answers=kept)
 
-    def _repack(self, old: Unpacked, new: Unpacked | None) -> None:
-        """Store a version that has been replaced as a difference from its successor."""
-        if new and self._room is Room.ALL:
-            row, packed = old.packed(new)
-            if len(packed) <= self._run.store.backend.largest_content:
-                self._puts[row.number] = PutVersion(self._run.key, row, packed)
+    def _repack(self, puts: list[PutVersion]) -> None:
+        largest = self._run.store.backend.largest_content if self._room is Room.ALL else 0
+        self._puts |= {put.version.number: put for put in puts if put.version.size <= largest}
 
     def _note_waiting(self, numbers: Mapping[str, int], is_published: bool) -> None:
         """Note what the source sends and the guards refuse. A good answer ends the wait."""

@@ -132,7 +132,7 @@ class Source(ABC):
             parts=tuple(seed.parts),
             most_json_bytes=MAX_KEPT_BYTES if seed.keep_data or seed.has_hooks else 0,
             may_outgrow_json=seed.keeps_files and not seed.has_hooks,
-            digests_rows=seed.keep_data or seed.met_by == "change" or not seed.reads_dates,
+            digests_rows=seed.keep_data or seed.met_by == "change" or not self.has_dates,
             collects_rows=seed.keep_data,
         )
 
@@ -261,6 +261,7 @@ def read_again(seed: Seed, answer: "KeptAnswer", *, for_rows: bool) -> "Content"
         source.rules,
         ignore=seed.ignore,
         parts=tuple(seed.parts),
+        judges_rows=False,
         most_json_bytes=0 if for_rows else math.inf,
         digests_rows=False,
         collects_rows=for_rows,

@@ -2,6 +2,10 @@
 
 The served version is stored whole. When a new one takes its place, it is packed again as a
 difference from that one. So a version needs only later ones, and the oldest can always go.
+
+The last of each five waits for the last of the next five, and becomes a difference from that;
+likewise the last of each 25. The last of each 100 stays whole. So no version is more than eleven
+differences from a whole one.
 """
 
 import sys
@@ -19,10 +23,11 @@ from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, DamagedValue, NoData
 from bestbefore.model.budget import Budget
 from bestbefore.model.seed import Seed
+from bestbefore.runtime.logs import log
 from bestbefore.runtime.payload import MIB
 from bestbefore.store.envelope import meta_from
 from bestbefore.store.keys import own_key
-from bestbefore.store.protocol import Unreadable
+from bestbefore.store.protocol import PutVersion, Unreadable
 from bestbefore.store.store import Store, mark_damaged
 from bestbefore.verdict.records import (
     Attempt,
@@ -39,12 +44,12 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-WHOLE_EVERY = 25  # versions; reading one unpacks at most so many
+BLOCKS = (5, 25, 100)  # versions
 _NUMBER_BYTES = 4  # of a base's number before what is packed, and of a length at its end
 # The slow level halves the difference of rows in another order, at some 3 MB a second.
-_QUICK_LEVEL, _SLOW_LEVEL = 3, 16
+_QUICK_LEVEL, _SLOW_LEVEL, _LEVEL_FOR_LARGE = 6, 16, 1
 _WORTH_THE_SLOW_LEVEL = 1500  # bytes, after the quick one
-_MOST_FOR_THE_SLOW_LEVEL = MIB  # bytes, before it
+_LARGE_BYTES = MIB
 
 
 class File(Struct, array_like=True):
@@ -124,7 +129,7 @@ class Unpacked(NamedTuple):
     """A version with its `Contents`, encoded; and its `Snapshot` from when it was last replaced."""
 
     version: Version
-    encoded: bytes
+    encoded: bytes | memoryview
     last_snapshot: bytes = b""
 
     @classmethod
@@ -139,35 +144,36 @@ class Unpacked(NamedTuple):
     def snapshot(self) -> Snapshot:
         return msgspec.json.decode(self.last_snapshot or self.contents().snapshot, type=Snapshot)
 
-    def packed(self, successor: "Unpacked | None" = None) -> tuple[Version, bytes]:
-        """Return its row and what to store: as a difference from a `successor`, if it may be."""
-        number, base = self.version.number, successor.version.number if successor else 0
-        if not (number < base and number // WHOLE_EVERY == base // WHOLE_EVERY):
-            successor, base = None, 0
+    def packed(
+        self, base: "Unpacked | None" = None, *, for_good: bool = False
+    ) -> tuple[Version, bytes]:
+        """Return its row and what to store: whole, or as a difference from a later version."""
         plain = b"".join([self.encoded, self.last_snapshot, _as_bytes(len(self.last_snapshot))])
-        packed = _compressed(plain, successor and successor.encoded, _QUICK_LEVEL)
-        is_final = self.version.state != "served"
-        if (
-            is_final
-            and len(packed) > _WORTH_THE_SLOW_LEVEL
-            and len(plain) <= _MOST_FOR_THE_SLOW_LEVEL
-        ):
-            packed = _compressed(plain, successor and successor.encoded, _SLOW_LEVEL)
-        packed = _as_bytes(base) + packed
-        return replace(self.version, base=base, size=len(packed)), packed
+        prefix, number = (base.encoded, base.version.number) if base else (None, 0)
+        is_large = len(plain) > _LARGE_BYTES
+        packed = _compressed(plain, prefix, _LEVEL_FOR_LARGE if is_large else _QUICK_LEVEL)
+        if (base or for_good) and len(packed) > _WORTH_THE_SLOW_LEVEL and not is_large:
+            packed = _compressed(plain, prefix, _SLOW_LEVEL)
+        packed = _as_bytes(number) + packed
+        return replace(self.version, base=number, size=len(packed)), packed
+
+
+def blocks_ended(number: int, next_number: int) -> int:
+    """Return how many of the `BLOCKS` end with a version, given the one that follows it."""
+    return sum(number // size != next_number // size for size in BLOCKS)
 
 
 def _as_bytes(number: int) -> bytes:
     return number.to_bytes(_NUMBER_BYTES)
 
 
-def _compressed(plain: bytes, base: bytes | None, level: int) -> bytes:
+def _compressed(plain: bytes, base: bytes | memoryview | None, level: int) -> bytes:
     set_ = zstd.CompressionParameter
     options: dict[int, int] = {set_.compression_level: level, set_.checksum_flag: True}
     if base is None:
         return zstd.compress(plain, options=options)
     options[set_.window_log] = min(max((len(plain) + len(base)).bit_length(), 10), 30)
-    options[set_.enable_long_distance_matching] = len(plain) > _MOST_FOR_THE_SLOW_LEVEL // 8
+    options[set_.enable_long_distance_matching] = len(plain) > _LARGE_BYTES // 8
     return zstd.compress(
         plain, options=options, zstd_dict=zstd.ZstdDict(base, is_raw=True).as_prefix
     )
@@ -260,7 +266,7 @@ class Versions:
                 raise ValueError("it does not match its digest")
         except (zstd.ZstdError, ValueError) as error:
             raise self._damaged(version.number, str(error)) from None
-        return Unpacked(version, bytes(encoded), bytes(last_snapshot))
+        return Unpacked(version, encoded, bytes(last_snapshot))
 
     def read(self, version: Version) -> Unpacked:
         """As `unpacked`, for a reader. A damaged served version is replaced by the next run."""
@@ -270,6 +276,30 @@ class Versions:
             if version.state == "served":
                 mark_damaged(self.key, version.number, self._store)
             raise
+
+    def readable(self, number: int) -> Unpacked | None:
+        """Return a version with its contents; None if it is gone or, with a warning, damaged."""
+        try:
+            return self.unpacked(self.numbered(number))
+        except NoData:
+            return None
+        except DamagedValue as error:
+            log.warning("%s", error)
+            return None
+
+    def replacing(self, old: Unpacked, new: Unpacked, pointers: Pointers) -> list[PutVersion]:
+        """Return the writes that pack a version once a later one is served in its place, and those
+        that have waited for the end of its block. It updates the `block_ends` of the pointers.
+        """
+        number, ends = old.version.number, list(pointers.block_ends)
+        blocks = blocks_ended(number, new.version.number)
+        packed = [old.packed(None if blocks else new, for_good=blocks == len(BLOCKS))]
+        for size, waiting in enumerate(ends[:blocks]):
+            if 0 < waiting < number and (end := self.readable(waiting)) and not end.version.base:
+                packed.append(end.packed(old))
+            ends[size] = number if size + 1 == blocks else 0
+        pointers.block_ends = ends[0], ends[1]
+        return [PutVersion(self.key, *one) for one in packed]
 
     def _chain(self, number: int) -> list[bytes]:
         """Return what is stored for a version, and for each base up to a whole one.

@@ -290,7 +290,7 @@ class RunRecord(StoredRecord):
     learnt: tuple[str, str | None] | None = None  # an automatic silence budget, and its calendar
     total_ms: int = 0  # of all its runs
     source: str = ""  # the fingerprint of the declaration that ran
-    settings: str = ""  # its `settings_digest`
+    settings: str = ""  # its `settings_digest`, if that is known
     host: str | None = None  # the first that the last run asked, as `host_id` gives it
     doubts: dict[str, str] = {}  # by part, why its newest date may not be the publisher's
     etag: str = ""  # the digest of the served payload, so that a 304 need not load it
@@ -307,7 +307,8 @@ class RunRecord(StoredRecord):
 
     def is_of_other_settings(self, seed: Seed) -> bool:
         """Return whether the seed has been changed since, in a way that changes a publish."""
-        return self.settings != seed.settings_digest() or self.source != seed.fingerprint()
+        is_alike = self.settings in ("", seed.settings_digest())
+        return not is_alike or self.source != seed.fingerprint()
 
     def with_remarks_of(self, other: "RunRecord") -> "RunRecord":
         """Return the record with all that another says of its copy."""
@@ -393,6 +394,7 @@ class Pointers(StoredRecord):
     served: int = 0  # 0 if the served copy is no version
     last: int = 0  # the highest number so far
     turns: int = 0  # the highest `turn` so far
+    block_ends: tuple[int, int] = (0, 0)  # the whole ones that wait to become differences
     waiting: dict[str, Waiting] = {}  # by part
     withdrawn: dict[str, dict[str, int]] = {}  # by part and digest, the version that had it
     retention: str = ""  # `keep` and `keep_size`, when versions were last deleted by them

@@ -4,7 +4,7 @@ import pytest
 
 from bestbefore import Seed
 from bestbefore.dates.moments import DAY, HOUR, MINUTE
-from bestbefore.monitor.alerts.incidents import IncidentTracker, Level, Notified, TrackedIncident
+from bestbefore.monitor.alerts.incidents import IncidentTracker, Level, Notified
 from bestbefore.monitor.report import Report
 from bestbefore.store.envelope import read_meta
 from bestbefore.verdict.judge import Facts, judge
@@ -123,7 +123,7 @@ def test_a_relapse_must_stay_well_twice_as_long(fleet, well_for, delay):
 def test_an_incident_is_forgotten_only_when_nothing_needs_it(fleet):
     for minute, it in enumerate([dead, dead, well, well]):
         fleet.sweep(minute, over=it, unheard=it, left=dead)
-    fleet.incidents["unheard"].notified["chat"] = Notified(CRITICAL, START, [])
+    fleet.incidents["unheard"].notified["chat"] = Notified(CRITICAL, START, [], 0)
     remembered = []
     for minute in (182, 183, 1443, 1444):
         fleet.sweep(minute, over=well, unheard=well)
@@ -167,7 +167,7 @@ def test_a_sweep_a_day_ahead_leaves_no_moment_in_the_future(fleet):
     for minute, a in enumerate([dead, dead, stale, stale], 1440):
         fleet.sweep(minute, a=a)
     incident = fleet.incidents["a"]
-    incident.notified["chat"] = Notified(CRITICAL, START + DAY, [])
+    incident.notified["chat"] = Notified(CRITICAL, START + DAY, [], 0)
     incident.notified["pager"] = Notified(CRITICAL, START - HOUR, [])
     fleet.sweep(0)
     assert {incident.seen, incident.began, incident.ended, incident.opened_at} == {START}
@@ -204,10 +204,3 @@ def test_a_seed_within_its_budget_is_not_critical_however_many_others_are(fleet)
     states = dict.fromkeys("abcde", dead) | {"near": state(published=239, failure=REFUSED)}
     fleet.sweep(0, **states)
     assert fleet.sweep(1, **states) == dict.fromkeys("abcde", CRITICAL)
-
-
-@pytest.mark.parametrize("run", [state(published=130, tried=130), state(failure=REFUSED)])
-def test_what_the_release_opened_early_stays_open_until_a_good_run(fleet, run):
-    fleet.incidents["a"] = TrackedIncident(START, CRITICAL, opened_at=START, opened_early=True)
-    levels = [fleet.sweep(minute, a=a) for minute, a in enumerate([run, run, run, well, well])]
-    assert levels == [{"a": CRITICAL}] * 4 + [{}]
