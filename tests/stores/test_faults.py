@@ -1,4 +1,4 @@
-"""The five invariants, under faults. SCHEDULES=10000 runs the long simulation."""
+"""The invariants, under faults. SCHEDULES=10000 runs the long simulation."""
 
 import json
 import os
@@ -10,12 +10,14 @@ from contextlib import suppress
 import pytest
 
 from bestbefore import Seed, StoreError, health, open_store, read, run_seed
-from bestbefore.engine.rollback import roll_back
+from bestbefore.engine.kept import envelope_of
+from bestbefore.engine.pointing import accept, roll_back
 from bestbefore.errors import Unusable
 from bestbefore.runtime.retry import Transient
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Drop, Lease
 from bestbefore.store.store import Store
+from bestbefore.store.versions import Versions
 from tests.support import NOW, ROOT, Clock, Upstream, ms
 from tests.support.servers import Meddling, RedisServer
 
@@ -32,23 +34,42 @@ class Simulation:
         self.depth = self.fetches = self.served = 0
         self.late = []  # writes that are still on their way, though their sender gave up
         self.good = {}  # by version, the time of its run
+        self.answers = {}  # likewise, its data
+        self.numbered = {}  # what each number has held
+        self.accepts = self.has_pruned = 0
         self.rolls_back, self.rollbacks = number % 4 > 1, 0
-        self.budget = 12 if self.rolls_back else 6
+        self.budget = 14 if self.rolls_back else 6
+        faulty, self.faulty, self.depth = self.faulty, store, 2
+        for _ in range(6 * self.rolls_back):  # so that there are versions to point at
+            self.publish()
+        self.faulty, self.depth, self.budget = faulty, 0, self.budget + 6 * self.rolls_back
 
     def seed(self, fetch):
         dates = {"content_dates": lambda data: [DATE + data[0]], "max_content_age": "9d"}
         extra = {"extra_keys": lambda data: {f"{self.name}:side": data}}
-        return Seed(self.name, fetch=fetch, keep=2, **extra, **(dates if self.dated else {}))
+        return Seed(
+            self.name,
+            fetch=fetch,
+            keep=2,
+            reject={"shrink": "50%"},
+            **extra,
+            **(dates if self.dated else {}),
+        )
 
     def write(self):
-        if self.rolls_back and self.random.random() < 0.3:
-            return self.roll_back()
+        if self.rolls_back and self.random.random() < 0.4:
+            return self.move_the_pointer()
         return self.publish()
 
-    def roll_back(self):
+    def move_the_pointer(self):
         self.budget -= 1
+        seed, now, luck = self.seed(Upstream()), ms(self.clock()), self.random.random()
         with suppress(StoreError, Unusable):
-            roll_back(self.seed(Upstream()), 1, self.faulty, ms(self.clock()))
+            if luck < 0.4:
+                accept(seed, None, None, self.faulty, now)
+            else:
+                number = self.random.randint(1, self.fetches + 1) if luck < 0.6 else None
+                roll_back(seed, None, 1, number, self.faulty, now)
         self.look()
 
     def publish(self):
@@ -61,7 +82,9 @@ class Simulation:
             if self.random.random() < 0.3:
                 return self.random.choice([[], None])
             self.good[version] = ms(run.now)
-            return [version] * version
+            is_shrunk = self.rolls_back and self.random.random() < 0.3
+            self.answers[version] = [version] * (1 if is_shrunk else version + 2)
+            return self.answers[version]
 
         self.budget -= 1
         try:
@@ -69,7 +92,7 @@ class Simulation:
         except StoreError:
             return
         self.look()
-        if outcome == "published" and not self.rollbacks:
+        if outcome == "published" and not (self.rollbacks or self.accepts):
             assert self.served >= version
 
     def meddle(self, name, call):
@@ -107,13 +130,23 @@ class Simulation:
     def look(self):
         try:
             self.check_invariants()
-        except AssertionError as error:  # raised inside a fetch, it would pass for a failed one
+        except (AssertionError, StoreError, Unusable) as error:  # raised inside a fetch, they would
+            # pass for a failed one
             self.broken = error
+
+    def check_versions(self, seed):
+        """Each that is listed can be read, and is what it has always been."""
+        versions = Versions(seed, self.store)
+        for number, version in versions.by_number.items():
+            data = envelope_of(seed, versions.unpacked(version)).data()
+            assert data == self.answers[data[0]] == self.numbered.setdefault(number, data)
+        self.has_pruned = len(self.numbered) > len(versions.by_number)
 
     def check_invariants(self):
         seed = self.seed(Upstream())
         values, _ = self.store.read([seed.key, seed.meta_key, f"{self.name}:side"])
         check = health([seed], store=self.store, at=self.clock()).to_dict()["checks"][self.name]
+        self.check_versions(seed)
         if values[0] is None:
             assert (self.served, values, check["status"]) == (0, [None] * 3, "EMPTY")
             return
@@ -121,17 +154,15 @@ class Simulation:
         version = envelope["data"][0]
         runs = self.store.entries(own_key(seed, "runs"), dict, 100)
         self.rollbacks = sum(run.get("action") == "rollback" for run in runs)
-        served = []  # what the history says: each publish adds a copy, each rollback takes one
-        for run in runs:
-            if run.get("action") == "rollback":
-                served.pop()
-            elif run["outcome"] == "published":
-                served.append(run["records"])
-        assert served == sorted(served)
-        assert version == served[-1]
-        assert version >= self.served or self.rollbacks
-        assert envelope["data"] == side["data"] == [version] * version
-        expected = {"fetchedAt": self.good[version], "recordCount": version, "sourceVersion": ""}
+        self.accepts = sum(run.get("action") == "accept" for run in runs)
+        versions = Versions(seed, self.store)
+        pointed_at = [run["version"] for run in runs if "version" in run]  # as the history has it
+        assert versions.served().number == pointed_at[-1]
+        assert self.numbered[pointed_at[-1]] == envelope["data"] == side["data"]
+        assert sum(one.state == "served" for one in versions.by_number.values()) == 1
+        assert version >= self.served or self.rollbacks or self.accepts
+        records = len(self.answers[version])
+        expected = {"fetchedAt": self.good[version], "recordCount": records, "sourceVersion": ""}
         if self.dated:
             date = DATE + version if DATE + version <= self.good[version] + 3_600_000 else None
             expected |= {"newestItemAt": date, "oldestItemAt": date, "maxContentAgeMin": 12960}
@@ -143,7 +174,7 @@ class Simulation:
 
 
 def test_simulated_faults(each_store):
-    publishes = rollbacks = 0
+    publishes = rollbacks = accepts = prunings = 0
     for number in range(int(os.environ.get("SCHEDULES", 40))):
         simulation = Simulation(each_store, number)
         while simulation.budget > 0:
@@ -151,8 +182,10 @@ def test_simulated_faults(each_store):
         assert not hasattr(simulation, "broken"), f"schedule {number}: {simulation.broken}"
         publishes += simulation.served > 0
         rollbacks += simulation.rollbacks
+        accepts += simulation.accepts
+        prunings += simulation.has_pruned
     assert publishes > number / 2
-    assert rollbacks
+    assert min(rollbacks, accepts, prunings) > 0
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
@@ -179,10 +212,14 @@ def survives(store, fill, free):
 
 
 def test_a_full_disk(tmp_path):
-    store = open_store(f"sqlite:///{tmp_path}/db")
-    assert survives(
-        store, lambda: store.backend._connection.execute("PRAGMA max_page_count = 20"), store.close
-    )
+    backend, limit = open_store(f"sqlite:///{tmp_path}/db").backend, [10**6]
+
+    def limited(name, call):
+        backend.read([], [], 1)
+        backend._connection.execute(f"PRAGMA max_page_count = {limit[-1]}")
+        return call()
+
+    assert survives(Store(Meddling(backend, limited)), lambda: limit.append(20), limit.pop)
 
 
 def test_a_full_redis(tmp_path):

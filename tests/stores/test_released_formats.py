@@ -2,25 +2,26 @@
 
 import json
 import re
-import sqlite3
-from pathlib import Path
 
+import msgspec
 import pytest
 
-from bestbefore import load_config, read, run_seed
+from bestbefore import Project, load_config, read, run_seed
 from bestbefore.dates.moments import HOUR
 from bestbefore.engine.due import due_at
-from bestbefore.engine.rollback import earlier_envelope
 from bestbefore.monitor.alerts.outbox import undelivered
 from bestbefore.monitor.history.logbook import read_logbook
 from bestbefore.monitor.history.scorecard import read_scorecard
 from bestbefore.monitor.history.timeline import read_history
 from bestbefore.monitor.report import report_on
 from bestbefore.monitor.sweeper import ServerState, Sweeper
+from bestbefore.project import Wanted
+from bestbefore.store.migration import migrate
+from bestbefore.store.protocol import FORMAT
 from bestbefore.verdict.check import RANK, SEVERITY
 from tests.support import Reply, at, ms, rss
+from tests.support.released import RELEASED, load_into_redis, load_into_sqlite
 
-RELEASED = Path(__file__).with_name("released")
 FLEET = RELEASED / "format-1-fleet"  # with the keys that the first release did not write
 
 
@@ -46,19 +47,13 @@ def opened(request, release, configure, tmp_path, publisher, monkeypatch):
         monkeypatch.setenv(
             f"{target.upper()}_URL", f"{publisher.url}/{target}".replace("http", "json")
         )
-    database = sqlite3.connect(tmp_path / "bestbefore.db")
-    database.executescript((release / "store.sql").read_text("utf-8"))
     top = ""
-    if request.param != "sqlite":
-        redis = request.getfixturevalue("redis")
-        redis.client.mset(
-            {"bestbefore:format": 1, **dict(database.execute("SELECT key, value FROM keys"))}
-        )
-        for key, value in database.execute("SELECT key, value FROM entries ORDER BY position"):
-            redis.client.rpush(key, value)
+    if request.param == "sqlite":
+        load_into_sqlite(release, tmp_path / "bestbefore.db")
+    else:
+        load_into_redis(release, (redis := request.getfixturevalue("redis")).client)
         request.getfixturevalue(request.param)
         top = f'store = "{redis.url if request.param == "redis" else "upstash"}"\n'
-    database.close()
     expected = json.loads((release / "expected.json").read_text("utf-8"))
     for name, text in expected.get("files", {}).items():
         (tmp_path / name).write_text(text)
@@ -66,18 +61,32 @@ def opened(request, release, configure, tmp_path, publisher, monkeypatch):
 
 
 @pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda folder: folder.name)
-def test_it_opens_whole(opened, release, clock):
+@pytest.mark.parametrize("is_migrated", [False, True], ids=["read", "migrated"])
+def test_it_opens_whole(opened, release, clock, is_migrated):
     config, expected = opened
+    if is_migrated:
+        migrate(config.store)
     store, clock.now = config.store, at(expected["report"]["checkedAt"])
     assert within(expected["report"], report_on(config, at=clock()).to_dict())
     for seed in config.seeds:
         assert read(seed, store=store) == expected["data"][seed.name]
         history = read_history(seed, store, ms(clock())).to_dict()
         for incident in history["incidents"]:
-            if incident["until"] is None and release != FLEET:
+            if incident["until"] is None and release.name in ("format-1", "format-1-serving"):
                 incident.update(named_as_released(incident))
         assert within(expected["history"][seed.name], history)
     assert undelivered(store, config.targets)
+    project = Project(config)
+    for name, earlier in expected.get("earlierCopies", {}).items():
+        assert [
+            project.stored(name, Wanted(back=n + 1)).data() for n in range(len(earlier))
+        ] == earlier
+    for name, versions in expected.get("versions", {}).items():
+        assert within(versions, msgspec.to_builtins(project.versions(name)))
+    for name, files in expected.get("keptFiles", {}).items():
+        for number, texts in files.items():
+            assert [f.content.decode() for f in project.files(name, Wanted(int(number)))] == texts
+    assert (store.backend.format == FORMAT) == (is_migrated or release.name == "format-2")
 
 
 @pytest.mark.parametrize("release", [RELEASED / "format-1"], ids=["format-1"])
@@ -107,7 +116,9 @@ def test_copies_bans_and_scores_carry_on(opened, clock, cli, tmp_path):
         assert within(
             scorecard, read_scorecard(config.seeds, store, ms(clock()), "30d", by).to_dict()
         )
-    assert [earlier_envelope(prices, back, store).data() for back in (1, 2)] == expected["earlier"]
+    assert [Project(config).stored("prices", Wanted(back=n)).data() for n in (1, 2)] == expected[
+        "earlier"
+    ]
     assert expected["files"]["prices.json"] in cli("get", "prices", "--rejected").out
     (tmp_path / "prices.json").write_text(json.dumps(expected["withdrawn"]))
     assert "rollback" in run_seed(prices, store=store, clock=clock).error

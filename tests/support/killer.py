@@ -6,11 +6,14 @@ import random
 import signal
 import sys
 import time
+from importlib import import_module
 
 from bestbefore import Seed, open_store, run_seed
+from bestbefore.engine.kept import envelope_of
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Lease
 from bestbefore.store.store import Store
+from bestbefore.store.versions import Versions
 from tests.support.servers import Meddling
 
 
@@ -18,7 +21,9 @@ async def fetch(run):
     return [(await run.previous() or [0])[0] + 1, "x" * 300_000]
 
 
-SEED = Seed("it", fetch=fetch, count=lambda data: data[0], extra_keys=lambda data: {"side": data})
+SEED = Seed(
+    "it", fetch=fetch, count=lambda data: data[0], extra_keys=lambda data: {"side": data}, keep=3
+)
 
 
 def publish_for_ever(url, pipe):
@@ -33,6 +38,8 @@ def publish_for_ever(url, pipe):
 
 
 def main(url, kills):
+    for module in ("data.difference", "fetch.redaction", "sources.source"):  # not in each child
+        import_module(f"bestbefore.{module}")
     luck, served = random.Random(1), 0
     for _ in range(kills):
         open_store(url)
@@ -49,6 +56,9 @@ def main(url, kills):
             (holder,), _ = store.read(["seed-lock:it"])
             store.commit(Lease("seed-lock:it", (holder or b"").decode(), 1))  # as time would
             values, _ = store.read([SEED.key, SEED.meta_key, "side", own_key(SEED, "run")])
+            versions = Versions(SEED, store)
+            for number, version in versions.by_number.items():
+                assert envelope_of(SEED, versions.unpacked(version)).data()[0] == number
         if served or any(values):
             envelope, meta, side, record = map(json.loads, values)
             assert envelope["data"] == side["data"]

@@ -136,10 +136,12 @@ class Difference:
         self.revised = len(self._revised[_NEW])
 
     def _default_key(self) -> list[str]:
-        new = self._rows[_NEW]
+        old, new = self._rows
         named = {ID_COLUMN, *map(new.named, [*new.date, *new.group])}
         kinds = {name: column.spellings[_NEW].kind for name, column in self._columns.items()}
-        return [name for name, kind in kinds.items() if name in named or kind != "figures"]
+        key = [name for name, kind in kinds.items() if name in named or kind != "figures"]
+        in_both = set(map(match_key, old.columns)) & set(map(match_key, new.columns))
+        return [name for name in key if match_key(name) in in_both]
 
     def _pair(self, is_declared: bool) -> None:
         """Pair the rows by the key; or, if that does not tell them apart, by all columns first."""
@@ -222,18 +224,21 @@ def _shared(old: Rows, new: Rows, parser: DateParser, missing: set[str]) -> dict
         pairs += [(None, n) for n, was in names.items() if not was and None in _listed(new, n)]
         pairs += [(was, None) for was in gone.values() if None in _listed(old, was)]
     date = new.named(new.date[0]) if len(new.date) == 1 else None
+    texts = {name or was or "": (old.texts(was), new.texts(name)) for was, name in pairs}
+    spellings = {}
+    for name, sides in texts.items():
+        both = pa.chunked_array([*sides[_OLD].chunks, *sides[_NEW].chunks], pa.string())
+        kind = "dates" if name == date else kind_of(both, parser, missing)
+        spellings[name] = [Spelling.of(own, kind) for own in sides]
+    commas = [
+        any(own[side].has_decimal_comma for own in spellings.values()) for side in (_OLD, _NEW)
+    ]
     columns = {}
-    for was, name in pairs:
-        texts = old.texts(was), new.texts(name)
-        both = pa.chunked_array([*texts[_OLD].chunks, *texts[_NEW].chunks], pa.string())
-        kind = "dates" if name and name == date else kind_of(both, parser, missing)
-        before, after = (Spelling.of(own, kind) for own in texts)
-        # Where no date shows whether the day comes first, the other version's may.
-        order = next((one.day_first for one in (before, after) if one.day_first is not None), None)
-        before, after = (
-            s if s.day_first is not None else s._replace(day_first=order) for s in (before, after)
-        )
-        columns[name or was or ""] = _Column(texts, (before, after), parser, missing)
+    for name, own in spellings.items():
+        # What a column does not show itself, the other version's may, or the other columns.
+        order = next((one.day_first for one in own if one.day_first is not None), None)
+        before, after = (one.settled(order, comma) for one, comma in zip(own, commas, strict=True))
+        columns[name] = _Column(texts[name], (before, after), parser, missing)
     return columns
 
 

@@ -104,7 +104,8 @@ def version_digest(data: Any, items: Any = None, dates: Collection[str] = ()) ->
     `items` is the list or the object within the data that holds them, if a setting says which.
     """
     if isinstance(data, dict) and items is None and all(isinstance(v, dict) for v in data.values()):
-        items = data if len(data) > 1 else None
+        fields = [set(member) for member in islice(data.values(), 2)]
+        items = data if len(fields) == 2 and fields[0] & fields[1] else None  # under their ids
     is_known = items is not None and any(value is items for value in _values_within(data))
     lists = [value for value in _values_within(data) if isinstance(value, list)]
     is_only_list = len(lists) == 1 and (lists[0] is data or lists[0] in data.values())

@@ -22,7 +22,9 @@ _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '\u00a0\u202f]\d{3})+(?:\.\d*)?")
 _WITH_FRACTION = r"^-?(?:[1-9]\d*\.\d+|0\.0*[1-9]\d*)$"
 _WHOLE_NUMBER = r"^-?[1-9]\d*$"
-_DECIMAL_COMMA = r"^[-+]?(?:[\d.]*\d,(?:\d\d?|\d{4,})|0,\d+|\d{4,},\d+|[\d.]+\.\d{3},\d+)$"
+# Numbers in which a comma cannot part thousands; and the same for a point.
+_DECIMAL = r"^[-+]?(?:[\d{1} ]*\d{0}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}|.*{1}\d{{3}}){0}\d+)$"
+_DECIMAL_MARKS = [(",", _DECIMAL.format(",", r"\.")), (r"\.", _DECIMAL.format(r"\.", ","))]
 # With any sign, currency, unit or flag. JSON's lists and flags tell no rows apart either.
 _FIGURE = re.compile(
     r"\W{0,3}\d[\d.,' \u00a0\u202f]*(e[-+]?\d+)?\W?[a-z%]{0,3}|true|false|\[.*\]", re.IGNORECASE
@@ -53,7 +55,7 @@ class Spelling(NamedTuple):
 
     kind: Kind
     day_first: bool | None = None  # None where no date shows it
-    has_decimal_comma: bool = False
+    has_decimal_comma: bool | None = None  # likewise
 
     @classmethod
     def of(cls, texts: Array, kind: Kind) -> "Spelling":
@@ -64,7 +66,16 @@ class Spelling(NamedTuple):
         if kind == "dates":
             orders = [has(r"^\d\d?[-/.]", order) for order in (_DAY_FIRST, _MONTH_FIRST)]
             return cls(kind, orders[0] if any(orders) else None)
-        return cls(kind, has_decimal_comma=kind == "figures" and has(",", _DECIMAL_COMMA))
+        marks = [kind == "figures" and has(*signs) for signs in _DECIMAL_MARKS]
+        return cls(kind, has_decimal_comma=marks[0] if any(marks) else None)
+
+    def settled(self, day_first: bool | None, has_decimal_comma: bool) -> "Spelling":
+        """Return the spelling with these, where it has shown none itself."""
+        if self.kind == "dates" and self.day_first is None:
+            return self._replace(day_first=day_first)
+        if self.kind == "figures" and self.has_decimal_comma is None:
+            return self._replace(has_decimal_comma=has_decimal_comma)
+        return self
 
     def values(self, texts: Array, parser: DateParser, missing: Collection[str]) -> Array:
         """Return texts that are equal where the cells' values are."""
@@ -81,7 +92,7 @@ class Spelling(NamedTuple):
             rest = [parser.value_of(text, bool(self.day_first)) or text for text in rest]
         else:
             are_gaps = [is_gap(text) or (missing and is_missing(text, missing)) for text in rest]
-            figures = [as_figure(text, self.has_decimal_comma) for text in rest]
+            figures = [as_figure(text, bool(self.has_decimal_comma)) for text in rest]
             rest = ["" if gap else one for gap, one in zip(are_gaps, figures, strict=True)]
         found = pc.replace_with_mask(found, found.is_null(), arrays.strings(rest))
         return pa.chunked_array([found.take(coded.indices)])

@@ -136,6 +136,7 @@ def differences(
     if (WHOLE in sides[0]) != (WHOLE in sides[1]):
         sides = [{WHOLE: KeptAnswer(public_json(seed, one))} for one in (old, new)]
     found = {}
+    row_key = seed.row_key or (seed.source.row_key if seed.source and not seed.transform else ())
     for part in only or dict.fromkeys([*sides[1], *sides[0]]):
         before, after = (answers.get(part, KeptAnswer(b"[]")) for answers in sides)
         if before == after:
@@ -153,7 +154,7 @@ def differences(
                 None,
             )
         rows = _rows(seed, before, part, None), _rows(seed, after, part, content)
-        found[part] = Difference(*rows, seed.row_key, seed.missing, seed.date_parser)
+        found[part] = Difference(*rows, row_key, seed.missing, seed.date_parser)
     return found
 
 

@@ -100,6 +100,7 @@ class Versioned(NamedTuple):
     served: int | None = None  # the number of a new one that is served
     changes: RowCounts | None = None  # from the one before that
     warnings: tuple[str, ...] = ()
+    is_news: bool = False  # beside a copy whose digest is not known
 
 
 class Observation(NamedTuple):
@@ -234,7 +235,7 @@ def _arrival(
     unit = dates.newest_unit() if dates else None
     has_advanced = progress.seen and progress.advanced_at == now
     is_revised = seed.met_by == "change" and known.revision not in (None, memory.revision)
-    is_revised &= known.revision != "" or _has_changed_rows(observation)
+    is_revised &= known.revision != "" or _is_news(observation)
     if has_advanced or is_revised:
         # The date of an item that was only revised says nothing of when that happened.
         new = Arrival(now, True, newest or None, unit if has_advanced else None)
@@ -251,8 +252,8 @@ def _arrival(
     return Arrival(progress.advanced_at, False, newest or None, unit)
 
 
-def _has_changed_rows(observation: Observation) -> bool:
-    return bool(observation.versioned and observation.versioned.changes)
+def _is_news(observation: Observation) -> bool:
+    return bool(observation.versioned and observation.versioned.is_news)
 
 
 def _outlines(
@@ -320,7 +321,7 @@ def _published(
 
     extent = Extent(meta.record_count or 0, meta.oldest_item_at, meta.newest_item_at)
     label = max((summary.label for summary in dates.values() if summary.label), default=None)
-    position = Position(extent, label, answer.position, _has_changed_rows(observation))
+    position = Position(extent, label, answer.position, _is_news(observation))
     if len(answer.copies) < len(seed.parts) and not seed.keep_data:
         position = Position(Extent())  # a part is missing, which is no change at the source
     progress = follow(memory.progress, position, now, 1 if seed.watched else _REMEMBERED_DIGESTS)

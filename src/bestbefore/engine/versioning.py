@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.engine.fetching import Merge, json_of
-from bestbefore.engine.hooks import Payloads, digest_of_answer
+from bestbefore.engine.hooks import Payloads, digest_of_answer, digests_as_a_copy
 from bestbefore.engine.kept import counts_of, differences
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import Fetched, NewCopy, NotAsked, SeedState, Step, Versioned
@@ -178,7 +178,7 @@ class _Planner:
         parts, whole = run.new_refused_parts(), run.refused_whole
         whole = None if whole is None or run.known_as(WHOLE, whole.new.digests[WHOLE]) else whole
         is_new = run.needs_a_version(candidate)
-        served = changes = None
+        versioned = Versioned(pointers)
         numbers: dict[str, int] = {}  # of the new versions of refused answers, by part
         gone: set[int] = set()
         reads = bool(is_new or parts or whole or (is_published and pointers.retention != retention))
@@ -187,13 +187,13 @@ class _Planner:
             numbers |= dict.fromkeys(parts, self._add_refused_parts(parts)) if parts else {}
             numbers |= {WHOLE: self._add_refused_whole(whole)} if whole else {}
         if candidate and is_new:
-            served, changes = self._add_served(candidate)
+            versioned = self._add_served(candidate)
         self._note_waiting(numbers, is_published)
         if reads and prunes:
             gone, pointers.retention = self._surplus(), retention
         writes: list[Write] = [DropVersion(run.key, number) for number in gone]
         writes += [put for number, put in self._puts.items() if number not in gone]
-        return Plan(Versioned(pointers, served, changes, tuple(self._warnings)), writes)
+        return Plan(versioned._replace(warnings=tuple(self._warnings)), writes)
 
     def _read(self) -> None:
         pointers, run = self._pointers, self._run
@@ -247,8 +247,7 @@ class _Planner:
             self._repack([PutVersion(self._run.key, *before.packed(new if is_in_block else None))])
         return version.number
 
-    def _add_served(self, candidate: Candidate) -> tuple[int | None, RowCounts | None]:
-        """Return the number of the new version, if there is one, and what it changed."""
+    def _add_served(self, candidate: Candidate) -> Versioned:
         run, pointers, previous = self._run, self._pointers, self._run.previous
         is_same, before, old_contents = (
             run.is_served(candidate),
@@ -257,13 +256,13 @@ class _Planner:
         )
         if is_same and before and previous.is_ours and not previous.memory.digests:
             self._complete(before.version, candidate)
-            return None, None
+            return Versioned(pointers)
         if (
             is_same
             and before
             and previous.memory.digests.get(WHOLE) == candidate.new.digests[WHOLE]
         ):
-            return None, None
+            return Versioned(pointers)
         for row in self._stored.by_number.values():
             if row.state == "served":
                 self._puts[row.number] = PutVersion(run.key, ended(row, self._now))
@@ -272,7 +271,10 @@ class _Planner:
         version = self._serving(self._new_version(candidate.step.after), self._now)
         contents, answers = self._contents(candidate, version)
         changes = self._compare(version, old_contents, contents, answers)
-        versioned = Versioned(pointers, version.number, changes)
+        is_news = bool(changes and old_contents and self._differs_from_copy(old_contents, answers))
+        versioned = Versioned(
+            pointers, version.number, changes if old_contents else None, (), is_news
+        )
         contents.snapshot = snapshot_of(self._seed, candidate.step.again(versioned=versioned).after)
         new = self._put(version, contents, answers)
         if new is None and candidate.payloads.data == b"null":
@@ -289,7 +291,20 @@ class _Planner:
             old = Unpacked(ended(before.version, self._now), before.encoded, last)
             self._repack(self._stored.replacing(old, new, pointers) if new else [])
         pointers.served = version.number if new else 0
-        return pointers.served or None, changes if old_contents else None
+        return versioned._replace(served=pointers.served or None)
+
+    def _differs_from_copy(self, old: Contents, answers: Mapping[str, Fetched]) -> bool:
+        """Return False if the answers only have more than a stored copy could show."""
+        if self._run.previous.memory.digests or self._seed.transform:
+            return True
+        for part, answer in answers.items():
+            copy, new = old.answers.get(part, KeptAnswer()).json, self._json_of(answer)
+            if not (copy and new):
+                return True
+            known = digests_as_a_copy(self._seed, new, part, answer.content)
+            if known.isdisjoint(digests_as_a_copy(self._seed, copy, part)):
+                return True
+        return False
 
     def _serving(self, version: Version, since: int) -> Version:
         self._pointers.turns += 1

@@ -31,6 +31,7 @@ class DeclaredSource(Protocol):
     keeps_data_by_default: ClassVar[bool]
     declares_budgets: ClassVar[bool]
     max_inline_bytes: ClassVar[int]
+    row_key: ClassVar[tuple[str, ...]]
     has_files: ClassVar[bool]
     kind: str
     given: dict[str, Any]

@@ -78,6 +78,7 @@ class Source(ABC):
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True
     declares_budgets: ClassVar[bool] = False  # for its groups, in `Dataset.groups`
+    row_key: ClassVar[tuple[str, ...]] = ()  # where its rows always have one
     has_files: ClassVar[bool] = False  # that a version can hold
     max_inline_bytes: ClassVar[int] = 0  # under it, a thread would cost more than it saves
 

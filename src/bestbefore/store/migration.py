@@ -186,10 +186,12 @@ def _seed_memory(memory: Document, envelope: Envelope | None) -> Document:
     """
     gone = ("earlier", "withdrawn", "copyDigest", "hasAllRows", "validators")
     memory = {name: value for name, value in memory.items() if name not in gone}
+    # With "", its rows will tell. But a text in another encoding is no news, though it differs.
+    unknown = None if "read as Windows-1252" in repr(memory.get("outlines")) else ""
     if "digest" in (progress := _report_memory(memory).get("progress", {})):
-        progress["digest"] = ""
+        progress["digest"] = unknown
     if "revision" in memory:
-        memory["revision"] = ""
+        memory["revision"] = unknown
     if "outlines" not in memory and envelope and envelope.is_kept:
         data, parts = envelope.data(), memory.get("turns")
         answers = data if parts and isinstance(data, dict) else {WHOLE: data}

@@ -57,7 +57,7 @@ _APPLICATION_ID = int.from_bytes(b"bb4!")
 _VERSIONS_TABLE = """CREATE TABLE IF NOT EXISTS versions (
     key TEXT, number INTEGER, seen_at INTEGER, state TEXT, parts TEXT, records INTEGER,
     newest_item_at INTEGER, added INTEGER, removed INTEGER, revised INTEGER, files INTEGER,
-    is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER, base INTEGER, checksum TEXT,
+    is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER, base INTEGER, checksum INTEGER,
     content BLOB, PRIMARY KEY (key, number)
 )"""
 _VERSION_COLUMNS = ", ".join(Version.__struct_fields__)
@@ -297,9 +297,18 @@ class SqliteBackend:
         if content is None:
             query = f"UPDATE versions SET ({_VERSION_COLUMNS}) = ({marks})"
             db.execute(f"{query} WHERE key = ? AND number = ?", (*cells, key, version.number))
-        else:  # a new row, as one that shrank where it lay would leave its page half empty
-            query = f"INSERT OR REPLACE INTO versions (key, {_VERSION_COLUMNS}, content)"
-            db.execute(f"{query} VALUES (?, {marks}, ?)", (key, *cells, content))
+        else:
+            # Whole ones come and go. Among the differences, they would leave pages half empty.
+            end = (
+                "max(coalesce(max(rowid), 0), 0) + 1"
+                if version.base
+                else "min(coalesce(min(rowid), 0), 0) - 1"
+            )
+            query = f"INSERT OR REPLACE INTO versions (rowid, key, {_VERSION_COLUMNS}, content)"
+            db.execute(
+                f"{query} VALUES ((SELECT {end} FROM versions), ?, {marks}, ?)",
+                (key, *cells, content),
+            )
 
     def _expire_with(self, db: sqlite3.Connection, key: str, other: str) -> None:
         query = "SELECT key, expires_at FROM keys WHERE key IN (?, ?)"

@@ -111,7 +111,7 @@ def _copy_versions(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> li
     indexed, _ = _positions(damaged, "versions", "key, number", [("", 0), (b"", 0)])
     query = "SELECT rowid FROM versions WHERE key = ? AND number = ?"
     names = {found[0]: name for name in indexed if (found := _row(damaged, query, name))}
-    starts = [(rowid,) for rowid in (0, _PAST_ALL_ROWIDS, *names)]
+    starts = [(rowid,) for rowid in (-_PAST_ALL_ROWIDS, 0, _PAST_ALL_ROWIDS, *names)]
     rowids, _ = _positions(damaged, "versions", "rowid", starts)
     columns = [column[1] for column in fresh.execute("PRAGMA table_info(versions)")]
     lost = []

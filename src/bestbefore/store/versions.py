@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_intdigest
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import iso
@@ -136,7 +136,7 @@ class Unpacked(NamedTuple):
     def of(cls, version: Version, contents: Contents) -> "Unpacked":
         encoded = msgspec.msgpack.encode(contents)
         files = sum(len(answer.files) for answer in contents.answers.values())
-        return cls(replace(version, files=files, checksum=xxh3_64_hexdigest(encoded)), encoded)
+        return cls(replace(version, files=files, checksum=_checksum(encoded)), encoded)
 
     def contents(self) -> Contents:
         return msgspec.msgpack.decode(self.encoded, type=Contents)
@@ -161,6 +161,10 @@ class Unpacked(NamedTuple):
 def blocks_ended(number: int, next_number: int) -> int:
     """Return how many of the `BLOCKS` end with a version, given the one that follows it."""
     return sum(number // size != next_number // size for size in BLOCKS)
+
+
+def _checksum(encoded: bytes | memoryview) -> int:
+    return xxh3_64_intdigest(encoded) >> 1  # which a database takes as an integer
 
 
 def _as_bytes(number: int) -> bytes:
@@ -262,7 +266,7 @@ class Versions:
             for packed in reversed(differences):
                 encoded, last_snapshot = _decompressed(packed, encoded)
             version = self.by_number.get(version.number, version)
-            if xxh3_64_hexdigest(encoded) != version.checksum:
+            if _checksum(encoded) != version.checksum:
                 raise ValueError("it does not match its digest")
         except (zstd.ZstdError, ValueError) as error:
             raise self._damaged(version.number, str(error)) from None

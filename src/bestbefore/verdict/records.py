@@ -51,7 +51,7 @@ class Position(NamedTuple):
     extent: Extent
     label: int | None = None
     digest: str | None = None
-    has_changed_rows: bool = False  # which decides where the last copy's digest is not known
+    is_news: bool = False  # which decides where the last copy's digest is not known
 
 
 class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -72,7 +72,7 @@ class Progress(Struct, rename="camel", omit_defaults=True, gc=False):
         advanced_at = min(self.advanced_at, now)  # the clock that set it may have been fast
         later = replace(self, advanced_at=advanced_at)
         is_new = position.digest not in (None, *self.recent_digests)
-        is_changed = is_new and (self.digest != "" or position.has_changed_rows)
+        is_changed = is_new and (self.digest != "" or position.is_news)
         if position.digest:
             later.digest = position.digest
             recent = dict.fromkeys([later.digest, *self.recent_digests])
@@ -376,7 +376,7 @@ class Version(StoredRecord):
     turn: int = 0  # its place among those that were published or accepted; a rollback gives none
     size: int = 0  # bytes, as it is stored
     base: int = 0  # the later version from which it is stored as a difference; 0 if it is whole
-    checksum: str = ""
+    checksum: int = 0
 
 
 class Waiting(StoredRecord):

@@ -195,6 +195,7 @@ def _json_entries(text: str) -> list[RawItem]:
 class FeedSource(FileSource):
     settings: ClassVar[Checks] = DOWNLOAD_SETTINGS
     dates_are_optional = True
+    row_key = ("id",)
 
     def read(self, found: Download) -> Dataset:
         items = _items(found.text(is_markup=True), self.seed.date_parser)

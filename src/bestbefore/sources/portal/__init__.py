@@ -18,6 +18,7 @@ class PortalSource(LoadedSource):
         **{name: DOWNLOAD_SETTINGS[name] for name in ("headers", "encoding", "oauth")},
     }
     declares_budgets = True
+    row_key = ("id",)
 
     def __init__(self, kind: str, seed: Seed, declared: Declaration) -> None:
         super().__init__(kind, seed, declared)
