@@ -26,7 +26,7 @@ MEMBERS = {
     "Project": (
         *("status", "select", "run", "run_all", "run_due", "request_run", "get", "accept"),
         *("rollback", "rejected", "forget", "mute", "unmute", "report", "history", "scorecard"),
-        *("suggest", "test_alerts"),
+        *("suggest", "test_alerts", "versions", "changes"),
     ),
 }
 
