@@ -12,13 +12,15 @@ from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.digests import is_another_shape
 from bestbefore.dates.moments import iso
+from bestbefore.engine.contents import Candidate
+from bestbefore.engine.digests import digests_as_a_copy
 from bestbefore.engine.fetching import Merge, part_failed
-from bestbefore.engine.hooks import digests_as_a_copy, new_copy
+from bestbefore.engine.hooks import new_copy
 from bestbefore.engine.state import Fetched, NewCopy, Step
-from bestbefore.engine.versioning import Candidate, RefusedPart, Versioning
+from bestbefore.engine.versioning import RefusedPart, Versioning
 from bestbefore.errors import Rejected
 from bestbefore.fetch.formats import glimpse
-from bestbefore.model.seed import Seed, side_by_side
+from bestbefore.model.seed import Seed
 from bestbefore.runtime import payload
 from bestbefore.verdict.records import OF_A_COPY, Outline
 
@@ -207,7 +209,7 @@ class Guards:
 
 def _public_form_of_part(seed: Seed, merge: Merge, name: str) -> Any:
     """Return what a seed in Python would store if it had only this part."""
-    if seed.combine is side_by_side and not seed.transform:
+    if not seed.reshapes_parts:
         return merge.parts(name)[name].data
     raw = seed.combine(merge.parts(name))
     return seed.transform(raw) if seed.transform else raw

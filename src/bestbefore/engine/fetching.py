@@ -23,7 +23,7 @@ from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import AnswerSample, Remarks
 from bestbefore.fetch.client import Http, Routes
 from bestbefore.fetch.run import Conditional, Run, Unchanged, call, timed_out
-from bestbefore.model.seed import Part, Seed, side_by_side
+from bestbefore.model.seed import Part, Seed
 from bestbefore.runtime import payload
 from bestbefore.runtime.credentials import VARIABLE
 from bestbefore.runtime.logs import SeedLog, describe, one_line
@@ -286,7 +286,7 @@ class Merge:
     def _side_by_side(self, data: Any) -> dict[str, Part]:
         """Return the parts of data that no hook has reshaped, and none of any other."""
         meta = self._previous.meta
-        if self._seed.combine is not side_by_side or self._seed.transform or meta.parts is not None:
+        if self._seed.reshapes_parts or meta.parts is not None:
             return {}
         fetched_at = from_ms(meta.fetched_at or 1)
         return {n: Part(d, fetched_at) for n, d in data.items()} if isinstance(data, dict) else {}

@@ -2,30 +2,25 @@
 
 from collections.abc import Mapping, Sized
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
-from bestbefore.data import digests
-from bestbefore.data.cells import as_cell
 from bestbefore.data.date_column import BEFORE_1970, WHOLE, DateColumn
 from bestbefore.dates.words import counted
+from bestbefore.engine.digests import digest_of_progress, digest_of_rows, version_digests
 from bestbefore.engine.fetching import Merge, json_of
 from bestbefore.engine.result import Unloaded
-from bestbefore.engine.state import Fetched, NewCopy, NotAsked
+from bestbefore.engine.state import Fetched, NewCopy
 from bestbefore.errors import BestBeforeError, ConfigError, Rejected
 from bestbefore.model.declaration import store_key
-from bestbefore.model.paths import json_path
-from bestbefore.model.seed import Seed, side_by_side
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog, describe, redact
 from bestbefore.runtime.payload import decode, digest, storable
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store.envelope import header_of, wrap
-from bestbefore.verdict.records import OF_A_COPY, Meta, Outline, PublishState
-
-if TYPE_CHECKING:
-    from bestbefore.data.content import Content
+from bestbefore.verdict.records import Meta, Outline, PublishState
 
 _NO_JSON = Raw(b"null")
 _HEADER_BYTES = 64 * 1024  # that a table leaves free under its key
@@ -74,24 +69,17 @@ def new_copy(
     answers = {WHOLE: whole} if whole else merge.fresh()
     for name, answer in answers.items():
         answer.outline.digest = (
-            None if seed.transform else _digest_of_rows(seed, answer, name, secrets)
+            None if seed.transform else digest_of_rows(seed, answer, name, secrets)
         )
     is_undated, encoded, progress = _is_undated(seed, dates, memory), b"null", None
     if seed.keep_data or is_undated or seed.met_by == "change":
         data, encoded = _stored_form(seed, data, whole, secrets)
     if is_undated or seed.met_by == "change":
-        progress, unmatched = _digest_of_progress(seed, whole, merge, encoded)
+        progress, unmatched = digest_of_progress(seed, whole, merge, encoded)
         warnings = unmatched if is_undated else warnings
     known_by = version_digests(seed, whole, merge, encoded, dates, memory) if seed.keep_data else {}
-    is_table = bool(seed.source and seed.source.kind == "table" and not seed.has_hooks)
-    lacks_a_part = any(copy.data == _NO_JSON for copy in merge.copies.values())
-    if (
-        is_table
-        and seed.keep_data
-        and (lacks_a_part or not fits_under_a_key(encoded, largest_bytes))
-    ):
-        data, encoded = None, b"null"
-    encoded = encoded if seed.keep_data else b"null"
+    if not seed.keep_data or _is_only_a_file(seed, encoded, merge, largest_bytes):
+        encoded = b"null"
     copy = NewCopy(
         records,
         dates,
@@ -109,6 +97,14 @@ def new_copy(
     return copy, Payloads(data, encoded, extras)
 
 
+def _is_only_a_file(seed: Seed, encoded: bytes, merge: Merge, largest_bytes: int) -> bool:
+    """Return whether it is a table that is too large for its key, or has a part that is."""
+    if not (seed.source and seed.source.kind == "table") or seed.has_hooks:
+        return False
+    lacks_a_part = any(copy.data == _NO_JSON for copy in merge.copies.values())
+    return lacks_a_part or not fits_under_a_key(encoded, largest_bytes)
+
+
 def fits_under_a_key(table: bytes, largest_bytes: int) -> bool:
     """Return whether a table's JSON is stored, or else only its file."""
     return len(table) <= largest_bytes - _HEADER_BYTES
@@ -122,94 +118,6 @@ def _stored_form(
         encoded = json_of(whole, secrets) if whole else msgspec.json.encode(data)
         return Unloaded(partial(decode, encoded)), encoded
     return secrets.cleaned(data if seed.source and not seed.transform else storable(data))
-
-
-def _digest_of_rows(seed: Seed, answer: Fetched, part: str, secrets: Secrets) -> str | None:
-    """Return `Outline.digest`."""
-    if not (content := answer.content):
-        return None
-    if content.table:
-        return digest(f"{content.table.valued_digest} {content.valued}")
-    if content.counted is None:
-        return None
-    rows = digests.counted_rows(seed.ignore, answer.data, content.counted, part)
-    return digests.unordered_digest(decode(secrets.encode(rows)))
-
-
-def _digest_of_progress(
-    seed: Seed, whole: Fetched | None, merge: Merge, encoded: bytes
-) -> tuple[str, tuple[str, ...]]:
-    """Return what changes with any change outside `ignore`, and the warnings about its paths."""
-    contents = {n: a.content for n, a in ({WHOLE: whole} if whole else merge.fresh()).items()}
-    shapes = {name: one.shape for name, one in contents.items() if one and one.table}
-    if shapes and not seed.transform:  # its headings say as much as all of its rows
-        encoded = msgspec.json.encode(shapes.get(WHOLE, shapes))
-    is_by_part = seed.source and not (whole or seed.transform)
-    compared, unmatched = None, tuple[str, ...]()
-    if seed.ignore or not is_by_part:
-        compared, unmatched = digests.without_ignored(seed.ignore, encoded, bool(seed.parts))
-    if is_by_part:
-        return digests.ordered_digest({n: merge.digest_of(n) for n in merge.copies}), unmatched
-    return (whole and whole.outline.digest) or digests.unordered_digest(compared), unmatched
-
-
-def version_digests(
-    seed: Seed,
-    whole: Fetched | None,
-    merge: Merge,
-    encoded: bytes,
-    dates: DateColumn | None,
-    memory: PublishState,
-) -> dict[str, str]:
-    """Return what tells a version from any other, for each part and for the `WHOLE`."""
-    found = {}
-    for name, copy in merge.copies.items():
-        content, known = None, memory.digests.get(name)
-        if isinstance(answer := merge.answers[name], Fetched):
-            content, known = answer.content, None
-        elif isinstance(answer, NotAsked) and answer.kept:
-            known = answer.digest
-        found[name] = known or digest_of_answer(seed, bytes(copy.data), name, content)
-    if whole or seed.transform or seed.combine is not side_by_side:
-        content = whole.content if whole else None
-        own = digest_of_answer(seed, encoded, WHOLE, content)
-    else:
-        own = digests.ordered_digest(found)
-    # Its code may have taken its date from outside the items.
-    furthest = dates.furthest() if dates and seed.content_dates else None
-    return found | {WHOLE: digest(f"{own} {furthest}") if furthest else own}
-
-
-def digest_of_answer(seed: Seed, encoded: bytes, part: str, content: "Content | None") -> str:
-    """Return the `version_digest` of a part's own answer, or of the public form."""
-    is_reshaped = part == WHOLE and seed.transform
-    if content and content.table and not is_reshaped:
-        return digest(f"{content.table.digest} {content.records}")
-    if part == WHOLE:
-        data, _ = digests.without_ignored(seed.ignore, encoded, bool(seed.parts))
-    else:
-        data = digests.part_without_ignored(seed.ignore, encoded, part)
-    path = seed.source.given.get("items") if seed.source and not is_reshaped else None
-    items = json_path(path).find(data) if path and isinstance(data, dict) else None
-    dates = set(content.end_dates()) if content and isinstance(data, dict) else ()
-    return digests.version_digest(data, items, dates)
-
-
-def digests_as_a_copy(
-    seed: Seed, encoded: bytes, part: str, content: "Content | None" = None
-) -> set[str]:
-    """Return the digests that an answer would have, had it been found stored under the seed's key.
-
-    Such a copy may have only the rows with a value, and a table's cells as text.
-    """
-    forms = [digests.part_without_ignored(seed.ignore, encoded, part)]
-    if content and content.table and forms[0]:
-        forms.append(rows := content.table.with_values(forms[0]))
-        forms.append([{name: as_cell(cell) for name, cell in row.items()} for row in rows])
-    elif content and content.counted is not None:
-        forms.append(digests.counted_rows(seed.ignore, content.data, content.counted, part))
-    wrapped = forms if part == WHOLE else [{part: form} for form in forms]
-    return {OF_A_COPY + digests.unordered_digest(form) for form in wrapped}
 
 
 def _is_undated(seed: Seed, dates: DateColumn | None, memory: PublishState) -> bool:

@@ -7,24 +7,22 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw
 from msgspec.json import encode
 from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import iso
-from bestbefore.engine import kept
-from bestbefore.engine.deciding import Decider
+from bestbefore.engine import kept, restoring
+from bestbefore.engine.digests import digests_to_ban
 from bestbefore.engine.fetching import Merge
-from bestbefore.engine.hooks import digest_of_answer, digests_as_a_copy, fits_under_a_key
-from bestbefore.engine.previous import Previous, keeps_part_copies
+from bestbefore.engine.previous import Previous
+from bestbefore.engine.restoring import Restoration, TakenPart
 from bestbefore.engine.result import RunResult, Unloaded
-from bestbefore.engine.state import NewCopy, NotAsked, Observation, SeedState, Step
-from bestbefore.engine.versioning import Versioning, snapshot_of
-from bestbefore.engine.writes import expiry_write, publish_writes, was_recorded
+from bestbefore.engine.state import SeedState
+from bestbefore.engine.versioning import Versioning, left_behind
+from bestbefore.engine.writes import expiry_write, was_recorded
 from bestbefore.errors import (
     ConfigError,
-    FetchError,
     IsRunning,
     NoData,
     OnlyWatched,
@@ -32,22 +30,17 @@ from bestbefore.errors import (
     nearest,
 )
 from bestbefore.model.seed import Seed
-from bestbefore.runtime import payload
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.store.envelope import header_in, meta_ttl, mirror_of, wrap
 from bestbefore.store.keys import new_lease, own_key, run_lock
-from bestbefore.store.protocol import Append, Drop, Large, Put, PutVersion, Write
+from bestbefore.store.protocol import Append, Put, PutVersion, Write
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store
-from bestbefore.store.versions import Contents, Snapshot, Unpacked, Versions, ended
+from bestbefore.store.versions import Snapshot, Unpacked, Versions, ended
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Advance,
     Attempt,
     Outcome,
-    Outline,
-    PartCopy,
-    PublishState,
     RunRecord,
     Version,
 )
@@ -106,18 +99,6 @@ def accept(
     )
 
 
-class _Result(NamedTuple):
-    state: SeedState
-    writes: list[Write]
-
-
-class _Taken(NamedTuple):
-    """The version from which a part is taken, and when the part's answer last came."""
-
-    unpacked: Unpacked
-    fetched_at: int
-
-
 class _Move:
     """One action, in one atomic step under the seed's lease."""
 
@@ -130,7 +111,7 @@ class _Move:
         outcome: Outcome = "published" if action == "accept" else "kept"
         self._attempt = Attempt(self._lease.holder, now, outcome, action=action)
 
-    def make(self, decide: Callable[[], _Result | None]) -> SeedState | None:
+    def make(self, decide: Callable[[], Restoration | None]) -> SeedState | None:
         """Write what `decide` returns, and return the state after that."""
         seed, store, lease = self._seed, self._store, self._lease
         if (previous := Previous.acquired(seed, store, lease)) is None:
@@ -148,7 +129,7 @@ class _Move:
             raise Unusable("the lease lapsed meanwhile, so nothing was changed; try again")
         return outcome and outcome.state
 
-    def roll_back(self, part: str | None, back: int, number: int | None) -> _Result:
+    def roll_back(self, part: str | None, back: int, number: int | None) -> Restoration:
         versions, name = self._versions, self._seed.name
         if number is not None:
             target = versions.numbered(number)
@@ -168,11 +149,12 @@ class _Move:
             if v.turn > target.turn and v.state in ("served", "earlier")
         ]
         for version in later:
-            self._withdraw(version, self._digests_of(version))
-        self._lift_bans(self._digests_in(unpacked.snapshot().memory, unpacked))
+            self._withdraw(version.number, self._digests_of(version))
+        if not self._pointers.served:  # the store had no room for it as a version
+            self._withdraw(0, digests_to_ban(self._seed, self._previous.memory, None))
         return self._served(unpacked, unpacked.snapshot(), {one.number for one in later})
 
-    def accept(self, part: str | None, number: int | None) -> _Result | None:
+    def accept(self, part: str | None, number: int | None) -> Restoration | None:
         seed, waiting = self._seed, self._pointers.waiting
         wanted = {n: one.version for n, one in waiting.items() if part in (None, n)}
         if number is not None:
@@ -195,102 +177,61 @@ class _Move:
             return self._accept_whole(unpacked[wanted[WHOLE]])
         return self._accept_parts({name: unpacked[one] for name, one in wanted.items()})
 
-    def _accept_whole(self, unpacked: Unpacked) -> _Result:
+    def _accept_whole(self, unpacked: Unpacked) -> Restoration:
         snapshot, waiting = unpacked.snapshot(), self._pointers.waiting.get(WHOLE)
         if waiting and waiting.version == unpacked.version.number:  # as it last came
             snapshot = msgspec.json.decode(waiting.snapshot, type=Snapshot)
             del self._pointers.waiting[WHOLE]
         self._pointers.withdrawn.pop(WHOLE, None)
-        self._lift_bans(self._digests_in(snapshot.memory, unpacked))
         self._pointers.turns += 1
         version = replace(unpacked.version, turn=self._pointers.turns)
         return self._served(unpacked._replace(version=version), snapshot, set())
 
-    def _served(self, unpacked: Unpacked, snapshot: Snapshot, withdrawn: set[int]) -> _Result:
+    def _served(self, unpacked: Unpacked, snapshot: Snapshot, withdrawn: set[int]) -> Restoration:
         """Return what it takes to serve a whole version."""
-        seed, before, contents = self._seed, self._previous, unpacked.contents()
-        with kept.reading(seed, unpacked.version.number):
-            data = kept.public_json(seed, contents)
-        if unpacked.version.files and not fits_under_a_key(data, self._store.backend.largest_value):
-            data = b"null"
+        self._lift_bans(digests_to_ban(self._seed, snapshot.memory, unpacked.contents()))
+        sources = self._seed, self._previous, self._versions
+        state, writes = restoring.of_whole(*sources, unpacked, snapshot, self._store)
         self._pointers.served = self._attempt.version = unpacked.version.number
-        extra_keys = list(dict.fromkeys([*snapshot.memory.extra_keys, *before.memory.extra_keys]))
-        memory = replace(
-            snapshot.memory, extra_keys=extra_keys, payload_size=len(data), versions=self._pointers
-        )
-        record = replace(
-            snapshot.record,
-            etag=payload.digest(data),
-            failing=before.record.failing if before.record else {},
-        )
-        writes: list[Write] = [
-            Put(seed.key, wrap(snapshot.header, data), seed.ttl_ms),
-            Put(seed.meta_key, mirror_of(snapshot.header), meta_ttl(seed.ttl_ms)),
-            self._copies_write(contents, snapshot),
-            *self._extra_writes(unpacked, snapshot, extra_keys),
-            *self._version_writes(unpacked, withdrawn),
-        ]
-        return _Result(self._with_last_run(SeedState(snapshot.meta, record, memory)), writes)
+        writes += self._version_writes(unpacked, withdrawn)
+        state.memory.versions = self._pointers
+        return Restoration(self._with_last_run(state), writes)
 
-    def _copies_write(self, contents: Contents, snapshot: Snapshot) -> Write:
-        key, parts = own_key(self._seed, "parts"), snapshot.meta.parts or {}
-        if not keeps_part_copies(self._seed):
-            return Drop(key)
-        copies = {
-            name: PartCopy(
-                Raw(kept.answer_json(self._seed, contents.answers[name])), part.fetched_at
-            )
-            for name, part in parts.items()
-            if name in contents.answers and part.fetched_at
-        }
-        return Put(key, encode(copies))
-
-    def _extra_writes(self, unpacked: Unpacked, snapshot: Snapshot, keys: list[str]) -> list[Write]:
-        """Return the writes that leave each extra key as it was while a version was served."""
-        values = unpacked.contents().extra_envelopes
-        others = [key for key in keys if key not in values]
-        found = zip(others, self._store.peek(others) if others else [], strict=True)
-        heads = {key: v.head if isinstance(v, Large) else v for key, v in found}
-        stale = set()
-        for key, head in heads.items():
-            header = header_in(head) if isinstance(head, bytes) else None
-            is_as_it_was = header and header["fetchedAt"] <= snapshot.header["fetchedAt"]
-            if not (is_as_it_was and key in snapshot.memory.extra_keys):
-                stale.add(key)
-        lacking = stale & set(snapshot.memory.extra_keys)  # an earlier version wrote them
-        earlier = (one for one in self._versions.by_number.values() if one.state == "earlier")
-        for version in sorted(earlier, key=lambda one: one.turn, reverse=True):
-            if (
-                lacking
-                and version.turn < unpacked.version.turn
-                and (own := self._versions.readable(version.number))
-            ):
-                values |= {k: v for k, v in own.contents().extra_envelopes.items() if k in lacking}
-                lacking -= values.keys()
-        puts = [Put(key, value, self._seed.ttl_ms) for key, value in values.items()]
-        return [*map(Drop, sorted(stale - values.keys())), *puts]
+    def _recomposed(self, taken: Mapping[str, TakenPart], before: SeedState) -> Restoration:
+        seed, previous, secrets = self._seed, self._previous, Secrets({})
+        merge = Merge(seed, previous, secrets, self._now)
+        run = Versioning(seed, previous, merge, secrets, self._store, self._now)
+        run.pointers = self._pointers
+        state, writes = restoring.of_parts(run, taken, before)
+        assert state.record
+        self._attempt.version, self._attempt.changes = (
+            state.record.last.version,
+            state.record.last.changes,
+        )
+        if self._attempt.action == "rollback" and previous.record:
+            state.record.failing = previous.record.failing
+        return Restoration(self._with_last_run(state), writes)
 
     def _version_writes(self, target: Unpacked, withdrawn: set[int]) -> list[Write]:
         """Return the writes that move the pointer. The version that it leaves keeps its state."""
-        versions, before = self._versions, self._previous
+        versions = self._versions
         writes: list[Write] = []
         for version in list(versions.by_number.values()):
             if version.state != "served" and version.number not in withdrawn:
                 continue
             row = ended(version, self._now)
             row.state = "withdrawn" if version.number in withdrawn else "earlier"
-            is_left = version.state == "served" and before.has_copy and before.is_ours
-            if not (is_left and (unpacked := versions.readable(version.number))):
+            if not (version.state == "served" and (served := versions.readable(version.number))):
                 writes.append(PutVersion(versions.key, row))
                 continue
-            old = Unpacked(row, unpacked.encoded, snapshot_of(self._seed, before.state))
+            old = left_behind(self._seed, served, self._previous, self._now)._replace(version=row)
             if self._attempt.action == "accept" and row.number < target.version.number:
                 writes += versions.replacing(old, target, self._pointers)
             else:
                 writes.append(PutVersion(versions.key, *old.packed()))
         spans = [*target.version.served, (self._now, None)]
-        served = target._replace(version=replace(target.version, state="served", served=spans))
-        row, content = served.packed() if served.version.base else (served.version, None)
+        target = target._replace(version=replace(target.version, state="served", served=spans))
+        row, content = target.packed() if target.version.base else (target.version, None)
         return [*writes, PutVersion(versions.key, row, content)]
 
     def _back_for_part(self, part: str, back: int) -> Version:
@@ -313,9 +254,9 @@ class _Move:
             raise ConfigError(f"it has no stored part {part!r}; {hint}", seed=self._seed.name)
         return digests[0]
 
-    def _roll_back_part(self, part: str, target: Unpacked) -> _Result:
+    def _roll_back_part(self, part: str, target: Unpacked) -> Restoration:
         versions, snapshot = self._versions, target.snapshot()
-        good = self._digests_in(snapshot.memory, target).get(part)
+        good = digests_to_ban(self._seed, snapshot.memory, target.contents()).get(part)
         if good and good[0] == self._served_digest(part):
             raise Unusable(f"{part} is the same in version {target.version.number} as it is now")
         undone = []
@@ -323,132 +264,51 @@ class _Move:
             if version.turn > target.version.turn and version.state in ("served", "earlier"):
                 digests = self._digests_of(version).get(part)
                 if digests and good and digests[0] != good[0]:
-                    self._withdraw(version, {part: digests})
+                    self._withdraw(version.number, {part: digests})
                     undone.append(version.number)
         self._lift_bans({part: good or []})
         then = (snapshot.meta.parts or {}).get(part)
-        taken = _Taken(target, (then and then.fetched_at) or target.version.seen_at)
-        state, writes = self._recomposed({part: taken}, self._before_its_advance(part, snapshot))
+        taken = TakenPart(target, (then and then.fetched_at) or target.version.seen_at)
+        state, writes = self._recomposed(
+            {part: taken}, restoring.before_its_advance(part, self._previous.state, snapshot)
+        )
         rows = {w.version.number: w for w in writes if isinstance(w, PutVersion)}
         for number in undone:
             put = rows.get(number) or PutVersion(versions.key, versions.by_number[number])
             writes.append(PutVersion(put.key, replace(put.version, state="withdrawn")))
-        return _Result(state, writes)
+        return Restoration(state, writes)
 
-    def _before_its_advance(self, part: str, then: Snapshot) -> SeedState:
-        """Return the present state; with the clocks of an earlier one, if this part set them."""
-        meta, record, memory = self._previous.state
-        if memory.label_of(part) != memory.label_of(None) or not (record and then.memory.progress):
-            return SeedState(meta, record, memory)
-        progress = replace(then.memory.progress, label=None, newest=None, digest=None)
-        memory = replace(memory, progress=progress, revision=None)
-        return SeedState(meta, replace(record, arrival=then.record.arrival), memory)
-
-    def _accept_parts(self, versions: Mapping[str, Unpacked]) -> _Result:
+    def _accept_parts(self, versions: Mapping[str, Unpacked]) -> Restoration:
         taken = {}
         for part, unpacked in versions.items():
             waiting = self._pointers.waiting.get(part)
             is_waiting = waiting and waiting.version == unpacked.version.number
             at = waiting.fetched_at if waiting and is_waiting else unpacked.version.seen_at
-            taken[part] = _Taken(unpacked, at)
+            taken[part] = TakenPart(unpacked, at)
             self._pointers.withdrawn.pop(part, None)
         state, writes = self._recomposed(taken, self._previous.state)
         still_waiting = {one.version for one in state.memory.versions.waiting.values()}
         for version, _, _ in versions.values():
             if version.parts and version.number not in still_waiting:
                 writes.append(PutVersion(self._versions.key, replace(version, state="earlier")))
-        return _Result(state, writes)
-
-    def _with_parts(
-        self, taken: Mapping[str, _Taken], memory: PublishState
-    ) -> tuple[dict[str, NotAsked], PublishState]:
-        """Return each part's answer, and the memory with what the versions know of those taken."""
-        seed, answers = self._seed, dict.fromkeys(self._seed.parts, NotAsked())
-        memory = replace(memory, readings=dict(memory.readings), outlines=dict(memory.outlines))
-        versions = {one.unpacked.version.number: one.unpacked for one in taken.values()}
-        opened = {n: (one.contents(), one.snapshot().memory) for n, one in versions.items()}
-        for part, (unpacked, fetched_at) in taken.items():
-            contents, then = opened[number := unpacked.version.number]
-            if part not in contents.answers or part not in seed.parts:
-                known = [name for name in contents.answers if name in seed.parts]
-                problem = f"version {number} has no part {part!r}; {nearest(part, known)}"
-                raise ConfigError(problem, seed=seed.name)
-            with kept.reading(seed, number):
-                copy = PartCopy(Raw(kept.answer_json(seed, contents.answers[part])), fetched_at)
-            outline = memory.outlines[part] = then.outlines.get(part, Outline())
-            answers[part] = NotAsked(contents.answers[part], copy, outline, then.digests.get(part))
-            memory.dated_parts = [name for name in memory.dated_parts if name != part]
-            if part in then.dated_parts:
-                memory.readings[part] = [summary.at(fetched_at) for summary in then.readings[part]]
-                memory.dated_parts.append(part)
-            memory.first_dates = then.first_dates | memory.first_dates
-        return answers, memory
-
-    def _recomposed(self, taken: Mapping[str, _Taken], before: SeedState) -> _Result:
-        """Return a new version, of these parts and the others as they are served."""
-        seed, previous, secrets = self._seed, self._previous, Secrets({})
-        at = max([previous.meta.fetched_at or 0, *(one.fetched_at for one in taken.values())])
-        answers, memory = self._with_parts(taken, before.memory)
-        before = before._replace(memory=memory)
-        merge = Merge(seed, previous, secrets, at)
-        merge.answers = dict(answers)
-        run = Versioning(seed, previous, merge, secrets, self._store, self._now)
-        run.pointers = self._pointers
-
-        def step(new: NewCopy) -> Step:
-            seen = Observation(
-                self._lease.holder,
-                0,
-                new,
-                dict(merge.answers),
-                turns=previous.memory.turns or list(seed.parts),
-            )
-            return Step(seed, before, seen, at)
-
-        try:
-            candidate = Decider(run, step, accept=True).decide(None)
-            if failure := next(iter(merge.failures.values()), None):
-                raise FetchError(failure.message)
-            versioned, writes = run.plan(candidate, is_published=True, prunes=False)
-        except (FetchError, ConfigError) as error:
-            raise Unusable(f"{seed.name} cannot be made of those parts: {error}") from None
-        after = candidate.step.with_versions(versioned).after
-        self._attempt.version, self._attempt.changes = versioned.served, versioned.changes
-        assert after.record
-        if self._attempt.action == "rollback" and previous.record:
-            after.record.failing = previous.record.failing
-        writes += publish_writes(seed, after, candidate.payloads, previous, merge)
-        return _Result(self._with_last_run(after), writes)
+        return Restoration(state, writes)
 
     def _digests_of(self, version: Version) -> dict[str, list[str]]:
         """Return by part the digests that know a version again; none if it is damaged."""
         before = self._previous
         if version.state == "served" and before.is_ours and before.memory.digests:
-            return self._digests_in(before.memory, None)
+            return digests_to_ban(self._seed, before.memory, None)
         unpacked = self._versions.readable(version.number)
-        return self._digests_in(unpacked.snapshot().memory, unpacked) if unpacked else {}
+        return (
+            digests_to_ban(self._seed, unpacked.snapshot().memory, unpacked.contents())
+            if unpacked
+            else {}
+        )
 
-    def _digests_in(self, memory: PublishState, unpacked: Unpacked | None) -> dict[str, list[str]]:
-        if not memory.digests and unpacked:  # it was made from a stored copy
-            seed, answers = self._seed, unpacked.contents().answers
-            forms = {part: kept.answer_json(seed, answer) for part, answer in answers.items()}
-            return {
-                part: [
-                    digest_of_answer(seed, form, part, None),
-                    *digests_as_a_copy(seed, form, part),
-                ]
-                for part, form in forms.items()
-            }
-        of_rows = {part: [one.digest] for part, one in memory.outlines.items() if one.digest}
-        digests = memory.digests.items()
-        return {
-            p: [d, *of_rows.get(p, ())] for p, d in digests if p != WHOLE or not self._seed.parts
-        }
-
-    def _withdraw(self, version: Version, digests: Mapping[str, list[str]]) -> None:
+    def _withdraw(self, number: int, digests: Mapping[str, list[str]]) -> None:
         withdrawn, self.has_withdrawn = self._pointers.withdrawn, True
         for part, own in digests.items():
-            bans = withdrawn.get(part, {}) | dict.fromkeys(own, version.number)
+            bans = withdrawn.get(part, {}) | dict.fromkeys(own, number)
             withdrawn[part] = dict(list(bans.items())[-_MOST_WITHDRAWN:])
 
     def _lift_bans(self, digests: Mapping[str, list[str]]) -> None:
@@ -487,14 +347,9 @@ class _Move:
             Append(own_key(seed, "runs"), encode(attempt), HISTORY_LIMIT),
             expiry_write(seed),
         ]
-        was = (before and before.last.advanced_at) or 0
+        was, advanced_at = (before and before.last.advanced_at) or 0, attempt.advanced_at or 0
         is_seen = state.record and state.record.advance_seen
-        if (
-            attempt.action == "accept"
-            and is_seen
-            and attempt.advanced_at
-            and attempt.advanced_at > was
-        ):
-            advance = Advance(attempt.advanced_at, attempt.newest_item_at)
+        if attempt.action == "accept" and is_seen and advanced_at > was:
+            advance = Advance(advanced_at, attempt.newest_item_at)
             writes.append(Append(own_key(seed, "advances"), encode(advance), HISTORY_LIMIT))
         return writes

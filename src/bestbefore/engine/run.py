@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.dates.words import counted, listed
+from bestbefore.engine.contents import Candidate
 from bestbefore.engine.deciding import Decider
 from bestbefore.engine.due import is_due
 from bestbefore.engine.fetching import Fetch, Merge
@@ -23,7 +24,7 @@ from bestbefore.engine.previous import Previous, has_new_input, input_digests
 from bestbefore.engine.rejected import rejected_writes, sample_of_data
 from bestbefore.engine.result import RunResult, Unloaded
 from bestbefore.engine.state import Answer, Failed, Fetched, NewCopy, NotModified, Observation, Step
-from bestbefore.engine.versioning import Candidate, Room, Versioning
+from bestbefore.engine.versioning import Room, Versioning
 from bestbefore.engine.writes import (
     commit,
     expiry_write,
@@ -172,23 +173,23 @@ class OneRun:
             self._store.check_sizes(writes)
         except Exception as error:
             return await in_thread(self._keep, error, answer)
-        size = sum(len(write.value) for write in writes if isinstance(write, Put))
+        is_quick = self._is_quick(candidate, writes)
         del writes
-        most_bytes = LARGE_BYTES
-        if candidate and candidate.new.digests != previous.memory.digests:  # it will be compared
-            size, most_bytes = max(size, previous.memory.payload_size), _MOST_COMPARED_INLINE_BYTES
-        is_only_a_version = (
-            candidate and self._seed.keep_data and candidate.payloads.data == b"null"
+        return await (self._stored if is_quick else in_thread)(self._publish, step, candidate)
+
+    def _is_quick(self, candidate: Candidate | None, writes: list[Write]) -> bool:
+        """Return whether a publish is so little work that it may hold up the event loop."""
+        previous, size = self._previous, sum(len(w.value) for w in writes if isinstance(w, Put))
+        if previous.is_unloaded or previous.is_only_a_version or self._versioning.refused_parts:
+            return False
+        if candidate is None or candidate.new.digests == previous.memory.digests:
+            return size <= LARGE_BYTES
+        is_small = max(size, previous.memory.payload_size) <= _MOST_COMPARED_INLINE_BYTES
+        return (
+            is_small
+            and candidate.payloads.data != b"null"
+            and self._routes.received_bytes <= LARGE_BYTES
         )
-        if (
-            previous.is_unloaded
-            or previous.is_only_a_version
-            or is_only_a_version
-            or self._versioning.refused_parts
-            or size > most_bytes
-        ):
-            return await in_thread(self._publish, step, candidate)
-        return await self._stored(self._publish, step, candidate)
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
         """Take a step that uses the store and is safe to repeat: in a thread, if it must wait."""

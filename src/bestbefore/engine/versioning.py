@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple
 
-import msgspec
 from msgspec import Raw
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from bestbefore.data.date_column import WHOLE
-from bestbefore.engine.fetching import Merge, json_of
-from bestbefore.engine.hooks import Payloads, digest_of_answer, digests_as_a_copy
+from bestbefore.engine.contents import Candidate, Draft
+from bestbefore.engine.digests import digest_of_answer
+from bestbefore.engine.fetching import Merge
 from bestbefore.engine.kept import counts_of, differences
 from bestbefore.engine.previous import Previous, keeps_part_copies
-from bestbefore.engine.state import Fetched, NewCopy, NotAsked, SeedState, Step, Versioned
+from bestbefore.engine.state import Fetched, SeedState, Versioned
 from bestbefore.errors import FetchError
-from bestbefore.model.seed import Seed, side_by_side
+from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog, describe
-from bestbefore.runtime.payload import MIB, storable
+from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store.envelope import header_of
 from bestbefore.store.keys import own_key
@@ -25,8 +25,6 @@ from bestbefore.store.protocol import Drop, DropVersion, PutVersion, Write
 from bestbefore.store.store import Store
 from bestbefore.store.versions import (
     Contents,
-    File,
-    KeptAnswer,
     Snapshot,
     Unpacked,
     Versions,
@@ -35,23 +33,10 @@ from bestbefore.store.versions import (
     surplus,
     with_dependents,
 )
-from bestbefore.verdict.records import Pointers, RowCounts, Version, Waiting
-
-if TYPE_CHECKING:
-    from bestbefore.data.content import Content
-    from bestbefore.sources.source import FileSource
+from bestbefore.verdict.records import Meta, Pointers, RowCounts, Version, Waiting
 
 _LARGE_BYTES = 8 * MIB
 _MOST_NEW_VERSIONS = 3  # of one run: refused parts, another program's copy, and its own
-
-
-class Candidate(NamedTuple):
-    """What a run would publish: the step to it, and the answer itself unless it is in parts."""
-
-    step: Step
-    new: NewCopy
-    payloads: Payloads
-    whole: Fetched | None
 
 
 class RefusedPart(NamedTuple):
@@ -170,25 +155,19 @@ class _Planner:
         self._warnings: list[str] = []
 
     def plan(self, candidate: Candidate | None, is_published: bool, prunes: bool) -> Plan:
-        run, pointers, retention = (
-            self._run,
-            self._pointers,
-            f"{self._seed.keep} {self._most_bytes}",
-        )
+        run, pointers = self._run, self._pointers
         parts, whole = run.new_refused_parts(), run.refused_whole
         whole = None if whole is None or run.known_as(WHOLE, whole.new.digests[WHOLE]) else whole
-        is_new = run.needs_a_version(candidate)
-        versioned = Versioned(pointers)
+        is_new, retention = run.needs_a_version(candidate), f"{self._seed.keep} {self._most_bytes}"
+        reads = is_new or parts or whole or (is_published and pointers.retention != retention)
         numbers: dict[str, int] = {}  # of the new versions of refused answers, by part
-        gone: set[int] = set()
-        reads = bool(is_new or parts or whole or (is_published and pointers.retention != retention))
         if reads:
             self._read()
             numbers |= dict.fromkeys(parts, self._add_refused_parts(parts)) if parts else {}
             numbers |= {WHOLE: self._add_refused_whole(whole)} if whole else {}
-        if candidate and is_new:
-            versioned = self._add_served(candidate)
+        versioned = self._add_served(candidate) if candidate and is_new else Versioned(pointers)
         self._note_waiting(numbers, is_published)
+        gone: set[int] = set()
         if reads and prunes:
             gone, pointers.retention = self._surplus(), retention
         writes: list[Write] = [DropVersion(run.key, number) for number in gone]
@@ -210,37 +189,35 @@ class _Planner:
         self._served = self._stored.readable(pointers.served)
         self._served_contents = self._served.contents() if self._served else None
 
-    def _new_version(self, state: SeedState | None) -> Version:
+    def _new_version(self, meta: Meta) -> Version:
         self._pointers.last += 1
-        version = Version(self._pointers.last, self._now, "rejected")
-        if state and state.meta:
-            version.records, version.newest_item_at = (
-                state.meta.record_count,
-                state.meta.newest_item_at,
-            )
-        return version
+        version = Version(self._pointers.last, self._now, "rejected", records=meta.record_count)
+        return replace(version, newest_item_at=meta.newest_item_at)
+
+    def _draft_of(self, candidate: Candidate) -> Draft:
+        run = self._run
+        served = self._served_contents if run.previous.is_ours else None
+        draft = Draft.of(self._seed, run.secrets, candidate, run.merge, served)
+        draft.contents.snapshot = snapshot_of(self._seed, candidate.step.after)
+        return draft
 
     def _add_refused_parts(self, parts: Mapping[str, RefusedPart]) -> int:
-        version, answers = (
-            self._new_version(None),
-            {name: one.answer for name, one in parts.items()},
-        )
-        version.parts = list(parts)
+        answers = {name: one.answer for name, one in parts.items()}
         counts = [answer.outline.records for answer in answers.values()]
-        version.records = None if None in counts else sum(count or 0 for count in counts)
-        contents = Contents(self._kept_answers(answers, version))
-        contents.snapshot = snapshot_of(self._seed, next(iter(parts.values())).candidate.step.after)
+        records = None if None in counts else sum(filter(None, counts))
+        version = replace(self._new_version(Meta(record_count=records)), parts=list(parts))
+        draft = Draft.of_parts(self._seed, self._run.secrets, answers)
+        state = next(iter(parts.values())).candidate.step.after  # which has had them all
+        draft.contents.snapshot = snapshot_of(self._seed, state)
         if before := self._served_contents:
-            self._compare(version, Contents(before.answers), contents, answers)
-        self._put(version, contents, answers)
+            self._compare(version, Contents(before.answers), draft)
+        self._put(version, draft)
         return version.number
 
     def _add_refused_whole(self, candidate: Candidate) -> int:
-        version = self._new_version(candidate.step.after)
-        contents, answers = self._contents(candidate, version)
-        self._compare(version, self._served_contents, contents, answers)
-        contents.snapshot = snapshot_of(self._seed, candidate.step.after)
-        new, waiting = self._put(version, contents, answers), self._pointers.waiting.get(WHOLE)
+        version, draft = self._new_version(candidate.meta), self._draft_of(candidate)
+        self._compare(version, self._served_contents, draft)
+        new, waiting = self._put(version, draft), self._pointers.waiting.get(WHOLE)
         before = self._stored.readable(waiting.version) if waiting and new else None
         if before and before.version.state == "rejected":
             is_in_block = blocks_ended(before.version.number, version.number) < 2
@@ -249,76 +226,48 @@ class _Planner:
 
     def _add_served(self, candidate: Candidate) -> Versioned:
         run, pointers, previous = self._run, self._pointers, self._run.previous
-        is_same, before, old_contents = (
-            run.is_served(candidate),
-            self._served,
-            self._served_contents,
-        )
-        if is_same and before and previous.is_ours and not previous.memory.digests:
-            self._complete(before.version, candidate)
+        is_same, known = run.is_served(candidate), previous.memory.digests.get(WHOLE)
+        if is_same and self._served and previous.is_ours and not known:
+            self._complete(self._served.version, self._draft_of(candidate))
             return Versioned(pointers)
-        if (
-            is_same
-            and before
-            and previous.memory.digests.get(WHOLE) == candidate.new.digests[WHOLE]
-        ):
+        if is_same and self._served and known == candidate.new.digests[WHOLE]:
             return Versioned(pointers)
         for row in self._stored.by_number.values():
             if row.state == "served":
                 self._puts[row.number] = PutVersion(run.key, ended(row, self._now))
-        if not is_same and previous.is_kept and not (before and previous.is_ours):
-            old_contents = self._add_stored_copy()
-        version = self._serving(self._new_version(candidate.step.after), self._now)
-        contents, answers = self._contents(candidate, version)
-        changes = self._compare(version, old_contents, contents, answers)
-        is_news = bool(changes and old_contents and self._differs_from_copy(old_contents, answers))
-        versioned = Versioned(
-            pointers, version.number, changes if old_contents else None, (), is_news
-        )
-        contents.snapshot = snapshot_of(self._seed, candidate.step.again(versioned=versioned).after)
-        new = self._put(version, contents, answers)
+        old = self._served_contents
+        if not is_same and previous.is_kept and not (self._served and previous.is_ours):
+            old = self._add_stored_copy()
+        version = self._serving(self._new_version(candidate.meta), self._now)
+        changes = self._compare(version, old, draft := self._draft_of(candidate))
+        versioned = Versioned(pointers, version.number, changes)
+        if old and changes and not known and (self._seed.transform or draft.differs_from_copy(old)):
+            versioned = versioned._replace(is_news=True)
+            draft.contents.snapshot = snapshot_of(
+                self._seed, candidate.step.with_versions(versioned).after
+            )
+        new = self._put(version, draft)
         if new is None and candidate.payloads.data == b"null":
             raise FetchError(
                 "the table is too large for the store, both as JSON and as its file; keep fewer"
                 " rows with `where`, use SQLite, or set keep_data = false"
             )
-        if before:
-            last = (
-                snapshot_of(self._seed, previous.state)
-                if previous.has_copy and previous.is_ours
-                else b""
-            )
-            old = Unpacked(ended(before.version, self._now), before.encoded, last)
-            self._repack(self._stored.replacing(old, new, pointers) if new else [])
+        if self._served and new:
+            left = left_behind(self._seed, self._served, previous, self._now)
+            self._repack(self._stored.replacing(left, new, pointers))
         pointers.served = version.number if new else 0
         return versioned._replace(served=pointers.served or None)
-
-    def _differs_from_copy(self, old: Contents, answers: Mapping[str, Fetched]) -> bool:
-        """Return False if the answers only have more than a stored copy could show."""
-        if self._run.previous.memory.digests or self._seed.transform:
-            return True
-        for part, answer in answers.items():
-            copy, new = old.answers.get(part, KeptAnswer()).json, self._json_of(answer)
-            if not (copy and new):
-                return True
-            known = digests_as_a_copy(self._seed, new, part, answer.content)
-            if known.isdisjoint(digests_as_a_copy(self._seed, copy, part)):
-                return True
-        return False
 
     def _serving(self, version: Version, since: int) -> Version:
         self._pointers.turns += 1
         return replace(version, state="served", served=[(since, None)], turn=self._pointers.turns)
 
-    def _complete(self, version: Version, candidate: Candidate) -> None:
+    def _complete(self, version: Version, draft: Draft) -> None:
         """Give the publisher's files to a version that was made from a stored copy."""
-        contents, answers = self._contents(candidate, version := replace(version))
-        contents.snapshot = snapshot_of(self._seed, candidate.step.after)
         is_a_base = any(row.base == version.number for row in self._stored.by_number.values())
-        if not (version.files or is_a_base) and any(
-            answer.files for answer in contents.answers.values()
-        ):
-            self._put(version, contents, answers)
+        has_files = any(answer.files for answer in draft.contents.answers.values())
+        if has_files and not (version.files or is_a_base):
+            self._put(version, draft)
 
     def _add_stored_copy(self) -> Contents:
         """Keep a served copy that is no version, such as another program's, and return it."""
@@ -328,123 +277,54 @@ class _Planner:
         contents = Contents.of_copy(previous.envelope.payload, seed.parts, copies)
         memory = previous.memory if previous.is_ours else replace(previous.memory, digests={})
         contents.snapshot = snapshot_of(seed, previous.state._replace(memory=memory))
-        version = self._new_version(previous.state)
+        version, draft = self._new_version(previous.meta), Draft(seed, self._run.secrets, {})
         version.seen_at = min(previous.meta.fetched_at or self._now, self._now)
-        self._put(ended(self._serving(version, version.seen_at), self._now), contents, {})
+        draft.contents = contents
+        self._put(ended(self._serving(version, version.seen_at), self._now), draft)
         return contents
 
-    def _contents(
-        self, candidate: Candidate, version: Version
-    ) -> tuple[Contents, dict[str, Fetched]]:
-        """Return what a candidate's version holds, and the new answers that it is made of."""
-        seed, merge, payloads = self._seed, self._run.merge, candidate.payloads
-        if candidate.whole:
-            answers = {WHOLE: candidate.whole}
-            has_files = bool(candidate.whole.files)
-            kept = (
-                self._kept_answers(answers, version)
-                if has_files
-                else {WHOLE: KeptAnswer(payloads.data)}
-            )
-            return Contents(kept, None, payloads.extra_envelopes), answers
-        answers, before = merge.fresh(), self._served_contents
-        carried = before.answers if before and self._run.previous.is_ours else {}
-        taken = {n: a.kept for n, a in merge.answers.items() if isinstance(a, NotAsked) and a.kept}
-        known = carried | taken | self._kept_answers(answers, version)
-        if self._served and carried.keys() & (merge.copies.keys() - answers.keys()):
-            version.is_redacted |= self._served.version.is_redacted
-        kept = {n: known.get(n) or KeptAnswer(bytes(c.data)) for n, c in merge.copies.items()}
-        is_reshaped = seed.transform or seed.combine is not side_by_side
-        return Contents(
-            kept, payloads.data if is_reshaped else None, payloads.extra_envelopes
-        ), answers
-
-    def _kept_answers(
-        self, answers: Mapping[str, Fetched], version: Version
-    ) -> dict[str, KeptAnswer]:
-        """Return each answer as its files; with its JSON, if they are not as they came."""
-        from bestbefore.fetch.redaction import redacted
-
-        kept, source = {}, cast("FileSource", self._seed.source)
-        for part, answer in answers.items():
-            cleaned = [redacted(file.content, self._run.secrets) for file in answer.files]
-            pairs = zip(answer.files, cleaned, strict=True)
-            files = [File(own, file.content_type) for file, own in pairs if own is not None]
-            if None in cleaned:
-                self._warn(
-                    "The file repeats a credential that cannot be taken out, so it is not kept."
-                )
-                files = []
-            if files and files == answer.files:
-                kept[part] = KeptAnswer(None, files, source.reading)
-                continue
-            version.is_redacted |= bool(files)
-            kept[part] = KeptAnswer(self._json_of(answer), files, source.reading if files else b"")
-        return kept
-
-    def _json_of(self, answer: Fetched) -> bytes | None:
-        """Return None for a table that is too large for that."""
-        data = answer.data if answer.content else storable(answer.data)
-        encoded = json_of(answer._replace(data=data), self._run.secrets)
-        return None if encoded == b"null" else encoded
-
-    def _compare(
-        self, version: Version, old: Contents | None, new: Contents, answers: Mapping[str, Fetched]
-    ) -> RowCounts | None:
+    def _compare(self, version: Version, old: Contents | None, new: Draft) -> RowCounts | None:
         """Note in a version how its rows differ. A failure to tell does not keep it out."""
-        read: dict[str, Content] = {n: a.content for n, a in answers.items() if a.content}
-        changes = None if self._pointers.served else RowCounts(added=version.records or 0)
-        found = {}
+        if old is None:
+            if not self._pointers.served:
+                version.added, version.removed, version.revised = version.records or 0, 0, 0
+            return None
+        read = {part: answer.content for part, answer in new.answers.items() if answer.content}
         try:
-            if old:
-                found = differences(self._seed, old, new, read, version.parts)
-                changes = counts_of(found)
-                if any(one.lacks_row_key for one in found.values()):
-                    self._warn("The rows lack a column that `row_key` names.")
+            found = differences(self._seed, old, new.contents, read, version.parts)
         except Exception as error:
-            changes = None
             self._warn(f"Its rows could not be compared with those before: {describe(error)}")
             self._log.debug("it was raised here:", exc_info=error)
-        if len(self._served.encoded if self._served else b"") > _LARGE_BYTES:
+            return None
+        if any(one.lacks_row_key for one in found.values()):
+            self._warn("The rows lack a column that `row_key` names.")
+        version.added, version.removed, version.revised = astuple(changes := counts_of(found))
+        if self._served and len(self._served.encoded) > _LARGE_BYTES:
             from bestbefore.data.arrays import release_memory
 
             found.clear()
             release_memory()  # before packing takes as much again
-        if changes is not None:
-            version.added, version.removed, version.revised = msgspec.structs.astuple(changes)
         return changes
 
-    def _put(
-        self, version: Version, contents: Contents, answers: Mapping[str, Fetched]
-    ) -> Unpacked | None:
+    def _put(self, version: Version, draft: Draft) -> Unpacked | None:
         """Add a version, without its files if there is no room for them; or return None."""
-        largest = self._run.store.backend.largest_content
-        for has_files in (True, False):
-            if self._room < (Room.ALL if has_files else Room.NO_FILES):
+        if draft.lacks_a_file:
+            self._warn("The file repeats a credential that cannot be taken out, so it is not kept.")
+        for needed in (Room.ALL, Room.NO_FILES):
+            if self._room < needed:
                 continue
-            form = contents if has_files else self._without_files(contents, answers)
-            if not all(one.files or one.json for one in form.answers.values()):
+            contents = draft.contents if needed is Room.ALL else draft.without_files()
+            if not all(one.files or one.json for one in contents.answers.values()):
                 break
-            new = Unpacked.of(version, form)
+            new = Unpacked.of(replace(version, is_redacted=draft.is_redacted), contents)
             row, packed = new.packed()
-            if len(packed) <= largest:
-                if form != contents:
+            if len(packed) <= self._run.store.backend.largest_content:
+                if contents != draft.contents:
                     self._warn("The store cannot take the file, so only its data is kept.")
                 self._puts[row.number] = PutVersion(self._run.key, row, packed)
                 return new
         self._warn("The store has no room for this answer as a version.")
         return None
-
-    def _without_files(self, contents: Contents, answers: Mapping[str, Fetched]) -> Contents:
-        """Return the contents with JSON in the place of each file, where there is such."""
-        kept, copies = dict(contents.answers), self._run.merge.copies
-        for part, answer in contents.answers.items():
-            encoded = answer.json or (
-                self._json_of(answers[part]) if part in answers else bytes(copies[part].data)
-            )
-            if encoded not in (None, b"null"):
-                kept[part] = KeptAnswer(encoded)
-        return replace(contents, answers=kept)
 
     def _repack(self, puts: list[PutVersion]) -> None:
         largest = self._run.store.backend.largest_content if self._room is Room.ALL else 0
@@ -482,3 +362,9 @@ def snapshot_of(seed: Seed, state: SeedState) -> bytes:
     assert state.meta
     meta = replace(state.meta, fetched_at=state.meta.fetched_at or 1)
     return Snapshot.encoded(header_of(meta, seed.schema_version), state.record, state.memory)
+
+
+def left_behind(seed: Seed, served: Unpacked, previous: Previous, now: int) -> Unpacked:
+    """Return the served version as it is to be kept, with the state in which it was last served."""
+    last = snapshot_of(seed, previous.state) if previous.has_copy and previous.is_ours else b""
+    return Unpacked(ended(served.version, now), served.encoded, last or served.last_snapshot)

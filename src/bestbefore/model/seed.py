@@ -402,6 +402,11 @@ class Seed(SourceSettings):
         return bool(self.source and self.source.has_files and self.keep_data and not self.transform)
 
     @property
+    def reshapes_parts(self) -> bool:
+        """Whether its code makes its public form, which is then not its parts side by side."""
+        return bool(self.transform) or self.combine is not side_by_side
+
+    @property
     def is_wide(self) -> bool:
         """Whether its source is a wide table or a grid, whose lines are not its rows."""
         return bool(self.source and self.source.given.get("layout", "long") != "long")
