@@ -132,6 +132,14 @@ def test_many_instants_compare_by_value(source):
 TABLES = {
     "a revision": ("id,n\na,1\nb,2", "id,n\na,1\nb,3\nc,4", {}, (1, 0, 1)),
     "codes stay text": ("zip,n\n007,1\n7,2", "zip,n\n007,2\n7,1", {}, (0, 0, 2)),
+    "a spreadsheet's days": (
+        "d,n\n2020-01-01,1\n2020-01-02,1",
+        "d,n\n43831,1\n43832,1",
+        {"date": "d"},
+        (0, 0, 0),
+    ),
+    "spaces in figures": ("id;n\na;1234,5\nb;1", "id;n\na;1\u00a0234,50\nb;1", {}, (0, 0, 0)),
+    "accents": ("id,n\nZ\u00fcrich,1\nb,1", "id,n\nZu\u0308rich,1\nb,1", {}, (0, 0, 0)),
     "no key": ("id,n\n1,5\n2,6", "id,n\n1,5\n2,7", {}, (1, 1, 0)),
     "row_key": ("id,n\n1,5\n2,6", "id,n\n1,5\n2,7", {"row_key": "ID"}, (0, 0, 1)),
     "row_key by position": ("id,t\n1,a\n2,b", "id,t\n1,a\n2,c", {"row_key": 1}, (0, 0, 1)),

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from bestbefore.data import arrays
 from bestbefore.data.arrays import LONG_ROWS, Array
-from bestbefore.data.cells import is_gap
+from bestbefore.data.cells import DateCells, is_day_number, is_gap
 from bestbefore.data.date_column import DateColumn
 from bestbefore.data.sieve import Sieve
 from bestbefore.dates.parser import DateParser
@@ -19,15 +19,15 @@ Kind = Literal["figures", "dates", "text"]
 
 _DATES_TRIED = 9  # of a column, to tell whether it holds dates
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[, '\u00a0\u202f]\d{3})+(?:\.\d*)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:[,'’\s]\d{3})+(?:\.\d*)?")
 _WITH_FRACTION = r"^-?(?:[1-9]\d*\.\d+|0\.0*[1-9]\d*)$"
 _WHOLE_NUMBER = r"^-?[1-9]\d*$"
 # Numbers in which a comma cannot part thousands; and the same for a point.
-_DECIMAL = r"^[-+]?(?:[\d{1} ]*\d{0}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}|.*{1}\d{{3}}){0}\d+)$"
+_DECIMAL = r"^[-+]?(?:[\d{1}\pZ]*\d{0}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}|.*{1}\d{{3}}){0}\d+)$"
 _DECIMAL_MARKS = [(",", _DECIMAL.format(",", r"\.")), (r"\.", _DECIMAL.format(r"\.", ","))]
 # With any sign, currency, unit or flag. JSON's lists and flags tell no rows apart either.
 _FIGURE = re.compile(
-    r"\W{0,3}\d[\d.,' \u00a0\u202f]*(e[-+]?\d+)?\W?[a-z%]{0,3}|true|false|\[.*\]", re.IGNORECASE
+    r"\W{0,3}\d[\d.,'’\s]*(e[-+]?\d+)?\W?[a-z%]{0,3}|true|false|\[.*\]", re.IGNORECASE
 )
 _CODE = re.compile(r"0\d+")
 _MAY_BE_DATE = re.compile(r"(?<!\d)(1[6-9]|2[01])\d\d|\d[-/.]\d\d?[-/.]\d")
@@ -80,7 +80,7 @@ class Spelling(NamedTuple):
     def values(self, texts: Array, parser: DateParser, missing: Collection[str]) -> Array:
         """Return texts that are equal where the cells' values are."""
         if self.kind == "text":
-            return texts
+            return pc.utf8_normalize(texts, "NFD")  # `ü` may be one letter, or two
         coded = pc.dictionary_encode(texts.combine_chunks())
         distinct = coded.dictionary
         if self.kind == "dates":
@@ -89,7 +89,8 @@ class Spelling(NamedTuple):
             found = self._plain_figures(distinct, missing)
         rest = distinct.filter(found.is_null()).to_pylist()
         if self.kind == "dates":
-            rest = [parser.value_of(text, bool(self.day_first)) or text for text in rest]
+            days = [DateCells([0]).single_text(t) if is_day_number(t) else t for t in rest]
+            rest = [parser.value_of(text, bool(self.day_first)) or text for text in days]
         else:
             are_gaps = [is_gap(text) or (missing and is_missing(text, missing)) for text in rest]
             figures = [as_figure(text, bool(self.has_decimal_comma)) for text in rest]
