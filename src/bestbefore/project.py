@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from bestbefore.config import DEFAULT_PATH, Config, read_config
-from bestbefore.dates.moments import MINUTE, Clock, from_ms, iso, to_ms
+from bestbefore.dates.moments import MINUTE, SECOND, Clock, from_ms, iso, to_ms
 from bestbefore.dates.parser import DateParser, read_alone
 from bestbefore.errors import (
     ConfigError,
@@ -43,8 +43,8 @@ if TYPE_CHECKING:
     from httpx2 import AsyncBaseTransport
 
     from bestbefore.engine.changes import Changes, ListedVersion
-    from bestbefore.engine.kept import KeptFile
     from bestbefore.engine.pointing import Restored
+    from bestbefore.engine.recall import KeptFile
     from bestbefore.engine.rejected import RejectedAnswer
     from bestbefore.engine.result import RunResult
     from bestbefore.engine.run import OneRun
@@ -95,7 +95,8 @@ class Wanted(NamedTuple):
         if self.at is not None:
             if (stamp := read_alone(self.at, DateParser(seed.zone))) is None:
                 raise ConfigError(f"{self.at!r} is not a time; write it like 2026-05-04T14:16:47Z")
-            return versions.at(stamp.end)
+            is_a_second = isinstance(self.at, str) and re.search(r":\d\d:\d\d(?![.,\d])", self.at)
+            return versions.at(stamp.end + (SECOND - 1 if is_a_second else 0))  # as it is printed
         if self.back is not None:
             return versions.back(self.back)
         return versions.served() if self.version is None else versions.numbered(self.version)
@@ -332,10 +333,10 @@ class Project:
 
     def _copy_of_version(self, seed: Seed, wanted: "Wanted") -> Copy:
         """Return a version, with the verdict that it would get if it were served now."""
-        from bestbefore.engine.kept import envelope_of
+        from bestbefore.engine.recall import as_envelope
 
         kept = self._unpacked(seed, wanted)
-        meta, data = kept.snapshot().meta, envelope_of(seed, kept).data()
+        meta, data = kept.snapshot().meta, as_envelope(seed, kept).data()
         is_served = kept.version.state == "served"
         check = self._check(seed.name) if is_served else judge(seed, Facts(True, meta), self._now())
         newest = kept.version.newest_item_at
@@ -349,7 +350,7 @@ class Project:
         )
 
     def _unpacked(self, seed: Seed, wanted: "Wanted") -> "Unpacked":
-        from bestbefore.engine.kept import versions_of
+        from bestbefore.engine.recall import versions_of
 
         versions = versions_of(seed, self.store)
         return versions.read(wanted.among(versions, seed))
@@ -357,7 +358,7 @@ class Project:
     def versions(self, name: str) -> list["ListedVersion"]:
         """Return the versions that are kept of a seed, oldest first."""
         from bestbefore.engine.changes import listed_versions
-        from bestbefore.engine.kept import versions_of
+        from bestbefore.engine.recall import versions_of
 
         return listed_versions(seed := self._seed(name), versions_of(seed, self.store))
 
@@ -366,33 +367,34 @@ class Project:
     ) -> "Changes":
         """Return the rows that changed between two versions, each given by its number or a time.
 
-        `end` is by default the last version, and `start` the one before `end`.
+        `end` is by default the last version, and `start` the one that was served when `end` came.
         """
         from bestbefore.engine.changes import changes_between
-        from bestbefore.engine.kept import versions_of
+        from bestbefore.engine.recall import versions_of
 
+        name, part = split_part(name)
         versions = versions_of(seed := self._seed(name), self.store)
-        ends = (
+        first, last = (
             None if one is None else Wanted.of(one).among(versions, seed) for one in (start, end)
         )
-        return changes_between(seed, versions, *ends)
+        return changes_between(seed, versions, first, last, part)
 
     def files(
         self, name: str, wanted: "Wanted" = SERVED, page: int | None = None
     ) -> list["KeptFile"]:
         """Return the publisher's files of a version of a seed, or of `SEED/PART`."""
-        from bestbefore.engine.kept import files_of
+        from bestbefore.engine.recall import files_of
 
         name, part = split_part(name)
         return files_of(seed := self._seed(name), self._unpacked(seed, wanted), part, page)
 
     def stored(self, name: str, wanted: Wanted = SERVED, *, needs_data: bool = True) -> Envelope:
         """Return the served copy as it is stored, or another version as it was."""
-        from bestbefore.engine.kept import envelope_of, served_envelope
+        from bestbefore.engine.recall import as_envelope, served_envelope
 
         seed = self._seed(name)
         if wanted != SERVED:
-            return envelope_of(seed, self._unpacked(seed, wanted))
+            return as_envelope(seed, self._unpacked(seed, wanted))
         found = served_envelope(seed, self.store)
         if found and (found.is_kept or (found.header and not needs_data)):
             return found

@@ -139,7 +139,7 @@ def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check, monke
     monkeypatch.setattr(
         sieve.Sieve, "add", lambda *given: (held.append(pa.total_allocated_bytes()), add(*given))
     )
-    for rows in (20_000, 20_000, 80_000):  # the first loads the libraries
+    for rows in (10_000, 20_000, 80_000):  # the first loads the libraries
         with (tmp_path / "it").open("w") as file:
             file.write("Date,Value\n")
             file.writelines(f"{NOW - timedelta(hours=n):%Y-%m-%dT%H:%M},1\n" for n in range(rows))

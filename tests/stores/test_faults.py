@@ -10,8 +10,8 @@ from contextlib import suppress
 import pytest
 
 from bestbefore import Seed, StoreError, health, open_store, read, run_seed
-from bestbefore.engine.kept import envelope_of
 from bestbefore.engine.pointing import accept, roll_back
+from bestbefore.engine.recall import as_envelope
 from bestbefore.errors import Unusable
 from bestbefore.runtime.retry import Transient
 from bestbefore.store.keys import own_key
@@ -138,7 +138,7 @@ class Simulation:
         """Each that is listed can be read, and is what it has always been."""
         versions = Versions(seed, self.store)
         for number, version in versions.by_number.items():
-            data = envelope_of(seed, versions.unpacked(version)).data()
+            data = as_envelope(seed, versions.unpacked(version)).data()
             assert data == self.answers[data[0]] == self.numbered.setdefault(number, data)
         self.has_pruned = len(self.numbered) > len(versions.by_number)
 

@@ -80,10 +80,11 @@ def test_the_first_write_migrates_all_and_an_unchanged_answer_is_no_news(old, cl
     assert (all_versions(project), project.store.keys("bestbefore:earlier:")) == (before, [])
     assert project.store.backend.format == FORMAT
     clock.advance(minutes=10)
-    for name in ("shops", "notes"):
+    assert (project.changes("shops").added, project.changes("shops").removed) == (1, 1)
+    for name in ("shops", "notes", "towns"):
         assert (project.run(name).outcome, len(project.versions(name))) == ("published", 3)
     assert project.files("notes")[0].content.decode() == EXPECTED["files"]["notes.json"]
-    assert project.run("towns").outcome == project.run("rates").outcome == "published"
+    assert (project.run("rates").outcome, len(project.versions("rates"))) == ("published", 3)
     for name in ("towns", "notes"):
         was, now = (one.facts[name].meta.advanced_at for one in (report, project.status()))
         assert was == now
@@ -105,8 +106,12 @@ def test_bans_and_guards_carry_on(old, tmp_path):
     project = old()
     assert "withdrawn" in project.run("towns").error
     assert project.run("shops").failed_parts == ("north",)
+    restamped = EXPECTED["withdrawn"]["north.json"].replace("T06:00", "T07:00")
+    (tmp_path / "north.json").write_text(restamped)
+    assert project.run("shops").failed_parts == ("north",)
     assert "reject.older" in project.run("rates").error
     assert project.accept("towns").data[0]["people"] == "666"
+    assert project.run("towns").outcome == "published"
 
 
 @pytest.mark.parametrize("name", ["rates", "towns", "shops", "shops/north"])

@@ -9,7 +9,7 @@ import time
 from importlib import import_module
 
 from bestbefore import Seed, open_store, run_seed
-from bestbefore.engine.kept import envelope_of
+from bestbefore.engine.recall import as_envelope
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Lease
 from bestbefore.store.store import Store
@@ -58,7 +58,7 @@ def main(url, kills):
             values, _ = store.read([SEED.key, SEED.meta_key, "side", own_key(SEED, "run")])
             versions = Versions(SEED, store)
             for number, version in versions.by_number.items():
-                assert envelope_of(SEED, versions.unpacked(version)).data()[0] == number
+                assert as_envelope(SEED, versions.unpacked(version)).data()[0] == number
         if served or any(values):
             envelope, meta, side, record = map(json.loads, values)
             assert envelope["data"] == side["data"]

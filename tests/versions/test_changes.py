@@ -140,6 +140,24 @@ TABLES = {
     ),
     "spaces in figures": ("id;n\na;1234,5\nb;1", "id;n\na;1\u00a0234,50\nb;1", {}, (0, 0, 0)),
     "accents": ("id,n\nZ\u00fcrich,1\nb,1", "id,n\nZu\u0308rich,1\nb,1", {}, (0, 0, 0)),
+    "points for thousands": (
+        "id;n\na;1.234.567\nb;1.000",
+        "id;n\na;1234567\nb;1000",
+        {},
+        (0, 0, 0),
+    ),
+    "a key that some rows share": (
+        "k,n\na,1\na,2\nb,1",
+        "k,n\na,1\na,3\nb,2",
+        {"row_key": "k"},
+        (1, 1, 1),
+    ),
+    "a comma that shows late": (
+        "k;v\na;1,234\nb;2,345",
+        "k;v\na;1,234\nb;2,345\nc;3,4",
+        {},
+        (1, 0, 0),
+    ),
     "no key": ("id,n\n1,5\n2,6", "id,n\n1,5\n2,7", {}, (1, 1, 0)),
     "row_key": ("id,n\n1,5\n2,6", "id,n\n1,5\n2,7", {"row_key": "ID"}, (0, 0, 1)),
     "row_key by position": ("id,t\n1,a\n2,b", "id,t\n1,a\n2,c", {"row_key": 1}, (0, 0, 1)),
@@ -207,6 +225,12 @@ DOCUMENTS = {
         {"date": "h.t[]"},
         (1, 1, 1),
     ),
+    "ids through an expression": (
+        *({"r": {"a": {"n": n}, "b": {"n": 3 - n}}} for n in (1, 2)),
+        {"items": "r.*"},
+        (0, 0, 2),
+    ),
+    "a dotted name": (*([{"k": "a", "x.y": n, "x": {"y": 1}}] for n in (1, 2)), {}, (0, 0, 1)),
     "one reading": (*({"t": n, "tags": ["x"]} for n in (1, 2)), {}, (0, 0, 1)),
     "an ignored field": (
         *({"i": [{"k": "a", "v": 1, "s": n}, {"k": "b", "v": n, "s": n}]} for n in (1, 2)),
@@ -228,7 +252,7 @@ def test_the_rows_that_changed(case, source):
     assert it.counts(2, 1) == (counts[1], counts[0], counts[2])
 
 
-@pytest.mark.parametrize("case", DOCUMENTS)
+@pytest.mark.parametrize("case", sorted(DOCUMENTS.keys() - {"ids through an expression"}))
 def test_a_seed_with_its_own_fetch_has_them_too(case, store):
     old, new, settings, counts = DOCUMENTS[case]
     own = {name: value for name, value in settings.items() if name not in ("items", "date")}
@@ -238,6 +262,12 @@ def test_a_seed_with_its_own_fetch_has_them_too(case, store):
         project.run("it")
     found = project.changes("it")
     assert (found.added, found.removed, found.revised) == counts
+
+
+def test_by_default_a_version_is_compared_with_the_one_that_was_served_when_it_came(source):
+    it = source("json", reject={"shrink": "50%"})
+    it.send([1, 2, 3, 4], [5], [6])
+    assert (it.changes().start, it.changes().end, it.counts()) == (1, 3, (1, 4, 0))
 
 
 def test_a_column_that_came_or_went_is_named_and_revises_no_row(source):
@@ -251,7 +281,7 @@ def test_a_column_that_came_or_went_is_named_and_revises_no_row(source):
 def test_a_row_key_that_names_no_column_gives_a_warning(source):
     it = source("table", row_key="code")
     assert it.send("id,n\na,1\n", "id,n\na,2\n").changes.text == "1 revised"
-    assert "row_key" in it.status().checks["it"].warnings[0]
+    assert "'code', which `row_key`" in it.status().checks["it"].warnings[0]
 
 
 def test_an_item_of_a_feed_is_known_by_its_id(source, clock):

@@ -88,7 +88,7 @@ def test_what_cannot_be_done_says_why(three, cli, command, code, said):
 
 def test_changes(three, cli):
     assert "from version 2 to 3: 1 added, 3 removed." in cli("changes", "it").out
-    assert "revised  b: n 2 → 3" in cli("changes", "it", "--to", 2).out
+    assert "revised  b: n = 2 → 3" in cli("changes", "it", "--to", 2).out
     ends = "--from", "2026-05-04T14:30Z", "--to", 2
     assert json.loads(cli("changes", "it", *ends, "--json").out) == {
         "from": 1,

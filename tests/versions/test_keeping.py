@@ -90,6 +90,25 @@ SAME = {
         *({"generated": 1777900000000 + n, "items": []} for n in (1, 2)),
         {"allow_empty": True},
     ),
+    "items by an index": (
+        *([{"updated": f"2026-05-0{n + 2}"}, [A, B][::n]] for n in (1, -1)),
+        {"items": "[1]"},
+    ),
+    "items deep in a list": ({"r": [{"i": [A, B]}]}, {"r": [{"i": [B, A]}]}, {"items": "r[0].i"}),
+    "beside values()": (
+        *({"t": f"2026-05-0{n}", "by": {"a": A}} for n in (1, 2)),
+        {"items": "values(by)"},
+    ),
+    "beside a table of rates": (
+        *({"timestamp": f"2026-05-0{n}", "rates": {"USD": 1}} for n in (1, 2)),
+        {},
+    ),
+    "beside columns": (
+        *({"generatedAt": f"2026-05-0{n}", "d": {"t": ["2026"], "v": [1]}} for n in (1, 2)),
+        {"date": "d.t"},
+    ),
+    "beside ids, unnamed": (*({"t": f"2026-05-0{n}", "by": {"a": A, "b": B}} for n in (1, 2)), {}),
+    "in a single reading": (*(A | {"generatedAt": f"2026-05-0{n}"} for n in (1, 2)), {}),
     "beside ids": (*({"t": f"2026-05-0{n}", "by": {"a": A}} for n in (1, 2)), {"items": "by"}),
 }
 OTHER = {
@@ -102,6 +121,15 @@ OTHER = {
     "a unit": (*({"unit": unit, "items": [A]} for unit in ("EUR", "USD")), {"items": "items"}),
     "a large sum": (*({"people": 1777900000 + n, "items": [A]} for n in (1, 2)), {}),
     "lists side by side": (*({"t": [1, 2], "v": v} for v in ([5, 6], [6, 5])), {}),
+    "items beside their values": (
+        *({"t": t, "v": [5, 6]} for t in ([1, 2], [2, 1])),
+        {"items": "t"},
+    ),
+    "dates that are the data": (*({"next": {"gdp": f"2026-06-0{n}"}} for n in (1, 2)), {}),
+    "a date under an id": (
+        *({"by": {"a": A, "b": B | {"at": f"2026-05-0{n}"}}} for n in (3, 4)),
+        {},
+    ),
     "a row twice": ([A, B], [A, B, B], {}),
 }
 
@@ -179,6 +207,19 @@ def test_what_transform_strips_is_never_stored(source):
     assert b"private" not in all_that_versions_hold(it.seed, it.store)
     with pytest.raises(NoData, match="keeps only its data"):
         it.file()
+
+
+def test_no_version_of_a_seed_in_parts_shows_what_transform_strips(source):
+    def stripped(parts):
+        return {name: [{"p": row["p"]} for row in rows] for name, rows in parts.items()}
+
+    it = source("json", transform=stripped, reject={"shrink": "50%"})
+    it.use(it.seed.replace(json={"a": it.path}))
+    it.send([{"p": n, "mail": "private"} for n in range(4)], [{"p": 9, "mail": "private"}])
+    assert (it.data(version=2), it.counts()) == ({"a": [{"p": 9}]}, (1, 4, 0))
+    assert "private" not in repr(list(it.changes()))
+    with pytest.raises(ConfigError, match="not stored by part"):
+        it.project.changes("it/a")
 
 
 def zipped(content):
@@ -336,6 +377,36 @@ def test_earlier_versions_give_way_to_a_publish(kind, tmp_path):
         kept = [one.version for one in project.versions("it")]
         assert 1 < len(kept) < 24
         assert [project.get("it", version=n).data[0] + 1 for n in kept] == kept
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+def test_a_publish_that_fails_for_lack_of_room_costs_no_version(kind, tmp_path):
+    seed, limit = Seed("it", fetch=(upstream := Upstream()), keep="all"), [10**6]
+    with RedisServer(tmp_path) as server:
+        store = open_store(server.url if kind == "redis" else f"sqlite:///{tmp_path}/db")
+
+        def limited(name, call):
+            if kind == "sqlite":
+                store.backend.read([], [], 1)
+                store.backend._connection.execute(f"PRAGMA max_page_count = {limit[-1]}")
+            return call()
+
+        project = Project([seed], Store(Meddling(store.backend, limited)))
+        for upstream.answer in ([n] for n in range(9)):
+            project.run("it")
+        limit.append(50)
+        server.client.config_set("maxmemory", "3mb")
+        upstream.answer = [noise(4_000_000)]
+        with pytest.raises(StoreError, match=r"full|memory"):
+            project.run("it")
+        assert len(project.versions("it")) == 9
+
+
+def test_a_time_as_it_is_printed_finds_its_version(source, clock):
+    it = source("json")
+    clock.advance(milliseconds=700)
+    it.send([1], [2])
+    assert [it.get(at=f"{one.seen_at[:19]}Z").version for one in it.versions()] == [1, 2]
 
 
 def test_a_store_without_room_for_any_version_still_publishes(tmp_path):

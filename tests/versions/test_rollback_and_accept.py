@@ -45,8 +45,8 @@ def test_a_rollback_holds_though_the_answer_has_a_new_stamp(items, source_on_eac
         assert "accept it --version 2" in it.send(prices(666, 2, made=made)).error
     assert (it.data(), it.states()) == (prices(1, 2), {1: "served", 2: "withdrawn"})
     assert it.send(prices(3, 2, made=4)).outcome == "published"
-    assert it.send(prices(666, 2, made=5)).outcome == "kept"  # though its version is gone
-    assert it.accept().data["prices"][0]["p"] == 666
+    assert "accept it --version 4" in it.send(prices(666, 2, made=5)).error  # as 2 is gone
+    assert it.accept(version=4).data["prices"][0]["p"] == 666
 
 
 def test_two_bad_publishes_lose_no_good_copy_and_a_rollback_can_be_undone(source_on_each_store):
@@ -165,6 +165,66 @@ def test_a_good_answer_ends_the_wait_and_then_accept_runs_without_guards(source)
     assert (it.accept().data, it.states()[2]) == ([5], "rejected")
 
 
+def test_accepting_what_was_served_before_is_no_advance(source, clock):
+    it = source("json", max_silence="2d")
+    it.send([1], [2])
+    clock.advance(days=10)
+    it.rollback()
+    it.send([2])
+    it.accept()
+    assert it.status().checks["it"].status == "STALE_CONTENT"
+    it.rollback()
+    it.send([2])
+    it.rollback(version=2)
+    assert it.accept().version is None  # nothing waits, so it is a run
+    assert it.status().checks["it"].status == "STALE_CONTENT"
+
+
+def test_accepting_an_old_version_rewinds_no_clock(source, clock):
+    it = source("json", max_silence="2d", **SHRINK)
+    it.send([1, 2, 3, 4], [5], frozen := [6, 7, 8, 9])
+    clock.advance(days=10)
+    it.accept(version=2)
+    assert (it.send(frozen).outcome, it.status().checks["it"].status) == (
+        "published",
+        "STALE_CONTENT",
+    )
+
+
+def test_accepting_one_version_lifts_no_other_ban(source):
+    it = source("json", **SHRINK)
+    it.send([1, 2, 3, 4], bad := [666, 2, 3, 4])
+    it.rollback()
+    it.send([5])
+    it.accept()
+    assert "withdrawn" in it.send(bad).error
+
+
+@pytest.mark.parametrize("is_added_first", [False, True])
+def test_a_ban_follows_a_new_ignore(is_added_first, source):
+    it = source("json")
+    it.send([{"p": 1, "request": 1}], [{"p": 666, "request": 2}])
+    if not is_added_first:
+        it.rollback()
+    it.use(it.seed.replace(ignore="request"))
+    if is_added_first:
+        it.rollback()
+    assert ["withdrawn" in it.send([{"p": 666, "request": n}]).error for n in (3, 4)] == [True] * 2
+    assert it.send([{"p": 1, "request": 5}]).outcome == "published"
+    assert it.states() == {1: "served", 2: "withdrawn"}
+
+
+def test_an_answer_that_differs_only_in_an_extra_key_is_a_version(coded, each_store):
+    hooks = {"transform": lambda raw: [raw[0]], "extra_keys": lambda raw: {"x": [raw[1]]}}
+    project = coded(Seed("it", fetch=(upstream := Upstream()), **hooks))
+    project.send(upstream, (1, "old"), (1, "mended"), (666, "bad"))
+    project.rollback("it")
+    assert stored(each_store, "x")["data"] == ["mended"]
+    assert project.send(upstream, (666, "other")).outcome == "kept"
+    project.rollback("it")
+    assert project.send(upstream, (1, "mended")).outcome == "kept"
+
+
 def test_accept_covers_a_transform_and_extra_keys(coded, each_store):
     hooks = {
         "transform": lambda rows: [2 * n for n in rows],
@@ -245,6 +305,14 @@ def test_one_part_is_rolled_back_with_its_own_dates(parted):
     assert parted.meta().advanced_at == ms(parted.clock())
     with pytest.raises(ConfigError, match="no stored part 'z'"):
         parted.rollback("it/z")
+
+
+def test_undoing_a_parts_rollback_bans_nothing(parted):
+    parted.send(a=[0], b=[0], c=[0])
+    parted.send(a=[666])
+    parted.rollback("it/a")
+    parted.rollback("it", version=2)
+    assert (parted.figures()["a"], parted.send(a=[0])) == ([666], ())
 
 
 def test_one_part_is_accepted_or_all_that_wait(parted):

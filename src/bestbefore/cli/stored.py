@@ -12,8 +12,8 @@ from cyclopts import Parameter
 from bestbefore.cli.common import ALL, COMMON, Common, Selected, complain, print_json, say
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import counted, published
-from bestbefore.engine.kept import KeptFile
 from bestbefore.engine.pointing import Restored
+from bestbefore.engine.recall import KeptFile
 from bestbefore.engine.rejected import RejectedAnswer
 from bestbefore.errors import ConfigError, NoData, Unusable
 from bestbefore.fetch.answer import SAMPLE_BYTES

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 from typing import Annotated, Any, get_args
 
 import msgspec
@@ -17,6 +18,7 @@ from bestbefore.runtime.logs import one_line
 from bestbefore.verdict.records import RowCounts
 
 _ROWS_SHOWN = 20  # of each kind of change
+_CHARS_SHOWN = 80  # of a value
 _STATE_STYLE = {
     "served": "green",
     "earlier": "",
@@ -76,8 +78,8 @@ def changes(
     """Show the rows that were added, removed and revised from one version to another.
 
     Args:
-        name: A seed.
-        start: A version or a time. Default: the version before --to.
+        name: A seed, or SEED/PART.
+        start: A version or a time. Default: the one that was served when --to came.
         end: A version or a time. Default: the last version.
         json: Print JSON, with every row.
         csv: Print every row as CSV.
@@ -105,7 +107,8 @@ def _print_as_csv(found: Changes) -> None:
         was = [old.get(name) if row.change == "revised" else None for name in revised]
         return [row.change, *[row.part][: len(part)], *map(_plain, [*map(values.get, names), *was])]
 
-    headings = ["change", *part, *names, *(f"{name} (old)" for name in revised)]
+    own = [f"@{name}" if name in names else name for name in ("change", *part)]
+    headings = [*own, *names, *(f"{name} (old)" for name in revised)]
     print_csv(headings, map(cells, found), shortens=False)
 
 
@@ -126,8 +129,11 @@ def _print_for_people(name: str, found: Changes) -> None:
         print_table(headings, [_row_cells(row, found) for row in shown])
     if len(shown) < (total := found.added + found.removed + found.revised):
         say(f"That is {len(shown):,} of {total:,} rows; --csv and --json give them all.")
-    if found.key is None and found.added and found.removed:
-        say("No columns tell the rows apart, so none counts as revised; `row_key` can name some.")
+    if found.added and found.removed:
+        known_by = f"by {listed(found.key)}" if found.key else "only as a whole"
+        say(one_line(f"Rows were matched {known_by}; `row_key` can name other columns.", 1000))
+    elif not (total or found.columns_added or found.columns_removed):
+        say("What differs is how they are written, or lies outside the rows.")
 
 
 def _first_of_each_kind(found: Changes) -> Iterator[ChangedRow]:
@@ -139,12 +145,10 @@ def _row_cells(row: ChangedRow, found: Changes) -> list[Cell]:
     values, old = row.new or row.old or {}, row.old or {}
     if row.change == "revised":
         key = ", ".join(_shown(values[name]) for name in found.key or () if name in values)
-        cells = "; ".join(
-            f"{n} {_shown(old.get(n))} → {_shown(values.get(n))}" for n in row.columns
-        )
+        cells = "; ".join(f"{n} = {_revision(old.get(n), values.get(n))}" for n in row.columns)
         text = f"{key}: {cells}" if key else cells
     else:
-        text = ", ".join(f"{n} {_shown(v)}" for n, v in values.items() if v not in (None, ""))
+        text = ", ".join(f"{n} = {_shown(v)}" for n, v in values.items() if v not in (None, ""))
     return [
         (row.change, _CHANGE_STYLE[row.change]),
         *([row.part] if found.is_in_parts else []),
@@ -152,5 +156,13 @@ def _row_cells(row: ChangedRow, found: Changes) -> list[Cell]:
     ]
 
 
+def _revision(old: Any, new: Any) -> str:
+    """Return `1 → 2`; of long values, from a little before where they differ."""
+    texts = [str(_plain(value)) for value in (old, new)]
+    alike = sum(takewhile(bool, map(eq, *texts))) - _CHARS_SHOWN // 2
+    values = [f"…{text[alike:]}" for text in texts] if alike > 0 else [old, new]
+    return " → ".join(map(_shown, values))
+
+
 def _shown(value: Any) -> str:
-    return "(blank)" if value in (None, "") else one_line(str(_plain(value)), 80)
+    return "(blank)" if value in (None, "") else one_line(str(_plain(value)), _CHARS_SHOWN)

@@ -21,9 +21,9 @@ import pyarrow.compute as pc
 from bestbefore.data import arrays
 from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.cells import ColumnName, DateCells, as_cell, group_name
-from bestbefore.data.dataset import Batch, Dataset, DeclaredGroups, Items, Table, Values, picked
+from bestbefore.data.dataset import Batch, Dataset, DeclaredGroups, Items, Table, Values
 from bestbefore.data.date_column import WHOLE, DateColumn
-from bestbefore.data.digests import counted_rows, ignored_columns
+from bestbefore.data.digests import counted_rows, ignored_columns, way_to
 from bestbefore.data.rows import PERIOD_COLUMN, Rows, TableRows
 from bestbefore.data.sieve import Sieve
 from bestbefore.data.spellings import as_figure, is_missing
@@ -108,7 +108,6 @@ class ContentReader:
         self._stored: list[Any] = []
         self._with_values: list[Any] = []  # of those
         self._filled: Counter[str] = Counter()
-        self._ids: list[str] = []  # of those, if the document holds them so
         self._table: TableRows | None = None
         self._missing = set(map(as_figure, rules.missing))
         self._kept = self._valued = self._counted = 0
@@ -197,7 +196,7 @@ class ContentReader:
             rows = (
                 Rows.of_document(items[0])
                 if is_document
-                else Rows.of_items(items, self._ids or None)
+                else Rows.of_items(items, _ids_of(self._stored, data))
             )
         if rows:
             rows.date, rows.group = date, [rules.group_by] if rules.group_by else []
@@ -337,12 +336,19 @@ class ContentReader:
                 raise too_much_to_keep()
             return
         self._stored += (records := batch.records(indexes))
-        if isinstance(batch, Items) and batch.ids is not None:
-            self._ids += picked(batch.ids, indexes)
         if len(with_value) == len(indexes):
             self._with_values += records
         else:
             self._with_values += compress(records, valued.filter(kept).to_pylist())
+
+
+def _ids_of(items: list[Any], document: Any) -> list[str] | None:
+    """Return the ids of items that a document holds under such."""
+    holder = (way_to(items, document) or [None])[-1]
+    if not isinstance(holder, dict):
+        return None
+    ids = {id(item): name for name, item in holder.items()}
+    return [ids.get(id(item), "") for item in items]
 
 
 def _paired(values: Values, owners: Array) -> list[Any]:

@@ -101,7 +101,6 @@ class Items(Batch):
     dates: Values = None
     groups: Sequence[str] | None = None
     identities: Sequence[Any] | None = None
-    ids: Sequence[str] | None = None  # under which a document holds them
 
     def __len__(self) -> int:
         return len(self.items)

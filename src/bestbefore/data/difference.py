@@ -4,7 +4,7 @@ Rows are paired by their key as it is written, and those that are left by its va
 change costs one pass, and only the cells that differ are read as dates or figures.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -31,6 +31,7 @@ class _Column:
 
     texts: Sides
     spellings: tuple[Spelling, Spelling]
+    is_written_alike: bool  # the same text is the same value in both
     parser: DateParser
     missing: Collection[str]
 
@@ -39,12 +40,6 @@ class _Column:
         texts = self.texts[side]
         texts = texts if len(indexes) == len(texts) else texts.take(indexes)
         return self._values(side, texts) if by_value else texts
-
-    @property
-    def is_written_alike(self) -> bool:
-        """Whether the same text is the same value in both."""
-        old, new = self.spellings
-        return old == new
 
     def differs(self, pairs: Sides) -> Mask:
         """Return which pairs of rows have another value here."""
@@ -79,6 +74,12 @@ class _Codes:
     def are_distinct(self) -> bool:
         pairs = zip((self.old, self.new), self.places, strict=True)
         return all(len(codes) == len(places) - places.null_count for codes, places in pairs)
+
+    def doubled(self) -> Array:
+        """Return the numbers that several old rows have, or several new ones."""
+        counted = (pc.value_counts(own).flatten() for own in (self.old, self.new))
+        one = arrays.integer(1)
+        return pa.concat_arrays([codes.filter(pc.greater(times, one)) for codes, times in counted])
 
     def numbered(self) -> "_Codes":
         """Return codes that also tell how often each has come before."""
@@ -118,7 +119,7 @@ class Difference:
         self.columns_removed = [n for n in old.columns if n not in new.columns and has_both]
         self._columns = _shared(old, new, parser or DateParser(), set(map(as_figure, missing)))
         named = [new.named(name) or "" for name in row_key]
-        self.lacks_row_key = bool(new.count) and "" in named
+        self.unknown_key = [name for name in row_key if new.count and not new.named(name)]
         is_declared = bool(named) and self._columns.keys() >= set(named)
         self.key: list[str] | None = named if is_declared else self._default_key()
         self._left = _all_of(old), _all_of(new)
@@ -156,10 +157,21 @@ class Difference:
             return
         self._pair_by(list(self._columns), by_value=False)
         self._pair_by(list(self._columns), by_value=True)
-        if is_declared:
-            self._pair_by(key, by_value=True)
-        else:
+        if not is_declared:
             self.key = None
+            return
+        # A key that comes twice in either version identifies nothing.
+        doubled = codes.doubled()
+        own = codes.old, codes.new
+        masks = [pc.is_in(own[side].take(left), doubled) for side, left in enumerate(self._left)]
+        aside = [left.filter(mask) for left, mask in zip(self._left, masks, strict=True)]
+        old, new = (
+            left.filter(pc.invert(mask)) for left, mask in zip(self._left, masks, strict=True)
+        )
+        self._left = old, new
+        self._pair_by(key, by_value=True)
+        old, new = (pa.concat_arrays(pair).sort() for pair in zip(self._left, aside, strict=True))
+        self._left = old, new
 
     def _pair_by(self, names: Sequence[str], *, by_value: bool) -> None:
         if all(map(len, self._left)):
@@ -231,15 +243,26 @@ def _shared(old: Rows, new: Rows, parser: DateParser, missing: set[str]) -> dict
         kind = "dates" if name == date else kind_of(both, parser, missing)
         spellings[name] = [Spelling.of(own, kind) for own in sides]
     commas = [
-        any(own[side].has_decimal_comma for own in spellings.values()) for side in (_OLD, _NEW)
+        _any_shown(own[side].has_decimal_comma for own in spellings.values())
+        for side in (_OLD, _NEW)
     ]
     columns = {}
     for name, own in spellings.items():
         # What a column does not show itself, the other version's may, or the other columns.
-        order = next((one.day_first for one in own if one.day_first is not None), None)
+        order = _any_shown(one.day_first for one in own)
         before, after = (one.settled(order, comma) for one, comma in zip(own, commas, strict=True))
-        columns[name] = _Column(texts[name], (before, after), parser, missing)
+        is_unclear = before.kind == "figures" and None in (
+            before.has_decimal_comma,
+            after.has_decimal_comma,
+        )
+        columns[name] = _Column(
+            texts[name], (before, after), is_unclear or before == after, parser, missing
+        )
     return columns
+
+
+def _any_shown(answers: Iterable[bool | None]) -> bool | None:
+    return max((answer for answer in answers if answer is not None), default=None)
 
 
 def _listed(rows: Rows, name: str) -> Sequence[Any]:

@@ -17,9 +17,11 @@ from bestbefore.runtime.payload import digest
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 _NAMES_A_TIME = re.compile(
-    r"(?i:time|date|stamp|epoch|generated|modified|created|fetched|expires|as_?of|^(ts|now|at)$)"
+    r"(?i:time|date|stamp|epoch|generated|requested|retrieved|modified|created|fetched|expires|as_?of|^(ts|now|at)$)"
     r"|_at$|At$"
 )
+_NAMES_THE_MAKING = re.compile("generated|fetched|requested|retrieved", re.IGNORECASE)
+_ANY_NAME = re.compile("")
 _TWO_NUMBERS = re.compile(r"\d\D+\d")
 _DEEPEST = 4  # levels; what lies below says little about the kind of answer
 _MOST_MEMBERS = 40  # of each list or object; enough to meet its usual fields
@@ -101,41 +103,71 @@ def version_digest(data: Any, items: Any = None, dates: Collection[str] = ()) ->
     """Return the digest that tells versions apart, of data that is rid of its ignored paths.
 
     The order of its rows does not count, nor does a date outside them that is not one of `dates`.
-    `items` is the list or the object within the data that holds them, if a setting says which.
+    `items` is what a setting has found in the data, if any says where they are.
     """
-    if isinstance(data, dict) and items is None and all(isinstance(v, dict) for v in data.values()):
-        fields = [set(member) for member in islice(data.values(), 2)]
-        items = data if len(fields) == 2 and fields[0] & fields[1] else None  # under their ids
-    is_known = items is not None and any(value is items for value in _values_within(data))
-    lists = [value for value in _values_within(data) if isinstance(value, list)]
-    is_only_list = len(lists) == 1 and (lists[0] is data or lists[0] in data.values())
-    holders = {id(own) for own in lists if is_only_list or all(map(_is_row, own[:1]))}
-    holders |= {id(items)} if is_known else set()
+    *around, holder = way_to(items, data) or [None]
+    entered = set(map(id, around))
+    lists = [v for v in _values_within(data, entered) if type(v) is list and id(v) not in entered]
+    is_only_list = len(lists) == 1 and (holder is not None or len(way_to(lists[0], data)) <= 2)
+    # Lists of plain values may be columns side by side, in which the order does count.
+    holders = {id(own) for own in lists if is_only_list or all(map(is_row, own[:1]))}
+    holders |= {id(holder)} if isinstance(holder, dict) else set()
+    if not holders:
+        holders = {id(v) for v in _values_within(data, entered) if holds_items_under_ids(v)}
+    # With no rows in sight, a date may be the very data. Then its name must say what it is.
+    is_flat = isinstance(data, dict) and not any(map(is_row, data.values()))
+    names = _ANY_NAME if holders else _NAMES_THE_MAKING if is_flat else _NAMES_A_TIME
 
     def compared(value: Any) -> Any:
         if id(value) in holders and isinstance(value, list):
             return rows_digest(map(_encode_sorted, value)) % 2**64, len(value)
-        if id(value) in holders or not (holders and isinstance(value, dict)):
+        if id(value) in entered and isinstance(value, list):
+            return list(map(compared, value))
+        if id(value) in holders or not isinstance(value, dict):
             return value
-        return {n: compared(v) for n, v in value.items() if not _is_other_date(n, v, dates)}
+        stamps = {n for n, v in value.items() if names.search(n) and _is_other_date(n, v, dates)}
+        return {name: compared(member) for name, member in value.items() if name not in stamps}
 
     return ordered_digest(compared(data))
 
 
-def _is_row(value: Any) -> bool:
+def way_to(items: Any, value: Any, depth: int = 2 * _DEEPEST) -> list[Any]:
+    """Return the lists and objects from a document down to the one that holds some items.
+
+    It is empty if they are not among its own values, as when an expression has made them.
+    """
+    if not (is_row(items) and is_row(value) and depth):
+        return []
+    members = value.values() if isinstance(value, dict) else value
+    first = items[0] if isinstance(items, list) and items and is_row(items[0]) else items
+    if value is items or (first is not items and any(member is first for member in members)):
+        return [value]
+    ways = (way_to(items, member, depth - 1) for member in islice(members, _MOST_MEMBERS))
+    return next(([value, *way] for way in ways if way), [])
+
+
+def holds_items_under_ids(value: Any) -> bool:
+    if not (isinstance(value, dict) and all(isinstance(v, dict) for v in value.values())):
+        return False
+    fields = [set(member) for member in islice(value.values(), 2)]
+    return len(fields) == 2 and bool(fields[0] & fields[1])
+
+
+def is_row(value: Any) -> bool:
     return isinstance(value, dict | list)
 
 
-def _values_within(value: Any) -> Iterator[Any]:
-    """Yield a value, and all that its objects hold. It enters no list."""
+def _values_within(value: Any, entered: Collection[int]) -> Iterator[Any]:
+    """Yield a value, and all that its objects hold. Of its lists, it enters those of these ids."""
     yield value
-    for member in value.values() if isinstance(value, dict) else ():
-        yield from _values_within(member)
+    members = value.values() if isinstance(value, dict) else value if id(value) in entered else ()
+    for member in members:
+        yield from _values_within(member, entered)
 
 
 def _is_other_date(name: str, value: Any, dates: Collection[str]) -> bool:
     """Return whether a field holds a day or an instant. Only its name can say so of a number."""
-    if _is_row(value) or (text := as_cell(value)) in dates:
+    if is_row(value) or (text := as_cell(value)) in dates:
         return False
     is_number = text.replace(".", "", 1).isdecimal()
     is_likely = _NAMES_A_TIME.search(name) if is_number else _TWO_NUMBERS.search(text)

@@ -14,11 +14,11 @@ from bestbefore.data import arrays
 from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.cells import ColumnName, position_of
 from bestbefore.data.dataset import Items, Table, Values, items_of, stored_name
-from bestbefore.data.digests import rows_digest
+from bestbefore.data.digests import holds_items_under_ids, is_row, rows_digest
 from bestbefore.runtime.payload import MIB
 
 MAX_COMPARED_BYTES = 512 * MIB  # of cells as text, which only a packed file can exceed
-ID_COLUMN = "@id"  # of items that are held under their ids
+ID_COLUMN = "@id"  # of items that are held under their ids, or in several lists
 PERIOD_COLUMN, VALUE_COLUMN = "@period", "@value"  # of a wide table or a grid
 
 
@@ -37,27 +37,30 @@ class Rows:
 
     @classmethod
     def of_items(cls, items: Sequence[Any], ids: Sequence[str] | None = None) -> "Rows":
-        columns = dict(Items(items).columns()) if items else {}
+        columns: dict[str, Values] = {}
+        for name, values in Items(items).columns() if items else ():
+            columns[f"{name}#{len(columns) + 1}" if name in columns else name] = values  # `"a.b"`
         return cls(len(items), columns if ids is None else {ID_COLUMN: list(ids)} | columns)
 
     @classmethod
     def of_document(cls, data: Any) -> "Rows":
         """Return the rows of data in which no setting has pointed out the items.
 
-        They are its only list of objects, or else its lists of one length side by side, at any
-        depth; or else what `items_of` finds.
+        They are the objects that it holds under their ids, or in its lists at any depth; or else
+        its lists of one length, side by side; or else what `items_of` finds.
         """
-        lists = list(_lists_in(data))
-        of_objects = [own for _, own in lists if own and isinstance(own[0], dict | list)]
-        if len(of_objects) == 1:
-            return cls.of_items(of_objects[0])
-        if not of_objects and len(lists) > 1 and len({len(own) for _, own in lists}) == 1:
-            return cls(len(lists[0][1]), dict(lists))
-        items = items_of(data)
         if not isinstance(data, dict):
-            return cls.of_items(items)
-        if len(items) == len(data) and all(isinstance(value, dict) for value in data.values()):
-            return cls.of_items(items, list(data))
+            return cls.of_items(items_of(data))
+        if holds_items_under_ids(data):
+            return cls.of_items(list(data.values()), list(data))
+        lists = dict(_lists_in(data))
+        if of_objects := {path: own for path, own in lists.items() if own and is_row(own[0])}:
+            paths = [path for path, own in of_objects.items() for _ in own]
+            items = [item for own in of_objects.values() for item in own]
+            return cls.of_items(items, paths if len(of_objects) > 1 else None)
+        if len(lists) > 1 and len(lengths := set(map(len, lists.values()))) == 1:
+            return cls(lengths.pop(), dict(lists))
+        items = items_of(data)
         return cls.of_items(items if len(data) == 1 or not items else [data])
 
     def named(self, name: ColumnName) -> str | None:

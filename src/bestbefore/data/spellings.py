@@ -24,7 +24,8 @@ _WITH_FRACTION = r"^-?(?:[1-9]\d*\.\d+|0\.0*[1-9]\d*)$"
 _WHOLE_NUMBER = r"^-?[1-9]\d*$"
 # Numbers in which a comma cannot part thousands; and the same for a point.
 _DECIMAL = r"^[-+]?(?:[\d{1}\pZ]*\d{0}(?:\d\d?|\d{{4,}})|(?:0|\d{{4,}}|.*{1}\d{{3}}){0}\d+)$"
-_DECIMAL_MARKS = [(",", _DECIMAL.format(",", r"\.")), (r"\.", _DECIMAL.format(r"\.", ","))]
+_DECIMAL += r"|^[-+]?\d{{1,3}}(?:{1}\d{{3}}){{2,}}$"  # or in which the other mark does
+_DECIMAL_MARKS = [_DECIMAL.format(",", r"\."), _DECIMAL.format(r"\.", ",")]
 # With any sign, currency, unit or flag. JSON's lists and flags tell no rows apart either.
 _FIGURE = re.compile(
     r"\W{0,3}\d[\d.,'’\s]*(e[-+]?\d+)?\W?[a-z%]{0,3}|true|false|\[.*\]", re.IGNORECASE
@@ -59,17 +60,12 @@ class Spelling(NamedTuple):
 
     @classmethod
     def of(cls, texts: Array, kind: Kind) -> "Spelling":
-        def has(sign: str, pattern: str) -> bool:
-            is_possible = pc.any(pc.match_substring_regex(texts[:LONG_ROWS], sign)).as_py()
-            return bool(is_possible and pc.any(pc.match_substring_regex(texts, pattern)).as_py())
-
         if kind == "dates":
-            orders = [has(r"^\d\d?[-/.]", order) for order in (_DAY_FIRST, _MONTH_FIRST)]
-            return cls(kind, orders[0] if any(orders) else None)
-        marks = [kind == "figures" and has(*signs) for signs in _DECIMAL_MARKS]
-        return cls(kind, has_decimal_comma=marks[0] if any(marks) else None)
+            return cls(kind, day_first=_which(texts, r"^\d\d?[-/.]", _DAY_FIRST, _MONTH_FIRST))
+        comma = _which(texts, "[,.]", *_DECIMAL_MARKS) if kind == "figures" else None
+        return cls(kind, has_decimal_comma=comma)
 
-    def settled(self, day_first: bool | None, has_decimal_comma: bool) -> "Spelling":
+    def settled(self, day_first: bool | None, has_decimal_comma: bool | None) -> "Spelling":
         """Return the spelling with these, where it has shown none itself."""
         if self.kind == "dates" and self.day_first is None:
             return self._replace(day_first=day_first)
@@ -107,6 +103,19 @@ class Spelling(NamedTuple):
         found = pc.if_else(pc.match_substring_regex(texts, _WITH_FRACTION), trimmed, found)
         found = pc.if_else(pc.match_substring_regex(texts, _WHOLE_NUMBER), texts, found)
         return pc.if_else(pc.is_in(found, arrays.strings(missing)), nulls, found)
+
+
+def _which(texts: Array, sign: str, yes: str, no: str) -> bool | None:
+    """Return which of two patterns a column shows; None if neither, or its ends lack a sign."""
+
+    def has(some: Array, pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(some, pattern)).as_py())
+
+    ends = pa.chunked_array([*texts[:LONG_ROWS].chunks, *texts[-LONG_ROWS:].chunks], pa.string())
+    for some in (ends, texts) if has(ends, sign) else ():
+        if (is_yes := has(some, yes)) or has(some, no):
+            return is_yes
+    return None
 
 
 def as_figure(text: str, has_decimal_comma: bool = False) -> str:

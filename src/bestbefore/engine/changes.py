@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.json import encode
 
+from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import SECOND, iso
-from bestbefore.engine import kept
-from bestbefore.errors import FetchError, NoData, Unusable
+from bestbefore.engine import recall
+from bestbefore.errors import ConfigError, FetchError, NoData, Unusable, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.store.versions import Versions
@@ -85,7 +86,7 @@ class Changes:
 
     def __init__(self, start: int, end: int, by_part: Mapping[str, "Difference"]) -> None:
         self.start, self.end, self._by_part = start, end, by_part
-        counts, found = kept.counts_of(by_part), by_part.values()
+        counts, found = recall.counts_of(by_part), by_part.values()
         self.added, self.removed, self.revised = counts.added, counts.removed, counts.revised
         self.columns_added = list(dict.fromkeys(n for one in found for n in one.columns_added))
         self.columns_removed = list(dict.fromkeys(n for one in found for n in one.columns_removed))
@@ -138,19 +139,25 @@ class Changes:
 
 
 def changes_between(
-    seed: Seed, versions: Versions, start: Version | None, end: Version | None
+    seed: Seed, versions: Versions, start: Version | None, end: Version | None, part: str | None
 ) -> Changes:
-    """Return the changes between two versions: by default to the last, from the one before."""
+    """Return the changes between two versions, or those of one part.
+
+    By default they are to the last version, from the one that was served when that came.
+    """
     if not (rows := list(versions.by_number.values())):
         raise NoData(f"{seed.name} has no versions; {versions.what_is_kept()}")
     end = end or rows[-1]
     before = (one for one in reversed(rows) if one.number < end.number and not one.parts)
-    start = start or next(before, end)
+    start = start or versions.by_number.get(end.compared_with) or next(before, end)
     old, new = (versions.read(one).contents() for one in (start, end))
-    if only := [part for one in (start, end) for part in one.parts]:
-        old.public = new.public = None
+    known = (old.answers | new.answers).keys() - {WHOLE} if new.public is old.public is None else ()
+    if part is not None and part not in known:
+        hint = nearest(part, known) if known else "its data is not stored by part"
+        raise ConfigError(f"it has no stored part {part!r}; {hint}", seed=seed.name)
+    only = [part] if part else [*start.parts, *end.parts]
     try:
-        return Changes(start.number, end.number, kept.differences(seed, old, new, only=only))
+        return Changes(start.number, end.number, recall.differences(seed, old, new, only=only))
     except FetchError as error:
         problem = f"versions {start.number} and {end.number} of {seed.name} cannot be compared"
         raise Unusable(f"{problem}: {error}") from None

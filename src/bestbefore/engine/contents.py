@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
-from bestbefore.engine.digests import digests_as_a_copy
 from bestbefore.engine.fetching import Merge, json_of
 from bestbefore.engine.hooks import Payloads
 from bestbefore.engine.state import Fetched, NewCopy, NotAsked, Step
@@ -117,14 +116,3 @@ class Draft:
                 encoded = bytes(self._copies[part].data)
             kept[part] = answer if encoded in (None, b"null") else KeptAnswer(encoded)
         return replace(self.contents, answers=kept)
-
-    def differs_from_copy(self, copy: Contents) -> bool:
-        """Return False if the new answers only have more than a stored copy could show."""
-        for part, answer in self.answers.items():
-            old, new = copy.answers.get(part, KeptAnswer()).json, self._json_of(answer)
-            if not (old and new):
-                return True
-            known = digests_as_a_copy(self._seed, new, part, answer.content)
-            if known.isdisjoint(digests_as_a_copy(self._seed, old, part)):
-                return True
-        return False

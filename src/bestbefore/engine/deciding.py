@@ -109,7 +109,7 @@ class Guards:
 
     def __init__(self, run: Versioning) -> None:
         seed, previous = self._seed, self._previous = run.seed, run.previous
-        self._merge, self._is_served = run.merge, run.is_served
+        self._merge, self._is_served, self._bans = run.merge, run.is_served, run.bans
         # A changed source starts afresh, and so does a seed without a copy.
         is_comparable = previous.has_copy and previous.memory.source == seed.fingerprint()
         self._before = previous.memory if is_comparable else None
@@ -179,12 +179,16 @@ class Guards:
         return is_another_shape(answer.outline.fields, good) and not answer.content.dates.has_any()
 
     def _check_withdrawn(self, name: str, answer: Fetched, encoded: Raw, new: NewCopy) -> None:
-        if not (withdrawn := self._previous.memory.versions.withdrawn.get(name)):
+        if not (withdrawn := self._bans().get(name)):
             return
-        known = {new.digests.get(name), answer.outline.digest}
+        own = new.digests.get(name)
         if any(digest.startswith(OF_A_COPY) for digest in withdrawn):
-            known |= digests_as_a_copy(self._seed, bytes(encoded), name, answer.content)
-        if not known.isdisjoint(withdrawn):
+            as_a_copy = digests_as_a_copy(self._seed, bytes(encoded), name, answer.content)
+            for digest in as_a_copy & withdrawn.keys():
+                withdrawn[own := own or digest] = withdrawn.pop(
+                    digest
+                )  # as it is known from now on
+        if withdrawn.keys() & {own, answer.outline.digest, answer.outline.public_digest}:
             raise _Refused("the rollback", "this is the content that was withdrawn")
 
     def _check_count(self, records: int | None, before: int | None, what: str = "records") -> None:

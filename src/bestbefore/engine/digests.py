@@ -1,5 +1,6 @@
 """How a seed's answer is known again: as the same version, as withdrawn, or as no advance."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -8,12 +9,13 @@ from bestbefore.data import digests
 from bestbefore.data.cells import as_cell
 from bestbefore.data.date_column import WHOLE, DateColumn
 from bestbefore.engine.fetching import Merge
-from bestbefore.engine.kept import answer_json
+from bestbefore.engine.recall import answer_json
 from bestbefore.engine.state import Fetched, NotAsked
 from bestbefore.model.paths import json_path
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.payload import decode, digest
 from bestbefore.runtime.secrets import Secrets
+from bestbefore.store.envelope import Envelope, unwrap
 from bestbefore.store.versions import Contents
 from bestbefore.verdict.records import OF_A_COPY, PublishState
 
@@ -87,8 +89,8 @@ def digest_of_answer(seed: Seed, encoded: bytes, part: str, content: "Content | 
     else:
         data = digests.part_without_ignored(seed.ignore, encoded, part)
     path = seed.source.given.get("items") if seed.source and not is_reshaped else None
-    items = json_path(path).find(data) if path and isinstance(data, dict) else None
-    dates = set(content.end_dates()) if content and isinstance(data, dict) else ()
+    items = json_path(path).find(data) if path else None
+    dates = set(content.end_dates()) if content and (path or isinstance(data, dict)) else ()
     return digests.version_digest(data, items, dates)
 
 
@@ -114,17 +116,34 @@ def digests_to_ban(
 ) -> dict[str, list[str]]:
     """Return by part the digests that know a version again; the first tells it from others.
 
-    Its `contents` are needed only if it was made from a stored copy, and so its memory has none.
+    Its `contents` are needed only if it was made from a stored copy, or under another `ignore`.
     """
-    if contents and not memory.digests:
+    if contents and not (memory.digests and memory.ignore == seed.ignore):
         forms = {part: answer_json(seed, answer) for part, answer in contents.answers.items()}
         return {
             part: [digest_of_answer(seed, form, part, None), *digests_as_a_copy(seed, form, part)]
             for part, form in forms.items()
         }
-    of_rows = {part: [one.digest] for part, one in memory.outlines.items() if one.digest}
+    of_rows = {p: filter(None, (o.digest, o.public_digest)) for p, o in memory.outlines.items()}
     return {
         part: [known, *of_rows.get(part, ())]
         for part, known in memory.digests.items()
         if part != WHOLE or not seed.parts
     }
+
+
+def is_as_stored(
+    seed: Seed, copy: bytes, encoded: bytes, part: str, content: "Content | None"
+) -> bool:
+    """Return whether an answer differs from a stored copy only in what such a copy may lack."""
+    known = digests_as_a_copy(seed, encoded, part, content)
+    return not known.isdisjoint(digests_as_a_copy(seed, copy, part))
+
+
+def with_extra_keys(seed: Seed, known: str, envelopes: Mapping[str, bytes]) -> str:
+    """Return the digest of a version, given that of its public form."""
+    payloads = {
+        key: (unwrap(value) or Envelope(None, b"null")).payload for key, value in envelopes.items()
+    }
+    own = {key: digest_of_answer(seed, encoded, key, None) for key, encoded in payloads.items()}
+    return digests.ordered_digest([known, own])

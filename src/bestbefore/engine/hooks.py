@@ -9,7 +9,12 @@ from msgspec import Raw
 
 from bestbefore.data.date_column import BEFORE_1970, WHOLE, DateColumn
 from bestbefore.dates.words import counted
-from bestbefore.engine.digests import digest_of_progress, digest_of_rows, version_digests
+from bestbefore.engine.digests import (
+    digest_of_progress,
+    digest_of_rows,
+    version_digests,
+    with_extra_keys,
+)
 from bestbefore.engine.fetching import Merge, json_of
 from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import Fetched, NewCopy
@@ -78,6 +83,10 @@ def new_copy(
         progress, unmatched = digest_of_progress(seed, whole, merge, encoded)
         warnings = unmatched if is_undated else warnings
     known_by = version_digests(seed, whole, merge, encoded, dates, memory) if seed.keep_data else {}
+    if known_by and extras:
+        if whole:
+            whole.outline.public_digest = known_by[WHOLE]
+        known_by[WHOLE] = with_extra_keys(seed, known_by[WHOLE], extras)
     if not seed.keep_data or _is_only_a_file(seed, encoded, merge, largest_bytes):
         encoded = b"null"
     copy = NewCopy(

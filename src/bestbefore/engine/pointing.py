@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import iso
-from bestbefore.engine import kept, restoring
+from bestbefore.engine import recall, restoring
 from bestbefore.engine.digests import digests_to_ban
 from bestbefore.engine.fetching import Merge
 from bestbefore.engine.previous import Previous
@@ -88,7 +88,7 @@ def accept(
     if (state := move.make(lambda: move.accept(part, number))) is None:
         return None
     assert state.record
-    data, failing = Unloaded(lambda: kept.served_data(seed, store)), tuple(state.record.failing)
+    data, failing = Unloaded(lambda: recall.served_data(seed, store)), tuple(state.record.failing)
     return RunResult(
         "published",
         data,
@@ -137,6 +137,10 @@ class _Move:
             target = versions.back(back) if part is None else self._back_for_part(part, back)
         if target.state == "served":
             raise Unusable(f"version {target.number} of {name} is being served already")
+        if target.parts and target.state == "earlier":
+            raise Unusable(
+                f"version {target.number} of {name} has only some parts; name a whole one"
+            )
         if not target.served:
             hint = f"if it is right, run `bestbefore accept {name} --version {target.number}`"
             raise Unusable(f"version {target.number} of {name} was never served; {hint}")
@@ -150,6 +154,9 @@ class _Move:
         ]
         for version in later:
             self._withdraw(version.number, self._digests_of(version))
+        if target.state == "withdrawn":  # a rollback is undone, and what it served was good
+            good = [v for v in versions.earlier() if v.turn < target.turn][:1]
+            self._lift_bans(self._digests_of(good[0]) if good else {})
         if not self._pointers.served:  # the store had no room for it as a version
             self._withdraw(0, digests_to_ban(self._seed, self._previous.memory, None))
         return self._served(unpacked, unpacked.snapshot(), {one.number for one in later})
@@ -178,18 +185,24 @@ class _Move:
         return self._accept_parts({name: unpacked[one] for name, one in wanted.items()})
 
     def _accept_whole(self, unpacked: Unpacked) -> Restoration:
-        snapshot, waiting = unpacked.snapshot(), self._pointers.waiting.get(WHOLE)
-        if waiting and waiting.version == unpacked.version.number:  # as it last came
+        """It counts as fetched when it last came. Only content that is new to us is an advance."""
+        snapshot = own = unpacked.snapshot()
+        waiting = self._pointers.waiting.get(WHOLE)
+        if is_waiting := bool(waiting and waiting.version == unpacked.version.number):
+            assert waiting
             snapshot = msgspec.json.decode(waiting.snapshot, type=Snapshot)
-            del self._pointers.waiting[WHOLE]
-        self._pointers.withdrawn.pop(WHOLE, None)
-        self._pointers.turns += 1
-        version = replace(unpacked.version, turn=self._pointers.turns)
+        if unpacked.version.served:
+            snapshot = snapshot.with_progress_of(own.memory, own.record)
+        elif not is_waiting and self._previous.record:
+            snapshot = snapshot.with_progress_of(self._previous.memory, self._previous.record)
+        self._pointers.last_turn += 1
+        version = replace(unpacked.version, turn=self._pointers.last_turn)
         return self._served(unpacked._replace(version=version), snapshot, set())
 
     def _served(self, unpacked: Unpacked, snapshot: Snapshot, withdrawn: set[int]) -> Restoration:
         """Return what it takes to serve a whole version."""
         self._lift_bans(digests_to_ban(self._seed, snapshot.memory, unpacked.contents()))
+        self._pointers.waiting.pop(WHOLE, None)  # its snapshot followed from what was served
         sources = self._seed, self._previous, self._versions
         state, writes = restoring.of_whole(*sources, unpacked, snapshot, self._store)
         self._pointers.served = self._attempt.version = unpacked.version.number
@@ -285,7 +298,8 @@ class _Move:
             is_waiting = waiting and waiting.version == unpacked.version.number
             at = waiting.fetched_at if waiting and is_waiting else unpacked.version.seen_at
             taken[part] = TakenPart(unpacked, at)
-            self._pointers.withdrawn.pop(part, None)
+            digests = digests_to_ban(self._seed, unpacked.snapshot().memory, unpacked.contents())
+            self._lift_bans({part: digests.get(part, [])})
         state, writes = self._recomposed(taken, self._previous.state)
         still_waiting = {one.version for one in state.memory.versions.waiting.values()}
         for version, _, _ in versions.values():

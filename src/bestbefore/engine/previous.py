@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.periods import Stamp
-from bestbefore.engine.kept import served_data
+from bestbefore.engine.recall import served_data
 from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import SeedState
 from bestbefore.errors import ConfigError, StoreError
@@ -56,6 +56,9 @@ class Previous:
         self.raw_meta = meta if isinstance(meta, bytes) else None
         self.record = decoded(record, RunRecord, own_key(seed, "run"))
         self.memory = decoded(memory, PublishState, own_key(seed, "memory")) or PublishState()
+        self.has_other_ignore = self.memory.ignore != seed.ignore
+        if self.has_other_ignore:
+            self.memory.digests = {}
         self.is_unloaded = isinstance(value, Large) and self._is_our_last_publish(value)
         """Whether the copy is known to be good without having been loaded."""
         self.has_copy = self.is_unloaded or self.envelope is not None
@@ -152,7 +155,7 @@ class Previous:
         if not (validators and self.record and self.has_copy) or self.has_damaged_version:
             return {}
         is_set_alike = self.record.settings == seed.settings_digest()
-        is_set_alike &= self.memory.source == seed.fingerprint()
+        is_set_alike &= self.memory.source == seed.fingerprint() and not self.has_other_ignore
         is_set_alike &= (self.is_kept or self.is_only_a_version) == seed.keep_data
         is_whole = self.is_unloaded or (
             self.envelope and len(self.envelope.payload) == self.memory.payload_size

@@ -7,7 +7,7 @@ from msgspec import Raw
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from bestbefore.engine import kept
+from bestbefore.engine import recall
 from bestbefore.engine.deciding import Decider
 from bestbefore.engine.hooks import fits_under_a_key
 from bestbefore.engine.previous import Previous, keeps_part_copies
@@ -50,8 +50,8 @@ def of_whole(
 ) -> Restoration:
     """Return a version's copy, parts and extra keys, as they were at the time of a snapshot."""
     contents, header = unpacked.contents(), snapshot.header
-    with kept.reading(seed, unpacked.version.number):
-        data = kept.public_json(seed, contents)
+    with recall.reading(seed, unpacked.version.number):
+        data = recall.public_json(seed, contents)
     if unpacked.version.files and not fits_under_a_key(data, store.backend.largest_value):
         data = b"null"
     extra_keys = list(dict.fromkeys([*snapshot.memory.extra_keys, *previous.memory.extra_keys]))
@@ -76,7 +76,7 @@ def _copies_write(seed: Seed, contents: Contents, snapshot: Snapshot) -> Write:
     if not keeps_part_copies(seed):
         return Drop(key)
     copies = {
-        name: PartCopy(Raw(kept.answer_json(seed, answers[name])), part.fetched_at)
+        name: PartCopy(Raw(recall.answer_json(seed, answers[name])), part.fetched_at)
         for name, part in (snapshot.meta.parts or {}).items()
         if name in answers and part.fetched_at
     }
@@ -156,8 +156,8 @@ def _with_parts(
             known = [name for name in contents.answers if name in seed.parts]
             problem = f"version {number} has no part {part!r}; {nearest(part, known)}"
             raise ConfigError(problem, seed=seed.name)
-        with kept.reading(seed, number):
-            copy = PartCopy(Raw(kept.answer_json(seed, contents.answers[part])), fetched_at)
+        with recall.reading(seed, number):
+            copy = PartCopy(Raw(recall.answer_json(seed, contents.answers[part])), fetched_at)
         outline = memory.outlines[part] = then.outlines.get(part, Outline())
         answers[part] = NotAsked(contents.answers[part], copy, outline, then.digests.get(part))
         if part in then.dated_parts:

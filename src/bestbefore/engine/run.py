@@ -14,17 +14,17 @@ from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
-from bestbefore.dates.words import counted, listed
+from bestbefore.dates.words import listed
 from bestbefore.engine.contents import Candidate
 from bestbefore.engine.deciding import Decider
 from bestbefore.engine.due import is_due
 from bestbefore.engine.fetching import Fetch, Merge
-from bestbefore.engine.kept import served_data
 from bestbefore.engine.previous import Previous, has_new_input, input_digests
+from bestbefore.engine.recall import served_data
 from bestbefore.engine.rejected import rejected_writes, sample_of_data
 from bestbefore.engine.result import RunResult, Unloaded
 from bestbefore.engine.state import Answer, Failed, Fetched, NewCopy, NotModified, Observation, Step
-from bestbefore.engine.versioning import Room, Versioning
+from bestbefore.engine.versioning import Plan, Room, Versioning
 from bestbefore.engine.writes import (
     commit,
     expiry_write,
@@ -184,12 +184,9 @@ class OneRun:
             return False
         if candidate is None or candidate.new.digests == previous.memory.digests:
             return size <= LARGE_BYTES
-        is_small = max(size, previous.memory.payload_size) <= _MOST_COMPARED_INLINE_BYTES
-        return (
-            is_small
-            and candidate.payloads.data != b"null"
-            and self._routes.received_bytes <= LARGE_BYTES
-        )
+        answers = [candidate.whole] if candidate.whole else self._merge.fresh().values()
+        files = sum(len(file.content) for answer in answers for file in answer.files)
+        return max(size, files, previous.memory.payload_size) <= _MOST_COMPARED_INLINE_BYTES
 
     async def _stored(self, step: Callable[..., T], *arguments: Any) -> T:
         """Take a step that uses the store and is safe to repeat: in a thread, if it must wait."""
@@ -273,30 +270,56 @@ class OneRun:
         )
 
     def _commit_making_room(self, step: Step, candidate: Candidate | None) -> bool:
-        """Where the store is full, earlier versions give way, and then the new one."""
-        room, seed = Room.ALL, self._seed
+        """Where the store is full, earlier versions give way, and then the new one.
+
+        They go in the very write that publishes, so a publish that fails all the same costs none.
+        """
+        room = Room.ALL
         while True:
-            versioned, writes = self._versioning.plan(candidate, is_published=True, room=room)
-            if self._accept:
-                versioned.pointers.withdrawn = {}
-            taken = step.with_versions(versioned)
-            # A full Redis refuses a script only at its first write, so that must be one that adds.
-            writes.insert(0, Put(self._lease.key, self._lease.holder.encode(), self._lease.ms))
-            writes += self._publish_writes(taken, candidate)
-            writes += self._rejected_writes(self._merge.failures, None)
+            plan = self._versioning.plan(candidate, is_published=True, room=room)
             try:
-                return self._commit(taken, [*writes, expiry_write(seed)])
-            except (StoreFull, RequestTooLarge) as error:
-                if isinstance(error, StoreFull) and (drops := self._versioning.room_writes()):
-                    self._log.warning(
-                        "the store is full, so it loses %s", counted(len(drops), "version")
-                    )
-                    if not self._store.renew(self._lease, drops):
-                        return False
-                elif room and any(isinstance(write, PutVersion) for write in writes):
-                    room = Room(room - 1)
-                else:
+                try:
+                    return self._commit_plan(step, candidate, plan)
+                except StoreFull:
+                    needed_bytes = self._added_bytes(candidate, plan)
+                    for smaller, is_enough in self._versioning.giving_way(plan, needed_bytes):
+                        with suppress(StoreFull):
+                            return self._commit_plan(
+                                step, candidate, smaller, has_made_room=is_enough
+                            )
                     raise
+            except (StoreFull, RequestTooLarge):
+                if not (room and any(isinstance(write, PutVersion) for write in plan.writes)):
+                    raise
+                room = Room(room - 1)
+
+    def _added_bytes(self, candidate: Candidate | None, plan: Plan) -> int:
+        """Return about how much more the store will hold."""
+        served = [
+            w.version
+            for w in plan.writes
+            if isinstance(w, PutVersion) and w.version.state == "served"
+        ]
+        growth = (
+            len(candidate.payloads.data) - self._previous.memory.payload_size if candidate else 0
+        )
+        return max(growth, 0) + sum(version.size for version in served)
+
+    def _commit_plan(
+        self, step: Step, candidate: Candidate | None, plan: Plan, *, has_made_room: bool = False
+    ) -> bool:
+        if self._accept:
+            plan.versioned.pointers.withdrawn = {}
+        step = step.with_versions(plan.versioned)
+        writes = [
+            *plan.writes,
+            *self._publish_writes(step, candidate),
+            *self._rejected_writes(self._merge.failures, None),
+            expiry_write(self._seed),
+        ]
+        if not has_made_room:  # a full Redis refuses a script only if its first write adds
+            writes.insert(0, Put(self._lease.key, self._lease.holder.encode(), self._lease.ms))
+        return self._commit(step, writes)
 
     def _rejected_writes(
         self, failures: Mapping[str, Failure], whole: Answer | None

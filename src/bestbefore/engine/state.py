@@ -174,7 +174,7 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         record = before.followed_by(attempt)
     else:
         meta, memory, warnings = _published(seed, previous, observation, now)
-        memory = _after_writing(memory, previous.memory, observation)
+        memory = replace(_after_writing(memory, previous.memory, observation), ignore=seed.ignore)
         remarks = [(part, w) for part, one in memory.outlines.items() for w in one.warnings]
         if seed.opted_in or seed.source:
             warnings += tuple(f"{p}: {w}" if p else w for p, w in remarks[:_MOST_REMARKS])

@@ -1,6 +1,7 @@
 """What one run does to a seed's versions: which it adds, what changed, and which go."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -8,11 +9,12 @@ from msgspec import Raw
 from msgspec.structs import astuple, replace
 
 from bestbefore.data.date_column import WHOLE
+from bestbefore.dates.words import counted
 from bestbefore.engine.contents import Candidate, Draft
-from bestbefore.engine.digests import digest_of_answer
+from bestbefore.engine.digests import digest_of_answer, digests_to_ban, is_as_stored
 from bestbefore.engine.fetching import Merge
-from bestbefore.engine.kept import counts_of, differences
 from bestbefore.engine.previous import Previous, keeps_part_copies
+from bestbefore.engine.recall import counts_of, differences
 from bestbefore.engine.state import Fetched, SeedState, Versioned
 from bestbefore.errors import FetchError
 from bestbefore.model.seed import Seed
@@ -33,7 +35,7 @@ from bestbefore.store.versions import (
     surplus,
     with_dependents,
 )
-from bestbefore.verdict.records import Meta, Pointers, RowCounts, Version, Waiting
+from bestbefore.verdict.records import Meta, Pointers, PublishState, RowCounts, Version, Waiting
 
 _LARGE_BYTES = 8 * MIB
 _MOST_NEW_VERSIONS = 3  # of one run: refused parts, another program's copy, and its own
@@ -69,6 +71,18 @@ class Versioning:
         self.key = own_key(seed, "versions")
         self.refused_parts: dict[str, RefusedPart] = {}
         self.refused_whole: Candidate | None = None
+        self._has_renewed_bans = False
+
+    def bans(self) -> dict[str, dict[str, int]]:
+        """Return `Pointers.withdrawn`, which the guards may refine, for the present `ignore`."""
+        bans = self.pointers.withdrawn
+        if bans and self.previous.has_other_ignore and not self._has_renewed_bans:
+            self._has_renewed_bans, versions = True, Versions(self.seed, self.store)
+            for part, own in bans.items():
+                for unpacked in filter(None, map(versions.readable, set(own.values()))):
+                    digests = digests_to_ban(self.seed, PublishState(), unpacked.contents())
+                    own |= dict.fromkeys(digests.get(part, ()), unpacked.version.number)
+        return bans
 
     def is_served(self, candidate: Candidate) -> bool:
         """Return whether a candidate is the same version as the served copy."""
@@ -79,10 +93,21 @@ class Versioning:
             return known == candidate.new.digests[WHOLE]
         if not (previous.envelope and previous.envelope.is_kept):
             return False
-        content = candidate.whole.content if candidate.whole else None
-        content = None if content and content.table else content
-        forms = previous.envelope.payload, candidate.payloads.data
-        return len({digest_of_answer(self.seed, form, WHOLE, content) for form in forms}) == 1
+        whole, forms = candidate.whole, (previous.envelope.payload, candidate.payloads.data)
+        content = whole.content if whole and whole.content and not whole.content.table else None
+        if len({digest_of_answer(self.seed, form, WHOLE, content) for form in forms}) == 1:
+            return True
+        if self.seed.transform or not self.seed.source:
+            return False
+        if whole:
+            return is_as_stored(self.seed, *forms, WHOLE, whole.content)
+        old, new = previous.copies() or {}, self.merge.copies
+        return old.keys() == new.keys() and all(
+            is_as_stored(
+                self.seed, bytes(old[part].data), bytes(new[part].data), part, answer.content
+            )
+            for part, answer in self.merge.fresh().items()
+        )
 
     def refused(self) -> dict[str, str]:
         """Return the digest of each answer that the guards have refused, by part."""
@@ -134,13 +159,36 @@ class Versioning:
             return Plan(Versioned(Pointers()), [Drop(self.key)])
         return _Planner(self, room).plan(candidate, is_published, prunes)
 
-    def room_writes(self) -> list[Write]:
-        """Return the writes that delete the older half of the versions that nothing waits for."""
-        versions = Versions(self.seed, self.store).by_number
-        waiting = {one.version for one in self.pointers.waiting.values()}
-        others = [n for n, one in versions.items() if one.state != "served" and n not in waiting]
-        gone = with_dependents(versions, others[: (len(others) + 1) // 2])
-        return [DropVersion(self.key, number) for number in gone]
+    def giving_way(self, plan: Plan, needed_bytes: int) -> Iterator[tuple[Plan, bool]]:
+        """Yield the plan with ever more of the oldest versions deleted, for a store that is full.
+
+        Beside each is whether those take as many bytes as are needed.
+        """
+        puts = {w.version.number: w.version for w in plan.writes if isinstance(w, PutVersion)}
+        pointers, stored = plan.versioned.pointers, Versions(self.seed, self.store).by_number
+        rows, needed = (
+            stored | puts,
+            {pointers.served, *(w.version for w in pointers.waiting.values())},
+        )
+        others = deque(number for number in stored if number not in needed)
+        oldest, freed_bytes, wanted_bytes = [], 0, max(needed_bytes, 1)
+        while others:
+            while others and freed_bytes < wanted_bytes:
+                oldest.append(others.popleft())
+                freed_bytes += rows[oldest[-1]].size
+            gone = with_dependents(rows, oldest)
+            warning = f"The store was full, so {counted(len(gone), 'earlier version')} gave way."
+            versioned = plan.versioned._replace(
+                pointers=_without(pointers, gone), warnings=(*plan.versioned.warnings, warning)
+            )
+            kept = (
+                w
+                for w in plan.writes
+                if not (isinstance(w, PutVersion) and w.version.number in gone)
+            )
+            drops = (DropVersion(self.key, number) for number in gone)
+            yield Plan(versioned, [*drops, *kept]), freed_bytes >= needed_bytes
+            wanted_bytes = 4 * freed_bytes + 1
 
 
 class _Planner:
@@ -172,7 +220,10 @@ class _Planner:
             gone, pointers.retention = self._surplus(), retention
         writes: list[Write] = [DropVersion(run.key, number) for number in gone]
         writes += [put for number, put in self._puts.items() if number not in gone]
-        return Plan(versioned._replace(warnings=tuple(self._warnings)), writes)
+        return Plan(
+            versioned._replace(pointers=_without(pointers, gone), warnings=tuple(self._warnings)),
+            writes,
+        )
 
     def _read(self) -> None:
         pointers, run = self._pointers, self._run
@@ -185,14 +236,16 @@ class _Planner:
         self._stored = Versions(self._seed, run.store, list(loaded), lists_all=lists_all)
         rows = self._stored.by_number.values()
         pointers.last = max([pointers.last, *self._stored.by_number, *self._stored.unreadable])
-        pointers.turns = max([pointers.turns, *(row.turn for row in rows)])
+        pointers.last_turn = max([pointers.last_turn, *(row.turn for row in rows)])
         self._served = self._stored.readable(pointers.served)
         self._served_contents = self._served.contents() if self._served else None
 
     def _new_version(self, meta: Meta) -> Version:
         self._pointers.last += 1
         version = Version(self._pointers.last, self._now, "rejected", records=meta.record_count)
-        return replace(version, newest_item_at=meta.newest_item_at)
+        return replace(
+            version, newest_item_at=meta.newest_item_at, compared_with=self._pointers.served
+        )
 
     def _draft_of(self, candidate: Candidate) -> Draft:
         run = self._run
@@ -207,10 +260,11 @@ class _Planner:
         records = None if None in counts else sum(filter(None, counts))
         version = replace(self._new_version(Meta(record_count=records)), parts=list(parts))
         draft = Draft.of_parts(self._seed, self._run.secrets, answers)
-        state = next(iter(parts.values())).candidate.step.after  # which has had them all
-        draft.contents.snapshot = snapshot_of(self._seed, state)
-        if before := self._served_contents:
-            self._compare(version, Contents(before.answers), draft)
+        candidate = next(iter(parts.values())).candidate  # which has had them all
+        draft.contents.snapshot = snapshot_of(self._seed, candidate.step.after)
+        draft.contents.public = candidate.payloads.data if self._seed.reshapes_parts else None
+        if self._served_contents:
+            self._compare(version, self._served_contents, draft)
         self._put(version, draft)
         return version.number
 
@@ -227,30 +281,30 @@ class _Planner:
     def _add_served(self, candidate: Candidate) -> Versioned:
         run, pointers, previous = self._run, self._pointers, self._run.previous
         is_same, known = run.is_served(candidate), previous.memory.digests.get(WHOLE)
-        if is_same and self._served and previous.is_ours and not known:
-            self._complete(self._served.version, self._draft_of(candidate))
-            return Versioned(pointers)
-        if is_same and self._served and known == candidate.new.digests[WHOLE]:
+        if is_same and self._served and (previous.is_ours or known == candidate.new.digests[WHOLE]):
+            if not known:
+                self._complete(self._served.version, self._draft_of(candidate))
             return Versioned(pointers)
         for row in self._stored.by_number.values():
             if row.state == "served":
                 self._puts[row.number] = PutVersion(run.key, ended(row, self._now))
         old = self._served_contents
         if not is_same and previous.is_kept and not (self._served and previous.is_ours):
-            old = self._add_stored_copy()
+            old, pointers.served = self._add_stored_copy(), pointers.last
         version = self._serving(self._new_version(candidate.meta), self._now)
         changes = self._compare(version, old, draft := self._draft_of(candidate))
         versioned = Versioned(pointers, version.number, changes)
-        if old and changes and not known and (self._seed.transform or draft.differs_from_copy(old)):
+        if changes and not (known or is_same):
             versioned = versioned._replace(is_news=True)
             draft.contents.snapshot = snapshot_of(
                 self._seed, candidate.step.with_versions(versioned).after
             )
         new = self._put(version, draft)
         if new is None and candidate.payloads.data == b"null":
+            why = "holds a credential" if draft.lacks_a_file else "is too"
             raise FetchError(
-                "the table is too large for the store, both as JSON and as its file; keep fewer"
-                " rows with `where`, use SQLite, or set keep_data = false"
+                f"the table is too large for the store as JSON, and its file {why}; keep fewer"
+                " rows with `where`, or set keep_data = false"
             )
         if self._served and new:
             left = left_behind(self._seed, self._served, previous, self._now)
@@ -259,8 +313,10 @@ class _Planner:
         return versioned._replace(served=pointers.served or None)
 
     def _serving(self, version: Version, since: int) -> Version:
-        self._pointers.turns += 1
-        return replace(version, state="served", served=[(since, None)], turn=self._pointers.turns)
+        self._pointers.last_turn += 1
+        return replace(
+            version, state="served", served=[(since, None)], turn=self._pointers.last_turn
+        )
 
     def _complete(self, version: Version, draft: Draft) -> None:
         """Give the publisher's files to a version that was made from a stored copy."""
@@ -296,8 +352,8 @@ class _Planner:
             self._warn(f"Its rows could not be compared with those before: {describe(error)}")
             self._log.debug("it was raised here:", exc_info=error)
             return None
-        if any(one.lacks_row_key for one in found.values()):
-            self._warn("The rows lack a column that `row_key` names.")
+        for name in dict.fromkeys(name for one in found.values() for name in one.unknown_key):
+            self._warn(f"The rows have no column {name!r}, which `row_key` names.")
         version.added, version.removed, version.revised = astuple(changes := counts_of(found))
         if self._served and len(self._served.encoded) > _LARGE_BYTES:
             from bestbefore.data.arrays import release_memory
@@ -368,3 +424,12 @@ def left_behind(seed: Seed, served: Unpacked, previous: Previous, now: int) -> U
     """Return the served version as it is to be kept, with the state in which it was last served."""
     last = snapshot_of(seed, previous.state) if previous.has_copy and previous.is_ours else b""
     return Unpacked(ended(served.version, now), served.encoded, last or served.last_snapshot)
+
+
+def _without(pointers: Pointers, gone: Collection[int]) -> Pointers:
+    """Return the pointers once some versions are deleted. Their content stays withdrawn."""
+    withdrawn = {
+        part: {digest: 0 if number in gone else number for digest, number in bans.items()}
+        for part, bans in pointers.withdrawn.items()
+    }
+    return replace(pointers, withdrawn=withdrawn)

@@ -94,7 +94,7 @@ def how_many_versions(value: object) -> int | Budget | Literal["all"]:
         return length(value) if isinstance(value, Length) else whole_number(value)
     except ConfigError:
         problem = 'write a number without quotes, a time such as "2y", or "all"'
-        raise ConfigError(f"{value!r} says not how many versions to keep; {problem}") from None
+        raise ConfigError(f"{value!r} is no number of versions; {problem}") from None
 
 
 def size_in_bytes(value: object) -> int:

@@ -215,7 +215,7 @@ def assess(
 
 def read(seed: Seed, *, store: Store) -> Any:
     """Return the stored data without its envelope, or None. A failed read raises StoreError."""
-    from bestbefore.engine.kept import served_data
+    from bestbefore.engine.recall import served_data
 
     check_arguments(store, seed)
     return served_data(seed, store)

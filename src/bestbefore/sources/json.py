@@ -167,7 +167,7 @@ class JsonReader:
         if isinstance(found, list):
             batch = Items(found)
         elif all(isinstance(value, dict) for value in found.values()) and not self._is_dated(found):
-            batch = Items(list(found.values()), ids=list(found))
+            batch = Items(list(found.values()))  # it holds its items under their ids
         else:
             batch = Items([found], stands_alone=True)
         return Dataset([batch], document, sign_of_more=sign_of_more(document, batch.items, headers))

@@ -121,7 +121,7 @@ def _seed_steps(store: Store, key: str) -> Iterator[list[Write]]:
         places = {one: f"bestbefore:earlier:{entry['serial']}:{one}" for one in entry["keys"]}
         found = dict(zip(places, store.read_unmigrated(list(places.values()))[0], strict=True))
         values = [found.pop(one, None) for one in (key, entry["keys"][1], *own)]
-        copy = _Copy(key, values, found)
+        copy = _Copy(store, key, values, found)
         puts = copy.as_version(versions_key, number, since, until := entry["serial"])
         yield [*map(Drop, places.values()), *puts, ExpireWith(versions_key, key)]
         since = until
@@ -130,7 +130,7 @@ def _seed_steps(store: Store, key: str) -> Iterator[list[Write]]:
     if "versions" in (_document(stored) or {}):  # by another process, while this one only reads
         return
     copy = _Copy(
-        key, [value, None, record, stored, parts], dict(zip(extra_keys, extras, strict=True))
+        store, key, [value, None, record, stored, parts], dict(zip(extra_keys, extras, strict=True))
     )
     puts = copy.as_version(versions_key, last := len(earlier) + 1, since, None)
     last -= not puts
@@ -138,7 +138,12 @@ def _seed_steps(store: Store, key: str) -> Iterator[list[Write]]:
         part: {OF_A_COPY + digest: 0 for digest in digests}  # their copies were deleted
         for part, digests in memory.get("withdrawn", {}).items()
     }
-    pointers = {"served": last if puts else 0, "last": last, "turns": last, "withdrawn": withdrawn}
+    pointers = {
+        "served": last if puts else 0,
+        "last": last,
+        "lastTurn": last,
+        "withdrawn": withdrawn,
+    }
     migrated = msgspec.json.encode(copy.memory | {"versions": pointers})
     yield [Drop(memory_key), Put(memory_key, migrated), *puts, ExpireWith(versions_key, key)]
 
@@ -146,8 +151,11 @@ def _seed_steps(store: Store, key: str) -> Iterator[list[Write]]:
 class _Copy:
     """A served or an earlier copy, from the values of its keys."""
 
-    def __init__(self, key: str, values: list[Value], extras: dict[str, Value]) -> None:
+    def __init__(
+        self, store: Store, key: str, values: list[Value], extras: dict[str, Value]
+    ) -> None:
         value, meta, record, memory, parts = values
+        self._largest_bytes = store.backend.largest_content
         try:
             self._envelope = envelope_in(value, key)
         except DamagedValue as error:
@@ -176,7 +184,11 @@ class _Copy:
         version = Version(number, since, "earlier" if until else "served", turn=number)
         version.records, version.newest_item_at = meta.record_count, meta.newest_item_at
         version.served = [(since, until)]
-        return [PutVersion(key, *Unpacked.of(version, contents).packed())]
+        put = PutVersion(key, *Unpacked.of(version, contents).packed())
+        if put.version.size <= self._largest_bytes:
+            return [put]
+        log.warning("copy %d under %s is too large to become a version", number, key)
+        return []
 
 
 def _seed_memory(memory: Document, envelope: Envelope | None) -> Document:

@@ -56,9 +56,9 @@ _APPLICATION_ID = int.from_bytes(b"bb4!")
 # Versions that expire have a row in `keys`, which says when.
 _VERSIONS_TABLE = """CREATE TABLE IF NOT EXISTS versions (
     key TEXT, number INTEGER, seen_at INTEGER, state TEXT, parts TEXT, records INTEGER,
-    newest_item_at INTEGER, added INTEGER, removed INTEGER, revised INTEGER, files INTEGER,
-    is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER, base INTEGER, checksum INTEGER,
-    content BLOB, PRIMARY KEY (key, number)
+    newest_item_at INTEGER, compared_with INTEGER, added INTEGER, removed INTEGER, revised INTEGER,
+    files INTEGER, is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER, base INTEGER,
+    checksum INTEGER, content BLOB, PRIMARY KEY (key, number)
 )"""
 _VERSION_COLUMNS = ", ".join(Version.__struct_fields__)
 _SCHEMA = (

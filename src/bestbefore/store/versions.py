@@ -84,7 +84,9 @@ class Contents(Struct, array_like=True):
     ) -> "Contents":
         """Return the contents of a stored copy, given its parts' own `copies` if it has such."""
         if copies:
-            return cls({name: KeptAnswer(bytes(c.data)) for name, c in copies.items()}, payload)
+            is_plain = msgspec.json.encode({n: c.data for n, c in copies.items()}) == payload
+            answers = {name: KeptAnswer(bytes(copy.data)) for name, copy in copies.items()}
+            return cls(answers, None if is_plain else payload)
         if parts and payload.startswith(b"{"):
             data = msgspec.json.decode(payload, type=dict[str, Raw])
             if data.keys() <= set(parts):
@@ -113,6 +115,19 @@ class Snapshot(Struct, array_like=True):
         record = RunRecord(last).with_remarks_of(record or RunRecord(last))
         memory = replace(memory, validators={}, payload_size=0, versions=Pointers())
         return msgspec.json.encode(cls(header, record, memory))
+
+    def with_progress_of(self, memory: PublishState, record: RunRecord) -> "Snapshot":
+        """Return the snapshot as one that is no advance on another state."""
+        header, progress = dict(self.header), memory.progress
+        if progress is None or memory.source != self.memory.source:
+            return self
+        if "advancedAt" in header:
+            header["advancedAt"] = progress.advanced_at
+        if digest := self.memory.progress and self.memory.progress.digest:
+            recent = tuple(dict.fromkeys([digest, *progress.recent_digests]))
+            progress = replace(progress, digest=digest, recent_digests=recent)
+        own = replace(self.record, arrival=record.arrival, advance_seen=record.advance_seen)
+        return Snapshot(header, own, replace(self.memory, progress=progress))
 
     @property
     def meta(self) -> Meta:
@@ -260,16 +275,16 @@ class Versions:
 
     def unpacked(self, version: Version) -> Unpacked:
         """Return a version with its contents, which are checked."""
+        encoded, last_snapshot, number = None, memoryview(b""), version.number
         try:
-            *differences, whole = self._chain(version.number)
-            encoded, last_snapshot = _decompressed(whole, None)
-            for packed in reversed(differences):
+            for number, packed in reversed(self._chain(version.number).items()):  # noqa: B007
                 encoded, last_snapshot = _decompressed(packed, encoded)
             version = self.by_number.get(version.number, version)
-            if _checksum(encoded) != version.checksum:
+            if encoded is None or _checksum(encoded) != version.checksum:
                 raise ValueError("it does not match its digest")
         except (zstd.ZstdError, ValueError) as error:
-            raise self._damaged(version.number, str(error)) from None
+            why = str(error) if number == version.number else f"it needs version {number}: {error}"
+            raise self._damaged(version.number, why) from None
         return Unpacked(version, encoded, bytes(last_snapshot))
 
     def read(self, version: Version) -> Unpacked:
@@ -305,12 +320,12 @@ class Versions:
         pointers.block_ends = ends[0], ends[1]
         return [PutVersion(self.key, *one) for one in packed]
 
-    def _chain(self, number: int) -> list[bytes]:
+    def _chain(self, number: int) -> dict[int, bytes]:
         """Return what is stored for a version, and for each base up to a whole one.
 
         Each names its base itself, since a run may have packed it again after the rows were read.
         """
-        chain: list[bytes] = []
+        chain: dict[int, bytes] = {}
         while True:
             if number not in self._contents:
                 self._load([number, *_bases(self.by_number, number)])
@@ -319,7 +334,7 @@ class Versions:
             packed = self._contents.get(number, Unreadable("its content is missing"))
             if isinstance(packed, Unreadable):
                 raise ValueError(packed.reason)
-            chain.append(packed)
+            chain[number] = packed
             if not (base := int.from_bytes(packed[:_NUMBER_BYTES])):
                 return chain
             if base <= number:

@@ -349,6 +349,9 @@ class Outline(StoredRecord):
     records: int | None = None
     valued: int | None = None  # of those, the ones with a value
     digest: str | None = None  # of the rows with a value: of a table, or if some have none
+    public_digest: str | None = (
+        None  # of the public form, where its version's covers extra keys too
+    )
     fields: list[str] = []  # as `fields_of` gives them
     warnings: list[str] = []  # its reader's remarks
     doubt: str | None = None
@@ -367,7 +370,8 @@ class Version(StoredRecord):
     parts: list[str] = []  # if it holds only the rejected answers of these
     records: int | None = None
     newest_item_at: int | None = None
-    added: int | None = None  # these three against the version that was served when it came
+    compared_with: int = 0  # the version that was served when it came; the next three are from that
+    added: int | None = None
     removed: int | None = None
     revised: int | None = None
     files: int = 0  # how many of the publisher's it holds
@@ -393,7 +397,7 @@ class Pointers(StoredRecord):
 
     served: int = 0  # 0 if the served copy is no version
     last: int = 0  # the highest number so far
-    turns: int = 0  # the highest `turn` so far
+    last_turn: int = 0
     block_ends: tuple[int, int] = (0, 0)  # the whole ones that wait to become differences
     waiting: dict[str, Waiting] = {}  # by part
     withdrawn: dict[str, dict[str, int]] = {}  # by part and digest, the version that had it
@@ -415,6 +419,7 @@ class PublishState(StoredRecord):
     turns: list[str] = []  # the parts, least recently tried first
     outlines: dict[str, Outline] = {}  # by part
     digests: dict[str, str] = {}  # by which the served version is known, whole and by part
+    ignore: tuple[str, ...] = ()  # the setting under which those were made
     payload_size: int = 0  # bytes
     revision: str | None = None  # with met_by = "change", a digest of the content; "" if unknown
     versions: Pointers = msgspec.field(default_factory=Pointers)

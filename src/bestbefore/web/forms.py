@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import counted, published, sentence
-from bestbefore.engine.kept import versions_of
+from bestbefore.engine.recall import versions_of
 from bestbefore.engine.scheduler import last_runs
 from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed

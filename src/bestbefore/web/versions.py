@@ -64,7 +64,7 @@ def versions(request: Request) -> Response:
 @replies(
     ChangesReply,
     queries={
-        "from": described(str, "A version or a time. Default: the version before `to`."),
+        "from": described(str, "A version or a time. Default: the one served when `to` came."),
         "to": described(str, "A version or a time. Default: the last version."),
     },
     errors=_ERRORS,

@@ -37,7 +37,7 @@ def served_envelope(seed: Seed, store: Store) -> Envelope | None:
     versions = versions_of(seed, store)
     if not versions.by_number:  # it was published with keep_data = false
         return envelope
-    return envelope._replace(payload=envelope_of(seed, versions.read(versions.served())).payload)
+    return envelope._replace(payload=as_envelope(seed, versions.read(versions.served())).payload)
 
 
 def served_data(seed: Seed, store: Store) -> Any:
@@ -45,7 +45,7 @@ def served_data(seed: Seed, store: Store) -> Any:
     return envelope.data() if envelope else None
 
 
-def envelope_of(seed: Seed, kept: Unpacked) -> Envelope:
+def as_envelope(seed: Seed, kept: Unpacked) -> Envelope:
     """Return a version's public form, under the header that it was last served with."""
     with reading(seed, kept.version.number):
         return Envelope(kept.snapshot().header, public_json(seed, kept.contents()))
@@ -102,8 +102,11 @@ def files_of(seed: Seed, kept: Unpacked, part: str | None, page: int | None) -> 
     ]
     if found:
         return found
-    why = "it was stored without one" if seed.keeps_files else "the seed keeps only its data"
-    why = f"there is no page {page}" if page is not None and kept.version.files else why
+    if page is not None and kept.version.files:
+        raise NoData(f"version {number} of {seed.name} has no page {page}")
+    why = "the seed keeps only its data"
+    if seed.keeps_files:
+        why = "it is from before files were kept, or its file was too large or held a credential"
     raise NoData(f"version {number} of {seed.name} has no file: {why}")
 
 
@@ -137,7 +140,7 @@ def differences(
         sides = [{WHOLE: KeptAnswer(public_json(seed, one))} for one in (old, new)]
     found = {}
     row_key = seed.row_key or (seed.source.row_key if seed.source and not seed.transform else ())
-    for part in only or dict.fromkeys([*sides[1], *sides[0]]):
+    for part in (only if WHOLE not in sides[0] else ()) or dict.fromkeys([*sides[1], *sides[0]]):
         before, after = (answers.get(part, KeptAnswer(b"[]")) for answers in sides)
         if before == after:
             continue
