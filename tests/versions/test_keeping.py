@@ -7,6 +7,7 @@ import random
 import sqlite3
 import zipfile
 from datetime import timedelta
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -60,8 +61,9 @@ def test_real_releases_come_back_byte_for_byte(name, tmp_path):
     assert replayed(history, tmp_path) > 0.9 * len(history)
 
 
-def test_real_releases_take_less_room_than_in_git(tmp_path):
-    history = list(archived(shared("releases/covid-worldwide.tar.xz")))[:150]
+def test_releases_with_many_revisions_take_less_room_than_in_git(tmp_path):
+    """The benchmark has the whole of the recorded releases."""
+    history = list(islice(archived(shared("releases/flu-hospital-admissions.tar.xz")), 20))
     replayed(history, tmp_path)
     assert room_of_versions(tmp_path) < room_in_git(history, tmp_path)
 

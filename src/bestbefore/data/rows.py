@@ -60,8 +60,8 @@ class Rows:
             return cls.of_items(items, paths if len(of_objects) > 1 else None)
         if len(lists) > 1 and len(lengths := set(map(len, lists.values()))) == 1:
             return cls(lengths.pop(), dict(lists))
-        items = items_of(data)
-        return cls.of_items(items if len(data) == 1 or not items else [data])
+        found = items_of(data)
+        return cls.of_items(found if len(data) == 1 or not found else [data])
 
     def named(self, name: ColumnName) -> str | None:
         """Return the column that a setting names, by a heading, a position or a path."""

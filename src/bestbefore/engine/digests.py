@@ -28,11 +28,15 @@ def digest_of_rows(seed: Seed, answer: Fetched, part: str, secrets: Secrets) -> 
     if not (content := answer.content):
         return None
     if content.table:
-        return digest(f"{content.table.valued_digest} {content.valued}")
+        return _of_table(content.table.valued_digest, content.valued)
     if content.counted is None:
         return None
     rows = digests.counted_rows(seed.ignore, answer.data, content.counted, part)
     return digests.unordered_digest(decode(secrets.encode(rows)))
+
+
+def _of_table(rows_digest: int, rows: int) -> str:
+    return digest(f"{rows_digest} {rows}")
 
 
 def digest_of_progress(
@@ -83,7 +87,7 @@ def digest_of_answer(seed: Seed, encoded: bytes, part: str, content: "Content | 
     """Return the `version_digest` of a part's own answer, or of the public form."""
     is_reshaped = part == WHOLE and seed.transform
     if content and content.table and not is_reshaped:
-        return digest(f"{content.table.digest} {content.records}")
+        return _of_table(content.table.digest, content.records)
     if part == WHOLE:
         data, _ = digests.without_ignored(seed.ignore, encoded, bool(seed.parts))
     else:

@@ -53,12 +53,12 @@ T = TypeVar("T")
 MEMORY = ":memory:"
 
 _APPLICATION_ID = int.from_bytes(b"bb4!")
-# Versions that expire have a row in `keys`, which says when.
+# `seed` is the seed's own key. Versions that expire have a row in `keys`, which says when.
 _VERSIONS_TABLE = """CREATE TABLE IF NOT EXISTS versions (
-    key TEXT, number INTEGER, seen_at INTEGER, state TEXT, parts TEXT, records INTEGER,
+    seed TEXT, number INTEGER, seen_at INTEGER, state TEXT, parts TEXT, records INTEGER,
     newest_item_at INTEGER, compared_with INTEGER, added INTEGER, removed INTEGER, revised INTEGER,
     files INTEGER, is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER, base INTEGER,
-    checksum INTEGER, content BLOB, PRIMARY KEY (key, number)
+    checksum INTEGER, content BLOB, PRIMARY KEY (seed, number)
 )"""
 _VERSION_COLUMNS = ", ".join(Version.__struct_fields__)
 _SCHEMA = (
@@ -134,7 +134,10 @@ class SqliteBackend:
         def select(db: sqlite3.Connection) -> VersionRows:
             if self.format == 1 or self._has_expired(db, key):
                 return VersionRows({}, {})
-            of_all, arguments = "FROM versions WHERE key = ?", (key, msgspec.json.encode(loaded))
+            of_all, arguments = (
+                "FROM versions WHERE seed = ?",
+                (_seed_of(key), msgspec.json.encode(loaded)),
+            )
             of_some = f"{of_all} AND number IN (SELECT value FROM json_each(CAST(? AS TEXT)))"
             query = f"SELECT {_VERSION_COLUMNS} {of_all if lists_all else of_some}"
             rows = db.execute(query, arguments[:1] if lists_all else arguments)
@@ -258,13 +261,13 @@ class SqliteBackend:
                 db.execute("DELETE FROM keys WHERE key = ?", (key,))
                 db.execute("DELETE FROM entries WHERE key = ?", (key,))
                 if key.startswith(VERSIONS_PREFIX):
-                    db.execute("DELETE FROM versions WHERE key = ?", (key,))
+                    db.execute("DELETE FROM versions WHERE seed = ?", (_seed_of(key),))
             case Move(key, to):
                 db.execute("UPDATE OR REPLACE keys SET key = ? WHERE key = ?", (to, key))
-                for table in ("entries", "versions"):
-                    if db.execute(f"SELECT 1 FROM {table} WHERE key = ?", (key,)).fetchone():
-                        db.execute(f"DELETE FROM {table} WHERE key = ?", (to,))
-                        db.execute(f"UPDATE {table} SET key = ? WHERE key = ?", (to, key))
+                if key.startswith(VERSIONS_PREFIX):
+                    _move_rows(db, "versions", "seed", _seed_of(key), _seed_of(to))
+                else:
+                    _move_rows(db, "entries", "key", key, to)
             case Splice(key, head, tail_size):
                 self._splice(db, key, head, tail_size)
             case Append(key, value, limit):
@@ -277,7 +280,8 @@ class SqliteBackend:
             case PutVersion(key, version, content):
                 self._put_version(db, key, version, content)
             case DropVersion(key, number):
-                db.execute("DELETE FROM versions WHERE key = ? AND number = ?", (key, number))
+                query = "DELETE FROM versions WHERE seed = ? AND number = ?"
+                db.execute(query, (_seed_of(key), number))
             case ExpireWith(key, other):
                 self._expire_with(db, key, other)
             case SetFormat(format):
@@ -296,7 +300,9 @@ class SqliteBackend:
         marks = ", ".join("?" * len(cells))
         if content is None:
             query = f"UPDATE versions SET ({_VERSION_COLUMNS}) = ({marks})"
-            db.execute(f"{query} WHERE key = ? AND number = ?", (*cells, key, version.number))
+            db.execute(
+                f"{query} WHERE seed = ? AND number = ?", (*cells, _seed_of(key), version.number)
+            )
         else:
             # Whole ones come and go. Among the differences, they would leave pages half empty.
             end = (
@@ -304,10 +310,10 @@ class SqliteBackend:
                 if version.base
                 else "min(coalesce(min(rowid), 0), 0) - 1"
             )
-            query = f"INSERT OR REPLACE INTO versions (rowid, key, {_VERSION_COLUMNS}, content)"
+            query = f"INSERT OR REPLACE INTO versions (rowid, seed, {_VERSION_COLUMNS}, content)"
             db.execute(
                 f"{query} VALUES ((SELECT {end} FROM versions), ?, {marks}, ?)",
-                (key, *cells, content),
+                (_seed_of(key), *cells, content),
             )
 
     def _expire_with(self, db: sqlite3.Connection, key: str, other: str) -> None:
@@ -449,6 +455,16 @@ class SqliteBackend:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
+
+
+def _seed_of(versions_key: str) -> str:
+    return versions_key.removeprefix(VERSIONS_PREFIX)
+
+
+def _move_rows(db: sqlite3.Connection, table: str, column: str, old: str, new: str) -> None:
+    if db.execute(f"SELECT 1 FROM {table} WHERE {column} = ?", (old,)).fetchone():
+        db.execute(f"DELETE FROM {table} WHERE {column} = ?", (new,))
+        db.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (new, old))
 
 
 def _version_in(row: Sequence[Any]) -> Version | Unreadable:

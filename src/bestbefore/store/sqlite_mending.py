@@ -108,8 +108,8 @@ def _copy_keys(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> list[s
 
 def _copy_versions(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> list[str]:
     """Return the lost versions. Each keeps what is known of it, so that reading it says so."""
-    indexed, _ = _positions(damaged, "versions", "key, number", [("", 0), (b"", 0)])
-    query = "SELECT rowid FROM versions WHERE key = ? AND number = ?"
+    indexed, _ = _positions(damaged, "versions", "seed, number", [("", 0), (b"", 0)])
+    query = "SELECT rowid FROM versions WHERE seed = ? AND number = ?"
     names = {found[0]: name for name in indexed if (found := _row(damaged, query, name))}
     starts = [(rowid,) for rowid in (-_PAST_ALL_ROWIDS, 0, _PAST_ALL_ROWIDS, *names)]
     rowids, _ = _positions(damaged, "versions", "rowid", starts)
@@ -120,7 +120,7 @@ def _copy_versions(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> li
         row = _row(damaged, query.format("*"), (rowid,))
         if not row:
             row = _row(damaged, query.format(", ".join(columns[:-1])), (rowid,)) or names.get(rowid)
-            lost.append(f"version {row[1]} under {row[0]}" if row else "a version")
+            lost.append(f"version {row[1]} of {row[0]}" if row else "a version")
         if row:
             into = f"versions ({', '.join(columns[: len(row)])})"
             fresh.execute(f"INSERT OR IGNORE INTO {into} VALUES ({', '.join('?' * len(row))})", row)

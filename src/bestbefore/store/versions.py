@@ -48,7 +48,7 @@ BLOCKS = (5, 25, 100)  # versions
 _NUMBER_BYTES = 4  # of a base's number before what is packed, and of a length at its end
 # The slow level halves the difference of rows in another order, at some 3 MB a second.
 _QUICK_LEVEL, _SLOW_LEVEL, _LEVEL_FOR_LARGE = 6, 16, 1
-_WORTH_THE_SLOW_LEVEL = 1500  # bytes, after the quick one
+_WORTH_THE_SLOW_LEVEL = 500  # bytes, after the quick one
 _LARGE_BYTES = MIB
 
 
@@ -160,14 +160,14 @@ class Unpacked(NamedTuple):
         return msgspec.json.decode(self.last_snapshot or self.contents().snapshot, type=Snapshot)
 
     def packed(
-        self, base: "Unpacked | None" = None, *, for_good: bool = False
+        self, base: "Unpacked | None" = None, *, for_long: bool = False
     ) -> tuple[Version, bytes]:
         """Return its row and what to store: whole, or as a difference from a later version."""
         plain = b"".join([self.encoded, self.last_snapshot, _as_bytes(len(self.last_snapshot))])
         prefix, number = (base.encoded, base.version.number) if base else (None, 0)
         is_large = len(plain) > _LARGE_BYTES
         packed = _compressed(plain, prefix, _LEVEL_FOR_LARGE if is_large else _QUICK_LEVEL)
-        if (base or for_good) and len(packed) > _WORTH_THE_SLOW_LEVEL and not is_large:
+        if (base or for_long) and len(packed) > _WORTH_THE_SLOW_LEVEL and not is_large:
             packed = _compressed(plain, prefix, _SLOW_LEVEL)
         packed = _as_bytes(number) + packed
         return replace(self.version, base=number, size=len(packed)), packed
@@ -312,7 +312,7 @@ class Versions:
         """
         number, ends = old.version.number, list(pointers.block_ends)
         blocks = blocks_ended(number, new.version.number)
-        packed = [old.packed(None if blocks else new, for_good=blocks == len(BLOCKS))]
+        packed = [old.packed(None if blocks else new, for_long=blocks > 1)]
         for size, waiting in enumerate(ends[:blocks]):
             if 0 < waiting < number and (end := self.readable(waiting)) and not end.version.base:
                 packed.append(end.packed(old))
