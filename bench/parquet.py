@@ -43,6 +43,17 @@ def write_readings():
     pq.write_table(pa.table(columns), "readings.parquet")
 
 
+def forget():
+    """Delete the store, or the next run would know the file by its bytes and not read it."""
+    for file in Path().glob("bestbefore.db*"):
+        file.unlink()
+
+
+def measure_anew(*arguments):
+    forget()
+    return measure(*arguments)
+
+
 def measure(*arguments):
     """The command's time and CPU time in milliseconds, and its peak memory in megabytes."""
     started = time.perf_counter()
@@ -54,7 +65,7 @@ def large_file():
     write_readings()
     Path("bestbefore.toml").write_text(SEED)
     for command, *arguments in (["run", "--strict"], ["probe", "readings.parquet"]):
-        turns = [measure(command, *arguments) for _ in range(3)]
+        turns = [measure_anew(command, *arguments) for _ in range(3)]
         wall_ms, cpu_ms, peak_mb = map(median, zip(*turns, strict=True))
         work = f"`{command}` on a Parquet file of 10 million rows, against the limit"
         yield Figure(work, wall_ms, LIMIT_MS, "ms", 1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.figures import Figure, cpu_seconds, medians
-from bench.parquet import measure
+from bench.parquet import forget, measure_anew
 from bench.processes import COMMAND, call
 from bestbefore import load_config
 
@@ -96,8 +96,14 @@ def write_csv(form, rows):
 
 def beside(peer, records, rounds):
     """Return the CPU milliseconds of `run` and of a peer's program, if `run` read every record."""
-    both = partial(call, [COMMAND, "run", "--strict"]), partial(call, [sys.executable, "-c", peer])
-    times = medians(*both, rounds=rounds, clock=cpu_seconds)
+
+    def ours():
+        forget()
+        call([COMMAND, "run", "--strict"])
+
+    times = medians(
+        ours, partial(call, [sys.executable, "-c", peer]), rounds=rounds, clock=cpu_seconds
+    )
     meta = load_config().status().facts["readings"].meta
     assert meta.record_count == records, meta
     assert abs(meta.newest_item_at / 1000 - FIRST.timestamp() - SPAN_SECONDS) < 4 * 86_400, meta
@@ -111,9 +117,9 @@ def beside_duckdb(work, form, rounds=3):
 
 def large_csv():
     yield beside_duckdb("`run` on a CSV of a million ISO instants, beside DuckDB", Csv(), rounds=9)
-    *_, whole_mb = measure("run", "--strict")
+    *_, whole_mb = measure_anew("run", "--strict")
     write_csv(Csv(), ROWS // 10)
-    *_, tenth_mb = measure("run", "--strict")
+    *_, tenth_mb = measure_anew("run", "--strict")
     yield Figure("Its memory, beside that for a tenth of the rows", whole_mb, tenth_mb, "MB", 1.1)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from bench.figures import Figure, cpu_seconds, medians
-from bench.parquet import measure
+from bench.parquet import forget, measure
 from bench.processes import COMMAND, call
 from bestbefore import Project, Seed, load_config
 from bestbefore.project import Wanted
@@ -35,10 +35,11 @@ def room():
         history = list(archived(SHARED / f"releases/{row['name']}.tar.xz"))
         made += replayed(history, folder, row["add flags"])
         sizes.append((room_of_versions(folder) / 1000, room_in_git(history, folder) / 1000))
-        print(row["name"], len(history), made, sizes[-1], file=sys.stderr)
     ours, git = map(sum, zip(*sizes, strict=True))
     yield Figure(f"{made:,} real versions of {len(sizes)} files, beside git", ours, git, "kB", 1)
-    yield Figure("The worst of those files", *max(sizes, key=lambda s: s[0] / s[1]), "kB", 1)
+    by_ratio = sorted(sizes, key=lambda pair: pair[0] / pair[1])
+    for name, at in (("best", 0), ("middle", len(sizes) // 2), ("worst", -1)):
+        yield Figure(f"The {name} of those files", *by_ratio[at], "kB", 1)
 
 
 def write_readings(rows, revised=0.01, shuffles=False):
@@ -61,8 +62,7 @@ def changed_run(work, rows, **form):
     Path("bestbefore.toml").write_text(SEED)
     turns = []
     for _ in range(3):
-        for old in Path().glob("bestbefore.db*"):
-            old.unlink()
+        forget()
         Path("new.csv").write_bytes(Path("old.csv").read_bytes())
         call([COMMAND, "run"])
         Path("new.csv").write_bytes(Path("changed.csv").read_bytes())
@@ -85,7 +85,7 @@ def comparing():
 
 def reading():
     """A CSV gains a row, loses one and has one revised at each run."""
-    for versions, rows in ((1000, 1000), (1000, 10_000), (10_000, 1000)):
+    for versions, rows in ((1000, 1000), (1000, 10_000), (10_000, 100)):
         luck, file = random.Random(1), Path(f"{versions}-{rows}.csv").absolute()
         lines = [f"row {n},{luck.random():.6f},{n * 7919}" for n in range(rows + versions)]
         with Project([Seed("it", table=file, keep="all")], f"sqlite:///{file}.db") as project:

@@ -18,7 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from bestbefore.data.arrays import ColumnTable, texts_of
 from bestbefore.data.cells import Row, filled_cells, is_figure
-from bestbefore.data.dataset import RowTable, Table
+from bestbefore.data.dataset import RowTable, Table, Values
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
@@ -153,6 +153,12 @@ class _DelimitedText:
         yield _END
 
 
+class _SplitLines(ColumnTable):
+    def cells(self) -> Iterator[tuple[str, Values]]:
+        """They are trimmed texts already."""
+        return self.columns() if self.width >= len(self.header.names) else super().cells()
+
+
 def _check_closing_quote(lines: list[str], separator: str) -> None:
     """Raise csv.Error if a cell of several lines ends within a text, as after a stray quote."""
     tight = (re.sub(r'" +(?=\W|$)', '"', line) for line in lines)
@@ -183,10 +189,10 @@ def split_evenly(lines: str, separator: str) -> Table | None:
     for column in columns:
         own = pc.binary_length(texts_of(column)).cast(pa.bool_())
         if not (filled := own if filled is None else pc.or_(filled, own)).false_count:
-            return ColumnTable(len(read), len(names), lambda at: texts_of(columns[at]))
+            return _SplitLines(len(read), len(names), lambda at: texts_of(columns[at]))
     assert filled is not None
     rows = filled.true_count
-    return ColumnTable(rows, len(names), lambda at: texts_of(columns[at]).filter(filled))
+    return _SplitLines(rows, len(names), lambda at: texts_of(columns[at]).filter(filled))
 
 
 def _lines(text: IO[str]) -> Iterator[str]:
