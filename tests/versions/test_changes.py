@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import re
+import sqlite3
+import sys
 from collections import Counter
 from datetime import date
 from decimal import Decimal
@@ -296,6 +298,24 @@ def test_xml_names_its_key_as_its_other_settings_do(source):
     it = source("xml", items="r", date="@on", row_key="@id")
     it.send(*(f'<a><r id="1" on="2020-01-0{n}"/><r id="2" on="2020-01-01"/></a>' for n in (1, 2)))
     assert it.counts() == (0, 0, 1)
+
+
+def test_a_listing_a_query_and_a_command_have_changes(tmp_path, store):
+    (folder := tmp_path / "in").mkdir()
+    database = sqlite3.connect(tmp_path / "db", isolation_level=None)
+    database.execute("create table t as select 'a' as k, 0 as n union select 'b', 0")
+    program = "import sys; print(open(sys.argv[1]).read())"
+    seeds = [
+        Seed("listing", files=f"{folder}/*"),
+        Seed("query", sql=f"sqlite:///{tmp_path}/db", query="select * from t", keep_data=True),
+        Seed("command", command=[sys.executable, "-c", program, str(folder / "a")], items="i"),
+    ]
+    project = Project(seeds, store)
+    for n in (1, 22):
+        (folder / "a").write_text(json.dumps({"i": [{"k": "a", "n": n}, {"k": "b", "n": 0}]}))
+        database.execute(f"update t set n = {n} where k = 'a'")
+        results = project.run_all()
+    assert [results[seed.name].changes.text for seed in seeds] == ["1 revised"] * 3
 
 
 def test_each_part_is_compared_with_itself(store):

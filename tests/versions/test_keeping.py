@@ -202,6 +202,16 @@ def test_each_page_and_part_is_kept_as_it_came(publisher, store, clock):
     assert project.get("parted", version=2).data == read(parted, store=store)
 
 
+def test_the_order_of_paged_items_makes_no_version(publisher, store):
+    project = Project(
+        [Seed("it", json=f"{publisher.url}/?page=1", items="[1]", pages={"page": "page"})], store
+    )
+    for items in ([A, B], [B, A]):
+        publisher.routes |= {"/?page=1": [{}, items], "/?page=2": [{}, []]}
+        assert project.run("it").data == items
+    assert len(project.versions("it")) == 1
+
+
 def test_what_transform_strips_is_never_stored(source):
     it = source("json", transform=lambda rows: [{"p": row["p"]} for row in rows])
     it.send([{"p": 1, "mail": "private"}], [{"p": 2, "mail": "private"}])

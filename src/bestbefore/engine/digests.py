@@ -92,7 +92,9 @@ def digest_of_answer(seed: Seed, encoded: bytes, part: str, content: "Content | 
         data, _ = digests.without_ignored(seed.ignore, encoded, bool(seed.parts))
     else:
         data = digests.part_without_ignored(seed.ignore, encoded, part)
-    path = seed.source.given.get("items") if seed.source and not is_reshaped else None
+    is_document = seed.source and seed.source.kind in ("json", "command") and not is_reshaped
+    given = seed.source.given if seed.source and is_document else {}
+    path = None if "pages" in given else given.get("items")  # of pages, only the items are stored
     items = json_path(path).find(data) if path else None
     dates = set(content.end_dates()) if content and (path or isinstance(data, dict)) else ()
     return digests.version_digest(data, items, dates)

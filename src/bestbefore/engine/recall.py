@@ -188,7 +188,7 @@ def _rows_in_json(seed: Seed, encoded: bytes, part: str) -> "Rows | None":
     source = seed.source
     if isinstance(source, Source) and not seed.transform:
         with suppress(FetchError):  # then it was stored in pages, or under other settings
-            if dataset := source.dataset_of(payload.decode(encoded)):
+            if dataset := source.stored_dataset(payload.decode(encoded)):
                 return source.reader(0, float("inf")).add(dataset).content().rows(part)
     rows = Rows.of_document(part_without_ignored(seed.ignore, encoded, part))
     rows.date = source.given.get("date", ()) if source else ()

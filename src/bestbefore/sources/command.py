@@ -43,7 +43,7 @@ class CommandSource(LoadedSource):
             found = Download(output, remarks=run.remarks, encoding=self.given.get("encoding"))
             return await run.in_thread(JsonReader(self).dataset, found)
 
-    def dataset_of(self, data: Any) -> Dataset:
+    def stored_dataset(self, data: Any) -> Dataset:
         return JsonReader(self).dataset_of(data)
 
     async def _execute(

@@ -135,7 +135,7 @@ class JsonSource(FileSource):
     def read(self, found: Download) -> Dataset:
         return JsonReader(self).dataset(found)
 
-    def dataset_of(self, data: Any) -> Dataset:
+    def stored_dataset(self, data: Any) -> Dataset:
         return JsonReader(self).dataset_of(data)
 
 

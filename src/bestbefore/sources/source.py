@@ -146,7 +146,7 @@ class Source(ABC):
         dates = DateColumn(self.seed.date_parser, now, first_dates, names=self.rules.date)
         return ContentReader(self.rules, dates, now, deadline)
 
-    def dataset_of(self, data: Any) -> Dataset | None:
+    def stored_dataset(self, data: Any) -> Dataset | None:
         """Return the dataset in its public form, if that is a document with more than the rows."""
         return None
 

@@ -168,7 +168,7 @@ def test_a_sweep_a_day_ahead_leaves_no_moment_in_the_future(fleet):
         fleet.sweep(minute, a=a)
     incident = fleet.incidents["a"]
     incident.notified["chat"] = Notified(CRITICAL, START + DAY, [], 0)
-    incident.notified["pager"] = Notified(CRITICAL, START - HOUR, [])
+    incident.notified["pager"] = Notified(CRITICAL, START - HOUR, [], 0)
     fleet.sweep(0)
     assert {incident.seen, incident.began, incident.ended, incident.opened_at} == {START}
     assert [one.at for one in incident.notified.values()] == [START, START - HOUR]

@@ -49,6 +49,7 @@ class FilesSource(LoadedSource):
         "group_by": partial(_one_of, "folder", "name"),
     }
 
+    row_key = ("name",)
     takes = "a glob, s3://… or an http(s) URL"
 
     @cached_property
