@@ -19,7 +19,7 @@ from bestbefore.errors import ConfigError, NoData, Unusable
 from bestbefore.fetch.answer import SAMPLE_BYTES
 from bestbefore.project import SERVED, Project, Wanted
 from bestbefore.store.envelope import wrap
-from bestbefore.verdict.mutes import split_part
+from bestbefore.verdict.mutes import join_part, split_part
 
 
 def get(
@@ -118,7 +118,7 @@ def _copy(project: Project, name: str, wanted: Wanted, envelope: bool) -> bytes 
 def _print_rejected(seed: str, answers: Sequence[RejectedAnswer]) -> int:
     """Print each answer as it came, and say why it was refused on standard error."""
     for answer in answers:
-        name = f"{seed}/{answer.part}" if answer.part else seed
+        name = join_part(seed, answer.part or None)
         cut = f" (the first 64 KiB of {answer.size:,} bytes)" if answer.size > SAMPLE_BYTES else ""
         print(f"{name}, at {iso(answer.at)}{cut}: {answer.reason}", file=sys.stderr)
         if answer.status:
@@ -184,7 +184,7 @@ def _seeds_or_part(
     seed, part = split_part(name or "")
     if (part is not None or version is not None) and not selected.is_one(seed or None):
         raise ConfigError("a part or a version is of one seed; name that")
-    return [f"{seed}/{part}"] if part is not None else selected.required(project, name)
+    return [join_part(seed, part)] if part is not None else selected.required(project, name)
 
 
 def _accept(project: Project, name: str, version: int | None) -> int:

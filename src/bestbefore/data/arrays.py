@@ -132,10 +132,16 @@ def with_values(values: Values) -> Mask:
     return filled
 
 
+def ends_of(values: Values) -> tuple[Values, Values]:
+    """Return a column's first rows and its last, with no row in both."""
+    return values[:LONG_ROWS], values[max(LONG_ROWS, len(values) - LONG_ROWS) :]
+
+
 def holds_figures(values: Values) -> bool | None:
     """Return whether most values at a column's two ends are figures; None if it has none."""
-    ends = values[:LONG_ROWS], values[max(LONG_ROWS, len(values) - LONG_ROWS) :]
-    filled = [text for end in ends for text in texts_of(end).to_pylist() if not is_gap(text)]
+    filled = [
+        text for end in ends_of(values) for text in texts_of(end).to_pylist() if not is_gap(text)
+    ]
     return 2 * sum(map(is_figure, filled)) > len(filled) if filled else None
 
 

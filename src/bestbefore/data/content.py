@@ -66,7 +66,6 @@ class Content:
 
     That of a table is decoded from `table.json` on demand. It is None if no JSON is held.
 
-
     `filled` has the share of the rows with a value, from 0 to 1, for each column of `require`.
     `shape` is JSON whose keys are its fields or headings. `doubt` is as `Remarks` has it.
     """

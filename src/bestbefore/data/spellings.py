@@ -39,7 +39,7 @@ _MONTH_FIRST = r"^\d\d?[-/.](?:1[3-9]|2\d|3[01])[-/.]"
 def kind_of(texts: Array, parser: DateParser, missing: Collection[str]) -> Kind:
     """Return what most of the values at a column's two ends are. One without any has figures."""
     filled = texts.filter(pc.binary_length(texts).cast(pa.bool_()))
-    ends = filled[:LONG_ROWS], filled[max(LONG_ROWS, len(filled) - LONG_ROWS) :]
+    ends = arrays.ends_of(filled)
     sample = [t for end in ends for t in end.to_pylist() if not (is_gap(t) or t in missing)]
     tried = [
         t for t in sample[:_DATES_TRIED] if _MAY_BE_DATE.search(t) and not _NUMBER.fullmatch(t)

@@ -185,9 +185,8 @@ class Guards:
         if any(digest.startswith(OF_A_COPY) for digest in withdrawn):
             as_a_copy = digests_as_a_copy(self._seed, bytes(encoded), name, answer.content)
             for digest in as_a_copy & withdrawn.keys():
-                withdrawn[own := own or digest] = withdrawn.pop(
-                    digest
-                )  # as it is known from now on
+                own = own or digest
+                withdrawn[own] = withdrawn.pop(digest)  # as it is known from now on
         if withdrawn.keys() & {own, answer.outline.digest, answer.outline.public_digest}:
             raise _Refused("the rollback", "this is the content that was withdrawn")
 

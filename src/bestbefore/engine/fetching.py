@@ -229,9 +229,9 @@ class Merge:
 
     def digest_of(self, name: str) -> str:
         """Return the digest of those rows in a part's copy that have a value."""
-        data = bytes(self.copies[name].data)
+        data = self.copies[name].data
         return self._outline_of(name).digest or unordered_digest(
-            part_without_ignored(self._seed.ignore, data, name)
+            part_without_ignored(self._seed.ignore, bytes(data), name)
         )
 
     def records_of(self, name: str) -> int:

@@ -43,6 +43,7 @@ from bestbefore.verdict.records import (
     Outcome,
     RunRecord,
     Version,
+    Waiting,
 )
 
 _MOST_WITHDRAWN = 200  # digests for each part; every run reads and writes them
@@ -147,11 +148,7 @@ class _Move:
         unpacked = versions.unpacked(target)
         if part is not None:
             return self._roll_back_part(part, unpacked)
-        later = [
-            v
-            for v in versions.by_number.values()
-            if v.turn > target.turn and v.state in ("served", "earlier")
-        ]
+        later = self._served_after(target)
         for version in later:
             self._withdraw(version.number, self._digests_of(version))
         if target.state == "withdrawn":  # a rollback is undone, and what it served was good
@@ -187,13 +184,11 @@ class _Move:
     def _accept_whole(self, unpacked: Unpacked) -> Restoration:
         """It counts as fetched when it last came. Only content that is new to us is an advance."""
         snapshot = own = unpacked.snapshot()
-        waiting = self._pointers.waiting.get(WHOLE)
-        if is_waiting := bool(waiting and waiting.version == unpacked.version.number):
-            assert waiting
+        if waiting := self._waiting_as(WHOLE, unpacked.version):
             snapshot = msgspec.json.decode(waiting.snapshot, type=Snapshot)
         if unpacked.version.served:
             snapshot = snapshot.with_progress_of(own.memory, own.record)
-        elif not is_waiting and self._previous.record:
+        elif not waiting and self._previous.record:
             snapshot = snapshot.with_progress_of(self._previous.memory, self._previous.record)
         self._pointers.last_turn += 1
         version = replace(unpacked.version, turn=self._pointers.last_turn)
@@ -217,10 +212,8 @@ class _Move:
         run.pointers = self._pointers
         state, writes = restoring.of_parts(run, taken, before)
         assert state.record
-        self._attempt.version, self._attempt.changes = (
-            state.record.last.version,
-            state.record.last.changes,
-        )
+        last = state.record.last
+        self._attempt.version, self._attempt.changes = last.version, last.changes
         if self._attempt.action == "rollback" and previous.record:
             state.record.failing = previous.record.failing
         return Restoration(self._with_last_run(state), writes)
@@ -273,12 +266,11 @@ class _Move:
         if good and good[0] == self._served_digest(part):
             raise Unusable(f"{part} is the same in version {target.version.number} as it is now")
         undone = []
-        for version in versions.by_number.values():
-            if version.turn > target.version.turn and version.state in ("served", "earlier"):
-                digests = self._digests_of(version).get(part)
-                if digests and good and digests[0] != good[0]:
-                    self._withdraw(version.number, {part: digests})
-                    undone.append(version.number)
+        for version in self._served_after(target.version):
+            digests = self._digests_of(version).get(part)
+            if digests and good and digests[0] != good[0]:
+                self._withdraw(version.number, {part: digests})
+                undone.append(version.number)
         self._lift_bans({part: good or []})
         then = (snapshot.meta.parts or {}).get(part)
         taken = TakenPart(target, (then and then.fetched_at) or target.version.seen_at)
@@ -292,14 +284,14 @@ class _Move:
         return Restoration(state, writes)
 
     def _accept_parts(self, versions: Mapping[str, Unpacked]) -> Restoration:
+        distinct = {one.version.number: one for one in versions.values()}
+        digests = {number: self._own_digests(one) for number, one in distinct.items()}
         taken = {}
         for part, unpacked in versions.items():
-            waiting = self._pointers.waiting.get(part)
-            is_waiting = waiting and waiting.version == unpacked.version.number
-            at = waiting.fetched_at if waiting and is_waiting else unpacked.version.seen_at
+            waiting = self._waiting_as(part, unpacked.version)
+            at = waiting.fetched_at if waiting else unpacked.version.seen_at
             taken[part] = TakenPart(unpacked, at)
-            digests = digests_to_ban(self._seed, unpacked.snapshot().memory, unpacked.contents())
-            self._lift_bans({part: digests.get(part, [])})
+            self._lift_bans({part: digests[unpacked.version.number].get(part, [])})
         state, writes = self._recomposed(taken, self._previous.state)
         still_waiting = {one.version for one in state.memory.versions.waiting.values()}
         for version, _, _ in versions.values():
@@ -307,17 +299,29 @@ class _Move:
                 writes.append(PutVersion(self._versions.key, replace(version, state="earlier")))
         return Restoration(state, writes)
 
+    def _served_after(self, target: Version) -> list[Version]:
+        """Return the versions whose turn came after the target's, and that are not withdrawn."""
+        return [
+            version
+            for version in self._versions.by_number.values()
+            if version.turn > target.turn and version.state in ("served", "earlier")
+        ]
+
+    def _waiting_as(self, part: str, version: Version) -> Waiting | None:
+        """Return what is noted of a part's waiting answer, if this version is that answer."""
+        waiting = self._pointers.waiting.get(part)
+        return waiting if waiting and waiting.version == version.number else None
+
+    def _own_digests(self, unpacked: Unpacked) -> dict[str, list[str]]:
+        return digests_to_ban(self._seed, unpacked.snapshot().memory, unpacked.contents())
+
     def _digests_of(self, version: Version) -> dict[str, list[str]]:
         """Return by part the digests that know a version again; none if it is damaged."""
         before = self._previous
         if version.state == "served" and before.is_ours and before.memory.digests:
             return digests_to_ban(self._seed, before.memory, None)
         unpacked = self._versions.readable(version.number)
-        return (
-            digests_to_ban(self._seed, unpacked.snapshot().memory, unpacked.contents())
-            if unpacked
-            else {}
-        )
+        return self._own_digests(unpacked) if unpacked else {}
 
     def _withdraw(self, number: int, digests: Mapping[str, list[str]]) -> None:
         withdrawn, self.has_withdrawn = self._pointers.withdrawn, True

@@ -288,9 +288,8 @@ class Keyspace:
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
         steps = [step for write in writes for step in _steps(write)]
         keys = [step.key for step in steps]
-        keys += [
-            str(s.value) for s in steps if s.verb in ("move", "expire")
-        ]  # a script names them all
+        # A script must name every key that it touches.
+        keys += [str(step.value) for step in steps if step.verb in ("move", "expire")]
         arguments = [argument for step in steps for argument in step[1:]]
         return self._script(_WRITE, lease, keys, arguments, seconds) is not None
 

@@ -131,10 +131,8 @@ class Snapshot(Struct, array_like=True):
 
     @property
     def meta(self) -> Meta:
-        meta, last = (
-            meta_from(self.header),
-            self.record.last,
-        )  # a header has dates only with a budget
+        meta = meta_from(self.header)  # a header has dates only with a budget
+        last = self.record.last
         meta.newest_item_at = meta.newest_item_at or last.newest_item_at
         meta.oldest_item_at = meta.oldest_item_at or last.oldest_item_at
         return meta

@@ -22,6 +22,11 @@ def split_part(name: str) -> tuple[str, str | None]:
     return (seed, part) if slash and "[" not in seed else (name, None)
 
 
+def join_part(seed: str, part: str | None) -> str:
+    """Return the name that `split_part` takes apart."""
+    return seed if part is None else f"{seed}/{part}"
+
+
 def sorted_out(mutes: Mapping[str, Mute], now: int) -> tuple[dict[str, Mute], PartMutes]:
     """Return the mutes in force: those of seeds by pattern, and those of parts by seed and part."""
     of_seeds = {}

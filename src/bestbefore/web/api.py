@@ -20,6 +20,7 @@ from bestbefore.monitor.report import ReportReply
 from bestbefore.project import Unmuting
 from bestbefore.runtime.threads import daemons
 from bestbefore.verdict.check import Check
+from bestbefore.verdict.mutes import join_part
 from bestbefore.web.schema import described, replies
 from bestbefore.web.site import KEYS, Site, asked_keys, body_of, json_reply, seed_of, site_of
 
@@ -220,16 +221,12 @@ async def accept(request: Request) -> Response:
 
 def accepted(site: Site, name: str, asked: AcceptRequest) -> AcceptReply:
     """Return what an accept has published. Raises a 409 or a 502 if that is nothing."""
-    result = site.project.accept(_with_part(name, asked.part), asked.version)
+    result = site.project.accept(join_part(name, asked.part), asked.version)
     if result.outcome == "busy":
         raise IsRunning(name)
     if result.outcome != "published":
         raise HTTPException(502, f"{name} was not published: {result.error}")
     return AcceptReply(result.records, result.failed_parts, result.version)
-
-
-def _with_part(name: str, part: str | None) -> str:
-    return name if part is None else f"{name}/{part}"
 
 
 class RollbackRequest(Struct, forbid_unknown_fields=True):
@@ -251,7 +248,7 @@ async def rollback(request: Request) -> Response:
     name, asked = seed_of(request).name, await body_of(request, RollbackRequest, may_be_empty=True)
     if asked.back and asked.version is not None:
         raise HTTPException(422, "give back or version, not both")
-    which = _with_part(name, asked.part), asked.back or 1, asked.version
+    which = join_part(name, asked.part), asked.back or 1, asked.version
     restored = await run_in_threadpool(site_of(request).project.rollback, *which)
     request.app.state.recent.forget()
     fetched_at = iso(restored.fetched_at) if restored.fetched_at else None

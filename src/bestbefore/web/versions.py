@@ -11,6 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from bestbefore.engine.changes import ChangesReply, ListedVersion
 from bestbefore.errors import NoData
 from bestbefore.project import Wanted
+from bestbefore.verdict.mutes import join_part
 from bestbefore.web.schema import described, replies
 from bestbefore.web.site import NO_STORE, json_reply, seed_of, site_of
 
@@ -91,7 +92,7 @@ def file(request: Request) -> Response:
     """Return the publisher's file. It always needs the token."""
     name, part = seed_of(request).name, request.query_params.get("part")
     with absent_as_404():
-        name = name if part is None else f"{name}/{part}"
+        name = join_part(name, part)
         files = site_of(request).project.files(name, wanted_by(request), _number(request, "page"))
     if len(files) > 1:
         raise HTTPException(
