@@ -1,3 +1,4 @@
+import gc
 import gzip
 import io
 import tracemalloc
@@ -131,25 +132,37 @@ def test_what_is_refused(table, content, says):
 
 
 def test_memory_does_not_grow_with_the_rows(declare, tmp_path, run, check, monkeypatch):
-    """Both Python's memory and Arrow's, with batches a tenth of their usual size."""
+    """Both Python's memory and Arrow's, with batches a tenth of their usual size.
+
+    Both are counted for the whole process. So garbage is collected first, and the lesser of two
+    runs counts, as any one may load a library or grow a table of the interpreter's.
+    """
     monkeypatch.setattr(plain_text, "_BATCH_CHARS", 60_000)
     monkeypatch.setattr(sieve, "_HELD_KEYS", 5000)
     seed = declare('table = "it"', *SETTINGS, "keep_data = false", 'max_content_age = "9d"')
-    peaks, add = [], sieve.Sieve.add
+    held, add = [], sieve.Sieve.add
     monkeypatch.setattr(
         sieve.Sieve, "add", lambda *given: (held.append(pa.total_allocated_bytes()), add(*given))
     )
-    for rows in (10_000, 20_000, 80_000):  # the first loads the libraries
+
+    def peaks_for(rows):
         with (tmp_path / "it").open("w") as file:
             file.write("Date,Value\n")
             file.writelines(f"{NOW - timedelta(hours=n):%Y-%m-%dT%H:%M},1\n" for n in range(rows))
-        held = [pa.total_allocated_bytes()]
+        gc.collect()
+        held[:] = [pa.total_allocated_bytes()]
         tracemalloc.start()
         run(seed)
-        peaks.append((tracemalloc.get_traced_memory()[1], max(held) - held[0]))
+        peaks = tracemalloc.get_traced_memory()[1], max(held) - held[0]
         tracemalloc.stop()
         assert (check(seed)["records"], check(seed)["contentAgeMin"]) == (rows, 1)
-    assert all(larger < 1.3 * smaller for smaller, larger in zip(*peaks[1:], strict=True))
+        return peaks
+
+    few, many = (list(map(min, peaks_for(rows), peaks_for(rows + 1))) for rows in (20_000, 80_000))
+    assert all(larger < 1.3 * smaller for smaller, larger in zip(few, many, strict=True)), (
+        few,
+        many,
+    )
 
 
 def test_a_where_that_matches_nothing_is_named(table):
