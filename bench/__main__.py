@@ -9,7 +9,18 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import feeds, fleet, parquet, portal, processes, serving, sweeps, tables, versions
+from bench import (
+    feeds,
+    findings,
+    fleet,
+    parquet,
+    portal,
+    processes,
+    serving,
+    sweeps,
+    tables,
+    versions,
+)
 
 WORK = {
     "sweeps": sweeps.sweeps,
@@ -25,6 +36,7 @@ WORK = {
     "room": versions.room,
     "comparing": versions.comparing,
     "reading": versions.reading,
+    "findings": findings.recorded_releases,
     "portal": portal.large_portal,
     "feeds": feeds.feeds,
     "fleet": fleet.large_fleet,

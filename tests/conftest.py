@@ -16,6 +16,7 @@ from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 from tests.support import Clock, Publisher
 from tests.support.servers import TOKEN, RedisServer, UpstashFront
+from tests.support.source import Source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -116,6 +117,16 @@ def run(store, clock):
 @pytest.fixture
 def check(store, clock):
     return lambda seed: health([seed], store=store, at=clock()).to_dict()["checks"][seed.name]
+
+
+@pytest.fixture
+def source(tmp_path, store, clock):
+    return lambda kind, **settings: Source(tmp_path / "it", store, clock, kind, settings)
+
+
+@pytest.fixture
+def source_on_each_store(tmp_path, each_store, clock):
+    return lambda kind, **settings: Source(tmp_path / "it", each_store, clock, kind, settings)
 
 
 @pytest.fixture

@@ -124,7 +124,7 @@ def offered():
     for route in ROUTES:
         path = route.path_format.replace("{name}", "NAME")
         yield from (f"route: {method} {path}" for method in route.methods - {"HEAD"})
-    for struct in (check.Check, check.PartCheck, check.LastRun, check.Muted):
+    for struct in (check.Check, check.PartCheck, check.ShownFinding, check.LastRun, check.Muted):
         yield from (
             f"field of {struct.__name__}: {f.encode_name}" for f in msgspec.structs.fields(struct)
         )

@@ -217,9 +217,9 @@ class Project:
         return self._run(name)
 
     def accept(self, name: str, version: int | None = None) -> "RunResult":
-        """Publish what a guard has refused of a seed, or of `SEED/PART`; it is not fetched again.
+        """Publish what is held or rejected of a seed, or of `SEED/PART`; it is not fetched again.
 
-        With nothing waiting, run the seed once with its guards off.
+        With nothing waiting, end its open findings, or else run it once with its guards off.
         """
         from bestbefore.engine.pointing import accept
 

@@ -2,7 +2,6 @@ import json
 import random
 import sqlite3
 import sys
-import tomllib
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -290,29 +289,6 @@ def test_another_format_is_refused_by_name(cli, tmp_path, body, name):
     (tmp_path / "it.txt").write_bytes(body)
     result = cli("add", "it.txt")
     assert (result.code, name in result.err) == (1, True)
-
-
-EVENTS = [f"{day}T10:{n * n % 60:02}Z" for n, day in enumerate(DAYS)]
-
-
-@pytest.mark.parametrize(
-    ("name", "document", "guards"),
-    [
-        ("rates", dated(DAYS), "shrink older undated"),
-        ("rates", dated(DAYS[:19]), "older undated"),
-        ("quakes", dated(EVENTS), "older undated"),
-        ("quakes", dated(["2026-01-01T00:00Z", *EVENTS]), "shrink older undated"),
-        ("active", dated(DAYS), "undated"),
-        ("ports", [{"id": n} for n in range(20)], "shrink"),
-        ("ports", [{"id": 1}], ""),
-    ],
-    ids=range(7),
-)
-def test_add_writes_the_guards_that_suit_the_source(cli, tmp_path, name, document, guards):
-    (tmp_path / f"{name}.json").write_text(json.dumps(document))
-    assert cli("add", f"{name}.json").code == 0
-    seed = tomllib.loads((tmp_path / "bestbefore.toml").read_text())["seeds"][name]
-    assert list(seed.get("reject", {})) == guards.split()
 
 
 def test_more_pages_are_told_of_and_do_not_stop_add(cli, probe, publisher):

@@ -73,13 +73,17 @@ def test_under_what_add_writes_garbage_is_kept_out_and_ordinary_change_is_not(
         return run_seed(seed, store=store, clock=lambda: now)
 
     assert run(good).outcome == "published"
-    before = store.read([seed.key, seed.meta_key])
+    before, data = store.read([seed.key, seed.meta_key]), read(seed, store=store)
     cuts = [good[: luck.randrange(1, len(good) // 3)] for _ in range(5)]
     for garbage in [*NOTICES, *cuts, FORMATS["list" if kind == "feed" else "feed"]([{"id": 1}])]:
-        assert run(garbage).outcome == "kept", garbage
-        assert store.read([seed.key, seed.meta_key]) == before
-    for _ in range(6):
-        rows = items(luck, luck.randint(25, 35), dated, extra=luck.random() < 0.5)
+        outcome, after = run(garbage).outcome, store.read([seed.key, seed.meta_key])
+        if kind == "table" and garbage in cuts and outcome == "held":  # it has some whole rows
+            assert read(seed, store=store) == data
+        else:
+            assert (outcome, after) == ("kept", before), garbage
+        before = after
+    for turn in range(6):
+        rows = items(luck, luck.randint(28, 33), dated, extra=turn > 2)
         luck.shuffle(rows)
         assert (result := run(write(rows))).outcome == "published", result.error
 
@@ -107,7 +111,6 @@ def answering(declare, tmp_path, run):
         [{"alerts": [{"text": "a"}]}, {"alerts": []}],
         [[{"text": "a"}], [], [{"Text": "b"}]],
         [[], [{"text": "a"}]],
-        [[{"a": 1}], [{"b": "x" * 3000}]],
     ],
 )
 def test_the_shape_guard_passes_ordinary_change(answering, answers):
@@ -128,10 +131,9 @@ def test_an_answer_with_a_date_is_no_notice(answering, clock):
     assert answering(old, new, settings=dated).outcome == "published"
 
 
-def test_items_without_a_usable_date_publish_and_are_stale(answering, clock, check):
+def test_a_first_answer_without_a_usable_date_is_published_and_stale(answering, clock, check):
     dated = ['date = "at"', 'max_content_age = "1d"']
-    good = [{"at": clock.ago(hours=1), "v": 1}]
-    assert answering(good, [{"at": "soon", "v": 1}], settings=dated).outcome == "published"
+    assert answering([{"at": "soon", "v": 1}], settings=dated).outcome == "published"
     assert check(answering.seed)["status"] == "STALE_CONTENT"
     answering([{"time": clock.ago(hours=1), "v": 1}], settings=dated)
     gone = check(answering.seed)

@@ -64,7 +64,7 @@ def written(rows, style):
 
 
 def compared(folder, *texts, **settings):
-    seed = Seed("it", table=folder / "it", date="day", missing=[-99.99], **settings)
+    seed = Seed("it", table=folder / "it", date="day", missing=[-99.99], tolerate="all", **settings)
     project = Project([seed], open_store("sqlite:///:memory:"))
     for text in texts:
         (folder / "it").write_text(text)
@@ -247,7 +247,7 @@ DOCUMENTS = {
 @pytest.mark.parametrize("case", [*TABLES, *DOCUMENTS])
 def test_the_rows_that_changed(case, source):
     old, new, settings, counts = (TABLES | DOCUMENTS)[case]
-    it = source("table" if case in TABLES else "json", **settings)
+    it = source("table" if case in TABLES else "json", tolerate="all", **settings)
     result = it.send(*(f"{one}\n" if case in TABLES else one for one in (old, new)))
     assert it.counts() == counts
     assert (result.changes.added, result.changes.removed, result.changes.revised) == counts

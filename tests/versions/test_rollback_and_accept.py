@@ -323,7 +323,7 @@ def test_one_part_is_accepted_or_all_that_wait(parted):
     parted.send(c=[3])
     result = parted.accept("it/a", version=2)
     assert (parted.figures(), result.failed_parts) == ({"a": [1], "b": [0, 3, 6], "c": [3]}, ("b",))
-    with pytest.raises(Unusable, match="no rejected answer of it/c"):
+    with pytest.raises(Unusable, match="no held or rejected answer of it/c"):
         parted.accept("it/c")
     parted.accept("it")
     assert parted.figures() == {"a": [1], "b": [2], "c": [3]}

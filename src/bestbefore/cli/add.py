@@ -15,14 +15,14 @@ from bestbefore.cli.probe import (
     GUESSED,
     Settings,
     look,
-    print_finding,
+    print_survey,
     print_tables,
 )
 from bestbefore.config import Config
 from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, Unusable, nearest
-from bestbefore.probe.budgets import budgets_for, deadline_for, reject_for
+from bestbefore.probe.budgets import budgets_for, deadline_for
 from bestbefore.probe.credentials import Credentials
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import redact
@@ -73,25 +73,26 @@ def add(
         raise ConfigError("nothing was added, as a database needs --query")
     else:
         name = _unused_name(name or _name_for(source), taken)
-        finding = look(source, settings, common)
-        if not finding.records:
+        survey = look(source, settings, common)
+        if not survey.records:
             raise Unusable("it has no records, so there is nothing to go by")
-        print_finding(finding)
+        print_survey(survey)
         say()
-        if finding.doubts:
-            doubts = " ".join(finding.doubts)
+        if survey.doubts:
+            doubts = " ".join(survey.doubts)
             raise ConfigError(f"nothing was added, as it would be a guess. {doubts}")
-        budgets, note = budgets_for(finding)
-        first_budget = next((setting for setting in budgets if setting.startswith("max_")), "every")
+        budgets, note = budgets_for(survey)
+        first_budget = next(
+            (setting for setting in budgets if setting.startswith(("max_", "min_"))), "every"
+        )
         notes[first_budget] = [note]
-        if proposal := deadline_for(finding):
+        if proposal := deadline_for(survey):
             budgets |= proposal.settings()
             notes["due"] = [proposal.evidence(), DEADLINE_CAVEAT]
-        guards = {"reject": reject} if (reject := reject_for(finding)) else {}
         credentials = Credentials(name, os.environ)
-        table = budgets | credentials.out_of(finding.kind, finding.settings)
-        table = {setting: table[setting] for setting in (*finding.settings, *budgets)} | guards
-        table[finding.kind] = _from_folder(table[finding.kind], path.absolute().parent)
+        table = budgets | credentials.out_of(survey.kind, survey.settings)
+        table = {setting: table[setting] for setting in (*survey.settings, *budgets)}
+        table[survey.kind] = _from_folder(table[survey.kind], path.absolute().parent)
         wanted = credentials.wanted
 
     _write(path, before, _as_toml(f"[seeds.{tomlkit.key(name).as_string()}]", table, notes))

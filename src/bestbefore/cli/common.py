@@ -29,7 +29,13 @@ from bestbefore.runtime.logs import log, one_line, redact_message
 Cell = str | tuple[str, str]  # text, or text and a style
 
 SEVERITY_STYLE = {"ok": "green", "degraded": "yellow", "critical": "bold red"}
-OUTCOME_STYLE = {"published": "green", "kept": "yellow", "busy": "yellow", "failed": "bold red"}
+OUTCOME_STYLE = {
+    "published": "green",
+    "held": "yellow",
+    "kept": "yellow",
+    "busy": "yellow",
+    "failed": "bold red",
+}
 
 _GAP_CHARS = 2  # between columns
 _NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)

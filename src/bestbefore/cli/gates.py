@@ -140,6 +140,8 @@ def _figures(entry: dict[str, Any]) -> str:
     figures = [kind.gate_figures(entry) for kind in CLOCK_KINDS if kind.status == entry["status"]]
     if entry.get("cause") == "upstream":
         figures.append(f"inputs={','.join(entry.get('staleInputs', ()))}")
+    if any(figures) and (findings := entry.get("findings")):
+        figures.append(f"findings={','.join(dict.fromkeys(str(one['kind']) for one in findings))}")
     reason = entry.get("reason") or f"records={entry.get('records')}"
     return " ".join(filter(None, figures)) or reason
 

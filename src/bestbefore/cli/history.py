@@ -34,7 +34,17 @@ _CSV_FIELDS = (
     *("name", "sources", "freshShare", "observedMin", "freshMin", "lateMin", "otherMin"),
     *("longestMin", "deadlinesMet", "deadlinesMissed", "from", "cut"),
 )
-_HEADINGS = ("FRESH", "OBSERVED", "LATE", "OTHER", "LONGEST", "DEADLINES MET", "INCIDENTS")
+_OF_FINDINGS = ("brokenReleases", "brokenMin")
+_HEADINGS = (
+    "FRESH",
+    "OBSERVED",
+    "LATE",
+    "OTHER",
+    "LONGEST",
+    "DEADLINES MET",
+    "BROKEN",
+    "INCIDENTS",
+)
 
 
 def history(
@@ -74,7 +84,9 @@ def _events(past: History) -> list[tuple[int, list[Cell]]]:
     """Return the latest events of each kind as (epoch milliseconds, cells), unsorted."""
     events: list[tuple[int, list[Cell]]] = []
     for run in past.runs[-_RUNS_SHOWN:]:
-        detail = run.error or ("" if run.records is None else counted(run.records, "record"))
+        detail = (
+            run.error or run.held or ("" if run.records is None else counted(run.records, "record"))
+        )
         detail += run.version_text
         if run.failed_parts and not run.error:
             detail = f"{counted(run.failed_parts.count, 'part')} failed: {run.failed_parts.text}"
@@ -121,7 +133,11 @@ def scorecard(
         print_json(msgspec.json.encode(card.to_dict()))
         return
     if csv:
-        headings = [*_CSV_FIELDS, *(f"{cause}Incidents" for cause in get_args(Cause))]
+        headings = [
+            *_CSV_FIELDS,
+            *(f"{cause}Incidents" for cause in get_args(Cause)),
+            *_OF_FINDINGS,
+        ]
         print_csv(headings, [_csv_row(row) for row in card.entries()])
     else:
         print_table((by.upper(), *_HEADINGS), [_table_row(row) for row in card.entries()])
@@ -131,7 +147,7 @@ def scorecard(
 
 def _csv_row(row: Mapping[str, Any]) -> list[Any]:
     incidents = [row["incidents"].get(cause, 0) for cause in get_args(Cause)]
-    return [*(row[name] for name in _CSV_FIELDS), *incidents]
+    return [*(row[name] for name in _CSV_FIELDS), *incidents, *(row[name] for name in _OF_FINDINGS)]
 
 
 def _table_row(row: Mapping[str, Any]) -> list[str]:
@@ -142,6 +158,9 @@ def _table_row(row: Mapping[str, Any]) -> list[str]:
         "-" if share is None else f"{int(share * 1000) / 10}%",  # down, so that 100% is never late
         *(roughly(minutes) if minutes else "-" for minutes in times),
         f"{row['deadlinesMet']} of {deadlines}" if deadlines else "-",
+        f"{row['brokenReleases']}, for {roughly(row['brokenMin'])}"
+        if row["brokenReleases"]
+        else "-",
         ", ".join(f"{count} {cause}" for cause, count in row["incidents"].items()) or "none",
     ]
 

@@ -15,7 +15,7 @@ from bestbefore.config import read_config
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.dates.words import counted, roughly
 from bestbefore.errors import ConfigError, FetchError, Unusable
-from bestbefore.probe import Finding, Probe
+from bestbefore.probe import Probe, Survey
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.credentials import Credentials
 from bestbefore.probe.kinds import is_database, tables_of
@@ -25,7 +25,10 @@ from bestbefore.runtime.secrets import Secrets
 DEADLINE_CAVEAT = "If items appear later than their dates say, leave out `due` and `grace`."
 
 _BARS, _CHART_COLUMNS = "▁▂▃▄▅▆▇█", 60
-_SHOWN = ("encoding", "sheet", "layout", "items", "date", "value", "period", "ignore", "pages")
+_SHOWN = (
+    *("encoding", "sheet", "layout", "items", "date", "value", "period", "missing", "row_key"),
+    *("group_by", "ignore", "pages"),
+)
 _GROUP = "The source's settings"
 
 
@@ -116,7 +119,7 @@ def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, list[str
     return pairs
 
 
-def look(source: str, settings: Settings, common: Common) -> Finding:
+def look(source: str, settings: Settings, common: Common) -> Survey:
     """Probe a source. Raise Unusable if it answers with nothing that can be read."""
     common.start_logging()
     mirror = read_config(common.config).url("mirror") if common.config.exists() else None
@@ -150,55 +153,55 @@ def probe(
         common.start_logging()
         print_tables(source, json=json)
         return
-    finding = look(source, settings, common)
+    survey = look(source, settings, common)
     if not json:
-        print_finding(finding)
+        print_survey(survey)
         return
-    budget, proposal = suggestion(finding), deadline_for(finding)
+    budget, proposal = suggestion(survey), deadline_for(survey)
     document = {
-        "kind": finding.kind,
-        "records": finding.records,
-        "dated": finding.dated,
-        "newestItemAt": finding.newest,
-        "oldestItemAt": finding.oldest,
-        "items": finding.settings.get("items"),
-        "date": finding.settings.get("date"),
-        "pages": finding.settings.get("pages"),
+        "kind": survey.kind,
+        "records": survey.records,
+        "dated": survey.dated,
+        "newestItemAt": survey.newest,
+        "oldestItemAt": survey.oldest,
+        "items": survey.settings.get("items"),
+        "date": survey.settings.get("date"),
+        "pages": survey.settings.get("pages"),
         "suggestion": budget and str(budget),
         "deadline": proposal and proposal.settings(),
-        "doubts": [redact(doubt) for doubt in finding.doubts],
-        "warnings": [redact(warning) for warning in finding.warnings],
+        "doubts": [redact(doubt) for doubt in survey.doubts],
+        "warnings": [redact(warning) for warning in survey.warnings],
     }
     print_json(msgspec.json.encode(document))
 
 
-def print_finding(finding: Finding) -> None:
+def print_survey(survey: Survey) -> None:
     def line(label: str, text: object, style: str = "") -> None:
         say(f"{label:10}{one_line(str(text))}", style)
 
-    line("Source", f"{finding.kind}, {finding.settings[finding.kind]}", "bold")
-    line("Records", f"{finding.records:,}, of which {finding.dated:,} dated")
+    line("Source", f"{survey.kind}, {survey.settings[survey.kind]}", "bold")
+    line("Records", f"{survey.records:,}, of which {survey.dated:,} dated")
     for name in _SHOWN:
-        if name in finding.settings:
-            line(name.capitalize(), finding.settings[name])
-    line("Newest", _aged(finding.newest), "bold")
-    for date, newest in finding.others:
+        if name in survey.settings:
+            line(name.capitalize().replace("_", " "), survey.settings[name])
+    line("Newest", _aged(survey.newest), "bold")
+    for date, newest in survey.others:
         line("", f"or, with --date {shlex.quote(str(date))}: {_aged(newest)}")
-    if len(finding.releases) > 2:
-        start = finding.releases[0]
-        line("Rhythm", _bar_chart(finding.releases))
-        span = f"{from_ms(start):%Y-%m-%d}, the last {counted(len(finding.releases), 'date')}"
+    if len(survey.releases) > 2:
+        start = survey.releases[0]
+        line("Rhythm", _bar_chart(survey.releases))
+        span = f"{from_ms(start):%Y-%m-%d}, the last {counted(len(survey.releases), 'date')}"
         say(f"{'':10}{span:{_CHART_COLUMNS - 3}}now", "dim")
-    budgets, why = budgets_for(finding)
+    budgets, why = budgets_for(survey)
     line("Budget", ", ".join(f'{name} = "{value}"' for name, value in budgets.items()))
     line("", why, "dim")
-    if proposal := deadline_for(finding):
+    if proposal := deadline_for(survey):
         line("Deadline", ", ".join(f'{n} = "{value}"' for n, value in proposal.settings().items()))
         line("", proposal.evidence(), "dim")
         line("", DEADLINE_CAVEAT, "dim")
-    for warning in finding.warnings:
+    for warning in survey.warnings:
         line("Warning", warning, "yellow")
-    for doubt in finding.doubts:  # whole, however long, since it names the candidates
+    for doubt in survey.doubts:  # whole, however long, since it names the candidates
         say(f"{'Unsure':10}{' '.join(redact(doubt).split())}", "yellow")
 
 

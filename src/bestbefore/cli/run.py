@@ -47,7 +47,7 @@ def run(
         print("Nothing is due." if due else "Nothing to run.")
     if project.config.unread or any(result.misconfigured for result in results.values()):
         return 2
-    bad = {"failed", "kept", "busy"} if strict else {"failed"}
+    bad = {"failed", "kept", "held", "busy"} if strict else {"failed"}
     return int(any(result.outcome in bad for result in results.values()))
 
 
@@ -90,4 +90,7 @@ def _row(name: str, result: RunResult) -> list[Cell]:
     if result.outcome == "published":
         detail = published(result.records, result.failed_parts, verb="")
         detail += "" if result.changes is None else f" ({result.changes.text})"
+        detail += f". {result.remark}" if result.remark else ""
+    elif result.outcome == "held":
+        detail = result.remark
     return [(name, "bold"), (result.outcome, OUTCOME_STYLE[result.outcome]), detail]

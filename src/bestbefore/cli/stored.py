@@ -165,9 +165,10 @@ def accept(
     selected: Selected = ALL,
     common: Common = COMMON,
 ) -> int:
-    """Publish the version that a guard has rejected, when the publisher really has changed.
+    """Publish the version that is held or rejected, when the publisher really has changed.
 
-    With nothing waiting, it runs the seed once with its guards off. Exits 1 unless it publishes.
+    With nothing waiting, it ends the open findings, or else runs the seed once with its guards off.
+    Exits 1 unless it publishes.
 
     Args:
         name: A seed, a pattern or SEED/PART.
@@ -197,6 +198,8 @@ def _accept(project: Project, name: str, version: int | None) -> int:
         return complain(f"{name} was not published: {problem}", 2 if result.misconfigured else 1)
     served = f" as version {result.version}" if result.version else ""
     say(f"Accepted {name}{served}: {published(result.records, result.failed_parts)}.")
+    if result.remark:
+        say(result.remark, "yellow")
     return 0
 
 

@@ -53,6 +53,7 @@ def _version_cells(one: ListedVersion) -> list[Cell]:
         remarks.append(RowCounts(one.added, one.removed or 0, one.revised or 0).text)
     if isinstance(one.parts, list):
         remarks.append(f"only {listed(one.parts)}")
+    remarks += [finding["message"] for finding in one.findings]
     if one.redacted:
         remarks.append("a credential was replaced in its file")
     return [

@@ -160,6 +160,7 @@ def _seed(table: _Table) -> dict[str, Any] | None:
         "timezone": "UTC",
         "empty_is_stale": True,
         "max_content_age": f"{budget}m",
+        "tolerate": "all",  # so that the verdict is dbt's
         "every": f"{min(budget * 60 // _RUNS_PER_BUDGET, _LONGEST_EVERY_SECONDS)}s",
     }
     if error:

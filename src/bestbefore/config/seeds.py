@@ -25,7 +25,7 @@ _NEVER_SHARED = ("key", "meta_key", "was")
 # Defaults that need something of a seed: a deadline, dates, parts, pages, or no source.
 _CONDITIONAL = (
     *("grace", "early", "met_by", "max_content_age", "max_part_age", "reject", "on_demand"),
-    *("look_back", "max_pages", "check_total"),
+    *("look_back", "max_pages", "check_total", "hold", "tolerate", "max_unchanged", "min_ahead"),
 )
 SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")  # of any file
 TOP_SETTINGS = (
@@ -89,7 +89,7 @@ class SeedReader:
         kind = used.source.kind if used and used.source else named
         source = source_class(kind) if kind in KINDS else None
         own = [*(source.settings if source else ()), *(["headers"] if is_built_in else ())]
-        own += [named, "keep_data"] if named else []
+        own += [named, "keep_data", "validate"] if named else []
         if table.keys() - _EXPANDED - set(own):
             refuse_unknown(table, (*FILE_SETTINGS, "use", *KINDS, *own), name, _TOP_HINTS)
         if defaults:
@@ -100,6 +100,8 @@ class SeedReader:
                 declared.given[setting] = value.text
             elif setting in _EXPANDED and isinstance(value, str) and "${" in value:
                 declared.given[setting] = declared.get(setting, self.secrets.expand)
+        if "validate" in table:
+            declared.given["validate"] = declared.get("validate", self._function)
         if not used:
             return seed_with(Origin(self.folder, self.mirror), name, declared.given)
         changes = {s: v for s, v in declared.given.items() if s != "use"}
@@ -119,21 +121,28 @@ class SeedReader:
 
     def _import(self, value: object) -> Seed:
         """Return the seed that `use` names: a built-in, or `package.module:variable`."""
-        module, is_path, attribute = valid.text(value).partition(":")
-        if not is_path:
-            return catalog.built_in(module)
+        if ":" not in (name := valid.text(value)):
+            return catalog.built_in(name)
+        if not isinstance(seed := self._named(name, "variable"), Seed):
+            raise ConfigError(f"{value!r} is a {type(seed).__name__}; name a Seed instead")
+        return seed
+
+    def _function(self, value: object) -> Any:
+        if not callable(function := self._named(valid.text(value), "function")):
+            raise ConfigError(f"{value!r} is a {type(function).__name__}; name a function instead")
+        return function
+
+    def _named(self, name: str, what: str) -> Any:
+        module, _, attribute = name.partition(":")
         if str(self.folder) not in sys.path:
             sys.path.insert(0, str(self.folder))
         try:
-            seed = getattr(import_module(module), attribute)
+            return getattr(import_module(module), attribute)
         except ConfigError:
             raise
         except (Exception, SystemExit) as error:
-            problem = f"{value!r} cannot be imported ({describe(error)})"
-            raise ConfigError(f'{problem}; write "package.module:variable"') from error
-        if not isinstance(seed, Seed):
-            raise ConfigError(f"{value!r} is a {type(seed).__name__}; name a Seed instead")
-        return seed
+            problem = f"{name!r} cannot be imported ({describe(error)})"
+            raise ConfigError(f'{problem}; write "package.module:{what}"') from error
 
 
 def seed_tables(value: object) -> dict[str, dict[str, Any]]:

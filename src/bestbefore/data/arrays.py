@@ -8,6 +8,7 @@ takes longer than reading a million rows; and so would any Python value that is 
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import accumulate
 from typing import Any, cast
@@ -58,6 +59,44 @@ def integers(values: Iterable[int]) -> Array:
 def integer(value: int) -> Any:
     """Return a scalar."""
     return integers([value])[0]
+
+
+def floats(values: Iterable[float]) -> Array:
+    held = array("d", values)
+    return pa.Array.from_buffers(pa.float64(), len(held), [None, pa.py_buffer(held)])
+
+
+def is_true(answers: Array) -> Mask:
+    """Return false in the place of each null."""
+    return pc.and_kleene(answers.is_valid(), answers) if answers.null_count else answers
+
+
+def codes_of(columns: Iterable[Array], rows: int) -> tuple[Array, int]:
+    """Return a number from 0 for each row, the same where these columns are; and their limit."""
+    codes, limit = pa.repeat(integer(0), rows), 1
+    for column in columns:
+        own, distinct = _numbers_for(column)
+        codes = own if limit == 1 else pc.add(pc.multiply(codes, integer(distinct)), own)
+        if (limit := limit * distinct) > 2 * rows:
+            codes, limit = _numbers_for(codes)
+    return codes, limit
+
+
+def _numbers_for(values: Array) -> tuple[Array, int]:
+    chunks = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    coded = pc.dictionary_encode(chunks, null_encoding="encode").chunks
+    numbers = pa.chunked_array([one.indices for one in coded], pa.int32()).cast(pa.int64())
+    return numbers.combine_chunks(), max(len(coded[-1].dictionary), 1) if coded else 1
+
+
+def tally(values: Array) -> Counter[Any]:
+    distinct, counts = pc.value_counts(values).flatten()
+    return Counter(dict(zip(distinct.to_pylist(), counts.to_pylist(), strict=True)))
+
+
+def count_distinct(codes: Array, limit: int) -> int:
+    places = pc.inverse_permutation(codes, limit)
+    return len(places) - int(places.null_count)
 
 
 def mask_of(values: Iterable[bool]) -> Mask:

@@ -144,6 +144,12 @@ class DateCells:
     _previous: str = ""  # the date of the row above
     _has_month_numbers: bool = False  # as in `2024/ 1.`, above `2.`
 
+    @classmethod
+    def for_format(cls, headings: Sequence[str], date_format: str | None) -> "DateCells":
+        """Return the cells of these columns alone, in a seed with this `date_format`."""
+        counts_days = not re.fullmatch(r"(%\w)+", date_format or "")
+        return cls(list(range(len(headings))), headings, counts_days)
+
     def text(self, row: Row) -> str:
         """Return a row's date as one text, such as `2024-Q3`. Give it the rows in order."""
         if len(self.positions) == 1:

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from itertools import compress
 from typing import Any, Self
 
@@ -30,6 +30,7 @@ from bestbefore.data.spellings import as_figure, is_missing
 from bestbefore.dates.words import listed
 from bestbefore.errors import ConfigError, FetchError, Rejected
 from bestbefore.model.seed import MAX_GROUPS
+from bestbefore.runtime.caching import cached_property
 from bestbefore.runtime.payload import MAX_KEPT_BYTES, too_much_to_keep
 
 _ROWS_AT_EACH_END = 1000  # whose dates show which way the rows run
@@ -82,10 +83,23 @@ class Content:
     doubt: str | None
     end_dates: Callable[[], list[str]]  # the first and the last, as they were written
     rows: Callable[[str], Rows | None]  # less the ignored paths, given the name of its part
+    first_items: list[Any]  # a few, unless it is a table
+    stray_lines: int  # of a table: those that stand between its rows, and are none
 
     @cached_property
     def data(self) -> Any:
         return msgspec.json.decode(self.held) if self.table else self.held
+
+    def column_names(self) -> list[str]:
+        """Return a table's headings, or the fields of the first items."""
+        return list(self.shape[0] if self.table else Rows.of_items(self.first_items).columns)
+
+    def steady_columns(self) -> list[str]:
+        """Return those of `column_names` that name no period, and that no item lacks."""
+        if self.table:
+            return [name for name in self.shape[0] if not re.match(r"#?\d|Unnamed: ", name)]
+        columns = Rows.of_items(self.first_items).columns if len(self.first_items) > 2 else {}
+        return [name for name, values in columns.items() if None not in values]
 
 
 class ContentReader:
@@ -111,6 +125,7 @@ class ContentReader:
         self._missing = set(map(as_figure, rules.missing))
         self._kept = self._valued = self._counted = 0
         self._ends: list[Values] = []  # the first rows' dates, and the last rows'
+        self._stray_lines = _StrayLines()
         self.rows = 0  # before `where`
 
     def add(self, dataset: Dataset) -> Self:
@@ -173,11 +188,17 @@ class ContentReader:
             self._valued,
             self._dates,
             {name: self._filled[name] / max(self._counted, 1) for name in rules.require},
-            _shape(self._first) if document is None else document,
+            None
+            if self._dataset.is_blank
+            else _shape(self._first)
+            if document is None
+            else document,
             self._dataset.groups,
             doubt,
             self._end_dates,
-            partial(self._rows, data),
+            cache(partial(self._rows, data)),
+            self._stored[: arrays.LONG_ROWS],
+            self._stray_lines.count,
         )
 
     def _rows(self, data: Any, part: str) -> Rows | None:
@@ -226,6 +247,8 @@ class ContentReader:
             if undated.true_count:
                 are_rows = (not is_note(line) for line in batch.texts(arrays.indexes_of(undated)))
                 kept = pc.replace_with_mask(kept, undated, arrays.mask_of(are_rows))
+        if isinstance(batch, Table) and batch.dates is None:
+            self._stray_lines.add(batch, kept)
         self.rows += batch.count(arrays.indexes_of(kept))
         for name, wanted in rules.where.items():
             kept = pc.and_(kept, arrays.matching(self._column(batch, name), wanted))
@@ -263,9 +286,8 @@ class ContentReader:
             columns = [[date for own in lists for date in own]]
             owners = arrays.integers(at for at, own in enumerate(lists) for _ in own)
         if self._date_cells is None:
-            self._date_cells = DateCells(list(range(len(names))), list(map(batch.heading, names)))
-            spelling = self._dates.parser.format or ""
-            self._date_cells.counts_days = not re.fullmatch(r"(%\w)+", spelling)
+            headings = list(map(batch.heading, names))
+            self._date_cells = DateCells.for_format(headings, self._dates.parser.format)
         return arrays.dates_in(self._date_cells, columns), owners
 
     def _with_value(self, batch: Batch, kept: Mask, owners: Array = None) -> Mask:
@@ -339,6 +361,26 @@ class ContentReader:
             self._with_values += records
         else:
             self._with_values += compress(records, valued.filter(kept).to_pylist())
+
+
+class _StrayLines:
+    """Counts a table's notes, and its lines of one cell, that have rows both before and after."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._at_the_end: int | None = None  # None before the first row
+
+    def add(self, table: Table, are_rows: Mask) -> None:
+        strays = {*arrays.indexes_of(pc.invert(are_rows)), *table.stray_lines()}
+        if len(strays) == len(table):
+            self._at_the_end = None if self._at_the_end is None else self._at_the_end + len(table)
+            return
+        first = next(at for at in range(len(table)) if at not in strays)
+        after = next(n for n in range(len(table)) if len(table) - 1 - n not in strays)
+        self.count += (
+            len(strays) - after + (-first if self._at_the_end is None else self._at_the_end)
+        )
+        self._at_the_end = after
 
 
 def _ids_of(items: list[Any], document: Any) -> list[str] | None:

@@ -8,7 +8,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ import msgspec
 from bestbefore.data.cells import ColumnName, Row, as_cell, as_json, position_of
 from bestbefore.errors import FetchError, nearest
 from bestbefore.model.paths import json_path
+from bestbefore.runtime.caching import cached_property
 
 Values = Any
 """One value for each row: a list, or an Arrow array."""
@@ -80,6 +80,9 @@ class Dataset:
     """A clause on what in the answer shows that it has further pages."""
 
     groups: DeclaredGroups | None = None
+
+    is_blank: bool = False
+    """Whether it is a page that shows nothing, and so has no shape."""
 
     @classmethod
     def of(cls, items: Sequence[Any]) -> "Dataset":
@@ -211,6 +214,10 @@ class Table(Batch):
     def rows(self, indexes: Sequence[int]) -> list[list[Any]]:
         """Return the cells of these rows, as they are stored."""
 
+    def stray_lines(self) -> list[int]:
+        """Return the indexes of the lines that have no separator, or repeat the header."""
+        return []
+
     def texts(self, indexes: Sequence[int]) -> list[Row]:
         return [list(map(as_cell, row)) for row in self.rows(indexes)]
 
@@ -259,6 +266,10 @@ class RowTable(Table):
 
     def rows(self, indexes: Sequence[int]) -> list[list[Any]]:
         return [list(map(as_json, row)) for row in picked(self._rows, indexes)]
+
+    def stray_lines(self) -> list[int]:
+        rows = enumerate(self._rows) if len(self.header.headings) > 1 else ()
+        return [at for at, row in rows if len(row) == 1 or row == self.header.headings]
 
 
 def picked(values: Sequence[Any], indexes: Sequence[int]) -> Sequence[Any]:

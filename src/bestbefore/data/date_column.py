@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from heapq import nlargest
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from bestbefore.data.cells import as_cell, is_gap
+from bestbefore.data.profile import Profile, usual_gap
 from bestbefore.dates.moments import DAY, from_ms
 from bestbefore.dates.parser import (
     ROMAN_QUARTERS,
@@ -32,6 +33,7 @@ BEFORE_1970 = "before 1970"
 """Why dates are left out that are sound, but that the stored format has no number for."""
 
 KEPT_DATES = 1000  # the latest ones, which a column's signature covers; a limit keeps memory flat
+_DATES_IN_A_RHYTHM = 100
 _BATCH_DATES = 100_000  # of a hook's, that are sifted at once
 _FEW_DATES = 5000  # under this, parsing them one by one is quicker than loading Arrow
 _PLAIN_TYPES = {str, int, float, type(None)}
@@ -397,6 +399,27 @@ class DateColumn:
         """Return the start of its latest date, be that in the future. Time never moves it."""
         tallies = self._tallies()
         return max((start for one in tallies for start, _ in one.come | one.to_come), default=None)
+
+    def order_or(self, day_first: bool | None) -> bool | None:
+        """Return whether its dates show that the day comes first; if they do not, `day_first`."""
+        return day_first if len(self._orders) > 1 or None in self._orders else True in self._orders
+
+    def profile(self, records: int, day_first: bool | None, part: str | None = None) -> Profile:
+        """Return the profile of its dates, or of a part's; without any, if they are ambiguous."""
+        orders = self._orders
+        by_part = orders.get(day_first) if len(orders) > 1 else next(iter(orders.values()))
+        by_part = by_part or {}
+        tallies = [by_part[part]] if part in by_part else list(by_part.values())
+        come = sorted({date for tally in tallies for date in tally.come})[-_DATES_IN_A_RHYTHM:]
+        ends = (end for tally in tallies for _, end in chain(tally.to_come, come[-1:]))
+        profile = Profile(records, furthest=max(ends, default=None))
+        if come:
+            profile.newest, profile.newest_end = come[-1]
+            oldest = min(tally.oldest for tally in tallies if tally.oldest)
+            profile.oldest = min(oldest, come[0][0])
+        if len(come) > 1:
+            profile.step_ms = usual_gap([later[0] - one[0] for one, later in pairwise(come)])
+        return profile
 
     def latest(self, number: int) -> list[int]:
         """Return the starts of the last `number` distinct past dates: epoch ms, oldest first."""

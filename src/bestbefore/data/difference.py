@@ -6,7 +6,7 @@ change costs one pass, and only the cells that differ are read as dates or figur
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ from bestbefore.data.cells import ColumnName, match_key
 from bestbefore.data.rows import ID_COLUMN, Rows
 from bestbefore.data.spellings import Spelling, as_figure, kind_of
 from bestbefore.dates.parser import DateParser
+from bestbefore.runtime.caching import cached_property
 
 _ROWS_AT_ONCE = 50_000  # that are made into dicts
 _OLD, _NEW = 0, 1
@@ -88,15 +89,8 @@ class _Codes:
             first, least = (pc.rank(codes, tiebreaker=one) for one in ("first", "min"))
             before = pc.subtract(first, least).cast(pa.int64())
             sides.append(pc.add(pc.multiply(before, arrays.integer(self.limit)), codes))
-        codes, limit = _numbers_for(sides, pa.int64())
+        codes, limit = arrays.codes_of([pa.chunked_array(sides)], sum(map(len, sides)))
         return _Codes(codes[: len(self.old)], codes[len(self.old) :], limit)
-
-
-def _numbers_for(chunks: Sequence[Array], kind: Any) -> tuple[Array, int]:
-    """Return a number from 0 for each value, the same for the same; and how many there are."""
-    coded = pc.dictionary_encode(pa.chunked_array(chunks, kind)).chunks
-    numbers = pa.chunked_array([one.indices for one in coded], pa.int32()).cast(pa.int64())
-    return numbers.combine_chunks(), len(coded[-1].dictionary) if coded else 1
 
 
 class Difference:
@@ -179,20 +173,14 @@ class Difference:
 
     def _codes(self, names: Sequence[str], *, by_value: bool) -> _Codes:
         """Return a number for each row that is left, the same where these columns are."""
-        rows = sum(map(len, self._left))
-        codes, limit = pa.repeat(arrays.integer(0), rows), 1
-        for column in map(self._columns.__getitem__, names):
+
+        def both_sides(column: _Column) -> Array:
             is_by_value = by_value or not column.is_written_alike
             sides = [column.at(*side, by_value=is_by_value) for side in enumerate(self._left)]
-            own, distinct = _numbers_for(
-                [chunk for texts in sides for chunk in texts.chunks], pa.string()
-            )
-            codes, limit = (
-                pc.add(pc.multiply(codes, arrays.integer(distinct)), own),
-                limit * distinct,
-            )
-            if limit > 2 * rows:
-                codes, limit = _numbers_for([codes], pa.int64())
+            return pa.chunked_array([chunk for one in sides for chunk in one.chunks], pa.string())
+
+        columns = (both_sides(self._columns[name]) for name in names)
+        codes, limit = arrays.codes_of(columns, sum(map(len, self._left)))
         old_rows = len(self._left[_OLD])
         return _Codes(codes[:old_rows], codes[old_rows:], limit)
 

@@ -16,7 +16,7 @@ from bestbefore.model.paths import json_path
 from bestbefore.runtime.payload import digest
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
-_NAMES_A_TIME = re.compile(
+NAMES_A_TIME = re.compile(
     r"(?i:time|date|stamp|epoch|generated|requested|retrieved|modified|created|fetched|expires|as_?of|^(ts|now|at)$)"
     r"|_at$|At$"
 )
@@ -116,7 +116,7 @@ def version_digest(data: Any, items: Any = None, dates: Collection[str] = ()) ->
         holders = {id(v) for v in _values_within(data, entered) if holds_items_under_ids(v)}
     # With no rows in sight, a date may be the very data. Then its name must say what it is.
     is_flat = isinstance(data, dict) and not any(map(is_row, data.values()))
-    names = _ANY_NAME if holders else _NAMES_THE_MAKING if is_flat else _NAMES_A_TIME
+    names = _ANY_NAME if holders else _NAMES_THE_MAKING if is_flat else NAMES_A_TIME
 
     def compared(value: Any) -> Any:
         if id(value) in holders and isinstance(value, list):
@@ -170,7 +170,7 @@ def _is_other_date(name: str, value: Any, dates: Collection[str]) -> bool:
     if is_row(value) or (text := as_cell(value)) in dates:
         return False
     is_number = text.replace(".", "", 1).isdecimal()
-    is_likely = _NAMES_A_TIME.search(name) if is_number else _TWO_NUMBERS.search(text)
+    is_likely = NAMES_A_TIME.search(name) if is_number else _TWO_NUMBERS.search(text)
     return bool(is_likely) and DateParser().unit_of(text) in ("day", "instant")
 
 
@@ -201,7 +201,9 @@ def _members(value: Any, cleaned: Callable[[str], str]) -> Iterator[tuple[str, A
 
 
 def is_another_shape(fields: list[str], good: Iterable[str]) -> bool:
-    """Return whether an answer has fields of its own, and nothing in common with the good copy."""
+    """Return whether an answer has nothing in common with the good copy, and not for its keys
+    being data.
+    """
     known = set(good)
-    own = [field for field in fields if not field.endswith(_DATA)]
-    return bool(own and known and known.isdisjoint(fields))
+    is_all_data = fields and all(field.endswith(_DATA) for field in fields)
+    return bool(known and known.isdisjoint(fields) and not is_all_data)

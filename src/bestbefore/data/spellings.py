@@ -1,7 +1,9 @@
 """Cells by their value: `5.0` is `5`, and `7/1/2020` is `2020-07-01`."""
 
+import math
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -29,6 +31,10 @@ _DECIMAL_MARKS = [_DECIMAL.format(",", r"\."), _DECIMAL.format(r"\.", ",")]
 # With any sign, currency, unit or flag. JSON's lists and flags tell no rows apart either.
 _FIGURE = re.compile(
     r"\W{0,3}\d[\d.,'’\s]*(e[-+]?\d+)?\W?[a-z%]{0,3}|true|false|\[.*\]", re.IGNORECASE
+)
+_WITH_UNIT = re.compile(
+    r"([-+\u2212])?[^\w\[.,+\u2212-]{0,3}([-+\u2212]?[\d.,'’\s]*\d(?:e[-+]?\d+)?)\W?[a-z%]{0,3}",
+    re.IGNORECASE,
 )
 _CODE = re.compile(r"0\d+")
 _MAY_BE_DATE = re.compile(r"(?<!\d)(1[6-9]|2[01])\d\d|\d[-/.]\d\d?[-/.]\d")
@@ -93,6 +99,44 @@ class Spelling(NamedTuple):
             rest = ["" if gap else one for gap, one in zip(are_gaps, figures, strict=True)]
         found = pc.replace_with_mask(found, found.is_null(), arrays.strings(rest))
         return pa.chunked_array([found.take(coded.indices)])
+
+    def starts(self, texts: Array, parser: DateParser) -> Array:
+        """Return the first epoch ms of each date, be it from before 1970; null for other texts."""
+        coded = pc.dictionary_encode(texts)
+        found = Sieve(DateColumn(parser, 0), 0).instants(coded.dictionary)
+        rest = coded.dictionary.filter(found.is_null()).to_pylist()
+        values = [parser.value_of(text, bool(self.day_first)) for text in rest]
+        starts = arrays.integers(int(value.partition(" ")[0]) if value else 0 for value in values)
+        starts = pc.if_else(arrays.mask_of(map(bool, values)), starts, pa.nulls(1, pa.int64())[0])
+        return pc.replace_with_mask(found, found.is_null(), starts).take(coded.indices)
+
+    def numbers(self, texts: Array, missing: Collection[str]) -> Array:
+        """Return each cell's figure, without any currency or unit; null where it has none."""
+        found, texts = None, texts.combine_chunks()
+        if not self.has_decimal_comma:
+            with suppress(pa.ArrowInvalid):  # then some are no plain numbers
+                is_filled = pc.binary_length(texts).cast(pa.bool_())
+                found = pc.if_else(is_filled, texts, pa.nulls(1, pa.string())[0]).cast(pa.float64())
+        if found is None:
+            found = self._unplain_numbers(texts)
+        stand_ins = arrays.floats(float(text) for text in missing if _NUMBER.fullmatch(text))
+        is_figure = pc.and_not(pc.is_finite(found), pc.is_in(found, stand_ins))
+        return pc.if_else(is_figure, found, pa.nulls(1, pa.float64())[0])
+
+    def _unplain_numbers(self, texts: Array) -> Array:
+        coded, found = pc.dictionary_encode(texts), []
+        plain = self._plain_figures(coded.dictionary, ()).cast(pa.float64())
+        for text in coded.dictionary.filter(plain.is_null()).to_pylist():
+            digits = _WITH_UNIT.fullmatch(text)
+            figure = (
+                as_figure("".join(digits.groups("")), bool(self.has_decimal_comma))
+                if digits
+                else ""
+            )
+            found.append(float(figure) if _NUMBER.fullmatch(figure) else math.nan)
+        return pc.replace_with_mask(plain, plain.is_null(), arrays.floats(found)).take(
+            coded.indices
+        )
 
     def _plain_figures(self, texts: Array, missing: Collection[str]) -> Array:
         """Return what `as_figure` gives for the usual numbers, and null for all else."""

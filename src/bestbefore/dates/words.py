@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR
+from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, iso
 
 _LONGEST_NAME_CHARS = 60  # seven of them fit in a line of an alert
 _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"), (1, "millisecond"))
@@ -97,6 +97,11 @@ def briefly_both(age_min: int, budget_min: int) -> tuple[str, str]:
         if age != budget:
             return f"{age}{unit}", f"{budget}{unit}"
     return f"{'over' if age_min > budget_min else 'under'} {words[0]}", words[1]
+
+
+def day_or_time(ms: int) -> str:
+    """Return an epoch ms as `2026-05-04` if it is a day's first or last, and else in full."""
+    return iso(ms)[:10] if ms % DAY in (0, DAY - 1) else iso(ms)
 
 
 def published(records: int | None, failed_parts: Sequence[str], verb: str = " published") -> str:

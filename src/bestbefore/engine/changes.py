@@ -52,7 +52,10 @@ def _listed(one: Version) -> ListedVersion:
     seen_at = iso(one.seen_at).replace("Z", f".{ms:03}Z" if ms else "Z")
     counts = one.added, one.removed, one.revised
     figures = one.number, seen_at, one.state, one.records, one.newest_item_at
-    return ListedVersion(*figures, *counts, [], one.files, one.is_redacted, one.parts or UNSET)
+    findings = [{"kind": found.kind, "message": found.message} for found in one.findings]
+    return ListedVersion(
+        *figures, *counts, findings, one.files, one.is_redacted, one.parts or UNSET
+    )
 
 
 class ChangedRow(Struct, omit_defaults=True):

@@ -16,12 +16,14 @@ from bestbefore.engine.contents import Candidate
 from bestbefore.engine.digests import digests_as_a_copy
 from bestbefore.engine.fetching import Merge, part_failed
 from bestbefore.engine.hooks import new_copy
-from bestbefore.engine.state import Fetched, NewCopy, Step
+from bestbefore.engine.reviewing import AnotherShape, Reviewer
+from bestbefore.engine.state import Fetched, NewCopy, NotModified, Step
 from bestbefore.engine.versioning import RefusedPart, Versioning
 from bestbefore.errors import Rejected
 from bestbefore.fetch.formats import glimpse
 from bestbefore.model.seed import Seed
 from bestbefore.runtime import payload
+from bestbefore.verdict.mutes import join_part
 from bestbefore.verdict.records import OF_A_COPY, Outline
 
 _HIDDEN_GUESS = (
@@ -29,7 +31,6 @@ _HIDDEN_GUESS = (
     " public, list it in `not_secret`, and if not, put it in a variable named like ${FEED_TOKEN}"
 )
 _VALUED = "records with a value"
-_LARGEST_NOTICE_BYTES = 2048  # a longer answer is taken for data, whatever its fields
 
 
 @dataclass
@@ -39,6 +40,9 @@ class Decider:
     run: Versioning
     step: Callable[[NewCopy], Step]
     accept: bool
+
+    def __post_init__(self) -> None:
+        self._reviewer = Reviewer(self.run)
 
     def decide(self, whole: Fetched | None) -> Candidate:
         """Return what to publish, or raise the reason not to. None stands for the parts.
@@ -54,8 +58,10 @@ class Decider:
             )
             for name, answer in merge.fresh().items():
                 merge.answers[name] = counted_part(seed, answer, merge, name)
+            for name, answer in self._answers(whole).items():
+                self._reviewer.measure(name, answer, new, payloads)
             if run.secrets.has_hidden_a_guess:
-                for answer in [whole] if whole else list(merge.fresh().values())[:1]:
+                for answer in list(self._answers(whole).values())[:1]:
                     warnings = dict.fromkeys([*answer.outline.warnings, _HIDDEN_GUESS])
                     answer.outline.warnings = list(warnings)
             candidate = Candidate(self.step(new), new, payloads, whole)
@@ -65,29 +71,70 @@ class Decider:
                 try:
                     guards.check_whole(candidate)
                 except _Refused as refusal:
-                    run.refused_whole = candidate if seed.keep_data else None
-                    raise self._rejected(refusal, WHOLE, new) from None
+                    self._refuse(WHOLE, refusal, candidate)
                 return candidate
+
+    def _answers(self, whole: Fetched | None) -> dict[str, Fetched]:
+        return {WHOLE: whole} if whole else self.run.merge.fresh()
+
+    def needs_versions(self, candidate: Candidate) -> bool:
+        """Return whether `review` will compare rows with those of the served version."""
+        parts = (
+            self._answers(candidate.whole) if self.run.seed.keep_data and not self.accept else ()
+        )
+        return any(self._reviewer.is_compared(part, candidate.new) for part in parts)
+
+    def review(self, candidate: Candidate) -> Candidate | None:
+        """Return what to publish once broken releases are held back; None if that is nothing."""
+        run, answers = self.run, self._answers(candidate.whole)
+        if self.accept or run.seed.source is None:
+            return candidate
+        held = {}
+        for part, answer in answers.items():
+            try:
+                if findings := self._reviewer.review(part, answer, candidate):
+                    held[part] = findings
+            except AnotherShape:
+                self._refuse(part, _another_shape(run.seed, answer), candidate)
+        self._reviewer.release_rows()
+        candidate = candidate._replace(step=candidate.step.again())  # with the outlines as they are
+        run.held = held
+        if WHOLE in held:
+            run.refused_whole = candidate
+            return None
+        for part in held:
+            run.refused_parts[part] = RefusedPart(answers[part], candidate)
+            run.merge.answers[part] = NotModified()
+        is_complete = self._answers(candidate.whole).keys() == answers.keys()
+        return candidate if is_complete else self.decide(None)
 
     def _refuse_parts(self, guards: "Guards", candidate: Candidate) -> bool:
         """Mark the parts that a guard refuses as failed, and return whether there are any."""
-        run, refused = self.run, False
-        for name, answer in run.merge.fresh().items():
+        fresh = self.run.merge.fresh()
+        for name, answer in fresh.items():
             try:
                 guards.check_part(name, answer, candidate)
             except _Refused as refusal:
-                if run.seed.keep_data:
-                    run.refused_parts[name] = RefusedPart(answer, candidate)
-                error = self._rejected(refusal, name, candidate.new)
-                run.merge.answers[name], refused = part_failed(run.seed, name, error), True
-        return refused
+                self._refuse(name, refusal, candidate)
+        return len(self.run.merge.fresh()) < len(fresh)
+
+    def _refuse(self, part: str, refusal: "_Refused", candidate: Candidate) -> None:
+        """Mark a part as failed; or, for the whole, raise Rejected."""
+        run = self.run
+        if part == WHOLE:
+            run.refused_whole = candidate if run.seed.keep_data else None
+            raise self._rejected(refusal, part, candidate.new) from None
+        if run.seed.keep_data:
+            run.refused_parts[part] = RefusedPart(run.merge.fresh()[part], candidate)
+        error = self._rejected(refusal, part, candidate.new)
+        run.merge.answers[part] = part_failed(run.seed, part, error)
 
     def _rejected(self, refusal: "_Refused", part: str, new: NewCopy) -> Rejected:
         """Return the error. The source's words come last, since a long message is cut."""
         seed, (guard, problem) = self.run.seed, refusal.args
         command = f"bestbefore accept {seed.name}"
         if seed.keep_data:
-            name = seed.name if part == WHOLE else f"{seed.name}/{part}"
+            name = join_part(seed.name, part or None)
             number = self.run.number_for(part, new.digests[part])
             command = f"bestbefore accept {shlex.quote(name)} --version {number}"
         return Rejected(f"by {guard} (if it is right, run `{command}`): {problem}")
@@ -95,6 +142,15 @@ class Decider:
 
 class _Refused(Exception):
     """Its arguments are the guard's name, and what it found."""
+
+
+def _another_shape(seed: Seed, answer: Fetched) -> _Refused:
+    assert answer.content
+    if (shape := answer.content.shape) is None:
+        return _Refused("the shape guard", "the page is blank")
+    start = glimpse(payload.encode(shape).decode()) if seed.keep_data else ""
+    problem = f"the answer is of another shape than the last good copy{start}"
+    return _Refused("the shape guard", problem)
 
 
 def counted_part(seed: Seed, answer: Fetched, merge: Merge, name: str) -> Fetched:
@@ -108,11 +164,8 @@ class Guards:
     """Each check raises _Refused."""
 
     def __init__(self, run: Versioning) -> None:
-        seed, previous = self._seed, self._previous = run.seed, run.previous
+        self._seed, self._previous, self._before = run.seed, run.previous, run.previous.comparable
         self._merge, self._is_served, self._bans = run.merge, run.is_served, run.bans
-        # A changed source starts afresh, and so does a seed without a copy.
-        is_comparable = previous.has_copy and previous.memory.source == seed.fingerprint()
-        self._before = previous.memory if is_comparable else None
 
     def check_part(self, name: str, answer: Fetched, candidate: Candidate) -> None:
         """Check one part's new answer, which is among those of the candidate."""
@@ -154,11 +207,8 @@ class Guards:
     def _check_answer(self, name: str, answer: Fetched, public: Any) -> None:
         if self._is_allowed_empty(answer):
             return
-        if self._seed.reject.shape and answer.content and self._is_notice(name, answer):
-            problem = "the answer is of another shape than the last good copy"
-            if self._seed.keep_data:
-                problem += glimpse(payload.encode(answer.content.shape).decode())
-            raise _Refused("the shape guard", problem)
+        if self._seed.reject.shape and self._is_notice(name, answer):
+            raise _another_shape(self._seed, answer)
         for field in self._seed.require:
             from bestbefore.data.content import share_filled
 
@@ -172,8 +222,8 @@ class Guards:
         return self._seed.allow_empty and answer.outline.records == 0
 
     def _is_notice(self, name: str, answer: Fetched) -> bool:
-        """Return whether an answer is small, undated, and shares no field with the good copy."""
-        if not (answer.content and self._before) or answer.size >= _LARGEST_NOTICE_BYTES:
+        """Return whether an answer is undated, and shares no field with the good copy."""
+        if not (answer.content and self._before):
             return False
         good = self._earlier(name).fields
         return is_another_shape(answer.outline.fields, good) and not answer.content.dates.has_any()

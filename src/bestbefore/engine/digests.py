@@ -87,7 +87,8 @@ def digest_of_answer(seed: Seed, encoded: bytes, part: str, content: "Content | 
     """Return the `version_digest` of a part's own answer, or of the public form."""
     is_reshaped = part == WHOLE and seed.transform
     if content and content.table and not is_reshaped:
-        return _of_table(content.table.digest, content.records)
+        known = _of_table(content.table.digest, content.records)
+        return digest(f"{known} {content.stray_lines}") if content.stray_lines else known
     if part == WHOLE:
         data, _ = digests.without_ignored(seed.ignore, encoded, bool(seed.parts))
     else:

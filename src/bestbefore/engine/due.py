@@ -29,8 +29,8 @@ def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
     if record.is_requested or record.is_of_other_settings(seed):
         return last.at
     regular = seed.schedule.after(last.at)
-    if seed.deadline:
-        regular = min(regular, _deadline_run(seed, record) or regular)
+    if seed.deadline or record.held:
+        regular = min(regular, _exact_run(seed, record) or regular)
     if not record.failures:
         return regular
     ended = last.at + last.duration_ms
@@ -41,6 +41,13 @@ def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
 def next_run_at(seed: Seed, record: RunRecord | None, now: int) -> int | None:
     """Return `due_at`, or `now` if that has passed; None for a watched seed, which we never run."""
     return None if seed.watched else max(due_at(seed, record, now), now)
+
+
+def _exact_run(seed: Seed, record: RunRecord) -> int | None:
+    """Return the next moment at which a run must come, and no sooner: a deadline, a hold's end."""
+    ends = (seed.hold_ends(part, findings.since) for part, findings in record.held.items())
+    moments = [_deadline_run(seed, record), *(end for end in ends if end > record.last.at)]
+    return min(filter(None, moments), default=None)
 
 
 def _deadline_run(seed: Seed, record: RunRecord) -> int | None:
@@ -72,7 +79,7 @@ def jittered(seed: Seed, record: RunRecord | None, now: int) -> int:
     Every process arrives at the same moment.
     """
     due = due_at(seed, record, now)
-    if record is None or not due or due == _deadline_run(seed, record):
+    if record is None or not due or due == _exact_run(seed, record):
         return due
     return due + crc32(f"{seed.name} {due}".encode()) % (_leeway_ms(record, due) + 1)
 
@@ -84,7 +91,7 @@ def is_due(seed: Seed, record: RunRecord | None, now: int) -> bool:
     the hour. A pause that the host asked for has none.
     """
     due = due_at(seed, record, now)
-    if record and due == _deadline_run(seed, record):
+    if record and due == _exact_run(seed, record):
         return due <= now
     if record and due and isinstance(seed.schedule, Every) and not _retry_after_ms(record):
         due -= _leeway_ms(record, due)

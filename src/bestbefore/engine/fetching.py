@@ -88,8 +88,7 @@ class Fetch:
         fetch = self._seed.fetch or self._seed.parts[part]
         try:
             data = await self._within(http.seconds, call(fetch, run))
-            sample = run.sample or http.sample
-            return _fetched(self._seed, data, run.remarks, sample.size if sample else 0, run.files)
+            return _fetched(self._seed, data, run.remarks, run.files)
         except Unchanged:
             return NotModified()
         except FetchError as error:
@@ -105,9 +104,7 @@ class Fetch:
                 self.validators[part] = conditional.validator
 
 
-def _fetched(
-    seed: Seed, answer: Any, remarks: Remarks, size: int, files: Sequence[File]
-) -> Fetched:
+def _fetched(seed: Seed, answer: Any, remarks: Remarks, files: Sequence[File]) -> Fetched:
     """Return what a fetch function gave, which for a source is its `Content`."""
     outline, data = Outline(), answer
     warnings, doubt = remarks.warnings, remarks.doubt
@@ -122,7 +119,7 @@ def _fetched(
             warnings = warnings + content.dates.warnings()
             doubt = doubt or content.dates.doubt()
     outline.warnings, outline.doubt = list(map(one_line, warnings)), doubt and one_line(doubt)
-    return Fetched(data, outline, size, content, files)
+    return Fetched(data, outline, content, files)
 
 
 def json_of(answer: Fetched, secrets: Secrets) -> bytes:

@@ -151,7 +151,8 @@ def _dates_of_source(
 
 
 def _logged(seed: Seed, column: DateColumn) -> DateColumn:
-    if (left_out := column.left_out()).keys() - {BEFORE_1970}:
+    expected = {BEFORE_1970, *(["in the future"] if seed.min_ahead else ())}
+    if (left_out := column.left_out()).keys() - expected:
         reasons = ", ".join(f"{number:,} {reason}" for reason, number in left_out.items())
         SeedLog(seed.name).warning("left out %s (%s)", counted(left_out.total(), "date"), reasons)
     return column

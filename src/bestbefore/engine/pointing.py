@@ -3,7 +3,7 @@
 A version comes back with its own dates, so nothing looks fresher than it is.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +11,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
+from bestbefore.data.profile import Finding
 from bestbefore.dates.moments import iso
 from bestbefore.engine import recall, restoring
 from bestbefore.engine.digests import digests_to_ban
@@ -36,6 +37,7 @@ from bestbefore.store.protocol import Append, Put, PutVersion, Write
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store
 from bestbefore.store.versions import Snapshot, Unpacked, Versions, ended
+from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Advance,
@@ -84,7 +86,7 @@ def roll_back(
 def accept(
     seed: Seed, part: str | None, number: int | None, store: Store, now: int
 ) -> RunResult | None:
-    """Publish a version that the guards have refused, or the waiting one. None if none is."""
+    """Publish a held or rejected version, or end the open findings. None if there is neither."""
     move = _Move(seed, store, now, "accept")
     if (state := move.make(lambda: move.accept(part, number))) is None:
         return None
@@ -97,6 +99,7 @@ def accept(
         state.record.last.records,
         failed_parts=failing,
         version=state.memory.versions.served or None,
+        remark=move.advice,
     )
 
 
@@ -108,7 +111,8 @@ class _Move:
             raise OnlyWatched(seed.name)
         (self._seed,), self._store, self._now = as_stored([seed], store), store, now
         self._lease = new_lease(run_lock(self._seed), now)
-        self.has_withdrawn = False
+        self.has_withdrawn, self.advice = False, ""
+        self._accepted_parts: Collection[str] = ()
         outcome: Outcome = "published" if action == "accept" else "kept"
         self._attempt = Attempt(self._lease.holder, now, outcome, action=action)
 
@@ -163,23 +167,53 @@ class _Move:
         wanted = {n: one.version for n, one in waiting.items() if part in (None, n)}
         if number is not None:
             version = self._versions.numbered(number)
+            if version.state == "served" and (ended := self._end_findings(part)):
+                return ended
             if version.served and version.state != "withdrawn":
                 hint = "" if version.state == "served" else "; `rollback` serves an earlier one"
                 raise Unusable(f"version {number} of {seed.name} was never rejected{hint}")
             awaited = [name for name, one in wanted.items() if one == number]
             wanted = dict.fromkeys([part] if part else version.parts or awaited or [WHOLE], number)
         wanted = {name: one for name, one in wanted.items() if one in self._versions.by_number}
-        if not wanted and part is not None:
-            raise Unusable(f"no rejected answer of {seed.name}/{part} is waiting")
         if not wanted:
-            return None
+            if (ended := self._end_findings(part)) is None and part is not None:
+                raise Unusable(f"no held or rejected answer of {seed.name}/{part} is waiting")
+            return ended
+        self._accepted_parts = wanted.keys()
         unpacked = {
             one: self._versions.unpacked(self._versions.numbered(one))
             for one in set(wanted.values())
         }
+        self._note_accepted(found for one in unpacked.values() for found in one.version.findings)
         if WHOLE in wanted:
             return self._accept_whole(unpacked[wanted[WHOLE]])
         return self._accept_parts({name: unpacked[one] for name, one in wanted.items()})
+
+    def _note_accepted(self, findings: Iterable[Finding]) -> None:
+        kinds, known = dict.fromkeys(one.kind for one in findings), self._pointers.accepted_kinds
+        if again := [kind for kind in kinds if kind in known]:
+            setting = encode([*self._seed.tolerate, *again]).decode().replace(",", ", ")
+            self.advice = (
+                "You have accepted that kind of finding before. If it is normal for this source,"
+                f" set tolerate = {setting}."
+            )
+        self._pointers.accepted_kinds = list(dict.fromkeys([*known, *kinds]))
+
+    def _end_findings(self, part: str | None) -> Restoration | None:
+        """Return the state in which the served answers count as sound; None if they do already."""
+        meta, record, memory = self._previous.state
+        broken = broken_releases(self._seed, record, self._now) if meta else []
+        ended = {p: one for p, one, held in broken if not held and part in (None, p)}
+        if not (ended and record):
+            return None
+        self._note_accepted(found for one in ended.values() for found in one.found)
+        outlines = {
+            name: replace(outline, findings=None, sound=None) if name in ended else outline
+            for name, outline in memory.outlines.items()
+        }
+        record = replace(record, open={p: one for p, one in record.open.items() if p not in ended})
+        memory = replace(memory, outlines=outlines, versions=self._pointers)
+        return Restoration(self._with_last_run(SeedState(meta, record, memory)), [])
 
     def _accept_whole(self, unpacked: Unpacked) -> Restoration:
         """It counts as fetched when it last came. Only content that is new to us is an advance."""
@@ -345,6 +379,7 @@ class _Move:
         attempt.advanced_at = memory.progress.advanced_at if memory.progress else None
         record = (self._previous.record or RunRecord(attempt)).with_remarks_of(own)
         run, record.etag, record.failing = record.last, own.etag, own.failing
+        record.held = {p: one for p, one in record.held.items() if p not in self._accepted_parts}
         if attempt.action == "rollback":
             record.warnings += (f"It was rolled back to this version at {iso(attempt.at)}.",)
         elif run.at == meta.fetched_at:  # the latest run brought it

@@ -1,7 +1,7 @@
 """What a run finds in the store: its seed's last good copy and state, and those of its inputs."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import SeedState
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.model.seed import Seed
+from bestbefore.runtime.caching import cached_property
 from bestbefore.runtime.logs import SeedLog, log
 from bestbefore.runtime.payload import digest
 from bestbefore.store.envelope import Envelope, meta_from, read_meta
@@ -125,6 +126,12 @@ class Previous:
         """Whether our last publish wrote the copy, and no other program has since."""
         return self.record is not None and self.record.last.fetched_at == self.meta.fetched_at
 
+    @cached_property
+    def comparable(self) -> PublishState | None:
+        """The memory that goes with the good copy. A changed source starts afresh, and has none."""
+        is_same_source = self.has_copy and self.memory.source == self._seed.fingerprint()
+        return self.memory if is_same_source else None
+
     @property
     def state(self) -> SeedState:
         return SeedState(self.meta if self.has_copy else None, self.record, self.memory)
@@ -149,6 +156,15 @@ class Previous:
             for part, one in validators.items()
         }
 
+    @property
+    def is_renewable(self) -> bool:
+        """Whether the copy is just as our last publish left it, so that a new header will do."""
+        is_whole = self.is_unloaded or (
+            self.envelope and len(self.envelope.payload) == self.memory.payload_size
+        )
+        is_kept_alike = (self.is_kept or self.is_only_a_version) == self._seed.keep_data
+        return bool(self.is_ours and is_whole and is_kept_alike)
+
     def _validators(self) -> dict[str, Validator]:
         """Return only those for a copy that is still there, and still read the same way."""
         seed, validators = self._seed, self.memory.validators
@@ -156,11 +172,7 @@ class Previous:
             return {}
         is_set_alike = self.record.settings == seed.settings_digest()
         is_set_alike &= self.memory.source == seed.fingerprint() and not self.has_other_ignore
-        is_set_alike &= (self.is_kept or self.is_only_a_version) == seed.keep_data
-        is_whole = self.is_unloaded or (
-            self.envelope and len(self.envelope.payload) == self.memory.payload_size
-        )
-        if not (self.is_ours and is_whole and is_set_alike):
+        if not (self.is_renewable and is_set_alike):
             return {}
         if not seed.parts:
             return validators if self.meta.record_count or seed.allow_empty else {}

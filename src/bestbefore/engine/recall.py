@@ -127,11 +127,12 @@ def differences(
     new: Contents,
     read: Mapping[str, "Content"] = {},
     only: Collection[str] = (),
+    old_rows: Mapping[str, "Rows"] = {},
 ) -> dict[str, "Difference"]:
     """Return the difference for each part that has one, or `only` for some.
 
-    `read` has the new files that have been read already. Raises FetchError if a file cannot be
-    read, or is too large to compare.
+    `read` has the new files that have been read already, and `old_rows` the old. Raises FetchError
+    if a file cannot be read, or is too large to compare.
     """
     from bestbefore.data.difference import Difference
 
@@ -139,12 +140,14 @@ def differences(
     if (WHOLE in sides[0]) != (WHOLE in sides[1]):
         sides = [{WHOLE: KeptAnswer(public_json(seed, one))} for one in (old, new)]
     found = {}
-    row_key = seed.row_key or (seed.source.row_key if seed.source and not seed.transform else ())
     for part in (only if WHOLE not in sides[0] else ()) or dict.fromkeys([*sides[1], *sides[0]]):
         before, after = (answers.get(part, KeptAnswer(b"[]")) for answers in sides)
         if before == after:
             continue
-        content = read.get(part)
+        content, known = (
+            read.get(part),
+            old_rows.get(part) if before is old.answers.get(part) else None,
+        )
         if (
             seed.is_wide
             and part in sides[0]
@@ -152,12 +155,10 @@ def differences(
             and not (before.files and after.files)
         ):
             # Only its file gives a wide table one row for each period.
-            before, after, content = (
-                *(KeptAnswer(answer_json(seed, one)) for one in (before, after)),
-                None,
-            )
-        rows = _rows(seed, before, part, None), _rows(seed, after, part, content)
-        found[part] = Difference(*rows, row_key, seed.missing, seed.date_parser)
+            before, after = (KeptAnswer(answer_json(seed, one)) for one in (before, after))
+            content = known = None
+        rows = known or rows_of(seed, before, part), rows_of(seed, after, part, content)
+        found[part] = Difference(*rows, row_key_of(seed), seed.missing, seed.date_parser)
     return found
 
 
@@ -165,7 +166,12 @@ def _compared_answers(contents: Contents) -> dict[str, KeptAnswer]:
     return contents.answers if contents.public is None else {WHOLE: KeptAnswer(contents.public)}
 
 
-def _rows(seed: Seed, answer: KeptAnswer, part: str, content: "Content | None") -> "Rows":
+def row_key_of(seed: Seed) -> tuple[str | int, ...]:
+    return seed.row_key or (seed.source.row_key if seed.source and not seed.transform else ())
+
+
+def rows_of(seed: Seed, answer: KeptAnswer, part: str, content: "Content | None" = None) -> "Rows":
+    """Return the rows of an answer, whose files may have been read as `content` already."""
     from bestbefore.sources.source import read_again
 
     if not answer.files:

@@ -15,8 +15,9 @@ class Unloaded(NamedTuple):
 
 @dataclass(frozen=True)
 class RunResult:
-    """`outcome` is `published`; `kept` (the run failed, and a last good copy stands); `failed`
-    (there is none); or `busy` (another run holds the lease). `data` is what is now being served.
+    """`outcome` is `published`; `held` (the release looks broken, and the last good copy stands);
+    `kept` (the run failed, and that copy stands); `failed` (there is none); or `busy` (another run
+    holds the lease). `data` is what is now being served.
     """
 
     outcome: Outcome
@@ -29,6 +30,7 @@ class RunResult:
         default=None, repr=False, compare=False
     )  # one that it began to serve
     changes: RowCounts | None = field(default=None, repr=False, compare=False)
+    remark: str = field(default="", repr=False, compare=False)  # sentences on its findings
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)

@@ -45,6 +45,7 @@ from bestbefore.store.keys import lease_on
 from bestbefore.store.protocol import LARGE_BYTES, Drop, Lease, Put, PutVersion, Write
 from bestbefore.store.renaming import carry_over
 from bestbefore.store.store import Store, WouldWait, check_arguments
+from bestbefore.verdict.findings import broken_releases, sentences_for
 from bestbefore.verdict.records import Failure, Outcome, RunRecord
 
 T = TypeVar("T")
@@ -163,16 +164,23 @@ class OneRun:
         self._versioning = Versioning(
             self._seed, previous, self._merge, self._secrets, self._store, self._now
         )
+        decider, is_reviewing = Decider(self._versioning, self._step, self._accept), False
         answer = candidate = None
         try:
             answer = await self._fetched_beside_calendar()
             if not isinstance(answer, NotModified):
-                candidate = await self._decided(answer)
+                candidate = await self._checked(decider.decide, answer, self._is_small)
+                is_reviewing = True
+                candidate = await self._reviewed(decider, candidate)
+                is_reviewing = False
             step = candidate.step if candidate else self._step(NotModified())
             writes = self._publish_writes(step, candidate)
             self._store.check_sizes(writes)
         except Exception as error:
-            return await in_thread(self._keep, error, answer)
+            result = await in_thread(self._keep, error, answer)
+            if is_reviewing and isinstance(error, StoreError):  # as when a publish fails for it
+                raise
+            return result
         is_quick = self._is_quick(candidate, writes)
         del writes
         return await (self._stored if is_quick else in_thread)(self._publish, step, candidate)
@@ -180,7 +188,7 @@ class OneRun:
     def _is_quick(self, candidate: Candidate | None, writes: list[Write]) -> bool:
         """Return whether a publish is so little work that it may hold up the event loop."""
         previous, size = self._previous, sum(len(w.value) for w in writes if isinstance(w, Put))
-        if previous.is_unloaded or previous.is_only_a_version or self._versioning.refused_parts:
+        if previous.is_unloaded or previous.is_only_a_version or self._versioning.refused():
             return False
         if candidate is None or candidate.new.digests == previous.memory.digests:
             return size <= LARGE_BYTES
@@ -218,16 +226,30 @@ class OneRun:
         self._merge.answers = await self._fetch.parts(seconds)
         return None
 
-    async def _decided(self, answer: Fetched | None) -> Candidate:
-        seed, decide = self._seed, Decider(self._versioning, self._step, self._accept).decide
-        # Only a user's hooks can hang, and only a large or packed answer can take long.
+    @property
+    def _is_small(self) -> bool:
+        """Only a user's hooks can hang, and only a large or packed answer can take long."""
+        seed, routes = self._seed, self._routes
         inline_bytes = seed.source.max_inline_bytes if seed.source and not seed.has_hooks else 0
-        is_small = self._routes.first_host and self._routes.received_bytes < inline_bytes
-        if is_small and not self._previous.is_unloaded:
-            return decide(answer)
-        seconds = max(seed.timeout.ms / SECOND, _LEAST_SECONDS_FOR_HOOKS)
+        is_small = bool(routes.first_host) and routes.received_bytes < inline_bytes
+        return is_small and not self._previous.is_unloaded
+
+    async def _reviewed(self, decider: Decider, candidate: Candidate) -> Candidate | None:
+        if self._seed.source is None:
+            return candidate
+        previous, is_inline = self._previous, self._is_small
+        if decider.needs_versions(candidate):
+            await self._stored(lambda: self._versioning.stored)
+            is_inline &= previous.memory.payload_size <= _MOST_COMPARED_INLINE_BYTES
+            is_inline &= not (previous.record and previous.record.open)  # which may read more
+        return await self._checked(decider.review, candidate, is_inline)
+
+    async def _checked(self, check: Callable[[Any], T], given: Any, is_inline: bool) -> T:
+        if is_inline:
+            return check(given)
+        seconds = max(self._seed.timeout.ms / SECOND, _LEAST_SECONDS_FOR_HOOKS)
         try:
-            return await within(seconds, in_stoppable_thread(decide, answer))
+            return await within(seconds, in_stoppable_thread(check, given))
         except Overdue:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
 
@@ -259,14 +281,18 @@ class OneRun:
         else:
             data = candidate.payloads.public
         failed = tuple(self._merge.failures)
+        broken = broken_releases(self._seed, self.record, self._now)
+        if last.held:
+            self._log.warning("it is held, as %s; the last good copy stands", last.held)
         return RunResult(
-            "published",
+            last.outcome,
             data,
             None,
             last.records,
             failed_parts=failed,
             version=last.version,
             changes=last.changes,
+            remark=sentences_for(self._seed, broken),
         )
 
     def _commit_making_room(self, step: Step, candidate: Candidate | None) -> bool:
@@ -282,7 +308,9 @@ class OneRun:
                     return self._commit_plan(step, candidate, plan)
                 except StoreFull:
                     needed_bytes = self._added_bytes(candidate, plan)
-                    for smaller, is_enough in self._versioning.giving_way(plan, needed_bytes):
+                    for smaller, is_enough in self._versioning.giving_way(
+                        plan, candidate, needed_bytes
+                    ):
                         with suppress(StoreFull):
                             return self._commit_plan(
                                 step, candidate, smaller, has_made_room=is_enough
@@ -384,6 +412,7 @@ class OneRun:
             host=self._routes.first_host,
             turns=self._fetch.turns,
             validators=self._fetch.validators,
+            held=self._versioning.held,
         )
         return Step(self._seed, self._previous.state, observation, self._now)
 

@@ -14,6 +14,7 @@ from bestbefore.model.budget import Budget
 from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.model.rhythm import RECENT_RELEASES, from_dates, from_releases
 from bestbefore.model.seed import Seed
+from bestbefore.verdict.findings import in_words, of_a_version
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Attempt,
@@ -21,6 +22,8 @@ from bestbefore.verdict.records import (
     FailedParts,
     Failing,
     Failure,
+    Findings,
+    LastMove,
     Meta,
     Outline,
     PartCopy,
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from bestbefore.store.versions import File, KeptAnswer
 
 _REMEMBERED_SUMMARIES = 4  # so that an odd answer or two do not make a frozen file look new
+_MOVES_TO_LEARN = 8  # of its figures, before max_unchanged = "auto" judges a seed
 _MOST_EXTRA_KEYS = 1000  # to keep alive, of those that the seed no longer writes
 _MOST_REMARKS = 6  # every sweep reads them
 _MOST_PART_ERRORS = 3  # in the record of one run, of which a thousand are kept
@@ -51,7 +55,6 @@ class Fetched(NamedTuple):
 
     data: Any
     outline: Outline = Outline()
-    size: int = 0  # bytes, as the source sent them
     content: "Content | None" = None  # None from a fetch function of the user's own
     files: Sequence["File"] = ()
 
@@ -116,6 +119,7 @@ class Observation(NamedTuple):
     host: str | None = None
     turns: Sequence[str] = ()  # and these two as `PublishState` has them
     validators: Mapping[str, Validator] = {}
+    held: Mapping[str, Findings] = {}  # by part; each stands as not modified
     versioned: Versioned | None = None
     advances: Sequence[int] | None = None  # the stored ones, if `Step.wants_advances`
 
@@ -145,7 +149,9 @@ class Step:
 
     def with_versions(self, versioned: Versioned) -> "Step":
         is_as_taken = versioned == Versioned(self.after.memory.versions)
-        return self if is_as_taken else self.again(versioned=versioned)
+        return (
+            self if is_as_taken and not self.observation.held else self.again(versioned=versioned)
+        )
 
     @property
     def wants_advances(self) -> bool:
@@ -178,7 +184,11 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         remarks = [(part, w) for part, one in memory.outlines.items() for w in one.warnings]
         if seed.opted_in or seed.source:
             warnings += tuple(f"{p}: {w}" if p else w for p, w in remarks[:_MOST_REMARKS])
+        held = _held(before, observation, versioned.pointers if versioned else None)
+        if observation.held:
+            attempt.outcome, attempt.held = "held", in_words(of_a_version(observation.held))
         record = before.followed_by(attempt)
+        record.held = held
         record.warnings = warnings + (versioned.warnings if versioned else ())
         record.arrival = (
             _arrival(seed, previous, observation, meta, memory) if seed.deadline else None
@@ -197,11 +207,43 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         first = list(record.failing.items())[:_MOST_PART_ERRORS]
         errors = {name: failing.error for name, failing in first}
         attempt.failed_parts = FailedParts(len(record.failing), errors)
-    record.doubts = {part: one.doubt for part, one in memory.outlines.items() if one.doubt}
+    _note_outlines(seed, record, memory.outlines)
     if progress := memory.progress:
         record.is_undated = bool(seed.reads_dates and progress.digest) and not progress.label
         attempt.advanced_at, record.advance_seen = progress.advanced_at, progress.seen
     return SeedState(meta, record, memory)
+
+
+def _held(
+    before: RunRecord, observation: Observation, pointers: Pointers | None
+) -> dict[str, Findings]:
+    """Return what is held after a good run. Only a part's own answer ends its hold."""
+    held = {
+        part: before.held[part]
+        for part, answer in observation.parts.items()
+        if part in before.held
+        and (isinstance(answer, Failed) or (isinstance(answer, NotAsked) and not answer.kept))
+    }
+    for part, findings in observation.held.items():
+        waiting = pointers.waiting.get(part) if pointers else None
+        held[part] = replace(findings, version=waiting.version if waiting else 0)
+    return held
+
+
+def _note_outlines(seed: Seed, record: RunRecord, outlines: Mapping[str, Outline]) -> None:
+    """Put into the record what a sweep needs to know of the served answers."""
+    record.doubts, record.open, record.last_moves, record.reaches = {}, {}, {}, {}
+    for part, outline in outlines.items():
+        if outline.doubt:
+            record.doubts[part] = outline.doubt
+        if outline.findings:
+            record.open[part] = outline.findings
+        profile, moved = outline.profile, outline.movement
+        if seed.min_ahead and profile and profile.furthest:
+            record.reaches[part] = profile.furthest
+        if moved and (moved.moves >= _MOVES_TO_LEARN or seed.max_unchanged != "auto"):
+            has_later_dates = bool(profile and (profile.newest or 0) > moved.since)
+            record.last_moves[part] = LastMove(moved.since, moved.longest_ms, has_later_dates)
 
 
 def _after_writing(
@@ -209,6 +251,7 @@ def _after_writing(
 ) -> PublishState:
     """Return the memory with what a publish leaves in the store, which a new source keeps too."""
     failed = {name for name, answer in observation.parts.items() if isinstance(answer, Failed)}
+    failed |= observation.held.keys()  # whose validators are not those of the served copy
     memory = replace(
         memory,
         outlines=_outlines(memory, before, observation),

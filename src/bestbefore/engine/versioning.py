@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Raw
 from msgspec.structs import astuple, replace
 
 from bestbefore.data.date_column import WHOLE
+from bestbefore.data.profile import Finding
 from bestbefore.dates.words import counted
 from bestbefore.engine.contents import Candidate, Draft
 from bestbefore.engine.digests import digest_of_answer, digests_to_ban, is_as_stored
@@ -18,6 +19,7 @@ from bestbefore.engine.recall import counts_of, differences
 from bestbefore.engine.state import Fetched, SeedState, Versioned
 from bestbefore.errors import FetchError
 from bestbefore.model.seed import Seed
+from bestbefore.runtime.caching import cached_property
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.secrets import Secrets
@@ -35,7 +37,19 @@ from bestbefore.store.versions import (
     surplus,
     with_dependents,
 )
-from bestbefore.verdict.records import Meta, Pointers, PublishState, RowCounts, Version, Waiting
+from bestbefore.verdict.findings import of_a_version
+from bestbefore.verdict.records import (
+    Findings,
+    Meta,
+    Pointers,
+    PublishState,
+    RowCounts,
+    Version,
+    Waiting,
+)
+
+if TYPE_CHECKING:
+    from bestbefore.data.rows import Rows
 
 _LARGE_BYTES = 8 * MIB
 _MOST_NEW_VERSIONS = 3  # of one run: refused parts, another program's copy, and its own
@@ -60,7 +74,7 @@ class Plan(NamedTuple):
 
 
 class Versioning:
-    """The guards note here what they refuse. Planning changes nothing, so it can be repeated."""
+    """What is refused or held is noted here. Planning changes nothing, so it can be repeated."""
 
     def __init__(
         self, seed: Seed, previous: Previous, merge: Merge, secrets: Secrets, store: Store, now: int
@@ -71,7 +85,46 @@ class Versioning:
         self.key = own_key(seed, "versions")
         self.refused_parts: dict[str, RefusedPart] = {}
         self.refused_whole: Candidate | None = None
+        self.held: dict[str, Findings] = {}  # by part, of those that are refused for their findings
+        self.served_rows: dict[str, Rows] = {}  # by part, as far as they have been read
         self._has_renewed_bans = False
+
+    @cached_property
+    def stored(self) -> Versions:
+        """The versions, with the contents that a new one needs. A run reads them once."""
+        pointers = self.pointers
+        waiting = [one.version for part, one in pointers.waiting.items() if part == WHOLE]
+        keeps_all = self.seed.keep == "all" and self.most_bytes is None
+        # Without its pointers, which may have been lost, only the store knows the next number.
+        lists_all = not (keeps_all and pointers.served and self.previous.memory.digests)
+        ended_blocks = blocks_ended(pointers.served, pointers.last + _MOST_NEW_VERSIONS)
+        sound = _sound_versions(self.previous.memory)
+        loaded = [pointers.served, *waiting, *sound, *pointers.block_ends[:ended_blocks]]
+        return Versions(self.seed, self.store, list(filter(None, loaded)), lists_all=lists_all)
+
+    @cached_property
+    def served(self) -> Unpacked | None:
+        return self.stored.readable(self.pointers.served)
+
+    @cached_property
+    def served_contents(self) -> Contents | None:
+        return self.served.contents() if self.seed.keep_data and self.served else None
+
+    @property
+    def most_bytes(self) -> int | None:
+        return self.seed.most_kept_bytes(self.store.backend.default_keep_size)
+
+    def needed(self, pointers: Pointers, candidate: Candidate | None) -> set[int]:
+        """Return the versions beside the served one that must stay: waiting, held and sound."""
+        record = self.previous.record
+        memory = candidate.step.after.memory if candidate else self.previous.memory
+        waiting = {one.version for one in pointers.waiting.values()}
+        held = (
+            {one.version for part, one in record.held.items() if part in pointers.waiting}
+            if record
+            else set()
+        )
+        return waiting | held | _sound_versions(memory)
 
     def bans(self) -> dict[str, dict[str, int]]:
         """Return `Pointers.withdrawn`, which the guards may refine, for the present `ignore`."""
@@ -159,17 +212,16 @@ class Versioning:
             return Plan(Versioned(Pointers()), [Drop(self.key)])
         return _Planner(self, room).plan(candidate, is_published, prunes)
 
-    def giving_way(self, plan: Plan, needed_bytes: int) -> Iterator[tuple[Plan, bool]]:
+    def giving_way(
+        self, plan: Plan, candidate: Candidate | None, needed_bytes: int
+    ) -> Iterator[tuple[Plan, bool]]:
         """Yield the plan with ever more of the oldest versions deleted, for a store that is full.
 
         Beside each is whether those take as many bytes as are needed.
         """
         puts = {w.version.number: w.version for w in plan.writes if isinstance(w, PutVersion)}
         pointers, stored = plan.versioned.pointers, Versions(self.seed, self.store).by_number
-        rows, needed = (
-            stored | puts,
-            {pointers.served, *(w.version for w in pointers.waiting.values())},
-        )
+        rows, needed = stored | puts, {pointers.served, *self.needed(pointers, candidate)}
         others = deque(number for number in stored if number not in needed)
         oldest, freed_bytes, wanted_bytes = [], 0, max(needed_bytes, 1)
         while others:
@@ -198,7 +250,7 @@ class _Planner:
         self._run, self._room, self._seed, self._now = run, room, run.seed, run.now
         self._log = SeedLog(run.seed.name)
         self._pointers = replace(run.pointers, waiting=dict(run.pointers.waiting))
-        self._most_bytes = run.seed.most_kept_bytes(run.store.backend.default_keep_size)
+        self._most_bytes = run.most_bytes
         self._puts: dict[int, PutVersion] = {}
         self._warnings: list[str] = []
 
@@ -217,7 +269,7 @@ class _Planner:
         self._note_waiting(numbers, is_published)
         gone: set[int] = set()
         if reads and prunes:
-            gone, pointers.retention = self._surplus(), retention
+            gone, pointers.retention = self._surplus(candidate), retention
         writes: list[Write] = [DropVersion(run.key, number) for number in gone]
         writes += [put for number, put in self._puts.items() if number not in gone]
         return Plan(
@@ -227,18 +279,14 @@ class _Planner:
 
     def _read(self) -> None:
         pointers, run = self._pointers, self._run
-        waiting = [one.version for part, one in pointers.waiting.items() if part == WHOLE]
-        keeps_all = self._seed.keep == "all" and self._most_bytes is None
-        # Without its pointers, which may have been lost, only the store knows the next number.
-        lists_all = not (keeps_all and pointers.served and run.previous.memory.digests)
-        ended_blocks = blocks_ended(pointers.served, pointers.last + _MOST_NEW_VERSIONS)
-        loaded = filter(None, [pointers.served, *waiting, *pointers.block_ends[:ended_blocks]])
-        self._stored = Versions(self._seed, run.store, list(loaded), lists_all=lists_all)
+        self._stored, self._served, self._served_contents = (
+            run.stored,
+            run.served,
+            run.served_contents,
+        )
         rows = self._stored.by_number.values()
         pointers.last = max([pointers.last, *self._stored.by_number, *self._stored.unreadable])
         pointers.last_turn = max([pointers.last_turn, *(row.turn for row in rows)])
-        self._served = self._stored.readable(pointers.served)
-        self._served_contents = self._served.contents() if self._served else None
 
     def _new_version(self, meta: Meta) -> Version:
         self._pointers.last += 1
@@ -259,6 +307,7 @@ class _Planner:
         counts = [answer.outline.records for answer in answers.values()]
         records = None if None in counts else sum(filter(None, counts))
         version = replace(self._new_version(Meta(record_count=records)), parts=list(parts))
+        self._note_findings(version, parts)
         draft = Draft.of_parts(self._seed, self._run.secrets, answers)
         candidate = next(iter(parts.values())).candidate  # which has had them all
         draft.contents.snapshot = snapshot_of(self._seed, candidate.step.after)
@@ -268,12 +317,18 @@ class _Planner:
         self._put(version, draft)
         return version.number
 
+    def _note_findings(self, version: Version, parts: Collection[str]) -> None:
+        held = self._run.held
+        version.findings = of_a_version({part: held.get(part) for part in parts})
+        version.state = "held" if held.keys() >= set(parts) else "rejected"
+
     def _add_refused_whole(self, candidate: Candidate) -> int:
         version, draft = self._new_version(candidate.meta), self._draft_of(candidate)
+        self._note_findings(version, [WHOLE])
         self._compare(version, self._served_contents, draft)
         new, waiting = self._put(version, draft), self._pointers.waiting.get(WHOLE)
         before = self._stored.readable(waiting.version) if waiting and new else None
-        if before and before.version.state == "rejected":
+        if before and before.version.state in ("held", "rejected"):
             is_in_block = blocks_ended(before.version.number, version.number) < 2
             self._repack([PutVersion(self._run.key, *before.packed(new if is_in_block else None))])
         return version.number
@@ -291,7 +346,12 @@ class _Planner:
         old = self._served_contents
         if not is_same and previous.is_kept and not (self._served and previous.is_ours):
             old, pointers.served = self._add_stored_copy(), pointers.last
+        outlines = candidate.step.after.memory.outlines
+        findings = of_a_version({part: outline.findings for part, outline in outlines.items()})
+        if old is self._served_contents and (held := self._held_as(candidate)):
+            return self._serve_held(held, findings)
         version = self._serving(self._new_version(candidate.meta), self._now)
+        version.findings = findings
         changes = self._compare(version, old, draft := self._draft_of(candidate))
         versioned = Versioned(pointers, version.number, changes)
         if changes and not (known or is_same):
@@ -306,11 +366,31 @@ class _Planner:
                 f"the table is too large for the store as JSON, and its file {why}; keep fewer"
                 " rows with `where`, or set keep_data = false"
             )
-        if self._served and new:
-            left = left_behind(self._seed, self._served, previous, self._now)
-            self._repack(self._stored.replacing(left, new, pointers))
-        pointers.served = version.number if new else 0
+        self._point_at(new)
         return versioned._replace(served=pointers.served or None)
+
+    def _held_as(self, candidate: Candidate) -> Unpacked | None:
+        """Return the held version that a candidate is, if it is the one that waits."""
+        waiting = self._pointers.waiting.get(WHOLE)
+        if waiting is None or waiting.digest != candidate.new.digests[WHOLE]:
+            return None
+        held = self._stored.readable(waiting.version)
+        return held if held and held.version.state == "held" and not held.version.base else None
+
+    def _serve_held(self, held: Unpacked, findings: list[Finding]) -> Versioned:
+        row = replace(self._serving(held.version, self._now), findings=findings)
+        self._puts[row.number] = PutVersion(self._run.key, row)
+        self._point_at(held._replace(version=row))
+        counts = (
+            None if row.added is None else RowCounts(row.added, row.removed or 0, row.revised or 0)
+        )
+        return Versioned(self._pointers, row.number, counts)
+
+    def _point_at(self, new: Unpacked | None) -> None:
+        if self._served and new:
+            left = left_behind(self._seed, self._served, self._run.previous, self._now)
+            self._repack(self._stored.replacing(left, new, self._pointers))
+        self._pointers.served = new.version.number if new else 0
 
     def _serving(self, version: Version, since: int) -> Version:
         self._pointers.last_turn += 1
@@ -347,7 +427,8 @@ class _Planner:
             return None
         read = {part: answer.content for part, answer in new.answers.items() if answer.content}
         try:
-            found = differences(self._seed, old, new.contents, read, version.parts)
+            known = self._run.served_rows if old is self._served_contents else {}
+            found = differences(self._seed, old, new.contents, read, version.parts, known)
         except Exception as error:
             self._warn(f"Its rows could not be compared with those before: {describe(error)}")
             self._log.debug("it was raised here:", exc_info=error)
@@ -359,6 +440,7 @@ class _Planner:
             from bestbefore.data.arrays import release_memory
 
             found.clear()
+            self._run.served_rows.clear()
             release_memory()  # before packing takes as much again
         return changes
 
@@ -401,16 +483,20 @@ class _Planner:
             else:
                 waiting.pop(part, None)
 
-    def _surplus(self) -> set[int]:
+    def _surplus(self, candidate: Candidate | None) -> set[int]:
         rows = self._stored.by_number | {n: put.version for n, put in self._puts.items()}
-        waiting = {one.version for one in self._pointers.waiting.values()}
-        gone = surplus(rows, waiting, self._seed.keep, self._most_bytes, self._now)
+        needed = self._run.needed(self._pointers, candidate)
+        gone = surplus(rows, needed, self._seed.keep, self._most_bytes, self._now)
         return gone | {n for n in self._stored.unreadable if n < max(gone, default=0)}
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warnings:
             self._warnings.append(warning)
             self._log.warning("%s", warning)
+
+
+def _sound_versions(memory: PublishState) -> set[int]:
+    return {one.sound.version for one in memory.outlines.values() if one.sound}
 
 
 def snapshot_of(seed: Seed, state: SeedState) -> bytes:

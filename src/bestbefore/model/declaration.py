@@ -14,6 +14,7 @@ from typing import (
     NamedTuple,
     TypeVar,
     dataclass_transform,
+    get_args,
 )
 
 from bestbefore.dates.calendars import calendar_name
@@ -28,6 +29,19 @@ T = TypeVar("T")
 _NAME = re.compile(r"\w[\w.:-]{0,199}")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([kmgt]?)(i?)b", re.IGNORECASE)
 _OUR_PREFIXES = ("bestbefore:", "seed-lock:")
+FindingKind = Literal[
+    "shrunk",
+    "lost",
+    "older",
+    "columns",
+    "duplicates",
+    "blank",
+    "zeros",
+    "scale",
+    "fallen",
+    "garbled",
+]
+FINDING_KINDS: tuple[FindingKind, ...] = get_args(FindingKind)
 Given = TypeVar("Given")
 Held = TypeVar("Held")
 
@@ -164,6 +178,37 @@ def content_budget(value: Any) -> Budget:
 def checked_silence(value: Any) -> Budget | None:
     """Return None for "auto"."""
     return None if str(value).strip().lower() == "auto" else content_budget(value)
+
+
+def checked_unchanged(value: Any) -> Budget | str:
+    """Return a budget, "auto" or "never"."""
+    if (word := str(value).strip().lower()) in ("auto", "never"):
+        return word
+    try:
+        return content_budget(value)
+    except ConfigError as error:
+        raise ConfigError(f'{error.problem}; or write "auto" or "never"') from None
+
+
+def length_or_zero(value: Any) -> Budget:
+    is_zero = value == timedelta(0) or re.fullmatch(r"\s*0+ ?[a-z]*\s*", str(value))
+    return Budget(0) if is_zero else length(value)
+
+
+def checked_hold(value: Any) -> Budget | None:
+    """Return no time for false; and None, which stands for the default, for true."""
+    try:
+        return None if value is True else length_or_zero(0 if value is False else value)
+    except ConfigError as error:
+        raise ConfigError(f"{error.problem}; or write false, without quotes") from None
+
+
+def finding_kinds(value: object) -> tuple[str, ...]:
+    """Return the kinds that `tolerate` names."""
+    kinds = {kind.strip().lower() for kind in texts(value)}
+    for kind in kinds - {*FINDING_KINDS, "all"}:
+        raise ConfigError(f"{kind!r} is no kind of finding; {nearest(kind, FINDING_KINDS)}")
+    return tuple(kind for kind in FINDING_KINDS if kinds & {kind, "all"})
 
 
 def timezone(value: object) -> str:

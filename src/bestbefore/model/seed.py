@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bestbefore.dates.calendars import Calendar
-from bestbefore.dates.moments import zone
+from bestbefore.dates.moments import DAY, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.model import declaration as valid
@@ -49,10 +49,11 @@ REST = "*"
 MAX_GROUPS = 100_000  # each is held in memory, and read by every sweep
 Hook = Callable[[Any], Any]
 
-DATED_BUDGETS = ("max_content_age", "max_part_age")
+DATED_BUDGETS = ("max_content_age", "max_part_age", "min_ahead")
 _HOST = re.compile(r"\s*[\w+]+://(?:[^/]*@)?([\w.-]+)(?::\d+)?(?:[/?#]|$)")
 _NONE: Mapping[str, Any] = MappingProxyType({})
 _HOURLY = Budget.parse("1h")
+_LONGEST_DEFAULT_HOLD_MS = DAY  # most bad releases are mended within hours
 _SILENCE_WHILE_LEARNING = Budget.parse("30d")  # lets a monthly source through
 
 
@@ -144,6 +145,10 @@ class Seed(SourceSettings):
     max_content_age: BudgetSetting = Setting(valid.content_budget, rerun=True)
     max_part_age: Setting[Any, Mapping[str, Budget]] = Setting(part_budgets, _NONE, rerun=True)
     max_silence: BudgetSetting = Setting(valid.checked_silence, rerun=True)
+    max_unchanged: Setting[Length, Budget | str] = Setting(
+        valid.checked_unchanged, "auto", rerun=True
+    )
+    min_ahead: BudgetSetting = Setting(valid.length_or_zero, rerun=True)
     due: Setting[Any, Due | None] = Setting(checked_due, rerun=True)
     grace: BudgetSetting = Setting(checked_grace)
     early: BudgetSetting = Setting(valid.length)
@@ -155,6 +160,8 @@ class Seed(SourceSettings):
     depends_on: Setting[Iterable["str | Seed"], tuple[str, ...]] = Setting(_input_names, ())
     escalate: Setting[Length | bool, Budget | bool] = Setting(valid.escalation, False)
 
+    hold: Setting[Length | bool, Budget | None] = Setting(valid.checked_hold)
+    tolerate: TextsSetting = Setting(valid.finding_kinds, (), rerun=True)
     require: TextsSetting = Setting(valid.texts, (), rerun=True)
     reject: Setting[Mapping[str, str | bool], Reject] = Setting(checked_reject, Reject())
     keep_data: Setting[bool, bool] = Setting(valid.flag, True, in_file=False)
@@ -197,12 +204,13 @@ class Seed(SourceSettings):
         reads_dates: bool = field(init=False)  # its content's dates are read, and stored
         learns_silence: bool = field(init=False)  # max_silence = "auto"
         declares_budgets: bool = field(init=False)  # its source does, for each group: a portal
+        follows_figures: bool = field(init=False)  # `max_unchanged` applies to it
         schedule: Every | Cron = field(init=False)
         deadline: Deadline | None = field(init=False)
         _given: dict[str, Any] = field(init=False)  # its arguments, but for those that were None
         _implied: dict[str, Any] = field(init=False)  # what its source's settings add to those
     else:
-        source, declares_budgets, _implied = None, False, _NONE
+        source, declares_budgets, follows_figures, _implied = None, False, False, _NONE
 
     def _declare(self, name: str, arguments: dict[str, Any]) -> None:
         """Check the arguments, and set every attribute. Nothing else builds a seed."""
@@ -277,7 +285,15 @@ class Seed(SourceSettings):
             "max_content_age": self.max_content_age and self.max_content_age.within(days),
             "max_part_age": MappingProxyType(by_part) if by_part else _NONE,
             "max_silence": silence and silence.within(days),
+            **self._unchanged_within(days),
         }
+
+    def _unchanged_within(self, days: Calendar) -> dict[str, Any]:
+        if isinstance(self.max_unchanged, Budget):
+            return {"max_unchanged": self.max_unchanged.within(days), "follows_figures": True}
+        has_budget = self.max_content_age or self.max_part_age
+        is_auto = self.max_unchanged == "auto" and self.source and self.keep_data and has_budget
+        return {"follows_figures": True} if is_auto and not self.declares_budgets else {}
 
     def _default_max_stale(self, schedule: Every | Cron, deadline: Deadline | None) -> Budget:
         """Return two missed runs; or, for a watched seed, twice its longest time between dues."""
@@ -306,7 +322,12 @@ class Seed(SourceSettings):
                 f"{self.ttl} must exceed max_stale ({self.max_stale}), or the data would vanish"
                 " before anyone is warned; raise it or leave it out",
             )
+        for setting in given.keys() & {"hold", "tolerate"} if self.source is None else ():
+            raise error(setting, "only a source with a kind, such as `table`, has findings")
         if self.watched:
+            if self.min_ahead or self.follows_figures:
+                setting = "min_ahead" if self.min_ahead else "max_unchanged"
+                raise error(setting, "it needs the data, and a watched seed fetches none")
             for hook in given.keys() - FILE_SETTINGS:
                 raise error(hook, "a watched seed runs no code; add `fetch`, or remove this")
             return
@@ -344,7 +365,8 @@ class Seed(SourceSettings):
     @property
     def opted_in(self) -> bool:
         """Whether its content is judged, and not only its runs."""
-        return bool(self.max_content_age or self.judges_parts or self.max_silence or self.due)
+        budgets = self.max_content_age, self.max_silence, self.due, self.min_ahead
+        return any(budgets) or self.judges_parts or self.follows_figures
 
     @property
     def judges_parts(self) -> bool:
@@ -417,6 +439,18 @@ class Seed(SourceSettings):
 
     def part_budget(self, part: str) -> Budget | None:
         return self.max_part_age.get(part) or self.max_part_age.get(REST)
+
+    def content_budget_ms(self, part: str, since: int) -> int | None:
+        """Return how long the content budget of a part, or of the whole, lasts from an epoch ms."""
+        budget = self.part_budget(part) if self.parts else None
+        budget = budget or self.max_content_age or self.max_part_age.get(REST)
+        return budget.span(since) if budget else None
+
+    def hold_ends(self, part: str, since: int) -> int:
+        """Return when an answer with findings is published all the same. Both are epoch ms."""
+        if self.hold:
+            return since + self.hold.ms
+        return since + min(_LONGEST_DEFAULT_HOLD_MS, self.content_budget_ms(part, since) or DAY)
 
     def fingerprint(self) -> str:
         """Return a digest that changes when what earlier runs learnt no longer holds."""

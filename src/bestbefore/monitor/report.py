@@ -139,7 +139,7 @@ class Report:
 def severity_for_alerts(report: Report, name: str) -> Severity:
     """Return the severity that a seed would have if its muted parts were well."""
     seed, check, facts = report.seeds[name], report.checks[name], report.facts[name]
-    if not (check.muted_parts and check.stale_parts):
+    if not (check.muted_parts and (check.stale_parts or check.findings)):
         return check.severity
     if not (unmuted_stale_parts(check) or has_trouble_beyond_parts(seed, facts, check, report.at)):
         return "ok"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ from urllib.parse import urljoin
 
 from bestbefore.data.content import Content
 from bestbefore.data.dataset import Dataset
-from bestbefore.data.date_column import BEFORE_1970, DateColumn
-from bestbefore.dates.moments import DAY, from_ms, iso, zone
+from bestbefore.data.date_column import BEFORE_1970, WHOLE, DateColumn
+from bestbefore.data.series import RowSettings, SeriesTable
+from bestbefore.dates.moments import DAY, HOUR, from_ms, iso, zone
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download, Remarks
@@ -20,7 +22,7 @@ from bestbefore.fetch.request import REQUEST_SETTINGS
 from bestbefore.fetch.run import Run, fetch_once
 from bestbefore.model.rhythm import RECENT_RELEASES
 from bestbefore.model.seed import Origin, Seed, seed_with
-from bestbefore.probe import documents, files, html, kinds, tables, xml
+from bestbefore.probe import documents, files, html, kinds, series, tables, xml
 from bestbefore.probe.fields import Guess, are_monthly_loads, flags_for, implied_period
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
@@ -30,6 +32,8 @@ from bestbefore.sources.portal.catalogs import BrokenListing
 from bestbefore.sources.source import FileSource, Source
 
 _DOWNLOAD_SETTINGS = ("timeout", "timezone", "encoding", *REQUEST_SETTINGS)
+_MOST_ROWS_LOOKED_AT = 1_000_000  # which are then held in memory
+_WIDEST_ZONE_MS = 14 * HOUR
 _SAME_DATE_MS = DAY  # candidates closer than this may be one date, with and without its time
 
 
@@ -38,7 +42,7 @@ Read = Callable[[Any], tuple[Content, Remarks]]
 
 
 @dataclass
-class Finding:
+class Survey:
     """What a probe found. Times are epoch ms.
 
     `settings` is the seed's table, without budgets. `releases` are the latest distinct dates,
@@ -54,12 +58,14 @@ class Finding:
     dated: int = 0
     newest: int | None = None
     oldest: int | None = None
+    ahead_ms: int | None = None  # how far its dates reach into the future, if that is their point
     unit: str | None = None  # what its newest date stands for
     releases: list[int] = field(default_factory=list)
     written: list[object] = field(default_factory=list)  # a few dates, as the source gives them
     others: list[tuple[Any, int | None]] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    table: SeriesTable | None = None  # its rows, where they were asked for
 
 
 @dataclass
@@ -75,7 +81,7 @@ class Probe:
     now: int
     undated: bool = False
 
-    def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Finding:
+    def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Survey:
         """Return what a source holds, guessing the settings that are not `given`.
 
         A web page is followed to the feed that it links to.
@@ -110,8 +116,8 @@ class Probe:
                 kind = "html"
             if kind != "page":
                 first_page = {n: v for n, v in given.items() if n not in ("pages", "max_pages")}
-                finding = self._probe_file(kind, place, first_page, found)
-                return self._with_pages(finding, given, found)
+                survey = self._probe_file(kind, place, first_page, found)
+                return self._with_pages(survey, given, found)
             link = kinds.feed_link(found).replace("{", "%7B")  # a page's braces are never filled in
         if is_url(link := urljoin(place, link)):  # a page may name no file of ours
             if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
@@ -127,13 +133,15 @@ class Probe:
             return place, given
         return dated, {"look_back": kinds.LOOK_BACK_DAYS} | given
 
-    def _with_pages(self, first: Finding, given: dict[str, Any], found: Download) -> Finding:
-        """Return the finding for all pages, if `pages` is given or the first may not do."""
+    def _with_pages(self, first: Survey, given: dict[str, Any], found: Download) -> Survey:
+        """Return the survey for all pages, if `pages` is given or the first may not do."""
 
-        def measure(settings: dict[str, Any]) -> Finding:
-            whole = self._measure(first.kind, first.settings | settings, self._fetched)
+        def measure(settings: dict[str, Any]) -> Survey:
+            of_one_page = {"row_key", "group_by", "missing"} - given.keys()
+            own = {name: v for name, v in first.settings.items() if name not in of_one_page}
+            whole = self._measure(first.kind, own | settings, self._fetched, with_rows=True)
             whole.doubts = first.doubts
-            return whole
+            return self._with_series(whole, self._fetched)
 
         limits = {name: v for name, v in given.items() if name in {"pages", "max_pages"}}
         if "pages" in given:
@@ -169,7 +177,7 @@ class Probe:
         found: Download = self._once(source, source.download)[0]
         return found
 
-    def _probe_file(self, kind: str, place: str, given: dict[str, Any], found: Download) -> Finding:
+    def _probe_file(self, kind: str, place: str, given: dict[str, Any], found: Download) -> Survey:
         def read(source: FileSource) -> tuple[Content, Remarks]:
             own = replace(found, remarks=Remarks(), encoding=source.given.get("encoding"))
             own.file.seek(0)
@@ -188,8 +196,8 @@ class Probe:
             guess = tables.guess(found, given)
         return self._refine(kind, {kind: place}, guess, given, read)
 
-    def _portal_at(self, site: str, given: dict[str, Any]) -> Finding | None:
-        """Return the finding for a site's catalog; None if it has none that answers."""
+    def _portal_at(self, site: str, given: dict[str, Any]) -> Survey | None:
+        """Return the survey for a site's catalog; None if it has none that answers."""
         # A run looks at /data.json only if the others are absent. Here any failure leads there.
         for address in (site, urljoin(site, "/data.json")):
             try:
@@ -200,10 +208,10 @@ class Probe:
                 SeedLog("probe").info("it is not read as a portal: %s", error)
         return None
 
-    def _probe_portal(self, place: str, given: dict[str, Any]) -> Finding:
+    def _probe_portal(self, place: str, given: dict[str, Any]) -> Survey:
         return self._measure("portal", {"portal": place} | given, self._fetched)
 
-    def _probe_files(self, place: str, given: dict[str, Any]) -> Finding:
+    def _probe_files(self, place: str, given: dict[str, Any]) -> Survey:
         def read(source: FilesSource) -> tuple[Content, Remarks]:
             return self._content(source, source.dataset_of(listing)), remarks
 
@@ -214,7 +222,7 @@ class Probe:
         found.warnings += files.disagreements(guess, found.newest, found.others)
         return found
 
-    def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Finding:
+    def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Survey:
         def read_output(source: Source) -> tuple[Content, Remarks]:
             return self._content(source, JsonReader(source).dataset_of(output.document)), remarks
 
@@ -231,60 +239,101 @@ class Probe:
 
     def _refine(
         self, kind: str, place: dict[str, Any], guess: Guess, given: dict[str, Any], read: Read
-    ) -> Finding:
-        """Return the finding for a guess, improved by trying its alternatives on the data."""
+    ) -> Survey:
+        """Return the survey for a guess, improved by trying its alternatives on the data."""
         if self.undated:
             kept = {n: v for n, v in guess.settings.items() if n in ("items", "sheet", "ignore")}
             guess = Guess(kept)
 
-        def measure(**changes: Any) -> Finding:
+        def measure(**changes: Any) -> Survey:
             return self._measure(kind, place | guess.settings | given | changes, read)
 
-        finding = measure()
-        doubts = [*guess.doubts, *_disagreements(finding, guess.rivals, measure)]
+        survey = measure()
+        doubts = [*guess.doubts, *_disagreements(survey, guess.rivals, measure)]
         changes: dict[str, Any] = {}
-        period = implied_period(finding.releases, finding.unit)
-        if period == "month" and are_monthly_loads(finding.releases, finding.written):
+        period = implied_period(survey.releases, survey.unit)
+        if period == "month" and are_monthly_loads(survey.releases, survey.written):
             period = None
         if period and "period" not in given:
             changes["period"] = period
-            finding = measure(**changes)
+            survey = measure(**changes)
         if guess.items_with_values:
             narrow = measure(**changes, items=guess.items_with_values)
-            if narrow.newest and narrow.newest != finding.newest:
-                finding = narrow
-        if kind == "table" and not (finding.records or "date" in finding.settings):
+            if narrow.newest and narrow.newest != survey.newest:
+                survey = narrow
+        if kind == "table" and not (survey.records or "date" in survey.settings):
             raise FetchError("it is no feed, no JSON and no table with rows")
+        if survey.records and kind not in ("feed", "files"):
+            survey = self._with_series(survey, read)
         for date in guess.other_dates:
-            finding.others.append((date, measure(**changes, date=date).newest))
-        if finding.records and finding.newest is None and "date" in guess.settings.keys() - given:
+            survey.others.append((date, measure(**changes, date=date).newest))
+        is_dated = survey.newest or survey.ahead_ms
+        if survey.records and not is_dated and "date" in guess.settings.keys() - given:
             date = guess.settings["date"]
             ways = "give another --date, its --timezone, or --no-date"
             doubts.append(f"{date} gives no usable date; {ways}.")
-        finding.doubts = doubts
-        finding.warnings += guess.warnings
-        return finding
+        survey.doubts = doubts
+        survey.warnings += guess.warnings
+        return survey
 
-    def _measure(self, kind: str, settings: dict[str, Any], read: Read) -> Finding:
+    def _with_series(self, survey: Survey, read: Read) -> Survey:
+        """Return the survey with the settings that follow from its rows."""
+        kind, settings = survey.kind, survey.settings
+        if survey.table is None and survey.records <= _MOST_ROWS_LOOKED_AT:
+            survey = self._measure(kind, settings, read, with_rows=True)
+        if survey.table and (missing := series.stand_ins(survey.table)):
+            survey = self._measure(kind, settings | {"missing": missing}, read, with_rows=True)
+        if (table := survey.table) is None:
+            return survey
+        assert survey.seed.source
+        if kind != "sql" and (key := series.row_key(table, survey.seed.source.has_dates)):
+            survey.settings["row_key"] = key
+        if "group_by" in settings or survey.ahead_ms or not survey.newest:
+            return survey
+        name = series.group_by(table, survey.newest) or ""
+        for path in (name, f'"{name}"', f"@{name}", name.replace(".", "/")) if name else ():
+            with suppress(ConfigError, FetchError):  # each kind has its own way to name a column
+                self._measure(kind, survey.settings | {"group_by": path}, read)
+                survey.settings["group_by"] = path
+                break
+        return survey
+
+    def _measure(
+        self, kind: str, settings: dict[str, Any], read: Read, *, with_rows: bool = False
+    ) -> Survey:
         """Return the counts and dates that the source gives under exactly these settings."""
         source = self._source(kind, settings)
+        source.rules = replace(source.rules, collects_rows=with_rows)
         content, remarks = read(source)
-        finding = Finding(kind, settings, source.seed, content.records, bool(remarks.doubt))
+        survey = Survey(kind, settings, source.seed, content.records, bool(remarks.doubt))
         column, doubt = content.dates, content.doubt or remarks.doubt
         if remarks.detected_encoding:
-            finding.settings["encoding"] = remarks.detected_encoding
+            survey.settings["encoding"] = remarks.detected_encoding
         if source.has_dates:
             readings = [reading for reading in column.readings({}).values() if reading.newest]
-            finding.newest = max((reading.newest or 0 for reading in readings), default=None)
-            finding.oldest = min((reading.oldest or 0 for reading in readings), default=None)
-            finding.releases, finding.unit = column.latest(RECENT_RELEASES), column.newest_unit()
-            finding.written = [*(ends := content.end_dates())[:10], *ends[-10:]]
-            finding.warnings += [*column.warnings(), *_future_dates(column)]
-            finding.dated = min(column.usable() + column.left_out()[BEFORE_1970], content.records)
-        finding.warnings += remarks.warnings
+            survey.newest = max((reading.newest or 0 for reading in readings), default=None)
+            survey.oldest = min((reading.oldest or 0 for reading in readings), default=None)
+            survey.releases, survey.unit = column.latest(RECENT_RELEASES), column.newest_unit()
+            survey.written = [*(ends := content.end_dates())[:10], *ends[-10:]]
+            survey.ahead_ms = (
+                None if kind in ("feed", "files", "portal") else self._ahead_ms(column)
+            )
+            survey.warnings += [*column.warnings(), *_future_dates(column)]
+            survey.dated = min(column.usable() + column.left_out()[BEFORE_1970], content.records)
+        if with_rows and (rows := content.rows(WHOLE)) and rows.count and rows.columns:
+            seed = source.seed
+            survey.table = SeriesTable(rows, RowSettings(seed.date_parser, (), seed.missing))
+        survey.warnings += remarks.warnings
         if doubt:
-            finding.warnings.append(f"The newest date here may not be the publisher's: {doubt}.")
-        return finding
+            survey.warnings.append(f"The newest date here may not be the publisher's: {doubt}.")
+        return survey
+
+    def _ahead_ms(self, column: DateColumn) -> int | None:
+        """Return how far dates lie ahead, unless a typing error or a zone explains that."""
+        future, past = column.left_out()["in the future"], column.usable()
+        ahead_ms = (column.profile(0, column.day_first).furthest or 0) - self.now
+        is_usual = not past or (future >= 3 and 20 * future >= past)
+        return ahead_ms if future and is_usual and ahead_ms > _WIDEST_ZONE_MS else None
 
     def _source(self, kind: str, settings: dict[str, Any]) -> Any:
         """Return the source for these settings, checked as in the file. It keeps no rows."""
@@ -305,25 +354,25 @@ def _future_dates(column: DateColumn) -> list[str]:
 
 
 def _disagreements(
-    finding: Finding, rivals: list[dict[str, str]], measure: Callable[..., Finding]
+    survey: Survey, rivals: list[dict[str, str]], measure: Callable[..., Survey]
 ) -> list[str]:
     """Return a doubt that lists the candidates, if any rival gives another newest date."""
     if any("items" in rival for rival in rivals):  # the whole document needs a name to be chosen
-        finding = replace(finding, settings={"items": "@"} | finding.settings)
+        survey = replace(survey, settings={"items": "@"} | survey.settings)
     choices = []
     for rival in rivals:
         try:
             other = measure(**rival)
         except (ConfigError, FetchError) as error:
-            choices.append(f"{flags_for(finding.settings | rival)} cannot be read ({error})")
+            choices.append(f"{flags_for(survey.settings | rival)} cannot be read ({error})")
             continue
-        if other.newest and abs(other.newest - (finding.newest or 0)) > _SAME_DATE_MS:
+        if other.newest and abs(other.newest - (survey.newest or 0)) > _SAME_DATE_MS:
             choices.append(_choice(other))
     if not choices:
         return []
-    return [f"Several dates are as likely; choose one: {'; '.join([_choice(finding), *choices])}."]
+    return [f"Several dates are as likely; choose one: {'; '.join([_choice(survey), *choices])}."]
 
 
-def _choice(finding: Finding) -> str:
-    newest = iso(finding.newest) if finding.newest else "no usable date"
-    return f"{flags_for(finding.settings)} gives {newest}"
+def _choice(survey: Survey) -> str:
+    newest = iso(survey.newest) if survey.newest else "no usable date"
+    return f"{flags_for(survey.settings)} gives {newest}"

@@ -68,7 +68,8 @@ class HtmlSource(FileSource):
         if len(names) == 1 and not path and not any(map(self.seed.date_parser.unit_of, dates[0])):
             raise FetchError(f"the page has no date at date = {names[0]!r}{title}")
         records = list(map(_record, elements, first_of_each(dates)))
-        return Dataset([Items(records, select, stands_alone=True)])
+        is_blank = not (path or records[0]["text"])
+        return Dataset([Items(records, select, stands_alone=True)], is_blank=is_blank)
 
     def _dates_in(self, matches: list[Any]) -> list[str]:
         """Return the dates that some matches mention; or, for the warning, the first one's text."""

@@ -134,7 +134,7 @@ class Source(ABC):
             most_json_bytes=MAX_KEPT_BYTES if seed.keep_data or seed.has_hooks else 0,
             may_outgrow_json=seed.keeps_files and not seed.has_hooks,
             digests_rows=seed.keep_data or seed.met_by == "change" or not self.has_dates,
-            collects_rows=seed.keep_data,
+            collects_rows=seed.keep_data or seed.follows_figures,
         )
 
     def reader(

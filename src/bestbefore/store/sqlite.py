@@ -57,10 +57,11 @@ _APPLICATION_ID = int.from_bytes(b"bb4!")
 _VERSIONS_TABLE = """CREATE TABLE IF NOT EXISTS versions (
     seed TEXT, number INTEGER, seen_at INTEGER, state TEXT, parts TEXT, records INTEGER,
     newest_item_at INTEGER, compared_with INTEGER, added INTEGER, removed INTEGER, revised INTEGER,
-    files INTEGER, is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER, base INTEGER,
-    checksum INTEGER, content BLOB, PRIMARY KEY (seed, number)
+    findings TEXT, files INTEGER, is_redacted INTEGER, served TEXT, turn INTEGER, size INTEGER,
+    base INTEGER, checksum INTEGER, content BLOB, PRIMARY KEY (seed, number)
 )"""
 _VERSION_COLUMNS = ", ".join(Version.__struct_fields__)
+_LISTS_IN_A_VERSION = ("parts", "findings", "served")  # which are stored as JSON
 _SCHEMA = (
     # `value` comes last, so that reading the other columns never walks through a large one.
     "CREATE TABLE keys (key TEXT PRIMARY KEY, expires_at INTEGER, value BLOB NOT NULL)",
@@ -470,7 +471,7 @@ def _move_rows(db: sqlite3.Connection, table: str, column: str, old: str, new: s
 def _version_in(row: Sequence[Any]) -> Version | Unreadable:
     fields = dict(zip(Version.__struct_encode_fields__, row, strict=True))
     try:
-        lists = {name: msgspec.json.decode(fields[name] or "[]") for name in ("parts", "served")}
+        lists = {name: msgspec.json.decode(fields[name] or "[]") for name in _LISTS_IN_A_VERSION}
         return msgspec.convert(fields | lists, Version, strict=False)
     except (ValueError, TypeError) as error:
         return Unreadable(str(error))

@@ -382,19 +382,19 @@ def with_dependents(versions: dict[int, Version], numbers: Iterable[int]) -> set
 
 def surplus(
     versions: dict[int, Version],
-    waiting: Iterable[int],
+    pinned: Iterable[int],
     keep: int | Budget | str,
     most_bytes: int | None,
     now: int,
 ) -> set[int]:
-    """Return the versions that `keep` and `keep_size` have no room for.
+    """Return the versions that `keep` and `keep_size` have no room for, but for the `pinned`.
 
     Those that were never served are counted apart, and go first, so that a source which keeps
     sending rubbish pushes out no good one.
     """
     before_served = [one.number for one in _earlier(versions.values())[:1] if keep != 0]
     needed = {n for n, one in versions.items() if one.state == "served"} | {
-        *waiting,
+        *pinned,
         *before_served,
     }
     needed |= {base for number in needed for base in _bases(versions, number)}

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 
+from bestbefore.model.declaration import FindingKind
 from bestbefore.verdict.records import Outcome
 
 Status = Literal[
@@ -44,6 +45,12 @@ class Muted(Struct, gc=False):
     note: str
 
 
+class ShownFinding(Struct, omit_defaults=True, gc=False):
+    kind: FindingKind
+    message: str
+    part: str | None = None
+
+
 class PartCheck(Struct, rename="camel", gc=False):
     fetched_at: int | None
     newest_item_at: int | None
@@ -71,6 +78,13 @@ class Check(Struct, rename="camel", gc=False):
     max_silence_min: int | UnsetType = UNSET
     due_at: int | UnsetType | None = UNSET
     late_min: int | UnsetType | None = UNSET
+    unchanged_min: int | UnsetType | None = UNSET
+    max_unchanged_min: int | UnsetType = UNSET
+    valid_until: int | UnsetType | None = UNSET
+    ahead_min: int | UnsetType | None = UNSET
+    min_ahead_min: int | UnsetType = UNSET
+    findings: list[ShownFinding] | UnsetType = UNSET
+    held_version: int | UnsetType = UNSET
     parts: dict[str, PartCheck] | UnsetType = UNSET
     stale_parts: list[str] | UnsetType = UNSET
     stale_inputs: list[str] | UnsetType = UNSET

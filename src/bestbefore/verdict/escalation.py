@@ -10,6 +10,7 @@ from bestbefore.model.budget import Budget
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import SEVERITY, Check
 from bestbefore.verdict.clocks.reading import ClockReading
+from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.judge import Facts, read_clocks, read_whole_clocks
 
 MOST_ROOTS = 100  # in one `staleInputs`; without a limit, a report grows as roots times dependents
@@ -27,7 +28,7 @@ def inherit(ordered: Iterable[Seed], checks: Mapping[str, Check]) -> None:
         distinct = {id(found): found for name in seed.depends_on if (found := roots.get(name))}
         inherited = _merged(list(distinct.values()))
         if inherited:
-            _mark(check, inherited, checks)
+            _mark(seed, check, inherited, checks)
         if check.severity != "ok" and check.cause != "upstream":
             inherited = _merged([inherited, (seed.name,)])
         roots[seed.name] = inherited
@@ -48,7 +49,7 @@ def _merged(groups: list[_Roots]) -> _Roots:
     return next((group for group in groups if group == names), names)
 
 
-def _mark(check: Check, roots: _Roots, checks: Mapping[str, Check]) -> None:
+def _mark(seed: Seed, check: Check, roots: _Roots, checks: Mapping[str, Check]) -> None:
     """Name the roots in a dependent's check. Only trouble with its content is put down to them."""
     check.stale_inputs = list(roots)
     if len(roots) == 1:
@@ -57,7 +58,9 @@ def _mark(check: Check, roots: _Roots, checks: Mapping[str, Check]) -> None:
         sentence = f"Its inputs {listed(roots)} are not ok."
     else:
         sentence = f"At least {MOST_ROOTS} of its inputs are not ok, such as {roots[0]}."
-    if check.status in ("OK", "STALE_CONTENT"):
+    has_enough = (check.records or 0) >= (seed.min_records or 0)
+    is_only_broken = check.findings and check.cause == "publisher" and has_enough
+    if check.status in ("OK", "STALE_CONTENT") or is_only_broken:
         check.status, check.cause = "STALE_CONTENT", "upstream"
         check.severity = SEVERITY[check.status]
         check.reason = f"{sentence} {check.reason}"
@@ -66,7 +69,7 @@ def _mark(check: Check, roots: _Roots, checks: Mapping[str, Check]) -> None:
 
 
 def escalate(seed: Seed, check: Check, facts: Facts, now: int) -> None:
-    """Make a degraded check critical, if one of the seed's own content clocks ran out long ago.
+    """Make a degraded check critical, if its own content has been stale or broken for long.
 
     A clock without a usable date ran out at no known moment, so only `escalate = true` counts it.
     """
@@ -74,7 +77,8 @@ def escalate(seed: Seed, check: Check, facts: Facts, now: int) -> None:
         return
     check.severity = "critical"
     if _wait(seed, check):
-        check.reason += f" It is critical, as it has been stale for {seed.escalate} or more."
+        state = "stale" if check.status == "STALE_CONTENT" or not check.findings else "broken"
+        check.reason += f" It is critical, as it has been {state} for {seed.escalate} or more."
 
 
 def escalates(
@@ -82,7 +86,10 @@ def escalates(
 ) -> bool:
     """Return whether a content clock has been spent for as long as the seed's `escalate` asks."""
     readings = read_whole_clocks(seed, facts, now) if check.parts else read_clocks(seed, facts, now)
-    deadlines = [r.deadline for r in readings if r.spent and r.kind.of_content]
+    spent = [r for r in readings if r.spent and r.kind.of_content]
+    deadlines = [r.deadline for r in spent if r.part not in without_parts]
+    broken = broken_releases(seed, facts.record, now)
+    deadlines += [one.findings.since for one in broken if one.part not in without_parts]
     parts = check.parts or {}
     for name in check.stale_parts or ():
         part = parts[name]

@@ -6,6 +6,7 @@ from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import age, iso
 from bestbefore.dates.words import ago, counted, listed, roughly
 from bestbefore.model.seed import Seed
+from bestbefore.verdict import findings
 from bestbefore.verdict.check import SEVERITY, Cause, Check, LastRun, Status
 from bestbefore.verdict.clocks import kinds_of
 from bestbefore.verdict.clocks.reading import ClockKind, ClockReading, Evidence, Readings
@@ -72,8 +73,17 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
         problems.append(f"no part has answered for {roughly(silent_min)}")
         if check.status == "OK":
             check.status, check.cause = "COVERAGE_PARTIAL", _why_runs_fail(record) or "fetch"
+    broken = findings.broken_releases(seed, record, now) if facts.has_data else None
+    if broken:
+        check.findings = findings.shown(broken)
+        check.held_version = broken[0].findings.version or UNSET
+        if check.status == "OK":
+            check.status, check.cause = "COVERAGE_PARTIAL", "publisher"
     check.severity = SEVERITY[check.status]
     check.reason = _reason(facts, evidence, by_kind, spent, problems)
+    if broken:
+        sentences = [check.reason, findings.sentences_for(seed, broken)]
+        check.reason = " ".join(sentences if spent or problems else reversed(sentences))
     check.best_before = iso(best_before) if best_before else None
     if record:
         check.last_run = LastRun(iso(record.last.at), record.last.outcome, record.last.error)
@@ -110,7 +120,9 @@ def has_trouble_beyond_parts(seed: Seed, facts: Facts, check: Check, now: int) -
         return True
     if facts.record and facts.record.failing and _minutes_unanswered(evidence):
         return True
-    return any(reading.spent for reading in read_whole_clocks(seed, facts, now))
+    if any(one.part not in (check.muted_parts or ()) for one in check.findings or ()):
+        return True
+    return any(one.spent and one.part is None for one in read_whole_clocks(seed, facts, now))
 
 
 def _evidence(seed: Seed, facts: Facts, now: int) -> Evidence:
@@ -176,7 +188,7 @@ def _why_old(evidence: Evidence, check: Check, spent: Readings) -> Cause:
         return "fetch"
     if evidence.record and (failing := evidence.record.failing) and check.parts is not UNSET:
         suspects = [reading.part for reading in spent]
-        if not all(reading.kind.per_part for reading in spent):
+        if not all(reading.kind.per_part or reading.part for reading in spent):
             newest = check.newest_item_at or None
             suspects += [n for n, p in check.parts.items() if p.newest_item_at == newest] or failing
         if any(name in failing for name in suspects):
@@ -281,9 +293,9 @@ def _reason(
         when = ago(age(last.at, evidence.now) or 0)
         sentence += f"; a run {when} failed: {(last.error or '').rstrip('.')}"
     sentence = f"{sentence[0].upper()}{sentence[1:]}{'' if sentence[-1] in '?!…' else '.'}"
-    for reading in spent:
-        if reading.kind.has_own_sentence:
-            (clause,) = reading.kind.clauses([reading], evidence)
+    for kind in dict.fromkeys(reading.kind for reading in spent):
+        if kind.has_own_sentence:
+            (clause,) = kind.clauses(by_kind[kind], evidence)
             sentence = f"{clause[0].upper()}{clause[1:]}. {sentence}"
     return sentence
 

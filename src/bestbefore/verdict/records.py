@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bestbefore.data.date_column import DateSummary
+from bestbefore.data.profile import Finding, Habits, Movement, Profile
 from bestbefore.dates.moments import DAY, MINUTE, SKEW, YEAR, iso
 from bestbefore.dates.periods import Stamp
 from bestbefore.dates.words import roughly
@@ -27,7 +28,7 @@ HISTORY_LIMIT = 1000
 NOT_OBSERVED = "NOT_OBSERVED"
 OF_A_COPY = "copy:"  # starts the digest of withdrawn content that only a stored copy has shown us
 
-Outcome = Literal["published", "kept", "failed", "busy"]
+Outcome = Literal["published", "held", "kept", "failed", "busy"]
 LARGEST_INSTANT = 7000 * YEAR
 EpochMs = Annotated[int, msgspec.Meta(gt=0, lt=LARGEST_INSTANT)]
 Count = Annotated[int, msgspec.Meta(ge=0, lt=LARGEST_INSTANT)]
@@ -206,6 +207,7 @@ class Attempt(StoredRecord):
     failed_parts: FailedParts | None = None
     version: int | None = None  # the one that it began to serve
     changes: RowCounts | None = None  # from the version before that
+    held: str | None = None  # a clause on what it held back
 
     def tell_of(self, meta: "Meta") -> None:
         """Note the count and the clocks of the copy that the run has left."""
@@ -230,7 +232,7 @@ class Attempt(StoredRecord):
     @property
     def is_withdrawn(self) -> bool:
         """Whether a rollback has put a copy from before this run in the place of its own."""
-        return self.outcome == "published" and (self.fetched_at or self.at) < self.at
+        return self.outcome in ("published", "held") and (self.fetched_at or self.at) < self.at
 
 
 class Advance(StoredRecord):
@@ -249,6 +251,7 @@ class Change(StoredRecord):
     reason: str = ""
     escalated: bool = False  # critical, though its status alone is not
     before_first_run: bool = False  # the seed is ours to run, and no run of it had ended
+    is_broken: bool = False  # it has findings
 
 
 class MuteChange(StoredRecord):
@@ -278,6 +281,23 @@ class WatchRecord(StoredRecord):
     looked_at: int | None = None  # the `fetchedAt` of the latest publish that a sweep has seen
 
 
+class Findings(StoredRecord):
+    """What is wrong with one part, or with the whole. Times are epoch ms."""
+
+    found: list[Finding]
+    since: int  # when the first answer with any of them came
+    version: int = 0  # that is held for them, if the store had room for it
+    until: int = 0  # when they lapse, once they are published
+
+
+class LastMove(Struct, array_like=True, gc=False):
+    """What `max_unchanged` goes by."""
+
+    at: int
+    longest_ms: int  # of the standstills before
+    has_later_dates: bool
+
+
 class RunRecord(StoredRecord):
     """The little that health needs beside the meta. Every sweep reads it, so it stays small."""
 
@@ -299,6 +319,10 @@ class RunRecord(StoredRecord):
     is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
     inputs: str = ""  # a digest of how far its inputs had advanced when the last run began
     requested_after: str = ""  # the id of the last run when a person asked for another
+    held: dict[str, Findings] = {}  # these four are by part
+    open: dict[str, Findings] = {}  # of the copy that is being served
+    last_moves: dict[str, LastMove] = {}
+    reaches: dict[str, int] = {}  # with `min_ahead`, the end of the furthest date
 
     @property
     def is_requested(self) -> bool:
@@ -320,13 +344,16 @@ class RunRecord(StoredRecord):
             is_undated=other.is_undated,
             advance_seen=other.advance_seen,
             learnt=other.learnt,
+            open=other.open,
+            last_moves=other.last_moves,
+            reaches=other.reaches,
         )
 
     def followed_by(self, attempt: Attempt) -> "RunRecord":
         return replace(
             self,
             last=attempt,
-            failures=0 if attempt.outcome == "published" else self.failures + 1,
+            failures=0 if attempt.outcome in ("published", "held") else self.failures + 1,
             total_ms=self.total_ms + attempt.duration_ms,
             totals=self.totals | {attempt.outcome: self.totals.get(attempt.outcome, 0) + 1},
         )
@@ -343,6 +370,14 @@ class Validator(StoredRecord):
     body: str | None = None  # a digest of that
 
 
+class Sound(StoredRecord):
+    """The last answer that had no findings, or was accepted."""
+
+    profile: Profile
+    version: int = 0
+    digest: str = ""
+
+
 class Outline(StoredRecord):
     """What is remembered of an accepted answer, to compare the next one with."""
 
@@ -356,6 +391,11 @@ class Outline(StoredRecord):
     warnings: list[str] = []  # its reader's remarks
     doubt: str | None = None
     items: list[str] = []  # the identities of a part's items, whose first dates must be kept
+    profile: Profile | None = None
+    habits: Habits | None = None
+    movement: Movement | None = None
+    findings: Findings | None = None  # that are open
+    sound: Sound | None = None  # against which those are measured
 
 
 VersionState = Literal["served", "earlier", "held", "rejected", "withdrawn"]
@@ -367,13 +407,14 @@ class Version(StoredRecord):
     number: int
     seen_at: int
     state: VersionState
-    parts: list[str] = []  # if it holds only the rejected answers of these
+    parts: list[str] = []  # if it holds only the held or rejected answers of these
     records: int | None = None
     newest_item_at: int | None = None
     compared_with: int = 0  # the version that was served when it came; the next three are from that
     added: int | None = None
     removed: int | None = None
     revised: int | None = None
+    findings: list[Finding] = []
     files: int = 0  # how many of the publisher's it holds
     is_redacted: bool = False  # a credential was replaced in one of those
     served: list[tuple[int, int | None]] = []  # from when and until when
@@ -384,7 +425,7 @@ class Version(StoredRecord):
 
 
 class Waiting(StoredRecord):
-    """The version that the source now sends, and that a guard keeps out."""
+    """The version that the source now sends, and that a guard or a finding keeps out."""
 
     version: int
     digest: str
@@ -402,6 +443,7 @@ class Pointers(StoredRecord):
     waiting: dict[str, Waiting] = {}  # by part
     withdrawn: dict[str, dict[str, int]] = {}  # by part and digest, the version that had it
     retention: str = ""  # `keep` and `keep_size`, when versions were last deleted by them
+    accepted_kinds: list[str] = []  # of the findings that a person has accepted
 
 
 class PublishState(StoredRecord):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from starlette.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
@@ -208,11 +208,12 @@ class AcceptReply(Struct, rename="camel"):
     records: int | None
     failed_parts: tuple[str, ...]
     version: int | None
+    advice: str | UnsetType = UNSET
 
 
 @replies(AcceptReply, body=AcceptRequest, needs_body=False, errors=(*_OF_AN_ACTION, 502))
 async def accept(request: Request) -> Response:
-    """Publish a rejected version; with none waiting, run the seed once with its guards off."""
+    """Publish a held or rejected version; else end the open findings, or run without guards."""
     name, asked = seed_of(request).name, await body_of(request, AcceptRequest, may_be_empty=True)
     reply = await run_in_threadpool(accepted, site_of(request), name, asked)
     request.app.state.recent.forget()
@@ -226,7 +227,7 @@ def accepted(site: Site, name: str, asked: AcceptRequest) -> AcceptReply:
         raise IsRunning(name)
     if result.outcome != "published":
         raise HTTPException(502, f"{name} was not published: {result.error}")
-    return AcceptReply(result.records, result.failed_parts, result.version)
+    return AcceptReply(result.records, result.failed_parts, result.version, result.remark or UNSET)
 
 
 class RollbackRequest(Struct, forbid_unknown_fields=True):

@@ -50,12 +50,12 @@ def _record(site: Site, seed: Seed) -> RunRecord | None:
 
 def _result_of_run(request: Request, record: RunRecord, remark: str) -> Response:
     seed, last = seed_of(request), record.last
-    if last.outcome != "published":
+    if record.failures:
         kept = "The last good copy is still served." if last.outcome == "kept" else ""
         problem = sentence(last.error or "no cause was recorded")
         return _result(request, f"The run of {seed.name} failed", remark, problem, kept)
     reason = site_of(request).project.status(seed.name).checks[seed.name].reason
-    done = published(last.records, list(record.failing))
+    done = "The release is held" if last.held else published(last.records, list(record.failing))
     return _result(request, f"Ran {seed.name}", remark, f"{done}.", reason)
 
 
@@ -65,7 +65,7 @@ async def accept(request: Request) -> Response:
     asked = api.AcceptRequest(_version_in(form), form.get("part"))
     result = await run_in_threadpool(api.accepted, site_of(request), seed.name, asked)
     done = published(result.records, result.failed_parts)
-    return _result(request, f"Accepted {seed.name}", f"{done}.")
+    return _result(request, f"Accepted {seed.name}", f"{done}.", result.advice or "")
 
 
 def _version_in(form: dict[str, str]) -> int | None:

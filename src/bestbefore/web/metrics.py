@@ -31,6 +31,8 @@ GAUGES = {
     "muted": "1 while a mute or a maintenance window holds its alerts back, or else 0.",
     "alert_severity": "The severity that alerts go by: without muted parts, and 0 while muted.",
     "records": "The records being served.",
+    "findings": "How many findings it has, of held releases and of the served one.",
+    "held_version": "The number of the version that is held.",
     "parts": "How many parts it has.",
     "stale_parts": "How many of its parts are stale.",
     **dict(kind.since_metric for kind in _SEED_KINDS),
@@ -79,6 +81,8 @@ class _Health(Collector):
                 "muted": int(bool(check.muted)),
                 "alert_severity": 0 if check.muted else RANK[severity_for_alerts(report, name)],
                 "records": check.records,
+                "findings": len(check.findings or ()) if report.seeds[name].source else None,
+                "held_version": check.held_version or None,
                 "parts": len(check.parts) if check.parts else None,
                 "stale_parts": len(check.stale_parts or ()) if check.parts else None,
                 "best_before_timestamp_seconds": _seconds(best_before),
@@ -89,7 +93,7 @@ class _Health(Collector):
                 figures = _clock_figures(_PART_KINDS, one, meta, record)
                 _add_samples(part_gauges, [name, part], figures)
             if record:
-                for outcome in ("published", "kept", "failed"):
+                for outcome in ("published", "held", "kept", "failed"):
                     runs.add_metric([name, outcome], record.totals.get(outcome, 0))
                 took.add_metric([name], sum(record.totals.values()), record.total_ms / SECOND)
         families = status, *gauges.values(), *part_gauges.values(), runs, took

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from bestbefore.dates.moments import iso
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import Check, parts_worst_first
+from bestbefore.verdict.findings import BrokenRelease, broken_releases
 from bestbefore.verdict.judge import Facts
 from bestbefore.verdict.records import Failure, RunRecord
 
@@ -25,7 +26,8 @@ def next_step(seed: Seed, check: Check, facts: Facts, now: int) -> NextStep | No
     if check.cause == "store":
         return _for_the_store(seed, facts)
     if check.cause == "publisher":
-        return _for_the_publisher(seed, check)
+        broken = broken_releases(seed, facts.record, now)
+        return _for_findings(seed, broken[0]) if broken else _for_the_publisher(seed, check)
     if check.due_at is None and check.status == "STALE_CONTENT":
         return NextStep(
             "No deadline is known, so nothing says whether the content is late. Add later moments"
@@ -75,6 +77,28 @@ def _for_the_store(seed: Seed, facts: Facts) -> NextStep:
     )
 
 
+def _for_findings(seed: Seed, broken: BrokenRelease) -> NextStep:
+    publisher, number = seed.publisher_name or "the publisher", broken.findings.version
+    accept = f"If it is right, run `{broken.accept_command(seed)}`"
+    look = (
+        f"bestbefore changes {seed.name} --to {number}"
+        if number
+        else f"bestbefore versions {seed.name}"
+    )
+    if broken.held_until:
+        return NextStep(
+            f"Readers still get the last good copy. Look at what would change. {accept}; if not,"
+            f" tell {publisher}. A mended release ends this by itself.",
+            look,
+        )
+    undo = ", or roll back" if seed.keep_data else ""
+    return NextStep(
+        f"The release that looks broken is in use. {accept}; if not, tell {publisher}{undo}."
+        " If such releases are normal here, set `tolerate`.",
+        look if seed.keep_data else "",
+    )
+
+
 def _for_the_publisher(seed: Seed, check: Check) -> NextStep:
     publisher = seed.publisher_name or "the publisher"
     if check.status == "COVERAGE_PARTIAL":
@@ -86,6 +110,16 @@ def _for_the_publisher(seed: Seed, check: Check) -> NextStep:
         return NextStep(
             f"The job works, and the release has not come. Ask {publisher} when it will, and mute"
             " until then. If the timetable has changed, change `due`."
+        )
+    if (check.unchanged_min or 0) > (check.max_unchanged_min or 0):
+        return NextStep(
+            f"The job works, and the figures only repeat. Ask {publisher} whether they are still"
+            " measured. If they may rest this long, raise `max_unchanged`."
+        )
+    if isinstance(check.ahead_min, int) and check.ahead_min < (check.min_ahead_min or 0):
+        return NextStep(
+            f"The job works, and the data is running out. Ask {publisher} for what comes next, or"
+            " see whether it has moved. If it always comes this late, lower `min_ahead`."
         )
     if check.max_content_age_min and check.content_age_min is None and check.records:
         return NextStep(

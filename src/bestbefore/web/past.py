@@ -23,6 +23,7 @@ _GAPS_SHOWN = 3
 
 _OUTCOME_WORDS = {
     "published": "Published",
+    "held": "Held, good copy kept",
     "kept": "Failed, good copy kept",
     "failed": "Failed",
     "busy": "Busy",
@@ -123,8 +124,10 @@ def _row(run: Attempt) -> RunRow:
         what = "Accepted by hand"
     elif run.action:
         what = f"{_ACTION_WORDS.get(run.action, run.action)}: {what.lower()}"
-    detail = run.error or (
-        run.failed_parts.text if run.failed_parts else records + run.version_text
+    detail = (
+        run.error
+        or run.held
+        or (run.failed_parts.text if run.failed_parts else records + run.version_text)
     )
     return RunRow(run.at, severity, what, run.duration_ms, detail)
 

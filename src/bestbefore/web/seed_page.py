@@ -26,6 +26,7 @@ from bestbefore.store.store import Store, envelope_of
 from bestbefore.verdict.check import Check, PartCheck, part_state, parts_worst_first
 from bestbefore.verdict.clocks.reading import ClockReading, Readings
 from bestbefore.verdict.escalation import critical_from
+from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
 from bestbefore.web.access import may_see_versions
@@ -76,6 +77,7 @@ def seed_page(request: Request) -> Response:
         parts=part_table(seed, check, readings, _data_sets(seed, store), query, report.at),
         failing_parts=len(facts.record.failing) if facts.record else 0,
         acceptable=_acceptable(seed, facts, [answer for answer, _ in refused if answer]),
+        broken=broken_releases(seed, facts.record, report.at) if check.findings else [],
         copy=good_copy(seed, store),
         refused=refused,
     )
@@ -288,13 +290,13 @@ def part_table(
 ) -> PartTable:
     """Return the page `part_page` of the parts whose rows hold every word of `part`."""
     parts, search = check.parts or {}, query.get("part", "").strip()
-    by_part = {reading.part: reading for reading in readings}
-    rows = []
+    by_part = {reading.part: reading for reading in readings if reading.kind.per_part}
+    rows, stale = [], {reading.part for reading in readings if reading.spent}
     for name in parts_worst_first(check):
         part, reading, listed = parts[name], by_part[name], data_sets.get(name, {})
         about = " · ".join(str(listed[key]) for key in ("title", "publisher") if listed.get(key))
         critical = critical_from(seed, check, reading, now)
-        state = _STATE_LABELS[part_state(part, reading.spent)]
+        state = _STATE_LABELS[part_state(part, name in stale)]
         rows.append(PartRow(name, about, state, part, reading, critical))
     counts = Counter(row.state for row in rows)
     if terms := search.casefold().split():

@@ -40,6 +40,8 @@ def status_words(check: Check, readings: Readings) -> str:
     """Return the status in words. Content that no budget looks at is not called fresh."""
     if check.is_first_run:
         return STATUS_WORDS["FIRST_RUN"]
+    if check.findings and check.status == "COVERAGE_PARTIAL":
+        return "Release held" if check.held_version else "Broken release"
     unjudged = check.status == "OK" and not content_gauges(check, readings)
     return "Job OK" if unjudged else STATUS_WORDS[check.status]
 

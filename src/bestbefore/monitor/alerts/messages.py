@@ -25,6 +25,7 @@ from bestbefore.monitor.alerts.incidents import (
 from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.runtime.payload import digest
 from bestbefore.verdict.check import parts_worst_first
+from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.mutes import unmuted_stale_parts
 
 _STORM_SEEDS = 5
@@ -37,6 +38,7 @@ _Event = Literal["opened", "worse", "again", "over"]
 
 _SEEDS_IN_FULL, _SEEDS_BY_NAME = 5, 200  # in one message, so that chat services take it
 _PARTS_BY_NAME, _PARTS_LINE_CHARS = 20, 400  # in one line about one seed
+_LONGEST_TEXT_CHARS = 700
 _AFFECTED_BY_NAME = 50  # for each of the seeds in full
 # Each service has its own markup and mentions, so the signs of all give way to look-alikes.
 _HARMLESS = str.maketrans("<>[]@`*~|\\", "\u2039\u203a()\uff20'\u2217\u223c\u00a6\u2216")
@@ -100,7 +102,7 @@ class Message(Struct, rename="camel", omit_defaults=True):
 
 def harmless(text: str) -> str:
     """Return a source's words on one line, without the power to mention, link or format."""
-    return _ENTITY_OR_EMPHASIS.sub(" ", one_line(text, 700).translate(_HARMLESS))
+    return _ENTITY_OR_EMPHASIS.sub(" ", one_line(text, _LONGEST_TEXT_CHARS).translate(_HARMLESS))
 
 
 def _part_label(part: str, title: str | None) -> str:
@@ -261,6 +263,8 @@ class MessageComposer:
         verb = {"worse": "is now", "again": "is still"}.get(event, "is")
         check = self.report.checks[name]
         title = f"{name} {verb} {check.status}{' and critical' if check.is_escalated else ''}"
+        if check.held_version:
+            title += f", with version {check.held_version} held"
         if affected := self._affected.get(name):
             title += f", which affects {counted(len(affected), 'seed')}"
         return title
@@ -286,6 +290,9 @@ class MessageComposer:
         lines = [f"{name}: {check.status}. {harmless(check.reason)}"]
         if check.cause:
             lines.append(f"Cause: {check.cause}")
+        if check.findings and len(check.reason) > _LONGEST_TEXT_CHARS:  # which has lost its end
+            first, *_ = broken_releases(self.seeds[name], record, self.report.at)
+            lines.append(f"To accept it: {harmless(first.accept_command(self.seeds[name]))}")
         if affected := self._affected.get(name):
             lines.append(f"Affects: {listed(affected, _AFFECTED_BY_NAME)}")
         told = self.incidents[name].notified.get(target.id)

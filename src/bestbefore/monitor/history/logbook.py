@@ -29,6 +29,7 @@ class Standing(Struct, rename="camel", omit_defaults=True, gc=False):
     seen: int
     cause: str | None = None
     escalated: bool = False
+    is_broken: bool = False
 
 
 class Awaited(Struct, array_like=True, gc=False):

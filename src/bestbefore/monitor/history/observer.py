@@ -19,6 +19,7 @@ from bestbefore.store.store import Store
 from bestbefore.verdict.records import HISTORY_LIMIT, NOT_OBSERVED, Attempt, Change
 
 _FORGET_AFTER_MS = 7 * DAY  # for a seed that has left the file, and may yet be put back
+_WELL = ("OK", None, False, False)
 _WRITERS_DELAY_MS = 30 * SECOND  # between another program's `fetchedAt` and its write
 
 
@@ -39,15 +40,22 @@ class Observer:
         new, writes = self._newcomers(config, store, now)
         for name, check in report.checks.items():
             before = book.standings.get(name)
-            was = (before.status, before.cause, before.escalated) if before else ("OK", None, False)
+            was = (
+                (before.status, before.cause, before.escalated, before.is_broken)
+                if before
+                else _WELL
+            )
             escalated = check.severity == "critical" and check.is_escalated
-            if was != (check.status, check.cause, escalated) or name in new:
+            is_broken = bool(check.findings)
+            if was != (check.status, check.cause, escalated, is_broken) or name in new:
                 change = Change(now, check.status, check.cause, check.reason, escalated)
-                seed = config.by_name[name]
+                seed, change.is_broken = config.by_name[name], is_broken
                 is_blank = check.status == "EMPTY" and report.facts[name].is_blank
                 change.before_first_run = is_blank and not seed.watched
                 writes.append(_entry(own_key(seed, "changes"), change))
-                book.standings[name] = Standing(check.status, now, now, check.cause, escalated)
+                book.standings[name] = Standing(
+                    check.status, now, now, check.cause, escalated, is_broken
+                )
                 if check.status == "OK":
                     del book.standings[name]
             elif before:

@@ -47,6 +47,8 @@ RowReply = TypedDict(
         "longestMin": int,
         "deadlinesMet": int,
         "deadlinesMissed": int,
+        "brokenReleases": int,
+        "brokenMin": int,
         "from": str,
         "cut": bool,
     },
@@ -117,6 +119,8 @@ class Score:
     longest_late_ms: int = 0  # counting only the publisher's time
     met: int = 0
     missed: int = 0
+    broken: int = 0  # unbroken stretches with findings
+    broken_ms: int = 0
 
     def add(self, state: str, spans: Spans, start: int, end: int, weight: int = 1) -> int:
         """Count the spans' time between two moments, and return its milliseconds."""
@@ -141,6 +145,7 @@ class _Change(Struct, rename="camel", gc=False):
     status: str
     cause: str | None = None
     before_first_run: bool = False
+    is_broken: bool = False
 
 
 def score_seed(seed: Seed, store: Store, period: Period) -> Score:
@@ -151,11 +156,14 @@ def score_seed(seed: Seed, store: Store, period: Period) -> Score:
     is_running = bool(changes) and changes[-1].cause is None
     changes = changes[first_wait(seed, changes, period.end, is_running) :]
     causes: dict[str, int] = {}  # of the incident under way, with their milliseconds
-    incident_ms = 0
+    incident_ms, was_broken = 0, False
     ends = [*(change.at for change in changes[1:]), period.end]
     for change, end in zip(changes, ends, strict=False):
         if end < period.start:
             continue
+        score.broken += change.is_broken and not was_broken
+        if was_broken := change.is_broken:
+            score.broken_ms += period.observed.between(change.at, end)
         if change.status == NOT_OBSERVED or SEVERITY.get(change.status) == "ok":
             causes, incident_ms = {}, 0
             if change.status != NOT_OBSERVED:
@@ -275,6 +283,8 @@ class ScoreRow:
             "longestMin": longest_ms // MINUTE,
             "deadlinesMet": sum(score.met for score in self.scores),
             "deadlinesMissed": sum(score.missed for score in self.scores),
+            "brokenReleases": sum(score.broken for score in self.scores),
+            "brokenMin": sum(score.broken_ms for score in self.scores) // MINUTE,
             "from": iso(min(score.start for score in self.scores)),
             "cut": any(score.is_cut for score in self.scores),
         }

@@ -7,6 +7,7 @@ fields. The verdict, the gate, alerts, pages, plots and metrics iterate over kin
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.clocks.ages import ContentAge, PartAge, RunAge, Silence
 from bestbefore.verdict.clocks.deadline import ContentDue, PublishDue
+from bestbefore.verdict.clocks.figures import FigureAge, Reach
 from bestbefore.verdict.clocks.reading import ClockKind
 
 CLOCK_KINDS: tuple[ClockKind, ...] = (
@@ -16,13 +17,18 @@ CLOCK_KINDS: tuple[ClockKind, ...] = (
     Silence(),
     PartAge(),
     ContentDue(),
+    FigureAge(),
+    Reach(),
 )
 """In the order in which they decide. The job's clock, which every seed has, is first."""
 _COMMON_KINDS = tuple(kind for kind in CLOCK_KINDS if isinstance(kind, RunAge | ContentAge))
+_WITH_FIGURES = (*_COMMON_KINDS, *(kind for kind in CLOCK_KINDS if isinstance(kind, FigureAge)))
 
 
 def kinds_of(seed: Seed) -> tuple[ClockKind, ...]:
-    """Return the kinds that can have a reading for a seed. Most seeds have only two."""
+    """Return the kinds that can have a reading for a seed. Most have only two or three."""
     if seed.watched or seed.max_silence or seed.parts or seed.judges_parts or seed.deadline:
         return CLOCK_KINDS
-    return _COMMON_KINDS
+    if seed.min_ahead:
+        return CLOCK_KINDS
+    return _WITH_FIGURES if seed.follows_figures else _COMMON_KINDS

@@ -75,8 +75,9 @@ class ContentAge(ClockKind):
         if budget is None and evidence.record and evidence.record.is_undated:
             return ()
         reading = self.measure(self._dates(evidence)[0], budget, evidence.now)
-        if reading.age_min is None:  # with no budget for the whole, its parts' budgets decide
-            reading.is_judged = evidence.has_content and bool(budget or not seed.judges_parts)
+        if reading.age_min is None:  # with no budget for the whole, other clocks may decide
+            others_decide = seed.judges_parts or seed.min_ahead
+            reading.is_judged = evidence.has_content and bool(budget or not others_decide)
             reading.is_judged |= bool(seed.empty_is_stale)
         return (reading,)
 

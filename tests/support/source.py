@@ -1,6 +1,6 @@
-import json
+"""A project of one seed, whose answers a test writes to a file."""
 
-import pytest
+import json
 
 from bestbefore import Project, Seed
 from bestbefore.project import Wanted
@@ -52,13 +52,3 @@ class Source:
     def counts(self, *ends):
         found = self.project.changes("it", *ends)
         return found.added, found.removed, found.revised
-
-
-@pytest.fixture
-def source(tmp_path, store, clock):
-    return lambda kind, **settings: Source(tmp_path / "it", store, clock, kind, settings)
-
-
-@pytest.fixture
-def source_on_each_store(tmp_path, each_store, clock):
-    return lambda kind, **settings: Source(tmp_path / "it", each_store, clock, kind, settings)

@@ -1,0 +1,335 @@
+"""The findings that look at figures: `blank`, `zeros`, `scale` and `fallen`."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bestbefore.data import arrays
+from bestbefore.data.arrays import Array, Mask
+from bestbefore.data.cells import match_key
+from bestbefore.data.profile import Habits, RunningTotal
+from bestbefore.data.series import SeriesTable
+from bestbefore.dates.words import clipped, counted, day_or_time, listed
+from bestbefore.runtime.caching import cached_property
+
+FEWEST_CELLS = 10
+
+_NEARLY_TENFOLD = 9.9  # figures are rounded
+_RISING_VERSIONS = 5  # that make a snapshot's column a running total
+_MOST_TOTALS = 50  # columns of a snapshot that are followed
+
+
+class Shares:
+    """Notes how much of a version each thing has touched, in percent."""
+
+    def __init__(self, habits: Habits) -> None:
+        self._habits = habits
+        self.found: dict[str, int] = {}
+
+    def is_unusual(self, what: str, part: float, whole: float) -> bool:
+        """Note a share, and return whether it is more than the source usually does."""
+        if part <= 0 or whole <= 0:
+            return False
+        percent = min(math.ceil(100 * part / whole), 100)
+        self.found[what] = max(self.found.get(what, 0), percent)
+        return self._habits.exceeds(what, percent)
+
+
+class _Cells(NamedTuple):
+    """How many of a column's cells have gone wrong."""
+
+    wrong: int
+    among: int
+    is_much: bool
+
+
+def _of_a_snapshot(wrong: int, among: int) -> _Cells:
+    return _Cells(wrong, among, 4 * wrong >= among)
+
+
+class Pairing:
+    """Which new row is which old one. `names` has each old column's name among the new."""
+
+    def __init__(self, old: SeriesTable, new: SeriesTable) -> None:
+        self.old, self.new = old, new
+        respelled = {match_key(name): name for name in new.rows.columns}
+        names = (
+            (name, name if name in new.rows.columns else respelled.get(match_key(name)))
+            for name in old.rows.columns
+        )
+        self.names = {name: same for name, same in names if same}
+        self._labels = [name for name in old.labels if name in self.names]
+        self.labels = [self.names[name] for name in self._labels]
+
+    def _codes(self, *, with_date: bool) -> tuple[Array, Array, int]:
+        """Return a number for each old row and each new one, and a limit to those."""
+        old, new = self.old, self.new
+        columns = [
+            pa.chunked_array([*old.rows.texts(was).chunks, *new.rows.texts(name).chunks])
+            for was, name in zip(self._labels, self.labels, strict=True)
+        ]
+        if with_date and old.dates is not None and new.dates is not None:
+            columns.append(pa.chunked_array([old.dates, new.dates]))
+        codes, limit = arrays.codes_of(columns, old.count + new.count)
+        return codes[: old.count], codes[old.count :], limit
+
+    @cached_property
+    def _places(self) -> tuple[Array, Array]:
+        """For each key, an old row that has it, and a new one; null where none has."""
+        *sides, limit = self._codes(with_date=self.old.series_count < self.old.count)
+        old, new = (pc.inverse_permutation(codes, limit) for codes in sides)
+        return old, new
+
+    @cached_property
+    def rows(self) -> tuple[Array, Array]:
+        """The indexes of the old rows that are still there, and of their new ones."""
+        old, new = self._places
+        in_both = pc.and_(old.is_valid(), new.is_valid())
+        return old.filter(in_both), new.filter(in_both)
+
+    def unpaired(self, side: int) -> Array:
+        """Return the distinct old rows that are gone, for 0; or for 1 the new ones that came."""
+        return self._places[side].filter(self._places[1 - side].is_null()).drop_null()
+
+    @property
+    def new_repeats(self) -> int:
+        """How many new rows have the key of another."""
+        return self.new.count - len(self._places[1]) + int(self._places[1].null_count)
+
+    @cached_property
+    def series(self) -> tuple[Array, Array, int]:
+        return self._codes(with_date=False)
+
+
+class FigureRules:
+    """Each rule returns its message, or None. `newest` ends the new answer's newest date."""
+
+    def __init__(
+        self, pairing: Pairing | None, newest: int | None, habits: Habits, shares: Shares
+    ) -> None:
+        self._newest, self._shares = newest, shares
+        self.totals, self.often_zero = dict(habits.totals), list(habits.often_zero)
+        self._columns: dict[str, str] = {}
+        if pairing and pairing.old.count > 1:
+            self._pairing, self._old, self._new = pairing, pairing.old, pairing.new
+            self._columns = {n: pairing.names[n] for n in self._old.figures if n in pairing.names}
+
+    @cached_property
+    def _are_series(self) -> bool:
+        return bool(self._old.step_ms) and len(self._pairing.rows[0]) >= FEWEST_CELLS
+
+    def _sides(self, name: str) -> tuple[Array, Array]:
+        return self._old.numbers(name), self._new.numbers(self._columns[name])
+
+    def _paired(self, name: str) -> tuple[Array, Array]:
+        old, new = map(pa.Array.take, self._sides(name), self._pairing.rows)
+        return old, new
+
+    def _many(self, what: str, count: Callable[[str], _Cells], became: str) -> str | None:
+        """Return a message on the columns in which many cells have gone wrong."""
+        found = []
+        for name in self._columns:
+            wrong, among, is_much = count(name)
+            is_unusual = wrong >= FEWEST_CELLS and self._shares.is_unusual(
+                f"{what} {name}", wrong, among
+            )
+            if is_unusual and is_much:
+                found.append((wrong, among, name))
+        if not found:
+            return None
+        wrong, among, name = max(found, key=lambda one: one[0])
+        others = f" (and so in {counted(len(found) - 1, 'more column')})" if found[1:] else ""
+        return f"{wrong:,} of {among:,} figures in {clipped(name)} {became}{others}"
+
+    def _of_pairs(self, among: Mask, is_wrong: Mask) -> _Cells:
+        """Past figures stay as they are, so a twentieth is much, and so is most of one series."""
+        among = arrays.is_true(among)
+        is_wrong = pc.and_(among, arrays.is_true(is_wrong))
+        wrong, cells = is_wrong.true_count, among.true_count
+        if not self._are_series:
+            return _of_a_snapshot(wrong, cells)
+        if wrong < FEWEST_CELLS or 20 * wrong >= cells:
+            return _Cells(wrong, cells, 20 * wrong >= cells)
+        series = self._old.series.take(self._pairing.rows[0])
+        of_all, of_wrong = (arrays.tally(series.filter(own)) for own in (among, is_wrong))
+        has_one = any(n >= FEWEST_CELLS and 2 * n > of_all[one] for one, n in of_wrong.items())
+        return _Cells(wrong, cells, has_one)
+
+    def blank(self) -> str | None:
+        def count(name: str) -> _Cells:
+            if self._are_series:
+                old, new = self._paired(name)
+                return self._of_pairs(old.is_valid(), new.is_null())
+            old, new = self._sides(name)
+            expected = _figures_in(old) * len(new) // len(old)
+            return _of_a_snapshot(expected - _figures_in(new), expected)
+
+        return self._many("blank", count, "are now blank or text")
+
+    def zeros(self) -> str | None:
+        def count(name: str) -> _Cells:
+            if self._are_series:
+                old, new = map(_not_zero, self._paired(name))
+                cells = self._of_pairs(old.is_valid(), pc.and_not(old, new))
+                return _of_a_snapshot(0, 1) if cells.is_much and self._is_a_flag(name) else cells
+            old, new = map(_not_zero, self._sides(name))
+            has_zeros = len(old) >= FEWEST_CELLS and 10 * old.false_count > _figures_in(old)
+            if has_zeros and name not in self.often_zero:
+                self.often_zero.append(name)
+            wrong = 0 if name in self.often_zero else new.false_count - old.false_count
+            return _of_a_snapshot(wrong, _figures_in(new))
+
+        return self._many("zeros", count, "are now zero") or self._zeros_in_the_newest_period()
+
+    def _is_a_flag(self, name: str) -> bool:
+        """Return whether a column has zeros and one other figure, as `provisional` has."""
+        figures = self._old.numbers(name).drop_null().unique()
+        return len(figures) == 2 and _not_zero(figures).false_count == 1
+
+    def _zeros_in_the_newest_period(self) -> str | None:
+        if not (self._columns and self._old.step_ms and self._newest) or self._new.dates is None:
+            return None
+        if (date := self._new.last_date_by(self._newest)) is None:
+            return None
+        newest = self._new.on(date)
+        cells = {name: _not_zero(self._sides(name)[1].filter(newest)) for name in self._columns}
+        zeros = {name: own.false_count for name, own in cells.items() if not own.true_count}
+        if sum(zeros.values()) < FEWEST_CELLS:
+            return None
+        shares = {name: self._share_of_zero_periods(name) for name in zeros if zeros[name]}
+        rare = sum(zeros[name] for name, share in shares.items() if share < 1 / 2)
+        names = [name for name, share in shares.items() if not share]
+        count = sum(map(zeros.__getitem__, names))
+        if rare < FEWEST_CELLS or not self._shares.is_unusual("newest zeros", 1, 1):
+            return None
+        where = listed([clipped(name) for name in names], 3) if names else ""
+        return (
+            f"all {count:,} figures of {day_or_time(date)} are zero in {where}"
+            if count >= FEWEST_CELLS
+            else None
+        )
+
+    def _share_of_zero_periods(self, name: str) -> float:
+        """Return how many of the old rows' later periods had only zeros, from 0 to 1.
+
+        It is 1 for a column whose figures were mostly zero.
+        """
+        old, dates = self._old, self._old.dates
+        assert dates is not None
+        is_late = pc.greater_equal(dates, arrays.integer((old.oldest + old.newest) // 2))
+        cells, late = _not_zero(old.numbers(name).filter(is_late)), dates.filter(is_late)
+        if cells.false_count >= cells.true_count:
+            return 1
+        return 1 - len(late.filter(cells).unique()) / len(late.filter(cells.is_valid()).unique())
+
+    def scale(self) -> str | None:
+        def count(name: str) -> _Cells:
+            old, new = map(pc.abs, self._paired(name))
+            among = pc.and_(_not_zero(old), _not_zero(new))
+            if self._old.step_ms:  # its newest period may have been incomplete
+                among = pc.and_not(
+                    among, self._old.on(self._old.newest).take(self._pairing.rows[0])
+                )
+            least = pc.multiply(pc.min_element_wise(old, new), arrays.floats([_NEARLY_TENFOLD])[0])
+            return self._of_pairs(among, pc.greater_equal(pc.max_element_wise(old, new), least))
+
+        return self._many("scale", count, "are ten or more times larger or smaller")
+
+    def fallen(self) -> str | None:
+        falling = running = 0
+        by_much = None
+        for name, old, new in self._running_totals():
+            falls = pc.less(new, old).true_count
+            falling, running = falling + falls, running + len(old)
+            before, after = (pc.sum(own, min_count=0).as_py() for own in (old, new))
+            if self._shares.is_unusual("fallen", before - after, before) and after <= 0.9 * before:
+                sums = f"from {_as_number(before)} to {_as_number(after)}"
+                by_much = by_much or f"the running totals in {clipped(name)} fell {sums}"
+        if self._shares.is_unusual("falling", falling, running) and falling > max(2, running / 2):
+            return f"{falling:,} of {running:,} running totals have fallen"
+        return by_much
+
+    def _running_totals(self) -> Iterator[tuple[str, Array, Array]]:
+        """Yield each column that has such, with their old figures and their new ones.
+
+        One that is no lower than before its last rise has only had that corrected.
+        """
+        for name in self._columns:
+            if self._old.step_ms:
+                found = self._totals_of_series(name)
+            else:
+                found = self._totals_of_snapshot(name)
+            if found:
+                yield name, *found
+
+    def _totals_of_series(self, name: str) -> tuple[Array, Array] | None:
+        """A series is a running total if it has risen ten times and hardly ever fallen, and a
+        quarter of its column's have too.
+        """
+        old, new = self._old, self._new
+        if new.dates is None or new.newest < old.newest or not len((steps := old.steps(name)).rows):
+            return None
+        zero, last = arrays.integer(0), steps.last()
+        rises, falls = (
+            _in_each_run(arrays.is_true(compare(steps.changes, zero)), steps.are_last())
+            for compare in (pc.greater, pc.less)
+        )
+        least_rises = pc.max_element_wise(
+            pc.multiply(falls, arrays.integer(100)), arrays.integer(FEWEST_CELLS)
+        )
+        is_total = pc.and_(
+            pc.greater_equal(rises, least_rises), pc.greater_equal(last.changes, zero)
+        )
+        if 4 * is_total.true_count < len(is_total):
+            return None
+        later, (of_old, of_new, limit) = new.steps(self._columns[name]).last(), self._pairing.series
+        places = pc.inverse_permutation(of_new.take(later.rows), limit).take(of_old.take(last.rows))
+        figures, changes = later.figures.take(places), later.changes.take(places)
+        is_corrected = pc.and_(
+            pc.greater_equal(changes, zero),
+            pc.greater_equal(figures, pc.subtract(last.figures, last.changes)),
+        )
+        figures = pc.if_else(is_corrected, pc.max_element_wise(figures, last.figures), figures)
+        counts = pc.and_(is_total, figures.is_valid())
+        return last.figures.filter(counts), figures.filter(counts)
+
+    def _totals_of_snapshot(self, name: str) -> tuple[Array, Array] | None:
+        """A column is of running totals once it has risen in five versions, and seldom fallen."""
+        old, new = self._paired(name)
+        in_both = pc.and_(old.is_valid(), new.is_valid())
+        old, new = old.filter(in_both), new.filter(in_both)
+        rises, falls = pc.greater(new, old).true_count, pc.less(new, old).true_count
+        is_followed = name in self.totals or len(self.totals) < _MOST_TOTALS
+        if len(old) < FEWEST_CELLS or not (rises or falls) or not is_followed:
+            return None
+        known = self.totals.get(name, RunningTotal())
+        former_sum, present_sum = (pc.sum(own).as_py() for own in self._sides(name))
+        is_total = known.versions >= _RISING_VERSIONS and 10 * known.falls <= known.rises
+        if is_total and known.former_sum < present_sum < former_sum:
+            return None
+        self.totals[name] = RunningTotal(
+            known.versions + (rises > falls), known.rises + rises, known.falls + falls, former_sum
+        )
+        return (old, new) if is_total else None
+
+
+def _figures_in(numbers: Array) -> int:
+    return len(numbers) - int(numbers.null_count)
+
+
+def _not_zero(numbers: Array) -> Array:
+    """Return true for a figure, false for a zero, and null where there is neither."""
+    return numbers.cast(pa.bool_())
+
+
+def _in_each_run(mask: Mask, are_last: Mask) -> Array:
+    """Return how often a mask is true in each run of rows."""
+    sums = pc.cumulative_sum(mask.cast(pa.int64())).filter(are_last)
+    return pc.pairwise_diff(pa.concat_arrays([arrays.integers([0]), sums]))[1:]
+
+
+def _as_number(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:g}"
