@@ -50,7 +50,7 @@ def write_readings(rows, revised=0.01, shuffles=False):
         for day in (date(1995, 1, 1) + timedelta(days) for days in range(DAYS + 1))
         for station in range(stations)
     ]
-    new = [line + "1" if luck.random() < revised else line for line in lines[stations:]]
+    new = [f"{line}.5" if luck.random() < revised else line for line in lines[stations:]]
     if shuffles:
         luck.shuffle(new)
     for name, own in (("old", lines[:-stations]), ("changed", new)):

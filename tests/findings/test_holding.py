@@ -1,13 +1,16 @@
 """What follows from findings: the hold, its end, open findings, and where they are shown."""
 
 import json
+import random
 from concurrent.futures import wait
+from datetime import timedelta
 
 import pytest
 
 from bestbefore import ConfigError, Project, Seed, load_config
 from bestbefore.dates.moments import HOUR
 from bestbefore.engine.scheduler import Scheduler
+from bestbefore.errors import Unusable
 from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Reply, ms, stored
 from tests.support.regions import as_file, changed, daily, without
@@ -368,3 +371,141 @@ def test_a_seed_with_its_own_fetch_has_no_findings_and_no_new_fields(store, cloc
     assert [run(seed).outcome, run(seed).outcome] == ["published"] * 2
     assert not check(seed).keys() & {"findings", "unchangedMin", "validUntil"}
     assert stored(store, "bestbefore:memory:seed:it")["outlines"] == {"": {}}
+
+
+@pytest.mark.parametrize("number", range(8))
+def test_any_order_of_answers_and_actions(source, clock, number):
+    """A broken release is served only after its hold or an accept, and never as `OK` by waiting."""
+    chance, it = random.Random(number), source("table", date="day", keep=2)
+    it.send(as_file(daily(-40)))
+    first_held, is_accepted = None, False
+    for day in range(-39, -9):
+        clock.advance(hours=chance.choice([1, 1, 9]))
+        before, luck = it.file(), chance.random()
+        if luck < 0.15:
+            assert it.send("notice,detail\nclosed,today\n").outcome == "kept"
+            assert it.file() == before
+        elif luck < 0.25 and (version := check_of(it).get("heldVersion")):
+            it.accept(version)
+            first_held, is_accepted = None, True
+        else:
+            is_broken = luck < 0.8
+            body = as_file(without(daily(day), "total") if is_broken else daily(day))
+            is_new_break = is_broken and b"total" in before
+            outcome = it.send(body).outcome
+            first_held = (first_held or clock()) if is_new_break else None
+            is_held = is_new_break and clock() - first_held < timedelta(days=1)
+            assert (outcome, it.file()) == (
+                ("held", before) if is_held else ("published", body.encode())
+            )
+            is_accepted &= is_broken
+            assert (check_of(it)["status"] == "OK") == (not is_broken or is_accepted)
+        assert list(it.states().values()).count("served") == 1
+
+
+NOTICE = "notice,detail\nclosed,today\n"
+
+
+def test_the_advice_for_open_findings_publishes_nothing_else(source):
+    it = source("table", hold=False)
+    it.send(GOOD, BROKEN, NOTICE)
+    assert "accept it --version 2" in check_of(it)["reason"]
+    it.accept(2)
+    assert (it.file(), "findings" in check_of(it)) == (BROKEN.encode(), False)
+
+
+def test_accept_asks_which_when_an_error_page_has_followed_a_held_release(source):
+    it = source("table")
+    it.send(GOOD, BROKEN, NOTICE)
+    with pytest.raises(Unusable, match="version 2 is held, and version 3"):
+        it.accept()
+
+
+@pytest.mark.parametrize(
+    ("rows", "outcome"), [([{"msg": "later"}], "kept"), (without(daily(-1), "total"), "held")]
+)
+def test_an_empty_answer_does_not_wipe_the_columns(source, rows, outcome):
+    it = source("json", items="data", allow_empty=True)
+    assert it.send(*({"data": one} for one in (daily(-2), [], [], rows))).outcome == outcome
+
+
+def test_a_notice_with_a_date_is_no_release(source):
+    it = source("table", date=1)
+    assert it.send(GOOD, "since,notice\n2026-05-04,closed\n").outcome == "kept"
+
+
+def test_a_day_of_zeros_stays_open_when_other_days_follow(source):
+    it = source("table", **SETTINGS, hold=False)
+    for last in (-3, -2, -1):
+        it.send(
+            as_file(changed(daily(last), "cases", lambda _: 0, lambda r: r["day"] == "2026-05-02"))
+        )
+    assert check_of(it)["findings"][0]["kind"] == "zeros"
+
+
+@pytest.mark.parametrize(
+    ("days", "cell", "outcome"), [(1, "", "published"), (1, "#REF!", "held"), (5, "", "held")]
+)
+def test_new_periods_without_figures(source, days, cell, outcome):
+    it, first = source("table", **SETTINGS), daily(-1 - days)
+    rows = changed(daily(-1), "cases", lambda _: cell, lambda row: row["day"] > first[-1]["day"])
+    assert it.send(as_file(first), as_file(rows)).outcome == outcome
+
+
+def test_a_transform_that_comes_or_goes_is_not_the_publishers_fault(it):
+    for transform in (lambda rows: without(rows, "total"), lambda rows: rows, None):
+        it.use(it.seed.replace(transform=transform))
+        assert it.send(GOOD).outcome == "published"
+
+
+def test_accepting_an_earlier_held_version_does_not_make_the_job_stale(it, clock):
+    it.send(BROKEN)
+    clock.advance(hours=4)
+    it.send(scaled(-1))
+    it.accept(2)
+    assert check_of(it)["status"] == "OK"
+
+
+def test_a_correction_is_not_held_though_the_sound_version_is_lost(source):
+    it = source("table", **SETTINGS, hold=False)
+    it.send(GOOD, scaled(-2))
+    it.damage(1, lambda content: content[:-9])
+    it.use(it.seed.replace(hold=None))
+    assert it.send(NEXT).outcome == "published"
+
+
+def test_a_copy_that_is_no_version_is_compared_too(it):
+    it.damage(1, lambda content: content[:-9])
+    assert it.send(scaled(-1)).outcome == "held"
+
+
+def test_a_shorter_hold_makes_the_seed_due(it):
+    it.send(BROKEN)
+    it.use(it.seed.replace(hold=False))
+    assert it.project.run_due()["it"].outcome == "published"
+
+
+def test_another_break_after_an_outage_gets_a_hold_of_its_own(source, clock):
+    it = source("table", date="day")
+    it.send(GOOD, BROKEN)
+    clock.advance(days=3)
+    it.send(NOTICE)
+    assert "held until the next good run" in check_of(it)["reason"]
+    assert it.send(scaled(-1)).outcome == "held"
+
+
+def test_held_bytes_are_not_read_again_until_the_hold_ends(it, clock, monkeypatch):
+    it.send(BROKEN)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(it.seed.source), "read", None)
+        assert (it.send(BROKEN).outcome, check_of(it)["heldVersion"]) == ("held", 2)
+    clock.advance(days=1)
+    assert (it.send(BROKEN).version, it.file()) == (2, BROKEN.encode())
+
+
+def test_a_credential_in_a_heading_is_no_lost_column(publisher, store, clock):
+    seed = Seed("it", table=publisher.url + "/?key=${API_KEY}", date="day")
+    project = Project([seed], store, clock=clock, env={"API_KEY": "k3y-0f-0urs-12345"})
+    for body in (GOOD, NEXT):
+        publisher.routes["/"] = body.replace("total", "total for k3y-0f-0urs-12345")
+        assert project.run("it").outcome == "published"

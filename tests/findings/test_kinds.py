@@ -192,6 +192,20 @@ def test_another_spelling_is_published_without_a_word(source, before, after):
     assert not it.status().checks["it"].warnings
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("{n}000;0.5", "{n}.000;0,5"), ("{n},125;1", "{n},125;1,5")],
+    ids=["points part thousands", "a comma turns out to be decimal"],
+)
+def test_how_one_column_writes_numbers_is_shown_by_another(source, before, after):
+    it = source("table")
+    lines = (
+        ["town;a;b", *(f"t{n};{form.format(n=n)}" for n in range(1, 30))]
+        for form in (before, after)
+    )
+    assert it.send(*map("\n".join, lines)).outcome == "published"
+
+
 def feed(first, last):
     dates = {n: format_datetime(NOW - timedelta(hours=200 - n)) for n in range(first, last)}
     return rss(*((f"Story {n}", date) for n, date in reversed(dates.items())))

@@ -165,3 +165,11 @@ def test_without_any_date_it_cannot_be_assessed(source):
     it = source("json", date="at", min_ahead="1h")
     it.send([{"at": "soon", "price": 1}])
     assert (check_of(it)["status"], check_of(it)["validUntil"]) == ("STALE_CONTENT", None)
+
+
+def test_dates_that_only_came_to_pass_have_not_moved_on(source, clock):
+    it, rows = source("table", **AUTO), series(range(40), 15)
+    it.send(as_file(rows))
+    clock.advance(days=9)
+    it.send(as_file(rows[::-1]))
+    assert "figure" not in check_of(it)["reason"]

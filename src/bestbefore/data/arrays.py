@@ -75,11 +75,15 @@ def codes_of(columns: Iterable[Array], rows: int) -> tuple[Array, int]:
     """Return a number from 0 for each row, the same where these columns are; and their limit."""
     codes, limit = pa.repeat(integer(0), rows), 1
     for column in columns:
-        own, distinct = _numbers_for(column)
-        codes = own if limit == 1 else pc.add(pc.multiply(codes, integer(distinct)), own)
-        if (limit := limit * distinct) > 2 * rows:
-            codes, limit = _numbers_for(codes)
+        codes, limit = with_codes_of(column, codes, limit)
     return codes, limit
+
+
+def with_codes_of(column: Array, codes: Array, limit: int) -> tuple[Array, int]:
+    """Return what `codes_of` gives with one more column."""
+    own, distinct = _numbers_for(column)
+    codes = own if limit == 1 else pc.add(pc.multiply(codes, integer(distinct)), own)
+    return (codes, limit * distinct) if limit * distinct <= 2 * len(codes) else _numbers_for(codes)
 
 
 def _numbers_for(values: Array) -> tuple[Array, int]:
@@ -193,14 +197,14 @@ def dates_in(cells: DateCells, columns: Sequence[Values]) -> Array:
         return columns[0]
     if len(texts := texts_of(columns[0])) < LONG_ROWS:
         return strings(map(cells.single_text, texts.to_pylist()))
-    unfinished = pc.invert(_whole_dates(texts))
+    unfinished = pc.invert(whole_dates(texts))
     # A whole date matters to the row below only, which may be the first of the next batch.
     needed = pc.or_(unfinished, pa.concat_arrays([unfinished[1:], mask_of([True])]))
     finished = strings(map(cells.single_text, texts.filter(needed).to_pylist()))
     return pc.replace_with_mask(texts, needed, finished) if unfinished.true_count else texts
 
 
-def _whole_dates(texts: Array) -> Mask:
+def whole_dates(texts: Array) -> Mask:
     """Return which texts need nothing of `DateCells`. Their lengths may show that of them all."""
     shortest = pc.min(pc.binary_length(texts)).as_py()
     is_numbers = shortest > 5 and not pc.ascii_is_decimal(texts).false_count

@@ -1,15 +1,16 @@
 """The findings that look at figures: `blank`, `zeros`, `scale` and `fallen`."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from bestbefore.data import arrays
 from bestbefore.data.arrays import Array, Mask
-from bestbefore.data.cells import match_key
+from bestbefore.data.cells import is_figure, is_gap, match_key
 from bestbefore.data.profile import Habits, RunningTotal
 from bestbefore.data.series import SeriesTable
 from bestbefore.dates.words import clipped, counted, day_or_time, listed
@@ -167,7 +168,7 @@ class FigureRules:
             expected = _figures_in(old) * len(new) // len(old)
             return _of_a_snapshot(expected - _figures_in(new), expected)
 
-        return self._many("blank", count, "are now blank or text")
+        return self._many("blank", count, "are now blank or text") or self._in_new_periods("blank")
 
     def zeros(self) -> str | None:
         def count(name: str) -> _Cells:
@@ -182,48 +183,61 @@ class FigureRules:
             wrong = 0 if name in self.often_zero else new.false_count - old.false_count
             return _of_a_snapshot(wrong, _figures_in(new))
 
-        return self._many("zeros", count, "are now zero") or self._zeros_in_the_newest_period()
+        return self._many("zeros", count, "are now zero") or self._in_new_periods("zero")
 
     def _is_a_flag(self, name: str) -> bool:
         """Return whether a column has zeros and one other figure, as `provisional` has."""
         figures = self._old.numbers(name).drop_null().unique()
         return len(figures) == 2 and _not_zero(figures).false_count == 1
 
-    def _zeros_in_the_newest_period(self) -> str | None:
+    def _in_new_periods(self, state: Literal["blank", "zero"]) -> str | None:
+        """Return a message on new periods in which a column has nothing but blanks, or zeros."""
         if not (self._columns and self._old.step_ms and self._newest) or self._new.dates is None:
             return None
-        if (date := self._new.last_date_by(self._newest)) is None:
+        if (last := self._new.last_date_by(self._newest)) is None:
             return None
-        newest = self._new.on(date)
-        cells = {name: _not_zero(self._sides(name)[1].filter(newest)) for name in self._columns}
-        zeros = {name: own.false_count for name, own in cells.items() if not own.true_count}
-        if sum(zeros.values()) < FEWEST_CELLS:
+        rows = pc.indices_nonzero(self._new.between(min(self._old.newest + 1, last), last))
+        found = {name: self._void_periods(name, rows, state, last) for name in self._columns}
+        if sum(periods.total() for periods in found.values()) < FEWEST_CELLS:
             return None
-        shares = {name: self._share_of_zero_periods(name) for name in zeros if zeros[name]}
-        rare = sum(zeros[name] for name, share in shares.items() if share < 1 / 2)
+        shares = {name: self._share_void(name, state) for name in found if found[name]}
+        rare = sum(found[name].total() for name, share in shares.items() if share < 1 / 2)
         names = [name for name, share in shares.items() if not share]
-        count = sum(map(zeros.__getitem__, names))
-        if rare < FEWEST_CELLS or not self._shares.is_unusual("newest zeros", 1, 1):
+        periods = sum(map(found.__getitem__, names), Counter[int]())
+        is_unusual = rare >= FEWEST_CELLS and self._shares.is_unusual(f"{state} periods", 1, 1)
+        if not is_unusual or periods.total() < FEWEST_CELLS:
             return None
-        where = listed([clipped(name) for name in names], 3) if names else ""
-        return (
-            f"all {count:,} figures of {day_or_time(date)} are zero in {where}"
-            if count >= FEWEST_CELLS
-            else None
+        when = listed(list(map(day_or_time, sorted(periods))), 3)
+        where = listed(list(map(clipped, names)), 3)
+        what = "zero" if state == "zero" else "blank or text"
+        return f"all {periods.total():,} figures of {when} are {what} in {where}"
+
+    def _void_periods(self, name: str, rows: Array, state: str, last: int) -> Counter[int]:
+        """The newest period may be incomplete, so gaps in that alone do not count."""
+        assert self._new.dates is not None
+        name = self._columns[name]
+        void = _without_figures(
+            self._new.dates.take(rows), self._new.numbers(name).take(rows), state
         )
+        if state == "blank" and void.keys() == {last}:
+            cells = self._new.rows.texts(name).filter(self._new.on(last)).unique().to_pylist()
+            if all(cell[:1] != "#" and (is_gap(cell) or is_figure(cell)) for cell in cells):
+                return Counter()
+        return void
 
-    def _share_of_zero_periods(self, name: str) -> float:
-        """Return how many of the old rows' later periods had only zeros, from 0 to 1.
+    def _share_void(self, name: str, state: str) -> float:
+        """Return how many of the old rows' later periods were so too, from 0 to 1.
 
-        It is 1 for a column whose figures were mostly zero.
+        It is 1 for a column in which most cells were.
         """
-        old, dates = self._old, self._old.dates
-        assert dates is not None
-        is_late = pc.greater_equal(dates, arrays.integer((old.oldest + old.newest) // 2))
-        cells, late = _not_zero(old.numbers(name).filter(is_late)), dates.filter(is_late)
+        old = self._old
+        assert old.dates is not None
+        is_late = old.between((old.oldest + old.newest) // 2, old.newest)
+        dates, numbers = old.dates.filter(is_late), old.numbers(name).filter(is_late)
+        cells = _not_zero(numbers) if state == "zero" else numbers.is_valid()
         if cells.false_count >= cells.true_count:
             return 1
-        return 1 - len(late.filter(cells).unique()) / len(late.filter(cells.is_valid()).unique())
+        return len(_without_figures(dates, numbers, state)) / len(dates.unique())
 
     def scale(self) -> str | None:
         def count(name: str) -> _Cells:
@@ -234,7 +248,12 @@ class FigureRules:
                     among, self._old.on(self._old.newest).take(self._pairing.rows[0])
                 )
             least = pc.multiply(pc.min_element_wise(old, new), arrays.floats([_NEARLY_TENFOLD])[0])
-            return self._of_pairs(among, pc.greater_equal(pc.max_element_wise(old, new), least))
+            is_far = arrays.is_true(pc.greater_equal(pc.max_element_wise(old, new), least))
+            if is_far.true_count >= FEWEST_CELLS:  # `1,234` may only now be known as a decimal
+                texts = self._old.rows.texts(name), self._new.rows.texts(self._columns[name])
+                differs = pc.not_equal(*map(pc.take, texts, self._pairing.rows))
+                is_far = pc.and_(is_far, differs.combine_chunks())
+            return self._of_pairs(among, is_far)
 
         return self._many("scale", count, "are ten or more times larger or smaller")
 
@@ -323,6 +342,13 @@ def _figures_in(numbers: Array) -> int:
 def _not_zero(numbers: Array) -> Array:
     """Return true for a figure, false for a zero, and null where there is neither."""
     return numbers.cast(pa.bool_())
+
+
+def _without_figures(dates: Array, numbers: Array, state: str) -> Counter[int]:
+    """Return the number of cells on each date at which all are blank, or all figures are zero."""
+    cells = _not_zero(numbers) if state == "zero" else numbers.is_valid()
+    void = dates.filter(pc.invert(cells))
+    return arrays.tally(void.filter(pc.invert(pc.is_in(void, dates.filter(cells)))))
 
 
 def _in_each_run(mask: Mask, are_last: Mask) -> Array:

@@ -5,14 +5,12 @@ snapshot, whose rows come and go. Without rows, only counts, columns and dates a
 """
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import pyarrow.compute as pc
 
 from bestbefore.data import arrays
-from bestbefore.data.arrays import Array
 from bestbefore.data.cells import match_key
 from bestbefore.data.digests import fields_of, is_another_shape
 from bestbefore.data.figure_findings import FEWEST_CELLS, FigureRules, Pairing, Shares
@@ -30,18 +28,19 @@ _FOLLOWS_FROM = {"lost": {"shrunk"}, "fallen": {"zeros", "scale"}}
 
 
 class Release(NamedTuple):
-    """One answer. `text` is its file, if that is a table in one piece."""
+    """One answer. `text` is its file, if that is a table in one piece.
+
+    A new one has the names of all its `columns`, for where there are no rows to compare.
+    """
 
     profile: Profile
     table: SeriesTable | None = None
     text: bytes = b""
+    columns: Collection[str] = ()
 
 
 class Comparison:
-    """`findings` are those of `new` that are not `tolerated`, and `warnings` tell of small losses.
-
-    `present` has the new answer's columns, where it has no `table`.
-    """
+    """`findings` are those of `new` that are not `tolerated`. `warnings` tell of small losses."""
 
     def __init__(
         self,
@@ -49,9 +48,8 @@ class Comparison:
         new: Release,
         habits: Habits,
         tolerated: Collection[str] = (),
-        present: Collection[str] = (),
     ) -> None:
-        self._old, self._new, self._present = old, new, present
+        self._old, self._new = old, new
         self._was, self._is = old.profile, new.profile
         self._pairing = Pairing(old.table, new.table) if old.table and new.table else None
         self._shares, self._is_known = Shares(habits), habits.versions >= _VERSIONS_TO_KNOW
@@ -172,8 +170,11 @@ class Comparison:
             return None
         old, new = pairing.old, pairing.new
         first, last = max(old.oldest, new.oldest), min(old.newest, new.newest)
-        gone = _by_date(old.dates, pairing.unpaired(0), first, last)
-        came = _by_date(new.dates, pairing.unpaired(1), first, last) if gone else Counter()
+        gone, came = (
+            arrays.tally(table.dates.take(rows).filter(table.between(first, last).take(rows)))
+            for table, rows in ((old, pairing.unpaired(0)), (new, pairing.unpaired(1)))
+            if table.dates is not None
+        )
         if not (lost := gone - came):
             return None
         dates = sorted(lost)
@@ -219,7 +220,7 @@ class Comparison:
         if self._pairing:
             gone = list(_lost_columns(self._pairing))
         else:
-            present = set(map(match_key, self._present))
+            present = set(map(match_key, self._new.columns))
             gone = [
                 name for name in self._was.columns if present and match_key(name) not in present
             ]
@@ -273,10 +274,17 @@ class Comparison:
         return None
 
 
-def shares_no_column(old: SeriesTable, new: SeriesTable) -> bool:
-    """Return whether two answers' rows have nothing in common, whatever stands around them."""
-    fields = [fields_of([dict.fromkeys(table.rows.columns)]) for table in (new, old)]
-    return is_another_shape(*fields)
+def shares_no_column(old: Release, new: Release) -> bool:
+    """Return whether two answers' rows have nothing in common, whatever stands around them.
+
+    One that has its dates, and half as many rows, has only had its columns renamed.
+    """
+    if new.profile.furthest and 2 * new.profile.records >= old.profile.records:
+        return False
+    names = new.columns, old.profile.columns
+    if old.table and new.table:
+        names = new.table.rows.columns, list(old.table.rows.columns)
+    return bool(names[0]) and is_another_shape(*(fields_of([dict.fromkeys(n)]) for n in names))
 
 
 def _lost_columns(pairing: Pairing) -> Iterator[str]:
@@ -291,7 +299,7 @@ def _lost_columns(pairing: Pairing) -> Iterator[str]:
         if (same := pairing.names.get(name)) and (
             rows < FEWEST_CELLS
             or name not in old.words
-            or arrays.with_values(new.rows.texts(same).combine_chunks()).true_count
+            or any(arrays.with_values(own).true_count for own in new.rows.texts(same).chunks)
         ):
             continue
         share = arrays.with_values(old.rows.texts(name).combine_chunks()).true_count / old.count
@@ -299,15 +307,6 @@ def _lost_columns(pairing: Pairing) -> Iterator[str]:
         is_expected = (share == 1 and rows > 2) or (share > 1 / 2 and rows >= FEWEST_CELLS)
         if share and (is_heading or is_halved or is_expected):
             yield name
-
-
-def _by_date(dates: Array, rows: Array, first: int, last: int) -> Counter[int]:
-    """Return how many of some rows have each date from `first` to `last`."""
-    own = dates.take(rows)
-    is_within = pc.and_(
-        pc.greater_equal(own, arrays.integer(first)), pc.less_equal(own, arrays.integer(last))
-    )
-    return arrays.tally(own.filter(is_within))
 
 
 def _ends_short(table: SeriesTable) -> bool:

@@ -27,7 +27,8 @@ class Profile(Struct, rename="camel", omit_defaults=True, gc=False):
     newest_end: int | None = None
     furthest: int | None = None  # the end of its last date, be that in the future
     step_ms: int | None = None  # from one date to the next; 0 if they keep no rhythm
-    columns: list[str] = []  # those that its rows all have, if the rows are not kept
+    columns: list[str] = []  # those that its rows all have
+    is_transformed: bool = False  # so its version has other rows than it came with
     stray_lines: int | None = None  # of a table
 
 

@@ -61,7 +61,9 @@ class SeriesTable:
     def __init__(self, rows: Rows, settings: RowSettings) -> None:
         self.rows, self.count, self._settings = rows, rows.count, settings
         self._kinds: dict[str, Kind] = {}
+        self._commas: dict[str, bool | None] = {}
         self._numbers: dict[str, Array] = {}
+        self._last_coded: tuple[list[str], tuple[Array, int]] | None = None  # mostly the labels
 
     def _kind(self, name: str) -> Kind:
         if name not in self._kinds:
@@ -72,10 +74,18 @@ class SeriesTable:
     def numbers(self, name: str) -> Array:
         """Return a column's figures, and null where a cell has none."""
         if name not in self._numbers:
-            texts = self.rows.texts(name)
-            spelling = Spelling.of(texts, "figures")
-            self._numbers[name] = spelling.numbers(texts, self._settings.missing)
+            has_comma = self._shows_decimal_comma(name)
+            if has_comma is None and re.search("[,.]", "".join(self._first_cells(name))):  # `1.234`
+                columns = (n for n in self._others if self._kind(n) == "figures")
+                has_comma = any(map(self._shows_decimal_comma, columns))
+            spelling = Spelling("figures", has_decimal_comma=has_comma)
+            self._numbers[name] = spelling.numbers(self.rows.texts(name), self._settings.missing)
         return self._numbers[name]
+
+    def _shows_decimal_comma(self, name: str) -> bool | None:
+        if name not in self._commas:
+            self._commas[name] = Spelling.of(self.rows.texts(name), "figures").has_decimal_comma
+        return self._commas[name]
 
     def _first_cells(self, name: str) -> list[str]:
         cells: list[str] = self.rows.texts(name)[: arrays.LONG_ROWS].to_pylist()
@@ -92,21 +102,24 @@ class SeriesTable:
 
     @cached_property
     def _written_dates(self) -> tuple[Array, bool]:
-        """Each row's date as one text, and whether those have the day first."""
+        """Each row's date as one text, dictionary-encoded; and whether those have the day first."""
         names, parser = self.date_columns, self._settings.parser
-        cells = DateCells.for_format(names, parser.format)
-        texts = arrays.dates_in(cells, [self.rows.texts(name).combine_chunks() for name in names])
-        day_first = Spelling.of(pa.chunked_array([texts]), "dates").day_first
-        return texts, bool(self._settings.day_first if day_first is None else day_first)
+        columns = [self.rows.texts(name).combine_chunks() for name in names]
+        coded = pc.dictionary_encode(columns[0])
+        if columns[1:] or arrays.whole_dates(coded.dictionary).false_count:
+            cells = DateCells.for_format(names, parser.format)
+            coded = pc.dictionary_encode(arrays.dates_in(cells, columns))
+        day_first = Spelling.of(pa.chunked_array([coded.dictionary]), "dates").day_first
+        return coded, bool(self._settings.day_first if day_first is None else day_first)
 
     @cached_property
     def dates(self) -> Array | None:
         """The start of each row's date in epoch ms, or null; None if no row has one."""
         if not (self.date_columns and self.count):
             return None
-        texts, day_first = self._written_dates
-        starts = Spelling("dates", day_first).starts(texts, self._settings.parser)
-        return starts if starts.null_count < len(starts) else None
+        coded, day_first = self._written_dates
+        starts = Spelling("dates", day_first).starts(coded.dictionary, self._settings.parser)
+        return starts.take(coded.indices) if starts.null_count < len(starts) else None
 
     def end_of(self, start: int) -> int:
         """Return the last epoch ms of one of its dates."""
@@ -125,7 +138,12 @@ class SeriesTable:
 
     def on(self, date: int) -> Mask:
         """Return the rows of one date."""
-        return arrays.is_true(pc.equal(self.dates, arrays.integer(date)))
+        return self.between(date, date)
+
+    def between(self, first: int, last: int) -> Mask:
+        start, end = map(arrays.integer, (first, last))
+        is_within = pc.and_(pc.greater_equal(self.dates, start), pc.less_equal(self.dates, end))
+        return arrays.is_true(is_within)
 
     @cached_property
     def oldest(self) -> int:
@@ -169,8 +187,14 @@ class SeriesTable:
         return arrays.count_distinct(*self._codes(names, with_date=with_date))
 
     def _codes(self, names: Sequence[str], *, with_date: bool = False) -> tuple[Array, int]:
-        dates = [self.dates] if with_date and self.dates is not None else []
-        return arrays.codes_of([*map(self.rows.texts, names), *dates], self.count)
+        if self._last_coded is None or self._last_coded[0] != list(names):
+            self._last_coded = list(names), arrays.codes_of(map(self.rows.texts, names), self.count)
+        coded = self._last_coded[1]
+        return (
+            arrays.with_codes_of(self.dates, *coded)
+            if with_date and self.dates is not None
+            else coded
+        )
 
     @cached_property
     def _others(self) -> list[str]:

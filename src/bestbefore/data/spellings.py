@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal
@@ -16,6 +17,7 @@ from bestbefore.data.cells import DateCells, is_day_number, is_gap
 from bestbefore.data.date_column import DateColumn
 from bestbefore.data.sieve import Sieve
 from bestbefore.dates.parser import DateParser
+from bestbefore.dates.periods import Stamp
 
 Kind = Literal["figures", "dates", "text"]
 
@@ -102,13 +104,19 @@ class Spelling(NamedTuple):
 
     def starts(self, texts: Array, parser: DateParser) -> Array:
         """Return the first epoch ms of each date, be it from before 1970; null for other texts."""
-        coded = pc.dictionary_encode(texts)
-        found = Sieve(DateColumn(parser, 0), 0).instants(coded.dictionary)
-        rest = coded.dictionary.filter(found.is_null()).to_pylist()
-        values = [parser.value_of(text, bool(self.day_first)) for text in rest]
-        starts = arrays.integers(int(value.partition(" ")[0]) if value else 0 for value in values)
-        starts = pc.if_else(arrays.mask_of(map(bool, values)), starts, pa.nulls(1, pa.int64())[0])
-        return pc.replace_with_mask(found, found.is_null(), starts).take(coded.indices)
+
+        def start_of(text: str) -> int | None:
+            if isinstance(stamp := parser.read(text), Stamp):  # which the reader has just parsed
+                return stamp.start
+            value = parser.value_of(text, bool(self.day_first))
+            return int(value.partition(" ")[0]) if value else None
+
+        found = Sieve(DateColumn(parser, 0), 0).instants(texts)
+        rest = list(map(start_of, texts.filter(found.is_null()).to_pylist()))
+        is_date = arrays.mask_of(start is not None for start in rest)
+        starts = arrays.integers(start or 0 for start in rest)
+        starts = pc.if_else(is_date, starts, pa.nulls(1, pa.int64())[0])
+        return pc.replace_with_mask(found, found.is_null(), starts)
 
     def numbers(self, texts: Array, missing: Collection[str]) -> Array:
         """Return each cell's figure, without any currency or unit; null where it has none."""
@@ -127,7 +135,7 @@ class Spelling(NamedTuple):
         coded, found = pc.dictionary_encode(texts), []
         plain = self._plain_figures(coded.dictionary, ()).cast(pa.float64())
         for text in coded.dictionary.filter(plain.is_null()).to_pylist():
-            digits = _WITH_UNIT.fullmatch(text)
+            digits = _WITH_UNIT.fullmatch(unicodedata.normalize("NFKC", text))
             figure = (
                 as_figure("".join(digits.groups("")), bool(self.has_decimal_comma))
                 if digits

@@ -14,7 +14,7 @@ from bestbefore.data.digests import is_another_shape
 from bestbefore.dates.moments import iso
 from bestbefore.engine.contents import Candidate
 from bestbefore.engine.digests import digests_as_a_copy
-from bestbefore.engine.fetching import Merge, part_failed
+from bestbefore.engine.fetching import Merge, is_allowed_empty, part_failed
 from bestbefore.engine.hooks import new_copy
 from bestbefore.engine.reviewing import AnotherShape, Reviewer
 from bestbefore.engine.state import Fetched, NewCopy, NotModified, Step
@@ -24,7 +24,7 @@ from bestbefore.fetch.formats import glimpse
 from bestbefore.model.seed import Seed
 from bestbefore.runtime import payload
 from bestbefore.verdict.mutes import join_part
-from bestbefore.verdict.records import OF_A_COPY, Outline
+from bestbefore.verdict.records import OF_A_COPY
 
 _HIDDEN_GUESS = (
     "the answer repeats a piece of the request that may be a token, so that is not stored; if it is"
@@ -98,7 +98,7 @@ class Decider:
                 self._refuse(part, _another_shape(run.seed, answer), candidate)
         self._reviewer.release_rows()
         candidate = candidate._replace(step=candidate.step.again())  # with the outlines as they are
-        run.held = held
+        run.held |= held
         if WHOLE in held:
             run.refused_whole = candidate
             return None
@@ -171,13 +171,13 @@ class Guards:
         """Check one part's new answer, which is among those of the candidate."""
         seed, after = self._seed, candidate.step.after.memory
         public = None
-        if seed.source is None and seed.require and not self._is_allowed_empty(answer):
+        if seed.source is None and seed.require and not is_allowed_empty(self._seed, answer):
             public = _public_form_of_part(seed, self._merge, name)
         self._check_answer(name, answer, public)
         self._check_withdrawn(name, answer, self._merge.copies[name].data, candidate.new)
-        self._check_count(answer.outline.records, self._earlier(name).records)
-        self._check_count(answer.outline.valued, self._earlier(name).valued, _VALUED)
-        if name in after.dated_parts and not self._is_allowed_empty(answer):
+        self._check_count(answer.outline.records, self._previous.outline_of(name).records)
+        self._check_count(answer.outline.valued, self._previous.outline_of(name).valued, _VALUED)
+        if name in after.dated_parts and not is_allowed_empty(self._seed, answer):
             label_before = self._before.label_of(name) if self._before else None
             self._check_dates(after.label_of(name), label_before, candidate)
 
@@ -194,18 +194,15 @@ class Guards:
         counted = self._previous.meta.record_count if before or is_taken_over else None
         self._check_count(new.records, counted)
         if seed.counts_rows:
-            self._check_count(new.outline.valued, self._earlier(WHOLE).valued, _VALUED)
+            self._check_count(new.outline.valued, self._previous.outline_of(WHOLE).valued, _VALUED)
         all_empty = new.copies and all(part.empty for part in new.copies.values())
         if seed.reads_dates and new.records and not all_empty:
             self._check_dates(
                 after.label_of(None), before.label_of(None) if before else None, candidate
             )
 
-    def _earlier(self, name: str) -> Outline:
-        return (self._before and self._before.outlines.get(name)) or Outline()
-
     def _check_answer(self, name: str, answer: Fetched, public: Any) -> None:
-        if self._is_allowed_empty(answer):
+        if is_allowed_empty(self._seed, answer):
             return
         if self._seed.reject.shape and self._is_notice(name, answer):
             raise _another_shape(self._seed, answer)
@@ -218,14 +215,11 @@ class Guards:
                 problem = f"{field!r} has a value in only {int(100 * share)}% of the items"
                 raise _Refused("require", problem)
 
-    def _is_allowed_empty(self, answer: Fetched) -> bool:
-        return self._seed.allow_empty and answer.outline.records == 0
-
     def _is_notice(self, name: str, answer: Fetched) -> bool:
         """Return whether an answer is undated, and shares no field with the good copy."""
         if not (answer.content and self._before):
             return False
-        good = self._earlier(name).fields
+        good = self._previous.outline_of(name).fields
         return is_another_shape(answer.outline.fields, good) and not answer.content.dates.has_any()
 
     def _check_withdrawn(self, name: str, answer: Fetched, encoded: Raw, new: NewCopy) -> None:

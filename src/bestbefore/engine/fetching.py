@@ -294,3 +294,7 @@ def is_empty(data: object) -> bool:
     if isinstance(data, Mapping):
         return all(isinstance(inner, list | dict) and not inner for inner in data.values())
     return data is None or (isinstance(data, Sized) and not len(data))
+
+
+def is_allowed_empty(seed: Seed, answer: Fetched) -> bool:
+    return seed.allow_empty and answer.outline.records == 0

@@ -112,7 +112,7 @@ class _Move:
         (self._seed,), self._store, self._now = as_stored([seed], store), store, now
         self._lease = new_lease(run_lock(self._seed), now)
         self.has_withdrawn, self.advice = False, ""
-        self._accepted_parts: Collection[str] = ()
+        self._moved_parts: Collection[str] = ()  # whose holds end
         outcome: Outcome = "published" if action == "accept" else "kept"
         self._attempt = Attempt(self._lease.holder, now, outcome, action=action)
 
@@ -150,6 +150,7 @@ class _Move:
             hint = f"if it is right, run `bestbefore accept {name} --version {target.number}`"
             raise Unusable(f"version {target.number} of {name} was never served; {hint}")
         unpacked = versions.unpacked(target)
+        self._moved_parts = self._previous.held.keys() if part is None else [part]
         if part is not None:
             return self._roll_back_part(part, unpacked)
         later = self._served_after(target)
@@ -165,9 +166,18 @@ class _Move:
     def accept(self, part: str | None, number: int | None) -> Restoration | None:
         seed, waiting = self._seed, self._pointers.waiting
         wanted = {n: one.version for n, one in waiting.items() if part in (None, n)}
+        for name, held in self._previous.held.items() if number is None else ():
+            if held.version and wanted.get(name, held.version) != held.version:
+                both = (
+                    f"version {held.version} is held, and version {wanted[name]} was rejected since"
+                )
+                raise Unusable(f"of {seed.name}, {both}; name one with --version")
         if number is not None:
             version = self._versions.numbered(number)
-            if version.state == "served" and (ended := self._end_findings(part)):
+            was_published = version.state == "served" or (
+                version.state == "earlier" and version.findings
+            )
+            if was_published and (ended := self._end_findings(part)):
                 return ended
             if version.served and version.state != "withdrawn":
                 hint = "" if version.state == "served" else "; `rollback` serves an earlier one"
@@ -179,7 +189,7 @@ class _Move:
             if (ended := self._end_findings(part)) is None and part is not None:
                 raise Unusable(f"no held or rejected answer of {seed.name}/{part} is waiting")
             return ended
-        self._accepted_parts = wanted.keys()
+        self._moved_parts = wanted.keys()
         unpacked = {
             one: self._versions.unpacked(self._versions.numbered(one))
             for one in set(wanted.values())
@@ -224,6 +234,9 @@ class _Move:
             snapshot = snapshot.with_progress_of(own.memory, own.record)
         elif not waiting and self._previous.record:
             snapshot = snapshot.with_progress_of(self._previous.memory, self._previous.record)
+        if unpacked.version.state == "held":  # every run since was a good one
+            fetched_at = max(snapshot.header["fetchedAt"], self._previous.meta.fetched_at or 0)
+            snapshot.header["fetchedAt"] = fetched_at
         self._pointers.last_turn += 1
         version = replace(unpacked.version, turn=self._pointers.last_turn)
         return self._served(unpacked._replace(version=version), snapshot, set())
@@ -379,7 +392,8 @@ class _Move:
         attempt.advanced_at = memory.progress.advanced_at if memory.progress else None
         record = (self._previous.record or RunRecord(attempt)).with_remarks_of(own)
         run, record.etag, record.failing = record.last, own.etag, own.failing
-        record.held = {p: one for p, one in record.held.items() if p not in self._accepted_parts}
+        record.held = {p: one for p, one in record.held.items() if p not in self._moved_parts}
+        record.served = memory.versions.served
         if attempt.action == "rollback":
             record.warnings += (f"It was rolled back to this version at {iso(attempt.at)}.",)
         elif run.at == meta.fetched_at:  # the latest run brought it

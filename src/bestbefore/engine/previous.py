@@ -23,7 +23,15 @@ from bestbefore.store.protocol import Large, Lease, Peeked, Value
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, decoded, envelope_in, marks_in
 from bestbefore.verdict.judge import Facts, read_clocks
-from bestbefore.verdict.records import Meta, PartCopy, PublishState, RunRecord, Validator
+from bestbefore.verdict.records import (
+    Findings,
+    Meta,
+    Outline,
+    PartCopy,
+    PublishState,
+    RunRecord,
+    Validator,
+)
 
 
 def keeps_part_copies(seed: Seed) -> bool:
@@ -143,8 +151,9 @@ class Previous:
         Some servers answer 304 whatever has changed. So a request is plain once a day, and so is
         each from the last before a content budget runs out to the first after.
         """
-        if not (validators := self._validators()):
-            return {}
+        validators = {
+            p: one for p, one in self._validators().items() if not self._must_come(p, now)
+        }
         if not any(validator.request for validator in validators.values()):
             return validators
         next_run = self._seed.schedule.after(now)
@@ -155,6 +164,22 @@ class Previous:
             part: one if since < (one.plain_at or 0) <= now else Validator(body=one.body)
             for part, one in validators.items()
         }
+
+    def _must_come(self, part: str, now: int) -> bool:
+        """Return whether a held answer must be read again: its hold has ended, or another waits."""
+        if not (held := self.held.get(part)):
+            return False
+        waiting = self.memory.versions.waiting.get(part)
+        is_waiting = waiting and waiting.version == held.version
+        return not is_waiting or now >= self._seed.hold_ends(part, held.since)
+
+    @property
+    def held(self) -> dict[str, Findings]:
+        return self.record.held if self.record else {}
+
+    def outline_of(self, part: str) -> Outline:
+        """Return what is known of a part's served answer, if that is of the same source."""
+        return (self.comparable and self.comparable.outlines.get(part)) or Outline()
 
     @property
     def is_renewable(self) -> bool:

@@ -11,7 +11,9 @@ from bestbefore.data.profile import Finding, Habits, Profile
 from bestbefore.dates.moments import DAY
 from bestbefore.engine import recall
 from bestbefore.engine.contents import Candidate
+from bestbefore.engine.fetching import is_allowed_empty
 from bestbefore.engine.hooks import Payloads
+from bestbefore.engine.previous import keeps_part_copies
 from bestbefore.engine.state import Fetched, NewCopy
 from bestbefore.engine.versioning import Versioning
 from bestbefore.errors import FetchError, StoreError
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from bestbefore.data.series import SeriesTable
 
 _OPEN_FOR_MS = 30 * DAY  # after which a source is taken to be as it now is
+_MANY_ROWS = 100_000
 _MOST_COLUMNS = 200  # they are stored with every publish
 
 
@@ -39,11 +42,9 @@ class Reviewer:
 
     def __init__(self, run: Versioning) -> None:
         self._run, self._seed, self._before = run, run.seed, run.previous.comparable
+        self._previous = run.previous
         self._day_first = self._before.day_first if self._before else None
         self._tables: dict[str, SeriesTable | None] = {}  # of the answers as they came
-
-    def _earlier(self, part: str) -> Outline:
-        return (self._before and self._before.outlines.get(part)) or Outline()
 
     def is_new(self, part: str, new: NewCopy) -> bool:
         """Return whether an answer may be another than the one that it would replace."""
@@ -59,7 +60,7 @@ class Reviewer:
         seed, outline, content = self._seed, answer.outline, answer.content
         if outline.profile or not (content or seed.follows_figures or seed.min_ahead):
             return
-        earlier, dates = self._earlier(part), content.dates if content else new.dates
+        earlier, dates = self._previous.outline_of(part), content.dates if content else new.dates
         if known := new.dates or dates:
             self._day_first = known.order_or(self._day_first)
         records = (content.records if content else new.records) or 0
@@ -67,8 +68,11 @@ class Reviewer:
         outline.profile, outline.habits = profile, earlier.habits
         if content and content.table:
             profile.stray_lines = content.stray_lines
-        if content and not seed.keep_data:
+        if content:
             profile.columns = list(map(one_line, content.steady_columns()[:_MOST_COLUMNS]))
+            profile.is_transformed = bool(seed.transform) and part == WHOLE
+        if earlier.profile and not records:  # a quiet day
+            profile.columns = earlier.profile.columns
         if not seed.follows_figures:
             return
         outline.movement = earlier.movement
@@ -85,10 +89,10 @@ class Reviewer:
         """Return the findings for which an answer is held; or None, with any that stay open in its
         outline. Raises AnotherShape.
         """
-        outline, earlier, now = answer.outline, self._earlier(part), self._run.now
+        outline, earlier, now = answer.outline, self._previous.outline_of(part), self._run.now
         if earlier.findings and now < earlier.findings.until:
             outline.findings, outline.sound = earlier.findings, earlier.sound
-        if not self.is_compared(part, candidate.new) or self._is_allowed_empty(answer):
+        if not self.is_compared(part, candidate.new) or is_allowed_empty(self._seed, answer):
             return None
         if outline.sound and outline.sound.digest == candidate.new.digests.get(part):
             outline.findings = outline.sound = None  # the publisher has undone its mistake
@@ -99,29 +103,27 @@ class Reviewer:
 
     def release_rows(self) -> None:
         """Let go of what was worked out of the rows, before their versions are packed."""
+        is_large = any(table and table.count > _MANY_ROWS for table in self._tables.values())
         self._tables.clear()
+        if is_large:
+            from bestbefore.data.arrays import release_memory
 
-    def _is_allowed_empty(self, answer: Fetched) -> bool:
-        return self._seed.allow_empty and not answer.outline.records
+            release_memory()
 
     def _compared(self, part: str, answer: Fetched, candidate: Candidate) -> Findings | None:
         from bestbefore.data.findings import shares_no_column
 
         run, seed, outline = self._run, self._seed, answer.outline
-        new = self._new_release(part, answer, candidate.payloads)
-        served = self._release(part, self._served_profile(part), run.served_contents)
-        if served.table and new.table:
+        kept = self._served_answer(part)
+        new = self._new_release(part, answer, candidate.payloads, kept)
+        served = self._release(part, self._served_profile(part), kept, new)
+        if served.table and run.served_contents:
             run.served_rows[part] = served.table.rows
-            if (
-                seed.reject.shape
-                and not new.profile.furthest
-                and shares_no_column(served.table, new.table)
-            ):
-                raise AnotherShape
-        comparison = self._comparison(part, answer, served, new)
+        if seed.reject.shape and shares_no_column(served, new):
+            raise AnotherShape
+        comparison = self._comparison(part, served, new)
         found, still_open = self._beside_the_sound_one(part, answer, new, comparison.findings)
-        record = run.previous.record
-        since = min(record.held[part].since, run.now) if record and part in record.held else run.now
+        since = self._held_since(part, found)
         if found and self._may_hold(part) and run.now < seed.hold_ends(part, since):
             outline.findings, outline.sound, outline.habits = None, None, comparison.habits
             return Findings(found, since)
@@ -138,22 +140,43 @@ class Reviewer:
         outline.warnings = [*outline.warnings, *map(one_line, comparison.warnings)]
         return None
 
+    def _held_since(self, part: str, found: list[Finding]) -> int:
+        """Return when the hold began. Another kind of break after failed runs begins a new one."""
+        held, record, now = self._previous.held.get(part), self._previous.record, self._run.now
+        if not (held and record):
+            return now
+        is_other = not {one.kind for one in found} <= {one.kind for one in held.found}
+        has_failed = record.failures or part in record.failing
+        is_over = now >= self._seed.hold_ends(part, held.since)
+        return now if is_other and has_failed and is_over else min(held.since, now)
+
     def _beside_the_sound_one(
         self, part: str, answer: Fetched, new: "Release", found: list[Finding]
     ) -> tuple[list[Finding], list[Finding]]:
         """Return the new findings that are not the mending of an open one, and those still open."""
-        run, findings, sound = self._run, answer.outline.findings, answer.outline.sound
+        findings, sound = answer.outline.findings, answer.outline.sound
         if not (findings and sound):
             return found, []
-        kept = run.stored.readable(sound.version) if sound.version else None
-        if self._seed.keep_data and kept is None:  # nothing shows that it is whole again
-            return found, findings.found
-        old = self._release(part, sound.profile, kept.contents() if kept else None)
-        against = self._comparison(part, answer, old, new).findings
-        were, are = {one.kind for one in findings.found}, {one.kind for one in against}
-        if were - are:
+        were = {one.kind for one in findings.found}
+        version = self._run.stored.readable(sound.version) if sound.version else None
+        if self._seed.keep_data and version is None:  # nothing shows whether it is whole again
+            return [one for one in found if one.kind not in were], findings.found
+        kept = version.contents().answers.get(part) if version else None
+        against = self._comparison(
+            part, self._release(part, sound.profile, kept, new), new
+        ).findings
+        if were - (are := {one.kind for one in against}):
             found = [one for one in found if one.kind in are or one.kind == "older"]
         return found, [one for one in against if one.kind in were]
+
+    def _served_answer(self, part: str) -> KeptAnswer | None:
+        """Return it from the served version; or from the stored copy, if that is no version."""
+        seed, previous = self._seed, self._previous
+        contents = self._run.served_contents if seed.keep_data else None
+        if contents is None and seed.keep_data and previous.is_kept and previous.envelope:
+            copies = previous.copies() if keeps_part_copies(seed) else None
+            contents = Contents.of_copy(previous.envelope.payload, seed.parts, copies)
+        return contents.answers.get(part) if contents else None
 
     def _may_hold(self, part: str) -> bool:
         """Return whether there is a copy of ours to go on serving."""
@@ -165,7 +188,7 @@ class Reviewer:
     def _served_profile(self, part: str) -> Profile:
         """An answer that was published without a profile has left its count and its newest date."""
         assert self._before
-        earlier = self._earlier(part)
+        earlier = self._previous.outline_of(part)
         newest = self._before.label_of(part or None)
         return earlier.profile or Profile(earlier.records or 0, newest=newest)
 
@@ -174,39 +197,43 @@ class Reviewer:
         digest = self._before.digests.get(part, "")
         return Sound(self._served_profile(part), self._run.pointers.served, digest)
 
-    def _comparison(
-        self, part: str, answer: Fetched, old: "Release", new: "Release"
-    ) -> "Comparison":
+    def _comparison(self, part: str, old: "Release", new: "Release") -> "Comparison":
         from bestbefore.data.findings import Comparison
 
-        assert answer.content
-        habits = self._earlier(part).habits or Habits()
-        present = () if self._seed.keep_data else answer.content.column_names()
-        comparison = Comparison(old, new, habits, self._seed.tolerate, present)
+        habits = self._previous.outline_of(part).habits or Habits()
+        comparison = Comparison(old, new, habits, self._seed.tolerate)
         comparison.findings = [Finding(f.kind, one_line(f.message)) for f in comparison.findings]
         return comparison
 
-    def _new_release(self, part: str, answer: Fetched, payloads: Payloads) -> "Release":
+    def _new_release(
+        self, part: str, answer: Fetched, payloads: Payloads, served: KeptAnswer | None
+    ) -> "Release":
         from bestbefore.data.findings import Release
 
-        seed, profile = self._seed, answer.outline.profile
+        seed, profile, content = self._seed, answer.outline.profile, answer.content
         assert profile
+        assert content
+        release = Release(profile, columns=list(map(one_line, content.column_names())))
         if not seed.keep_data:
-            return Release(profile)
-        if seed.transform and part == WHOLE:  # whose versions hold only what that leaves
-            return Release(
-                profile, self._table(recall.rows_of(seed, KeptAnswer(payloads.data), part))
-            )
-        is_one_table = answer.content and answer.content.table and len(answer.files) == 1
-        text = answer.files[0].content if is_one_table else b""
-        return Release(profile, self._table_of(part, answer, payloads), text)
+            return release
+        is_redacted = served and served.files and served.json and not seed.is_wide
+        if profile.is_transformed or is_redacted:  # then only their stored forms are alike
+            copy = self._run.merge.copies.get(part)
+            stored = KeptAnswer(bytes(copy.data) if copy else payloads.data)
+            return release._replace(table=self._table(recall.rows_of(seed, stored, part)))
+        text = answer.files[0].content if content.table and len(answer.files) == 1 else b""
+        return release._replace(table=self._table_of(part, answer, payloads), text=text)
 
-    def _release(self, part: str, profile: Profile, contents: Contents | None) -> "Release":
-        """Return an answer of a version; without rows, if it has none that are like a new one's."""
+    def _release(
+        self, part: str, profile: Profile, kept: KeptAnswer | None, new: "Release"
+    ) -> "Release":
+        """Return an earlier answer; without rows, if it has none that are like the new one's."""
         from bestbefore.data.findings import Release
 
-        kept = contents.answers.get(part) if contents else None
-        if kept is None or (self._seed.is_wide and not (kept.files or self._seed.transform)):
+        is_transformed = new.profile.is_transformed
+        if kept is None or profile.is_transformed != is_transformed:
+            return Release(profile)
+        if self._seed.is_wide and not (kept.files or is_transformed):  # its lines are no rows
             return Release(profile)
         try:
             table = self._table(recall.rows_of(self._seed, kept, part))

@@ -168,6 +168,7 @@ class OneRun:
         answer = candidate = None
         try:
             answer = await self._fetched_beside_calendar()
+            self._note_still_held({WHOLE: answer} if answer is not None else self._merge.answers)
             if not isinstance(answer, NotModified):
                 candidate = await self._checked(decider.decide, answer, self._is_small)
                 is_reviewing = True
@@ -184,6 +185,12 @@ class OneRun:
         is_quick = self._is_quick(candidate, writes)
         del writes
         return await (self._stored if is_quick else in_thread)(self._publish, step, candidate)
+
+    def _note_still_held(self, answers: Mapping[str, Answer]) -> None:
+        """While an answer is held, the validators are its own, so an unchanged one is that one."""
+        for part, findings in self._previous.held.items():
+            if isinstance(answers.get(part), NotModified):
+                self._versioning.held[part] = findings
 
     def _is_quick(self, candidate: Candidate | None, writes: list[Write]) -> bool:
         """Return whether a publish is so little work that it may hold up the event loop."""
@@ -292,7 +299,7 @@ class OneRun:
             failed_parts=failed,
             version=last.version,
             changes=last.changes,
-            remark=sentences_for(self._seed, broken),
+            remark=sentences_for(self._seed, broken, self._now),
         )
 
     def _commit_making_room(self, step: Step, candidate: Candidate | None) -> bool:

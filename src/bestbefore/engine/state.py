@@ -119,7 +119,7 @@ class Observation(NamedTuple):
     host: str | None = None
     turns: Sequence[str] = ()  # and these two as `PublishState` has them
     validators: Mapping[str, Validator] = {}
-    held: Mapping[str, Findings] = {}  # by part; each stands as not modified
+    held: Mapping[str, Findings] = {}  # by part; each stands as not modified, with its validator
     versioned: Versioned | None = None
     advances: Sequence[int] | None = None  # the stored ones, if `Step.wants_advances`
 
@@ -196,6 +196,7 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
         record.learnt = learnt_silence(seed, previous.record, memory, observation.advances)
         record.etag = whole.etag if isinstance(whole, NewCopy) else before.etag
     memory.versions = versioned.pointers if versioned else previous.memory.versions
+    record.served = memory.versions.served
     if meta:
         attempt.tell_of(meta)
 
@@ -242,7 +243,7 @@ def _note_outlines(seed: Seed, record: RunRecord, outlines: Mapping[str, Outline
         if seed.min_ahead and profile and profile.furthest:
             record.reaches[part] = profile.furthest
         if moved and (moved.moves >= _MOVES_TO_LEARN or seed.max_unchanged != "auto"):
-            has_later_dates = bool(profile and (profile.newest or 0) > moved.since)
+            has_later_dates = bool(profile and profile.newest) and moved.newest > moved.since
             record.last_moves[part] = LastMove(moved.since, moved.longest_ms, has_later_dates)
 
 
@@ -251,7 +252,6 @@ def _after_writing(
 ) -> PublishState:
     """Return the memory with what a publish leaves in the store, which a new source keeps too."""
     failed = {name for name, answer in observation.parts.items() if isinstance(answer, Failed)}
-    failed |= observation.held.keys()  # whose validators are not those of the served copy
     memory = replace(
         memory,
         outlines=_outlines(memory, before, observation),

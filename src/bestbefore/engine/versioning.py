@@ -116,14 +116,9 @@ class Versioning:
 
     def needed(self, pointers: Pointers, candidate: Candidate | None) -> set[int]:
         """Return the versions beside the served one that must stay: waiting, held and sound."""
-        record = self.previous.record
         memory = candidate.step.after.memory if candidate else self.previous.memory
         waiting = {one.version for one in pointers.waiting.values()}
-        held = (
-            {one.version for part, one in record.held.items() if part in pointers.waiting}
-            if record
-            else set()
-        )
+        held = {one.version for part, one in self.previous.held.items() if part in pointers.waiting}
         return waiting | held | _sound_versions(memory)
 
     def bans(self) -> dict[str, dict[str, int]]:
@@ -472,7 +467,7 @@ class _Planner:
         """Note what the source sends and the guards refuse. A good answer ends the wait."""
         run, waiting = self._run, self._pointers.waiting
         if is_published:
-            for part in waiting.keys() - run.merge.unanswered():
+            for part in waiting.keys() - run.merge.unanswered() - run.held.keys():
                 del waiting[part]
         for part, digest in run.refused().items():
             whole = run.refused_whole if part == WHOLE else None

@@ -160,7 +160,7 @@ class Seed(SourceSettings):
     depends_on: Setting[Iterable["str | Seed"], tuple[str, ...]] = Setting(_input_names, ())
     escalate: Setting[Length | bool, Budget | bool] = Setting(valid.escalation, False)
 
-    hold: Setting[Length | bool, Budget | None] = Setting(valid.checked_hold)
+    hold: Setting[Length | bool, Budget | None] = Setting(valid.checked_hold, rerun=True)
     tolerate: TextsSetting = Setting(valid.finding_kinds, (), rerun=True)
     require: TextsSetting = Setting(valid.texts, (), rerun=True)
     reject: Setting[Mapping[str, str | bool], Reject] = Setting(checked_reject, Reject())

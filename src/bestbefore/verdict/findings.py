@@ -28,12 +28,13 @@ class BrokenRelease(NamedTuple):
         version = f" --version {self.findings.version}" if self.findings.version else ""
         return f"bestbefore accept {shlex.quote(join_part(seed.name, self.part or None))}{version}"
 
-    def sentence(self, seed: Seed) -> str:
+    def sentence(self, seed: Seed, now: int) -> str:
         of_part, number = f" of {clipped(self.part)}" if self.part else "", self.findings.version
         what = f"The served release{of_part} looks broken"
         if self.held_until:
             which = f"Version {number}" if number else "A release"
-            what = f"{which}{of_part} looks broken, and is held until {iso(self.held_until)}"
+            until = iso(self.held_until) if self.held_until > now else "the next good run"
+            what = f"{which}{of_part} looks broken, and is held until {until}"
         advice = f"If it is right, run `{self.accept_command(seed)}`."
         return f"{what}: {in_words(self.findings.found)}. {advice}"
 
@@ -43,7 +44,11 @@ def broken_releases(seed: Seed, record: RunRecord | None, now: int) -> list[Brok
     if not (record and (record.held or record.open)):
         return []
     held = [(part, one, seed.hold_ends(part, one.since)) for part, one in record.held.items()]
-    served = [(part, one, None) for part, one in record.open.items() if now < one.until]
+    served = [
+        (part, replace(one, version=record.served), None)
+        for part, one in record.open.items()
+        if now < one.until
+    ]
     return [
         BrokenRelease(part, replace(findings, found=found), until)
         for part, findings, until in (*held, *served)
@@ -51,8 +56,8 @@ def broken_releases(seed: Seed, record: RunRecord | None, now: int) -> list[Brok
     ]
 
 
-def sentences_for(seed: Seed, releases: list[BrokenRelease]) -> str:
-    sentences = [one.sentence(seed) for one in releases[:_PARTS_IN_A_REASON]]
+def sentences_for(seed: Seed, releases: list[BrokenRelease], now: int) -> str:
+    sentences = [one.sentence(seed, now) for one in releases[:_PARTS_IN_A_REASON]]
     if others := len(releases) - len(sentences):
         sentences.append(f"There are findings in {counted(others, 'other part')}.")
     return " ".join(sentences)

@@ -76,13 +76,13 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
     broken = findings.broken_releases(seed, record, now) if facts.has_data else None
     if broken:
         check.findings = findings.shown(broken)
-        check.held_version = broken[0].findings.version or UNSET
+        check.held_version = (broken[0].held_until and broken[0].findings.version) or UNSET
         if check.status == "OK":
             check.status, check.cause = "COVERAGE_PARTIAL", "publisher"
     check.severity = SEVERITY[check.status]
     check.reason = _reason(facts, evidence, by_kind, spent, problems)
     if broken:
-        sentences = [check.reason, findings.sentences_for(seed, broken)]
+        sentences = [check.reason, findings.sentences_for(seed, broken, now)]
         check.reason = " ".join(sentences if spent or problems else reversed(sentences))
     check.best_before = iso(best_before) if best_before else None
     if record:

@@ -286,7 +286,7 @@ class Findings(StoredRecord):
 
     found: list[Finding]
     since: int  # when the first answer with any of them came
-    version: int = 0  # that is held for them, if the store had room for it
+    version: int = 0  # that is held for them, if the store had room for that
     until: int = 0  # when they lapse, once they are published
 
 
@@ -319,6 +319,7 @@ class RunRecord(StoredRecord):
     is_undated: bool = False  # a feed that has never had dates, and is judged by its changes
     inputs: str = ""  # a digest of how far its inputs had advanced when the last run began
     requested_after: str = ""  # the id of the last run when a person asked for another
+    served: int = 0  # the number of the version, if the copy is one
     held: dict[str, Findings] = {}  # these four are by part
     open: dict[str, Findings] = {}  # of the copy that is being served
     last_moves: dict[str, LastMove] = {}

@@ -80,11 +80,9 @@ def _for_the_store(seed: Seed, facts: Facts) -> NextStep:
 def _for_findings(seed: Seed, broken: BrokenRelease) -> NextStep:
     publisher, number = seed.publisher_name or "the publisher", broken.findings.version
     accept = f"If it is right, run `{broken.accept_command(seed)}`"
-    look = (
-        f"bestbefore changes {seed.name} --to {number}"
-        if number
-        else f"bestbefore versions {seed.name}"
-    )
+    look = f"bestbefore versions {seed.name}"
+    if broken.held_until and number:
+        look = f"bestbefore changes {seed.name} --to {number}"
     if broken.held_until:
         return NextStep(
             f"Readers still get the last good copy. Look at what would change. {accept}; if not,"
