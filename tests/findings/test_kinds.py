@@ -378,3 +378,78 @@ def test_a_rule_that_fails_keeps_nothing_out_and_says_so(source, monkeypatch):
     it = source("json", date="day")
     assert it.send(daily(-2), daily(-1)).outcome == "published"
     assert "could not be checked" in it.status().checks["it"].warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [("zeros", lambda _: 0), ("scale", lambda n: n * 100), ("blank", lambda _: ""), ("lost", None)],
+)
+def test_a_short_stretch_of_a_long_history_counts(source, kind, change):
+    it, rows = source("table", date="day"), without(daily(-1, 1500, 1), "total")
+    stretch = rows[-25:-5]
+    broken = changed(stretch, "cases", change) if change else []
+    assert it.send(as_file(rows[:-1]), as_file(rows[:-25] + broken + rows[-5:])).outcome == "held"
+    assert kinds(it) == [kind]
+
+
+def test_one_period_of_a_few_is_no_small_loss(source):
+    it, rows = source("table", date="day"), daily(-1, 5)
+    assert it.send(as_file(rows), as_file(rows[:24] + rows[36:])).outcome == "held"
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_new_period_in_another_unit_is_held(source, factor):
+    it, rows = source("table", date="day"), daily(-1)
+    rows = changed(rows, "cases", lambda n: n * factor, is_newest(rows))
+    assert it.send(as_file(daily(-2)), as_file(rows)).outcome == "held"
+    assert kinds(it) == ["scale"]
+
+
+def test_a_forecast_may_change_its_mind(source):
+    def forecast(dry_days):
+        rows = daily(10, 10)
+        return as_file(
+            changed(rows, "cases", lambda _: 0, lambda row: row in rows[: 12 * dry_days])
+        )
+
+    it = source("table", date="day")
+    assert it.send(forecast(2), forecast(5)).outcome == "published"
+    assert it.send(as_file(changed(daily(10, 10), "total", lambda _: 0))).outcome == "held"
+
+
+@pytest.mark.parametrize("first", [0, 3])
+def test_counts_may_start_again_each_day(source, first):
+    it = source("json")
+    for hour in [*range(12, 24), *range(24), 0, 1]:
+        it.clock.advance(minutes=50)
+        rows = [{"site": f"site {n}", "today": first + hour * (50 + n)} for n in range(20)]
+        assert it.send(rows).outcome == "published", hour
+
+
+def test_totals_may_start_again_with_the_month(source):
+    it, rows = source("table", date="day"), daily(-3, 25)
+    rows = changed(rows, "total", lambda n: n // 60, is_newest(rows))
+    assert it.send(as_file(rows[:-12]), as_file(rows)).outcome == "published"
+
+
+def test_a_list_may_return_to_its_usual_length(source):
+    it = source("json")
+    lists = ([{"name": f"alert {n}"} for n in range(count)] for count in (14, 16, 15, 17, 65, 16))
+    assert it.send(*lists).outcome == "published"
+
+
+@pytest.mark.parametrize("before", [[1] * 20, [0, 5, 0, 2]])
+def test_a_flag_or_a_short_list_may_turn_to_zeros(source, before):
+    it = source("json")
+    answers = (before, [0] * 16 + before[:4])
+    lists = ([{"dock": f"dock {n}", "open": one} for n, one in enumerate(own)] for own in answers)
+    assert it.send(*lists).outcome == "published"
+
+
+def test_the_day_of_the_month_is_no_running_total(source):
+    it = source("table", date="date")
+    rows = [
+        {"date": row["day"], "region": row["region"], "Day": row["day"][-2:], "n": row["cases"]}
+        for row in daily(-3, 25)
+    ]
+    assert it.send(as_file(rows[:-12]), as_file(rows)).outcome == "published"

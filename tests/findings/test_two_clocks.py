@@ -173,3 +173,11 @@ def test_dates_that_only_came_to_pass_have_not_moved_on(source, clock):
     clock.advance(days=9)
     it.send(as_file(rows[::-1]))
     assert "figure" not in check_of(it)["reason"]
+
+
+def test_new_ids_are_not_new_data(source):
+    it = source("json", **AUTO, max_unchanged="3d")
+    for day in range(6):
+        it.clock.advance(days=1)
+        it.send([{"id": 100 + 3 * day + n, "day": it.clock.ago(), "x": n + 0.5} for n in range(3)])
+    assert check_of(it)["status"] == "STALE_CONTENT"

@@ -13,12 +13,15 @@ from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.cells import is_figure, is_gap, match_key
 from bestbefore.data.profile import Habits, RunningTotal
 from bestbefore.data.series import SeriesTable
+from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.words import clipped, counted, day_or_time, listed
 from bestbefore.runtime.caching import cached_property
 
 FEWEST_CELLS = 10
 
 _NEARLY_TENFOLD = 9.9  # figures are rounded
+_ANOTHER_UNIT = 500  # times; a new period may jump, or be incomplete, by less
+_LONGEST_DAY_MS = 26 * HOUR
 _RISING_VERSIONS = 5  # that make a snapshot's column a running total
 _MOST_TOTALS = 50  # columns of a snapshot that are followed
 
@@ -109,18 +112,42 @@ class FigureRules:
     """Each rule returns its message, or None. `newest` ends the new answer's newest date."""
 
     def __init__(
-        self, pairing: Pairing | None, newest: int | None, habits: Habits, shares: Shares
+        self, pairing: Pairing | None, newest: int | None, habits: Habits, shares: Shares, now: int
     ) -> None:
-        self._newest, self._shares = newest, shares
+        self._newest, self._shares, self._now = newest, shares, now
         self.totals, self.often_zero = dict(habits.totals), list(habits.often_zero)
         self._columns: dict[str, str] = {}
         if pairing and pairing.old.count > 1:
             self._pairing, self._old, self._new = pairing, pairing.old, pairing.new
             self._columns = {n: pairing.names[n] for n in self._old.figures if n in pairing.names}
+            for name in list(filter(self._starts_again, self._columns)):
+                del self._columns[name]
+                self.totals[name] = RunningTotal(since=now)
 
     @cached_property
     def _are_series(self) -> bool:
-        return bool(self._old.step_ms) and len(self._pairing.rows[0]) >= FEWEST_CELLS
+        """Whether the rows are past figures. A forecast's may all change, as a snapshot's do."""
+        old = self._old
+        if not old.step_ms or len(self._pairing.rows[0]) < FEWEST_CELLS:
+            return False
+        return bool(2 * old.between(old.oldest, self._now).true_count > old.count)
+
+    @cached_property
+    def _turns_the_month(self) -> bool:
+        """Whether the newest date is in another month; in another year, for monthly figures."""
+        if self._old.dates is None or self._new.dates is None:
+            return False
+        one, other = from_ms(self._old.newest), from_ms(self._new.newest)
+        return one.year < other.year or (one.month < other.month and self._old.step_ms < 20 * DAY)
+
+    def _starts_again(self, name: str) -> bool:
+        """Return whether a snapshot's column has risen through one day or month, and now halved."""
+        known = self.totals.get(name)
+        if not known or 10 * known.falls > known.rises:
+            return False
+        before, after = (pc.sum(own, min_count=0).as_py() for own in self._sides(name))
+        is_time = self._now - known.since <= _LONGEST_DAY_MS or self._turns_the_month
+        return is_time and known.versions > 1 and bool(2 * after <= before)
 
     def _sides(self, name: str) -> tuple[Array, Array]:
         return self._old.numbers(name), self._new.numbers(self._columns[name])
@@ -146,7 +173,7 @@ class FigureRules:
         return f"{wrong:,} of {among:,} figures in {clipped(name)} {became}{others}"
 
     def _of_pairs(self, among: Mask, is_wrong: Mask) -> _Cells:
-        """Past figures stay as they are, so a twentieth is much, and so is most of one series."""
+        """Past figures should stay, so a twentieth is much, or most of a series, or a whole stretch."""
         among = arrays.is_true(among)
         is_wrong = pc.and_(among, arrays.is_true(is_wrong))
         wrong, cells = is_wrong.true_count, among.true_count
@@ -154,7 +181,13 @@ class FigureRules:
             return _of_a_snapshot(wrong, cells)
         if wrong < FEWEST_CELLS or 20 * wrong >= cells:
             return _Cells(wrong, cells, 20 * wrong >= cells)
-        series = self._old.series.take(self._pairing.rows[0])
+        old, rows = self._old, self._pairing.rows[0]
+        assert old.dates is not None
+        ends = pc.min_max(old.dates.take(rows).filter(is_wrong)).as_py()
+        stretch = pc.and_(among, old.between(ends["min"] or 0, ends["max"] or 0).take(rows))
+        if 10 * wrong > 9 * stretch.true_count:
+            return _Cells(wrong, cells, True)
+        series = old.series.take(rows)
         of_all, of_wrong = (arrays.tally(series.filter(own)) for own in (among, is_wrong))
         has_one = any(n >= FEWEST_CELLS and 2 * n > of_all[one] for one, n in of_wrong.items())
         return _Cells(wrong, cells, has_one)
@@ -175,33 +208,48 @@ class FigureRules:
             if self._are_series:
                 old, new = map(_not_zero, self._paired(name))
                 cells = self._of_pairs(old.is_valid(), pc.and_not(old, new))
-                return _of_a_snapshot(0, 1) if cells.is_much and self._is_a_flag(name) else cells
-            old, new = map(_not_zero, self._sides(name))
-            has_zeros = len(old) >= FEWEST_CELLS and 10 * old.false_count > _figures_in(old)
-            if has_zeros and name not in self.often_zero:
-                self.often_zero.append(name)
-            wrong = 0 if name in self.often_zero else new.false_count - old.false_count
-            return _of_a_snapshot(wrong, _figures_in(new))
+            else:
+                old, new = map(_not_zero, self._sides(name))
+                is_usual = self._is_often_zero(name, 10 * old.false_count > _figures_in(old) + 10)
+                wrong = 0 if is_usual else new.false_count - old.false_count
+                cells = _of_a_snapshot(wrong, _figures_in(new))
+            return _of_a_snapshot(0, 1) if cells.is_much and self._is_a_flag(name) else cells
 
         return self._many("zeros", count, "are now zero") or self._in_new_periods("zero")
 
-    def _is_a_flag(self, name: str) -> bool:
-        """Return whether a column has zeros and one other figure, as `provisional` has."""
-        figures = self._old.numbers(name).drop_null().unique()
-        return len(figures) == 2 and _not_zero(figures).false_count == 1
+    def _is_often_zero(self, name: str, is_so_now: bool) -> bool:
+        if is_so_now and name not in self.often_zero:
+            self.often_zero.append(name)
+        return name in self.often_zero
 
-    def _in_new_periods(self, state: Literal["blank", "zero"]) -> str | None:
-        """Return a message on new periods in which a column has nothing but blanks, or zeros."""
+    def _is_a_flag(self, name: str) -> bool:
+        """Return whether a column has only ones, or zeros and one other figure."""
+        figures = set(self._old.numbers(name).drop_null().unique()[:3].to_pylist())
+        return figures == {1} or (len(figures) == 2 and 0 in figures)
+
+    @cached_property
+    def _new_rows(self) -> tuple[Array, int] | None:
+        """The rows of the new periods, or else of the newest; and its date."""
         if not (self._columns and self._old.step_ms and self._newest) or self._new.dates is None:
             return None
         if (last := self._new.last_date_by(self._newest)) is None:
             return None
-        rows = pc.indices_nonzero(self._new.between(min(self._old.newest + 1, last), last))
+        return pc.indices_nonzero(self._new.between(min(self._old.newest + 1, last), last)), last
+
+    def _in_new_periods(self, state: Literal["blank", "zero"]) -> str | None:
+        """Return a message on new periods in which a column has nothing but blanks, or zeros."""
+        if not self._new_rows:
+            return None
+        rows, last = self._new_rows
         found = {name: self._void_periods(name, rows, state, last) for name in self._columns}
         if sum(periods.total() for periods in found.values()) < FEWEST_CELLS:
             return None
         shares = {name: self._share_void(name, state) for name in found if found[name]}
         rare = sum(found[name].total() for name, share in shares.items() if share < 1 / 2)
+        if state == "zero":  # a window may roll past its last dry spell
+            shares |= {
+                n: 1 for n, share in shares.items() if self._is_often_zero(n, share > 1 / 10)
+            }
         names = [name for name, share in shares.items() if not share]
         periods = sum(map(found.__getitem__, names), Counter[int]())
         is_unusual = rare >= FEWEST_CELLS and self._shares.is_unusual(f"{state} periods", 1, 1)
@@ -241,6 +289,8 @@ class FigureRules:
 
     def scale(self) -> str | None:
         def count(name: str) -> _Cells:
+            if name in self.totals and not (self.totals[name].rises or self.totals[name].falls):
+                return _of_a_snapshot(0, 1)  # it has just started again, from next to nothing
             old, new = map(pc.abs, self._paired(name))
             among = pc.and_(_not_zero(old), _not_zero(new))
             if self._old.step_ms:  # its newest period may have been incomplete
@@ -255,7 +305,31 @@ class FigureRules:
                 is_far = pc.and_(is_far, differs.combine_chunks())
             return self._of_pairs(among, is_far)
 
-        return self._many("scale", count, "are ten or more times larger or smaller")
+        past = self._many("scale", count, "are ten or more times larger or smaller")
+        return past or self._in_another_unit()
+
+    def _in_another_unit(self) -> str | None:
+        """Return a message on new periods whose middle figure is far from the last ten's."""
+        if not self._new_rows or self._new_rows[1] <= self._old.newest:
+            return None
+        (rows, last), old = self._new_rows, self._old
+        recent = pc.indices_nonzero(old.between(old.newest - 10 * old.step_ms, old.newest))
+        for name, same in self._columns.items():
+            was, now = (
+                _sizes(old.numbers(name).take(recent)),
+                _sizes(self._new.numbers(same).take(rows)),
+            )
+            if min(len(was), len(now)) < FEWEST_CELLS:
+                continue
+            middles = [own[len(own) // 2].as_py() for own in (was, now)]
+            if max(middles) >= _ANOTHER_UNIT * min(middles) and self._shares.is_unusual(
+                "unit", 1, 1
+            ):
+                moved = " to ".join(map(_as_number, middles))
+                return (
+                    f"the middle figure in {clipped(name)} went from {moved} on {day_or_time(last)}"
+                )
+        return None
 
     def fallen(self) -> str | None:
         falling = running = 0
@@ -313,7 +387,9 @@ class FigureRules:
         )
         figures = pc.if_else(is_corrected, pc.max_element_wise(figures, last.figures), figures)
         counts = pc.and_(is_total, figures.is_valid())
-        return last.figures.filter(counts), figures.filter(counts)
+        before, after = last.figures.filter(counts), figures.filter(counts)
+        is_halved = 2 * pc.sum(after, min_count=0).as_py() <= pc.sum(before, min_count=0).as_py()
+        return None if is_halved and self._turns_the_month else (before, after)
 
     def _totals_of_snapshot(self, name: str) -> tuple[Array, Array] | None:
         """A column is of running totals once it has risen in five versions, and seldom fallen."""
@@ -324,19 +400,28 @@ class FigureRules:
         is_followed = name in self.totals or len(self.totals) < _MOST_TOTALS
         if len(old) < FEWEST_CELLS or not (rises or falls) or not is_followed:
             return None
-        known = self.totals.get(name, RunningTotal())
+        known = self.totals.get(name, RunningTotal(since=self._now))
         former_sum, present_sum = (pc.sum(own).as_py() for own in self._sides(name))
         is_total = known.versions >= _RISING_VERSIONS and 10 * known.falls <= known.rises
         if is_total and known.former_sum < present_sum < former_sum:
             return None
         self.totals[name] = RunningTotal(
-            known.versions + (rises > falls), known.rises + rises, known.falls + falls, former_sum
+            known.versions + (rises > falls),
+            known.rises + rises,
+            known.falls + falls,
+            former_sum,
+            known.since,
         )
         return (old, new) if is_total else None
 
 
 def _figures_in(numbers: Array) -> int:
     return len(numbers) - int(numbers.null_count)
+
+
+def _sizes(numbers: Array) -> Array:
+    """Return the figures other than zero, without their signs, in order."""
+    return pc.abs(numbers.filter(_not_zero(numbers))).sort()
 
 
 def _not_zero(numbers: Array) -> Array:

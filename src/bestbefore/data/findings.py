@@ -6,6 +6,7 @@ snapshot, whose rows come and go. Without rows, only counts, columns and dates a
 
 import re
 from collections.abc import Collection, Iterator
+from statistics import median_low
 from typing import NamedTuple
 
 import pyarrow.compute as pc
@@ -47,15 +48,17 @@ class Comparison:
         old: Release,
         new: Release,
         habits: Habits,
-        tolerated: Collection[str] = (),
+        tolerated: Collection[str],
+        now: int,
     ) -> None:
         self._old, self._new = old, new
         self._was, self._is = old.profile, new.profile
         self._pairing = Pairing(old.table, new.table) if old.table and new.table else None
         self._shares, self._is_known = Shares(habits), habits.versions >= _VERSIONS_TO_KNOW
         self._has_never_shrunk = self._is_known and "shrunk" not in habits.shares
+        self._lengths = habits.lengths if "shrunk" in habits.shares else []
         self.warnings: list[str] = []
-        figures = FigureRules(self._pairing, self._is.newest_end, habits, self._shares)
+        figures = FigureRules(self._pairing, self._is.newest_end, habits, self._shares, now)
         messages: dict[FindingKind, str | None] = {
             "shrunk": self._shrunk(),
             "lost": self._lost_at_the_start() or self._lost_within(),
@@ -75,7 +78,7 @@ class Comparison:
             for kind, message in found.items()
             if excused.isdisjoint({kind, *_FOLLOWS_FROM.get(kind, ())})
         ]
-        self.habits = habits.after(self._shares.found)
+        self.habits = habits.after(self._shares.found, self._distinct[1])
         self.habits.totals, self.habits.often_zero = figures.totals, figures.often_zero
 
     @cached_property
@@ -93,13 +96,13 @@ class Comparison:
 
     @cached_property
     def _starts_afresh(self) -> bool:
-        """Whether the old rows were those of one day, month or year, and the new of a later one."""
+        """Whether the old rows were of one period of the calendar, and the new of a later."""
         first, last, start = self._was.oldest, self._was.newest, self._is.oldest
         if not (first and last and start) or not first < last < start:
             return False
-        one, other, next_one = (from_ms(at).timetuple() for at in (first, last, start))
+        periods = zip(*map(_periods_of, (first, last, start)), strict=True)
         is_a_local_day = last - first < DAY and (start - first + HOUR) % DAY <= 2 * HOUR
-        return is_a_local_day or any(one[:n] == other[:n] != next_one[:n] for n in (1, 2, 3))
+        return is_a_local_day or any(one == other != later for one, other, later in periods)
 
     @cached_property
     def _distinct(self) -> tuple[int, int]:
@@ -118,7 +121,8 @@ class Comparison:
             return None
         fewest = _FEW_ROWS if self._step_ms or self._has_never_shrunk else _FEWEST_ROWS
         share_left = 1 / 4 if self._lists_events and not self._is_known else 1 / 2
-        is_much = (before >= fewest and after <= share_left * before) or self._is_a_notice()
+        usual = min(before, median_low(self._lengths or [before]))  # a storm's alerts end together
+        is_much = (before >= fewest and after <= share_left * usual) or self._is_a_notice()
         if self._shares.is_unusual("shrunk", before - after, before) and is_much:
             are_all = (before, after) == (self._was.records, self._is.records)
             return f"the {'rows' if are_all else 'distinct rows'} fell from {before:,} to {after:,}"
@@ -182,7 +186,11 @@ class Comparison:
         if len(dates) > 4:
             when = f"{len(dates):,} dates from {day_or_time(dates[0])} to {day_or_time(dates[-1])}"
         message = f"{rows:,} of {old.count:,} rows {'is' if rows == 1 else 'are'} gone, of {when}"
-        is_much = len(dates) > 1 and rows > 2 and 50 * (gone.total() - came.total()) >= old.count
+        share = (gone.total() - came.total()) / old.count
+        is_much = rows > 2 and (
+            share >= (1 / 50 if dates[1:] else 1 / 5)
+            or pc.is_in(arrays.integers(dates), new.dates).false_count >= FEWEST_CELLS
+        )
         if self._shares.is_unusual("lost", rows, old.count) and is_much:
             return message
         self.warnings.append(f"{message}.")
@@ -272,6 +280,17 @@ class Comparison:
         if (goes_on and (had_its_end or after < before)) or (had_its_end and _ends_short(table)):
             return f"the last of its {after:,} rows is cut"
         return None
+
+
+def _periods_of(at: int) -> tuple[object, ...]:
+    day = from_ms(at).date()
+    return (
+        day,
+        day.isocalendar()[:2],
+        day.replace(day=1),
+        (day.year, (day.month + 2) // 3),
+        day.year,
+    )
 
 
 def shares_no_column(old: Release, new: Release) -> bool:

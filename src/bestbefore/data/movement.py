@@ -25,9 +25,16 @@ def movement_of(
         and profile.newest <= table.newest
     ):
         return _within_series(table, newest, before)
+    names = table.labels or table.words
+    if table.figures:  # under a new id they are still the same
+        names = (
+            [name for name in table.words if not table.is_id(name)]
+            if any(map(table.is_id, names))
+            else names
+        )
     columns = (
         *map(table.numbers, table.figures),
-        *(table.rows.texts(name).combine_chunks() for name in table.labels or table.words),
+        *(table.rows.texts(name).combine_chunks() for name in names),
     )
     digest = _digest(column.sort() for column in columns)
     return _by_version(Movement(newest, newest, 0, 0, digest, digest), before)

@@ -39,6 +39,7 @@ class RunningTotal(Struct, array_like=True, gc=False):
     rises: int = 0  # cells
     falls: int = 0
     former_sum: float = 0  # before it last moved
+    since: int = 0  # epoch ms at which it was first seen to move
 
 
 class Habits(Struct, rename="camel", omit_defaults=True):
@@ -51,20 +52,22 @@ class Habits(Struct, rename="camel", omit_defaults=True):
     versions: int = 0
     shares: dict[str, list[int]] = {}
     totals: dict[str, RunningTotal] = {}  # by column
-    often_zero: list[str] = []  # a snapshot's columns that have had zeros, as rain and sunshine do
+    often_zero: list[str] = []  # columns that have had many zeros, as rain and sunshine do
+    lengths: list[int] = []  # the distinct rows of each, newest first
 
     def exceeds(self, what: str, percent: int) -> bool:
         """Return whether a share is over twice what two of them reached, or halfway to all."""
         usual = sorted([0, 0, *self.shares.get(what, ())])[-2]
         return percent > min(2 * usual, (100 + usual) // 2)
 
-    def after(self, shares: Mapping[str, int]) -> "Habits":
+    def after(self, shares: Mapping[str, int], length: int) -> "Habits":
         recent = {
             what: [shares.get(what, 0), *self.shares.get(what, ())][:_REMEMBERED_VERSIONS]
             for what in {**self.shares, **shares}
         }
         kept = {what: own for what, own in recent.items() if any(own)}
-        return Habits(min(self.versions + 1, _REMEMBERED_VERSIONS), kept)
+        lengths = [length, *self.lengths][:_REMEMBERED_VERSIONS]
+        return Habits(min(self.versions + 1, _REMEMBERED_VERSIONS), kept, lengths=lengths)
 
 
 class Movement(Struct, array_like=True, gc=False):

@@ -206,17 +206,17 @@ class SeriesTable:
         return [
             name
             for name in self._others
-            if self._kind(name) == "text" or (self._kind(name) != "dates" and self._is_id(name))
+            if self._kind(name) == "text" or (self._kind(name) != "dates" and self.is_id(name))
         ]
 
-    def _is_id(self, name: str) -> bool:
+    def is_id(self, name: str) -> bool:
         return bool(_NAMES_AN_ID.search(name)) and all(self._first_cells(name))
 
     @cached_property
     def _labelled(self) -> tuple[list[str], int]:
         """The `labels`, and how many rows those tell apart with the date."""
         if not self._settings.row_key and self.count > 1:
-            ids_first = sorted(self.words, key=lambda name: not self._is_id(name))
+            ids_first = sorted(self.words, key=lambda name: not self.is_id(name))
             for name in filter(self._is_unique, ids_first):
                 return [name], self.count
         labels = list(self._declared)

@@ -201,7 +201,7 @@ class Reviewer:
         from bestbefore.data.findings import Comparison
 
         habits = self._previous.outline_of(part).habits or Habits()
-        comparison = Comparison(old, new, habits, self._seed.tolerate)
+        comparison = Comparison(old, new, habits, self._seed.tolerate, self._run.now)
         comparison.findings = [Finding(f.kind, one_line(f.message)) for f in comparison.findings]
         return comparison
 

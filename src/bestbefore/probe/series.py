@@ -30,7 +30,7 @@ def stand_ins(table: SeriesTable) -> list[str]:
             if number < 0:
                 is_far = is_beyond or min(real, default=0) >= 0
             else:
-                is_far = is_beyond and found[number] > 1
+                is_far = is_beyond and 1 < found[number] < table.count / 2  # or it is a cap
             (far if is_far else near).add(number)
         near |= {one for one in far - set(nines) if _holds(numbers, one)}
     return [f"{number:.15g}" for number in sorted(far - near)]

@@ -64,11 +64,12 @@ def sentences_for(seed: Seed, releases: list[BrokenRelease], now: int) -> str:
 
 
 def shown(releases: Iterable[BrokenRelease]) -> list[ShownFinding]:
-    return [
-        ShownFinding(one.kind, one.message, part or None)
-        for part, findings, _ in releases
-        for one in findings.found
-    ]
+    """Return the findings, each kind once for a part."""
+    found: dict[tuple[str, str], ShownFinding] = {}
+    for part, findings, _ in releases:
+        for one in findings.found:
+            found.setdefault((part, one.kind), ShownFinding(one.kind, one.message, part or None))
+    return list(found.values())
 
 
 def of_a_version(by_part: Mapping[str, Findings | None]) -> list[Finding]:
@@ -81,4 +82,4 @@ def of_a_version(by_part: Mapping[str, Findings | None]) -> list[Finding]:
 
 
 def in_words(findings: Iterable[Finding]) -> str:
-    return ", and ".join(one.message for one in findings)
+    return "; ".join(one.message for one in findings)

@@ -50,7 +50,7 @@ class FigureAge(_ClockOfEachAnswer):
     """The time since any figure last moved, against `max_unchanged`."""
 
     age_field, budget_field = "unchanged_min", "max_unchanged_min"
-    gauge_label, page_order, gate_label = "figures moved", 4, "unchanged"
+    gauge_label, page_order, gate_label = "last move", 4, "unchanged"
     since_metric = "figures_moved_timestamp_seconds", "The last date at which any figure moved."
     budget_metric = "max_unchanged_seconds", "How long the figures may stand still."
 
