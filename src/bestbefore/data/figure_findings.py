@@ -173,7 +173,7 @@ class FigureRules:
         return f"{wrong:,} of {among:,} figures in {clipped(name)} {became}{others}"
 
     def _of_pairs(self, among: Mask, is_wrong: Mask) -> _Cells:
-        """Past figures should stay, so a twentieth is much, or most of a series, or a whole stretch."""
+        """Past figures should stay: a twentieth is much, as is most of a series or a stretch."""
         among = arrays.is_true(among)
         is_wrong = pc.and_(among, arrays.is_true(is_wrong))
         wrong, cells = is_wrong.true_count, among.true_count
