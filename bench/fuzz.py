@@ -32,6 +32,7 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore.fetch.formats import parse_json
     from bestbefore.model.paths import json_path
     from bestbefore.probe import documents, html, kinds, tables, xml
+    from bestbefore.probe.guesser import choices_in
     from bestbefore.sources.feed import ordinary
     from bestbefore.sources.feed.ordinary import UnusualFeed
     from bestbefore.sources.files.index import read_page
@@ -58,6 +59,10 @@ def read_as(kind, settings, content):
     source.content_of(download(content), source.reader(NOW, math.inf)).dates.readings({})
 
 
+def guessed(candidates):
+    return next((choice.settings for choice in choices_in(candidates, {})), {})
+
+
 def feed(content):
     """The fast reader must also agree with feedparser."""
     items = read_feed(content)
@@ -70,12 +75,13 @@ def feed(content):
 
 
 def xml_document(content):
-    read_as("xml", xml.guess(download(content), {}).settings, content)
+    read_as("xml", guessed(xml.candidates(download(content), {})), content)
 
 
 def web_page(content):
     kinds.feed_link(download(content))
-    read_as("html", html.guess(download(content), {}, NOW).settings, content)
+    settings = guessed(html.candidates(download(content), {}, with_tables=True))
+    read_as(settings.pop("kind", "html"), settings, content)
 
 
 def file_listing(content):
@@ -86,12 +92,12 @@ def file_listing(content):
 def json_document(content):
     """Plain JSON, JSON Lines or JSON-stat."""
     parsed = Seed("it", json="it").source.read(download(content)).document
-    read_as("json", documents.guess(parsed, {}).settings, content)
+    read_as("json", guessed(documents.candidates(parsed, {})), content)
 
 
 def table(content):
     """Separated or aligned by spaces."""
-    settings = tables.guess(download(content), {}).settings
+    settings = guessed(tables.candidates(download(content), {}))
     for keep_data in (True, False):
         read_as("table", settings | {"keep_data": keep_data}, content)
 

@@ -103,14 +103,17 @@ def test_real_parquet(newest):
         (cube(index=["0", "1", "2"], label={"0": "2024Q1", "1": "2024Q2"}), "2024-06-30"),
         (cube() | {"role": {}}, "2023-12-31"),
         (GAUGE, "2025-11-30"),
-        (BUOY, "2026-03-02"),
         (UNHEADED, "2025-03-31"),
         (parquet(year=[2025] * 3, month=[1, 2, 3], value=[1.0, 2.0, math.nan]), "2025-02-28"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_probe_add_and_run_find_the_newest_date(newest, content, day):
     assert newest(content) == end_of(day)
+
+
+def test_a_header_in_a_comment_names_the_parts_of_a_time(newest):
+    assert newest(BUOY) == ms("2026-03-02T10:50")
 
 
 @pytest.mark.parametrize("end", ['{"at": "2026-05-0', "{", "<html>", '{"error": "timeout"}', "12"])

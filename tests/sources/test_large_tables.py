@@ -72,7 +72,9 @@ def test_dates_are_made_alike_from_whole_columns(width, monkeypatch):
     ]
     for _ in range(1000):
         rows = [chance.choices(cells, k=width) for _ in range(6)]
-        singly, together = (DateCells(list(range(width)), ["year", "qtr"]) for _ in range(2))
+        singly, together = (
+            DateCells(list(range(width)), ["year", "qtr"], None, True) for _ in range(2)
+        )
         cut = chance.randint(1, 5)
         batches = (list(zip(*some, strict=True)) for some in (rows[:cut], rows[cut:]))
         texts = [t for columns in batches for t in arrays.dates_in(together, columns).to_pylist()]

@@ -133,7 +133,7 @@ def test_add_on_a_full_disk_leaves_the_file_as_it_was(before, tmp_path):
     if before:
         file.write_text(before)
     done = subprocess.run(
-        [sys.executable, "-B", "-m", "bestbefore", "add", "it.json"],
+        [sys.executable, "-B", "-m", "bestbefore", "add", "it.json", "--no-date"],
         cwd=tmp_path,
         capture_output=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30, 30)),

@@ -9,7 +9,6 @@ import pytest
 
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
-from bestbefore.probe import tables
 from bestbefore.probe.budgets import budgets_for
 from tests.support import end_of, manifest, shared
 from tests.support.reading import read_as
@@ -165,20 +164,20 @@ def test_quarters_written_as_months_get_a_quarters_budgets(look, form, months):
         ("id,time\na,41000\nb,45000\nc,39000\n", "bare numbers", {"date": 2}),
         ("id,weight\na,1950\nb,2013\nc,1987\n", "bare numbers", {"date": 2}),
         ("x,2012,2009,2015\ny,1,2,3\n", "--layout wide", {"layout": "wide"}),
-        (",2026-03-01,2026-03-02\n2026-01-05,1,2\n2026-01-06,1,2\n", "both", {"date": 1}),
+        (",2026-03-01,2026-03-02\n2026-01-05,1,2\n2026-01-06,1,2\n", "--layout wide", {"date": 1}),
     ],
     ids=range(7),
 )
-def test_weak_evidence_raises_a_doubt_that_a_flag_settles(content, says, given):
-    assert says in " ".join(tables.guess(download(content), {}).doubts)
-    assert not tables.guess(download(content), given).doubts
+def test_weak_evidence_raises_a_doubt_that_a_flag_settles(look, content, says, given):
+    assert says in " ".join(look(content).doubts)
+    assert not look(content, **given).doubts
 
 
 @pytest.mark.parametrize("row", manifest("tables"))
-def test_real_tables_raise_no_doubt(row):
+def test_real_tables_raise_no_doubt(look, row):
     content = shared(f"tables/{row['file']}").read_bytes()
-    guess = tables.guess(download(content), {})
-    found = read(content, **guess.settings)
+    guess = look(content)
+    found = read(content, **{n: v for n, v in guess.settings.items() if n != "table"})
     assert (guess.doubts, found.doubt, found.content.dates.doubt()) == ([], None, None)
 
 

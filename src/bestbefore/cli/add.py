@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from bestbefore.cli.probe import (
     DEADLINE_CAVEAT,
     GUESSED,
     Settings,
+    ask_which,
     look,
     print_survey,
     print_tables,
@@ -73,11 +75,13 @@ def add(
         raise ConfigError("nothing was added, as a database needs --query")
     else:
         name = _unused_name(name or _name_for(source), taken)
-        survey = look(source, settings, common)
+        asks = sys.stdin.isatty() and sys.stdout.isatty()
+        survey = look(source, settings, common, ask_which if asks else None)
         if not survey.records:
             raise Unusable("it has no records, so there is nothing to go by")
-        print_survey(survey)
-        say()
+        if not (asks and survey.doubts):  # or else it has been shown
+            print_survey(survey)
+            say()
         if survey.doubts:
             doubts = " ".join(survey.doubts)
             raise ConfigError(f"nothing was added, as it would be a guess. {doubts}")

@@ -3,6 +3,7 @@
 import os
 import shlex
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
@@ -12,13 +13,16 @@ from cyclopts import Parameter
 
 from bestbefore.cli.common import COMMON, Common, print_json, print_table, say
 from bestbefore.config import read_config
+from bestbefore.data.cells import TITLE_COLUMN, columns
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.dates.words import counted, roughly
-from bestbefore.errors import ConfigError, FetchError, Unusable
-from bestbefore.probe import Probe, Survey
+from bestbefore.errors import ConfigError, FetchError, Unusable, start_of
+from bestbefore.probe import Probe
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
+from bestbefore.probe.candidates import Choice
 from bestbefore.probe.credentials import Credentials
 from bestbefore.probe.kinds import is_database, tables_of
+from bestbefore.probe.survey import Survey
 from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets
 
@@ -26,9 +30,10 @@ DEADLINE_CAVEAT = "If items appear later than their dates say, leave out `due` a
 
 _BARS, _CHART_COLUMNS = "▁▂▃▄▅▆▇█", 60
 _SHOWN = (
-    *("encoding", "sheet", "layout", "items", "date", "value", "period", "missing", "row_key"),
-    *("group_by", "ignore", "pages"),
+    *("encoding", "sheet", "layout", "items", "date", "date_format", "timezone", "value", "period"),
+    *("missing", "row_key", "group_by", "ignore", "pages"),
 )
+_SHOWN_ROWS, _SHOWN_COLUMNS, _CELL_CHARS, _LABEL_CHARS = 3, 5, 28, 13
 _GROUP = "The source's settings"
 
 
@@ -50,7 +55,7 @@ class Settings:
     no_date: Annotated[
         bool, Parameter(help="It has no date: judge it by changes.", negative=(), group=_GROUP)
     ] = False
-    value: Annotated[str | None, _flag("The column without which a row does not count.")] = None
+    value: Annotated[list[str] | None, _flag("A row counts only with one; may be repeated.")] = None
     layout: Annotated[Literal["long", "wide", "grid"] | None, _flag("")] = None
     sheet: Annotated[str | None, _flag("A name or a position.")] = None
     where: Annotated[list[str] | None, _flag("COLUMN=VALUE; may be repeated.")] = None
@@ -81,7 +86,8 @@ class Settings:
         del given["kind"], given["no_date"]
         if self.no_date and (self.date or self.layout or self.value):
             raise ConfigError("--no-date cannot go with --date, --layout or --value")
-        given["date"] = self.date[0] if self.date and len(self.date) == 1 else self.date
+        for name, listed in (("date", self.date), ("value", self.value)):
+            given[name] = listed[0] if listed and len(listed) == 1 else listed
         where = _pairs("--where", self.where, "=")
         given["where"] = {name: v if len(v) > 1 else v[0] for name, v in where.items()}
         headers = _pairs("--header", self.headers, ":=")
@@ -119,7 +125,12 @@ def _pairs(flag: str, texts: list[str] | None, marks: str) -> dict[str, list[str
     return pairs
 
 
-def look(source: str, settings: Settings, common: Common) -> Survey:
+def look(
+    source: str,
+    settings: Settings,
+    common: Common,
+    ask: Callable[[Survey], Choice | None] | None = None,
+) -> Survey:
     """Probe a source. Raise Unusable if it answers with nothing that can be read."""
     common.start_logging()
     mirror = read_config(common.config).url("mirror") if common.config.exists() else None
@@ -130,7 +141,7 @@ def look(source: str, settings: Settings, common: Common) -> Survey:
     given, folder = settings.given(), common.config.absolute().parent
     Credentials("source", os.environ).out_of("place", given | {"place": place})  # to hide them
     try:
-        prober = Probe(Secrets(os.environ), mirror, folder, _now(), undated=settings.no_date)
+        prober = Probe(Secrets(os.environ), mirror, folder, _now(), settings.no_date, ask)
         return prober.look(place, settings.kind, given)
     except ConfigError as error:
         raise ConfigError(error.problem, setting=error.setting) from None
@@ -170,6 +181,9 @@ def probe(
         "suggestion": budget and str(budget),
         "deadline": proposal and proposal.settings(),
         "doubts": [redact(doubt) for doubt in survey.doubts],
+        "choices": [
+            {"flags": redact(one.flags()), "newestItemAt": one.newest} for one in survey.choices
+        ],
         "warnings": [redact(warning) for warning in survey.warnings],
     }
     print_json(msgspec.json.encode(document))
@@ -177,7 +191,7 @@ def probe(
 
 def print_survey(survey: Survey) -> None:
     def line(label: str, text: object, style: str = "") -> None:
-        say(f"{label:10}{one_line(str(text))}", style)
+        say(f"{label:{_LABEL_CHARS}}{one_line(str(text))}", style)
 
     line("Source", f"{survey.kind}, {survey.settings[survey.kind]}", "bold")
     line("Records", f"{survey.records:,}, of which {survey.dated:,} dated")
@@ -185,13 +199,15 @@ def print_survey(survey: Survey) -> None:
         if name in survey.settings:
             line(name.capitalize().replace("_", " "), survey.settings[name])
     line("Newest", _aged(survey.newest), "bold")
-    for date, newest in survey.others:
-        line("", f"or, with --date {shlex.quote(str(date))}: {_aged(newest)}")
+    for other in survey.choices[1:] if not survey.reasons else ():
+        line("", f"or, with {other.flags()}: {_aged(other.newest)}")
+    for at, row in enumerate(_newest_rows(survey)):
+        say(f"{'' if at else 'Rows':{_LABEL_CHARS}}{row}", "" if at else "dim")
     if len(survey.releases) > 2:
         start = survey.releases[0]
         line("Rhythm", _bar_chart(survey.releases))
         span = f"{from_ms(start):%Y-%m-%d}, the last {counted(len(survey.releases), 'date')}"
-        say(f"{'':10}{span:{_CHART_COLUMNS - 3}}now", "dim")
+        say(f"{'':{_LABEL_CHARS}}{span:{_CHART_COLUMNS - 3}}now", "dim")
     budgets, why = budgets_for(survey)
     line("Budget", ", ".join(f'{name} = "{value}"' for name, value in budgets.items()))
     line("", why, "dim")
@@ -201,8 +217,44 @@ def print_survey(survey: Survey) -> None:
         line("", DEADLINE_CAVEAT, "dim")
     for warning in survey.warnings:
         line("Warning", warning, "yellow")
-    for doubt in survey.doubts:  # whole, however long, since it names the candidates
-        say(f"{'Unsure':10}{' '.join(redact(doubt).split())}", "yellow")
+    for reason in survey.reasons:
+        line("Unsure", reason, "yellow")
+    for number, choice in enumerate(survey.choices if survey.reasons else (), 1):
+        gives = _aged(choice.newest) if choice.is_dated else "judge it by how often it changes"
+        say(f"{number:>{_LABEL_CHARS - 2}}  {' '.join(redact(choice.flags()).split())}: {gives}")
+
+
+def _newest_rows(survey: Survey) -> list[str]:
+    """Return a heading and the newest rows, in line. The date comes first, and is marked."""
+    if not (table := survey.table):
+        return []
+    has_date = bool(survey.newest or survey.ahead_ms)
+    dates = table.date_columns if has_date and TITLE_COLUMN not in table.rows.date else []
+    values = map(table.rows.named, columns(survey.settings.get("value", [])))
+    others = dict.fromkeys([*dates, *table.labels[:2], *values, *table.figures, *table.columns])
+    names = list(filter(None, others))[: max(_SHOWN_COLUMNS, len(dates) + 1)]
+    rows = table.latest_rows(survey.newest, _SHOWN_ROWS)
+    cells = [
+        [f"▶ {name}" if name in dates else name, *table.rows.texts(name).take(rows).to_pylist()]
+        for name in names
+    ]
+    cells = [[start_of(one_line(text), _CELL_CHARS) for text in own] for own in cells]
+    padded = ([text.ljust(max(map(len, own))) for text in own] for own in cells)
+    return ["  ".join(row) for row in zip(*padded, strict=True)]
+
+
+def ask_which(survey: Survey) -> Choice | None:
+    """Show a doubt, and return the choice whose number is typed; None for an empty answer."""
+    print_survey(survey)
+    numbered = {str(number): choice for number, choice in enumerate(survey.choices, 1)}
+    while True:
+        try:
+            answer = input(f"\nWhich is right? ({', '.join(numbered)}, or Enter for none) ").strip()
+        except EOFError:
+            answer = ""
+        if not answer or answer in numbered:
+            say()
+            return numbered.get(answer)
 
 
 def _aged(moment: int | None) -> str:

@@ -17,7 +17,15 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bestbefore.data.cells import DateCells, as_cell, as_json, is_figure, is_gap, value_key
+from bestbefore.data.cells import (
+    DateCells,
+    as_cell,
+    as_json,
+    is_day_number,
+    is_figure,
+    is_gap,
+    value_key,
+)
 from bestbefore.data.dataset import Header, Table, Values
 
 Array = Any  # of Arrow
@@ -195,7 +203,10 @@ def dates_in(cells: DateCells, columns: Sequence[Values]) -> Array:
         return strings(cells.joined_texts(list(rows)))
     if isinstance(columns[0], pa.Array) and pa.types.is_timestamp(columns[0].type):
         return columns[0]
-    if len(texts := texts_of(columns[0])) < LONG_ROWS:
+    texts = texts_of(columns[0])
+    if any(map(is_day_number, texts[:2].to_pylist())):
+        cells.has_times |= pc.match_substring_regex(texts, r"^\d{5}\.\d*[1-9]").true_count > 0
+    if len(texts) < LONG_ROWS:
         return strings(map(cells.single_text, texts.to_pylist()))
     unfinished = pc.invert(whole_dates(texts))
     # A whole date matters to the row below only, which may be the first of the next batch.

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from bestbefore.dates.moments import DAY
-from bestbefore.dates.parser import DateParser
+from bestbefore.dates.parser import DAY_OR_MONTH_FIRST, DateParser
+from bestbefore.dates.parts import joined, joined_as_written
 from bestbefore.dates.periods import Stamp
 from bestbefore.dates.spelling import month_in
 from bestbefore.errors import ConfigError
@@ -25,11 +26,11 @@ _GAP = re.compile(
 )
 _FIGURE = re.compile(r"(?!#[A-Z])(?:\W|[A-Z]{1,3}\W){0,4}\d")  # but not #DIV/0!
 NO_GROUP = "(none)"
+TITLE_COLUMN = "@title"  # in which every row of a table has the date of the lines above its header
 ColumnName = str | int
 Row = list[str]
 
 _SERIAL = re.compile(r"[2-6]\d{4}(\.\d+)?")  # a spreadsheet's count of days, 1954 to 2091
-_NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week", re.I)}
 _YEAR_AND_REST = re.compile(r"((?:1[6-9]|20)\d\d)(?:([-/ .:年]?) *(\S.{0,11}))?")
 _YEAR_LAST = re.compile(r"[^\W\d]{1,12}\d?[-/ .]+((?:1[6-9]|20)\d\d)")
 _MONTH_RANGE = re.compile(r"(\d\d?) ?[-–~\uff5e] ?(\d\d?)[.月]?")
@@ -139,7 +140,8 @@ class DateCells:
 
     positions: list[int]
     headings: Sequence[str] = ()
-    counts_days: bool = True  # as a spreadsheet does; False for a `date_format` of digits alone
+    date_format: str | None = None
+    has_times: bool = False  # some day's number has a fraction, so a whole one is a midnight
     _above: str = ""  # a year is often written only beside its first month
     _previous: str = ""  # the date of the row above
     _has_month_numbers: bool = False  # as in `2024/ 1.`, above `2.`
@@ -147,8 +149,7 @@ class DateCells:
     @classmethod
     def for_format(cls, headings: Sequence[str], date_format: str | None) -> "DateCells":
         """Return the cells of these columns alone, in a seed with this `date_format`."""
-        counts_days = not re.fullmatch(r"(%\w)+", date_format or "")
-        return cls(list(range(len(headings))), headings, counts_days)
+        return cls(list(range(len(headings))), headings, date_format)
 
     def text(self, row: Row) -> str:
         """Return a row's date as one text, such as `2024-Q3`. Give it the rows in order."""
@@ -169,9 +170,8 @@ class DateCells:
         if not written:
             return ""
         text = as_integer(written)
-        if self.counts_days and is_day_number(text):
-            moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
-            return moment.isoformat().removesuffix("T00:00:00")
+        if day := self._counted_day(text):
+            return day
         self._previous = self._with_year(text)
         return self._previous
 
@@ -180,11 +180,17 @@ class DateCells:
         if not all(pieces[1:]):
             return ""
         pieces[0] = self._above = pieces[0] or self._above
-        if not all(piece.isdecimal() for piece in pieces):
-            return " ".join(pieces)
-        heading = cell(list(self.headings), self.positions[1])
-        mark = next((mark for mark, words in _NUMBERED.items() if words.search(heading)), "")
-        return f"{pieces[0]}-{mark}{'-'.join(pieces[1:])}"
+        headings = [cell(list(self.headings), at) for at in self.positions]
+        if self.date_format and not DAY_OR_MONTH_FIRST.fullmatch(self.date_format):
+            return joined_as_written(pieces, headings)  # which is what the format describes
+        return joined([self._counted_day(pieces[0]) or pieces[0], *pieces[1:]], headings)
+
+    def _counted_day(self, text: str) -> str | None:
+        """Return the date for a spreadsheet's count of days, unless a format reads such digits."""
+        if not is_day_number(text) or re.fullmatch(r"(%\w)+", self.date_format or ""):
+            return None
+        moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86_400))
+        return moment.isoformat().removesuffix("" if self.has_times else "T00:00:00")
 
     def _with_year(self, text: str) -> str:
         """Return a cell's date, with the year from above if it is only a part of one: `Q2`."""

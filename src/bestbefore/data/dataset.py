@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from bestbefore.data.cells import ColumnName, Row, as_cell, as_json, position_of
+from bestbefore.data.cells import TITLE_COLUMN, ColumnName, Row, as_cell, as_json, position_of
 from bestbefore.errors import FetchError, nearest
 from bestbefore.model.paths import json_path
 from bestbefore.runtime.caching import cached_property
@@ -178,6 +178,7 @@ class Header:
 
     headings: Sequence[str] = ()
     above: Sequence[Row] = ()
+    title_date: str = ""  # as it is written, if a setting names `TITLE_COLUMN`
 
     @cached_property
     def names(self) -> list[str]:
@@ -222,6 +223,8 @@ class Table(Batch):
         return [list(map(as_cell, row)) for row in self.rows(indexes)]
 
     def column(self, name: ColumnName) -> Values:
+        if name == TITLE_COLUMN:
+            return [self.header.title_date] * len(self)
         position = self.header.position(name)
         return None if position is None else self.at(position)
 

@@ -9,7 +9,7 @@ from xxhash import xxh3_64
 
 from bestbefore.data import arrays
 from bestbefore.data.arrays import Array
-from bestbefore.data.profile import Movement, Profile
+from bestbefore.data.profile import Movement, OtherDates, Profile
 from bestbefore.data.series import SeriesTable
 
 
@@ -38,6 +38,19 @@ def movement_of(
     )
     digest = _digest(column.sort() for column in columns)
     return _by_version(Movement(newest, newest, 0, 0, digest, digest), before)
+
+
+def other_dates_of(
+    table: SeriesTable, before: OtherDates | None, now: int, *, is_still: bool, has_moved: bool
+) -> OtherDates | None:
+    """`is_still` is of the date that `date` names, and `has_moved` of the figures."""
+    newest = table.newest_of_other_dates(now)
+    moves = {
+        name: before.moves.get(name, 0) + (has_moved and at > before.newest.get(name, at))
+        for name, at in newest.items()
+        if before and is_still
+    }
+    return OtherDates(newest, moves) if newest else None
 
 
 def _by_version(new: Movement, before: Movement | None) -> Movement:

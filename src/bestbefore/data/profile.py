@@ -8,6 +8,7 @@ from msgspec import Struct
 from bestbefore.model.declaration import FindingKind
 
 _REMEMBERED_VERSIONS = 30
+_MOVES_TO_DOUBT = 2  # one may be a correction
 _FEWEST_GAPS = 4  # fewer may be alike by chance
 
 
@@ -79,6 +80,20 @@ class Movement(Struct, array_like=True, gc=False):
     longest_ms: int  # of the standstills that have ended
     of_all: int  # a digest of its figures, in order
     of_last: int  # and of the last of each series
+
+
+class OtherDates(Struct, array_like=True, gc=False):
+    """An answer's columns of dates that `date` does not name."""
+
+    newest: dict[str, int]  # epoch ms
+    moves: dict[str, int]  # with the figures, since the named date last did
+
+    def doubt(self) -> str | None:
+        """Return a clause if one of them seems to be the real date."""
+        name = max(self.moves, key=self.moves.__getitem__, default=None)
+        if name is None or self.moves[name] < _MOVES_TO_DOUBT:
+            return None
+        return f"its figures keep changing while `date` stands still, and {name!r} moves with them"
 
 
 def usual_gap(gaps: Sequence[int]) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ _NAMES_ROW_NUMBERS = re.compile(
 )
 _UNHEADED = re.compile(r"#\d+|Unnamed: \d+")
 _LEAST_EPOCH_NUMBER = 10**9
+_MOST_OTHER_DATES = 5
 _SAMPLED_GAPS = 1000
 _MOST_COLUMNS = 500  # that are read as figures; an object may have any number of fields
 
@@ -121,6 +123,24 @@ class SeriesTable:
         starts = Spelling("dates", day_first).starts(coded.dictionary, self._settings.parser)
         return starts.take(coded.indices) if starts.null_count < len(starts) else None
 
+    def newest_of_other_dates(self, now: int) -> dict[str, int]:
+        """Return the latest epoch ms, up to `now`, of the first few columns that `date` leaves."""
+        found = {}
+        for name in islice(filter(self._holds_dates, self._others), _MOST_OTHER_DATES):
+            texts = self.rows.texts(name)
+            starts = Spelling.of(texts, "dates").starts(texts.unique(), self._settings.parser)
+            if newest := pc.max(starts.filter(pc.less_equal(starts, arrays.integer(now)))).as_py():
+                found[name] = newest
+        return found
+
+    def _holds_dates(self, name: str) -> bool:
+        return self._kind(name) == "dates" or self._is_epoch(name)
+
+    def _is_epoch(self, name: str) -> bool:
+        if not (NAMES_A_TIME.search(name) and self._kind(name) == "figures"):
+            return False
+        return bool((pc.min(self.numbers(name)).as_py() or 0) > _LEAST_EPOCH_NUMBER)
+
     def end_of(self, start: int) -> int:
         """Return the last epoch ms of one of its dates."""
         texts, day_first = self._written_dates
@@ -135,6 +155,13 @@ class SeriesTable:
         come = self.dates.filter(pc.less_equal(self.dates, arrays.integer(moment)))
         last: int | None = pc.max(come).as_py()
         return last
+
+    def latest_rows(self, until: int | None, number: int) -> Array:
+        """Return the indexes of the last few rows by date, up to an epoch ms; or of the first."""
+        if self.dates is None or not until or until < self.oldest:
+            return arrays.integers(range(min(number, self.count)))
+        rows = pc.indices_nonzero(self.between(self.oldest, until))
+        return rows.take(pc.sort_indices(self.dates.take(rows))[-number:])
 
     def on(self, date: int) -> Mask:
         """Return the rows of one date."""
@@ -256,10 +283,7 @@ class SeriesTable:
         for name in self._others:
             if name in self.labels or name in self.words or self._kind(name) != "figures":
                 continue
-            least = pc.min(self.numbers(name)).as_py()
-            if least is not None and not (
-                least > _LEAST_EPOCH_NUMBER and NAMES_A_TIME.search(name)
-            ):
+            if self.numbers(name).null_count < self.count and not self._is_epoch(name):
                 found.append(name)
         return found
 

@@ -2,8 +2,8 @@
 
 import re
 from datetime import datetime, time, timedelta, timezone, tzinfo
-from functools import lru_cache
-from zoneinfo import ZoneInfo
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo, available_timezones
 
 # What a name means in feeds, unless the seed's own zone uses it.
 _ZONE_NAMES_BY_HOURS = {
@@ -107,10 +107,16 @@ def _zone(found: re.Match[str], own_zone: tzinfo) -> tzinfo | None:
     name = _zone_name(found) or ""
     if name in (own := _abbreviations(own_zone)):
         return own[name]
-    if name in _ZONES_WITH_SUMMER_TIME:
-        return ZoneInfo(_ZONES_WITH_SUMMER_TIME[name])
+    if place := _places().get(name) if "/" in name else _ZONES_WITH_SUMMER_TIME.get(name):
+        return ZoneInfo(place)
     hours = _ZONE_HOURS.get(name)
     return None if hours is None else timezone(timedelta(hours=hours))
+
+
+@cache
+def _places() -> dict[str, str]:
+    """Return the names of the zones, such as `Europe/Paris`, by their lower case."""
+    return {name.lower(): name for name in available_timezones()}
 
 
 def _zone_name(found: re.Match[str]) -> str | None:

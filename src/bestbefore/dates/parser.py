@@ -27,13 +27,16 @@ _END_OF_DAY = re.compile(r"(?<=[T ])24(?=:00(?::00(?:\.0+)?)?(?![\d:.]))")
 _DAY_WITH_ZONE = re.compile(r"(\d{4}-\d\d-\d\d)(?:z|[+-](?:0\d|1[0-4]):[034][05])")  # XML Schema's
 # `2024/1-3` and `1-3/2024` are more often January to March than a day.
 _RANGE_OF_MONTHS = re.compile(r"\d{4} ?[/.] ?\d\d?\.? ?[-–] ?\d\d?\.?|\d\d?[-–]\d\d? ?[/.] ?\d{4}")
-_DAY_OR_MONTH_FIRST = re.compile(r"%d\W+%m\W+%[Yy]|%m\W+%d\W+%[Yy]")
+DAY_OR_MONTH_FIRST = re.compile(r"%d\W+%m\W+%[Yy]|%m\W+%d\W+%[Yy]")
 _SHORT_YEAR_AT_EITHER_END = re.compile(
     r"\D*\d\d([-/.])(?:0?\d|1[0-2])\1(?!00)(?:[0-2]\d|3[01])(?!\d)"
 )
 ROMAN_WITH_YEAR = re.compile(
     r"\W*(?=.*(?P<year>\d{4}))(?:\d{4}\W*)?(?P<numeral>[IVX]{1,4})\W*(?:\d{4}\W*)?", re.IGNORECASE
 )
+_DUTCH_QUARTER = re.compile(r"(\d{4}) ?KW ?0?([1-4])", re.IGNORECASE)  # in German, a week
+_END = r"(?:\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})(?:[T ]\d\d?:[\d:.]+(?:Z|[+-][\d:]+)?)?"
+_INTERVAL = re.compile(rf"(?P<start>{_END})(?:/| [-–] | to )(?:(?P<end>{_END})|P[\dYMWDTHS]+)")
 ROMAN_QUARTERS = {"I": 1, "II": 2, "III": 3, "IV": 4}
 _BUDDHIST_YEARS = range(2513, 2643)  # 1970 to 2099, as Thailand counts them
 _BUDDHIST_YEARS_AHEAD = 543
@@ -156,6 +159,10 @@ def _parse_text(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse |
     roman = parser.period == "quarter" and ROMAN_WITH_YEAR.fullmatch(text)
     if roman and (quarter := ROMAN_QUARTERS.get(roman["numeral"].upper())):
         text = f"{roman['year']}-Q{quarter}"
+    if parser.period == "quarter" and (dutch := _DUTCH_QUARTER.fullmatch(text)):
+        text = f"{dutch[1]}-Q{dutch[2]}"
+    if not parser.format or DAY_OR_MONTH_FIRST.match(parser.format):
+        text = _one_end(text)
     text, ends_day = _END_OF_DAY.subn("00", text)
     parsed = _as_declared(text, parser)
     if not ends_day:
@@ -163,6 +170,13 @@ def _parse_text(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse |
     if isinstance(parsed, _AmbiguousParse):
         return _AmbiguousParse(*map(_a_day_later, parsed))
     return _a_day_later(parsed)
+
+
+def _one_end(text: str) -> str:
+    """Return the start of an interval of times, the last of a range of days, or the text."""
+    if not (found := _INTERVAL.fullmatch(text)):
+        return text
+    return found["start"] if ":" in found["start"] or not found["end"] else found["end"]
 
 
 def _a_day_later(parsed: ParsedDate | None) -> ParsedDate | None:
@@ -183,7 +197,7 @@ def _as_declared(text: str, parser: DateParser) -> ParsedDate | _AmbiguousParse 
     except ValueError:
         if re.match(r"%y\W%m\W%d", format) and re.match(r"\d\d[-/.]", text):
             return _from_text(f"{full_year(text[:2])}{text[2:]}", parser.zone)
-        parsed = _from_text(text, parser.zone) if _DAY_OR_MONTH_FIRST.match(format) else None
+        parsed = _from_text(text, parser.zone) if DAY_OR_MONTH_FIRST.match(format) else None
         if not isinstance(parsed, _AmbiguousParse):
             raise
         return parsed.day_first if format.startswith("%d") else parsed.month_first

@@ -16,9 +16,9 @@ _PLACEHOLDERS_END_MS = 2 * DAY  # the epoch, in any zone and as a day
 _SETTINGS: tuple[Unit, ...] = ("day", "week", "month", "quarter", "half", "year")
 _MARKERS: dict[str, Unit] = {
     **dict.fromkeys(("w", "wk", "week", "kw"), "week"),
-    **dict.fromkeys(("m", "month"), "month"),
+    **dict.fromkeys(("m", "mm", "month"), "month"),
     **dict.fromkeys(("q", "qtr", "quarter", "quartal", "k", "t", "trimestre"), "quarter"),
-    **dict.fromkeys(("h", "s", "half", "semester"), "half"),
+    **dict.fromkeys(("h", "hj", "s", "half", "semester"), "half"),
 }
 
 # As in `2022 (P)`, `2015 [YR2015]`, `2024*` and `2024 Q3 p`: provisional, estimated, revised.
@@ -38,7 +38,10 @@ _NUMBERED = (  # compiled when first needed, which for most commands is never
     rf"(?P<n>\d\d?)[-/.]{_YEAR}",
 )
 # A split year such as 2023/24 ends at a time that it does not give, so its first year counts.
-_WHOLE_YEAR = re.compile(rf"(?:yr?|cy|fy)? ?{_YEAR}(?:[-/–](?P<next>\d\d|\d{{4}})|-?a1?|-)?")
+_WHOLE_YEAR = re.compile(rf"(?:yr?|cy|fy)? ?{_YEAR}(?:[-/–](?P<next>\d\d|\d{{4}})|-?a1?|jj00|-)?")
+# As in `DJF 2025`, which is of the year of its middle month, and counts as its last.
+_SEASON = re.compile(r"(?=.*(?P<year>\d{4}))(?:\d{4}\W*)?(?P<months>[a-z]{3})\W*(?:\d{4})?")
+_INITIALS = "djfmamjjasondj"
 _SHORT_YEAR = re.compile(r"(?P<name>[^\W\d]+)\.?(?:-| ?['’])(?P<year>\d\d)")
 
 
@@ -122,6 +125,9 @@ def read_period(text: str, zone: tzinfo = UTC) -> ParsedDate | None:
     for pattern in _NUMBERED:
         if found := re.fullmatch(pattern, text):
             return _numbered(found.groupdict())
+    if (found := _SEASON.fullmatch(text)) and found["months"] in _INITIALS:
+        years, month = divmod(_INITIALS.index(found["months"]) + 1, 12)
+        return ParsedDate(datetime(int(found["year"]) + years, month + 1, 1), "month")
     return _named_month(text, zone)
 
 

@@ -50,10 +50,10 @@ def date_in(text: str, parser: DateParser) -> Mention | None:
     if parser.unit_of(text):
         return Mention(text, "")
     found = [one for one in _mentions(text, parser) if not _SAYS_TO_COME.search(one.label)]
-    return min(found, key=_rank, default=None)
+    return min(found, key=rank, default=None)
 
 
-def _rank(mention: Mention) -> tuple[bool, bool]:
+def rank(mention: Mention) -> tuple[bool, bool]:
     return bool(SAYS_RENDERED.search(mention.label)), not SAYS_UPDATED.search(mention.label)
 
 

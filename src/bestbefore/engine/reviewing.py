@@ -75,15 +75,25 @@ class Reviewer:
             profile.columns = earlier.profile.columns
         if not seed.follows_figures:
             return
-        outline.movement = earlier.movement
+        outline.movement, outline.other_dates = earlier.movement, earlier.other_dates
         if records and (self.is_new(part, new) or earlier.movement is None):
-            from bestbefore.data.movement import movement_of
+            from bestbefore.data.movement import movement_of, other_dates_of
 
             outline.movement = None
             with self._despite_errors(outline, "Its figures could not be followed"):
                 table = self._table_of(part, answer, payloads)
                 if table and (table.figures or seed.max_unchanged != "auto"):
                     outline.movement = movement_of(table, profile, earlier.movement, self._run.now)
+                if table and (moved := outline.movement) and profile.newest:
+                    outline.other_dates = other_dates_of(
+                        table,
+                        earlier.other_dates,
+                        self._run.now,
+                        is_still=bool(earlier.profile and earlier.profile.newest == profile.newest),
+                        has_moved=bool(
+                            earlier.movement and earlier.movement.of_all != moved.of_all
+                        ),
+                    )
 
     def review(self, part: str, answer: Fetched, candidate: Candidate) -> Findings | None:
         """Return the findings for which an answer is held; or None, with any that stay open in its

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from bestbefore.data.cells import NO_GROUP
 from bestbefore.data.dataset import DeclaredGroups
 from bestbefore.data.date_column import WHOLE, DateColumn, DateSummary
-from bestbefore.dates.moments import DAY
+from bestbefore.dates.moments import DAY, HOUR
 from bestbefore.model.budget import Budget
 from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.model.rhythm import RECENT_RELEASES, from_dates, from_releases
 from bestbefore.model.seed import Seed
+from bestbefore.runtime.logs import one_line
+from bestbefore.verdict.clocks.ages import content_budget
 from bestbefore.verdict.findings import in_words, of_a_version
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
@@ -159,7 +161,7 @@ class Step:
         progress = self.after.memory.progress
         if isinstance(self.observation.whole, Failed) or not (progress and progress.seen):
             return False
-        return self.seed.learns_silence and has_news(self.before.record, progress)
+        return _learns(self.seed) and has_news(self.before.record, progress)
 
 
 def next_state(seed: Seed, previous: SeedState, observation: Observation, now: int) -> SeedState:
@@ -194,6 +196,9 @@ def next_state(seed: Seed, previous: SeedState, observation: Observation, now: i
             _arrival(seed, previous, observation, meta, memory) if seed.deadline else None
         )
         record.learnt = learnt_silence(seed, previous.record, memory, observation.advances)
+        record.learnt_lag_ms = _learnt_lag_ms(seed, previous.record, memory, meta.newest_item_at)
+        if seed.learns_content_age and (budget := content_budget(seed, record)):
+            meta.max_content_age_min = budget.minutes(meta.newest_item_at or now)
         record.etag = whole.etag if isinstance(whole, NewCopy) else before.etag
     memory.versions = versioned.pointers if versioned else previous.memory.versions
     record.served = memory.versions.served
@@ -235,8 +240,8 @@ def _note_outlines(seed: Seed, record: RunRecord, outlines: Mapping[str, Outline
     """Put into the record what a sweep needs to know of the served answers."""
     record.doubts, record.open, record.last_moves, record.reaches = {}, {}, {}, {}
     for part, outline in outlines.items():
-        if outline.doubt:
-            record.doubts[part] = outline.doubt
+        if doubt := outline.doubt or (outline.other_dates and outline.other_dates.doubt()):
+            record.doubts[part] = one_line(doubt)
         if outline.findings:
             record.open[part] = outline.findings
         profile, moved = outline.profile, outline.movement
@@ -490,6 +495,25 @@ def silence_from(seed: Seed, advances: Sequence[int], memory: PublishState) -> B
     return learnt or from_dates(memory.releases, seed.business_calendar, min(turn, DAY))
 
 
+def _learns(seed: Seed) -> bool:
+    return seed.learns_silence or seed.learns_content_age
+
+
+def _learnt_lag_ms(
+    seed: Seed, record: RunRecord | None, memory: PublishState, newest: int | None
+) -> int | None:
+    """Return how old the newest item was at the last advance, in whole hours; if one was seen.
+
+    It is at most the first budget, so that advances among old dates are not learnt as usual.
+    """
+    progress, first = memory.progress, seed.max_content_age
+    if not (seed.learns_content_age and first and progress and progress.seen and newest):
+        return None
+    lag_ms = min(max(progress.advanced_at - newest, 0), first.span(newest))
+    is_known = record and record.learnt_lag_ms is not None and not has_news(record, progress)
+    return record.learnt_lag_ms if record and is_known else lag_ms + -lag_ms % HOUR
+
+
 def has_news(record: RunRecord | None, progress: Progress) -> bool:
     """Return whether there is anything to learn. Only an advance teaches, so no stall does."""
     return not (record and record.learnt and record.last.advanced_at == progress.advanced_at)
@@ -502,13 +526,14 @@ def learnt_silence(
 
     `record` is the one from before this run. Without the `stored` advances, its budget stands.
     """
-    if not (seed.learns_silence and (progress := memory.progress)):
+    if not (_learns(seed) and (progress := memory.progress)):
         return None
     if not has_news(record, progress) or (progress.seen and stored is None):
         return record.learnt if record else None
     advances = sorted({progress.advanced_at, *(stored or ())}) if progress.seen else []
     budget = silence_from(seed, advances, memory)
     longest = max((later - earlier for earlier, later in pairwise(advances)), default=0)
-    if budget is None and seed.max_silence and 2 * longest > seed.max_silence.ms:
-        budget = Budget(2 * longest // DAY * DAY)
+    until_then = seed.max_silence if seed.learns_silence else seed.max_content_age
+    if budget is None and until_then and 2 * longest > until_then.ms:
+        budget = Budget(max(2 * longest // DAY * DAY, until_then.ms))
     return (str(budget), budget.calendar.name) if budget else None

@@ -44,6 +44,7 @@ FindingKind = Literal[
 FINDING_KINDS: tuple[FindingKind, ...] = get_args(FindingKind)
 Given = TypeVar("Given")
 Held = TypeVar("Held")
+THEN_AUTO = re.compile(r"\s*(?:(\S.{0,40}?),? +then +)?auto\s*", re.IGNORECASE)
 
 
 class Declaration:
@@ -173,6 +174,12 @@ def content_budget(value: Any) -> Budget:
     if budget.ms % MINUTE:
         raise ConfigError(f'{value!r} is not whole minutes; write "{in_minutes(budget)}"')
     return budget
+
+
+def first_content_budget(value: Any) -> Budget:
+    """Return the budget in `"36h"`, or in `"36h then auto"`. For `"auto"` alone it is that too."""
+    found = THEN_AUTO.fullmatch(str(value))
+    return content_budget((found[1] or "36h") if found else value)
 
 
 def checked_silence(value: Any) -> Budget | None:

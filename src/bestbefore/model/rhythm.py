@@ -25,7 +25,7 @@ USUAL_CALENDARS = ("ECB", "NYSE", "US", "GB-ENG")
 
 _TWO_WEEKENDS_MS = 15 * DAY
 _NIGHTS = 3  # so that two stalls do not pass for a daily pause
-_MARGIN = 1.15  # for a release that is a little later than any before
+_MARGIN = 1.25  # for a release that is a little later than any before
 _SHORT_HISTORY_RELEASES, _SHORT_HISTORY_MARGIN = 20, 1.5  # a few gaps seldom hold a long one
 # One zone for each common rule of daylight saving. A history cannot tell London from Berlin.
 _USUAL_ZONES = ("America/New_York", "Europe/Berlin", "Australia/Sydney")

@@ -142,7 +142,7 @@ class Seed(SourceSettings):
     extra_keys: Setting[Hook, Hook | None] = _hook()
 
     max_stale: Setting[Length, Budget] = Setting(Budget.parse)
-    max_content_age: BudgetSetting = Setting(valid.content_budget, rerun=True)
+    max_content_age: BudgetSetting = Setting(valid.first_content_budget, rerun=True)
     max_part_age: Setting[Any, Mapping[str, Budget]] = Setting(part_budgets, _NONE, rerun=True)
     max_silence: BudgetSetting = Setting(valid.checked_silence, rerun=True)
     max_unchanged: Setting[Length, Budget | str] = Setting(
@@ -203,6 +203,7 @@ class Seed(SourceSettings):
         watched: bool = field(init=False)
         reads_dates: bool = field(init=False)  # its content's dates are read, and stored
         learns_silence: bool = field(init=False)  # max_silence = "auto"
+        learns_content_age: bool = field(init=False)  # `max_content_age` holds only until then
         declares_budgets: bool = field(init=False)  # its source does, for each group: a portal
         follows_figures: bool = field(init=False)  # `max_unchanged` applies to it
         schedule: Every | Cron = field(init=False)
@@ -275,6 +276,9 @@ class Seed(SourceSettings):
         return {
             "watched": not (self.fetch or self.parts),
             "learns_silence": learns_silence,
+            "learns_content_age": bool(
+                valid.THEN_AUTO.fullmatch(str(given.get("max_content_age")))
+            ),
             "schedule": schedule,
             "deadline": deadline,
             "key": key,
@@ -491,9 +495,9 @@ def seed_with(origin: Origin, name: str, arguments: dict[str, Any]) -> Seed:
 
 def _implied_by_source(declared: Declaration) -> dict[str, Any]:
     """Return the defaults that a source's `group_by` and `empty_is_stale` bring."""
-    given, implied = declared.given, {}
+    given, implied = declared.given, dict[str, Any]()
     if "group_by" in given and "max_content_age" in given:
-        implied["max_part_age"] = given["max_content_age"]
+        implied["max_part_age"] = declared.get("max_content_age", valid.first_content_budget)
     if given.get("empty_is_stale") is True:
         implied["allow_empty"] = True
         if "max_content_age" not in given:

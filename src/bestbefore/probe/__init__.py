@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
+from bestbefore.data.cells import TITLE_COLUMN
 from bestbefore.data.content import Content
 from bestbefore.data.dataset import Dataset
 from bestbefore.data.date_column import BEFORE_1970, WHOLE, DateColumn
 from bestbefore.data.series import RowSettings, SeriesTable
-from bestbefore.dates.moments import DAY, HOUR, from_ms, iso, zone
+from bestbefore.dates.moments import HOUR, from_ms, zone
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download, Remarks
@@ -21,9 +21,12 @@ from bestbefore.fetch.paging import likely_paging
 from bestbefore.fetch.request import REQUEST_SETTINGS
 from bestbefore.fetch.run import Run, fetch_once
 from bestbefore.model.rhythm import RECENT_RELEASES
-from bestbefore.model.seed import Origin, Seed, seed_with
-from bestbefore.probe import documents, files, html, kinds, series, tables, xml
-from bestbefore.probe.fields import Guess, are_monthly_loads, flags_for, implied_period
+from bestbefore.model.seed import Origin, seed_with
+from bestbefore.probe import documents, files, html, kinds, tables, xml
+from bestbefore.probe.candidates import Candidate, Choice
+from bestbefore.probe.guesser import choices_in
+from bestbefore.probe.survey import Survey
+from bestbefore.probe.trials import Trials
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.sources.files import FilesSource
@@ -32,9 +35,8 @@ from bestbefore.sources.portal.catalogs import BrokenListing
 from bestbefore.sources.source import FileSource, Source
 
 _DOWNLOAD_SETTINGS = ("timeout", "timezone", "encoding", *REQUEST_SETTINGS)
-_MOST_ROWS_LOOKED_AT = 1_000_000  # which are then held in memory
 _WIDEST_ZONE_MS = 14 * HOUR
-_SAME_DATE_MS = DAY  # candidates closer than this may be one date, with and without its time
+_NO_DATE = "No date was found. If it has one, give --date, and --date-format if it is unusual."
 
 
 Read = Callable[[Any], tuple[Content, Remarks]]
@@ -42,37 +44,10 @@ Read = Callable[[Any], tuple[Content, Remarks]]
 
 
 @dataclass
-class Survey:
-    """What a probe found. Times are epoch ms.
-
-    `settings` is the seed's table, without budgets. `releases` are the latest distinct dates,
-    oldest first. `others` pairs each other candidate for `date` with the newest date it gives.
-    `doubts` are sentences that ask for a flag; `warnings` are sentences that ask for nothing.
-    """
-
-    kind: str
-    settings: dict[str, Any]
-    seed: Seed
-    records: int = 0
-    has_more: bool = False  # that may be newer, on pages that were not read
-    dated: int = 0
-    newest: int | None = None
-    oldest: int | None = None
-    ahead_ms: int | None = None  # how far its dates reach into the future, if that is their point
-    unit: str | None = None  # what its newest date stands for
-    releases: list[int] = field(default_factory=list)
-    written: list[object] = field(default_factory=list)  # a few dates, as the source gives them
-    others: list[tuple[Any, int | None]] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    table: SeriesTable | None = None  # its rows, where they were asked for
-
-
-@dataclass
 class Probe:
     """Looks at sources. `folder` is where a command runs, and `now` is in epoch ms.
 
-    With `undated`, no date is looked for.
+    With `undated`, no date is looked for. `ask` may settle a doubt with one of its choices.
     """
 
     secrets: Secrets
@@ -80,6 +55,7 @@ class Probe:
     folder: Path
     now: int
     undated: bool = False
+    ask: Callable[[Survey], Choice | None] | None = None
 
     def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Survey:
         """Return what a source holds, guessing the settings that are not `given`.
@@ -112,9 +88,7 @@ class Probe:
             may_be_portal &= kind == "page" and kinds.may_be_home_page(found, place)
             if may_be_portal and (portal := self._portal_at(place, given)):
                 return portal
-            if kind == "page" and (self.undated or html.is_read_itself(found, place, given)):
-                kind = "html"
-            if kind != "page":
+            if kind != "page" or self.undated or html.is_read_itself(found, place, given):
                 first_page = {n: v for n, v in given.items() if n not in ("pages", "max_pages")}
                 survey = self._probe_file(kind, place, first_page, found)
                 return self._with_pages(survey, given, found)
@@ -140,8 +114,8 @@ class Probe:
             of_one_page = {"row_key", "group_by", "missing"} - given.keys()
             own = {name: v for name, v in first.settings.items() if name not in of_one_page}
             whole = self._measure(first.kind, own | settings, self._fetched, with_rows=True)
-            whole.doubts = first.doubts
-            return self._with_series(whole, self._fetched)
+            trials = self._trials(first.kind, own[first.kind], given, self._fetched)
+            return replace(trials.completed(whole), reasons=first.reasons, choices=first.choices)
 
         limits = {name: v for name, v in given.items() if name in {"pages", "max_pages"}}
         if "pages" in given:
@@ -183,18 +157,30 @@ class Probe:
             own.file.seek(0)
             return source.content_of(own, source.reader(self.now, math.inf)), own.remarks
 
-        guess = Guess({})
-        if kind == "feed" and self.undated:
-            raise ConfigError("a feed is always read with its dates; leave out --no-date")
+        if kind == "feed":
+            if self.undated:
+                raise ConfigError("a feed is always read with its dates; leave out --no-date")
+            return self._trials(kind, place, given, read).undated([])
         if kind == "json":
-            guess = documents.guess(self._source(kind, {kind: place}).read(found).document, given)
+            document = self._source(kind, {kind: place}).read(found).document
+            listed = documents.candidates(document, given)
         elif kind == "xml":
-            guess = xml.guess(found, given)
-        elif kind == "html":
-            guess = html.guess(found, given, self.now, is_undated=self.undated)
+            listed = xml.candidates(found, given)
         elif kind == "table":
-            guess = tables.guess(found, given)
-        return self._refine(kind, {kind: place}, guess, given, read)
+            listed = tables.candidates(found, given, of_page=kinds.is_page(found))
+        else:
+            with_tables = kind == "page" and "items" not in given
+            kind, listed = "html", html.candidates(found, given, with_tables=with_tables)
+        survey = self._dated(kind, place, listed, given, read)
+        if (
+            survey.kind == "table"
+            and not survey.records
+            and survey.settings.get("date") in (None, TITLE_COLUMN)
+        ):
+            raise FetchError("it is no feed, no JSON and no table with rows")
+        if kind == "html" and kinds.feed_link(found):
+            survey.warnings.append("The page links to a feed; to watch that instead, give its URL.")
+        return survey
 
     def _portal_at(self, site: str, given: dict[str, Any]) -> Survey | None:
         """Return the survey for a site's catalog; None if it has none that answers."""
@@ -217,9 +203,10 @@ class Probe:
 
         source = self._source("files", {"files": place} | given)
         listing, remarks = self._once(source, source.listing)
-        guess = files.guess(listing, given)
-        found = self._refine("files", {"files": place}, guess, given, read)
-        found.warnings += files.disagreements(guess, found.newest, found.others)
+        trials = self._trials("files", place, given, read)
+        choices = [] if self.undated or "date" in given else files.choices(listing, given)
+        found = trials.dated(choices) if choices else trials.undated([])
+        found.warnings += files.disagreements(found.choices)
         return found
 
     def _probe_query_or_command(self, kind: str, place: Any, given: dict[str, Any]) -> Survey:
@@ -229,73 +216,46 @@ class Probe:
         if kind == "command":
             source = self._source(kind, {kind: place} | given)
             output, remarks = self._once(source, source.load)
-            guess = documents.guess(output.document, given)
-            return self._refine(kind, {kind: place}, guess, given, read_output)
-        guess = Guess({})
+            listed = documents.candidates(output.document, given)
+            return self._dated(kind, place, listed, given, read_output)
+        rows = []
         if "date" not in given:
             source = self._source(kind, {kind: place} | given | {"keep_data": True})
-            guess = tables.guess_column(self._fetched(source)[0].data)
-        return self._refine(kind, {kind: place}, guess, given, self._fetched)
+            rows = self._fetched(source)[0].data
+        result = documents.of_items("", rows)
+        result.columns = [
+            one._replace(name=one.words[0]) for one in result.columns if not one.words[1:]
+        ]
+        return self._dated(kind, place, [result], given, self._fetched)
 
-    def _refine(
-        self, kind: str, place: dict[str, Any], guess: Guess, given: dict[str, Any], read: Read
+    def _trials(self, kind: str, place: Any, given: dict[str, Any], read: Read) -> Trials:
+        def measure(settings: dict[str, Any], with_rows: bool) -> Survey:
+            own = {name: v for name, v in settings.items() if name != "kind"}
+            is_table = "table" in settings or settings.get("kind") == "table"  # perhaps of a page
+            own_kind = "table" if is_table else kind
+            return self._measure(own_kind, {own_kind: place} | own, read, with_rows=with_rows)
+
+        return Trials(measure, given, self.now)
+
+    def _dated(
+        self, kind: str, place: Any, listed: list[Candidate], given: dict[str, Any], read: Read
     ) -> Survey:
-        """Return the survey for a guess, improved by trying its alternatives on the data."""
+        """Return the survey for the likeliest date; or, in a doubt, for the one that is chosen."""
+        trials = self._trials(kind, place, given, read)
         if self.undated:
-            kept = {n: v for n, v in guess.settings.items() if n in ("items", "sheet", "ignore")}
-            guess = Guess(kept)
-
-        def measure(**changes: Any) -> Survey:
-            return self._measure(kind, place | guess.settings | given | changes, read)
-
-        survey = measure()
-        doubts = [*guess.doubts, *_disagreements(survey, guess.rivals, measure)]
-        changes: dict[str, Any] = {}
-        period = implied_period(survey.releases, survey.unit)
-        if period == "month" and are_monthly_loads(survey.releases, survey.written):
-            period = None
-        if period and "period" not in given:
-            changes["period"] = period
-            survey = measure(**changes)
-        if guess.items_with_values:
-            narrow = measure(**changes, items=guess.items_with_values)
-            if narrow.newest and narrow.newest != survey.newest:
-                survey = narrow
-        if kind == "table" and not (survey.records or "date" in survey.settings):
-            raise FetchError("it is no feed, no JSON and no table with rows")
-        if survey.records and kind not in ("feed", "files"):
-            survey = self._with_series(survey, read)
-        for date in guess.other_dates:
-            survey.others.append((date, measure(**changes, date=date).newest))
-        is_dated = survey.newest or survey.ahead_ms
-        if survey.records and not is_dated and "date" in guess.settings.keys() - given:
-            date = guess.settings["date"]
-            ways = "give another --date, its --timezone, or --no-date"
-            doubts.append(f"{date} gives no usable date; {ways}.")
-        survey.doubts = doubts
-        survey.warnings += guess.warnings
-        return survey
-
-    def _with_series(self, survey: Survey, read: Read) -> Survey:
-        """Return the survey with the settings that follow from its rows."""
-        kind, settings = survey.kind, survey.settings
-        if survey.table is None and survey.records <= _MOST_ROWS_LOOKED_AT:
-            survey = self._measure(kind, settings, read, with_rows=True)
-        if survey.table and (missing := series.stand_ins(survey.table)):
-            survey = self._measure(kind, settings | {"missing": missing}, read, with_rows=True)
-        if (table := survey.table) is None:
+            return trials.undated(listed)
+        if choices := choices_in(listed, given):
+            survey = trials.dated(choices)
+        else:
+            survey = trials.undated(listed)
+            survey.reasons = [_NO_DATE] if survey.records else []
+            survey.choices = [Choice({})]
+        if not (survey.reasons and self.ask and (choice := self.ask(survey))):
             return survey
-        assert survey.seed.source
-        if kind != "sql" and (key := series.row_key(table, survey.seed.source.has_dates)):
-            survey.settings["row_key"] = key
-        if "group_by" in settings or survey.ahead_ms or not survey.newest:
-            return survey
-        name = series.group_by(table, survey.newest) or ""
-        for path in (name, f'"{name}"', f"@{name}", name.replace(".", "/")) if name else ():
-            with suppress(ConfigError, FetchError):  # each kind has its own way to name a column
-                self._measure(kind, survey.settings | {"group_by": path}, read)
-                survey.settings["group_by"] = path
-                break
+        if not choice.is_dated:
+            return trials.undated(listed)
+        survey = self._trials(kind, place, given | choice.settings, read).dated([choice])
+        survey.reasons = []
         return survey
 
     def _measure(
@@ -351,28 +311,3 @@ def _future_dates(column: DateColumn) -> list[str]:
         f"It has {counted(number, 'date')} in the future; only past dates make it fresh."
         " For local times without a zone, give --timezone."
     ]
-
-
-def _disagreements(
-    survey: Survey, rivals: list[dict[str, str]], measure: Callable[..., Survey]
-) -> list[str]:
-    """Return a doubt that lists the candidates, if any rival gives another newest date."""
-    if any("items" in rival for rival in rivals):  # the whole document needs a name to be chosen
-        survey = replace(survey, settings={"items": "@"} | survey.settings)
-    choices = []
-    for rival in rivals:
-        try:
-            other = measure(**rival)
-        except (ConfigError, FetchError) as error:
-            choices.append(f"{flags_for(survey.settings | rival)} cannot be read ({error})")
-            continue
-        if other.newest and abs(other.newest - (survey.newest or 0)) > _SAME_DATE_MS:
-            choices.append(_choice(other))
-    if not choices:
-        return []
-    return [f"Several dates are as likely; choose one: {'; '.join([_choice(survey), *choices])}."]
-
-
-def _choice(survey: Survey) -> str:
-    newest = iso(survey.newest) if survey.newest else "no usable date"
-    return f"{flags_for(survey.settings)} gives {newest}"

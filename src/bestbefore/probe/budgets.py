@@ -15,7 +15,7 @@ from bestbefore.model.rhythm import (
     may_lack_a_weekend,
     propose_deadline,
 )
-from bestbefore.probe import Survey
+from bestbefore.probe.survey import Survey
 
 # A file shows its periods, but not how late each came. These ages allow for a statistics office.
 _AGE_AND_SILENCE_BY_PERIOD = {
@@ -25,6 +25,7 @@ _AGE_AND_SILENCE_BY_PERIOD = {
     "half": ("15mo", "8mo"),
     "year": ("36mo", "14mo"),
 }
+_HOURS_UNTIL_LEARNT: dict[str | None, int] = {"instant": 36, "day": 5 * 24}  # for readings
 _DAYS_IN = {
     "month": range(28, 32),
     "quarter": range(89, 93),
@@ -115,14 +116,14 @@ def _for_past_dates(survey: Survey) -> tuple[dict[str, Any], str]:
         age, silence = _AGE_AND_SILENCE_BY_PERIOD[period]
         settings = {"every": "12h", "max_content_age": age, "max_silence": silence}
         return settings, f"Usual allowances for figures that come once a {period}, and late."
-    if survey.unit == "instant" and survey.records == 1 and survey.table and survey.table.figures:
-        return {
-            "max_content_age": "36h"
-        }, "A guess for a live reading: `bestbefore suggest` will know better."
     if (budget := suggestion(survey)) is None:
-        note = "A guess, for want of history: `bestbefore suggest` will know better."
-        days = max([30, *(2 * gap // DAY for gap in _gaps_ms(survey))])
-        return {"max_content_age": f"{days}d"}, note
+        hours = _HOURS_UNTIL_LEARNT.get(
+            survey.unit if survey.table and survey.table.figures else ""
+        )
+        hours = max([hours or 14 * 24, *(2 * gap // HOUR for gap in _gaps_ms(survey))])
+        first = f"{hours}h" if hours < 48 else f"{hours // 24}d"
+        note = "One answer cannot show its rhythm, so this is learned from its first advances."
+        return {"max_content_age": f"{first} then auto"}, note
     calendar = {"calendar": budget.calendar.name} if budget.calendar.name else {}
     note = f"From the gaps between its last {len(survey.releases)} dates."
     if may_lack_a_weekend(survey.releases):

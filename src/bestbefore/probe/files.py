@@ -5,7 +5,7 @@ from typing import Any
 
 from bestbefore.dates.moments import DAY, iso
 from bestbefore.fetch.answer import SAMPLE_BYTES, Download
-from bestbefore.probe.fields import Guess
+from bestbefore.probe.candidates import Choice
 from bestbefore.sources.files import is_bucket
 from bestbefore.sources.files.index import is_listing
 from bestbefore.sources.files.listing import Listing, date_in_name, format_pattern, is_glob
@@ -30,26 +30,23 @@ def lists_files(found: Download) -> bool:
     return is_listing(found.start(SAMPLE_BYTES))
 
 
-def guess(listing: Listing, given: dict[str, Any]) -> Guess:
-    """Choose the names if most hold a date, since copying an old file renews its modified time."""
-    if "date" in given:
-        return Guess({})
+def choices(listing: Listing, given: dict[str, Any]) -> list[Choice]:
+    """Put the names first if most hold a date: copying an old file renews its modified time."""
     declared = format_pattern(given["date_format"]) if "date_format" in given else None
     named = sum(date_in_name(file.name, declared).date is not None for file in listing.files)
-    has_times = any(file.modified for file in listing.files)
-    if not has_times:
-        return Guess({"date": "name"} if named else {})
-    if named > len(listing.files) / 2:
-        return Guess({"date": "name"}, other_dates=["modified"])
-    return Guess({"date": "modified"}, other_dates=["name"] if named else [])
-
-
-def disagreements(guess: Guess, newest: int | None, others: list[tuple[Any, Any]]) -> list[str]:
-    """Return a warning if names and modified times give other newest dates, in epoch ms."""
-    chosen = guess.settings.get("date")
+    dates = ["name"] * bool(named) + ["modified"] * any(file.modified for file in listing.files)
     return [
-        f"Names and modified times disagree: {chosen} gives {iso(newest)}, and {other} gives"
-        f" {iso(other_newest)}. Copying an old file renews its modified time, but not its name."
-        for other, other_newest in others
-        if newest and other_newest and abs(newest - other_newest) > _USUAL_DELAY_MS
+        Choice({"date": date}) for date in dates[:: 1 if 2 * named > len(listing.files) else -1]
     ]
+
+
+def disagreements(tried: list[Choice]) -> list[str]:
+    """Return a warning if names and modified times give other newest dates."""
+    dates = [one.newest for one in tried if one.newest]
+    if not dates or max(dates) - min(dates) <= _USUAL_DELAY_MS:
+        return []
+    give = ", and ".join(
+        f"{one.settings['date']} gives {iso(one.newest)}" for one in tried if one.newest
+    )
+    why = "Copying an old file renews its modified time, but not its name."
+    return [f"Names and modified times disagree: {give}. {why}"]

@@ -1,4 +1,4 @@
-"""Where the date of a web page is: in a list of items, in its metadata or in a sentence."""
+"""The candidates in a web page: its tables, its lists of items, its metadata and sentences."""
 
 import re
 from collections import defaultdict
@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
-from bestbefore.dates.moments import DAY, HOUR, iso
-from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.dates.parser import DateParser
 from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED, date_in
-from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
-from bestbefore.probe.fields import Guess, flags_for, name_score
+from bestbefore.probe import tables
+from bestbefore.probe.candidates import Candidate, Column
+from bestbefore.probe.guesser import choices_in
 from bestbefore.probe.kinds import feed_link
 from bestbefore.sources.html import (
     JSON_LD,
@@ -39,7 +39,6 @@ _META_NAMES = (
 _LONGEST_SENTENCE_CHARS = 300
 _FEWEST_ITEMS = 2
 _MOST_STAMPS = 5  # that are compared
-_JUST_NOW_MS = HOUR // 4
 
 
 class _Spot(NamedTuple):
@@ -51,21 +50,13 @@ class _Spot(NamedTuple):
     label: str
 
 
-class _Choice(NamedTuple):
-    """Settings, with the dates that they give. `doubt` says why they may be the wrong ones."""
-
-    settings: dict[str, str]
-    dates: list[str]
-    doubt: str = ""
-
-
 def is_read_itself(found: Download, place: str, given: dict[str, Any]) -> bool:
     """Return whether a page is the source, and not the feed that it may link to.
 
     It is if selectors are given, and if it is a dated article whose feed is another site's.
     """
     link = feed_link(found)
-    if not link or given.keys() & {"items", "date"}:
+    if not link or given.keys() & {"items", "date", "sheet", "layout"}:
         return True
     if urlsplit(urljoin(place, link)).hostname == urlsplit(place).hostname:
         return False
@@ -75,50 +66,36 @@ def is_read_itself(found: Download, place: str, given: dict[str, Any]) -> bool:
     return any("Article" in str(one.get("@type")) and one.get("dateModified") for one in things)
 
 
-def guess(found: Download, given: dict[str, Any], now: int, *, is_undated: bool = False) -> Guess:
-    """Return the likeliest `items` and `date`, with a doubt if others disagree. `now` is in ms."""
+def candidates(found: Download, given: dict[str, Any], *, with_tables: bool) -> list[Candidate]:
+    """A list within a table is left out if the table itself has a column of dates."""
+    in_tables = tables.candidates(found, given, of_page=True) if with_tables else []
+    if given.keys() & {"sheet", "layout"}:
+        return in_tables
+    in_tables = [
+        one
+        for one in in_tables
+        if (one.form == "list" and one.columns[1:]) or "layout" in one.settings
+    ]
+    if date := given.get("date"):
+        first = date[0] if isinstance(date, list) else date
+        return [*(one for one in in_tables if one.named(first)), Candidate({}, [])]
     root = parse_html(found)
-    if "date" in given:
-        return Guess({})
     spots = list(_spots(root))
     if "items" in given:
         items = {item for item in css(given["items"])(root) if not isinstance(item, str)}
-        choices = _lists(root, spots, items)
-    else:
-        lists = _lists(root, spots, None)
-        in_lists = {item for choice in lists for item in css(choice.settings["items"])(root)}
-        alone = [spot for spot in spots if _item_of(spot.element, in_lists) is None]
-        choices = [*lists, *_metadata(root), *_stamps(root, alone, SAYS_UPDATED)]
-        choices = choices or _weak_stamps(root, alone)
-    if not choices and (is_undated or "items" in given):
-        return Guess({})
-    if not choices:
-        raise FetchError(
-            "it is a web page with no feed and no date; give the URL of its data,"
-            " --items and --date as CSS selectors, or --no-date"
-        )
-    best = choices[0]
-    result = Guess(dict(best.settings))
-    newest, doubt = _newest(best, now), best.doubt
-    if "items" not in best.settings and "items" not in given:
-        if abs(now - newest) < _JUST_NOW_MS:
-            doubt = "is the present moment, and may be when the page was rendered"
-        result.warnings.append(
-            "The date is a stamp for the whole page; check that it moves only with the content."
-        )
-    found.file.seek(0)
-    if feed_link(found):
-        result.warnings.append("The page links to a feed; to watch that instead, give its URL.")
-    rivals = [one for one in choices[1:] if abs(_newest(one, now) - newest) > DAY]
-    if rivals:
-        listed = "; ".join(
-            f"{flags_for(one.settings)} gives {iso(_newest(one, now))}" for one in (best, *rivals)
-        )
-        result.doubts.append(f"Several dates are as likely; choose one: {listed}.")
-    elif doubt:
-        ways = f"give {flags_for(best.settings)} to use it, or --no-date"
-        result.doubts.append(f"The date {doubt}; {ways}.")
-    return result
+        return _lists(root, spots, items)
+    dated = [one for one in in_tables if one.rows >= _FEWEST_ITEMS and choices_in([one], given)]
+    if dated:
+        spots = [spot for spot in spots if not spot.element.xpath("ancestor::table")]
+    lists = _lists(root, spots, None)
+    in_lists = {item for one in lists for item in css(one.settings["items"])(root)}
+    alone = [spot for spot in spots if _item_of(spot.element, in_lists) is None]
+    listed = [*dated, *lists, *_metadata(root), *_stamps(root, alone, SAYS_UPDATED)]
+    return listed or _weak_stamps(root, alone)
+
+
+def _statement(selector: str, dates: list[str], weakness: str = "") -> Candidate:
+    return Candidate({}, [Column(selector, ["date"], dates, weakness)], form="statement")
 
 
 def _spots(element: Element) -> Iterator[_Spot]:
@@ -146,7 +123,7 @@ def _words_before(element: Element) -> str:
     return words[-40:] if (previous.tail and previous.tail.strip()) or len(words) <= 40 else ""
 
 
-def _lists(root: Element, spots: list[_Spot], given_items: set[Element] | None) -> list[_Choice]:
+def _lists(root: Element, spots: list[_Spot], given_items: set[Element] | None) -> list[Candidate]:
     """Return the runs of like elements that each hold a date, the longest first."""
     alike: dict[tuple[str, ...], list[_Spot]] = defaultdict(list)
     for spot in spots:
@@ -165,15 +142,14 @@ def _lists(root: Element, spots: list[_Spot], given_items: set[Element] | None) 
         if item.tag == "p" and given_items is None and any(len(s.label) > 0 for s in run):
             continue  # paragraphs that mention dates
         settings = {} if given_items else {"items": _selector_of_all(root, items)}
-        settings["date"] = _own_step(run[0].element) + run[0].reads
-        choice = _Choice(settings, [spot.date for spot in run])
+        date, weakness = _own_step(run[0].element) + run[0].reads, ""
         if len(run) > len(items) and given_items is None:
-            choice = choice._replace(doubt="is one of several in each item")
-        if name_score(heading := _column_heading(run[0].element)) < 1:
-            choice = choice._replace(doubt=f"is in the column {heading[:40]!r}")
-        if given_items is None and _takes_other_dates(root, choice, spots, run):
-            choice = choice._replace(doubt="cannot be told from other dates on the page")
-        choices.append(choice)
+            weakness = "is one of several in each item"
+        if given_items is None and _takes_other_dates(root, settings["items"], date, spots, run):
+            weakness = "cannot be told from other dates on the page"
+        words = [_column_heading(run[0].element), "date"]
+        column = Column(date, words, [spot.date for spot in run], weakness)
+        choices.append(Candidate(settings, [column], len(items)))
     return choices
 
 
@@ -187,11 +163,11 @@ def _column_heading(element: Element) -> str:
 
 
 def _takes_other_dates(
-    root: Element, choice: _Choice, spots: list[_Spot], run: list[_Spot]
+    root: Element, items: str, date: str, spots: list[_Spot], run: list[_Spot]
 ) -> bool:
     """Return whether a list's selectors also match a date that is not the list's."""
-    select = css(choice.settings["date"].partition("@")[0])
-    matched = {match for item in css(choice.settings["items"])(root) for match in select(item)}
+    select = css(date.partition("@")[0])
+    matched = {match for item in css(items)(root) for match in select(item)}
     others = {spot.element for spot in spots} - {spot.element for spot in run}
     return bool(matched & others)
 
@@ -252,18 +228,20 @@ def _selector_of_all(root: Element, items: list[Element]) -> str:
     return best
 
 
-def _metadata(root: Element) -> list[_Choice]:
+def _metadata(root: Element) -> list[Candidate]:
     if dates := [date for date in json_ld_dates(root) if _PARSER.unit_of(date)]:
-        return [_Choice({"date": JSON_LD}, dates)]
+        return [_statement(JSON_LD, dates)]
     for meta in root.iter("meta"):
         for attribute in ("property", "name", "itemprop", "http-equiv"):
             name, date = meta.get(attribute, ""), meta.get("content", "").strip()
             if name.lower() in _META_NAMES and _PARSER.unit_of(date):
-                return [_Choice({"date": f'meta[{attribute}="{name}"]@content'}, [date])]
+                return [_statement(f'meta[{attribute}="{name}"]@content', [date])]
     return []
 
 
-def _stamps(root: Element, spots: list[_Spot], words: re.Pattern[str]) -> list[_Choice]:
+def _stamps(
+    root: Element, spots: list[_Spot], words: re.Pattern[str], weakness: str = ""
+) -> list[Candidate]:
     """Return a choice for each date whose label has these words."""
     choices = []
     for spot in [spot for spot in spots if words.search(spot.label)][:_MOST_STAMPS]:
@@ -273,19 +251,18 @@ def _stamps(root: Element, spots: list[_Spot], words: re.Pattern[str]) -> list[_
         doubt = "may be when the page was rendered" if SAYS_RENDERED.search(spot.label) else ""
         if selector is None:
             selector, doubt = _by_position(spot.element), "can only be found by its position"
-        choices.append(_Choice({"date": selector + spot.reads}, [spot.date], doubt))
+        choices.append(_statement(selector + spot.reads, [spot.date], doubt or weakness))
     return choices
 
 
-def _weak_stamps(root: Element, spots: list[_Spot]) -> list[_Choice]:
+def _weak_stamps(root: Element, spots: list[_Spot]) -> list[Candidate]:
     """Return the dates that nothing calls an update. Only a date of publication is not doubted."""
     published = 'meta[property="article:published_time"]@content'
     if dates := [date for date in css(published)(root) if _PARSER.unit_of(date)]:
-        return [_Choice({"date": published}, dates)]
+        return [_statement(published, dates)]
     if choices := _stamps(root, spots, re.compile("publi|posted|released", re.IGNORECASE)):
         return choices
-    doubt = "is not said to be that of an update"
-    return [one._replace(doubt=one.doubt or doubt) for one in _stamps(root, spots, re.compile(""))]
+    return _stamps(root, spots, re.compile(""), "is not said to be that of an update")
 
 
 def _selector_of_one(root: Element, spot: _Spot) -> str | None:
@@ -314,12 +291,3 @@ def _by_position(element: Element) -> str:
         steps.append(f":nth-child({parent.index(element) + 1})")
         element = parent
     return " > ".join(["html", *reversed(steps)])
-
-
-def _newest(choice: _Choice, now: int) -> int:
-    """Return the start of the latest date that has come, in epoch ms; 0 if there is none."""
-    stamps = []
-    for date in choice.dates:
-        read = _PARSER.read(date)
-        stamps += list(read) if isinstance(read, AmbiguousDate) else [read]
-    return max((one.start for one in stamps if one and one.start <= now + DAY), default=0)

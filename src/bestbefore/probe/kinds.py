@@ -64,6 +64,10 @@ def kind_of(found: Download) -> str:
     return _KINDS[name]
 
 
+def is_page(found: Download) -> bool:
+    return formats.is_html(as_text(_start(found)))
+
+
 def feed_link(found: Download) -> str:
     """Return a page's link to its feed, preferring one that is not for comments; empty if none."""
     links: list[str] = []

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from bestbefore.data.date_column import DateSummary
-from bestbefore.data.profile import Finding, Habits, Movement, Profile
+from bestbefore.data.profile import Finding, Habits, Movement, OtherDates, Profile
 from bestbefore.dates.moments import DAY, MINUTE, SKEW, YEAR, iso
 from bestbefore.dates.periods import Stamp
 from bestbefore.dates.words import roughly
@@ -308,6 +308,7 @@ class RunRecord(StoredRecord):
     failing: dict[str, Failing] = {}  # by part
     advance_seen: bool = False
     learnt: tuple[str, str | None] | None = None  # an automatic silence budget, and its calendar
+    learnt_lag_ms: int | None = None  # which an automatic content budget adds to that
     total_ms: int = 0  # of all its runs
     source: str = ""  # the fingerprint of the declaration that ran
     settings: str = ""  # its `settings_digest`, if that is known
@@ -345,6 +346,7 @@ class RunRecord(StoredRecord):
             is_undated=other.is_undated,
             advance_seen=other.advance_seen,
             learnt=other.learnt,
+            learnt_lag_ms=other.learnt_lag_ms,
             open=other.open,
             last_moves=other.last_moves,
             reaches=other.reaches,
@@ -395,6 +397,7 @@ class Outline(StoredRecord):
     profile: Profile | None = None
     habits: Habits | None = None
     movement: Movement | None = None
+    other_dates: OtherDates | None = None
     findings: Findings | None = None  # that are open
     sound: Sound | None = None  # against which those are measured
 

@@ -13,7 +13,7 @@ from bestbefore.model.rhythm import FEWEST_RELEASES, Proposal, are_day_labels, p
 from bestbefore.model.seed import Seed
 from bestbefore.store.keys import own_key
 from bestbefore.store.store import Store, decoded
-from bestbefore.verdict.clocks.ages import silence_budget
+from bestbefore.verdict.clocks.ages import content_budget, silence_budget
 from bestbefore.verdict.records import HISTORY_LIMIT, Advance, PublishState, RunRecord
 
 Gaps = Sequence[tuple[int, int]]  # when a clock started, and when it was next reset
@@ -98,7 +98,7 @@ def advise(seed: Seed, past: Arrivals) -> Iterator[Advice]:
     lag = max(int(median(lags or [0])), 0)
     lag += -lag % (DAY if lag > 3 * DAY else HOUR)
     age = silence and replace(silence, ms=silence.ms + lag)
-    yield Advice("max_content_age", seed.max_content_age, age, gaps, observed)
+    yield Advice("max_content_age", content_budget(seed, past.record), age, gaps, observed)
 
 
 class Suggestions(NamedTuple):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from bestbefore.data import arrays
 from bestbefore.data.arrays import Array
 from bestbefore.data.cells import (
+    TITLE_COLUMN,
     ColumnName,
     DateCells,
     Row,
@@ -28,6 +29,7 @@ from bestbefore.data.content import RowRules
 from bestbefore.data.dataset import Dataset, Header, RowTable, Table, Values
 from bestbefore.data.rows import PERIOD_COLUMN, VALUE_COLUMN
 from bestbefore.dates.parser import DateParser, read_date
+from bestbefore.dates.sentences import Mention, date_in, rank
 from bestbefore.errors import FetchError, nearest, start_of
 from bestbefore.sources.table.sheets import Sheet
 
@@ -71,7 +73,14 @@ class Layout:
     figures: Sequence[int] = ()  # the columns in which most of the first rows have one
 
     def dataset(self, sheet: Sheet, rules: RowRules, parser: DateParser) -> Dataset:
-        tables = sheet.tables_from(self.start, Header(self.headings, sheet.head[: self.start]))
+        header = Header(self.headings, sheet.head[: self.start])
+        if TITLE_COLUMN in rules.date:
+            if not (dates := title_dates(sheet, self, parser)):
+                raise SheetMismatch(
+                    f'no line above the header has a date, for date = "{TITLE_COLUMN}"'
+                )
+            header.title_date = dates[0].date
+        tables = sheet.tables_from(self.start, header)
         if self.periods:
             return Dataset(self._by_period(table, rules, parser) for table in tables)
         if self.date is None:
@@ -209,11 +218,11 @@ def find_layout(head: list[Row], kind: str, rules: RowRules, parser: DateParser)
         table = grid_layout(head, parser)
         if rules.date:
             table.date = DateCells([_find(rules.date[0], head, table)])
-    elif rules.date:
+    elif rules.date and TITLE_COLUMN not in rules.date:
         table = _long_layout(head, list(rules.date), parser)
     else:
-        table = _undated_layout(head)
-    for name in replace(rules, date=()).named():
+        table = undated_layout(head)
+    for name in replace(rules, date=rules.date[1:] if TITLE_COLUMN in rules.date else ()).named():
         _find(name, head, table)
     width = max(len(row) for row in [table.headings, *head[table.start :]])
     while width and not any(cell(row, width - 1) for row in head[table.start - 1 :]):
@@ -230,7 +239,9 @@ def _long_layout(head: list[Row], names: list[ColumnName], parser: DateParser) -
     for at, positions in headers or [(-1, [position_of(name, ()) for name in names])]:
         if None in positions:
             raise _no_column(names[positions.index(None)], head)
-        date = DateCells([p for p in positions if p is not None], head[at] if at >= 0 else ())
+        date = DateCells(
+            [p for p in positions if p is not None], head[at] if at >= 0 else (), parser.format
+        )
         if (start := first_dated_row(head, date, parser, at if at >= 0 else None)) is not None:
             headings = head[at] if at >= 0 else _fullest(head[:start])
             return _layout_from(head, start, headings, date, parser)
@@ -260,6 +271,12 @@ def _layout_from(
             break
         table.start -= 1
     return table
+
+
+def title_dates(sheet: Sheet, table: Layout, parser: DateParser) -> list[Mention]:
+    """Return the dates in the lines down to a table's header; first any that is of an update."""
+    lines = (" ".join(filter(None, row)) for row in [*sheet.comments, *sheet.head[: table.start]])
+    return sorted(filter(None, (date_in(line, parser) for line in lines)), key=rank)
 
 
 def headed(head: list[Row], headings: Row) -> Row:
@@ -314,7 +331,12 @@ def grid_layout(head: list[Row], parser: DateParser) -> Layout:
             return Layout(at + 1, row, DateCells([year]), periods, after_new_year=wrapped)
         across = {p: as_integer(c) for p, c in enumerate(row) if unit_of(as_integer(c)) == "year"}
         down = {other[0] for other in head[at + 1 : at + 7] if other[0][:1].isalpha()}
-        if across and sum(unit_of(f"2000 {text}") in ("month", "quarter") for text in down) > 3:
+        is_data = unit_of(f"2000 {row[0]}") in ("month", "quarter")
+        if (
+            across
+            and not is_data
+            and sum(unit_of(f"2000 {text}") in ("month", "quarter") for text in down) > 3
+        ):
             return Layout(at + 1, row, DateCells([0]), across)
     raise SheetMismatch('no row has months or quarters for headings, as layout = "grid" needs')
 
@@ -334,7 +356,7 @@ def _months_or_quarters(row: Row, parser: DateParser) -> dict[int, str]:
     return {}
 
 
-def _undated_layout(head: list[Row]) -> Layout:
+def undated_layout(head: list[Row]) -> Layout:
     """Return the layout whose header is the first row over half as full as the fullest."""
     most = max(filled_cells(row) for row in head)
     at = next(at for at, row in enumerate(head) if filled_cells(row) > most / 2)

@@ -18,7 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from bestbefore.data.arrays import ColumnTable, texts_of
 from bestbefore.data.cells import Row, filled_cells, is_figure
-from bestbefore.data.dataset import RowTable, Table, Values
+from bestbefore.data.dataset import Header, RowTable, Table, Values
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
@@ -40,6 +40,7 @@ _SAMPLED_LINES = 200  # not counting comments
 _MAX_ALIGNED_CHARS = 4000  # wider than any table that is laid out for the eye
 _HEADER_LINES = 3  # above the data: headings, units and a rule
 _SEPARATOR = re.compile(r"[\t;|]|(?<!\d),|,(?!\d)")  # any but a comma within a number
+_LINE_END = re.compile(r"\r\n|\r|\n")
 _GUTTER = re.compile(r"\S  +\S")
 _WORD = re.compile(r"\S+")
 _LETTER = re.compile(r"[^\W\d]")
@@ -77,6 +78,8 @@ def text_tables(found: Download) -> Iterator[Table]:
         if text.read(1) != "\ufeff":
             text.seek(0)
         if alignment := find_alignment(start):
+            titles = [[line] for line in _LINE_END.split(start)[: alignment.start]]
+            yield RowTable([], Header(above=titles))
             yield from in_tables(alignment.rows(_lines(text)))
         else:
             yield from _DelimitedText(text, _separator(start)).tables()
@@ -253,7 +256,7 @@ class Alignment:
 
 def find_alignment(start: str) -> Alignment | None:
     """Return the alignment of a text from its start; None if it has separators, or one column."""
-    lines = re.split(r"\r\n|\r|\n", start)
+    lines = _LINE_END.split(start)
     numbered = [(at, line) for at, line in enumerate(lines) if line.strip()]
     body = [(at, line) for at, line in numbered if not _is_comment(line)][:_SAMPLED_LINES]
     if any(len(line) > _MAX_ALIGNED_CHARS for _, line in body):

@@ -4,9 +4,11 @@ import gzip
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date, datetime, time
 from functools import cached_property
 from itertools import chain
 from lzma import LZMAError
@@ -36,6 +38,7 @@ class Sheet:
 
     def __init__(self, name: str, tables: Iterator[Table], header: Header | None = None) -> None:
         self.name, self.header = name, header
+        self.comments: list[Row] = []  # lines before the `head` that are in no column
         self._tables = tables
         self._seen: list[Table] = []  # those that the head reaches into
 
@@ -43,7 +46,8 @@ class Sheet:
     def head(self) -> list[Row]:
         rows: list[Row] = []
         for table in self._tables:
-            self._seen.append(table)
+            self.comments += table.header.above
+            self._seen += [table] if table else []
             rows += table.texts(range(min(len(table), HEAD_ROWS - len(rows))))
             if len(rows) >= HEAD_ROWS:
                 break
@@ -61,8 +65,10 @@ class Sheet:
             yield table
 
 
-def sheets(found: Download, wanted: ColumnName | None) -> Iterator[Sheet]:
+def sheets(found: Download, wanted: ColumnName | None, *, of_page: bool = False) -> Iterator[Sheet]:
     """Return the sheets that are not empty, or only the one `wanted`. A CSV is one sheet."""
+    if of_page:
+        return (sheet for sheet in _page(found, wanted) if sheet.head)
     file = unpacked(found.file, wanted)
     if (container := container_of(file)) == PARQUET:
         from bestbefore.sources.table.parquet import parquet_tables
@@ -82,14 +88,40 @@ def _workbook(file: IO[bytes], wanted: ColumnName | None) -> Iterator[Sheet]:
     check_workbook(file)
     book = _calamine(CalamineWorkbook.from_filelike, file)
     names = book.sheet_names
-    if wanted is not None:
-        position = position_of(wanted, names)
-        if position is None or position >= len(names):
-            raise FetchError(f"there is no sheet {wanted!r}; {nearest(str(wanted), names)}")
-        names = [names[position]]
-    for name in names:
-        rows = _calamine(_calamine(book.get_sheet_by_name, name).to_python, False)
-        yield Sheet(name, in_tables([as_cell(cell) for cell in row] for row in rows))
+    for at in _positions(wanted, names):
+        rows = _calamine(_calamine(book.get_sheet_by_name, names[at]).to_python, False)
+        yield Sheet(names[at], in_tables(_as_texts(rows)))
+
+
+def _as_texts(rows: list[list[Any]]) -> Iterator[Row]:
+    """A midnight comes as a day, and is made a time again in a column that is mostly of such."""
+    times = Counter(at for row in rows for at, cell in enumerate(row) if type(cell) is datetime)
+    days = Counter(at for row in rows for at in times if type(row[at]) is date)
+    of_times = [at for at in days if times[at] > days[at]]
+    for row in rows:
+        for at in of_times:
+            row[at] = datetime.combine(row[at], time()) if type(row[at]) is date else row[at]
+        yield list(map(as_cell, row))
+
+
+def _page(found: Download, wanted: ColumnName | None) -> Iterator[Sheet]:
+    """A table goes by its id, or else by its number."""
+    from bestbefore.sources.table.pages import page_tables
+
+    tables = page_tables(found)
+    ids = [name for name, _ in tables]
+    uses = Counter(ids)
+    names = [n if n and uses[n] == 1 else str(at) for at, n in enumerate(ids, 1)]
+    return (Sheet(names[at], in_tables(tables[at][1])) for at in _positions(wanted, names))
+
+
+def _positions(wanted: ColumnName | None, names: list[str]) -> Sequence[int]:
+    if wanted is None:
+        return range(len(names))
+    position = position_of(wanted, names)
+    if position is None or position >= len(names):
+        raise FetchError(f"there is no sheet {wanted!r}; {nearest(str(wanted), names)}")
+    return [position]
 
 
 def _calamine(function: Any, argument: object) -> Any:

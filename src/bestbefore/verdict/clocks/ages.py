@@ -1,5 +1,6 @@
 """The clocks that hold an age against a budget: of the run, the content, silence and each part."""
 
+from dataclasses import replace
 from functools import lru_cache
 from math import inf
 from typing import Any
@@ -67,7 +68,7 @@ class ContentAge(ClockKind):
 
     def read(self, evidence: Evidence) -> Readings:
         seed = evidence.seed
-        budget = seed.max_content_age
+        budget = content_budget(seed, evidence.record)
         if budget is None and seed.watched:
             budget = stored_budget(evidence.meta.max_content_age_min)
         if budget is None and not (seed.reads_dates and evidence.record and evidence.has_content):
@@ -288,9 +289,20 @@ def _minutes_left(part: dict[str, Any]) -> float:
 def silence_budget(seed: Seed, record: RunRecord | None) -> Budget | None:
     """Return the silence budget in force: the learnt one if there is one, else the declared."""
     if seed.learns_silence and record and record.learnt:
-        text, calendar = record.learnt
-        return Budget.parse(text, calendar=calendar).within(seed.business_calendar)
+        return _learnt(seed, *record.learnt)
     return seed.max_silence
+
+
+def content_budget(seed: Seed, record: RunRecord | None) -> Budget | None:
+    """Return the content budget in force. A learnt one adds the age at which items come."""
+    if seed.learns_content_age and record and record.learnt and record.learnt_lag_ms is not None:
+        silence = _learnt(seed, *record.learnt)
+        return replace(silence, ms=silence.ms + record.learnt_lag_ms)
+    return seed.max_content_age
+
+
+def _learnt(seed: Seed, text: str, calendar: str | None) -> Budget:
+    return Budget.parse(text, calendar=calendar).within(seed.business_calendar)
 
 
 @lru_cache(maxsize=256)  # a portal's many data sets share a few budgets

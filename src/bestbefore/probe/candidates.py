@@ -1,0 +1,86 @@
+"""What each format hands to the guesser, and what the guesser hands back."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from bestbefore.data.cells import position_of
+
+_ROWS_AT_EACH_END = 100
+_FLAGS = ("kind", "sheet", "layout", "items", "date", "date_format", "period", "timezone")
+
+Row = TypeVar("Row")
+
+
+class Column(NamedTuple):
+    """`name` is how a setting names it; None for the dates that a layout gives.
+
+    `words` are its heading, or the names along its path. `weakness` is a clause on why its format
+    distrusts it as a date.
+    """
+
+    name: Any
+    words: Sequence[str]
+    cells: list[str]
+    weakness: str = ""
+
+    @property
+    def heading(self) -> str:
+        return self.words[-1] if self.words else ""
+
+
+@dataclass
+class Candidate:
+    """Rows that may be the data, the `settings` that select them, and the cells of some.
+
+    They are a `list`; one `object`; an `envelope`, which is an object that holds lists; or a
+    `statement` in words, such as a page's "Last updated" or a table's title.
+    """
+
+    settings: dict[str, Any]
+    columns: list[Column]
+    rows: int = 1
+    form: Literal["list", "object", "envelope", "statement"] = "list"
+    is_table: bool = False
+
+    def named(self, name: Any) -> Column | None:
+        at = position_of(name, [str(column.name) for column in self.columns])
+        is_known = at is not None and at < len(self.columns)
+        return self.columns[at or 0] if is_known else None
+
+
+@dataclass
+class Choice:
+    """One way to date a source. Without a `date` or a `layout`, it is to have none.
+
+    `formats` are those to choose from, should the order of day and month turn out to be unknown.
+    """
+
+    settings: dict[str, Any]
+    candidate: Candidate = field(default_factory=lambda: Candidate({}, []))
+    columns: Sequence[Column] = ()
+    score: float = 0
+    weakness: str = ""
+    formats: Sequence[str] = ()
+    is_rival: bool = False  # so likely that another answer from it is a doubt
+    newest: int | None = None  # epoch ms, once it has been tried
+
+    @property
+    def is_dated(self) -> bool:
+        return "date" in self.settings or self.settings.get("layout", "long") != "long"
+
+    def flags(self) -> str:
+        """Return it as it is given on the command line."""
+        flags = [
+            f"--{name.replace('_', '-')} {shlex.quote(str(one))}"
+            for name in _FLAGS
+            if (value := self.settings.get(name)) is not None
+            for one in (value if isinstance(value, list) else [value])
+        ]
+        return " ".join(flags if self.is_dated else ["--no-date"])
+
+
+def sample(rows: Sequence[Row]) -> list[Row]:
+    """Return the first rows and the last, in order."""
+    return [*rows[:_ROWS_AT_EACH_END], *rows[_ROWS_AT_EACH_END:][-_ROWS_AT_EACH_END:]]

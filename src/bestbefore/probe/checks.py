@@ -1,0 +1,143 @@
+"""The checks that a guessed date must pass. Each returns a clause on what is wrong, or ""."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+from bestbefore.data import arrays
+from bestbefore.data.cells import is_day_number, is_gap
+from bestbefore.data.series import SeriesTable
+from bestbefore.dates.parser import DateParser
+from bestbefore.dates.parts import CLOCK, MIDNIGHT
+from bestbefore.dates.words import clipped
+from bestbefore.probe import names
+from bestbefore.probe.candidates import Candidate, Choice, Column
+from bestbefore.probe.names import name_score, telling_word
+from bestbefore.probe.readings import figures_in
+from bestbefore.sources.table.plain_text import HEAD_ROWS
+
+TIME_NAME = re.compile(r"time|hour|h+mm|zeit|heure|hora|tijd|時|^(utc|gmt|[ecmp][sd]t)$", re.I)
+
+_FEW_DATES = 3
+_LEFT_OVER = {  # by the unit of a date, the headings of what would make it finer
+    "year": r"(.*[\W_])?(month|week|quarter|qtr|seas(on)?|period|semester|day|doy|mes|mois|monat)",
+    "month": r"day|week",
+    "week": r"day|weekday",
+    "day": r"(.*[\W_])?(time|hour|hr|period|interval)([\W_]?(end|beginn?|start)(ing)?)?",
+}
+_LOOKS_LIKE_A_DATE = re.compile(
+    r"\W*(\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(?![.\d])|(19|20)\d\d\D).{0,20}"
+)
+_ROUND_TIME = re.compile(r"[T ]\d\d?:\d[05](?::00(?:\.0+)?)?(?![\d:.])")
+_EPOCH_OR_DIGITS_OF_A_DAY = re.compile(r"(9|1\d|20)\d{8}(\d{3})*(\.\d+)?|(19|20)\d\d[01]\d{1,9}")
+
+
+def unit_of(texts: list[str], parser: DateParser, *, midnight_is_a_day: bool = False) -> str:
+    """Return what most of some dates stand for."""
+    units = Counter(filter(None, map(parser.unit_of, texts)))
+    if midnight_is_a_day and all(map(MIDNIGHT.search, filter(None, texts))):
+        return "day"
+    return units.most_common(1)[0][0] if units else "instant"
+
+
+def weakness(choice: Choice, texts: list[str], parser: DateParser) -> str:
+    """`texts` are its dates, as its columns give them."""
+    column, dates = choice.columns[0], list(filter(parser.unit_of, texts))
+    if column.weakness or choice.candidate.form == "statement" or column.name is None:
+        return column.weakness
+    name, example = telling_word(column.words), next(c for c in column.cells if not is_gap(c))
+    if name_score(name) == names.OF_THE_ANSWER:
+        return "may say when the answer was made, not how old its content is"
+    if not choice.columns[1:] and _are_bare_numbers(name, column, dates):
+        return f"holds bare numbers such as {example}, which may be no dates"
+    if choice.score <= names.UNLIKELY:
+        return "has a name, or a place, that says nothing of when a row was added"
+    if (
+        len(dates) < min(_FEW_DATES, choice.candidate.rows / 2)
+        and name_score(name) < names.OF_A_DATE
+    ):
+        return f"has a date in few rows, such as {example!r}, which may be a note on the file"
+    if (where := _where_it_is_one_stamp(choice, dates)) and _may_be_of_the_answer(choice, dates[0]):
+        return f"is {where}, so it may say when the answer was made, not how old its content is"
+    return _left_over(choice, unit_of(texts, parser))
+
+
+def _are_bare_numbers(name: str, column: Column, dates: list[str]) -> bool:
+    cells = [cell for cell in column.cells if not is_gap(cell)]
+    if names.PLAIN_DATE.search(name) or not all(re.fullmatch(r"\d+(\.\d+)?", c) for c in cells):
+        return False
+    if all(len(text) == 4 for text in dates):
+        steps = [later - year for year, later in pairwise(sorted(set(map(int, dates))))]
+        return len(set(steps)) > 1 and 2 * steps.count(1) <= len(steps)
+    are_times = 2 * sum(map(bool, map(_EPOCH_OR_DIGITS_OF_A_DAY.fullmatch, cells))) >= len(cells)
+    return all(map(is_day_number, cells)) or not are_times
+
+
+def _where_it_is_one_stamp(choice: Choice, dates: list[str]) -> str:
+    if choice.candidate.form != "list":
+        return "one date for the whole document"
+    is_whole = choice.candidate.rows < HEAD_ROWS - 1  # a long table may start with one day
+    is_one = len(dates) >= _FEW_DATES and len({date[:16] for date in dates}) == 1
+    is_doubted = is_whole or name_score(telling_word(choice.columns[0].words)) < names.OF_A_DATE
+    return "the same in every row" if is_one and is_doubted else ""
+
+
+def _may_be_of_the_answer(choice: Choice, date: str) -> bool:
+    """A lone reading's time is its own. So is a round time beside figures, and a plain day."""
+    name, form = telling_word(choice.columns[0].words), choice.candidate.form
+    has_time = bool(re.search(r"\d:\d\d|^\d{10}", date))
+    has_figures = bool(figures_in(choice.candidate, choice.columns))
+    if (
+        name_score(name) >= names.OF_CONTENT
+        or choice.columns[1:]
+        or (form == "object" and has_figures)
+    ):
+        return False
+    if not has_time:
+        is_plain = form != "list" or names.PLAIN_DATE.search(name)
+        return bool(names.STAMP.search(name)) or not is_plain
+    is_round = _ROUND_TIME.search(date) or (date.isdecimal() and int(date[:10]) % 300 == 0)
+    return not (
+        form == "list" and has_figures and is_round and name_score(name) != names.OF_A_CHANGE
+    )
+
+
+def _left_over(choice: Choice, unit: str) -> str:
+    for column in choice.candidate.columns:
+        cells = {cell for cell in column.cells if not is_gap(cell)}
+        is_part = len(cells) > 1 and all(len(cell) <= 11 for cell in cells)
+        is_named = re.fullmatch(_LEFT_OVER.get(unit, "(?!)"), column.heading, re.IGNORECASE)
+        is_clock = unit == "day" and all(map(CLOCK.fullmatch, cells))
+        if is_part and (is_named or is_clock) and column not in choice.columns:
+            return f"may be only a part of the date, beside {clipped(str(column.name))}"
+    return ""
+
+
+def unread_dates(best: Choice, candidates: list[Candidate], parser: DateParser) -> str:
+    """Is there a column that looks like dates, and that we could not read?"""
+    is_strong = best.candidate.form == "list" and best.score > names.OF_A_DATE + 0.5
+    for candidate in candidates:
+        for column in candidate.columns if candidate.form == "list" and not is_strong else ():
+            cells = [cell for cell in column.cells if not is_gap(cell)]
+            is_named = name_score(column.heading) >= names.OF_A_DATE
+            looks_so = sum(
+                bool(_LOOKS_LIKE_A_DATE.fullmatch(cell) or (is_named and CLOCK.search(cell)))
+                for cell in cells
+            )
+            is_used = candidate is best.candidate and column in best.columns
+            if 2 * looks_so > len(cells) > 1 and not (is_used or any(map(parser.unit_of, cells))):
+                return (
+                    f"stands beside {clipped(str(column.name))}, whose {cells[0]!r} we cannot read"
+                )
+    return ""
+
+
+def repeated_rows(table: SeriesTable | None, unit: str | None) -> str:
+    """Do the date and the series tell the rows apart? Events may share a day, but not evenly."""
+    if not table or table.dates is None or unit == "instant" or not table.figures:
+        return ""
+    sizes = Counter(arrays.tally(table.dates.drop_null()).values())
+    rows, dates = sizes.most_common(1)[0]
+    if 3 * table.repeats > table.count and 2 * dates > sizes.total() > 1:
+        return f"has {rows:,} rows for each date that nothing tells apart, so a part may be missing"
+    return ""
