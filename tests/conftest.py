@@ -1,6 +1,8 @@
+import json
 import os
 import socket
 import textwrap
+import tomllib
 from typing import NamedTuple
 
 import pytest
@@ -193,3 +195,17 @@ def cli(capsys, configure):
 
     yield command
     logs.log.handlers = []
+
+
+@pytest.fixture
+def added(cli, tmp_path, clock, monkeypatch):
+    """Return the table that `add` writes for some text, at the time of the clock."""
+    monkeypatch.setattr("bestbefore.cli.probe._now", lambda: round(clock().timestamp() * 1000))
+
+    def add(text, *flags):
+        (tmp_path / "it").write_text(text if isinstance(text, str) else json.dumps(text))
+        done = cli("add", "./it", "--name", "it", *flags)
+        assert done.code == 0, done.err
+        return tomllib.loads((tmp_path / "bestbefore.toml").read_text())["seeds"]["it"]
+
+    return add

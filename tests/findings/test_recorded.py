@@ -1,28 +1,12 @@
 """What `add` writes for findings, and the recorded cases and releases."""
 
-import json
 import runpy
-import tomllib
 
 import pytest
 
 from bestbefore import Project, load_config
 from tests.support import at, shared
 from tests.support.regions import as_file, changed, daily
-
-
-@pytest.fixture
-def added(cli, tmp_path, clock, monkeypatch):
-    """Return the table that `add` writes for some text, at the time of the clock."""
-    monkeypatch.setattr("bestbefore.cli.probe._now", lambda: round(clock().timestamp() * 1000))
-
-    def add(text, *flags):
-        (tmp_path / "it").write_text(text if isinstance(text, str) else json.dumps(text))
-        done = cli("add", "./it", "--name", "it", *flags)
-        assert done.code == 0, done.err
-        return tomllib.loads((tmp_path / "bestbefore.toml").read_text())["seeds"]["it"]
-
-    return add
 
 
 def test_series_that_are_all_up_to_date_are_groups(added):

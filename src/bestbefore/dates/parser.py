@@ -139,7 +139,7 @@ def checked_format(format: str) -> str:
     if not re.search("%[YyG]", format):
         raise ConfigError(f'{format!r} has no year; write it for strptime, such as "%d/%m/%Y"')
     try:
-        datetime.strptime(datetime(2024, 7, 5, tzinfo=UTC).strftime(format), format)
+        _by_format(datetime(2024, 7, 5, tzinfo=UTC).strftime(format), format)
     except (ValueError, re.error) as error:
         raise ConfigError(f"{format!r} is not a strptime format: {error}") from None
     return format

@@ -9,6 +9,7 @@ from bestbefore.dates.daytime import has_range_of_times
 NAMES_A_DAY_OF_THE_YEAR = re.compile(r"doy|day.?of.?(the.)?year|year.?day|jday|julian", re.I)
 NAMES_HOURS_AND_MINUTES = re.compile("h+mm", re.IGNORECASE)
 CLOCK = re.compile(r"\d\d?[:h]\d\d(?:\D.{0,20})?")
+HOURS = re.compile(r"([01]?\d|2[0-3]) ?[-–] ?(?:[01]?\d|2[0-4])")  # as in `23-24`
 
 _NUMBERED = {"Q": re.compile(r"quarter|qtr|^q$", re.I), "W": re.compile(r"week|woche|^kw$", re.I)}
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
@@ -38,6 +39,8 @@ def joined(pieces: Sequence[str], headings: Sequence[str]) -> str:
         day = joined_as_written([first, *rest[: used - 1]], headings)
     if not (rest := rest[used - 1 :]):
         return day
+    if hours := HOURS.fullmatch(rest[0]):
+        rest[0] = hours[1]
     if CLOCK.fullmatch(clock := rest[0].removeprefix("1899-12-30T")):  # a spreadsheet's day 0
         is_range = has_range_of_times(clock := re.sub(" ?[-–] ?", "-", clock)) or "-00:00" in clock
         day, rest[0] = MIDNIGHT.sub("", day), clock.partition("-")[0] if is_range else clock

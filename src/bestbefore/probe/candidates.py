@@ -1,16 +1,20 @@
 """What each format hands to the guesser, and what the guesser hands back."""
 
 import shlex
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from bestbefore.data.cells import position_of
 
-_ROWS_AT_EACH_END = 100
+_ROWS_AT_EACH_END, _MOST_FIELDS = 100, 300
 _FLAGS = ("kind", "sheet", "layout", "items", "date", "date_format", "period", "timezone")
 
 Row = TypeVar("Row")
+Words = tuple[str, ...]
+Leaf = tuple[str, Words, str]  # a column's name and words, and one cell
 
 
 class Column(NamedTuple):
@@ -79,6 +83,17 @@ class Choice:
             for one in (value if isinstance(value, list) else [value])
         ]
         return " ".join(flags if self.is_dated else ["--no-date"])
+
+
+def columns_of(rows: Sequence[Row], leaves: Callable[[Row], Iterable[Leaf]]) -> list[Column]:
+    """Return the columns of some items, given what finds the values within one."""
+    some = sample(rows)
+    fields: dict[tuple[str, Words], list[str]] = defaultdict(lambda: [""] * len(some))
+    for at, row in enumerate(some):
+        for name, words, text in islice(leaves(row), _MOST_FIELDS):
+            if len(fields) < _MOST_FIELDS or (name, words) in fields:
+                fields[name, words][at] = text
+    return [Column(name, words, cells) for (name, words), cells in fields.items()]
 
 
 def sample(rows: Sequence[Row]) -> list[Row]:

@@ -10,12 +10,11 @@ from typing import Any
 from bestbefore.data.cells import as_cell
 from bestbefore.dates.parser import DateParser
 from bestbefore.model.paths import json_path
-from bestbefore.probe.candidates import Candidate, Column, sample
+from bestbefore.probe.candidates import Candidate, Column, Leaf, Words, columns_of, sample
+from bestbefore.probe.names import is_main_value
 from bestbefore.sources.json import Cube, cubes_in, names_dimension
 
-_MAX_DEPTH, _MAX_LISTS, _MAX_FIELDS = 10, 300, 300  # to stay quick on a huge document
-
-Words = tuple[str, ...]
+_MAX_DEPTH, _MAX_LISTS = 10, 300  # to stay quick on a huge document
 
 
 def candidates(document: Any, given: dict[str, Any]) -> list[Candidate]:
@@ -28,23 +27,20 @@ def candidates(document: Any, given: dict[str, Any]) -> list[Candidate]:
     if "items" in given:
         is_object = isinstance(found, dict) and not _holds_like_objects(found)
         items = list(found.values()) if isinstance(found, dict) else found
-        return [_of_object(found) if is_object else of_items("", items or [])]
+        return [
+            _of_object(found)
+            if is_object
+            else of_items("", items if isinstance(items, list) else [])
+        ]
     lists = list(islice(_lists([document], "", (), 0), _MAX_LISTS))
     return lists + ([_of_object(document)] if isinstance(document, dict) else [])
 
 
-def of_items(path: str, items: Any, words: Words = ()) -> Candidate:
+def of_items(path: str, items: list[Any], words: Words = ()) -> Candidate:
     """Return a list's candidate. `words` name its items, if they are mere values."""
-    rows = sample(items) if isinstance(items, list) else []
-    fields: dict[tuple[str, Words], list[str]] = defaultdict(lambda: [""] * len(rows))
-    for at, item in enumerate(rows):
-        for name, own, value in islice(_leaves(item, "", ()), _MAX_FIELDS):
-            if len(fields) < _MAX_FIELDS or (name, own) in fields:
-                fields[name, own][at] = as_cell(value)
-    columns = [
-        Column(name or "@", own or words[-1:], cells) for (name, own), cells in fields.items()
-    ]
-    return Candidate({"items": path} if path else {}, columns, len(items) if rows else 0)
+    columns = columns_of(items, lambda item: _leaves(item, "", ()))
+    columns = [one if one.name else Column("@", words[-1:], one.cells) for one in columns]
+    return Candidate({"items": path} if path else {}, columns, len(items))
 
 
 def _of_object(value: dict[str, Any]) -> Candidate:
@@ -106,7 +102,8 @@ def _members(objects: list[Any], path: str, words: Words, depth: int) -> Iterato
     plain = {n: own[0] for n, own in members.items() if "[]" not in path and _are_values(own[0])}
     if len(plain) > 1 and len(lengths := set(map(len, plain.values()))) == 1:
         columns = [
-            Column(_child("", n), [n], list(map(as_cell, sample(v)))) for n, v in plain.items()
+            Column(_child("", n), [*words, n], list(map(as_cell, sample(v))))
+            for n, v in plain.items()
         ]
         yield Candidate({"items": path} if path else {}, columns, lengths.pop())
         members = {name: own for name, own in members.items() if name not in plain}
@@ -118,16 +115,18 @@ def _are_values(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and not isinstance(value[0], list | dict)
 
 
-def _leaves(value: Any, path: str, words: Words) -> Iterator[tuple[str, Words, Any]]:
+def _leaves(value: Any, path: str, words: Words) -> Iterator[Leaf]:
     """Yield the path, its names and the value of each text, number or null in an item."""
     if isinstance(value, dict) and len(words) < 4:
         for name, member in value.items():
             yield from _leaves(member, _child(path, name), (*words, name))
     elif isinstance(value, list) and not path:
         cells = (pair for pair in enumerate(value[:20]) if not isinstance(pair[1], list | dict))
-        yield from ((f"[{index}]", ("",), member) for index, member in cells)
+        yield from ((f"[{index}]", ("",), as_cell(member)) for index, member in cells)
+    elif _are_values(value) and is_main_value(words[-1]):
+        yield f"{path}[0]", words, as_cell(value[0])
     elif not isinstance(value, dict | list | bool):
-        yield path, words, value
+        yield path, words, as_cell(value)
 
 
 def _child(path: str, name: str) -> str:

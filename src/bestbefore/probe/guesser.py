@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Any
 from zoneinfo import available_timezones
 
-from bestbefore.data.cells import DateCells, is_day_number, is_gap
+from bestbefore.data.cells import TITLE_COLUMN, DateCells, is_day_number, is_gap
 from bestbefore.dates.moments import DAY, HOUR, from_ms, zone
 from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
-from bestbefore.dates.parts import CLOCK, NAMES_A_DAY_OF_THE_YEAR, NAMES_HOURS_AND_MINUTES
+from bestbefore.dates.parts import CLOCK, HOURS, NAMES_A_DAY_OF_THE_YEAR, NAMES_HOURS_AND_MINUTES
 from bestbefore.dates.periods import Stamp
 from bestbefore.probe import checks, names
 from bestbefore.probe.candidates import Candidate, Choice, Column
@@ -25,7 +25,7 @@ _WIDEST_ZONE_MS = 14 * HOUR
 _UNITS = ("instant", "day", "week", "month", "quarter", "half", "year")
 # By the unit of a date so far: the headings of numbers that refine it, and the largest such.
 _NUMBERED_PARTS = {
-    "year": (r".*(month|monat|quarter|qtr|week|woche|period).*|mes|mois|m[mon]?n?|q|kw", 53),
+    "year": (r".*(month|monat|quarter|qtr|week|woche|period|seas).*|mes|mois|m[mon]?n?|q|kw", 53),
     "month": (r"day|dd|dy|d|tag|jour|d[ií]a|day.?of.?month", 31),
     "day": (r"hh?(\.h)?|hr|he|hour.*|stunde|heure|hora|ora|uur", 24),
     "instant": (r"mm|mn|min|minutes?", 59),
@@ -39,7 +39,7 @@ _DIGITS = (
     (r"\d{4}(19|20)\d\d", "%d%m%Y", "dat[eau]|fecha|ddmm"),
 )
 _SURELY_A_TIME = re.compile(r"1[4-9]\d{8}(\d{3})?(\.\d+)?")
-_DAY_IN_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d\d){0,3}")
+_DAY_IN_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?")
 
 
 def choices_in(candidates: list[Candidate], given: dict[str, Any]) -> list[Choice]:
@@ -56,6 +56,7 @@ def choices_in(candidates: list[Candidate], given: dict[str, Any]) -> list[Choic
             found.insert(0, replace(other, score=found[0].score))
     best, *others = found
     others = [one for one in others if not guesser.is_the_same(one, best)]
+    others = [one for one in others if one.columns[0].name != TITLE_COLUMN or best.weakness]
     for other in others:
         other.is_rival = _is_rival(other, best)
     best.weakness = best.weakness or checks.unread_dates(best, candidates, guesser.parser)
@@ -214,7 +215,7 @@ def _score(column: Column, candidate: Candidate, parser: DateParser) -> float:
             score = SILENT if len(name) <= 3 and name.lower() != "id" else UNLIKELY
         if are_years and score >= SILENT:
             score = score - 0.75 if len(known) > 1 else SILENT
-    if candidate.form != "list" and any(map(names.ABOUT_THE_ANSWER.search, column.words[:-1])):
+    if candidate.rows < 2 and any(map(names.ABOUT_THE_ANSWER.search, column.words[:-1])):
         score = min(score, UNLIKELY)
     if name_score(name) < SILENT or score == UNLIKELY:
         return score
@@ -235,9 +236,10 @@ def _spelling_of(column: Column) -> dict[str, Any]:
     """Return the `date_format` or `period` that a column of codes needs, if any."""
     cells = {cell for cell in column.cells if not is_gap(cell)}
     for form, date_format, heading in _DIGITS if cells else ():
-        fits = re.search(heading, column.heading, re.I) and all(
-            re.fullmatch(form, c) for c in cells
+        is_told = re.search(heading, column.heading, re.I) or (
+            len(cells) > 60 and "V" not in date_format
         )
+        fits = is_told and all(re.fullmatch(form, c) for c in cells)
         if fits and all(map(DateParser(format=date_format).unit_of, cells)):
             return {"date_format": date_format}
     numbered = {cell[-2:] for cell in cells if re.fullmatch(r"\d{4}KW\d\d", cell)}
@@ -273,6 +275,8 @@ def _may_refine(
     is_named = bool(re.fullmatch(headings, part.heading, re.IGNORECASE))
     is_a_time = unit == "day" and checks.TIME_NAME.search(part.heading)
     if not all(re.fullmatch(r"\d{1,6}(\.\d+)?", cell) for cell in cells):
+        if unit == "day" and is_named and all(map(HOURS.fullmatch, cells)):
+            return True
         if unit == "day":
             return bool(is_next or is_a_time) and 2 * sum(
                 map(bool, map(CLOCK.search, cells))
@@ -312,6 +316,8 @@ def _formats(texts: list[str], parser: DateParser) -> Sequence[str]:
     formats = formats_for((example := next(iter(both))).split()[0])
     if "." in example[:3]:
         return formats[:1]
+    same = [one for one in map(parser.read, texts) if isinstance(one, Stamp)]  # as 03/03 is
+    both |= {str(one): AmbiguousDate(one, one) for one in same}
     for order in (0, 1):
         days, others = (
             sorted({stamp.start // DAY for one in both.values() if (stamp := one[at])})

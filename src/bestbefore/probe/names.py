@@ -12,14 +12,15 @@ _SCORES = {  # the first that matches counts
     r"generat(ed|ion_?time)|fetched|retriev|realtime|request|respons|prepared|server|cached"
     r"|export|extract|download|^now$|query": OF_THE_ANSWER,
     r"expir|deadline|birth|valid.|next|due\b|until|till|^eol$|sun(rise|set)|previous"
-    r"|founded|built|^min|^first|^base": UNLIKELY,
+    r"|founded|built|^(min|max|first|base|highest|lowest)": UNLIKELY,
     r"updat|modif|lastmod|edit|chang|revis|(^|_| )end|_to$": OF_A_CHANGE,
-    r"^time_period$": OF_CONTENT + 1,  # SDMX's
-    r"publi|pubdate|posted|issued|releas|occur|observ|obs_?(time|date)|measur": OF_CONTENT,
+    r"^(time_period|obs_?dimension)$": OF_CONTENT + 1,  # SDMX's
+    r"publi|pubdate|posted|issued|releas|occur|observ|obs_?(time|date)|measur"
+    r"|^latest_?reading": OF_CONTENT,
     r"^local": OF_A_CHANGE,  # which restates another
     r"dat[eu]|^dat[ao]($|[ _])|fecha|time|period|creat|seen|reported|day|week|month"
     r"|quarter|year|a[ñn]+[oé]|jahr|zeit|yyyy|ymd|epoch|日|年|дата"
-    r"|(^|_)(at|ts|on|dt|yr|utc|gmt|valid|tid)$": OF_A_DATE,
+    r"|(^|_)(at|ts|on|dt|yr|d[ií]a|jour|utc|gmt|valid|tid)$": OF_A_DATE,
 }
 PLAIN_DATE = re.compile(r"(?<!up)dat[eauo]|fecha|period|month|week|year|^yr?$|^day$", re.I)
 STAMP = re.compile(r"updat|modif|lastmod|chang|refresh|sync|buil[dt]|creat|start|^(ts|at)$", re.I)
@@ -29,7 +30,13 @@ ZONE = re.compile(r"(time.?)?zone(.?name)?|tz(_?(cd|id|name))?|utc.?offset", re.
 UNIVERSAL = re.compile(r"(?<![a-z])(?i:utc|gmt)|[a-z](Utc|UTC|GMT)")
 
 _COUNTER = re.compile(r".*(id|code)|no\.?|day|week|month|quarter|year|hour|.*time")
-_MAIN_VALUES = ("value", "obsvalue", "wert", "valor")  # beside which other figures are no readings
+_MAIN_VALUES = (
+    "value",
+    "values",
+    "obsvalue",
+    "wert",
+    "valor",
+)  # beside which other figures are no readings
 _ZONES = {
     "America/New_York": "ET EPT",
     "America/Chicago": "CT CPT",

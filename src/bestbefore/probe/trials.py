@@ -11,7 +11,7 @@ from bestbefore.errors import ConfigError, FetchError
 from bestbefore.model.rhythm import FEWEST_RELEASES
 from bestbefore.probe import checks, readings
 from bestbefore.probe.candidates import Candidate, Choice
-from bestbefore.probe.names import OF_THE_ANSWER, name_score
+from bestbefore.probe.names import OF_THE_ANSWER, SILENT, name_score
 from bestbefore.probe.survey import Survey
 
 _MOST_TRIED = 5  # each reads the whole answer
@@ -107,11 +107,12 @@ class Trials:
         is_now = abs(self._now - (survey.newest or 0)) < _JUST_NOW_MS and survey.unit == "instant"
         if is_now and best.candidate.form == "statement" and survey.kind == "html":
             return "is the present moment, and may be when the page was rendered"
-        return best.weakness or (
-            checks.repeated_rows(survey.table, survey.unit)
-            if best.columns and "date" in best.settings
-            else ""
-        )
+        if best.weakness or not (best.columns and "date" in best.settings):
+            return best.weakness
+        is_named = name_score(best.columns[0].heading) > SILENT or survey.ahead_ms
+        if not is_named and 2 * survey.dated < survey.records:
+            return f"is in only {survey.dated:,} of {survey.records:,} rows"
+        return checks.repeated_rows(survey.table, survey.unit)
 
     def _with_period(self, survey: Survey) -> Survey:
         period = None if "period" in survey.settings else _implied_period(survey)

@@ -9,15 +9,13 @@ from typing import Any
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
-from bestbefore.probe.candidates import Candidate, Column, sample
+from bestbefore.probe.candidates import Candidate, Leaf, Words, columns_of
 from bestbefore.probe.names import SILENT, name_score
 from bestbefore.sources.markup import Element
 from bestbefore.sources.xml import parse_xml, refuse_error, xpath
 
-_MOST_PATHS, _MOST_FIELDS = 2000, 300
+_MOST_PATHS = 2000
 _NAMING_ATTRIBUTES = ("name", "id", "type", "key", "concept")
-
-Words = tuple[str, ...]
 
 
 def candidates(found: Download, given: dict[str, Any]) -> list[Candidate]:
@@ -57,17 +55,12 @@ def _step(element: Element) -> tuple[str, str]:
 
 
 def _of_elements(settings: dict[str, str], elements: list[Element], words: Words = ()) -> Candidate:
-    rows = sample(elements)
-    fields: dict[tuple[str, Words], list[str]] = defaultdict(lambda: [""] * len(rows))
-    for at, element in enumerate(rows):
-        for path, own, text in islice(_leaves(element, "", words), _MOST_FIELDS):
-            if len(fields) < _MOST_FIELDS or (path, own) in fields:
-                fields[path, own][at] = text
-    columns = [Column(path, own, cells) for (path, own), cells in fields.items()]
-    return Candidate(settings, columns, len(elements))
+    return Candidate(
+        settings, columns_of(elements, lambda one: _leaves(one, "", words)), len(elements)
+    )
 
 
-def _leaves(element: Element, path: str, words: Words) -> Iterator[tuple[str, Words, str]]:
+def _leaves(element: Element, path: str, words: Words) -> Iterator[Leaf]:
     """Yield the path, its names and the text of all within an element that does not repeat."""
     yield from ((f"{path}@{name}", (*words, name), text) for name, text in element.items())
     if text := (element.text or "").strip():
