@@ -60,7 +60,7 @@ def read_as(kind, settings, content):
 
 
 def guessed(candidates):
-    return next((choice.settings for choice in choices_in(candidates, {})), {})
+    return next((choice.settings for choice in choices_in(candidates, {}, NOW)), {})
 
 
 def feed(content):

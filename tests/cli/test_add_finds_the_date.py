@@ -298,3 +298,110 @@ def test_later_runs_check_the_date(source, clock, figures_move, other_moves, cau
     check = it.status().checks["it"]
     assert (check.status, check.cause) == ("STALE_CONTENT", cause)
     assert ("'seen' moves" in check.reason) == (cause == "fetch")
+
+
+JUST_NOW, LONG_AGO = NOW.isoformat(), "2020-01-03T10:00:00Z"
+
+
+def days(first, count, **more):
+    return [{"date": str(date.fromisoformat(first) + timedelta(n))} | more for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"updated": JUST_NOW, "date": "2020-01-03", "rate": 1.3},
+        {"timestamp": JUST_NOW, "rate": 3.5, "taken": LONG_AGO},
+        [{"v": n, "timestamp": f"2026-05-04T14:1{n}:07Z", "updated": LONG_AGO} for n in range(4)],
+        "date,rate\n241120,1\n251120,2\n261120,3\n",
+        "date,rate\n01012026,1\n01022026,2\n01032026,3\n",
+        {"data": days("2024-01-01", 5, rate=1.5), "holidays": days("2026-04-01", 30)},
+        {f"list{n}": days("2020-01-01", 9 - n, **{f"v{n}": 1}) for n in range(6)}
+        | {"last": days("2026-04-01", 3, v=1)},
+        "Year,Rate,Release date\n" + "".join(f"{y},1.5,2026-05-01\n" for y in range(2000, 2020)),
+        "date,time,v\n2026-03-01,10:00,1\n2026-03-02,10:00,2\n2026-03-03,,3\n",
+        "time,utc_offset,v\n2026-03-01 10:00,9,1\n2026-03-01 11:00,9,2\n",
+        "Financial year,rate\n2023-24,1\n2024-25,2\n2025-26,3\n",
+        {"rates": {"20260301": 1.5, "20260302": 2.5, "20260303": -999}},
+        {"now": {"observed": LONG_AGO, "mm": 1}, "outlook": days("2026-05-03", 9, mm=2)},
+    ],
+    ids=range(13),
+)
+def test_what_might_be_wrong_is_not_taken_in_silence(look, content):
+    assert look(content).doubts
+
+
+@pytest.mark.parametrize(
+    ("content", "newest"),
+    [
+        ("date et heure,v\n2026-03-01 09:00,1\n2026-03-01 10:00,2\n", ms("2026-03-01T10:00")),
+        ("date,downtime\n2026-03-01,120\n2026-03-02,875\n", end_of("2026-03-02")),
+        ("date,hours\n2026-03-01,8\n2026-03-02,7\n", end_of("2026-03-02")),
+        ("Datum;Uhrzeit;v\n13.03.2026;22.15;1\n13.03.2026;23.59;2\n", ms("2026-03-13T23:59")),
+        (
+            "a,timezone\n1,Asia/Tokyo\n\ntime,v\n2026-03-01T09:00,1\n2026-03-01T10:00,2\n",
+            ms("2026-03-01T01:00"),
+        ),
+        (
+            {
+                "meta": {"6. Time Zone": "US/Eastern"},
+                "v": {f"2026-03-01 1{n}:00": n for n in (0, 1)},
+            },
+            ms("2026-03-01T16:00"),
+        ),
+        (
+            {"data": [{"key": ["00", f"2025M0{n}"], "values": ["1"]} for n in (1, 2, 3)]},
+            end_of("2025-03-31"),
+        ),
+        (
+            [row | {"releaseTime": "2026-05-01T08:30"} for row in days("2025-01-02", 3, value=1)],
+            end_of("2025-01-04"),
+        ),
+        ({n: {"3/13/26": 1, "3/14/26": 2} for n in ("cases", "deaths")}, end_of("2026-03-14")),
+        (
+            {str(y): {"rows": days(f"{y}-01-01", 5, v=1)} for y in (2025, 2026)},
+            end_of("2026-01-05"),
+        ),
+        (
+            [
+                {"from": f"2026-03-01T0{n}:00Z", "to": f"2026-03-01T0{n + 1}:00Z", "v": n}
+                for n in range(4)
+            ],
+            ms("2026-03-01T03:00"),
+        ),
+        ({"sky": [{"id": 800}], "main": {"temp": 3.5}, "dt": 1772355600}, ms("2026-03-01T09:00")),
+        ({"next": "http://127.0.0.1/?page=2", "rows": days("2026-03-01", 3)}, end_of("2026-03-03")),
+        (
+            "<div><table><tr><td>day<td>v&nbsp;<tr><td>2026-03-01<td>1<tr><td>2026-03-02<td>2</table></div>",
+            end_of("2026-03-02"),
+        ),
+    ],
+    ids=range(14),
+)
+def test_common_answers_draw_no_question(look, content, newest):
+    found = look(content)
+    assert (found.newest, found.doubts) == (newest, [])
+
+
+def test_an_answer_to_the_question_keeps_the_flags_that_were_given(tmp_path):
+    (tmp_path / "it").write_text(as_file([row | {"plan": 2} for row in TWO_DATES]))
+    probe = Probe(Secrets({}), None, tmp_path, ms(NOW), ask=lambda survey: survey.choices[1])
+    found = probe.look(str(tmp_path / "it"), None, {"value": "rate"})
+    assert (found.settings["date"], found.settings["value"]) == ("ship_date", "rate")
+
+
+def test_one_late_item_does_not_stretch_the_budget_to_cover_itself(source, clock):
+    it = source("json", date="observed", max_content_age="auto")
+    for _ in range(40):
+        clock.advance(minutes=50)
+        it.send(reading(clock))
+    clock.advance(hours=30)
+    it.send(reading(clock, 29 * 60))
+    assert it.status().checks["it"].status == "STALE_CONTENT"
+
+
+def test_the_time_of_the_request_is_not_taken_for_a_better_date(source, clock):
+    it = source("json", date="day", max_content_age="2d")
+    for turn in range(4):
+        it.send([{"day": "2020-01-01", "retrieved": clock.ago(), "mm": 1.5 + turn}])
+    assert it.status().checks["it"].cause == "publisher"

@@ -198,7 +198,13 @@ def print_survey(survey: Survey) -> None:
     for name in _SHOWN:
         if name in survey.settings:
             line(name.capitalize().replace("_", " "), survey.settings[name])
-    line("Newest", _aged(survey.newest), "bold")
+    line(
+        "Newest",
+        "all its dates lie ahead"
+        if survey.ahead_ms and not survey.newest
+        else _aged(survey.newest),
+        "bold",
+    )
     for other in survey.choices[1:] if not survey.reasons else ():
         line("", f"or, with {other.flags()}: {_aged(other.newest)}")
     for at, row in enumerate(_newest_rows(survey)):
@@ -211,6 +217,16 @@ def print_survey(survey: Survey) -> None:
     budgets, why = budgets_for(survey)
     line("Budget", ", ".join(f'{name} = "{value}"' for name, value in budgets.items()))
     line("", why, "dim")
+    if (
+        survey.newest
+        and (budget := suggestion(survey))
+        and _now() - survey.newest > budget.span(survey.newest)
+    ):
+        line(
+            "",
+            "It is older than that already. If it always comes so late, raise the budget.",
+            "dim",
+        )
     if proposal := deadline_for(survey):
         line("Deadline", ", ".join(f'{n} = "{value}"' for n, value in proposal.settings().items()))
         line("", proposal.evidence(), "dim")

@@ -16,6 +16,11 @@ from bestbefore.model.paths import json_path
 from bestbefore.runtime.payload import digest
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
+NAMES_THE_ANSWERS_TIME = re.compile(
+    r"generat(ed|ion_?time)|fetched|retrie[vd]|realtime|request|respons|prepared|(?<!ob)server|cached"
+    r"|export|extract|download|^now$|query",
+    re.IGNORECASE,
+)
 NAMES_A_TIME = re.compile(
     r"(?i:time|date|stamp|epoch|generated|requested|retrieved|modified|created|fetched|expires|as_?of|^(ts|now|at)$)"
     r"|_at$|At$"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from bestbefore.data import arrays
 from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.cells import ColumnName, DateCells
-from bestbefore.data.digests import NAMES_A_TIME
+from bestbefore.data.digests import NAMES_A_TIME, NAMES_THE_ANSWERS_TIME
 from bestbefore.data.profile import usual_gap
 from bestbefore.data.rows import ID_COLUMN, Rows
 from bestbefore.data.spellings import Kind, Spelling, kind_of
@@ -134,7 +134,8 @@ class SeriesTable:
         return found
 
     def _holds_dates(self, name: str) -> bool:
-        return self._kind(name) == "dates" or self._is_epoch(name)
+        is_a_date = self._kind(name) == "dates" or self._is_epoch(name)
+        return is_a_date and not NAMES_THE_ANSWERS_TIME.search(name)
 
     def _is_epoch(self, name: str) -> bool:
         if not (NAMES_A_TIME.search(name) and self._kind(name) == "figures"):

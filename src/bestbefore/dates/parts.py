@@ -65,9 +65,11 @@ def _day_of_the_year(year: str, number: str) -> str:
 
 
 def _clock(numbers: list[str], heading: str) -> str:
-    """Return a time of day from an hour and what follows it; or from `9.5`, `930` or `093015`."""
+    """Return a time from an hour and what follows it; or from `9.5`, `9.30`, `930` or `093015`."""
     first = numbers[0]
-    if "." in first:
+    if re.fullmatch(r"\d\d?\.[0-5]\d", first) and not re.search(r"h\._?\w|dec", heading, re.I):
+        numbers = first.split(".")
+    elif "." in first:
         numbers = list(map(str, divmod(round(60 * float(first)), 60)))
     elif len(first) > 2 or NAMES_HOURS_AND_MINUTES.search(heading):
         has_seconds = len(first) > 4 or "ss" in heading.lower()

@@ -11,7 +11,7 @@ from bestbefore.errors import ConfigError, nearest
 Unit = Literal["instant", "day", "week", "month", "quarter", "half", "year"]
 
 MONTHS_IN = {"month": 1, "quarter": 3, "half": 6, "year": 12}
-_EARLIEST_ZONE_MS = 14 * HOUR  # UTC+14, where each day starts first
+WIDEST_ZONE_MS = 14 * HOUR  # UTC+14, where each day starts first
 _PLACEHOLDERS_END_MS = 2 * DAY  # the epoch, in any zone and as a day
 _SETTINGS: tuple[Unit, ...] = ("day", "week", "month", "quarter", "half", "year")
 _MARKERS: dict[str, Unit] = {
@@ -79,7 +79,7 @@ def place(parsed: ParsedDate, zone: tzinfo) -> Stamp | None:
     else:
         first, following = _bounds(moment.date(), unit)
         start, end = _midnight(first, zone), _midnight(following, zone) - 1
-        stamp = Stamp(start, end, _midnight(first, UTC) - _EARLIEST_ZONE_MS, unit)
+        stamp = Stamp(start, end, _midnight(first, UTC) - WIDEST_ZONE_MS, unit)
     return stamp if stamp.end > _PLACEHOLDERS_END_MS else None
 
 

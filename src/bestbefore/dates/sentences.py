@@ -12,7 +12,7 @@ SAYS_UPDATED = re.compile(
     re.IGNORECASE,
 )
 SAYS_RENDERED = re.compile(
-    r"generat|render|printed|retrieved|accessed|cached|served|today"
+    r"generat|render|printed|retrieved|accessed|cached|\bserved|today"
     r"|(?:current|server) (?:time|date)",
     re.IGNORECASE,
 )

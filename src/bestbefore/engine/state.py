@@ -504,14 +504,17 @@ def _learnt_lag_ms(
 ) -> int | None:
     """Return how old the newest item was at the last advance, in whole hours; if one was seen.
 
-    It is at most the first budget, so that advances among old dates are not learnt as usual.
+    It at most doubles, within the first budget, so that old dates are not learnt as usual.
     """
     progress, first = memory.progress, seed.max_content_age
     if not (seed.learns_content_age and first and progress and progress.seen and newest):
         return None
-    lag_ms = min(max(progress.advanced_at - newest, 0), first.span(newest))
-    is_known = record and record.learnt_lag_ms is not None and not has_news(record, progress)
-    return record.learnt_lag_ms if record and is_known else lag_ms + -lag_ms % HOUR
+    known = record.learnt_lag_ms if record else None
+    if known is not None and not has_news(record, progress):
+        return known
+    most_ms = first.span(newest) if known is None else min(first.span(newest), 2 * known + HOUR)
+    lag_ms = min(max(progress.advanced_at - newest, 0), most_ms)
+    return lag_ms + -lag_ms % HOUR
 
 
 def has_news(record: RunRecord | None, progress: Progress) -> bool:

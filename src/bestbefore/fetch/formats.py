@@ -72,6 +72,13 @@ def is_html(text: str) -> bool:
     return _HTML.match(text) is not None
 
 
+def is_page(text: str) -> bool:
+    """Return whether a text is HTML, or a piece of it that holds a table."""
+    return is_html(text) or bool(
+        re.match(r"\s*<(?!\?xml)", text) and re.search(r"<td[\s>]", text, re.I)
+    )
+
+
 def not_a(kind: str, text: str) -> FetchError:
     """Return the error for a body that is not the `kind` expected, saying what it is instead."""
     if not text.strip():

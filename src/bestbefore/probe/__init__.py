@@ -12,7 +12,8 @@ from bestbefore.data.content import Content
 from bestbefore.data.dataset import Dataset
 from bestbefore.data.date_column import BEFORE_1970, WHOLE, DateColumn
 from bestbefore.data.series import RowSettings, SeriesTable
-from bestbefore.dates.moments import HOUR, from_ms, zone
+from bestbefore.dates.moments import from_ms, zone
+from bestbefore.dates.periods import WIDEST_ZONE_MS
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import Download, Remarks
@@ -35,7 +36,6 @@ from bestbefore.sources.portal.catalogs import BrokenListing
 from bestbefore.sources.source import FileSource, Source
 
 _DOWNLOAD_SETTINGS = ("timeout", "timezone", "encoding", *REQUEST_SETTINGS)
-_WIDEST_ZONE_MS = 14 * HOUR
 _NO_DATE = "No date was found. If it has one, give --date, and --date-format if it is unusual."
 
 
@@ -120,7 +120,7 @@ class Probe:
         limits = {name: v for name, v in given.items() if name in {"pages", "max_pages"}}
         if "pages" in given:
             return measure(limits)
-        if first.kind != "json" or not first.has_more:
+        if first.kind != "json" or not (first.has_more and is_url(first.settings["json"])):
             return first
         document = self._source("json", first.settings).read(found).document
         if not (pages := likely_paging(document, found.headers)):
@@ -244,7 +244,7 @@ class Probe:
         trials = self._trials(kind, place, given, read)
         if self.undated:
             return trials.undated(listed)
-        if choices := choices_in(listed, given):
+        if choices := choices_in(listed, given, self.now):
             survey = trials.dated(choices)
         else:
             survey = trials.undated(listed)
@@ -254,7 +254,7 @@ class Probe:
             return survey
         if not choice.is_dated:
             return trials.undated(listed)
-        survey = self._trials(kind, place, given | choice.settings, read).dated([choice])
+        survey = self._trials(kind, place, choice.settings | given, read).dated([choice])
         survey.reasons = []
         return survey
 
@@ -293,7 +293,7 @@ class Probe:
         future, past = column.left_out()["in the future"], column.usable()
         ahead_ms = (column.profile(0, column.day_first).furthest or 0) - self.now
         is_usual = not past or (future >= 3 and 20 * future >= past)
-        return ahead_ms if future and is_usual and ahead_ms > _WIDEST_ZONE_MS else None
+        return ahead_ms if future and is_usual and ahead_ms > WIDEST_ZONE_MS else None
 
     def _source(self, kind: str, settings: dict[str, Any]) -> Any:
         """Return the source for these settings, checked as in the file. It keeps no rows."""

@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from bestbefore.data.cells import position_of
+from bestbefore.dates.periods import Stamp
 
 _ROWS_AT_EACH_END, _MOST_FIELDS = 100, 300
-_FLAGS = ("kind", "sheet", "layout", "items", "date", "date_format", "period", "timezone")
+_FLAGS = ("kind", "sheet", "layout", "items", "date", "date_format", "period")
 
 Row = TypeVar("Row")
 Words = tuple[str, ...]
@@ -67,6 +68,7 @@ class Choice:
     score: float = 0
     weakness: str = ""
     formats: Sequence[str] = ()
+    stamps: Sequence[Stamp | None] = ()  # of the rows that were sampled
     is_rival: bool = False  # so likely that another answer from it is a doubt
     newest: int | None = None  # epoch ms, once it has been tried
 
@@ -77,7 +79,9 @@ class Choice:
     def flags(self) -> str:
         """Return it as it is given on the command line."""
         flags = [
-            f"--{name.replace('_', '-')} {shlex.quote(str(one))}"
+            f"--{name.replace('_', '-')} {shlex.quote(str(one))}".replace(
+                " -", "=-", str(one)[:1] == "-"
+            )
             for name in _FLAGS
             if (value := self.settings.get(name)) is not None
             for one in (value if isinstance(value, list) else [value])

@@ -13,10 +13,8 @@ from bestbefore.dates.words import clipped
 from bestbefore.probe import names
 from bestbefore.probe.candidates import Candidate, Choice, Column
 from bestbefore.probe.names import name_score, telling_word
-from bestbefore.probe.readings import figures_in
+from bestbefore.probe.readings import has_figures
 from bestbefore.sources.table.plain_text import HEAD_ROWS
-
-TIME_NAME = re.compile(r"time|hour|h+mm|zeit|heure|hora|tijd|時|^(utc|gmt|[ecmp][sd]t)$", re.I)
 
 _FEW_DATES = 3
 _LEFT_OVER = {  # by the unit of a date, the headings of what would make it finer
@@ -86,11 +84,11 @@ def _may_be_of_the_answer(choice: Choice, date: str) -> bool:
     """A lone reading's time is its own. So is a round time beside figures, and a plain day."""
     name, form = telling_word(choice.columns[0].words), choice.candidate.form
     has_time = bool(re.search(r"\d:\d\d|^\d{10}", date))
-    has_figures = bool(figures_in(choice.candidate, choice.columns))
+    is_a_reading = has_figures(choice)
     if (
         name_score(name) >= names.OF_CONTENT
         or choice.columns[1:]
-        or (form == "object" and has_figures)
+        or (form == "object" and is_a_reading)
     ):
         return False
     if not has_time:
@@ -98,17 +96,23 @@ def _may_be_of_the_answer(choice: Choice, date: str) -> bool:
         return bool(names.STAMP.search(name)) or not is_plain
     is_round = _ROUND_TIME.search(date) or (date.isdecimal() and int(date[:10]) % 300 == 0)
     return not (
-        form == "list" and has_figures and is_round and name_score(name) != names.OF_A_CHANGE
+        form == "list" and is_a_reading and is_round and name_score(name) != names.OF_A_CHANGE
     )
 
 
 def _left_over(choice: Choice, unit: str) -> str:
     for column in choice.candidate.columns:
         cells = {cell for cell in column.cells if not is_gap(cell)}
-        is_part = len(cells) > 1 and all(len(cell) <= 11 for cell in cells)
+        is_time = unit == "day" and names.is_time_of(column.heading, choice.columns[0].heading)
+        is_time &= not cells <= {"00:00", "00:00:00"}
+        is_part = (cells if is_time else len(cells) > 1) and all(len(cell) <= 11 for cell in cells)
         is_named = re.fullmatch(_LEFT_OVER.get(unit, "(?!)"), column.heading, re.IGNORECASE)
-        is_clock = unit == "day" and all(map(CLOCK.fullmatch, cells))
-        if is_part and (is_named or is_clock) and column not in choice.columns:
+        is_clock = (
+            unit == "day"
+            and all(map(CLOCK.fullmatch, cells))
+            and name_score(column.heading) >= names.SILENT
+        )
+        if is_part and (is_named or is_clock or is_time) and column not in choice.columns:
             return f"may be only a part of the date, beside {clipped(str(column.name))}"
     return ""
 

@@ -11,9 +11,11 @@ from bestbefore.data.cells import as_cell
 from bestbefore.dates.parser import DateParser
 from bestbefore.model.paths import json_path
 from bestbefore.probe.candidates import Candidate, Column, Leaf, Words, columns_of, sample
-from bestbefore.probe.names import is_main_value
+from bestbefore.probe.names import OF_A_DATE, name_score
+from bestbefore.probe.readings import STAND_IN
 from bestbefore.sources.json import Cube, cubes_in, names_dimension
 
+_MOST_KEYS = 6  # in a list within an item that is taken for columns, as `["DE", "2026M01"]` is
 _MAX_DEPTH, _MAX_LISTS = 10, 300  # to stay quick on a huge document
 
 
@@ -46,8 +48,8 @@ def of_items(path: str, items: list[Any], words: Words = ()) -> Candidate:
 def _of_object(value: dict[str, Any]) -> Candidate:
     found = of_items("", [value])
     is_keyed = any(map(DateParser().unit_of, islice(value, 3)))
-    found.columns = [] if is_keyed else found.columns
-    found.form = "envelope" if any(_lists([value], "", (), 0)) else "object"
+    found.columns = [one for one in found.columns if not (is_keyed or one.name.endswith("]"))]
+    found.form = "envelope" if any(one.rows > 1 for one in _lists([value], "", (), 0)) else "object"
     return found
 
 
@@ -62,8 +64,23 @@ def _of_cube(cube: Cube) -> Candidate:
     return found
 
 
+def _is_keyed_by_date(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and len(value) > 1
+        and all(map(DateParser().unit_of, islice(value, 200)))
+    )
+
+
+def _of_keys(path: str, value: dict[str, Any]) -> Candidate:
+    found, ends = of_items(path, list(value), ("date",)), sample(list(value.values()))
+    if any(one is None or STAND_IN.fullmatch(as_cell(one)) for one in (ends[0], ends[-1])):
+        found.columns = [found.columns[0]._replace(weakness="counts dates that have no reading")]
+    return found
+
+
 def _holds_like_objects(value: dict[str, Any]) -> bool:
-    inner = list(islice(value.values(), 200))
+    inner = [one for one in islice(value.values(), 200) if not _is_keyed_by_date(one)]
     return len(inner) > 1 and all(
         isinstance(v, dict) and v.keys() == inner[0].keys() for v in inner
     )
@@ -85,10 +102,15 @@ def _lists(values: list[Any], path: str, words: Words, depth: int) -> Iterator[C
             yield from _members(objects, inner, words, depth)
     elif objects := [value for value in values if isinstance(value, dict) and value]:
         first, is_one = objects[0], "[]" not in path
-        if is_one and len(first) > 1 and all(map(DateParser().unit_of, islice(first, 200))):
-            yield of_items(f"keys({path or '@'})", list(first), ("date",))
-        elif is_one and _holds_like_objects(first):
-            yield from _lists([list(first.values())], f"values({path or '@'})", words, depth + 1)
+        is_keyed = is_one and _is_keyed_by_date(first)
+        if is_keyed or (is_one and _holds_like_objects(first)):
+            within = list(
+                _lists([list(first.values())], f"values({path or '@'})", words, depth + 1)
+            )
+            below = (column for one in within[1:] for column in one.columns)
+            if is_keyed and not any(name_score(column.heading) >= OF_A_DATE for column in below):
+                yield _of_keys(f"keys({path or '@'})", first)
+            yield from within
         else:
             yield from _members(objects, path, words, depth)
 
@@ -123,8 +145,8 @@ def _leaves(value: Any, path: str, words: Words) -> Iterator[Leaf]:
     elif isinstance(value, list) and not path:
         cells = (pair for pair in enumerate(value[:20]) if not isinstance(pair[1], list | dict))
         yield from ((f"[{index}]", ("",), as_cell(member)) for index, member in cells)
-    elif _are_values(value) and is_main_value(words[-1]):
-        yield f"{path}[0]", words, as_cell(value[0])
+    elif _are_values(value) and len(value) <= _MOST_KEYS:
+        yield from ((f"{path}[{at}]", words, as_cell(one)) for at, one in enumerate(value))
     elif not isinstance(value, dict | list | bool):
         yield path, words, as_cell(value)
 

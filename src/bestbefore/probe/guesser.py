@@ -10,67 +10,74 @@ from typing import Any
 from zoneinfo import available_timezones
 
 from bestbefore.data.cells import TITLE_COLUMN, DateCells, is_day_number, is_gap
-from bestbefore.dates.moments import DAY, HOUR, from_ms, zone
+from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms, zone
 from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
 from bestbefore.dates.parts import CLOCK, HOURS, NAMES_A_DAY_OF_THE_YEAR, NAMES_HOURS_AND_MINUTES
-from bestbefore.dates.periods import Stamp
+from bestbefore.dates.periods import WIDEST_ZONE_MS, Stamp
 from bestbefore.probe import checks, names
 from bestbefore.probe.candidates import Candidate, Choice, Column
 from bestbefore.probe.names import OF_A_DATE, SILENT, UNLIKELY, name_score, telling_word
-from bestbefore.probe.readings import are_figures, value_of
+from bestbefore.probe.readings import has_figures, value_of
 
 _AS_LIKELY = 0.85  # of the best score; `updated` beside `created` falls below it
 _TRIED_FIRST = 12  # distinct cells; a column with no date among them is passed over
-_WIDEST_ZONE_MS = 14 * HOUR
+_ONE_MOMENT_MS = 5 * MINUTE  # within which a server stamps all the rows of one answer
 _UNITS = ("instant", "day", "week", "month", "quarter", "half", "year")
 # By the unit of a date so far: the headings of numbers that refine it, and the largest such.
 _NUMBERED_PARTS = {
     "year": (r".*(month|monat|quarter|qtr|week|woche|period|seas).*|mes|mois|m[mon]?n?|q|kw", 53),
     "month": (r"day|dd|dy|d|tag|jour|d[ií]a|day.?of.?month", 31),
-    "day": (r"hh?(\.h)?|hr|he|hour.*|stunde|heure|hora|ora|uur", 24),
+    "day": (r"hh?(\.h)?|hr|he|hour(.?(end|beg|start|of).*)?|stunde|heure|hora|ora|uur", 24),
     "instant": (r"mm|mn|min|minutes?", 59),
 }
+_SIX_DIGITS = r"(?!(19|20)\d\d(0\d|1[0-2]))\d{6}"  # but no year and month
+_EIGHT_DIGITS = r"\d{4}(19|20)\d\d"
 # Digits that are read wrongly, or not at all, without a format; and the heading that each needs.
 _DIGITS = (
     (r"(19|20)\d{8}", "%Y%m%d%H", ""),
     (r"(19|20)\d{4}", "%G%V", "week|wk|ww"),
     (r"(19|20)\d{5}", "%Y%j", "da[ty]|doy|ddd"),
-    (r"(?!(19|20)\d\d(0\d|1[0-2]))\d{6}", "%y%m%d", "dat[eu]|yymmdd"),
-    (r"\d{4}(19|20)\d\d", "%d%m%Y", "dat[eau]|fecha|ddmm"),
+    (_SIX_DIGITS, "%y%m%d", "dat[eu]|yymmdd"),
+    (_SIX_DIGITS, "%d%m%y", "dat[eu]|ddmm"),
+    (_SIX_DIGITS, "%m%d%y", "date|^mmdd"),
+    (_EIGHT_DIGITS, "%m%d%Y", "date|^mmdd"),
+    (_EIGHT_DIGITS, "%d%m%Y", "dat[eau]|fecha|ddmm"),
 )
 _SURELY_A_TIME = re.compile(r"1[4-9]\d{8}(\d{3})?(\.\d+)?")
 _DAY_IN_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?")
 
 
-def choices_in(candidates: list[Candidate], given: dict[str, Any]) -> list[Choice]:
-    """Return the ways to date a source, the likeliest first. With a `date`, they are its places."""
+def choices_in(candidates: list[Candidate], given: dict[str, Any], now: int) -> list[Choice]:
+    """Return the ways to date a source, the likeliest first. With a `date`, they are its places.
+
+    Next come the rivals, the latest first. `now` is in epoch ms.
+    """
     guesser = _Guesser(given, candidates)
     if "date" in given:
         return sorted(map(guesser.as_given, candidates), key=_strength, reverse=True)
     found = [choice for candidate in candidates for choice in guesser.choices(candidate)]
     if not (found := sorted(found, key=_strength, reverse=True)):
         return []
+    best = found[0]
     for other in found[1:]:
-        if guesser.says_it_better(other, found[0]):
-            found.remove(other)
-            found.insert(0, replace(other, score=found[0].score))
-    best, *others = found
-    others = [one for one in others if not guesser.is_the_same(one, best)]
+        if guesser.says_it_better(other, best):
+            best, other.score = other, best.score
+    others = [one for one in found if one is not best and not guesser.is_the_same(one, best)]
     others = [one for one in others if one.columns[0].name != TITLE_COLUMN or best.weakness]
     for other in others:
-        other.is_rival = _is_rival(other, best)
+        other.is_rival = _is_rival(other, best, now)
     best.weakness = best.weakness or checks.unread_dates(best, candidates, guesser.parser)
-    return [best, *sorted(others, key=lambda one: not one.is_rival)]
+    return [best, *sorted(others, key=lambda one: -max([1, *_starts(one)]) * one.is_rival)]
+
+
+def _starts(choice: Choice) -> list[int]:
+    return [stamp.start for stamp in choice.stamps if stamp]
 
 
 def _strength(choice: Choice) -> tuple[float, int]:
     """A tenfold number of rows counts as much as a far better name."""
-    candidate = choice.candidate
-    has_figures = any(
-        are_figures(one.cells) for one in candidate.columns if one not in choice.columns
-    )
-    size = 2 * math.log10(candidate.rows + 1) + has_figures / 2
-    return choice.score + (size if choice.score >= SILENT else 0), candidate.rows
+    size = 2 * math.log10(choice.candidate.rows + 1) + has_figures(choice) / 2
+    return choice.score + (size if choice.score >= SILENT else 0), choice.candidate.rows
 
 
 def _is_of_creation(choice: Choice) -> bool:
@@ -78,15 +85,30 @@ def _is_of_creation(choice: Choice) -> bool:
     return "creat" in choice.columns[0].heading.lower()
 
 
-def _is_rival(other: Choice, best: Choice) -> bool:
+def _is_rival(other: Choice, best: Choice, now: int) -> bool:
     if other.candidate.form == "statement":  # a title says when its table was made
         return not (best.candidate.is_table or other.candidate.is_table)
-    if other.candidate is best.candidate:  # a deeper date is of something that a row refers to
-        is_deeper = len(other.columns[0].words) > len(best.columns[0].words)
-        if is_deeper and best.candidate.form == "list":
+    name, starts = name_score(telling_word(other.columns[0].words)), _starts(best) or [0]
+    is_a_time = any(stamp and stamp.unit == "instant" for stamp in other.stamps)
+    if other.candidate.rows < 2 <= best.candidate.rows:  # a present reading beside a forecast
+        return (
+            max(starts) > now + DAY and is_a_time and name >= SILENT and name != names.OF_A_CHANGE
+        )
+    if other.columns is best.columns:
+        return True
+    if other.candidate is best.candidate and name >= SILENT:
+        if best.candidate.form != "list":  # of one object, either may be the answer's own
+            is_dated = (
+                is_a_time and "local" not in other.columns[0].heading.lower()
+            ) or other.columns[0].heading.lower() == "date"
+            if is_dated and best.score < names.OF_CONTENT:
+                return True
+        elif len(other.columns[0].words) > len(best.columns[0].words):  # of what a row refers to
             return False
-    elif other.candidate.rows < 2 <= best.candidate.rows:
-        return False
+        elif (
+            len(starts) > 2 and max(starts) - min(starts) <= _ONE_MOMENT_MS and not best.columns[1:]
+        ):
+            return True
     is_lesser = bool(other.weakness) or _is_of_creation(other) > _is_of_creation(best)
     return other.score >= _AS_LIKELY * best.score and not is_lesser
 
@@ -116,19 +138,32 @@ class _Guesser:
 
     def choices(self, candidate: Candidate) -> Iterator[Choice]:
         for column in candidate.columns:
-            settings = {} if self.parser.format else _spelling_of(column)
-            parser = replace(self.parser, format=settings.get("date_format", self.parser.format))
-            if not (score := _score(column, candidate, parser)):
-                continue
             used = [column]
-            while not settings and (part := _next_part(used, candidate, parser)):
-                used.append(part)
-            if used[1:] and checks.unit_of(_texts([column], parser), parser) == "year":
-                score = max(score, OF_A_DATE + 1) if name_score(column.heading) >= SILENT else score
-            choice = self._completed(candidate, used, parser, settings)
-            choice.score = score + len(used[1:]) / 20 - _is_of_creation(choice) / 10
-            choice.weakness = checks.weakness(choice, _texts(used, parser), parser)
-            yield choice
+            for settings in ([] if self.parser.format else _spellings_of(column)) or [{}]:
+                parser = DateParser(format=settings.get("date_format", self.parser.format))
+                if not (score := _score(column, candidate, parser)):
+                    continue
+                while not settings and (part := _next_part(used, candidate, parser)):
+                    used.append(part)
+                is_a_year = used[1:] and checks.unit_of(_texts([column], parser), parser) == "year"
+                if is_a_year and name_score(column.heading) >= SILENT:
+                    score = max(score, OF_A_DATE + 0.8)
+                choice = self._completed(candidate, used, parser, settings)
+                choice.score = score + len(used[1:]) / 20 - _is_of_creation(choice) / 10
+                choice.weakness = checks.weakness(choice, _texts(used, parser), parser)
+                choice.weakness = choice.weakness or self._zone_left_over(choice)
+                yield choice
+
+    def _zone_left_over(self, choice: Choice) -> str:
+        zones = [one for one in choice.candidate.columns if names.ZONE.fullmatch(one.heading)]
+        has_times = any(stamp and stamp.unit == "instant" for stamp in choice.stamps)
+        if not (zones and has_times) or "timezone" in choice.settings | self._given:
+            return ""
+        return (
+            ""
+            if self._is_placed(choice)
+            else f"may be in the zone of {zones[0].name}; give --timezone"
+        )
 
     def _completed(
         self, candidate: Candidate, used: list[Column], parser: DateParser, settings: dict[str, Any]
@@ -142,18 +177,9 @@ class _Guesser:
         local = names.zone_in(headings) or (not names.UNIVERSAL.search(headings) and self._zone)
         if local and checks.unit_of(texts, parser) == "instant" and not _name_a_zone(texts, parser):
             settings["timezone"] = local
-        return Choice(settings, candidate, used, formats=_formats(texts, parser))
-
-    def _stamps(self, choice: Choice) -> list[Stamp | None]:
-        parser = DateParser(format=choice.settings.get("date_format", self.parser.format))
-        read = map(parser.read, _texts(choice.columns, parser))
-        return [one[0] or one[1] if isinstance(one, AmbiguousDate) else one for one in read]
-
-    def _pairs(self, one: Choice, other: Choice) -> list[tuple[Stamp, Stamp]]:
-        if one.candidate is not other.candidate:
-            return []
-        rows = zip(self._stamps(one), self._stamps(other), strict=False)
-        return [(a, b) for a, b in rows if a and b]
+        read = map(parser.read, texts)
+        stamps = [one[0] or one[1] if isinstance(one, AmbiguousDate) else one for one in read]
+        return Choice(settings, candidate, used, formats=_formats(texts, parser), stamps=stamps)
 
     def _is_placed(self, choice: Choice) -> bool:
         """Return whether its times do not depend on a zone that we would have to know."""
@@ -163,27 +189,41 @@ class _Guesser:
     def says_it_better(self, other: Choice, best: Choice) -> bool:
         """Return whether it has the same dates row by row, in a finer unit or with their zone."""
         name = name_score(telling_word(other.columns[0].words))
-        is_plausible = name not in (names.OF_A_CHANGE, UNLIKELY, names.OF_THE_ANSWER)
+        is_plausible = name >= SILENT and name != names.OF_A_CHANGE
         return is_plausible and not other.weakness and self._refines(other, best)
 
     def is_the_same(self, other: Choice, best: Choice) -> bool:
-        is_a_part = other.candidate is best.candidate and other.columns[0] in best.columns
-        return is_a_part or self._refines(best, other)
+        """Return whether it is a part of it, a coarser form, or the other end of its intervals."""
+        if other.candidate is not best.candidate or other.columns is best.columns:
+            return False
+        steps = {abs(later - one) // MINUTE for one, later in pairwise(_starts(best))} - {0}
+        lengths = {
+            round(abs(a.start - b.start) / MINUTE)
+            for a, b in _pairs(other, best)
+            if a.unit == "instant"
+        }
+        is_its_end = len(lengths) == 1 and lengths == {min(steps, default=None)}
+        return is_its_end or other.columns[0] in best.columns or self._refines(best, other)
 
     def _refines(self, fine: Choice, coarse: Choice) -> bool:
-        if not (pairs := self._pairs(fine, coarse)):
+        if not (pairs := _pairs(fine, coarse)):
             return False
         if pairs[0][0].unit == pairs[0][1].unit == "instant":
             offsets = {round((a.start - b.start) / 60_000) * 60_000 for a, b in pairs}
-            are_zones = all(ms % (HOUR // 4) == 0 and abs(ms) <= _WIDEST_ZONE_MS for ms in offsets)
+            are_zones = all(ms % (HOUR // 4) == 0 and abs(ms) <= WIDEST_ZONE_MS for ms in offsets)
             is_placed = self._is_placed(fine) and not self._is_placed(coarse)
             return are_zones and len(offsets) < 3 and is_placed
         within = sum(
             _UNITS.index(a.unit) < _UNITS.index(b.unit)
-            and b.start - _WIDEST_ZONE_MS <= a.start <= b.end + _WIDEST_ZONE_MS
+            and b.start - WIDEST_ZONE_MS <= a.start <= b.end + WIDEST_ZONE_MS
             for a, b in pairs
         )
         return 10 * within >= 9 * len(coarse.columns[0].cells)
+
+
+def _pairs(one: Choice, other: Choice) -> list[tuple[Stamp, Stamp]]:
+    rows = zip(one.stamps, other.stamps, strict=False) if one.candidate is other.candidate else ()
+    return [(a, b) for a, b in rows if a and b]
 
 
 def _texts(columns: Sequence[Column], parser: DateParser) -> list[str]:
@@ -201,6 +241,10 @@ def _score(column: Column, candidate: Candidate, parser: DateParser) -> float:
     known = set(filter(parser.unit_of, distinct))
     dates, name = [text for text in texts if text in known], telling_word(column.words)
     score = name_score(name)
+    if names.OF_A_RELEASE.search(name) and any(
+        names.is_main_value(c.heading) for c in candidate.columns
+    ):
+        score = names.OF_A_CHANGE  # a figure has a period of its own
     # Under a date's name, a placeholder such as `pending` counts once, however often it comes.
     others = len(distinct) - len(known) if score >= OF_A_DATE else len(texts) - len(dates)
     if len(dates) < 1.5 * others or (score < 2 and any(map(is_day_number, column.cells))):
@@ -212,9 +256,12 @@ def _score(column: Column, candidate: Candidate, parser: DateParser) -> float:
         if score == SILENT and not (are_years or are_days):
             if not all(_SURELY_A_TIME.fullmatch(t) or _DAY_IN_DIGITS.fullmatch(t) for t in known):
                 return 0
-            score = SILENT if len(name) <= 3 and name.lower() != "id" else UNLIKELY
+            is_unnamed = (len(name) <= 3 and name.lower() != "id") or str(column.name)[-1] == "]"
+            score = SILENT if is_unnamed else UNLIKELY
         if are_years and score >= SILENT:
             score = score - 0.75 if len(known) > 1 else SILENT
+    if all(map(is_day_number, column.cells)) and not names.PLAIN_DATE.search(name):
+        score = min(score, names.OF_A_CHANGE)
     if candidate.rows < 2 and any(map(names.ABOUT_THE_ANSWER.search, column.words[:-1])):
         score = min(score, UNLIKELY)
     if name_score(name) < SILENT or score == UNLIKELY:
@@ -232,18 +279,23 @@ def _score_alone(score: float, column: Column, is_a_time: bool) -> float:
     return score + 0.6 * (is_a_time and score <= OF_A_DATE)
 
 
-def _spelling_of(column: Column) -> dict[str, Any]:
-    """Return the `date_format` or `period` that a column of codes needs, if any."""
-    cells = {cell for cell in column.cells if not is_gap(cell)}
+def _spellings_of(column: Column) -> list[dict[str, Any]]:
+    """Return each `date_format` or `period` that fits a column of codes."""
+    cells, found = {cell for cell in column.cells if not is_gap(cell)}, []
+    if {cell[-2:] for cell in cells if re.fullmatch(r"\d{4}KW\d\d", cell)} == {
+        "01",
+        "02",
+        "03",
+        "04",
+    }:
+        return [{"period": "quarter"}]
     for form, date_format, heading in _DIGITS if cells else ():
-        is_told = re.search(heading, column.heading, re.I) or (
-            len(cells) > 60 and "V" not in date_format
-        )
-        fits = is_told and all(re.fullmatch(form, c) for c in cells)
+        is_long = len(cells) > 60 and "V" not in date_format
+        is_told = is_long or re.search(heading, column.heading, re.IGNORECASE)
+        fits = is_told and all(re.fullmatch(form, cell) for cell in cells)
         if fits and all(map(DateParser(format=date_format).unit_of, cells)):
-            return {"date_format": date_format}
-    numbered = {cell[-2:] for cell in cells if re.fullmatch(r"\d{4}KW\d\d", cell)}
-    return {"period": "quarter"} if numbered == {"01", "02", "03", "04"} else {}
+            found.append({"date_format": date_format})
+    return found
 
 
 def _next_part(used: list[Column], candidate: Candidate, parser: DateParser) -> Column | None:
@@ -256,14 +308,22 @@ def _next_part(used: list[Column], candidate: Candidate, parser: DateParser) -> 
         if part in used or not cells or part.words[:-2] != used[0].words[:-2]:
             continue
         is_next = candidate.columns[at + 1 : at + 2] == [part]
-        if unit == "instant" and names.ZONE.fullmatch(part.heading):
+        if unit == "instant" and (
+            names.ZONE.fullmatch(part.heading) or part.heading.lower() == "zone"
+        ):
             joined = _texts([*used, part], parser)
             if not _name_a_zone(texts, parser) and _name_a_zone(joined, parser):
                 return part
         elif _may_refine(unit, used, part, cells, is_next):
-            units = [parser.unit_of(text) for text in _texts([*used, part], parser)]
+            joined = _texts([*used, part], parser)
+            if not any(map(parser.unit_of, joined[:_TRIED_FIRST])):
+                continue
+            units = list(map(parser.unit_of, joined))
             finer = _UNITS[: max(_UNITS.index(unit), 1)]
-            if 2 * sum(one in finer for one in units) > dated:
+            least = (
+                0.5 if unit == "year" else 0.98
+            )  # a year's own figure may stand among its months
+            if sum(one in finer for one in units) > least * dated:
                 return part
     return None
 
@@ -273,14 +333,12 @@ def _may_refine(
 ) -> bool:
     headings, largest = _NUMBERED_PARTS.get(unit, ("(?!)", 0))
     is_named = bool(re.fullmatch(headings, part.heading, re.IGNORECASE))
-    is_a_time = unit == "day" and checks.TIME_NAME.search(part.heading)
+    is_a_time = unit == "day" and names.is_time_of(part.heading, used[0].heading)
     if not all(re.fullmatch(r"\d{1,6}(\.\d+)?", cell) for cell in cells):
         if unit == "day" and is_named and all(map(HOURS.fullmatch, cells)):
             return True
         if unit == "day":
-            return bool(is_next or is_a_time) and 2 * sum(
-                map(bool, map(CLOCK.search, cells))
-            ) > len(cells)
+            return (is_a_time or (is_next and not part.heading)) and any(map(CLOCK.search, cells))
         are_names = all(re.fullmatch(r"\D+\d{0,2}|\d\d?\D+", cell) for cell in cells)
         return unit == "year" and are_names and (is_named or len(cells) > 2)
     most = max(map(float, cells))
@@ -311,9 +369,9 @@ def _formats(texts: list[str], parser: DateParser) -> Sequence[str]:
     unless the other order gives the first days of months.
     """
     both = {t: one for t in texts if isinstance(one := parser.read(t), AmbiguousDate) and all(one)}
-    if not both:
+    if not (example := next(filter(re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d").match, texts), None)):
         return ()
-    formats = formats_for((example := next(iter(both))).split()[0])
+    formats = formats_for(example.split()[0])
     if "." in example[:3]:
         return formats[:1]
     same = [one for one in map(parser.read, texts) if isinstance(one, Stamp)]  # as 03/03 is

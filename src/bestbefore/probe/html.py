@@ -84,7 +84,7 @@ def candidates(found: Download, given: dict[str, Any], *, with_tables: bool) -> 
     if "items" in given:
         items = {item for item in css(given["items"])(root) if not isinstance(item, str)}
         return _lists(root, spots, items)
-    dated = [one for one in in_tables if one.rows >= _FEWEST_ITEMS and choices_in([one], given)]
+    dated = [one for one in in_tables if one.rows >= _FEWEST_ITEMS and choices_in([one], given, 0)]
     if dated:
         spots = [spot for spot in spots if not spot.element.xpath("ancestor::table")]
     lists = _lists(root, spots, None)

@@ -57,6 +57,7 @@ _DATE_NAME = re.compile(
 def kind_of(found: Download) -> str:
     """Return "feed", "json", "xml", "table", or "page" for HTML, which may link to a feed."""
     name = formats.format_of(start := _start(found), as_text(start), found.content_type)
+    name = formats.HTML if name == formats.XML and is_page(found) else name
     if name not in _KINDS:
         usual = "give a feed, JSON, XML or a table, or a command that prints JSON (--kind command)"
         problem = f"it is {name}, not a table, feed, JSON or XML; {_WAYS_OUT.get(name, usual)}"
@@ -65,7 +66,7 @@ def kind_of(found: Download) -> str:
 
 
 def is_page(found: Download) -> bool:
-    return formats.is_html(as_text(_start(found)))
+    return formats.is_page(as_text(_start(found)))
 
 
 def feed_link(found: Download) -> str:

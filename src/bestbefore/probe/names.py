@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from bestbefore.data.cells import match_key
+from bestbefore.data.digests import NAMES_THE_ANSWERS_TIME
 
 OF_THE_ANSWER, UNLIKELY, SILENT, OF_A_CHANGE, OF_A_DATE, OF_CONTENT = 0.25, 0.5, 1, 2, 3, 4
 
 _SCORES = {  # the first that matches counts
-    r"generat(ed|ion_?time)|fetched|retriev|realtime|request|respons|prepared|server|cached"
-    r"|export|extract|download|^now$|query": OF_THE_ANSWER,
+    NAMES_THE_ANSWERS_TIME.pattern: OF_THE_ANSWER,
     r"expir|deadline|birth|valid.|next|due\b|until|till|^eol$|sun(rise|set)|previous"
-    r"|founded|built|^(min|max|first|base|highest|lowest)": UNLIKELY,
+    r"|founded|built|fiscal|financial.?year|^at[hl]_"
+    r"|^(min|max|first|base|highest|lowest)": UNLIKELY,
     r"updat|modif|lastmod|edit|chang|revis|(^|_| )end|_to$": OF_A_CHANGE,
-    r"^(time_period|obs_?dimension)$": OF_CONTENT + 1,  # SDMX's
+    r"^(time_period|obs_?dimension|ref_?(per|date))$": OF_CONTENT
+    + 1,  # the period that a figure is of
     r"publi|pubdate|posted|issued|releas|occur|observ|obs_?(time|date)|measur"
-    r"|^latest_?reading": OF_CONTENT,
-    r"^local": OF_A_CHANGE,  # which restates another
+    r"|sampled|^la(te)?st_?reading": OF_CONTENT,
+    r"^local": OF_A_CHANGE - 0.1,  # which restates another, or is a clock
     r"dat[eu]|^dat[ao]($|[ _])|fecha|time|period|creat|seen|reported|day|week|month"
     r"|quarter|year|a[ñn]+[oé]|jahr|zeit|yyyy|ymd|epoch|日|年|дата"
     r"|(^|_)(at|ts|on|dt|yr|d[ií]a|jour|utc|gmt|valid|tid)$": OF_A_DATE,
@@ -26,9 +28,15 @@ PLAIN_DATE = re.compile(r"(?<!up)dat[eauo]|fecha|period|month|week|year|^yr?$|^d
 STAMP = re.compile(r"updat|modif|lastmod|chang|refresh|sync|buil[dt]|creat|start|^(ts|at)$", re.I)
 ABOUT_THE_ANSWER = re.compile(r"^(meta|head|info$|status$|param)|query|request", re.I)
 PLANNED = re.compile(r"forecast|predict|project|plan|schedul|capacity|target|normal", re.I)
-ZONE = re.compile(r"(time.?)?zone(.?name)?|tz(_?(cd|id|name))?|utc.?offset", re.I)
+ZONE = re.compile(r".*time.?zone(.?name)?|tz(_?(cd|id|name))?|utc.?offset", re.I)
+OF_A_RELEASE = re.compile("publi|releas|issued", re.I)
 UNIVERSAL = re.compile(r"(?<![a-z])(?i:utc|gmt)|[a-z](Utc|UTC|GMT)")
 
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_OF_A_TIME = re.compile(
+    r"time|hour|h+|h*mm(ss)?|ss|(uhr)?zeit|heure|hora|ora|tijd|tid|時刻|時間"
+    r"|utc|gmt|[ecmp][sdp]?t|ces?t"
+)
 _COUNTER = re.compile(r".*(id|code)|no\.?|day|week|month|quarter|year|hour|.*time")
 _MAIN_VALUES = (
     "value",
@@ -74,7 +82,17 @@ def is_counter(name: str) -> bool:
     return _COUNTER.fullmatch(match_key(name)) is not None
 
 
+def is_time_of(heading: str, date_heading: str) -> bool:
+    """Return whether a heading names the time of a date, as `acq_time` does beside `acq_date`."""
+    own, shared = (
+        set(re.findall(r"[^\W\d_]+", _WORD_START.sub(" ", one).lower()))
+        for one in (heading, date_heading)
+    )
+    own -= shared | {"local", "obs", "start", "of", "day"}
+    return bool(own) and all(map(_OF_A_TIME.fullmatch, own))
+
+
 def zone_in(heading: str) -> str | None:
     """Return the zone that a heading such as `Time (CET)` names."""
-    words = set(re.findall("[A-Z]+", heading.upper()))
+    words = {word.upper() for word in re.findall(r"[A-Z]+(?![a-z])|(?<=[_(])[a-z]+", heading)}
     return next((zone for zone, names in _ZONES.items() if words & set(names.split())), None)

@@ -15,7 +15,7 @@ from bestbefore.data.series import SeriesTable
 from bestbefore.probe.candidates import Candidate, Choice, Column
 from bestbefore.probe.names import PLANNED, is_counter, is_main_value
 
-_STAND_IN = re.compile(r"-9\.99+|-99+(\.9+)?|999+(\.9+)?")
+STAND_IN = re.compile(r"-9\.99+|-99+(\.9+)?|999+(\.9+)?")
 _NUMBER_ALONE = re.compile(
     r"[-+−(]?[$€£]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%]?( ?\(?[^\W\d]{1,3}\)?)?", re.IGNORECASE
 )
@@ -33,6 +33,11 @@ def figures_in(candidate: Candidate, date: Sequence[Column]) -> list[Column]:
     """Return the columns beside a date that hold readings."""
     others = (one for one in candidate.columns if one not in date and not is_counter(one.heading))
     return [one for one in others if are_figures(one.cells)]
+
+
+def has_figures(choice: Choice) -> bool:
+    others = (one for one in choice.candidate.columns if one not in choice.columns)
+    return any(are_figures(one.cells) and not is_counter(one.heading) for one in others)
 
 
 def value_of(candidate: Candidate, date: Sequence[Column]) -> dict[str, Any]:
@@ -83,7 +88,7 @@ def stand_ins(table: SeriesTable, now: int) -> list[str]:
         ends = pc.sort_indices(numbers).to_pylist()
         ends = list(dict.fromkeys([*ends[:3], *ends[-3:]]))
         found = {numbers[at].as_py(): counts[at].as_py() for at in ends}
-        nines = [number for number in found if _STAND_IN.fullmatch(f"{number:.15g}")]
+        nines = [number for number in found if STAND_IN.fullmatch(f"{number:.15g}")]
         real = [number for number in found if number not in nines]
         for number in nines:
             is_beyond = real and abs(number) > 2 * max(map(abs, real))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from bestbefore.data.cells import (
@@ -20,7 +21,7 @@ from bestbefore.dates.parser import DateParser
 from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED
 from bestbefore.fetch.answer import Download
 from bestbefore.probe.candidates import Candidate, Column
-from bestbefore.probe.names import OF_A_DATE, PLAIN_DATE, name_score
+from bestbefore.probe.names import OF_A_DATE, PLAIN_DATE, ZONE, name_score
 from bestbefore.probe.readings import are_figures
 from bestbefore.sources.table import layouts
 from bestbefore.sources.table.layouts import SheetMismatch, is_like_data, is_period_heading
@@ -155,6 +156,10 @@ def _has_date_name(row: Row) -> bool:
 
 
 def _title(sheet: Sheet, parser: DateParser) -> Iterator[Candidate]:
+    for row, below in pairwise(sheet.head[:3]):  # a table on the source, above that of its data
+        zones = [Column(t, [t], [cell(below, at)]) for at, t in enumerate(row) if ZONE.fullmatch(t)]
+        if zones and not any(map(parser.unit_of, below)):
+            yield Candidate({}, zones, form="statement")
     if dates := layouts.title_dates(sheet, layouts.undated_layout(sheet.head), parser):
         date, label = dates[0]
         is_stated = SAYS_UPDATED.search(label) or (

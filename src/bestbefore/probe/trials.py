@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from bestbefore.dates.moments import DAY, HOUR, from_ms
+from bestbefore.dates.periods import WIDEST_ZONE_MS
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.model.rhythm import FEWEST_RELEASES
 from bestbefore.probe import checks, readings
@@ -64,7 +65,8 @@ class Trials:
         others = [
             (one, own)
             for one, own in others
-            if _differs(own, survey) and (own.dated or own.ahead_ms)
+            if (_differs(own, survey) or _is_a_reading_beside(one, best))
+            and (own.newest or own.ahead_ms or one.columns is best.columns)
         ]
         survey.choices = [best, *(one for one, _ in others)]
         if best.columns and any(one.columns is best.columns for one, _ in others):
@@ -78,7 +80,7 @@ class Trials:
         if survey.kind == "json" and any("items" in one.settings for one in survey.choices):
             for one in survey.choices:  # the whole document needs a name to be chosen
                 one.settings = {"items": "@"} | one.settings
-        if survey.reasons and not is_given:
+        if survey.reasons and not self._given.keys() & {"date", "value", "layout"}:
             survey.choices.append(Choice({}))
         if best.columns and best.candidate.form != "list" and not survey.reasons:
             whole = "page" if survey.kind == "html" else "answer"
@@ -112,7 +114,10 @@ class Trials:
         is_named = name_score(best.columns[0].heading) > SILENT or survey.ahead_ms
         if not is_named and 2 * survey.dated < survey.records:
             return f"is in only {survey.dated:,} of {survey.records:,} rows"
-        return checks.repeated_rows(survey.table, survey.unit)
+        is_nested = "[]" in best.settings.get(
+            "items", ""
+        )  # so what holds its rows names their series
+        return "" if is_nested else checks.repeated_rows(survey.table, survey.unit)
 
     def _with_period(self, survey: Survey) -> Survey:
         period = None if "period" in survey.settings else _implied_period(survey)
@@ -155,11 +160,27 @@ def _differs(one: Survey, other: Survey) -> bool:
     return apart_ms >= (60_000 if one.unit == other.unit == "instant" else DAY)
 
 
+def _is_a_reading_beside(other: Choice, best: Choice) -> bool:
+    """Return whether it is the present reading, and the best is a forecast."""
+    return (
+        other.is_rival
+        and other.candidate.form in ("object", "envelope")
+        and best.candidate.rows > 1
+    )
+
+
 def _contests(other: Choice, best: Choice, survey: Survey) -> bool:
-    """Other rows do so only with a later date, or beside a forecast."""
+    """Other rows do so with a later date, with figures where it has none, or beside a forecast."""
     is_later = (other.newest or 0) > (best.newest or 0)
-    return other.is_rival and (
-        other.candidate is best.candidate or is_later or bool(survey.ahead_ms)
+    is_richer = readings.has_figures(other) > readings.has_figures(best)
+    return other.is_rival and any(
+        [
+            other.candidate is best.candidate,
+            is_later,
+            is_richer,
+            survey.ahead_ms,
+            _is_a_reading_beside(other, best),
+        ]
     )
 
 
@@ -169,7 +190,9 @@ def _implied_period(survey: Survey) -> str | None:
     They are a job's times instead if written with a time that daylight saving never moves: 03:00.
     """
     starts = survey.releases
-    days = [from_ms(start + 14 * HOUR) for start in starts]  # midnight in any zone but the last
+    days = [
+        from_ms(start + WIDEST_ZONE_MS) for start in starts
+    ]  # midnight in any zone but the last
     midnights = len({start % HOUR for start in starts}) == 1 and all(d.day == 1 for d in days)
     if len(days) < 3 or survey.unit not in ("day", "instant") or not midnights:
         return None

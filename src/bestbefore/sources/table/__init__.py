@@ -6,7 +6,7 @@ from bestbefore.data.cells import column
 from bestbefore.data.dataset import Dataset
 from bestbefore.errors import ConfigError, FetchError, nearest
 from bestbefore.fetch.answer import SAMPLE_BYTES, Download
-from bestbefore.fetch.formats import TABLE, is_html, not_a
+from bestbefore.fetch.formats import TABLE, is_page, not_a
 from bestbefore.model import declaration as valid
 from bestbefore.model.declaration import Declaration
 from bestbefore.model.seed import Seed
@@ -46,7 +46,7 @@ class TableSource(FileSource):
         # Unless something names its table, a page is likelier an error in the place of a file.
         is_named = "sheet" in self.given or any(isinstance(n, str) for n in self.rules.named())
         start = as_text(found.start(SAMPLE_BYTES)) if is_named else ""
-        if of_page := is_html(start):
+        if of_page := is_page(start):
             mismatches += [] if "sheet" in self.given else [not_a(TABLE, start)]
         for sheet in sheets(found, self.given.get("sheet"), of_page=of_page):
             if sheet.header and self._layout == "long":
