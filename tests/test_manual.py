@@ -88,7 +88,7 @@ WHERE_EACH_IS_TOLD = {
     "argument": f"python catalog configuration {SOURCES}",
     "built-in": "catalog",
     "setting": SETTINGS,
-    "flag": "commands",
+    "flag": "adding commands",
     "metric": "operations",
     "value": "concepts routes",
     **dict.fromkeys(["route", "query", "request", "reply", "field"], REPLIES),

@@ -25,11 +25,11 @@ def test_real_publishers_seldom_outrun_their_budget(history):
 @pytest.mark.parametrize(
     ("dates", "budget"),
     [
-        (after(*[168] * 30), "8 days 2 hours"),
-        (after(*[24] * 30, 240, *[24] * 20, 300, 24, 24)[::-1], "1 day 4 hours"),
-        (after(*([0.01] * 30 + [23.7]) * 20), "1 day 4 hours"),
-        (after(*([1] * 14 + [10]) * 30), "11 hours 30 minutes"),
-        ([day for day in after(*[24] * 25) if day.weekday() < 5], "1 business day 4 hours"),
+        (after(*[168] * 30), "8 days 18 hours"),
+        (after(*[24] * 30, 240, *[24] * 20, 300, 24, 24)[::-1], "1 day 6 hours"),
+        (after(*([0.01] * 30 + [23.7]) * 20), "1 day 6 hours"),
+        (after(*([1] * 14 + [10]) * 30), "12 hours 30 minutes"),
+        ([day for day in after(*[24] * 25) if day.weekday() < 5], "1 business day 6 hours"),
     ],
     ids=["weekly", "two stalls", "daily bursts", "nights", "weekdays"],
 )
@@ -56,7 +56,7 @@ def test_auto_follows_the_history_and_learns_nothing_from_a_stall(run, check, cl
             clock.advance(days=1)
             upstream.answer = [clock.ago()]
             run(seed)
-        assert check(seed)["maxSilenceMin"] == 29 * 60
+        assert check(seed)["maxSilenceMin"] == 31 * 60
         for _ in range(4):
             clock.advance(days=2)
             run(seed)
@@ -66,19 +66,19 @@ def test_auto_follows_the_history_and_learns_nothing_from_a_stall(run, check, cl
 def test_auto_starts_from_the_contents_own_dates(run, check):
     seed = dated_seed(Upstream([str(year) for year in range(2000, 2024)]), max_silence="auto")
     run(seed)
-    assert 400 < check(seed)["maxSilenceMin"] / 1440 < 430
+    assert 445 < check(seed)["maxSilenceMin"] / 1440 < 475
 
 
 @pytest.mark.parametrize("per_day", [60, 150, 400, 800])
 def test_a_quiet_night_is_no_stall_however_busy_the_day(per_day):
     day = [15 / per_day] * per_day
     dates = after(*[*day, 9] * 16, *day)[-1000:]  # as many as the store keeps
-    assert str(suggest_budget(dates)) == "10 hours 21 minutes"
+    assert str(suggest_budget(dates)) == "11 hours 15 minutes"
 
 
 def test_two_stalls_do_not_stretch_the_budget_of_a_busy_source():
     day = [0.25] * 96
-    assert str(suggest_budget(after(*day, 9, *day * 4, 9, *day * 2))) == "18 minutes"
+    assert str(suggest_budget(after(*day, 9, *day * 4, 9, *day * 2))) == "19 minutes"
 
 
 def test_auto_sleeps_through_the_first_night_too(run, check, clock):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 from zoneinfo import available_timezones
@@ -340,7 +341,7 @@ def _may_refine(
         if unit == "day":
             return (is_a_time or (is_next and not part.heading)) and any(map(CLOCK.search, cells))
         are_names = all(re.fullmatch(r"\D+\d{0,2}|\d\d?\D+", cell) for cell in cells)
-        return unit == "year" and are_names and (is_named or len(cells) > 2)
+        return unit == "year" and are_names and (is_named or _are_parts_of_a_year(frozenset(cells)))
     most = max(map(float, cells))
     if unit == "instant":  # minutes follow an hour that has none
         return is_named and is_next and most <= largest and max(map(len, used[-1].cells)) < 3
@@ -353,6 +354,13 @@ def _may_refine(
         largest = 12 if unit == "year" else largest
         return is_next and repeats and largest / 2.5 < most <= largest  # 1 to 4 may be quarters
     return is_named and most <= largest and (is_next or part.heading.lower() not in ("mm", "m"))
+
+
+@lru_cache(maxsize=512)
+def _are_parts_of_a_year(cells: frozenset[str]) -> bool:
+    """Return whether over two are such as `Mar` or `Q1`. A lone `X` is no October."""
+    units = (DateParser().unit_of(f"2000 {cell}") for cell in cells)
+    return sum(unit not in (None, "year") for unit in units) > max(2, len(cells) / 2)
 
 
 def _name_a_zone(texts: list[str], parser: DateParser) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import pyarrow.compute as pc
@@ -25,6 +26,11 @@ _RECENT_DATES = 10
 
 def are_figures(cells: list[str]) -> bool:
     """Return whether over 70% of the cells that are not gaps are numbers."""
+    return _are_figures(tuple(cells))
+
+
+@lru_cache(maxsize=512)  # each choice asks of all the other columns
+def _are_figures(cells: tuple[str, ...]) -> bool:
     filled = [text for text in cells if not is_gap(text)]
     return sum(bool(_NUMBER_ALONE.fullmatch(text[:60])) for text in filled) > 0.7 * len(filled)
 
