@@ -405,3 +405,8 @@ def test_the_time_of_the_request_is_not_taken_for_a_better_date(source, clock):
     for turn in range(4):
         it.send([{"day": "2020-01-01", "retrieved": clock.ago(), "mm": 1.5 + turn}])
     assert it.status().checks["it"].cause == "publisher"
+
+
+def test_a_rival_that_cannot_be_read_is_a_doubt(look):
+    rows = rows_of("order_date,ship_date", "2026-03-01,13/03/2026", "2026-03-02,03/14/2026")
+    assert "--date ship_date cannot be read" in look(as_file(rows)).doubts[0]

@@ -62,7 +62,9 @@ def test_under_what_add_writes_garbage_is_kept_out_and_ordinary_change_is_not(
     source = [file]
     if kind == "command":
         source = [f"{sys.executable} -S -c \"print(open('source').read())\"", "--kind", "command"]
-    assert cli("add", *source, "--name", "it", *["--no-date"] * (not dated and kind != "feed")).code == 0
+    if not dated and kind != "feed":
+        source.append("--no-date")
+    assert cli("add", *source, "--name", "it").code == 0
     config = load_config().config
     (seed,), store, now = config.seeds, config.store, datetime.now(UTC)
 

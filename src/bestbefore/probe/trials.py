@@ -45,20 +45,20 @@ class Trials:
 
     def dated(self, choices: list[Choice]) -> Survey:
         """Return the survey for the first choice that can be read, with its doubts."""
-        tried, errors = list[tuple[Choice, Survey]](), list[Exception]()
+        tried, errors = list[tuple[Choice, Survey]](), list[tuple[Choice, Exception]]()
         is_given = "date" in self._given
         for choice in choices[:_MOST_TRIED]:
             try:
                 tried += self._tried(choice)
             except (ConfigError, FetchError) as error:
-                errors.append(error)
+                errors.append((choice, error))
                 if not (tried or is_given):
                     raise
             if is_given and tried and (tried[-1][1].dated or tried[-1][1].ahead_ms):
                 tried = [pair for pair in tried if pair[0].candidate is choice.candidate]
                 break
         if not tried:
-            raise errors[0]
+            raise errors[0][1]
         (best, survey), *others = tried
         survey = self.completed(self._with_period(survey), best)
         best.newest = survey.newest
@@ -75,6 +75,9 @@ class Trials:
             survey.choices = [best]
         elif any(_contests(one, best, survey) for one, _ in others):
             survey.reasons.append("Several dates are as likely, and they disagree.")
+        survey.reasons += [
+            f"{one.flags()} cannot be read ({error})." for one, error in errors if one.is_rival
+        ]
         if not is_given and (weakness := self._weakness(best, survey)):
             survey.reasons.append(f"The likeliest date ({best.flags()}) {weakness}.")
         if survey.kind == "json" and any("items" in one.settings for one in survey.choices):
