@@ -408,5 +408,5 @@ def test_the_time_of_the_request_is_not_taken_for_a_better_date(source, clock):
 
 
 def test_a_rival_that_cannot_be_read_is_a_doubt(look):
-    rows = rows_of("order_date,ship_date", "2026-03-01,13/03/2026", "2026-03-02,03/14/2026")
-    assert "--date ship_date cannot be read" in look(as_file(rows)).doubts[0]
+    found = look({"old": days("2026-03-01", 5, v=1), "new": days("2026-04-01", 3, v=None)})
+    assert "--items new --date date cannot be read" in found.doubts[0]

@@ -16,7 +16,7 @@ from bestbefore.config import read_config
 from bestbefore.data.cells import TITLE_COLUMN, columns
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.dates.words import counted, roughly
-from bestbefore.errors import ConfigError, FetchError, Unusable, start_of
+from bestbefore.errors import ConfigError, FetchError, Unusable
 from bestbefore.probe import Probe
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.candidates import Choice
@@ -254,9 +254,13 @@ def _newest_rows(survey: Survey) -> list[str]:
         [f"▶ {name}" if name in dates else name, *table.rows.texts(name).take(rows).to_pylist()]
         for name in names
     ]
-    cells = [[start_of(one_line(text), _CELL_CHARS) for text in own] for own in cells]
+    cells = [[_cut(one_line(text)) for text in own] for own in cells]
     padded = ([text.ljust(max(map(len, own))) for text in own] for own in cells)
     return ["  ".join(row) for row in zip(*padded, strict=True)]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _CELL_CHARS else f"{text[: _CELL_CHARS - 1]}…"
 
 
 def ask_which(survey: Survey) -> Choice | None:

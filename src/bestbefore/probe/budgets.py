@@ -111,7 +111,7 @@ def _least_ahead(survey: Survey) -> str:
 
 def _for_past_dates(survey: Survey) -> tuple[dict[str, Any], str]:
     if survey.newest is None:
-        return {"max_silence": "auto"}, "It has no dates, so it is judged by how often it changes."
+        return {"max_silence": "auto"}, "Without a date, it is judged by how often it changes."
     if period := _period_of(survey):
         age, silence = _AGE_AND_SILENCE_BY_PERIOD[period]
         settings = {"every": "12h", "max_content_age": age, "max_silence": silence}
