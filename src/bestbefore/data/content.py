@@ -175,9 +175,10 @@ class ContentReader:
             raise FetchError("no row matches `where`")
         if self._kept and not (self._valued or rules.allow_empty):
             raise Rejected(self._why_none_counts())
-        data = document = self._dataset.document
+        data = shape = self._dataset.document
         is_narrowed = bool(rules.value or rules.where)
-        if document is None:
+        if data is None:
+            shape = _shape(self._first)
             data = msgspec.Raw(self._table.json) if self._table else self._stored
             is_narrowed = len(self._with_values) < len(self._stored)
         return Content(
@@ -188,11 +189,7 @@ class ContentReader:
             self._valued,
             self._dates,
             {name: self._filled[name] / max(self._counted, 1) for name in rules.require},
-            None
-            if self._dataset.is_blank
-            else _shape(self._first)
-            if document is None
-            else document,
+            None if self._dataset.is_blank else shape,
             self._dataset.groups,
             doubt,
             self._end_dates,

@@ -26,12 +26,8 @@ def movement_of(
     ):
         return _within_series(table, newest, before)
     names = table.labels or table.words
-    if table.figures:  # under a new id they are still the same
-        names = (
-            [name for name in table.words if not table.is_id(name)]
-            if any(map(table.is_id, names))
-            else names
-        )
+    if table.figures and any(map(table.is_id, names)):  # under a new id they are still the same
+        names = [name for name in table.words if not table.is_id(name)]
     columns = (
         *map(table.numbers, table.figures),
         *(table.rows.texts(name).combine_chunks() for name in names),

@@ -15,7 +15,7 @@ from bestbefore.dates.spelling import month_in, plain, without_local_forms
 from bestbefore.errors import ConfigError
 
 _MAX_DATE_CHARS = 100  # no date is longer, and the patterns are slow on long text
-_UNITS_BY_SIZE = get_args(Unit)
+UNITS_BY_SIZE = get_args(Unit)
 _ISO_INSTANT = re.compile(r"\d{4}-?\d\d-?\d\d[T ]\d\d[\d:.,]*(?:Z|[+-]\d\d(?::?\d\d)?)?")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _DAY_WITH_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
@@ -129,7 +129,7 @@ class DateParser:
         """Return the Stamp of a date, widened to `period` if that is longer than its own unit."""
         if parsed is None:
             return None
-        if self.period and _UNITS_BY_SIZE.index(self.period) > _UNITS_BY_SIZE.index(parsed.unit):
+        if self.period and UNITS_BY_SIZE.index(self.period) > UNITS_BY_SIZE.index(parsed.unit):
             parsed = ParsedDate(parsed.moment, self.period)
         return place(parsed, self.zone)
 

@@ -12,7 +12,7 @@ from zoneinfo import available_timezones
 
 from bestbefore.data.cells import TITLE_COLUMN, DateCells, is_day_number, is_gap
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms, zone
-from bestbefore.dates.parser import AmbiguousDate, DateParser, formats_for
+from bestbefore.dates.parser import UNITS_BY_SIZE, AmbiguousDate, DateParser, formats_for
 from bestbefore.dates.parts import CLOCK, HOURS, NAMES_A_DAY_OF_THE_YEAR, NAMES_HOURS_AND_MINUTES
 from bestbefore.dates.periods import WIDEST_ZONE_MS, Stamp
 from bestbefore.probe import checks, names
@@ -23,7 +23,6 @@ from bestbefore.probe.readings import has_figures, value_of
 _AS_LIKELY = 0.85  # of the best score; `updated` beside `created` falls below it
 _TRIED_FIRST = 12  # distinct cells; a column with no date among them is passed over
 _ONE_MOMENT_MS = 5 * MINUTE  # within which a server stamps all the rows of one answer
-_UNITS = ("instant", "day", "week", "month", "quarter", "half", "year")
 # By the unit of a date so far: the headings of numbers that refine it, and the largest such.
 _NUMBERED_PARTS = {
     "year": (r".*(month|monat|quarter|qtr|week|woche|period|seas).*|mes|mois|m[mon]?n?|q|kw", 53),
@@ -215,7 +214,7 @@ class _Guesser:
             is_placed = self._is_placed(fine) and not self._is_placed(coarse)
             return are_zones and len(offsets) < 3 and is_placed
         within = sum(
-            _UNITS.index(a.unit) < _UNITS.index(b.unit)
+            UNITS_BY_SIZE.index(a.unit) < UNITS_BY_SIZE.index(b.unit)
             and b.start - WIDEST_ZONE_MS <= a.start <= b.end + WIDEST_ZONE_MS
             for a, b in pairs
         )
@@ -320,7 +319,7 @@ def _next_part(used: list[Column], candidate: Candidate, parser: DateParser) -> 
             if not any(map(parser.unit_of, joined[:_TRIED_FIRST])):
                 continue
             units = list(map(parser.unit_of, joined))
-            finer = _UNITS[: max(_UNITS.index(unit), 1)]
+            finer = UNITS_BY_SIZE[: max(UNITS_BY_SIZE.index(unit), 1)]
             least = (
                 0.5 if unit == "year" else 0.98
             )  # a year's own figure may stand among its months
@@ -376,17 +375,17 @@ def _formats(texts: list[str], parser: DateParser) -> Sequence[str]:
     With dots the day comes first. So it does, or the month, if that gives three days in a row;
     unless the other order gives the first days of months.
     """
-    both = {t: one for t in texts if isinstance(one := parser.read(t), AmbiguousDate) and all(one)}
     if not (example := next(filter(re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d").match, texts), None)):
         return ()
     formats = formats_for(example.split()[0])
     if "." in example[:3]:
         return formats[:1]
-    same = [one for one in map(parser.read, texts) if isinstance(one, Stamp)]  # as 03/03 is
-    both |= {str(one): AmbiguousDate(one, one) for one in same}
+    read = (one for one in map(parser.read, texts) if one)  # 03/03 is the same in both orders
+    pairs = (one if isinstance(one, AmbiguousDate) else (one, one) for one in read)
+    both = list(filter(all, pairs))
     for order in (0, 1):
         days, others = (
-            sorted({stamp.start // DAY for one in both.values() if (stamp := one[at])})
+            sorted({stamp.start // DAY for one in both if (stamp := one[at])})
             for at in (order, 1 - order)
         )
         steps = "".join("+" if later - day == 1 else " " for day, later in pairwise(days))

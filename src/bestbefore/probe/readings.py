@@ -42,8 +42,7 @@ def figures_in(candidate: Candidate, date: Sequence[Column]) -> list[Column]:
 
 
 def has_figures(choice: Choice) -> bool:
-    others = (one for one in choice.candidate.columns if one not in choice.columns)
-    return any(are_figures(one.cells) and not is_counter(one.heading) for one in others)
+    return bool(figures_in(choice.candidate, choice.columns))
 
 
 def value_of(candidate: Candidate, date: Sequence[Column]) -> dict[str, Any]:

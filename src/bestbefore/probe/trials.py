@@ -137,7 +137,8 @@ class Trials:
             survey = self._measure(survey.settings | {"missing": missing}, True)
         if survey.table and choice and "date" in choice.settings and "value" not in self._given:
             value = readings.of_series(survey.table, choice, self._now)
-            narrow = self._measure(survey.settings | value, True) if value else survey
+            settings = survey.settings | value
+            narrow = survey if settings == survey.settings else self._measure(settings, True)
             survey = narrow if narrow.newest and narrow.newest != survey.newest else survey
         if (table := survey.table) is None:
             return survey

@@ -27,8 +27,7 @@ _WITH_FIGURES = (*_COMMON_KINDS, *(kind for kind in CLOCK_KINDS if isinstance(ki
 
 def kinds_of(seed: Seed) -> tuple[ClockKind, ...]:
     """Return the kinds that can have a reading for a seed. Most have only two or three."""
-    if seed.watched or seed.max_silence or seed.parts or seed.judges_parts or seed.deadline:
-        return CLOCK_KINDS
-    if seed.min_ahead:
+    has_parts = seed.parts or seed.judges_parts
+    if seed.watched or seed.max_silence or has_parts or seed.deadline or seed.min_ahead:
         return CLOCK_KINDS
     return _WITH_FIGURES if seed.follows_figures else _COMMON_KINDS
