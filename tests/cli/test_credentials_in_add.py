@@ -2,7 +2,7 @@
 
 import pytest
 
-from bestbefore.probe.credentials import Credentials
+from bestbefore.config.credentials import Credentials
 
 SECRET = "hunter2-hunter2"
 

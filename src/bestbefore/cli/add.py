@@ -21,11 +21,11 @@ from bestbefore.cli.probe import (
     print_tables,
 )
 from bestbefore.config import Config
+from bestbefore.config.credentials import Credentials
 from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, Unusable, nearest
 from bestbefore.probe.budgets import budgets_for, deadline_for
-from bestbefore.probe.credentials import Credentials
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import redact
 

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from bestbefore.cli.common import COMMON, Common, print_json, print_table, say
 from bestbefore.config import read_config
+from bestbefore.config.credentials import Credentials
 from bestbefore.data.cells import TITLE_COLUMN, columns
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.dates.words import counted, roughly
@@ -20,8 +21,7 @@ from bestbefore.errors import ConfigError, FetchError, Unusable
 from bestbefore.probe import Probe
 from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
 from bestbefore.probe.candidates import Choice
-from bestbefore.probe.credentials import Credentials
-from bestbefore.probe.kinds import is_database, tables_of
+from bestbefore.probe.databases import is_database, tables_of
 from bestbefore.probe.survey import Survey
 from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets

@@ -1,7 +1,8 @@
 """One date, however it is spelled. Nothing that it leaves out is ever filled in from today."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from functools import lru_cache
@@ -110,6 +111,12 @@ class DateParser:
     def is_date(self, text: str) -> bool:
         """Return whether a text is a date, be it a placeholder or from before 1970."""
         return bool(self.read(text) or self.unit_of(text))
+
+    def finds_zones_in(self, values: Sequence[object]) -> bool:
+        """Return whether there are dates, and all are the same in whatever zone they are read."""
+        zones: tuple[tzinfo, ...] = UTC, zone("Asia/Tokyo")
+        here, there = (list(map(replace(self, zone=one).read, values)) for one in zones)
+        return here == there and any(here)
 
     def unknown_zone(self, value: object) -> str | None:
         """Return the zone name that a readable date gives, if `zone` had to stand in for it."""

@@ -5,8 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from bestbefore.dates.moments import DAY, HOUR, zone
-from bestbefore.dates.parser import DateParser, read_alone
+from bestbefore.dates.moments import DAY, HOUR
 from bestbefore.model.budget import Budget
 from bestbefore.model.rhythm import (
     Proposal,
@@ -77,15 +76,9 @@ def deadline_for(survey: Survey) -> Proposal | None:
     if survey.unit != "instant" or budget is None or are_day_labels(survey.releases, days):
         return None
     days = replace(days, name=days.name or budget.calendar.name)  # the seed has one calendar
-    other_zones = "timezone" not in survey.settings and _dates_name_their_zone(survey)
+    has_zones = survey.seed.date_parser.finds_zones_in(survey.written)
+    other_zones = has_zones and "timezone" not in survey.settings
     return propose_deadline(survey.releases, days, budget, other_zones=other_zones)
-
-
-def _dates_name_their_zone(survey: Survey) -> bool:
-    """Return whether a `timezone` would leave its dates as they are."""
-    here = survey.seed.date_parser
-    elsewhere = DateParser(zone("Asia/Tokyo"), survey.seed.date_format)
-    return all(read_alone(date, here) == read_alone(date, elsewhere) for date in survey.written)
 
 
 def budgets_for(survey: Survey) -> tuple[dict[str, Any], str]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from bestbefore.data.cells import position_of
 from bestbefore.dates.periods import Stamp
+from bestbefore.probe import names
 
 _ROWS_AT_EACH_END, _MOST_FIELDS = 100, 300
 _FLAGS = ("kind", "sheet", "layout", "items", "date", "date_format", "period")
@@ -35,7 +36,7 @@ class Column(NamedTuple):
         return self.words[-1] if self.words else ""
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     """Rows that may be the data, the `settings` that select them, and the cells of some.
 
@@ -68,13 +69,44 @@ class Choice:
     score: float = 0
     weakness: str = ""
     formats: Sequence[str] = ()
-    stamps: Sequence[Stamp | None] = ()  # of the rows that were sampled
+    texts: Sequence[str] = ()  # the dates of the rows that were sampled
+    stamps: Sequence[Stamp | None] = ()  # what they mean
+    is_placed: bool = False  # its times depend on no zone that we would have to know
     is_rival: bool = False  # so likely that another answer from it is a doubt
     newest: int | None = None  # epoch ms, once it has been tried
 
     @property
     def is_dated(self) -> bool:
         return "date" in self.settings or self.settings.get("layout", "long") != "long"
+
+    @property
+    def name(self) -> str:
+        """The word in its first column's name that says most."""
+        return names.telling_word(self.columns[0].words)
+
+    @property
+    def name_score(self) -> float:
+        return names.name_score(self.name)
+
+    @property
+    def is_of_creation(self) -> bool:
+        """When a row was made is its date only for want of another."""
+        return "creat" in self.columns[0].heading.lower()
+
+    @property
+    def starts(self) -> list[int]:
+        return [stamp.start for stamp in self.stamps if stamp]
+
+    @property
+    def has_times(self) -> bool:
+        return any(stamp and stamp.unit == "instant" for stamp in self.stamps)
+
+    def respells(self, other: "Choice") -> bool:
+        """Return whether it reads the same columns in another format."""
+        return bool(self.columns) and (self.candidate, self.columns) == (
+            other.candidate,
+            other.columns,
+        )
 
     def flags(self) -> str:
         """Return it as it is given on the command line."""

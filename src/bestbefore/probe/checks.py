@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 from bestbefore.data import arrays
 from bestbefore.data.cells import is_day_number, is_gap
@@ -12,7 +14,7 @@ from bestbefore.dates.parts import CLOCK, MIDNIGHT
 from bestbefore.dates.words import clipped
 from bestbefore.probe import names
 from bestbefore.probe.candidates import Candidate, Choice, Column
-from bestbefore.probe.names import name_score, telling_word
+from bestbefore.probe.names import name_score
 from bestbefore.probe.readings import has_figures
 from bestbefore.sources.table.plain_text import HEAD_ROWS
 
@@ -30,7 +32,7 @@ _ROUND_TIME = re.compile(r"[T ]\d\d?:\d[05](?::00(?:\.0+)?)?(?![\d:.])")
 _EPOCH_OR_DIGITS_OF_A_DAY = re.compile(r"(9|1\d|20)\d{8}(\d{3})*(\.\d+)?|(19|20)\d\d[01]\d{1,9}")
 
 
-def unit_of(texts: list[str], parser: DateParser, *, midnight_is_a_day: bool = False) -> str:
+def unit_of(texts: Sequence[str], parser: DateParser, *, midnight_is_a_day: bool = False) -> str:
     """Return what most of some dates stand for."""
     units = Counter(filter(None, map(parser.unit_of, texts)))
     if midnight_is_a_day and all(map(MIDNIGHT.search, filter(None, texts))):
@@ -38,26 +40,26 @@ def unit_of(texts: list[str], parser: DateParser, *, midnight_is_a_day: bool = F
     return units.most_common(1)[0][0] if units else "instant"
 
 
-def weakness(choice: Choice, texts: list[str], parser: DateParser) -> str:
-    """`texts` are its dates, as its columns give them."""
-    column, dates = choice.columns[0], list(filter(parser.unit_of, texts))
+def weakness(choice: Choice, parser: DateParser, given: dict[str, Any]) -> str:
+    """Does its name, its form or its place speak against it? Is a part of it left over?"""
+    column, dates = choice.columns[0], list(filter(parser.unit_of, choice.texts))
     if column.weakness or choice.candidate.form == "statement" or column.name is None:
         return column.weakness
-    name, example = telling_word(column.words), next(c for c in column.cells if not is_gap(c))
-    if name_score(name) == names.OF_THE_ANSWER:
+    example = next(c for c in column.cells if not is_gap(c))
+    if choice.name_score == names.OF_THE_ANSWER:
         return "may say when the answer was made, not how old its content is"
-    if not choice.columns[1:] and _are_bare_numbers(name, column, dates):
+    if not choice.columns[1:] and _are_bare_numbers(choice.name, column, dates):
         return f"holds bare numbers such as {example}, which may be no dates"
     if choice.score <= names.UNLIKELY:
         return "has a name, or a place, that says nothing of when a row was added"
     if (
         len(dates) < min(_FEW_DATES, choice.candidate.rows / 2)
-        and name_score(name) < names.OF_A_DATE
+        and choice.name_score < names.OF_A_DATE
     ):
         return f"has a date in few rows, such as {example!r}, which may be a note on the file"
     if (where := _where_it_is_one_stamp(choice, dates)) and _may_be_of_the_answer(choice, dates[0]):
         return f"is {where}, so it may say when the answer was made, not how old its content is"
-    return _left_over(choice, unit_of(texts, parser))
+    return _left_over(choice, unit_of(choice.texts, parser)) or _zone_left_over(choice, given)
 
 
 def _are_bare_numbers(name: str, column: Column, dates: list[str]) -> bool:
@@ -76,17 +78,17 @@ def _where_it_is_one_stamp(choice: Choice, dates: list[str]) -> str:
         return "one date for the whole document"
     is_whole = choice.candidate.rows < HEAD_ROWS - 1  # a long table may start with one day
     is_one = len(dates) >= _FEW_DATES and len({date[:16] for date in dates}) == 1
-    is_doubted = is_whole or name_score(telling_word(choice.columns[0].words)) < names.OF_A_DATE
+    is_doubted = is_whole or choice.name_score < names.OF_A_DATE
     return "the same in every row" if is_one and is_doubted else ""
 
 
 def _may_be_of_the_answer(choice: Choice, date: str) -> bool:
     """A lone reading's time is its own. So is a round time beside figures, and a plain day."""
-    name, form = telling_word(choice.columns[0].words), choice.candidate.form
+    name, form = choice.name, choice.candidate.form
     has_time = bool(re.search(r"\d:\d\d|^\d{10}", date))
     is_a_reading = has_figures(choice)
     if (
-        name_score(name) >= names.OF_CONTENT
+        choice.name_score >= names.OF_CONTENT
         or choice.columns[1:]
         or (form == "object" and is_a_reading)
     ):
@@ -96,7 +98,7 @@ def _may_be_of_the_answer(choice: Choice, date: str) -> bool:
         return bool(names.STAMP.search(name)) or not is_plain
     is_round = _ROUND_TIME.search(date) or (date.isdecimal() and int(date[:10]) % 300 == 0)
     return not (
-        form == "list" and is_a_reading and is_round and name_score(name) != names.OF_A_CHANGE
+        form == "list" and is_a_reading and is_round and choice.name_score != names.OF_A_CHANGE
     )
 
 
@@ -114,6 +116,14 @@ def _left_over(choice: Choice, unit: str) -> str:
         )
         if is_part and (is_named or is_clock or is_time) and column not in choice.columns:
             return f"may be only a part of the date, beside {clipped(str(column.name))}"
+    return ""
+
+
+def _zone_left_over(choice: Choice, given: dict[str, Any]) -> str:
+    zones = [one for one in choice.candidate.columns if names.ZONE.fullmatch(one.heading)]
+    is_known = choice.is_placed or "timezone" in choice.settings | given
+    if zones and choice.has_times and not is_known:
+        return f"may be in the zone of {zones[0].name}; give --timezone"
     return ""
 
 

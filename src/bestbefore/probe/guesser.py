@@ -2,47 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from datetime import UTC, tzinfo
-from functools import lru_cache
-from itertools import pairwise
+from collections.abc import Iterator
 from typing import Any
 from zoneinfo import available_timezones
 
-from bestbefore.data.cells import TITLE_COLUMN, DateCells, is_day_number, is_gap
-from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms, zone
-from bestbefore.dates.parser import UNITS_BY_SIZE, AmbiguousDate, DateParser, formats_for
-from bestbefore.dates.parts import CLOCK, HOURS, NAMES_A_DAY_OF_THE_YEAR, NAMES_HOURS_AND_MINUTES
-from bestbefore.dates.periods import WIDEST_ZONE_MS, Stamp
-from bestbefore.probe import checks, names
+from bestbefore.data.cells import TITLE_COLUMN, is_day_number, is_gap
+from bestbefore.dates.parser import AmbiguousDate, DateParser
+from bestbefore.probe import checks, names, rivals
 from bestbefore.probe.candidates import Candidate, Choice, Column
+from bestbefore.probe.date_columns import TRIED_FIRST, formats_of, next_part, spellings_of, texts_of
 from bestbefore.probe.names import OF_A_DATE, SILENT, UNLIKELY, name_score, telling_word
 from bestbefore.probe.readings import has_figures, value_of
 
-_AS_LIKELY = 0.85  # of the best score; `updated` beside `created` falls below it
-_TRIED_FIRST = 12  # distinct cells; a column with no date among them is passed over
-_ONE_MOMENT_MS = 5 * MINUTE  # within which a server stamps all the rows of one answer
-# By the unit of a date so far: the headings of numbers that refine it, and the largest such.
-_NUMBERED_PARTS = {
-    "year": (r".*(month|monat|quarter|qtr|week|woche|period|seas).*|mes|mois|m[mon]?n?|q|kw", 53),
-    "month": (r"day|dd|dy|d|tag|jour|d[ií]a|day.?of.?month", 31),
-    "day": (r"hh?(\.h)?|hr|he|hour(.?(end|beg|start|of).*)?|stunde|heure|hora|ora|uur", 24),
-    "instant": (r"mm|mn|min|minutes?", 59),
-}
-_SIX_DIGITS = r"(?!(19|20)\d\d(0\d|1[0-2]))\d{6}"  # but no year and month
-_EIGHT_DIGITS = r"\d{4}(19|20)\d\d"
-# Digits that are read wrongly, or not at all, without a format; and the heading that each needs.
-_DIGITS = (
-    (r"(19|20)\d{8}", "%Y%m%d%H", ""),
-    (r"(19|20)\d{4}", "%G%V", "week|wk|ww"),
-    (r"(19|20)\d{5}", "%Y%j", "da[ty]|doy|ddd"),
-    (_SIX_DIGITS, "%y%m%d", "dat[eu]|yymmdd"),
-    (_SIX_DIGITS, "%d%m%y", "dat[eu]|ddmm"),
-    (_SIX_DIGITS, "%m%d%y", "date|^mmdd"),
-    (_EIGHT_DIGITS, "%m%d%Y", "date|^mmdd"),
-    (_EIGHT_DIGITS, "%d%m%Y", "dat[eau]|fecha|ddmm"),
-)
 _SURELY_A_TIME = re.compile(r"1[4-9]\d{8}(\d{3})?(\.\d+)?")
 _DAY_IN_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d(\d\d){0,3})?")
 
@@ -60,57 +31,20 @@ def choices_in(candidates: list[Candidate], given: dict[str, Any], now: int) -> 
         return []
     best = found[0]
     for other in found[1:]:
-        if guesser.says_it_better(other, best):
+        if rivals.says_it_better(other, best):
             best, other.score = other, best.score
-    others = [one for one in found if one is not best and not guesser.is_the_same(one, best)]
+    others = [one for one in found if one is not best and not rivals.is_the_same(one, best)]
     others = [one for one in others if one.columns[0].name != TITLE_COLUMN or best.weakness]
     for other in others:
-        other.is_rival = _is_rival(other, best, now)
+        other.is_rival = rivals.is_rival(other, best, now)
     best.weakness = best.weakness or checks.unread_dates(best, candidates, guesser.parser)
-    return [best, *sorted(others, key=lambda one: -max([1, *_starts(one)]) * one.is_rival)]
-
-
-def _starts(choice: Choice) -> list[int]:
-    return [stamp.start for stamp in choice.stamps if stamp]
+    return [best, *sorted(others, key=lambda one: -max([1, *one.starts]) * one.is_rival)]
 
 
 def _strength(choice: Choice) -> tuple[float, int]:
     """A tenfold number of rows counts as much as a far better name."""
     size = 2 * math.log10(choice.candidate.rows + 1) + has_figures(choice) / 2
     return choice.score + (size if choice.score >= SILENT else 0), choice.candidate.rows
-
-
-def _is_of_creation(choice: Choice) -> bool:
-    """When a row was made is its date only for want of another."""
-    return "creat" in choice.columns[0].heading.lower()
-
-
-def _is_rival(other: Choice, best: Choice, now: int) -> bool:
-    if other.candidate.form == "statement":  # a title says when its table was made
-        return not (best.candidate.is_table or other.candidate.is_table)
-    name, starts = name_score(telling_word(other.columns[0].words)), _starts(best) or [0]
-    is_a_time = any(stamp and stamp.unit == "instant" for stamp in other.stamps)
-    if other.candidate.rows < 2 <= best.candidate.rows:  # a present reading beside a forecast
-        return (
-            max(starts) > now + DAY and is_a_time and name >= SILENT and name != names.OF_A_CHANGE
-        )
-    if other.columns is best.columns:
-        return True
-    if other.candidate is best.candidate and name >= SILENT:
-        if best.candidate.form != "list":  # of one object, either may be the answer's own
-            is_dated = (
-                is_a_time and "local" not in other.columns[0].heading.lower()
-            ) or other.columns[0].heading.lower() == "date"
-            if is_dated and best.score < names.OF_CONTENT:
-                return True
-        elif len(other.columns[0].words) > len(best.columns[0].words):  # of what a row refers to
-            return False
-        elif (
-            len(starts) > 2 and max(starts) - min(starts) <= _ONE_MOMENT_MS and not best.columns[1:]
-        ):
-            return True
-    is_lesser = bool(other.weakness) or _is_of_creation(other) > _is_of_creation(best)
-    return other.score >= _AS_LIKELY * best.score and not is_lesser
 
 
 class _Guesser:
@@ -130,113 +64,56 @@ class _Guesser:
         choice = Choice(dict(candidate.settings), candidate)
         if None not in named:
             choice = self._completed(candidate, list(filter(None, named)), self.parser, {})
-            choice.score = SILENT + any(
-                map(self.parser.unit_of, _texts(choice.columns, self.parser))
-            )
+            choice.score = SILENT + any(map(self.parser.unit_of, choice.texts))
         choice.settings["date"] = date
         return choice
 
     def choices(self, candidate: Candidate) -> Iterator[Choice]:
         for column in candidate.columns:
             used = [column]
-            for settings in ([] if self.parser.format else _spellings_of(column)) or [{}]:
+            for settings in ([] if self.parser.format else spellings_of(column)) or [{}]:
                 parser = DateParser(format=settings.get("date_format", self.parser.format))
                 if not (score := _score(column, candidate, parser)):
                     continue
-                while not settings and (part := _next_part(used, candidate, parser)):
+                while not settings and (part := next_part(used, candidate, parser)):
                     used.append(part)
-                is_a_year = used[1:] and checks.unit_of(_texts([column], parser), parser) == "year"
+                is_a_year = (
+                    used[1:] and checks.unit_of(texts_of([column], parser), parser) == "year"
+                )
                 if is_a_year and name_score(column.heading) >= SILENT:
                     score = max(score, OF_A_DATE + 0.8)
                 choice = self._completed(candidate, used, parser, settings)
-                choice.score = score + len(used[1:]) / 20 - _is_of_creation(choice) / 10
-                choice.weakness = checks.weakness(choice, _texts(used, parser), parser)
-                choice.weakness = choice.weakness or self._zone_left_over(choice)
+                choice.score = score + len(used[1:]) / 20 - choice.is_of_creation / 10
+                choice.weakness = checks.weakness(choice, parser, self._given)
                 yield choice
-
-    def _zone_left_over(self, choice: Choice) -> str:
-        zones = [one for one in choice.candidate.columns if names.ZONE.fullmatch(one.heading)]
-        has_times = any(stamp and stamp.unit == "instant" for stamp in choice.stamps)
-        if not (zones and has_times) or "timezone" in choice.settings | self._given:
-            return ""
-        return (
-            ""
-            if self._is_placed(choice)
-            else f"may be in the zone of {zones[0].name}; give --timezone"
-        )
 
     def _completed(
         self, candidate: Candidate, used: list[Column], parser: DateParser, settings: dict[str, Any]
     ) -> Choice:
         """Return the choice of these columns, with what else it takes to read them."""
-        settings, texts = candidate.settings | settings, _texts(used, parser)
+        settings, texts = candidate.settings | settings, texts_of(used, parser)
         if used[0].name is not None:
             settings["date"] = [one.name for one in used] if used[1:] else used[0].name
             settings |= value_of(candidate, used)
-        headings = " ".join(one.heading for one in used)
-        local = names.zone_in(headings) or (not names.UNIVERSAL.search(headings) and self._zone)
-        if local and checks.unit_of(texts, parser) == "instant" and not _name_a_zone(texts, parser):
+        headings, has_zones = " ".join(one.heading for one in used), parser.finds_zones_in(texts)
+        is_universal = bool(names.UNIVERSAL.search(headings))
+        local = names.zone_in(headings) or (not is_universal and self._zone)
+        if local and not has_zones and checks.unit_of(texts, parser) == "instant":
             settings["timezone"] = local
+        choice = Choice(settings, candidate, used, texts=texts, is_placed=is_universal or has_zones)
         read = map(parser.read, texts)
-        stamps = [one[0] or one[1] if isinstance(one, AmbiguousDate) else one for one in read]
-        return Choice(settings, candidate, used, formats=_formats(texts, parser), stamps=stamps)
-
-    def _is_placed(self, choice: Choice) -> bool:
-        """Return whether its times do not depend on a zone that we would have to know."""
-        is_universal = any(names.UNIVERSAL.search(one.heading) for one in choice.columns)
-        return is_universal or _name_a_zone(_texts(choice.columns, self.parser), self.parser)
-
-    def says_it_better(self, other: Choice, best: Choice) -> bool:
-        """Return whether it has the same dates row by row, in a finer unit or with their zone."""
-        name = name_score(telling_word(other.columns[0].words))
-        is_plausible = name >= SILENT and name != names.OF_A_CHANGE
-        return is_plausible and not other.weakness and self._refines(other, best)
-
-    def is_the_same(self, other: Choice, best: Choice) -> bool:
-        """Return whether it is a part of it, a coarser form, or the other end of its intervals."""
-        if other.candidate is not best.candidate or other.columns is best.columns:
-            return False
-        steps = {abs(later - one) // MINUTE for one, later in pairwise(_starts(best))} - {0}
-        lengths = {
-            round(abs(a.start - b.start) / MINUTE)
-            for a, b in _pairs(other, best)
-            if a.unit == "instant"
-        }
-        is_its_end = len(lengths) == 1 and lengths == {min(steps, default=None)}
-        return is_its_end or other.columns[0] in best.columns or self._refines(best, other)
-
-    def _refines(self, fine: Choice, coarse: Choice) -> bool:
-        if not (pairs := _pairs(fine, coarse)):
-            return False
-        if pairs[0][0].unit == pairs[0][1].unit == "instant":
-            offsets = {round((a.start - b.start) / 60_000) * 60_000 for a, b in pairs}
-            are_zones = all(ms % (HOUR // 4) == 0 and abs(ms) <= WIDEST_ZONE_MS for ms in offsets)
-            is_placed = self._is_placed(fine) and not self._is_placed(coarse)
-            return are_zones and len(offsets) < 3 and is_placed
-        within = sum(
-            UNITS_BY_SIZE.index(a.unit) < UNITS_BY_SIZE.index(b.unit)
-            and b.start - WIDEST_ZONE_MS <= a.start <= b.end + WIDEST_ZONE_MS
-            for a, b in pairs
-        )
-        return 10 * within >= 9 * len(coarse.columns[0].cells)
-
-
-def _pairs(one: Choice, other: Choice) -> list[tuple[Stamp, Stamp]]:
-    rows = zip(one.stamps, other.stamps, strict=False) if one.candidate is other.candidate else ()
-    return [(a, b) for a, b in rows if a and b]
-
-
-def _texts(columns: Sequence[Column], parser: DateParser) -> list[str]:
-    """Return each row's date as a run would read it from these columns."""
-    cells = DateCells.for_format([one.heading for one in columns], parser.format)
-    return [cells.text(list(row)) for row in zip(*(one.cells for one in columns), strict=False)]
+        choice.stamps = [
+            one[0] or one[1] if isinstance(one, AmbiguousDate) else one for one in read
+        ]
+        choice.formats = formats_of(texts, parser)
+        return choice
 
 
 def _score(column: Column, candidate: Candidate, parser: DateParser) -> float:
     """Return how well a column would serve as the date, up to 5; or 0 if it holds none."""
-    texts = [text for text in _texts([column], parser) if not is_gap(text)]
+    texts = [text for text in texts_of([column], parser) if not is_gap(text)]
     distinct = list(dict.fromkeys(texts))
-    if not any(map(parser.unit_of, distinct[:_TRIED_FIRST] + distinct[-2:])):
+    if not any(map(parser.unit_of, distinct[:TRIED_FIRST] + distinct[-2:])):
         return 0
     known = set(filter(parser.unit_of, distinct))
     dates, name = [text for text in texts if text in known], telling_word(column.words)
@@ -277,118 +154,3 @@ def _score_alone(score: float, column: Column, is_a_time: bool) -> float:
         score = SILENT + 0.5  # beside another date, it is likelier the answer's own
     score = OF_A_DATE if score == names.OF_A_CHANGE else score
     return score + 0.6 * (is_a_time and score <= OF_A_DATE)
-
-
-def _spellings_of(column: Column) -> list[dict[str, Any]]:
-    """Return each `date_format` or `period` that fits a column of codes."""
-    cells, found = {cell for cell in column.cells if not is_gap(cell)}, []
-    if {cell[-2:] for cell in cells if re.fullmatch(r"\d{4}KW\d\d", cell)} == {
-        "01",
-        "02",
-        "03",
-        "04",
-    }:
-        return [{"period": "quarter"}]
-    for form, date_format, heading in _DIGITS if cells else ():
-        is_long = len(cells) > 60 and "V" not in date_format
-        is_told = is_long or re.search(heading, column.heading, re.IGNORECASE)
-        fits = is_told and all(re.fullmatch(form, cell) for cell in cells)
-        if fits and all(map(DateParser(format=date_format).unit_of, cells)):
-            found.append({"date_format": date_format})
-    return found
-
-
-def _next_part(used: list[Column], candidate: Candidate, parser: DateParser) -> Column | None:
-    """Return the column that makes a date finer, or gives its zone: the nearest on its right."""
-    texts, at = _texts(used, parser), candidate.columns.index(used[-1])
-    unit = checks.unit_of(texts, parser, midnight_is_a_day=not used[1:])
-    dated = sum(map(bool, map(parser.unit_of, texts)))
-    for part in (*candidate.columns[at + 1 :], *reversed(candidate.columns[:at])):
-        cells = {cell for cell in part.cells if not is_gap(cell)}
-        if part in used or not cells or part.words[:-2] != used[0].words[:-2]:
-            continue
-        is_next = candidate.columns[at + 1 : at + 2] == [part]
-        if unit == "instant" and (
-            names.ZONE.fullmatch(part.heading) or part.heading.lower() == "zone"
-        ):
-            joined = _texts([*used, part], parser)
-            if not _name_a_zone(texts, parser) and _name_a_zone(joined, parser):
-                return part
-        elif _may_refine(unit, used, part, cells, is_next):
-            joined = _texts([*used, part], parser)
-            if not any(map(parser.unit_of, joined[:_TRIED_FIRST])):
-                continue
-            units = list(map(parser.unit_of, joined))
-            finer = UNITS_BY_SIZE[: max(UNITS_BY_SIZE.index(unit), 1)]
-            least = (
-                0.5 if unit == "year" else 0.98
-            )  # a year's own figure may stand among its months
-            if sum(one in finer for one in units) > least * dated:
-                return part
-    return None
-
-
-def _may_refine(
-    unit: str, used: list[Column], part: Column, cells: set[str], is_next: bool
-) -> bool:
-    headings, largest = _NUMBERED_PARTS.get(unit, ("(?!)", 0))
-    is_named = bool(re.fullmatch(headings, part.heading, re.IGNORECASE))
-    is_a_time = unit == "day" and names.is_time_of(part.heading, used[0].heading)
-    if not all(re.fullmatch(r"\d{1,6}(\.\d+)?", cell) for cell in cells):
-        if unit == "day" and is_named and all(map(HOURS.fullmatch, cells)):
-            return True
-        if unit == "day":
-            return (is_a_time or (is_next and not part.heading)) and any(map(CLOCK.search, cells))
-        are_names = all(re.fullmatch(r"\D+\d{0,2}|\d\d?\D+", cell) for cell in cells)
-        return unit == "year" and are_names and (is_named or _are_parts_of_a_year(frozenset(cells)))
-    most = max(map(float, cells))
-    if unit == "instant":  # minutes follow an hour that has none
-        return is_named and is_next and most <= largest and max(map(len, used[-1].cells)) < 3
-    if unit == "year" and NAMES_A_DAY_OF_THE_YEAR.search(part.heading):
-        return True
-    if is_a_time and (NAMES_HOURS_AND_MINUTES.search(part.heading) or min(map(len, cells)) > 2):
-        return True
-    if not (part.heading or used[0].heading):  # then only its place and range tell
-        repeats = len(set(zip(*(one.cells for one in used), strict=False))) < len(part.cells) / 2
-        largest = 12 if unit == "year" else largest
-        return is_next and repeats and largest / 2.5 < most <= largest  # 1 to 4 may be quarters
-    return is_named and most <= largest and (is_next or part.heading.lower() not in ("mm", "m"))
-
-
-@lru_cache(maxsize=512)
-def _are_parts_of_a_year(cells: frozenset[str]) -> bool:
-    """Return whether over two are such as `Mar` or `Q1`. A lone `X` is no October."""
-    units = (DateParser().unit_of(f"2000 {cell}") for cell in cells)
-    return sum(unit not in (None, "year") for unit in units) > max(2, len(cells) / 2)
-
-
-def _name_a_zone(texts: list[str], parser: DateParser) -> bool:
-    """Return whether these times are the same in whatever zone they are read."""
-    zones: tuple[tzinfo, ...] = UTC, zone("Asia/Tokyo")
-    here, there = ([replace(parser, zone=one).read(text) for text in texts] for one in zones)
-    return here == there and any(here)
-
-
-def _formats(texts: list[str], parser: DateParser) -> Sequence[str]:
-    """Return the formats that dates such as `03/04/2024` may have; just one if they show it.
-
-    With dots the day comes first. So it does, or the month, if that gives three days in a row;
-    unless the other order gives the first days of months.
-    """
-    if not (example := next(filter(re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d").match, texts), None)):
-        return ()
-    formats = formats_for(example.split()[0])
-    if "." in example[:3]:
-        return formats[:1]
-    read = (one for one in map(parser.read, texts) if one)  # 03/03 is the same in both orders
-    pairs = (one if isinstance(one, AmbiguousDate) else (one, one) for one in read)
-    both = list(filter(all, pairs))
-    for order in (0, 1):
-        days, others = (
-            sorted({stamp.start // DAY for one in both if (stamp := one[at])})
-            for at in (order, 1 - order)
-        )
-        steps = "".join("+" if later - day == 1 else " " for day, later in pairwise(days))
-        if "++" in steps and any(from_ms(day * DAY).day != 1 for day in others):
-            return [formats[order]]
-    return formats

@@ -1,14 +1,11 @@
-"""Which kind of source an address or its answer is; and which tables a database has."""
+"""Which kind of source an address or its answer is."""
 
 import os
 import re
-import time
 import zlib
 from contextlib import suppress
 from datetime import date, timedelta
 from html.parser import HTMLParser
-from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from bestbefore.errors import ConfigError, FetchError
@@ -16,11 +13,9 @@ from bestbefore.fetch import formats
 from bestbefore.fetch.answer import Download
 from bestbefore.fetch.download import is_url
 from bestbefore.fetch.formats import glimpse, parse_json
-from bestbefore.runtime.credentials import VARIABLE
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.payload import MIB
 from bestbefore.sources.portal.listings import page_of
-from bestbefore.sources.sql_pool import connected
 
 _KINDS = {formats.FEED: "feed", formats.JSON: "json", formats.XML: "xml", formats.HTML: "page"}
 _KINDS |= dict.fromkeys((formats.TABLE, formats.PARQUET, formats.ZIP, formats.XLS), "table")
@@ -42,16 +37,6 @@ _FIELDS = {
 _FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y_%m_%d", "%Y.%m.%d", "%d-%m-%Y", "%m-%d-%Y")
 LOOK_BACK_DAYS = 3  # from a Monday morning to Friday's file
 _HOST_FIRST = re.compile(r"www\.|[\w-]+(\.[\w-]+)+(:\d+)?/")
-_TIMEOUT_SECONDS = 150  # a seed's default
-_OTHER_SCHEMES = (
-    *("http", "https", "ftp", "ftps", "sftp", "file", "feed", "webcal"),
-    *("s3", "s3a", "gs", "az", "abfs", "abfss"),
-)
-_SYSTEM_SCHEMAS = frozenset(("information_schema", "mysql", "performance_schema", "sys"))
-# SQLite keeps dates as text or numbers, so there the name must tell.
-_DATE_NAME = re.compile(
-    r"(?i:(^|_)(at|on|ts|date|day|time|datetime|timestamp|created|updated|modified)$|^date_)|[a-z](At|Date|Time)$"
-)
 
 
 def kind_of(found: Download) -> str:
@@ -156,38 +141,3 @@ def _replaced(text: str, day: date, name: str) -> str:
         written = re.escape(day.strftime(spelling))
         text = re.sub(rf"(?<!\d){written}(?!\d)", f"{{{name}:{spelling}}}", text)
     return text
-
-
-class DatabaseTable(NamedTuple):
-    """A table or a view. `query` selects the newest value of its first date column, if any."""
-
-    name: str
-    dates: list[str]
-    query: str | None
-
-
-def is_database(source: str) -> bool:
-    """Return whether a source, with its variables filled in, is a URL of SQLAlchemy's kind."""
-    url = VARIABLE.sub(lambda found: os.environ.get(found[1], ""), source).strip()
-    scheme = re.match(r"([a-z][\w+]*)://", url.lower())
-    return scheme is not None and scheme[1] not in _OTHER_SCHEMES
-
-
-def tables_of(address: str) -> list[DatabaseTable]:
-    """Return the tables and views of every schema, those with date columns first."""
-    tables = []
-    with connected(address, Path(), time.monotonic() + _TIMEOUT_SECONDS) as connection:
-        from sqlalchemy import Date, DateTime, inspect
-        from sqlalchemy.engine import ObjectKind
-
-        inspector, quote = inspect(connection), connection.dialect.identifier_preparer.quote
-        for schema in set(inspector.get_schema_names()) - _SYSTEM_SCHEMAS:
-            prefix = "" if schema == inspector.default_schema_name else f"{quote(schema)}."
-            found = inspector.get_multi_columns(schema, kind=ObjectKind.ANY)
-            for (_, table), columns in found.items():
-                typed = [c["name"] for c in columns if isinstance(c["type"], Date | DateTime)]
-                named = [c["name"] for c in columns if _DATE_NAME.search(c["name"])]
-                name, dates = prefix + quote(table), list(dict.fromkeys(typed + named))
-                query = f"select max({quote(dates[0])}) as newest from {name}" if dates else None
-                tables.append(DatabaseTable(name, dates, query))
-    return sorted(tables, key=lambda table: (not table.dates, table.name))

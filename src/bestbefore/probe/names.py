@@ -15,8 +15,7 @@ _SCORES = {  # the first that matches counts
     r"|founded|built|fiscal|financial.?year|^at[hl]_"
     r"|^(min|max|first|base|highest|lowest)": UNLIKELY,
     r"updat|modif|lastmod|edit|chang|revis|(^|_| )end|_to$": OF_A_CHANGE,
-    r"^(time_period|obs_?dimension|ref_?(per|date))$": OF_CONTENT
-    + 1,  # the period that a figure is of
+    r"^(time_period|obs_?dimension|ref_?(per|date))$": OF_CONTENT + 1,  # a figure's period
     r"publi|pubdate|posted|issued|releas|occur|observ|obs_?(time|date)|measur"
     r"|sampled|^la(te)?st_?reading": OF_CONTENT,
     r"^local": OF_A_CHANGE - 0.1,  # which restates another, or is a clock
@@ -38,13 +37,7 @@ _OF_A_TIME = re.compile(
     r"|utc|gmt|[ecmp][sdp]?t|ces?t"
 )
 _COUNTER = re.compile(r".*(id|code)|no\.?|day|week|month|quarter|year|hour|.*time")
-_MAIN_VALUES = (
-    "value",
-    "values",
-    "obsvalue",
-    "wert",
-    "valor",
-)  # beside which other figures are no readings
+_MAIN_VALUES = ("value", "values", "obsvalue", "wert", "valor")  # other figures are no readings
 _ZONES = {
     "America/New_York": "ET EPT",
     "America/Chicago": "CT CPT",

@@ -10,7 +10,7 @@ from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.periods import WIDEST_ZONE_MS
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.model.rhythm import FEWEST_RELEASES
-from bestbefore.probe import checks, readings
+from bestbefore.probe import checks, readings, rivals
 from bestbefore.probe.candidates import Candidate, Choice
 from bestbefore.probe.names import OF_THE_ANSWER, SILENT, name_score
 from bestbefore.probe.survey import Survey
@@ -62,18 +62,13 @@ class Trials:
         (best, survey), *others = tried
         survey = self.completed(self._with_period(survey), best)
         best.newest = survey.newest
-        others = [
-            (one, own)
-            for one, own in others
-            if (_differs(own, survey) or _is_a_reading_beside(one, best))
-            and (own.newest or own.ahead_ms or one.columns is best.columns)
-        ]
-        survey.choices = [best, *(one for one, _ in others)]
-        if best.columns and any(one.columns is best.columns for one, _ in others):
+        differing = [one for one, own in others if rivals.differs(one, own, best, survey)]
+        survey.choices = [best, *differing]
+        if any(one.respells(best) for one in differing):
             survey.reasons.append("Its dates could be day- or month-first, which date_format says.")
         elif is_given:
             survey.choices = [best]
-        elif any(_contests(one, best, survey) for one, _ in others):
+        elif any(rivals.casts_doubt(one, best, survey) for one in differing):
             survey.reasons.append("Several dates are as likely, and they disagree.")
         survey.reasons += [
             f"{one.flags()} cannot be read ({error})." for one, error in errors if one.is_rival
@@ -117,9 +112,7 @@ class Trials:
         is_named = name_score(best.columns[0].heading) > SILENT or survey.ahead_ms
         if not is_named and 2 * survey.dated < survey.records:
             return f"is in only {survey.dated:,} of {survey.records:,} rows"
-        is_nested = "[]" in best.settings.get(
-            "items", ""
-        )  # so what holds its rows names their series
+        is_nested = "[]" in best.settings.get("items", "")  # so its series is named above it
         return "" if is_nested else checks.repeated_rows(survey.table, survey.unit)
 
     def _with_period(self, survey: Survey) -> Survey:
@@ -156,47 +149,13 @@ class Trials:
         return survey
 
 
-def _differs(one: Survey, other: Survey) -> bool:
-    """A day agrees with a time on that day, and a month with its first day."""
-    if not (one.releases and other.releases):
-        return (one.newest, one.ahead_ms) != (other.newest, other.ahead_ms)
-    apart_ms = abs(one.releases[-1] - other.releases[-1])
-    return apart_ms >= (60_000 if one.unit == other.unit == "instant" else DAY)
-
-
-def _is_a_reading_beside(other: Choice, best: Choice) -> bool:
-    """Return whether it is the present reading, and the best is a forecast."""
-    return (
-        other.is_rival
-        and other.candidate.form in ("object", "envelope")
-        and best.candidate.rows > 1
-    )
-
-
-def _contests(other: Choice, best: Choice, survey: Survey) -> bool:
-    """Other rows do so with a later date, with figures where it has none, or beside a forecast."""
-    is_later = (other.newest or 0) > (best.newest or 0)
-    is_richer = readings.has_figures(other) > readings.has_figures(best)
-    return other.is_rival and any(
-        [
-            other.candidate is best.candidate,
-            is_later,
-            is_richer,
-            survey.ahead_ms,
-            _is_a_reading_beside(other, best),
-        ]
-    )
-
-
 def _implied_period(survey: Survey) -> str | None:
     """Return "month", "quarter" or "year" if all its dates are the first days of such.
 
     They are a job's times instead if written with a time that daylight saving never moves: 03:00.
     """
     starts = survey.releases
-    days = [
-        from_ms(start + WIDEST_ZONE_MS) for start in starts
-    ]  # midnight in any zone but the last
+    days = [from_ms(start + WIDEST_ZONE_MS) for start in starts]  # of midnight in nearly any zone
     midnights = len({start % HOUR for start in starts}) == 1 and all(d.day == 1 for d in days)
     if len(days) < 3 or survey.unit not in ("day", "instant") or not midnights:
         return None
@@ -206,8 +165,5 @@ def _implied_period(survey: Survey) -> str | None:
         return "quarter"
     is_fixed = len(starts) >= FEWEST_RELEASES and len({start % DAY for start in starts}) == 1
     has_time = all(re.search(r"\d[T ](?!00:00)\d\d:\d\d", str(date)) for date in survey.written)
-    return (
-        None
-        if is_fixed and has_time and from_ms(starts[0]).day == 1 and starts[0] % DAY
-        else "month"
-    )
+    is_a_jobs_time = is_fixed and has_time and from_ms(starts[0]).day == 1 and starts[0] % DAY
+    return None if is_a_jobs_time else "month"
