@@ -136,6 +136,7 @@ def test_periods_and_orders_that_the_rows_show(look, form, headings, lines, last
             "Several dates",
         ),
         ("date,period", ["2026-03-01,47", "2026-03-01,48", "2026-03-02,1"], "only a part"),
+        ("start,resolution", ["2026-03-01T23:00Z,PT60M", "2026-03-02T23:00Z,PT60M"], "only a part"),
         ("year", ["2024"] * 12 + ["2025"] * 12, "12 rows for each date"),
         ("year,when", ["2025,114/04/01", "2026,115/04/02", "2026,115/04/03"], "we cannot read"),
         ("fetched", ["2026-03-01T09:00Z", "2026-03-01T09:01Z"], "when the answer was made"),
@@ -321,11 +322,13 @@ def days(first, count, **more):
         "Year,Rate,Release date\n" + "".join(f"{y},1.5,2026-05-01\n" for y in range(2000, 2020)),
         "date,time,v\n2026-03-01,10:00,1\n2026-03-02,10:00,2\n2026-03-03,,3\n",
         "time,utc_offset,v\n2026-03-01 10:00,9,1\n2026-03-01 11:00,9,2\n",
+        f"date,plant,{','.join(map(str, range(24)))}\n2026-03-01,a,5,6\n2026-03-01,b,7,8\n",
+        f"date,{','.join(f'HE{n:02}' for n in range(1, 25))}\n2026-03-01,5\n2026-03-02,7\n",
         "Financial year,rate\n2023-24,1\n2024-25,2\n2025-26,3\n",
         {"rates": {"20260301": 1.5, "20260302": 2.5, "20260303": -999}},
         {"now": {"observed": LONG_AGO, "mm": 1}, "outlook": days("2026-05-03", 9, mm=2)},
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_what_might_be_wrong_is_not_taken_in_silence(look, content):
     assert look(content).doubts

@@ -28,6 +28,8 @@ _LEFT_OVER = {  # by the unit of a date, the headings of what would make it fine
 _LOOKS_LIKE_A_DATE = re.compile(
     r"\W*(\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}(?![.\d])|(19|20)\d\d\D).{0,20}"
 )
+_AN_HOUR = re.compile(r"\D{0,6}(\d\d?)(:00|h)?", re.IGNORECASE)
+_A_STEP = re.compile(r"PT?\d+[YMWDH]")
 _ROUND_TIME = re.compile(r"[T ]\d\d?:\d[05](?::00(?:\.0+)?)?(?![\d:.])")
 _EPOCH_OR_DIGITS_OF_A_DAY = re.compile(r"(9|1\d|20)\d{8}(\d{3})*(\.\d+)?|(19|20)\d\d[01]\d{1,9}")
 
@@ -103,8 +105,13 @@ def _may_be_of_the_answer(choice: Choice, date: str) -> bool:
 
 
 def _left_over(choice: Choice, unit: str) -> str:
+    hours = (_AN_HOUR.fullmatch(one.heading) for one in choice.candidate.columns)
+    if unit == "day" and {int(hour[1]) for hour in hours if hour} >= set(range(1, 24)):
+        return "may be only a part of the date, as hours head the columns"
     for column in choice.candidate.columns:
         cells = {cell for cell in column.cells if not is_gap(cell)}
+        if column.heading.lower() == "resolution" and any(map(_A_STEP.fullmatch, cells)):
+            return f"may be only a part of the date: the start of points {min(cells)} apart"
         is_time = unit == "day" and names.is_time_of(column.heading, choice.columns[0].heading)
         is_time &= not cells <= {"00:00", "00:00:00"}
         is_part = (cells if is_time else len(cells) > 1) and all(len(cell) <= 11 for cell in cells)
