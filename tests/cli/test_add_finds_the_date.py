@@ -170,6 +170,12 @@ def test_a_text_whose_encoding_is_not_declared(look, encoding):
     assert look(text.encode(encoding)).newest == end_of("2026-03-20")
 
 
+def test_lists_side_by_side_within_each_series(look):
+    series = {"days": [20260301, 20260302, 20260303], "values": [1.5, 2.5, None]}
+    found = look({"result": [{"code": code, "data": series} for code in "ab"]})
+    assert (found.doubts, found.newest) == ([], end_of("2026-03-02"))
+
+
 def test_a_midnight_among_times_is_no_whole_day(look):
     (book := openpyxl.Workbook()).active.append(["time", "rate"])
     for hours in range(20, 25):
@@ -324,11 +330,12 @@ def days(first, count, **more):
         "time,utc_offset,v\n2026-03-01 10:00,9,1\n2026-03-01 11:00,9,2\n",
         f"date,plant,{','.join(map(str, range(24)))}\n2026-03-01,a,5,6\n2026-03-01,b,7,8\n",
         f"date,{','.join(f'HE{n:02}' for n in range(1, 25))}\n2026-03-01,5\n2026-03-02,7\n",
+        "time,load\n03.04.2026 17:23 EDT,1\n03.04.2026 17:28 EDT,2\n",
         "Financial year,rate\n2023-24,1\n2024-25,2\n2025-26,3\n",
         {"rates": {"20260301": 1.5, "20260302": 2.5, "20260303": -999}},
         {"now": {"observed": LONG_AGO, "mm": 1}, "outlook": days("2026-05-03", 9, mm=2)},
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_might_be_wrong_is_not_taken_in_silence(look, content):
     assert look(content).doubts

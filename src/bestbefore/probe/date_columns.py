@@ -122,13 +122,13 @@ def _are_parts_of_a_year(cells: frozenset[str]) -> bool:
 def formats_of(texts: list[str], parser: DateParser) -> Sequence[str]:
     """Return the formats that dates such as `03/04/2024` may have; just one if they show it.
 
-    With dots the day comes first. So it does, or the month, if that gives three days in a row;
-    unless the other order gives the first days of months.
+    With dots the day comes first, unless the time is written as in America. So it does, or the
+    month, if that gives three days in a row; unless the other order gives the first days of months.
     """
     if not (example := next(filter(re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d").match, texts), None)):
         return ()
     formats = formats_for(example.split()[0])
-    if "." in example[:3]:
+    if "." in example[:3] and not re.search(r"(?i)[\d ]([ap]m|[ecmp][sdp]t)\b", example):
         return formats[:1]
     read = (one for one in map(parser.read, texts) if one)  # 03/03 is the same in both orders
     pairs = (one if isinstance(one, AmbiguousDate) else (one, one) for one in read)

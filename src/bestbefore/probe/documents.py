@@ -121,7 +121,11 @@ def _members(objects: list[Any], path: str, words: Words, depth: int) -> Iterato
     for name, member in (pair for one in objects for pair in one.items()):
         if isinstance(member, list | dict):
             members[name].append(member)
-    plain = {n: own[0] for n, own in members.items() if "[]" not in path and _are_values(own[0])}
+    plain = {
+        name: [value for values in own for value in values]
+        for name, own in members.items()
+        if all(map(_are_values, own)) and ("[]" not in path or len(own[0]) > 2)
+    }
     if len(plain) > 1 and len(lengths := set(map(len, plain.values()))) == 1:
         columns = [
             Column(_child("", n), [*words, n], list(map(as_cell, sample(v))))
