@@ -17,6 +17,7 @@ from bestbefore.runtime.logs import Redactor
 from bestbefore.web.app import create_app
 from bestbefore.web.site import Site
 from tests.support import Clock, Publisher
+from tests.support.postgres import running_postgres
 from tests.support.servers import TOKEN, RedisServer, UpstashFront
 from tests.support.source import Source
 
@@ -40,9 +41,10 @@ def no_secrets_from_other_tests(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_state_of_the_user(monkeypatch, tmp_path_factory):
+def no_state_of_the_user(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
     monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    monkeypatch.setenv("BESTBEFORE_CACHE", str(tmp_path / "cache"))
 
 
 @pytest.fixture(autouse=True)
@@ -95,13 +97,34 @@ def upstash(redis, monkeypatch):
         yield front
 
 
-@pytest.fixture(params=["sqlite", "redis", "upstash"])
-def each_store(request, tmp_path):
-    url = f"sqlite:///{tmp_path}/store.db"
-    if request.param != "sqlite":
-        server = request.getfixturevalue(request.param)
-        url = server.url if request.param == "redis" else "upstash"
-    with open_store(url) as store:
+@pytest.fixture(scope="session")
+def shared_postgres():
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(shared_postgres):
+    shared_postgres.sql("DROP SCHEMA IF EXISTS bestbefore CASCADE")
+    return shared_postgres
+
+
+@pytest.fixture
+def url_of(request, tmp_path):
+    """The URL of an empty store of some kind."""
+
+    def url(kind):
+        if kind == "sqlite":
+            return f"sqlite:///{tmp_path}/store.db"
+        server = request.getfixturevalue(kind)
+        return "upstash" if kind == "upstash" else server.url
+
+    return url
+
+
+@pytest.fixture(params=["sqlite", "postgres", "redis", "upstash"])
+def each_store(request, url_of):
+    with open_store(url_of(request.param)) as store:
         yield store
 
 

@@ -48,7 +48,8 @@ EDGE_CASES = [  # as that run's manifest had them
 
 @pytest.fixture(scope="module")
 def warehouse():
-    with running_postgres() as url:
+    with running_postgres() as server:
+        url = server.url
         with psycopg.connect(url, autocommit=True) as database:
             database.execute("create database neondb")  # as the real project's is named
         url = url.removesuffix("postgres") + "neondb"

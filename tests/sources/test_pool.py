@@ -17,7 +17,8 @@ SESSION = "select pg_backend_pid()"
 
 @pytest.fixture(scope="module")
 def url():
-    with running_postgres() as url:
+    with running_postgres() as server:
+        url = server.url
         yield url
 
 

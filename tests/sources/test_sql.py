@@ -14,7 +14,8 @@ FOREVER = "with recursive n(i) as (select 1 union all select i from n) select co
 
 @pytest.fixture(scope="module")
 def postgres():
-    with running_postgres() as url:
+    with running_postgres() as server:
+        url = server.url
         with create_engine(url).begin() as connection:
             connection.exec_driver_sql(
                 f"{ORDERS}; alter table orders alter at type timestamp using at::timestamp"

@@ -188,10 +188,9 @@ def test_simulated_faults(each_store):
     assert min(rollbacks, accepts, prunings) > 0
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "redis"])
-def test_200_kills_during_publishing(kind, request, tmp_path):
-    url = f"sqlite:///{tmp_path}/db" if kind == "sqlite" else request.getfixturevalue(kind).url
-    command = [sys.executable, "-m", "tests.support.killer", url, "200"]
+@pytest.mark.parametrize("kind", ["sqlite", "postgres", "redis"])
+def test_200_kills_during_publishing(kind, url_of):
+    command = [sys.executable, "-m", "tests.support.killer", url_of(kind), "200"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "200 kills, none torn\n"), done.stderr
 

@@ -77,7 +77,7 @@ def test_the_first_write_migrates_all_and_an_unchanged_answer_is_no_news(old, cl
     before, report = all_versions(project), project.status()
     assert (len(before), project.store.backend.format) == (12, 1)
     project.mute("notes", "1h")
-    assert (all_versions(project), project.store.keys("bestbefore:earlier:")) == (before, [])
+    assert (all_versions(project), project.store.listing("bestbefore:earlier:")) == (before, [])
     assert project.store.backend.format == FORMAT
     clock.advance(minutes=10)
     assert (project.changes("shops").added, project.changes("shops").removed) == (1, 1)

@@ -12,7 +12,7 @@ DEFAULT_URL = "sqlite:///bestbefore.db"
 
 
 def open_store(url: str | Store = DEFAULT_URL) -> Store:
-    """Open `sqlite:///PATH`, `sqlite:///:memory:`, `redis://…`, `rediss://…` or `upstash`.
+    """Open `sqlite:///PATH`, `postgresql://…`, `redis://…`, `rediss://…` or `upstash`.
 
     Nothing is touched until the first call.
     """
@@ -34,6 +34,11 @@ def _backend(url: str, folder: Path) -> Backend:
         from bestbefore.store.sqlite import MEMORY, SqliteBackend
 
         return SqliteBackend(path if path == MEMORY else str(folder / Path(path).expanduser()))
+    if scheme.partition("+")[0] in ("postgresql", "postgres"):  # SQLAlchemy's names a driver too
+        require("psycopg", extra="postgres")
+        from bestbefore.store.postgres import PostgresBackend
+
+        return PostgresBackend(f"postgresql://{rest}")
     if scheme in ("redis", "rediss") and rest:
         require("redis", extra="redis")
         require("hiredis", extra="redis")
@@ -46,5 +51,5 @@ def _backend(url: str, folder: Path) -> Backend:
         from bestbefore.store.upstash import UpstashTransport
 
         return Keyspace(UpstashTransport(os.environ))
-    known = f'"{DEFAULT_URL}", "redis://HOST:6379" or "upstash"'
+    known = f'"{DEFAULT_URL}", "postgresql://HOST/DATABASE", "redis://HOST:6379" or "upstash"'
     raise ConfigError(f"{redact(url)!r} is no store; write {known}")

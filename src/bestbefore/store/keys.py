@@ -11,6 +11,7 @@ from bestbefore.dates.moments import SECOND
 from bestbefore.model.seed import Seed
 from bestbefore.store.protocol import Lease
 
+OWN_PREFIX = "bestbefore:"
 FORMAT_KEY = "bestbefore:format"
 DAMAGED_KEY = "bestbefore:damaged"  # the copies that a read has found damaged
 HOLDS_KEY = "bestbefore:holds"  # the hosts that have asked for a pause
@@ -26,6 +27,7 @@ LOCK_PREFIX = "seed-lock:"
 DAMAGED_LOCK = f"{LOCK_PREFIX}{DAMAGED_KEY}"
 MIGRATION_LOCK = f"{LOCK_PREFIX}{FORMAT_KEY}"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
+MOVING_LOCK = f"{LOCK_PREFIX}bestbefore:moving"
 MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
 SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
 DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
@@ -37,6 +39,7 @@ WrittenByRuns = Literal["run", "runs", "memory", "parts", "advances", "rejected"
 WrittenBySweeps = Literal["changes", "deadlines", "roll", "turns"]
 BRIEF_LEASE_MS = 10 * SECOND  # outlasts the first three tries of a call to the store
 LONGEST_LEASE_MS = 60 * SECOND  # how long a killed run may hold up its seed
+WRONG_CLOCK_MS = 2 * LONGEST_LEASE_MS  # a lease that ends later was set by a fast clock
 
 
 def own_key(seed: Seed, kind: WrittenByRuns | WrittenBySweeps | Literal["watch"]) -> str:

@@ -16,7 +16,7 @@ import msgspec
 
 from bestbefore.errors import ReadOnlyStore, StoreError, StoreFull
 from bestbefore.runtime.retry import Transient
-from bestbefore.store.keys import FORMAT_KEY, MIGRATION_LOCK, VERSIONS_PREFIX
+from bestbefore.store.keys import FORMAT_KEY, MIGRATION_LOCK, OWN_PREFIX, VERSIONS_PREFIX
 from bestbefore.store.protocol import (
     EDGE_BYTES,
     FORMAT,
@@ -31,6 +31,7 @@ from bestbefore.store.protocol import (
     Keep,
     Large,
     Lease,
+    Listed,
     Move,
     OlderFormat,
     Peeked,
@@ -51,6 +52,7 @@ Command = Sequence[str | bytes | int]
 T = TypeVar("T")
 
 _decode_version = msgspec.json.Decoder(Version).decode
+_CONTENTS_PREFIX = "bestbefore:contents:"
 _KEYS_AT_ONCE = 1000  # so that no one command holds the server up
 _TRANSIENT_ERRORS = ("LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN", "CLUSTERDOWN")
 _FULL = re.compile(r"maxmemory|capacity quota exceeded")  # as Redis and Upstash say it
@@ -168,6 +170,7 @@ class RedisTransport(Protocol):
 
 class Keyspace:
     default_keep_size = 2_000_000  # as it is all in memory
+    is_shared = True
     is_local = False
 
     def __init__(self, transport: RedisTransport) -> None:
@@ -267,7 +270,7 @@ class Keyspace:
             _by_number(numbers, rows, _decode_version), _by_number(loaded, contents, b64decode)
         )
 
-    def keys(self, prefix: str, seconds: float) -> list[str]:
+    def listing(self, prefix: str, seconds: float) -> list[Listed]:
         found: set[bytes] = set()
         cursor = None
         while cursor != b"0":
@@ -277,7 +280,13 @@ class Keyspace:
                 raise StoreError(f"its keys cannot be listed: {reply.reason}")
             cursor = reply[0]
             found.update(reply[1])
-        return sorted(key.decode() for key in found)
+        keys = sorted(key.decode(errors="replace") for key in found)
+        keys = [key for key in keys if key != FORMAT_KEY and not key.startswith(_CONTENTS_PREFIX)]
+        listed: list[Listed] = []
+        for batch in _batches(keys):
+            replies = self._execute([(v, key) for key in batch for v in ("TYPE", "PTTL")], seconds)
+            listed += map(_listed, batch, replies[::2], replies[1::2])
+        return listed
 
     def acquire(
         self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float
@@ -347,6 +356,16 @@ def _raise_if_transient(reason: str) -> None:
         raise Transient(reason)
 
 
+def _listed(key: str, kind: Value, ttl: Size) -> Listed:
+    left = max(ttl, 1) if isinstance(ttl, int) and ttl >= 0 else None
+    if kind == b"hash" and key.startswith(VERSIONS_PREFIX):
+        return Listed(key, "versions", left)
+    if kind == b"list" and key.startswith(OWN_PREFIX):
+        return Listed(key, "list")
+    # If it does not say, reading the key will tell of that.
+    return Listed(key, "value" if kind == b"string" or type(kind) is Unreadable else "other", left)
+
+
 def _acquired(reply: Any) -> Peeked:
     """Return a value as the script gives it: bytes, 0 for none, [error] or [size, head, tail]."""
     if not isinstance(reply, list):
@@ -391,7 +410,7 @@ def _steps(write: Write) -> Iterator[_Step]:
 
 
 def _contents_key(key: str) -> str:
-    return key.replace(VERSIONS_PREFIX, "bestbefore:contents:", 1)
+    return key.replace(VERSIONS_PREFIX, _CONTENTS_PREFIX, 1)
 
 
 def _with_contents(key: str) -> list[str]:

@@ -78,7 +78,7 @@ def _has_migrated(store: Store, lease: Lease) -> bool:
 def _steps(store: Store) -> Iterator[list[Write]]:
     """Each begins by deleting, after which a full Redis takes what follows."""
     yield [Drop(FORMAT_KEY), SetFormat(MIGRATING)]
-    for key in store.keys(_MEMORY):
+    for key, _, _ in store.listing(_MEMORY):
         yield from _seed_steps(store, key.removeprefix(_MEMORY))
     ((logbook,), _) = store.read_unmigrated([LOGBOOK_KEY])
     if isinstance(migrated := _migrated_logbook(logbook), bytes):

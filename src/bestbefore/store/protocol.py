@@ -1,7 +1,7 @@
 """The little that a kind of store must be able to do. Every call is safe to repeat."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from bestbefore.errors import StoreError
 from bestbefore.verdict.records import Version
@@ -133,6 +133,14 @@ class VersionRows(NamedTuple):
     contents: dict[int, bytes | Unreadable]
 
 
+class Listed(NamedTuple):
+    """A key, and the milliseconds that it has left. `other` is a type of another program's."""
+
+    key: str
+    kind: Literal["value", "list", "versions", "other"]
+    ttl: int | None = None
+
+
 class Backend(Protocol):
     """Each call is one try, which waits `seconds` for an answer. It raises Transient where
     another try may help, and StoreError where none will.
@@ -147,6 +155,7 @@ class Backend(Protocol):
     largest_value: int  # bytes
     largest_content: int  # bytes of one version
     default_keep_size: int  # bytes
+    is_shared: bool  # other programs may keep keys in it
     is_local: bool  # a call takes less time than handing it to a thread would
 
     def read(
@@ -165,8 +174,8 @@ class Backend(Protocol):
     ) -> VersionRows:
         """Return the `loaded` versions with their contents; and, if asked, all others without."""
 
-    def keys(self, prefix: str, seconds: float) -> list[str]:
-        """Return the keys of the values that start so. Only the migration asks."""
+    def listing(self, prefix: str, seconds: float) -> list[Listed]:
+        """Return the keys that start so. Only the migration and a move ask."""
 
     def acquire(
         self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float

@@ -17,7 +17,7 @@ from bestbefore.errors import ReadOnlyStore, StoreError, StoreFull
 from bestbefore.runtime.logs import log
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.retry import Transient
-from bestbefore.store.keys import LOCK_PREFIX, MIGRATION_LOCK, VERSIONS_PREFIX
+from bestbefore.store.keys import LOCK_PREFIX, MIGRATION_LOCK, VERSIONS_PREFIX, WRONG_CLOCK_MS
 from bestbefore.store.protocol import (
     EDGE_BYTES,
     FORMAT,
@@ -31,6 +31,7 @@ from bestbefore.store.protocol import (
     Keep,
     Large,
     Lease,
+    Listed,
     Move,
     OlderFormat,
     Peeked,
@@ -74,9 +75,8 @@ _SCHEMA = (
 )
 _ROWS_AT_ONCE = 100  # older SQLite takes 999 parameters in a statement
 _TRANSIENT_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
-_WRONG_CLOCK_MS = 120_000  # twice the longest lease: one that ends later was set by a fast clock
 _LIVE = f"""(expires_at IS NULL OR expires_at > :now
-    AND NOT (expires_at > :now + {_WRONG_CLOCK_MS} AND keys.key GLOB '{LOCK_PREFIX}*'))"""
+    AND NOT (expires_at > :now + {WRONG_CLOCK_MS} AND keys.key GLOB '{LOCK_PREFIX}*'))"""
 _SELECT = f"""
     SELECT {{}} FROM json_each(:keys) AS wanted
     LEFT JOIN keys ON keys.key = wanted.value AND {_LIVE}"""
@@ -87,6 +87,12 @@ _SIZES = _SELECT.format(  # null for a lost value; the length comes first, so no
 )
 _PEEK = f"""SELECT rowid, CASE WHEN length(value) <= {LARGE_BYTES} THEN CAST(value AS BLOB) END
     FROM keys WHERE key = :key AND {_LIVE}"""
+_LISTED_VALUES_AND_LISTS = f"""
+    SELECT key, 'value', expires_at - :now AS ttl FROM keys WHERE key NOT GLOB '{VERSIONS_PREFIX}*'
+    UNION SELECT key, 'list', NULL FROM entries"""
+_LISTED_VERSIONS = f"""
+    UNION SELECT '{VERSIONS_PREFIX}' || seed, 'versions', expires_at - :now
+    FROM versions LEFT JOIN keys ON key = '{VERSIONS_PREFIX}' || seed"""
 _WAS_LOST = Unreadable("it was lost when the store's file was damaged; a good run replaces it")
 
 
@@ -98,6 +104,7 @@ class SqliteBackend:
     largest_value = 64 * MIB
     largest_content = 512 * MIB  # more than any download
     default_keep_size = 100_000_000
+    is_shared = False
     is_local = True
 
     def __init__(self, path: str, clock: Callable[[], float] = time.time) -> None:
@@ -149,11 +156,13 @@ class SqliteBackend:
 
         return self._mending("DEFERRED", select, seconds)
 
-    def keys(self, prefix: str, seconds: float) -> list[str]:
-        def select(db: sqlite3.Connection) -> list[str]:
-            return [key for (key,) in db.execute(query, (f"{prefix}*",))]
+    def listing(self, prefix: str, seconds: float) -> list[Listed]:
+        def select(db: sqlite3.Connection) -> list[Listed]:
+            query = _LISTED_VALUES_AND_LISTS + ("" if self.format == 1 else _LISTED_VERSIONS)
+            query = f"SELECT * FROM ({query}) WHERE key GLOB :prefix AND coalesce(ttl, 1) > 0"
+            rows = db.execute(query, {"prefix": f"{prefix}*", "now": self._now()})
+            return [Listed(*row) for row in rows]
 
-        query = "SELECT key FROM keys WHERE key GLOB ?"
         return self._mending("DEFERRED", select, seconds)
 
     def acquire(

@@ -26,6 +26,7 @@ from bestbefore.store.protocol import (
     Drop,
     Keep,
     Lease,
+    Listed,
     OlderFormat,
     Peeked,
     Put,
@@ -103,8 +104,8 @@ class Store:
         rows = self._call(f"read {key}", self.backend.versions, key, loaded, lists_all)  # meanwhile
         return VersionRows(pending.versions | rows.versions, pending.contents | rows.contents)
 
-    def keys(self, prefix: str) -> list[str]:
-        return self._call(f"list {prefix}*", self.backend.keys, prefix)
+    def listing(self, prefix: str = "") -> list[Listed]:
+        return self._call(f"list {prefix}*", self.backend.listing, prefix)
 
     def value(self, key: str) -> Value:
         return self.read([key])[0][0]
@@ -115,8 +116,11 @@ class Store:
 
     def entries(self, key: str, kind: type[T], last: int) -> list[T]:
         """Return the last entries of a list, oldest first."""
-        found = self._call(f"read {key}", self.backend.entries, key, last)
+        found = self.raw_entries(key, last)
         return [entry for value in found if (entry := decoded(value, kind, key)) is not None]
+
+    def raw_entries(self, key: str, last: int) -> list[bytes]:
+        return self._call(f"read {key}", self.backend.entries, key, last)
 
     def peek(self, keys: Sequence[str]) -> list[Peeked]:
         """Return the values of `keys`, but only the ends of those that are large."""
