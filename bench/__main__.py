@@ -10,6 +10,7 @@ import tempfile
 
 import bestbefore
 from bench import (
+    copies,
     feeds,
     findings,
     fleet,
@@ -36,6 +37,9 @@ WORK = {
     "room": versions.room,
     "comparing": versions.comparing,
     "reading": versions.reading,
+    "frames": copies.frames,
+    "again": copies.asked_again,
+    "postgres": sweeps.on_postgres,
     "findings": findings.recorded_releases,
     "portal": portal.large_portal,
     "feeds": feeds.feeds,

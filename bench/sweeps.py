@@ -12,6 +12,7 @@ from bench.figures import Figure, medians
 from bestbefore import Seed, health, open_store, run_seed
 from bestbefore.store.keys import own_key
 from tests.support import put, stored
+from tests.support.postgres import running_postgres
 from tests.support.servers import RedisServer
 
 
@@ -82,3 +83,13 @@ def sweeps():
             fill(store, small)
             both = medians(partial(sweep, large, store), partial(sweep, small, store), rounds=41)
             yield Figure(f"A sweep of 500 with 1 MB payloads on {name}", *both, "ms", 1.2)
+
+
+def on_postgres():
+    seeds = declare(10_000)
+    with RedisServer(".") as redis, running_postgres() as postgres:
+        stores = open_store(postgres.url), open_store(redis.url)
+        for store in stores:
+            fill(store, seeds)
+        both = medians(*(partial(sweep, seeds, store) for store in stores))
+        yield Figure("A sweep of 10,000 seeds on PostgreSQL, beside Redis", *both, "ms", 2)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from bestbefore.adhoc import get as get
+    from bestbefore.copies import Copy as Copy
     from bestbefore.dates.parser import read_date as read_date
     from bestbefore.engine.run import arun_seed as arun_seed
     from bestbefore.engine.run import run_seed as run_seed
@@ -26,7 +28,6 @@ if TYPE_CHECKING:
     from bestbefore.model.seed import Seed as Seed
     from bestbefore.monitor.report import health as health
     from bestbefore.monitor.report import read as read
-    from bestbefore.project import Copy as Copy
     from bestbefore.project import Project as Project
     from bestbefore.project import load_config as load_config
     from bestbefore.sources.feed import feed_dates as feed_dates
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from bestbefore.store import open_store as open_store
 
 _NAMES_BY_MODULE = {
+    "adhoc": "get",
+    "copies": "Copy",
     "dates.parser": "read_date",
     "engine.run": "arun_seed run_seed",
     "errors": "BestBeforeError ConfigError FetchError StaleError StaleWarning StoreError",
@@ -42,7 +45,7 @@ _NAMES_BY_MODULE = {
     "model.rhythm": "suggest_budget",
     "model.seed": "Part Seed",
     "monitor.report": "health read",
-    "project": "Copy Project load_config",
+    "project": "Project load_config",
     "sources.feed": "feed_dates read_feed",
     "store": "open_store",
 }

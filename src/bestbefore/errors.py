@@ -1,9 +1,15 @@
 """The three ways in which things go wrong: our set-up, a source, or the store."""
 
+import inspect
+import os
 import re
+import traceback
+import warnings
 from collections.abc import Iterable
+from importlib import import_module
 from importlib.util import find_spec
-from typing import Literal, Self
+from itertools import takewhile
+from typing import Any, Literal, Self
 
 FailureKind = Literal[
     "unreachable",  # the host gave no answer at all: no connection, or none in time
@@ -45,6 +51,7 @@ class FetchError(BestBeforeError):
     kind: FailureKind = "answer"
     host: str | None = None
     retry_after = 0
+    waits_for_its_turn = False
     _quote = ""
 
     def __init__(self, problem: str, *, status: int | None = None):
@@ -151,3 +158,25 @@ def require(module: str, *, extra: str) -> None:
             f"this needs {module}; install bestbefore with its [{extra}] extra:"
             f" in its checkout, run pip install '.[{extra}]'"
         )
+
+
+class MissingLibrary(ConfigError, ImportError):
+    """A library that only some users want is not installed."""
+
+
+def optional(module: str) -> Any:
+    """Import a library that is no dependency of ours, or say how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise MissingLibrary(f"this needs {module}; run: pip install {module}") from None
+
+
+def warn_the_caller(warning: Warning) -> None:
+    """Warn at the line of the user's that has called us, however deep we are."""
+    package = os.path.dirname(__file__) + os.sep
+    frames = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    warnings.warn(
+        warning,
+        stacklevel=1 + sum(1 for _ in takewhile(lambda file: file.startswith(package), frames)),
+    )

@@ -5,11 +5,11 @@ Each action imports its own machinery, so that `status` loads nothing that only 
 
 import os
 import re
-import warnings
+import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -25,23 +25,25 @@ from bestbefore.errors import (
     StoreError,
     Unusable,
     nearest,
+    warn_the_caller,
 )
+from bestbefore.jobs import DEFAULT_TIMEOUT, Job, Timeout, start_of, wait_until_ready, why_not_ready
 from bestbefore.model.graph import checked_together, inputs_first, with_dependents
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
-from bestbefore.store import DEFAULT_URL
+from bestbefore.store import DEFAULT_URL, open_store
 from bestbefore.store.envelope import Envelope
-from bestbefore.store.keys import own_key
-from bestbefore.store.renaming import as_stored
+from bestbefore.store.keys import LONGEST_LEASE_MS
 from bestbefore.store.store import Store, check_arguments
-from bestbefore.verdict.check import Check, Status
+from bestbefore.verdict.check import SEVERITY, Check
 from bestbefore.verdict.judge import Facts, judge
 from bestbefore.verdict.mutes import split_part
-from bestbefore.verdict.records import PublishState, Version
+from bestbefore.verdict.records import Version
 
 if TYPE_CHECKING:
     from httpx2 import AsyncBaseTransport
 
+    from bestbefore.copies import Copy, Shelf
     from bestbefore.engine.changes import Changes, ListedVersion
     from bestbefore.engine.pointing import Restored
     from bestbefore.engine.recall import KeptFile
@@ -54,25 +56,18 @@ if TYPE_CHECKING:
     from bestbefore.monitor.history.advice import Suggestions
     from bestbefore.monitor.history.scorecard import Scorecard
     from bestbefore.monitor.history.timeline import History
+    from bestbefore.monitor.sweeper import ServerState
+    from bestbefore.runtime.threads import InEitherWith
+    from bestbefore.store.moving import Moved
     from bestbefore.store.versions import Unpacked, Versions
 
 DEFAULT_SINCE, DEFAULT_BY = "30d", "seed"  # of a scorecard
 
 Time = str | date | datetime
 
+_LOOK_AGAIN_SECONDS = 0.2  # at a run of another process
+_MOST_READS = 3  # another program may leave a copy and its meta at odds
 _CRON_PATIENCE_MS = 16 * MINUTE  # a call every quarter of an hour leaves no time unobserved
-
-
-@dataclass(frozen=True)
-class Copy:
-    """A seed's data, with the verdict on it. `newest` is the date of its newest item, if known."""
-
-    name: str
-    status: Status
-    reason: str
-    newest: datetime | None
-    data: Any = field(repr=False)
-    version: int | None = None
 
 
 class Wanted(NamedTuple):
@@ -127,6 +122,8 @@ class Project:
     An unknown name raises ConfigError, and a store that cannot be used StoreError.
     """
 
+    _server: "ServerState | None" = None  # once it has an app, or has been running
+
     def __init__(
         self,
         seeds: Iterable[Seed] | Config,
@@ -137,16 +134,21 @@ class Project:
         env: Mapping[str, str] | None = None,
     ) -> None:
         if isinstance(seeds, Config):  # as `load_config` has read it, with its own store
-            self.config = seeds
+            self._config = seeds
         elif not isinstance(seeds, Iterable):
             raise ConfigError(f"a project takes a list of seeds, and not {seeds!r}")
         else:
-            self.config = Config(DEFAULT_PATH, {}, env or {})
+            self._config = Config(DEFAULT_PATH, {}, env or {})
             self.config.use_store(store)
             check_arguments(self.store, *(seeds := list(seeds)))
             self.config.seeds = checked_together(seeds)
         self._transport, self._env = transport, env
         self.clock = clock or (lambda: datetime.now(UTC))
+
+    @property
+    def config(self) -> Config:
+        """While it is `running`, this follows its file."""
+        return self._server.config if self._server else self._config
 
     @property
     def seeds(self) -> list[Seed]:
@@ -298,7 +300,7 @@ class Project:
         on_stale: Literal["warn", "raise", "ignore"] = "warn",
         at: Time | None = None,
         version: int | None = None,
-    ) -> Copy:
+    ) -> "Copy":
         """Return a seed's data, after running the seed if that is due; or else the last good copy.
 
         One that is not `OK` gives a StaleWarning or a StaleError, as `on_stale` says. Raises
@@ -310,44 +312,125 @@ class Project:
         seed, failure = self._seed(name), None
         if at is not None or version is not None:
             return self._copy_of_version(seed, Wanted(version, at))
-        if not seed.watched and (refresh == "always" or (refresh == "due" and self._due([seed]))):
-            failure = self._run(name, only_if_due=refresh == "due").error
-        # Judged before it is read: a publish in between makes it look too old, never too fresh.
-        check = self._check(name)
+        report = None if refresh == "always" else self.status(name)
+        if not seed.watched and (
+            report is None or (refresh == "due" and self._is_due(seed, report))
+        ):
+            may_skip = report is not None and report.checks[name].status == "OK"
+            is_gone = report is not None and _has_lost_its_data(report.facts[name])
+            result = self._run_or_wait(
+                seed, only_if_due=bool(report) and not is_gone, waits=not may_skip
+            )
+            report, failure = None, result.error
         try:
-            data = self.stored(name).data()
+            copy = self._served_copy(seed, report)
         except NoData as error:
             raise FetchError(f"{error}; {failure}" if failure else str(error)) from None
-        if check.severity != "ok" and on_stale != "ignore":
-            problem = f"{name} is {check.status}. {check.reason}"
+        if SEVERITY[copy.status] != "ok" and on_stale != "ignore":
+            problem = f"{name} is {copy.status}. {copy.reason}"
             if on_stale == "raise":
                 raise StaleError(problem)
-            warnings.warn(problem, StaleWarning, stacklevel=2)
-        newest = from_ms(check.newest_item_at) if check.newest_item_at else None
-        return Copy(name, check.status, check.reason, newest, data, self._served_number(seed))
+            warn_the_caller(StaleWarning(problem))
+        return copy
 
-    def _served_number(self, seed: Seed) -> int | None:
-        (seed,) = as_stored([seed], self.store)
-        memory = self.store.record(own_key(seed, "memory"), PublishState)
-        return (memory and memory.versions.served) or None
+    def _is_due(self, seed: Seed, report: Report) -> bool:
+        from bestbefore.engine.due import is_due
 
-    def _copy_of_version(self, seed: Seed, wanted: "Wanted") -> Copy:
+        facts = report.facts[seed.name]
+        if is_due(seed, facts.record, report.at) or _has_lost_its_data(facts):
+            return True
+        return bool(seed.depends_on and self._due([seed]))
+
+    def _run_or_wait(self, seed: Seed, *, only_if_due: bool, waits: bool) -> "RunResult":
+        """Run a seed. If another process is at it, and it `waits`, see that run to its end."""
+        deadline = time.monotonic() + (seed.timeout.ms + LONGEST_LEASE_MS) / SECOND
+        while True:
+            result = self._run(seed.name, only_if_due=only_if_due)
+            if result.outcome != "busy" or result.error or not waits or time.monotonic() > deadline:
+                return result
+            time.sleep(_LOOK_AGAIN_SECONDS)
+
+    @cached_property
+    def shelf(self) -> "Shelf":
+        from bestbefore.copies import Shelf
+
+        return Shelf()
+
+    def _served_copy(self, seed: Seed, report: Report | None) -> "Copy":
+        """Return the served copy. If another took its place once it was judged, judge that one."""
+        from bestbefore.copies import Copy
+
+        for _ in range(_MOST_READS):
+            report = report or self.status(seed.name)
+            check, facts = report.checks[seed.name], report.facts[seed.name]
+            held, report = self.shelf.served(seed, self.store, facts), None
+            if held.is_as_judged:
+                break
+        number = facts.record.served if facts.record else None
+        return Copy.of(check, held, number or None, check.newest_item_at or None)
+
+    def _copy_of_version(self, seed: Seed, wanted: "Wanted") -> "Copy":
         """Return a version, with the verdict that it would get if it were served now."""
-        from bestbefore.engine.recall import as_envelope
+        from bestbefore.copies import Copy, Held
 
         kept = self._unpacked(seed, wanted)
-        meta, data = kept.snapshot().meta, as_envelope(seed, kept).data()
-        is_served = kept.version.state == "served"
-        check = self._check(seed.name) if is_served else judge(seed, Facts(True, meta), self._now())
-        newest = kept.version.newest_item_at
-        return Copy(
-            seed.name,
-            check.status,
-            check.reason,
-            from_ms(newest) if newest else None,
-            data,
-            kept.version.number,
-        )
+        version, facts = kept.version, Facts(True, kept.snapshot().meta)
+        is_served = version.state == "served"
+        check = self._check(seed.name) if is_served else judge(seed, facts, self._now())
+        return Copy.of(check, Held(seed, None, kept), version.number, version.newest_item_at)
+
+    def wait(
+        self, name: str, newer_than: Time | None = None, timeout: Timeout = DEFAULT_TIMEOUT
+    ) -> "Copy":
+        """Return a seed's copy once it is `OK`, and its newest item is from `newer_than` or later.
+
+        Meanwhile it runs the seed whenever that is due. Raises StaleError at the timeout.
+        """
+        from bestbefore.copies import Copy, Held
+
+        seed, copies = self._seed(name), list[Copy]()
+
+        def look() -> list[str]:
+            report = self._after_due_runs([seed])
+            if not any(reasons := [self._why_not_ready(seed, report.checks[name], newer_than)]):
+                try:
+                    copies.append(self._served_copy(seed, report))
+                except NoData:  # a job's, or one that is only judged
+                    check = report.checks[name]
+                    copies.append(
+                        Copy.of(check, Held(seed, None, None), None, check.newest_item_at or None)
+                    )
+                reasons = [self._why_not_ready(seed, copies[-1].check, newer_than)]
+            return reasons
+
+        wait_until_ready(look, timeout)
+        return copies[-1]
+
+    def wait_for_all(
+        self, *names: str, newer_than: Time | None = None, timeout: Timeout = DEFAULT_TIMEOUT
+    ) -> None:
+        """As `wait`, until all of these seeds are ready at the same moment."""
+        seeds = self.config.named(names)
+
+        def look() -> list[str]:
+            checks = self._after_due_runs(seeds).checks
+            return [self._why_not_ready(seed, checks[seed.name], newer_than) for seed in seeds]
+
+        wait_until_ready(look, timeout)
+
+    def _after_due_runs(self, seeds: Sequence[Seed]) -> Report:
+        if due := self._due(seeds):
+            self._run_batch(
+                list({seed.name: seed for seed in due}.values()), None, only_if_due=True
+            )
+        return self.status(*(seed.name for seed in seeds))
+
+    def _why_not_ready(self, seed: Seed, check: Check, newer_than: Time | None) -> str:
+        since = start_of(newer_than, DateParser(seed.zone))
+        if since is not None and not (seed.reads_dates or seed.watched):
+            problem = "it needs a budget that reads its dates, such as max_content_age"
+            raise ConfigError(problem, seed=seed.name, setting="newer_than")
+        return why_not_ready(seed.name, check.status, check.reason, check.newest_item_at, since)
 
     def _unpacked(self, seed: Seed, wanted: "Wanted") -> "Unpacked":
         from bestbefore.engine.recall import versions_of
@@ -390,7 +473,7 @@ class Project:
 
     def stored(self, name: str, wanted: Wanted = SERVED, *, needs_data: bool = True) -> Envelope:
         """Return the served copy as it is stored, or another version as it was."""
-        from bestbefore.engine.recall import as_envelope, served_envelope
+        from bestbefore.engine.recall import as_envelope, no_data, served_envelope
 
         seed = self._seed(name)
         if wanted != SERVED:
@@ -398,9 +481,7 @@ class Project:
         found = served_envelope(seed, self.store)
         if found and (found.is_kept or (found.header and not needs_data)):
             return found
-        absent = "nothing is stored under its key" if seed.watched else "nothing has been published"
-        why = "it is only judged (keep_data = false)" if found else absent
-        raise NoData(f"{name} has no data: {why}")
+        raise no_data(seed, is_only_judged=found is not None)
 
     def rejected(self, name: str) -> list["RejectedAnswer"]:
         """Return the last answer that was not published; of a seed in parts, those of a few."""
@@ -453,10 +534,48 @@ class Project:
         """Record a run of the outside job behind a watched seed. With nothing more: "I ran"."""
         from bestbefore.engine.upkeep import parse_report, take_report
 
-        seed, now = self._seed(name), self._now()
-        if not seed.watched:
-            raise Unusable(f"bestbefore fetches {name} itself, so it takes no reports")
+        seed, now = self._of_a_job(name), self._now()
         take_report(seed, parse_report(seed, records, newest, oldest, error, now), self.store, now)
+
+    def _of_a_job(self, name: str) -> Seed:
+        if not (seed := self._seed(name)).watched:
+            raise Unusable(f"bestbefore fetches {name} itself, so it takes no reports")
+        return seed
+
+    def job(self, name: str) -> Job:
+        """Return a context manager and decorator that reports success, or the exception."""
+        env = os.environ if self._env is None else self._env
+        return Job(self._of_a_job(name).name, self.report, env)
+
+    def app(self, *, public: bool = False) -> Any:
+        """Return the dashboard and the routes as an ASGI app, to mount at any path.
+
+        It runs no seed; `running` does. With `public`, anyone may read it.
+        """
+        from bestbefore.web.app import app_to_mount
+
+        return app_to_mount(self._live(), public=public)
+
+    def running(self) -> "InEitherWith":
+        """Return a context manager within which threads run the seeds, sweep and send alerts."""
+        from bestbefore.monitor.service import in_the_background
+        from bestbefore.runtime.threads import InEitherWith
+
+        return InEitherWith(partial(in_the_background, self._live()))
+
+    def _live(self) -> "ServerState":
+        from bestbefore.monitor.sweeper import ServerState
+
+        if self._server is None:
+            self._server = ServerState(self._config, self.clock, self._transport, self._env)
+        return self._server
+
+    def move_store(self, url: str) -> "Moved":
+        """Copy all that is stored to an empty store, and check the copy. Ours stays as it is."""
+        from bestbefore.store.moving import copy_store
+
+        with open_store(url) as target:
+            return copy_store(self.store, target, self.seeds)
 
     def history(self, name: str) -> "History":
         """Return a seed's runs, advances, statuses, incidents and mutes."""
@@ -497,6 +616,11 @@ def load_config(
 ) -> Project:
     """Return the project that a file declares. Relative paths start from its folder."""
     return Project(read_config(Path(path), env=env), clock=clock, transport=transport, env=env)
+
+
+def _has_lost_its_data(facts: Facts) -> bool:
+    """Return whether its last run left a copy that has since expired, or been deleted."""
+    return bool(facts.record and facts.record.last.fetched_at and not facts.has_data)
 
 
 def is_pattern(name: str) -> bool:

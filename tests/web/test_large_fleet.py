@@ -6,9 +6,9 @@ import re
 import pytest
 
 from bestbefore.errors import StoreError
+from bestbefore.monitor.service import in_the_background
 from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.web import board
-from bestbefore.web.background import in_the_background
 from tests.support.servers import Meddling, eventually
 from tests.web.test_overview import fleet, listed, report  # noqa: F401
 
@@ -83,7 +83,7 @@ def test_the_servers_sweeps_renew_the_page_and_one_that_fails_withdraws_it(serve
     store.backend = Meddling(store.backend, meddle)
     assert listed(client, show="ok") == []
     report(client, "s7", clock.ago())
-    with in_the_background(client.app.state.site):
+    with in_the_background(client.state, run=client.app.state.site.runs_seeds):
         eventually(lambda: listed(client, show="ok") == ["s7"])
         is_down = True
         eventually(lambda: client.state.troubles)

@@ -22,6 +22,9 @@ COMMANDS = {
     "run": ("run:run", "Fetch seeds and publish them."),
     "status": ("status:status", "Show how every seed stands."),
     "check": ("gates:check", "Fail a CI job if a seed is in trouble."),
+    "wait": ("jobs:wait", "Wait until seeds are OK, and new enough."),
+    "exec": ("jobs:execute", "Run a job, and report how it ended."),
+    "report": ("jobs:report", "Report a run of an outside job."),
     "diff": ("gates:diff", "Compare two saved reports."),
     "history": ("history:history", "Show a seed's runs and incidents."),
     "scorecard": ("history:scorecard", "Show who was late, how often and for how long."),
@@ -35,6 +38,7 @@ COMMANDS = {
     "accept": ("stored:accept", "Publish the version that a guard has rejected."),
     "rollback": ("stored:rollback", "Serve an earlier version again."),
     "forget": ("stored:forget", "Drop what is stored for a seed or a part."),
+    "move-store": ("stored:move_store", "Copy everything to another store."),
     "serve": ("serve:serve", "Run seeds on schedule; serve the dashboard and the routes."),
     "worker": ("serve:worker", "Run seeds that `serve` hands out through a broker."),
 }

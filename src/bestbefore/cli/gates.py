@@ -1,13 +1,9 @@
 """`check` and `diff`: the gates for CI and for a rollout."""
 
-import os
-import re
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 
@@ -21,15 +17,12 @@ from bestbefore.cli.common import (
     print_json,
     print_table,
 )
+from bestbefore.cli.remote import Entries, Remote, entries_of, names_to_ask
 from bestbefore.config.file import read_file
-from bestbefore.dates.moments import MINUTE, SECOND, iso
-from bestbefore.dates.parser import read_date
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.formats import parse_json
-from bestbefore.model.seed import Seed
-from bestbefore.project import is_pattern, load_config
-from bestbefore.runtime.logs import conceal, describe, one_line
+from bestbefore.runtime.logs import one_line
 from bestbefore.verdict.check import SEVERITY
 from bestbefore.verdict.clocks import CLOCK_KINDS
 
@@ -44,10 +37,6 @@ _HEADINGS = {
     "COVERAGE_PARTIAL": "Coverage warning: {} seed(s) are incomplete.",
     "STALE_CONTENT": "Content freshness warning: {} seed(s) have stale content.",
 }
-Entries = dict[str, dict[str, Any]]
-
-_OLDEST_REPORT_MS = 10 * MINUTE  # an older report comes from a cache, whatever the two clocks say
-_URL = re.compile(r"https?://(?:[^/\[\]]+|\[[^/]+\](?::\d+)?)(?P<path>/.*)?", re.IGNORECASE)
 
 
 def check(
@@ -74,7 +63,7 @@ def check(
         raise ConfigError("a server judges its own store, now; leave out --run and --at")
     common.start_logging()
     if url:
-        report, misconfigured = served_report(url, _names_to_ask(names, selected, common)), False
+        report, misconfigured = Remote(url).report(names_to_ask(names, selected, common)), False
     else:
         report, misconfigured = _local_report(names, selected, run, at, common)
     entries = entries_of(report) or {}
@@ -91,13 +80,6 @@ def check(
         print(f"Seed freshness OK: {total} seed(s) checked.")
     fails = unread or any(strict or severity_of(one) == "critical" for one in problems.values())
     return 2 if misconfigured else int(bool(fails))
-
-
-def _names_to_ask(names: Sequence[str], selected: Selected, common: Common) -> Sequence[str]:
-    """Return the names to ask a server for. Patterns, tags and owners are looked up in the file."""
-    if not (selected or any(map(is_pattern, names))):
-        return names
-    return selected.of(load_config(common.config), names)
 
 
 def _local_report(
@@ -173,17 +155,6 @@ def diff(before: Path, after: Path, /, *, common: Common = COMMON) -> int:
     return int(bool(rows))
 
 
-def entries_of(report: Any) -> Entries | None:
-    """Return a report's checks, or its problems if it is compact; None if it is no report."""
-    entries = report.get("checks", report.get("problems")) if isinstance(report, dict) else None
-    if isinstance(entries, dict) and all(
-        isinstance(entry, dict) and isinstance(entry.get("status"), str)
-        for entry in entries.values()
-    ):
-        return entries
-    return None
-
-
 def severity_of(entry: dict[str, Any]) -> str:
     """Return an entry's severity. A status that we do not know is critical."""
     return str(entry.get("severity") or SEVERITY.get(entry["status"], "critical"))
@@ -201,42 +172,3 @@ def saved_report(path: Path) -> tuple[Entries, bool]:
         hint = "save one with: bestbefore status --json"
         raise ConfigError(f"{path} is not a health report ({error}); {hint}") from None
     return entries, "checks" not in report
-
-
-def served_report(url: str, names: Sequence[str] = ()) -> dict[str, Any]:
-    """Return the report of the server at `url` (or its health route); or raise FetchError."""
-    from bestbefore.fetch.run import Run, fetch_once
-    from bestbefore.runtime.secrets import Secrets
-
-    address, _, query = url.partition("?")
-    if not (found := _URL.fullmatch(address)):
-        raise ConfigError("--url must be an address such as http://HOST:8000")
-    if "health" not in (found["path"] or ""):
-        address = f"{address.rstrip('/')}/api/health"
-    # `fail` would turn a verdict into a 503, which here means that there is none.
-    asked = [pair for pair in query.split("&") if pair and not pair.startswith("fail=")]
-    url = f"{address}?{'&'.join(asked) or 'compact=1'}"
-    if names:
-        url += f"&keys={quote(','.join(names))}"
-    token = os.environ.get("BESTBEFORE_TOKEN", "").strip()
-    conceal(token, "BESTBEFORE_TOKEN")
-
-    async def ask(run: Run) -> Any:
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        return (await run.http.get(url, headers=headers)).json()
-
-    try:
-        report: dict[str, Any] = fetch_once(Seed("check", timeout="20s"), ask, Secrets({}))
-        if entries_of(report) is None:
-            raise FetchError("its answer has no checks")
-        if isinstance(summary := report.get("summary"), dict) and summary.get("total") == 0:
-            raise FetchError("it has no seeds")
-        made = read_date(report.get("checkedAt"))
-        if made and made < time.time() * SECOND - _OLDEST_REPORT_MS:
-            raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")
-    except FetchError as error:
-        if error.status == 404 and (unknown := re.search(r'"(there is no seed .*)"', error.body)):
-            raise ConfigError(f"on that server, {unknown[1]}") from None
-        hint = "; export BESTBEFORE_TOKEN" if error.status == 401 else ""
-        raise FetchError(f"the server gave no health report: {describe(error)}{hint}") from None
-    return report

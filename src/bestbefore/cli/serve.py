@@ -14,7 +14,7 @@ from bestbefore.monitor.alerts.senders import Sender
 from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import log
 from bestbefore.store import open_store
-from bestbefore.web.background import WaitingState
+from bestbefore.web.beginning import WaitingState
 from bestbefore.web.server import run_server
 
 

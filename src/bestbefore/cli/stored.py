@@ -1,8 +1,9 @@
-"""`get`, `accept`, `rollback` and `forget`: the commands on what is stored for a seed."""
+"""`get`, `accept`, `rollback`, `forget` and `move-store`: the commands on what is stored."""
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +11,9 @@ import msgspec
 from cyclopts import Parameter
 
 from bestbefore.cli.common import ALL, COMMON, Common, Selected, complain, print_json, say
+from bestbefore.cli.remote import Remote, names_to_ask
 from bestbefore.dates.moments import iso
-from bestbefore.dates.words import counted, published
+from bestbefore.dates.words import counted, listed, published
 from bestbefore.engine.pointing import Restored
 from bestbefore.engine.recall import KeptFile
 from bestbefore.engine.rejected import RejectedAnswer
@@ -34,6 +36,7 @@ def get(
     output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None,
     envelope: bool = False,
     rejected: bool = False,
+    url: str | None = None,
     selected: Selected = ALL,
     common: Common = COMMON,
 ) -> int:
@@ -49,6 +52,7 @@ def get(
         output: Write to this path. Several files go into a folder of that name.
         envelope: Include the `_seed` block that says when it was fetched.
         rejected: Print the last answer that was not published.
+        url: Ask this running server, instead of the store.
     """
     wanted = Wanted(version, at, back or None)
     if rejected and (envelope or file or output or wanted != SERVED or back is not None):
@@ -59,13 +63,27 @@ def get(
         raise ConfigError(
             "--file gives what one seed's publisher sent; name it, without --envelope"
         )
-    with common.loaded_without_broken_files() as project:
+    if url is not None:
+        if envelope or rejected or not (name or selected):
+            raise ConfigError("with --url, name a seed, and leave out --envelope and --rejected")
+        common.start_logging()
+        server, which = Remote(url), wanted._asdict()
         if file and name:
-            return _save_files(project.files(name, wanted, page), output)
-        seeds = selected.required(project, name)
-        if rejected:
-            return min([_print_rejected(one, project.rejected(one)) for one in seeds])
-        copies = {one: copy for one in seeds if (copy := _copy(project, one, wanted, envelope))}
+            seed, part = split_part(name)
+            if output and output.is_dir():
+                raise ConfigError("with --url, -o must name a file")
+            content = server.read("file", seed, part=part, page=page, **which)
+            return _save_files([KeptFile(seed, content)], output)
+        seeds = names_to_ask([name] if name else [], selected, common)
+        copies = _copies(seeds, partial(server.read, "data", **which))
+    else:
+        with common.loaded_without_broken_files() as project:
+            if file and name:
+                return _save_files(project.files(name, wanted, page), output)
+            seeds = selected.required(project, name)
+            if rejected:
+                return min([_print_rejected(one, project.rejected(one)) for one in seeds])
+            copies = _copies(seeds, partial(_stored_json, project, wanted, envelope))
     if not selected.is_one(name):
         _save_json(msgspec.json.encode({n: msgspec.Raw(one) for n, one in copies.items()}), output)
     elif copies:
@@ -105,13 +123,19 @@ def _write(path: Path, content: bytes, *, makes_folder: bool = False) -> None:
         raise Unusable(f"{path} cannot be written: {error.strerror}") from None
 
 
-def _copy(project: Project, name: str, wanted: Wanted, envelope: bool) -> bytes | None:
-    """Return a seed's JSON; or None, after saying why it has none."""
-    try:
-        found = project.stored(name, wanted, needs_data=not envelope)
-    except NoData as error:
-        complain(error)
-        return None
+def _copies(names: Sequence[str], read: Callable[[str], bytes]) -> dict[str, bytes]:
+    """Return the JSON of each seed that has any, after saying why the others have none."""
+    copies = {}
+    for name in names:
+        try:
+            copies[name] = read(name)
+        except NoData as error:
+            complain(error)
+    return copies
+
+
+def _stored_json(project: Project, wanted: Wanted, envelope: bool, name: str) -> bytes:
+    found = project.stored(name, wanted, needs_data=not envelope)
     return wrap(found.header, found.payload) if envelope and found.header else found.payload
 
 
@@ -237,3 +261,27 @@ def _report(name: str, restored: Restored) -> None:
         say(f"The withdrawn content is rejected if it comes again, until: {until}")
     if restored.warning:
         print(f"warning: {restored.warning}", file=sys.stderr)
+
+
+def move_store(url: str, /, *, common: Common = COMMON) -> int:
+    """Copy everything to an empty store, and check the copy. The old one stays as it is.
+
+    Stop all that writes to the old one first.
+
+    Args:
+        url: The new store.
+    """
+    with common.loaded() as project:
+        moved = project.move_store(url)
+    counts = (moved.versions, "version"), (moved.runs, "run"), (moved.records, "other record")
+    say(f"Copied and checked {listed([counted(*pair) for pair in counts])}.")
+    say(f"Next: put its URL in `store`, at the top of {common.config}.")
+    if moved.over_keep_size:
+        say(
+            f"This kind of store keeps fewer versions by default. Set `keep` or `keep_size` for"
+            f" {listed(moved.over_keep_size)}, or the next run deletes the oldest.",
+            "yellow",
+        )
+    if moved.unreadable:
+        return complain(f"left out, as the old store cannot give it: {listed(moved.unreadable)}")
+    return 0

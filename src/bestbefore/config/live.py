@@ -2,7 +2,9 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from bestbefore.config import Config, read_config
 from bestbefore.config.file import FilesRead
@@ -12,13 +14,23 @@ from bestbefore.dates.words import counted, sentence
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import describe, log
 
+if TYPE_CHECKING:
+    from httpx2 import AsyncBaseTransport
+
 
 class LiveConfig:
     """The configuration in force, the clock, and the troubles of the process itself."""
 
     is_waiting = False  # for its first file; until then it has no seeds, and leaves the store alone
 
-    def __init__(self, config: Config, clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        clock: Clock | None = None,
+        transport: "AsyncBaseTransport | None" = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.transport, self.env = transport, env  # as `Project` has them
         self.clock = clock or (lambda: datetime.now(UTC))
         self.runs_requested = 0  # by people; the planner reads the records again when it grows
         self._adopt(config)
@@ -64,7 +76,7 @@ class LiveConfig:
             return
         self._watch = FilesRead()
         try:
-            new = read_config(old.path, self._watch, self._in_force())
+            new = read_config(old.path, self._watch, self._in_force(), self.env)
             if (old.seeds or self.is_waiting) and not new.seeds:
                 raise ConfigError(f"{new.path} has no seeds")
             if new.text("store") == old.text("store") or old.store_is_given:

@@ -97,6 +97,7 @@ class Difference:
     """From `old` to `new`. `row_key`, `missing` and `parser` are the seed's.
 
     `key` has the columns that identified the rows; it is None if only whole rows did.
+    `unpaired` and `revised_pairs` are indexes into the two `sides`.
     """
 
     def __init__(
@@ -107,7 +108,7 @@ class Difference:
         missing: Sequence[str] = (),
         parser: DateParser | None = None,
     ) -> None:
-        self._rows = old, new
+        self.sides = old, new
         has_both = old.count and new.count  # an empty list shows no columns
         self.columns_added = [n for n in new.columns if n not in old.columns and has_both]
         self.columns_removed = [n for n in old.columns if n not in new.columns and has_both]
@@ -116,22 +117,22 @@ class Difference:
         self.unknown_key = [name for name in row_key if new.count and not new.named(name)]
         is_declared = bool(named) and self._columns.keys() >= set(named)
         self.key: list[str] | None = named if is_declared else self._default_key()
-        self._left = _all_of(old), _all_of(new)
+        self.unpaired = _all_of(old), _all_of(new)
         self._pairs: list[Sides] = []
         self._pair(is_declared)
         pairs = _joined(self._pairs)
         others = [] if self.key is None else [n for n in self._columns if n not in self.key]
         masks = {name: self._columns[name].differs(pairs) for name in others}
         revised = reduce(pc.or_, masks.values(), arrays.everywhere(False, len(pairs[_OLD])))
-        self._revised = pairs[_OLD].filter(revised), pairs[_NEW].filter(revised)
+        self.revised_pairs = pairs[_OLD].filter(revised), pairs[_NEW].filter(revised)
         self._revised_cells = {name: mask.filter(revised) for name, mask in masks.items()}
         self.names = list(dict.fromkeys([*new.columns, *old.columns]))
         self.revised_columns = [name for name, mask in masks.items() if mask.true_count]
-        self.removed, self.added = map(len, self._left)
-        self.revised = len(self._revised[_NEW])
+        self.removed, self.added = map(len, self.unpaired)
+        self.revised = len(self.revised_pairs[_NEW])
 
     def _default_key(self) -> list[str]:
-        old, new = self._rows
+        old, new = self.sides
         named = {ID_COLUMN, *map(new.named, [*new.date, *new.group])}
         kinds = {name: column.spellings[_NEW].kind for name, column in self._columns.items()}
         key = [name for name, kind in kinds.items() if name in named or kind != "figures"]
@@ -157,18 +158,20 @@ class Difference:
         # A key that comes twice in either version identifies nothing.
         doubled = codes.doubled()
         own = codes.old, codes.new
-        masks = [pc.is_in(own[side].take(left), doubled) for side, left in enumerate(self._left)]
-        aside = [left.filter(mask) for left, mask in zip(self._left, masks, strict=True)]
+        masks = [pc.is_in(own[side].take(left), doubled) for side, left in enumerate(self.unpaired)]
+        aside = [left.filter(mask) for left, mask in zip(self.unpaired, masks, strict=True)]
         old, new = (
-            left.filter(pc.invert(mask)) for left, mask in zip(self._left, masks, strict=True)
+            left.filter(pc.invert(mask)) for left, mask in zip(self.unpaired, masks, strict=True)
         )
-        self._left = old, new
+        self.unpaired = old, new
         self._pair_by(key, by_value=True)
-        old, new = (pa.concat_arrays(pair).sort() for pair in zip(self._left, aside, strict=True))
-        self._left = old, new
+        old, new = (
+            pa.concat_arrays(pair).sort() for pair in zip(self.unpaired, aside, strict=True)
+        )
+        self.unpaired = old, new
 
     def _pair_by(self, names: Sequence[str], *, by_value: bool) -> None:
-        if all(map(len, self._left)):
+        if all(map(len, self.unpaired)):
             self._take(self._codes(names, by_value=by_value))
 
     def _codes(self, names: Sequence[str], *, by_value: bool) -> _Codes:
@@ -176,21 +179,21 @@ class Difference:
 
         def both_sides(column: _Column) -> Array:
             is_by_value = by_value or not column.is_written_alike
-            sides = [column.at(*side, by_value=is_by_value) for side in enumerate(self._left)]
+            sides = [column.at(*side, by_value=is_by_value) for side in enumerate(self.unpaired)]
             return pa.chunked_array([chunk for one in sides for chunk in one.chunks], pa.string())
 
         columns = (both_sides(self._columns[name]) for name in names)
-        codes, limit = arrays.codes_of(columns, sum(map(len, self._left)))
-        old_rows = len(self._left[_OLD])
+        codes, limit = arrays.codes_of(columns, sum(map(len, self.unpaired)))
+        old_rows = len(self.unpaired[_OLD])
         return _Codes(codes[:old_rows], codes[old_rows:], limit)
 
     def _take(self, codes: _Codes) -> None:
         """Pair the rows that are left and have the same code, in the order in which they stand."""
         codes = codes if codes.are_distinct else codes.numbered()
         in_old, in_new = codes.places
-        found, (left_old, left_new) = in_old.take(codes.new), self._left
+        found, (left_old, left_new) = in_old.take(codes.new), self.unpaired
         self._pairs.append((left_old.take(found.drop_null()), left_new.filter(found.is_valid())))
-        self._left = (
+        self.unpaired = (
             left_old.filter(in_new.take(codes.old).is_null()),
             left_new.filter(found.is_null()),
         )
@@ -198,18 +201,18 @@ class Difference:
     def rows(self, change: str) -> Iterator[tuple[Record | None, Record | None, list[str]]]:
         """Yield each "added", "removed" or "revised" row: old, new, and the columns that differ."""
         if change == "added":
-            yield from ((None, row, []) for row in self._records(_NEW, self._left[_NEW]))
+            yield from ((None, row, []) for row in self._records(_NEW, self.unpaired[_NEW]))
         elif change == "removed":
-            yield from ((row, None, []) for row in self._records(_OLD, self._left[_OLD]))
+            yield from ((row, None, []) for row in self._records(_OLD, self.unpaired[_OLD]))
         else:
             cells = {name: self._revised_cells[name].to_pylist() for name in self.revised_columns}
-            pairs = zip(*map(self._records, (_OLD, _NEW), self._revised), strict=True)
+            pairs = zip(*map(self._records, (_OLD, _NEW), self.revised_pairs), strict=True)
             for at, (old, new) in enumerate(pairs):
                 yield old, new, [name for name in cells if cells[name][at]]
 
     def _records(self, side: int, indexes: Array) -> Iterator[Record]:
         for start in range(0, len(indexes), _ROWS_AT_ONCE):
-            yield from self._rows[side].records(indexes[start : start + _ROWS_AT_ONCE])
+            yield from self.sides[side].records(indexes[start : start + _ROWS_AT_ONCE])
 
 
 def _shared(old: Rows, new: Rows, parser: DateParser, missing: set[str]) -> dict[str, _Column]:

@@ -67,7 +67,7 @@ class SeriesTable:
         self._numbers: dict[str, Array] = {}
         self._last_coded: tuple[list[str], tuple[Array, int]] | None = None  # mostly the labels
 
-    def _kind(self, name: str) -> Kind:
+    def kind(self, name: str) -> Kind:
         if name not in self._kinds:
             parser, _, missing, _ = self._settings
             self._kinds[name] = kind_of(self.rows.texts(name), parser, missing)
@@ -76,13 +76,19 @@ class SeriesTable:
     def numbers(self, name: str) -> Array:
         """Return a column's figures, and null where a cell has none."""
         if name not in self._numbers:
-            has_comma = self._shows_decimal_comma(name)
-            if has_comma is None and re.search("[,.]", "".join(self._first_cells(name))):  # `1.234`
-                columns = (n for n in self._others if self._kind(n) == "figures")
-                has_comma = any(map(self._shows_decimal_comma, columns))
-            spelling = Spelling("figures", has_decimal_comma=has_comma)
+            spelling = Spelling("figures", has_decimal_comma=self.has_decimal_comma(name))
             self._numbers[name] = spelling.numbers(self.rows.texts(name), self._settings.missing)
         return self._numbers[name]
+
+    def has_decimal_comma(self, name: str) -> bool | None:
+        """Return what a column of figures shows; or, if its `1.234` could be either, the others."""
+        shown = self._shows_decimal_comma(name)
+        if shown is None and re.search("[,.]", "".join(self._first_cells(name))):
+            others = {
+                self._shows_decimal_comma(n) for n in self._others if self.kind(n) == "figures"
+            }
+            return max(others - {None}, key=bool, default=None)
+        return shown
 
     def _shows_decimal_comma(self, name: str) -> bool | None:
         if name not in self._commas:
@@ -100,10 +106,10 @@ class SeriesTable:
         if named and None not in named:
             return list(filter(None, named))
         names = list(self.rows.columns)[:_MOST_COLUMNS]
-        return [name for name in names if self._kind(name) == "dates"][:1]
+        return [name for name in names if self.kind(name) == "dates"][:1]
 
     @cached_property
-    def _written_dates(self) -> tuple[Array, bool]:
+    def written_dates(self) -> tuple[Array, bool]:
         """Each row's date as one text, dictionary-encoded; and whether those have the day first."""
         names, parser = self.date_columns, self._settings.parser
         columns = [self.rows.texts(name).combine_chunks() for name in names]
@@ -119,7 +125,7 @@ class SeriesTable:
         """The start of each row's date in epoch ms, or null; None if no row has one."""
         if not (self.date_columns and self.count):
             return None
-        coded, day_first = self._written_dates
+        coded, day_first = self.written_dates
         starts = Spelling("dates", day_first).starts(coded.dictionary, self._settings.parser)
         return starts.take(coded.indices) if starts.null_count < len(starts) else None
 
@@ -134,17 +140,17 @@ class SeriesTable:
         return found
 
     def _holds_dates(self, name: str) -> bool:
-        is_a_date = self._kind(name) == "dates" or self._is_epoch(name)
+        is_a_date = self.kind(name) == "dates" or self._is_epoch(name)
         return is_a_date and not NAMES_THE_ANSWERS_TIME.search(name)
 
     def _is_epoch(self, name: str) -> bool:
-        if not (NAMES_A_TIME.search(name) and self._kind(name) == "figures"):
+        if not (NAMES_A_TIME.search(name) and self.kind(name) == "figures"):
             return False
         return bool((pc.min(self.numbers(name)).as_py() or 0) > _LEAST_EPOCH_NUMBER)
 
     def end_of(self, start: int) -> int:
         """Return the last epoch ms of one of its dates."""
-        texts, day_first = self._written_dates
+        texts, day_first = self.written_dates
         (row, *_) = arrays.indexes_of(self.on(start))
         stamp = self._settings.parser.read(texts[row].as_py())
         stamp = stamp[not day_first] if isinstance(stamp, AmbiguousDate) else stamp
@@ -234,7 +240,7 @@ class SeriesTable:
         return [
             name
             for name in self._others
-            if self._kind(name) == "text" or (self._kind(name) != "dates" and self.is_id(name))
+            if self.kind(name) == "text" or (self.kind(name) != "dates" and self.is_id(name))
         ]
 
     def is_id(self, name: str) -> bool:
@@ -282,7 +288,7 @@ class SeriesTable:
         """The columns of figures. A number that is a time is none."""
         found = []
         for name in self._others:
-            if name in self.labels or name in self.words or self._kind(name) != "figures":
+            if name in self.labels or name in self.words or self.kind(name) != "figures":
                 continue
             if self.numbers(name).null_count < self.count and not self._is_epoch(name):
                 found.append(name)

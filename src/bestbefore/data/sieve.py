@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from bestbefore.data.arrays import LONG_ROWS, Array, Mask, integer, integers, strings, texts_of
 from bestbefore.data.date_column import KEPT_DATES, DateColumn
 from bestbefore.dates.moments import DAY, SECOND, SKEW, YEAR, from_ms
+from bestbefore.dates.parser import DateParser
 
 # Outside these years lie placeholders, other calendars, and numbers that are no epoch numbers.
 _FIRST_MS, _LAST_MS = 7 * YEAR, 200 * YEAR
@@ -189,3 +190,8 @@ def sift(column: DateColumn, values: Sequence[object], part: str, now: int) -> N
     dates = texts_of(values)
     sieve.add(dates, sieve.instants(dates), pa.repeat(sieve.numbers([part])[0], len(dates)))
     sieve.finish()
+
+
+def instants_in(dates: Array, parser: DateParser) -> Array:
+    """As `Sieve.instants`, for dates that are only to be read."""
+    return Sieve(DateColumn(parser, 0), 0).instants(dates)

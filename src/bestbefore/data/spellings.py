@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from bestbefore.data import arrays
 from bestbefore.data.arrays import LONG_ROWS, Array
 from bestbefore.data.cells import DateCells, is_day_number, is_gap
-from bestbefore.data.date_column import DateColumn
-from bestbefore.data.sieve import Sieve
+from bestbefore.data.sieve import instants_in
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.periods import Stamp
 
@@ -88,7 +87,7 @@ class Spelling(NamedTuple):
         coded = pc.dictionary_encode(texts.combine_chunks())
         distinct = coded.dictionary
         if self.kind == "dates":
-            found = Sieve(DateColumn(parser, 0), 0).instants(distinct).cast(pa.string())
+            found = instants_in(distinct, parser).cast(pa.string())
         else:
             found = self._plain_figures(distinct, missing)
         rest = distinct.filter(found.is_null()).to_pylist()
@@ -111,7 +110,7 @@ class Spelling(NamedTuple):
             value = parser.value_of(text, bool(self.day_first))
             return int(value.partition(" ")[0]) if value else None
 
-        found = Sieve(DateColumn(parser, 0), 0).instants(texts)
+        found = instants_in(texts, parser)
         rest = list(map(start_of, texts.filter(found.is_null()).to_pylist()))
         is_date = arrays.mask_of(start is not None for start in rest)
         starts = arrays.integers(start or 0 for start in rest)

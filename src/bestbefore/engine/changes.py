@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.json import encode
 
 from bestbefore.data.date_column import WHOLE
+from bestbefore.data.tabular import Tabular
 from bestbefore.dates.moments import SECOND, iso
 from bestbefore.engine import recall
 from bestbefore.errors import ConfigError, FetchError, NoData, Unusable, nearest
@@ -80,15 +81,17 @@ class ChangesReply(Struct, rename="camel"):
     rows: list[ChangedRow]
 
 
-class Changes:
+class Changes(Tabular):
     """From the version numbered `start` to `end`: how many rows were `added`, `removed` and
     `revised`, and which columns came and went. Iterating gives each `ChangedRow`.
 
     `key` has the columns that identified the rows; it is None where only whole rows did.
     """
 
-    def __init__(self, start: int, end: int, by_part: Mapping[str, "Difference"]) -> None:
-        self.start, self.end, self._by_part = start, end, by_part
+    def __init__(
+        self, seed: Seed, start: int, end: int, by_part: Mapping[str, "Difference"]
+    ) -> None:
+        self._seed, self.start, self.end, self._by_part = seed, start, end, by_part
         counts, found = recall.counts_of(by_part), by_part.values()
         self.added, self.removed, self.revised = counts.added, counts.removed, counts.revised
         self.columns_added = list(dict.fromkeys(n for one in found for n in one.columns_added))
@@ -126,6 +129,11 @@ class Changes:
     def is_in_parts(self) -> bool:
         return any(self._by_part)
 
+    def _table(self) -> Any:
+        from bestbefore.engine.framing import table_of_changes
+
+        return table_of_changes(self._seed, self._by_part)
+
     def json_pieces(self) -> Iterator[bytes]:
         """Yield a `ChangesReply` as JSON, a piece at a time."""
         counts, columns = (
@@ -160,7 +168,9 @@ def changes_between(
         raise ConfigError(f"it has no stored part {part!r}; {hint}", seed=seed.name)
     only = [part] if part else [*start.parts, *end.parts]
     try:
-        return Changes(start.number, end.number, recall.differences(seed, old, new, only=only))
+        return Changes(
+            seed, start.number, end.number, recall.differences(seed, old, new, only=only)
+        )
     except FetchError as error:
         problem = f"versions {start.number} and {end.number} of {seed.name} cannot be compared"
         raise Unusable(f"{problem}: {error}") from None

@@ -31,7 +31,7 @@ def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
     regular = seed.schedule.after(last.at)
     if seed.deadline or record.held:
         regular = min(regular, _exact_run(seed, record) or regular)
-    if not record.failures:
+    if not record.failures or (last.failure and last.failure.waits_for_its_turn):
         return regular
     ended = last.at + last.duration_ms
     retry = min(regular, ended + retry_pause_ms(record.failures))

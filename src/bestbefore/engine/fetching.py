@@ -190,8 +190,8 @@ class Merge:
                     fresh[name] = copy
                 elif isinstance(answer, Fetched):
                     fresh[name] = self._accepted(answer)
-            except Exception as error:
-                self.answers[name] = part_failed(self._seed, name, error)
+            except Exception as refusal:
+                self.answers[name] = part_failed(self._seed, name, refusal)
         failures = self.failures
         self.copies = {}
         if fresh or not all(f.is_ours_to_fix or f.kind == "rejected" for f in failures.values()):
@@ -204,7 +204,9 @@ class Merge:
         name, first = next(iter(failures.items()))
         if all(failure.kind == "config" for failure in failures.values()):
             raise ConfigError(first.message)
-        raise FetchError(f"every part failed; {name}: {first.message}")
+        error = FetchError(f"every part failed; {name}: {first.message}")
+        error.waits_for_its_turn = any(one.waits_for_its_turn for one in failures.values())
+        raise error
 
     def parts(self, *names: str) -> dict[str, Part]:
         """Return these parts, or all; decoded anew each time, so that no hook can change a copy."""

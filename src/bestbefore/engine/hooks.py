@@ -100,7 +100,7 @@ def new_copy(
         groups=content.groups if content else None,
         payload_size=len(encoded),
         digests=known_by,
-        etag=digest(encoded),
+        etag=digest(repr(known_by) if known_by and encoded == b"null" else encoded),
         extra_keys=list(extras),
     )
     return copy, Payloads(data, encoded, extras)

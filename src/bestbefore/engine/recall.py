@@ -204,3 +204,9 @@ def _rows_in_json(seed: Seed, encoded: bytes, part: str) -> "Rows | None":
 def counts_of(found: Mapping[str, "Difference"]) -> RowCounts:
     counts = ((one.added, one.removed, one.revised) for one in found.values())
     return RowCounts(*map(sum, zip(*counts, strict=True)))
+
+
+def no_data(seed: Seed, *, is_only_judged: bool) -> NoData:
+    absent = "nothing is stored under its key" if seed.watched else "nothing has been published"
+    why = "it is only judged (keep_data = false)" if is_only_judged else absent
+    return NoData(f"{seed.name} has no data: {why}")

@@ -40,7 +40,14 @@ from bestbefore.model.deadline import CalendarCopy
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog, describe, log, one_line
 from bestbefore.runtime.secrets import Secrets
-from bestbefore.runtime.threads import Overdue, in_stoppable_thread, in_thread, run_blocking, within
+from bestbefore.runtime.threads import (
+    Overdue,
+    daemons,
+    in_stoppable_thread,
+    in_thread,
+    run_blocking,
+    within,
+)
 from bestbefore.store.keys import lease_on
 from bestbefore.store.protocol import LARGE_BYTES, Drop, Lease, Put, PutVersion, Write
 from bestbefore.store.renaming import carry_over
@@ -80,7 +87,8 @@ async def arun_seed(
 ) -> RunResult:
     """The awaitable twin of `run_seed`."""
     check_arguments(store, seed)
-    return await OneRun(seed, store, clock, transport, env).result()
+    with daemons.in_use():
+        return await OneRun(seed, store, clock, transport, env).result()
 
 
 class OneRun:

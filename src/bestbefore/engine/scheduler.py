@@ -22,7 +22,7 @@ from bestbefore.fetch.connections import Connections
 from bestbefore.model.graph import dependents_by_input
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog, describe, log
-from bestbefore.runtime.threads import EndlessLoop, daemons, run_blocking
+from bestbefore.runtime.threads import BackgroundLoop, daemons, run_blocking
 from bestbefore.store.keys import own_key
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, decoded
@@ -30,7 +30,6 @@ from bestbefore.verdict.records import RunRecord
 
 _REREAD_MS = MINUTE  # to learn of a seed that was forgotten, or run by hand
 _INPUTS_REREAD_MS = 5 * SECOND  # to learn of an input that another program has advanced
-_shared_loop, _shared_connections = EndlessLoop(), Connections()
 _LONGEST_PAUSE_SECONDS = 0.5  # to notice a new file, or that a run has become slow
 _RELEASE_SECONDS = 2  # for cancelled runs to release their leases
 NewRun = Callable[[Seed, Connections], OneRun]
@@ -104,6 +103,14 @@ class Timetable(Planner):
             self._unchecked = set()
 
 
+class SharedLoop(BackgroundLoop):
+    """The event loop of the runs that only download, with their connections."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.connections = Connections()
+
+
 class Job:
     """Runs that only download share one event loop and its connections. Any other has a thread
     and a loop of its own, so that code which blocks holds up nobody else.
@@ -112,20 +119,20 @@ class Job:
     found, or None if only the store knows that.
     """
 
-    def __init__(self, seed: Seed, server: LiveConfig) -> None:
+    def __init__(self, seed: Seed, server: LiveConfig, loop: SharedLoop) -> None:
         self.seed = seed
         self.started_seconds = time.monotonic()
         self.done: Future[RunRecord | None] = Future()
         self._task: asyncio.Task[None] | None = None
         self._is_cancelled = False
-        self._shares_loop = only_downloads(seed)
-        connections = _shared_connections if self._shares_loop else None
-        self._run = OneRun(seed, server.config.store, server.clock, connections=connections)
+        self._loop = loop if only_downloads(seed) else None
+        store, connections = server.config.store, loop.connections if self._loop else None
+        self._run = OneRun(seed, store, server.clock, server.transport, server.env, connections)
 
     def start(self) -> None:
         """Begin the run, and return at once."""
-        if self._shares_loop:
-            _shared_loop.start(self._run_in_shared_loop())
+        if self._loop:
+            self._loop.start(self._run_in_shared_loop())
         else:
             daemons.submit(self._run_in_own_loop)
 
@@ -167,6 +174,7 @@ class Scheduler:
     def __init__(self, server: LiveConfig) -> None:
         self._server = server
         self._planner = Timetable()
+        self._loop = SharedLoop()
         self.running: dict[str, Job] = {}
         self.wake = threading.Event()
         self._planning = threading.Lock()  # held to use the planner, or to change `running`
@@ -196,10 +204,11 @@ class Scheduler:
         for job in jobs:
             job.cancel()
         wait([job.done for job in jobs], _RELEASE_SECONDS)
+        self._loop.stop(self._loop.connections.aclose, _RELEASE_SECONDS)
 
     def _start_ready(self, now: int) -> None:
-        for seed in self._planner.ready(now):
-            job = self.running[seed.name] = Job(seed, self._server)
+        for seed in () if self._is_finishing else self._planner.ready(now):
+            job = self.running[seed.name] = Job(seed, self._server, self._loop)
             job.done.add_done_callback(partial(self._on_end, job, self._server.runs_requested))
             job.start()
 

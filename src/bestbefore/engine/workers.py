@@ -20,9 +20,10 @@ from bestbefore.config import Config
 from bestbefore.config.live import LiveConfig
 from bestbefore.dates.moments import SECOND
 from bestbefore.engine.planner import SLOW_MS, lost_after_ms
-from bestbefore.engine.scheduler import Job, Timetable, last_runs
+from bestbefore.engine.scheduler import Job, SharedLoop, Timetable, last_runs
 from bestbefore.errors import ConfigError, StoreError, require
 from bestbefore.runtime.logs import SeedLog, describe, guard, log
+from bestbefore.runtime.threads import daemons
 from bestbefore.store.keys import DISPATCH_LOCK, WORKERS_KEY, new_lease, run_lock
 from bestbefore.store.protocol import Unreadable
 
@@ -200,7 +201,7 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
     from celery import signals
 
     jobs: dict[str, Job] = {}
-    worker_id = uuid4().hex
+    worker_id, loop = uuid4().hex, SharedLoop()
 
     def may_leave(job: Job) -> bool:
         slow_since = time.monotonic() - _SLOW_SECONDS
@@ -216,7 +217,7 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
             if not _seconds_left(job):
                 SeedLog(name).error("its run has outlasted its timeout twice, and still blocks")
             return
-        job = jobs[name] = Job(seed, server)
+        job = jobs[name] = Job(seed, server, loop)
         job.done.add_done_callback(lambda _: jobs.pop(name))
         job.start()
         while wait([job.done], _SLOW_SECONDS).not_done and not may_leave(job):
@@ -254,7 +255,8 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
         without_heartbeat=True,
         without_mingle=True,
     )
-    worker.start()
+    with daemons.in_use():
+        worker.start()
     for job in list(jobs.values()):
         wait([job.done], _seconds_left(job))
 

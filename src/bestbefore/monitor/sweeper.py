@@ -46,6 +46,7 @@ class ServerState(LiveConfig):
     """A live configuration with its senders, and so in need of the alerts' secrets."""
 
     address: str | None = None  # for links; a server without a `public_url` puts its own
+    on_sweep: tuple[Callable[[Config, Report | None], None], ...] = ()  # None if it has failed
 
     def _adopt(self, config: Config) -> None:
         senders, heartbeat = senders_of(config), config.url("heartbeat")
@@ -88,11 +89,12 @@ class Sweeper:
         """Sweep once, and wait for its calendars to come and its alerts and its heartbeat to be
         sent. Raises StoreError, after alerting for the outage.
         """
-        try:
-            self._sweep(waits_for_calendars=True)
-        finally:
-            wait(self._sending.values())
-            sent, self._sending = self._sending, {}
+        with daemons.in_use():
+            try:
+                self._sweep(waits_for_calendars=True)
+            finally:
+                wait(self._sending.values())
+                sent, self._sending = self._sending, {}
         for future in sent.values():
             future.result()
 

@@ -108,6 +108,11 @@ class Choice:
             other.columns,
         )
 
+    def keywords(self) -> str:
+        """Return it as it is given in Python."""
+        given = [f"{name}={self.settings[name]!r}" for name in _FLAGS if name in self.settings]
+        return ", ".join(given) if self.is_dated else "no_date=True"
+
     def flags(self) -> str:
         """Return it as it is given on the command line."""
         flags = [

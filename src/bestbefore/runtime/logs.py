@@ -252,9 +252,15 @@ def guard(name: str) -> logging.Logger:
     return logger
 
 
+def _redact_if_ours(record: logging.LogRecord) -> bool:
+    """Leave alone what a library logs for the program around us, unless it has our secret."""
+    is_ours = sent_in_this_run.get() or secrets_in(record.getMessage())
+    return _redact_record(record) if is_ours else True
+
+
 log = guard("bestbefore")
-guard("httpx2")  # it logs each URL, query and all
-guard("httpcore2.http11")  # and this, the headers of each answer
+for _library in ("httpx2", "httpcore2.http11"):  # which log each URL, and each answer's headers
+    logging.getLogger(_library).addFilter(_redact_if_ours)
 
 
 class SeedLog(logging.LoggerAdapter[logging.Logger]):

@@ -9,6 +9,7 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
+from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
@@ -39,6 +40,8 @@ _SHORTEST_IN_DATA = 8  # characters; a shorter secret could be an ordinary value
 _SHORTEST_TYPED = 6  # characters, of a value that no `${VAR}` names; `false` is no secret
 _FEW_WORDS = re.compile(r"[A-Za-z]{1,15}([/_][A-Za-z]{1,15}){0,2}")  # as in `America/New_York`
 
+_PRINTED_VALUE = re.compile(r"(?<![\w-])([\w-]{1,99}+)(?:: (?:Bearer |Basic |Token )?| )(\S++)")
+
 _of_this_run: ContextVar[Redactor | None] = ContextVar("credentials", default=None)
 
 Named = Iterator[tuple[str, str]]  # names, each with a value
@@ -48,6 +51,21 @@ def without_credentials(text: str) -> str:
     """Return a piece of data, such as a group's name, without any credential of this run."""
     credentials = _of_this_run.get()
     return credentials.replace(text) if credentials else text
+
+
+def conceal_printed(text: str) -> None:
+    """From now on, hide what a program's own words give away, as in `password: hunter2`."""
+    for name, value in chain(named_values(text), _PRINTED_VALUE.findall(text)):
+        is_word = value.isalpha() and value.islower() and f"{name}={value}" not in text
+        if len(value) >= _SHORTEST_TYPED and is_credential(name) and not is_word:
+            conceal(value, HIDDEN)
+
+
+def conceal_given(arguments: Sequence[str], env: Mapping[str, str]) -> None:
+    """From now on, hide the credentials among the arguments and variables of another program."""
+    secrets = Secrets({})
+    secrets.note_inherited(env)
+    secrets.expand_arguments([one.replace("${", "{") for one in arguments])
 
 
 class Secrets:
@@ -113,7 +131,7 @@ class Secrets:
         for name, value in env.items():
             is_path = os.path.isabs(value) and os.path.exists(value)  # such as PWD
             if not is_path:
-                self._note([(name, value.strip())])
+                self._note([(name, value.strip()), *_url_values(value)])
 
     def note_request(self, url: str, headers: Iterable[tuple[str, str]], body: str) -> None:
         """Keep out the credentials in a request that code has made.

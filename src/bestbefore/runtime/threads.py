@@ -5,10 +5,11 @@ import ctypes
 import gc
 import os
 import threading
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,44 +18,87 @@ from bestbefore.runtime.logs import describe, log
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_Job = Callable[[], Callable[[], None]]  # does the work, and returns what makes its result known
+
+at_rest: list[Callable[[], None]] = []
+"""What ends the threads that other modules keep, once nothing of ours runs."""
+
 _TIDY_UP_SECONDS = 0.25  # for cancelled work to close its connections
 _IDLE_SECONDS = 5  # after which a thread without work ends
 
 
 class _Daemons(ThreadPoolExecutor):
-    """An executor that nobody waits for. The standard one joins its threads at exit."""
+    """An executor that nobody waits for. The standard one joins its threads at exit.
+
+    A thread stays for more work only while they are `in_use`, so a call leaves none behind.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._lock, self._users = threading.Lock(), 0
+        self._idle: dict[threading.Thread, SimpleQueue[_Job | None]] = {}  # each with its inbox
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """When the last such block ends, so do the idle threads, and `at_rest` is called."""
+        with self._lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                is_last = self._users <= 0
+                dismissed = [self._idle.popitem() for _ in range(len(self._idle) * is_last)]
+            for thread, inbox in dismissed:
+                inbox.put(None)
+                if thread is not threading.current_thread():
+                    thread.join()
+            for tidy_up in at_rest if is_last else ():
+                tidy_up()
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         future: Future[T] = Future()
 
-        def job() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(fn(*args, **kwargs))
-                except StopIteration as error:  # asyncio cannot carry this one
-                    future.set_exception(LookupError(f"an iterator was empty: {error!r}"))
-                except BaseException as error:
-                    future.set_exception(error)
+        def job() -> Callable[[], None]:
+            if not future.set_running_or_notify_cancel():
+                return lambda: None
+            try:
+                return partial(future.set_result, fn(*args, **kwargs))
+            except StopIteration as error:  # asyncio cannot carry this one
+                return partial(
+                    future.set_exception, LookupError(f"an iterator was empty: {error!r}")
+                )
+            except BaseException as error:
+                return partial(future.set_exception, error)
 
-        self._jobs.put(job)
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._work, name="bestbefore", daemon=True).start()
+        with self._lock:
+            inbox = self._idle.popitem()[1] if self._idle else None
+        if inbox is None:
+            inbox = SimpleQueue()
+            threading.Thread(
+                target=self._work, args=[inbox], name="bestbefore", daemon=True
+            ).start()
+        inbox.put(job)
         return future
 
-    def _work(self) -> None:
-        while True:
+    def _work(self, inbox: SimpleQueue[_Job | None]) -> None:
+        thread, stays = threading.current_thread(), True
+        while stays:
             try:
-                self._jobs.get(timeout=_IDLE_SECONDS)()
+                job = inbox.get(timeout=_IDLE_SECONDS)
             except Empty:
-                if self._idle.acquire(blocking=False):
-                    return
-            else:
-                self._idle.release()
+                with self._lock:
+                    stays = self._idle.pop(thread, None) is None  # then a job is on its way
+                continue
+            if job is None:
+                return
+            settle = job()
+            with self._lock:  # it counts as idle before anyone learns that it is done
+                if stays := self._users > 0:
+                    self._idle[thread] = inbox
+            settle()
+            del job, settle
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Every event loop shares these threads, so none may shut them down."""
@@ -65,8 +109,8 @@ if hasattr(os, "register_at_fork"):  # a child has none of the idle threads that
     os.register_at_fork(after_in_child=lambda: _Daemons.__init__(daemons))
 
 
-class EndlessLoop:
-    """An event loop in a thread that begins with the first work, and that nobody waits for."""
+class BackgroundLoop:
+    """An event loop in a thread that begins with the first work, and lasts until `stop`."""
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -78,13 +122,27 @@ class EndlessLoop:
         with self._beginning:
             if self._loop is None:
                 self._loop = _new_loop()
-                daemons.submit(self._loop.run_forever)
+                self._stopping = asyncio.Event()
+                self._ended = daemons.submit(_run_and_close, self._loop, self._stopping.wait())
         if _running_loop() is self._loop:
             task = self._loop.create_task(work)
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         else:
             self._loop.call_soon_threadsafe(self.start, work)
+
+    def stop(self, last_work: Callable[[], Awaitable[None]], seconds: float) -> None:
+        """End the loop after some last work, and wait for that. What else it runs is cancelled."""
+
+        async def finish() -> None:
+            try:
+                await last_work()
+            finally:
+                self._stopping.set()
+
+        if self._loop:
+            self.start(finish())
+            wait([self._ended], seconds)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
@@ -208,9 +266,13 @@ def _note_late_error(task: asyncio.Future[Any]) -> None:
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but it waits for no straggler, and works inside a running loop too."""
-    if _running_loop() is not None:
-        return daemons.submit(copy_context().run, lambda: run_blocking(work)).result()
-    loop = _new_loop()
+    with daemons.in_use():
+        if _running_loop() is not None:
+            return daemons.submit(copy_context().run, lambda: run_blocking(work)).result()
+        return _run_and_close(_new_loop(), work)
+
+
+def _run_and_close(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
     try:
         return loop.run_until_complete(work)
     finally:
@@ -219,3 +281,24 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
             loop.run_until_complete(asyncio.wait(stragglers, timeout=4 * _TIDY_UP_SECONDS))
         loop.run_until_complete(loop.shutdown_asyncgens())
         loop.close()
+
+
+class InEitherWith:
+    """A context manager for `with` and `async with`. In the latter, it blocks no event loop."""
+
+    def __init__(self, manager: Callable[[], AbstractContextManager[None]]) -> None:
+        self._manager = manager
+        self._entered = ExitStack()
+
+    def __enter__(self) -> None:
+        self._entered.enter_context(self._manager())
+
+    def __exit__(self, *exception: object) -> None:
+        self._entered.close()
+
+    async def __aenter__(self) -> None:
+        self.__enter__()  # which only starts threads
+
+    async def __aexit__(self, *exception: object) -> None:
+        with daemons.in_use():
+            await in_thread(self._entered.close)

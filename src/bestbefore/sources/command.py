@@ -8,14 +8,12 @@ from bestbefore.data.dataset import Dataset
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.fetch.answer import AnswerSample, Download
 from bestbefore.runtime.encoding import encoding_setting
-from bestbefore.runtime.logs import redact
+from bestbefore.runtime.exits import TAIL_BYTES, failure_of, how_it_ended
 from bestbefore.sources.json import JSON_SETTINGS, JsonReader
 from bestbefore.sources.source import Checks, LoadedSource
 
 if TYPE_CHECKING:
     from bestbefore.fetch.run import Run
-
-_STDERR_TAIL_BYTES = 20_000  # enough to hold its last two lines, which the message quotes
 
 
 class CommandSource(LoadedSource):
@@ -34,14 +32,25 @@ class CommandSource(LoadedSource):
         run.secrets.note_inherited(os.environ)
         with TemporaryFile() as output, TemporaryFile() as errors:
             if status := await self._execute(arguments, output, errors, run.http.seconds):
-                how = f"exited with {status}" if status > 0 else f"was killed by signal {-status}"
-                errors.seek(max(errors.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES, 0))
-                tail = errors.read().decode(errors="replace").replace("\r", "\n")
-                said = [line for line in redact(tail).splitlines() if line.strip()][-2:]
-                raise FetchError(f"{place[0]} {how}: {' '.join(said)}".removesuffix(": "))
+                errors.seek(max(errors.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
+                raise FetchError(failure_of(place[0], how_it_ended(status), errors.read()))
             run.sample = AnswerSample.of(output)
             found = Download(output, remarks=run.remarks, encoding=self.given.get("encoding"))
-            return await run.in_thread(JsonReader(self).dataset, found)
+            return await run.in_thread(self._dataset, place[0], found)
+
+    def _dataset(self, program: str, found: Download) -> Dataset:
+        """A program that succeeds and prints no JSON may be a job that has loaded data."""
+        reader = JsonReader(self)
+        try:
+            if not isinstance(document := reader.parse(found), list | dict):
+                raise FetchError("the answer is no JSON list or object")
+        except FetchError as error:
+            wrapped = f"bestbefore exec {self.seed.name} -- {program} …"
+            hint = f"to watch a job, use `{wrapped}` and a seed without `command`"
+            error.args = (f"{program} exited with 0 and printed no usable JSON ({hint}): {error}",)
+            error.waits_for_its_turn = True
+            raise
+        return reader.dataset_of(document)
 
     def stored_dataset(self, data: Any) -> Dataset:
         return JsonReader(self).dataset_of(data)

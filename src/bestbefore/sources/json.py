@@ -149,9 +149,7 @@ class JsonReader:
 
     def dataset(self, found: Download) -> Dataset:
         """Return the items, and the whole document. Raise FetchError if that is an error."""
-        if self._keeps_data and found.size() > MAX_KEPT_BYTES:
-            _refuse_if_too_large(found)
-        return self.dataset_of(self._parse(found), found.headers)
+        return self.dataset_of(self.parse(found), found.headers)
 
     def dataset_of(self, document: Any, headers: Mapping[str, str] = {}) -> Dataset:
         from bestbefore.fetch.paging import sign_of_more
@@ -175,8 +173,10 @@ class JsonReader:
     def _is_dated(self, item: Any) -> bool:
         return any(date.find(item) is not None for date in self._dates)
 
-    def _parse(self, found: Download) -> Any:
+    def parse(self, found: Download) -> Any:
         """Return the document, which for JSON Lines is the list of its lines."""
+        if self._keeps_data and found.size() > MAX_KEPT_BYTES:
+            _refuse_if_too_large(found)
         declared = found.encoding or declared_encodings(found.start(4), found.content_type)[0]
         is_plain = declared == "utf-8" and not declares_json_lines(found.content_type)
         if is_plain and (document := parse_flawless_json(found.start(-1))) is not None:

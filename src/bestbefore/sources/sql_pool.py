@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from bestbefore.errors import ConfigError, FetchError, require
 from bestbefore.runtime.logs import conceal, describe, log
+from bestbefore.runtime.threads import at_rest
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Connection
@@ -82,11 +83,12 @@ class Pool:
 
     def close_idle(self) -> None:
         with self._lock:
-            if self._closer:
-                self._closer.cancel()
-            self._closer = None
+            closer, self._closer = self._closer, None
             while self._idle:
                 _discard(self._idle.pop())
+        if closer and closer is not threading.current_thread():
+            closer.cancel()
+            closer.join()
 
     def _reused(self, deadline: float) -> "Connection | None":
         """Return an idle connection that still works, if there is one."""
@@ -141,6 +143,7 @@ class Pool:
                 yield
             finally:
                 timer.cancel()
+                timer.join()
 
     def _reset(self, connection: "Connection") -> bool:
         """Undo all that a query did to its session, and return whether that worked."""
@@ -230,6 +233,9 @@ def _pool_for(url: "URL") -> "Pool":
 def close_idle_connections() -> None:
     for pool in list(_pools.values()):
         pool.close_idle()
+
+
+at_rest.append(close_idle_connections)
 
 
 def _leave_pools_to_parent() -> None:

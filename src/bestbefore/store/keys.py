@@ -20,6 +20,7 @@ SEED_NAMES_KEY = "bestbefore:logbook:names"  # apart, as it is long and seldom n
 MUTES_KEY = "bestbefore:mutes"
 MUTE_CHANGES_KEY = "bestbefore:mutes:changes"  # of all seeds, as one pattern may cover thousands
 OUTBOX_KEY = "bestbefore:outbox"
+PROBED_PREFIX = "bestbefore:probed:"  # what `bestbefore.get` has found out about a source
 VERSIONS_PREFIX = "bestbefore:versions:"
 WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
 
@@ -29,6 +30,7 @@ MIGRATION_LOCK = f"{LOCK_PREFIX}{FORMAT_KEY}"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
 MOVING_LOCK = f"{LOCK_PREFIX}bestbefore:moving"
 MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
+PROBED_LOCK = f"{LOCK_PREFIX}bestbefore:probed"
 SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
 DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
 

@@ -7,7 +7,7 @@ any connection. Leases and expiry go by the database's clock.
 import re
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 import msgspec
@@ -56,10 +56,12 @@ _IS_REFUSED = re.compile(r"authentication failed|no password|pg_hba|does not exi
 
 # Each gives the format first. Under another, nothing is written: a STRICT function gets a null.
 _READ = """SELECT number,
-    ARRAY(SELECT head || tail FROM unnest($1::text[]) WITH ORDINALITY AS wanted (key, place)
-        LEFT JOIN {schema}.live_keys USING (key) ORDER BY place),
-    ARRAY(SELECT coalesce(size, 0) FROM unnest($2::text[]) WITH ORDINALITY AS wanted (key, place)
-        LEFT JOIN {schema}.live_keys USING (key) ORDER BY place)
+    ARRAY(SELECT head || tail FROM json_array_elements_text($1::json)
+        WITH ORDINALITY AS wanted (key, place) LEFT JOIN {schema}.live_keys USING (key)
+        ORDER BY place),
+    ARRAY(SELECT coalesce(size, 0) FROM json_array_elements_text($2::json)
+        WITH ORDINALITY AS wanted (key, place) LEFT JOIN {schema}.live_keys USING (key)
+        ORDER BY place)
     FROM {schema}.format"""
 _PEEK = "SELECT number, seen.* FROM {schema}.format, {schema}.peek($1, $2) AS seen"
 _ENTRIES = """SELECT number, ARRAY(
@@ -79,11 +81,11 @@ _LISTING = """SELECT number, key, kind, CASE WHEN isfinite(expires_at)
     ) AS listed (key, kind, expires_at) ON starts_with(key, $1)"""
 _ACQUIRE = """SELECT number, found.* FROM {schema}.format LEFT JOIN LATERAL (
         SELECT * FROM {schema}.acquire(
-            $1, $2, CASE number WHEN {format} THEN $3::bigint END, $4, $5
+            $1, $2, CASE number WHEN {format} THEN $3::bigint END, $4::json
         ) WITH ORDINALITY
     ) AS found ON true ORDER BY ordinality"""
 _WRITE = """SELECT number,
-    CASE number WHEN {format} THEN {schema}.write($1, $2, $3, $4, $5, $6, $7, $8) END
+    CASE number WHEN {format} THEN {schema}.write($1, $2, $3::json, $4) END
     FROM {schema}.format"""
 
 
@@ -109,7 +111,7 @@ class PostgresBackend:
     def read(
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
     ) -> tuple[list[Value], list[Size]]:
-        ((values, sizes),) = self._rows(_READ, seconds, list(keys), list(sized))
+        ((values, sizes),) = self._rows(_READ, seconds, _json(keys), _json(sized))
         return values, sizes
 
     def peek(self, key: str, seconds: float) -> Peeked:
@@ -134,18 +136,22 @@ class PostgresBackend:
     def acquire(
         self, lease: Lease, keys: Sequence[str], peeked: Sequence[str], seconds: float
     ) -> list[Peeked] | None:
-        most = [_ANY_SIZE] * len(keys) + [LARGE_BYTES] * len(peeked)
-        arguments = lease.key, lease.holder.encode(), lease.ms, [*keys, *peeked], most
+        wanted = [{"key": key, "most": _ANY_SIZE} for key in keys]
+        wanted += [{"key": key, "most": LARGE_BYTES} for key in peeked]
+        arguments = lease.key, lease.holder.encode(), lease.ms, _json(wanted)
         (*_, is_ours), *found = self._rows(_ACQUIRE, seconds, *arguments)
         self._has_written |= bool(is_ours)
         return [_peeked(*row[:3]) for row in found] if is_ours else None
 
     def write(self, lease: Lease, writes: Sequence[Write], seconds: float) -> bool:
-        steps = list(map(_step, writes))
-        if sum(len(one.first) + len(one.second or b"") for one in steps) > _LARGEST_REQUEST_BYTES:
+        steps, data = list(map(_step, writes)), bytearray()
+        for step in steps:
+            step["start"], step["size"] = len(data) + 1, len(value := step.pop("value", b""))
+            data += value
+        if len(data) > _LARGEST_REQUEST_BYTES:
             raise RequestTooLarge("it is over the 1,000 MiB that PostgreSQL takes at once")
-        columns = map(list, zip(*steps, strict=True))
-        return bool(self._rows(_WRITE, seconds, lease.key, lease.holder.encode(), *columns)[0][0])
+        arguments = lease.key, lease.holder.encode(), _json(steps), data
+        return bool(self._rows(_WRITE, seconds, *arguments)[0][0])
 
     def _rows(self, query: str, seconds: float, *arguments: Any) -> list[tuple[Any, ...]]:
         """Return a query's rows without their format. The first use sets the schema up."""
@@ -214,36 +220,32 @@ def _version_in(facts: bytes) -> Version | Unreadable:
         return Unreadable(str(error))
 
 
-class _Step(NamedTuple):
-    """One turn of the loop in the function `write`."""
-
-    verb: str
-    key: str
-    other: str = ""
-    first: bytes = b""
-    second: bytes | None = None
-    number: int = 0
+def _json(value: object) -> str:
+    """Lists go as JSON, which is many times quicker to write than psycopg's arrays."""
+    return msgspec.json.encode(value).decode()
 
 
-def _step(write: Write) -> _Step:
+def _step(write: Write) -> dict[str, Any]:
+    """Return one turn of the loop in the function `write`."""
     match write:
         case Put(key, value, ttl):
-            return _Step("put", key, first=value, number=ttl or 0)
+            return {"verb": "put", "key": key, "value": value, "number": ttl or 0}
         case Keep(key, ttl):
-            return _Step("keep", key, number=ttl or 0)
+            return {"verb": "keep", "key": key, "number": ttl or 0}
         case Drop(key):
-            return _Step("drop", key)
+            return {"verb": "drop", "key": key}
         case Move(key, to):
-            return _Step("move", key, to)
+            return {"verb": "move", "key": key, "other": to}
         case Splice(key, head, tail_size):
-            return _Step("splice", key, first=head, number=tail_size)
+            return {"verb": "splice", "key": key, "value": head, "number": tail_size}
         case Append(key, value, limit):
-            return _Step("append", key, first=value, number=limit)
+            return {"verb": "append", "key": key, "value": value, "number": limit}
         case PutVersion(key, version, content):
-            facts = msgspec.json.encode(version)
-            return _Step("put_version", key, "", facts, content, version.number)
+            verb = "put_facts" if content is None else "put_version"
+            row = {"key": key, "number": version.number, "other": _json(version)}
+            return {"verb": verb, "value": content or b""} | row
         case DropVersion(key, number):
-            return _Step("drop_version", key, number=number)
+            return {"verb": "drop_version", "key": key, "number": number}
         case ExpireWith(key, other):
-            return _Step("expire_with", key, other)
+            return {"verb": "expire_with", "key": key, "other": other}
     raise StoreError("a PostgreSQL store has no older format")

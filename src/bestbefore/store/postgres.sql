@@ -89,8 +89,7 @@ $$;
 -- The next two are one statement each, so no lock waits for a client that has gone quiet.
 
 -- Gives a row for the lease and one for each of `wanted`; or none, if another holds the lease.
-CREATE FUNCTION {schema}.acquire(lease text, holder bytea, ms bigint, wanted text[],
-    most integer[])
+CREATE FUNCTION {schema}.acquire(lease text, holder bytea, ms bigint, wanted json)
 RETURNS TABLE (bytes integer, first bytea, last bytea) LANGUAGE plpgsql STRICT AS $$
 BEGIN
     INSERT INTO {schema}.keys AS held VALUES (lease, {schema}.after(ms), '', holder)
@@ -100,18 +99,20 @@ BEGIN
     IF FOUND THEN
         RETURN NEXT;
         RETURN QUERY SELECT seen.*
-        FROM unnest(wanted, most) WITH ORDINALITY AS one (key, most, place),
+        FROM ROWS FROM (json_to_recordset(wanted) AS (key text, most integer))
+            WITH ORDINALITY AS one (key, most, place),
             {schema}.peek(one.key, one.most) AS seen
         ORDER BY one.place;
     END IF;
 END $$;
 
--- Applies the steps if the lease is the holder's, and says whether it is.
-CREATE FUNCTION {schema}.write(lease text, holder bytea, verbs text[], targets text[],
-    others text[], firsts bytea[], seconds bytea[], numbers bigint[])
+-- Applies the steps if the lease is the holder's, and says whether it is. Their values stand one
+-- after another in `data`.
+CREATE FUNCTION {schema}.write(lease text, holder bytea, steps json, data bytea)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     step record;
+    given bytea;
     last_position bigint;
     ends timestamptz;
 BEGIN
@@ -120,9 +121,10 @@ BEGIN
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    FOR step IN SELECT * FROM unnest(verbs, targets, others, firsts, seconds, numbers)
-        AS one (verb, key, other, first, second, number)
+    FOR step IN SELECT * FROM json_to_recordset(steps)
+        AS (verb text, key text, other text, number bigint, start integer, size integer)
     LOOP
+        given := substr(data, step.start, step.size);
         IF step.verb IN ('put_version', 'expire_with') THEN  -- what has expired must not return
             DELETE FROM {schema}.keys WHERE key = step.key AND expires_at <= clock_timestamp();
             IF FOUND THEN
@@ -131,7 +133,7 @@ BEGIN
         END IF;
         CASE step.verb
         WHEN 'put' THEN
-            INSERT INTO {schema}.keys VALUES (step.key, {schema}.after(step.number), '', step.first)
+            INSERT INTO {schema}.keys VALUES (step.key, {schema}.after(step.number), '', given)
             ON CONFLICT (key) DO UPDATE
             SET expires_at = excluded.expires_at, head = '', tail = excluded.tail;
         WHEN 'keep' THEN
@@ -155,7 +157,7 @@ BEGIN
                 UPDATE {schema}.packed_versions SET key = step.other WHERE key = step.key;
             END IF;
         WHEN 'splice' THEN
-            UPDATE {schema}.keys SET head = step.first, tail = CASE octet_length(tail)
+            UPDATE {schema}.keys SET head = given, tail = CASE octet_length(tail)
                 WHEN step.number THEN tail
                 ELSE substr(head || tail,
                     (octet_length(head) + octet_length(tail) - step.number + 1)::integer) END
@@ -163,19 +165,16 @@ BEGIN
         WHEN 'append' THEN
             SELECT coalesce(max(position), 0) + 1 INTO last_position
             FROM {schema}.entries WHERE key = step.key;
-            INSERT INTO {schema}.entries VALUES (step.key, last_position, step.first);
+            INSERT INTO {schema}.entries VALUES (step.key, last_position, given);
             DELETE FROM {schema}.entries
             WHERE key = step.key AND position <= last_position - step.number;
+        WHEN 'put_facts' THEN
+            UPDATE {schema}.packed_versions SET facts = convert_to(step.other, 'UTF8')
+            WHERE key = step.key AND number = step.number;
         WHEN 'put_version' THEN
-            IF step.second IS NULL THEN
-                UPDATE {schema}.packed_versions SET facts = step.first
-                WHERE key = step.key AND number = step.number;
-            ELSE
-                INSERT INTO {schema}.packed_versions
-                VALUES (step.key, step.number, step.first, step.second)
-                ON CONFLICT (key, number) DO UPDATE
-                SET facts = excluded.facts, content = excluded.content;
-            END IF;
+            INSERT INTO {schema}.packed_versions
+            VALUES (step.key, step.number, convert_to(step.other, 'UTF8'), given)
+            ON CONFLICT (key, number) DO UPDATE SET facts = excluded.facts, content = given;
         WHEN 'drop_version' THEN
             DELETE FROM {schema}.packed_versions WHERE key = step.key AND number = step.number;
         WHEN 'expire_with' THEN

@@ -78,7 +78,8 @@ class Pool:
             raise psycopg.OperationalError(f"no connection was free in {seconds:g} s")
         try:
             connection = self._taken(seconds)
-            connection.patience_seconds = seconds + _bytes_in(arguments) / _SLOWEST_BYTES_A_SECOND
+            sent_bytes = sum(len(one) for one in arguments if isinstance(one, bytearray | str))
+            connection.patience_seconds = seconds + sent_bytes / _SLOWEST_BYTES_A_SECOND
             try:
                 cursor = connection.execute(query, arguments or None, binary=bool(arguments))
                 rows = cursor.fetchall() if cursor.description else []
@@ -109,8 +110,3 @@ class Pool:
         idle, self._idle = self._idle, []
         for connection in idle if self._process == os.getpid() else ():
             connection.close()
-
-
-def _bytes_in(arguments: Sequence[Any]) -> int:
-    lists = (one for one in arguments if isinstance(one, list) and one and type(one[0]) is not str)
-    return sum(len(value) for values in lists for value in values if isinstance(value, bytes))

@@ -32,6 +32,13 @@ class Facts(Struct, gc=False):
     is_running: bool = False  # a run holds the lease; looked up only for a seed that is blank
 
     @property
+    def etag(self) -> str:
+        """The digest that our last publish recorded, if its copy is still the one served."""
+        record, meta = self.record, self.meta
+        is_ours = self.has_data and record and meta and record.last.fetched_at == meta.fetched_at
+        return record.etag if is_ours and record and not self.reported else ""
+
+    @property
     def is_blank(self) -> bool:
         """Whether the store has nothing of it: no data, no meta and no run."""
         return not (self.has_data or self.meta or self.record or self.unreadable or self.warning)

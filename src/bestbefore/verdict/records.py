@@ -128,12 +128,14 @@ class Failure(Struct, rename="camel", omit_defaults=True, frozen=True, gc=False)
     status: int | None = None  # of the HTTP response
     retry_after: int = 0  # milliseconds from the end of the run, as the host asked
     message: str = ""  # one redacted line, for people
+    waits_for_its_turn: bool = False  # as an early retry could do the work twice
 
     @classmethod
     def of(cls, error: BaseException, message: str) -> "Failure":
         """Return the failure that an exception stands for."""
         if isinstance(error, FetchError):
-            return cls(error.kind, error.host, error.status, error.retry_after, message)
+            facts = error.kind, error.host, error.status, error.retry_after
+            return cls(*facts, message, error.waits_for_its_turn)
         if isinstance(error, ConfigError):
             return cls("config", message=message)
         if isinstance(error, StoreError):

@@ -1,7 +1,8 @@
 """Who may ask, and signing in. Writes need the token, as do reads from another machine."""
 
+import os
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from urllib.parse import quote
@@ -13,10 +14,19 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bestbefore.config.hosts import host_name, is_loopback
-from bestbefore.runtime.logs import one_line
+from bestbefore.runtime.logs import conceal, one_line
 from bestbefore.web.data import FRESHNESS_HEADERS
 from bestbefore.web.sessions import is_same_secret, offered_token
-from bestbefore.web.site import NO_STORE, Site, form_of, json_reply, render, site_of, wants_page
+from bestbefore.web.site import (
+    NO_STORE,
+    Site,
+    form_of,
+    json_reply,
+    path_of,
+    render,
+    site_of,
+    wants_page,
+)
 from bestbefore.web.versions import asks_for_a_version
 
 TOKEN_VARIABLE = "BESTBEFORE_TOKEN"
@@ -42,7 +52,7 @@ class Guard:
         if scope["type"] != "http":
             await self.app(scope, receive, send)  # no route takes anything else
             return
-        if scope.get("path") != "/livez" and (problem := self._problem_with_host(scope)):
+        if path_of(scope) != "/livez" and (problem := self._problem_with_host(scope)):
             await json_reply({"error": problem}, 403)(scope, receive, send)
             return
         await (_refusal(self.site, Request(scope)) or self.app)(scope, receive, send)
@@ -59,14 +69,14 @@ class Guard:
         return f"this server does not answer to {shown}; add the name to `hosts` in its file"
 
 
-def why_reads_are_closed(site: Site, headers: Headers | None = None) -> str | None:
-    """Return why a read needs the token; None if it does not. Without `headers`, why all do.
+def why_reads_are_closed(site: Site, request: Request | None = None) -> str | None:
+    """Return why a read needs the token; None if it does not. Without a `request`, why all do.
 
     A proxy on this machine reaches us through loopback too. And any web page can point its own
     name at loopback, and read what the browser gets there.
     """
     config = site.config
-    if config.public:
+    if site.is_public:
         return None
     if site.token:
         return f"the server has {TOKEN_VARIABLE} set"
@@ -74,8 +84,11 @@ def why_reads_are_closed(site: Site, headers: Headers | None = None) -> str | No
         return "the server listens on more than loopback"
     if config.public_host is not None and not is_loopback(config.public_host):
         return "the server has a public_url on another host"
-    if headers is None:
+    if request is None:
         return None
+    headers, (address, _) = request.headers, request.scope.get("server") or ("", 0)
+    if site.exposed is None and not is_loopback(address):
+        return "the request did not come over loopback"
     if not is_loopback(host_name(host := headers.get("host", ""))):
         return f"the request is for the host {one_line(host, _LONGEST_HOST)!r}, not for localhost"
     if name := next(filter(_FORWARDING_HEADER.fullmatch, headers), None):
@@ -85,7 +98,7 @@ def why_reads_are_closed(site: Site, headers: Headers | None = None) -> str | No
 
 def _refusal(site: Site, request: Request) -> Response | None:
     """Return the reply to a request that may not go on, or None if it may."""
-    path, reads = request.scope["path"], request.method in ("GET", "HEAD")
+    path, reads = path_of(request), request.method in ("GET", "HEAD")
     is_form = path in ("/sign-in", "/sign-out") or path.startswith("/act/")
     if is_form and not reads and not _is_from_our_page(site, request):
         lines = ["That form was not sent from this dashboard."]
@@ -97,7 +110,7 @@ def _refusal(site: Site, request: Request) -> Response | None:
             return None
         problem = "" if reads else "Nothing was done, as you are not signed in."
         return sign_in_page(request, 403, path.split("/")[2], problem)
-    why = why_reads_are_closed(site, request.headers) if reads else "this request acts"
+    why = why_reads_are_closed(site, request) if reads else "this request acts"
     why = why or _why_versions_are_closed(site, request)
     if why is None or (reads and site.sessions.is_signed_in(request)):
         return None
@@ -108,16 +121,16 @@ def _refusal(site: Site, request: Request) -> Response | None:
 
 
 def _is_for_versions(request: Request) -> bool:
-    path = request.scope["path"]
+    path = path_of(request)
     is_for_one = path.startswith("/api/data/") and asks_for_a_version(request)
     return is_for_one or path.startswith(("/api/versions/", "/api/changes/", "/api/file/"))
 
 
 def _why_versions_are_closed(site: Site, request: Request) -> str | None:
     """Return why a read needs the token, though other reads may not."""
-    if request.scope["path"].startswith("/api/file/"):
+    if path_of(request).startswith("/api/file/"):
         return "a file may hold more than the seed lets through"
-    if site.config.public and _is_for_versions(request):
+    if site.is_public and _is_for_versions(request):
         return "old versions may hold withdrawn content, and public = true does not open them"
     return None
 
@@ -125,7 +138,7 @@ def _why_versions_are_closed(site: Site, request: Request) -> str | None:
 def may_see_versions(site: Site, request: Request) -> bool:
     """Return whether a page, which the request may read, may show content that is not served."""
     is_known = site.sessions.is_signed_in(request) or _has_given_password(request)
-    return is_known or not site.config.public
+    return is_known or not site.is_public
 
 
 def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> Response:
@@ -138,10 +151,15 @@ def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> 
     if site.token:
         remedy = "give it here" if is_browser else f"send Authorization: Bearer ${TOKEN_VARIABLE}"
     if reads and not _is_for_versions(request):
-        remedy += ", or set public = true in the server's file to let anyone read"
+        how = (
+            "use app(public=True)"
+            if site.exposed is None
+            else "set public = true in the server's file"
+        )
+        remedy += f", or {how} to let anyone read"
     problem = f"a token is needed, as {why}; {remedy}"
     if is_browser:
-        seed = request.scope["path"].partition("/seeds/")[2]
+        seed = path_of(request).partition("/seeds/")[2]
         reply = sign_in_page(request, 401, seed, f"A{problem[1:]}.")
     else:
         reply = json_reply({"error": problem}, 401)
@@ -174,7 +192,7 @@ class CrossOriginReads:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, origins = self.app, self.site.config.cors
         is_read = scope.get("method") in (*_READS, "OPTIONS")
-        if origins and is_read and scope["path"].startswith("/api/"):
+        if origins and is_read and path_of(scope).startswith("/api/"):
             # Credentials stay off, so that no other site reads with a visitor's sign-in.
             app = CORSMiddleware(
                 app,
@@ -184,6 +202,13 @@ class CrossOriginReads:
                 expose_headers=(*FRESHNESS_HEADERS, "ETag"),
             )
         await app(scope, receive, send)
+
+
+def token_in(env: Mapping[str, str] | None) -> str:
+    """Return the server's token, which is redacted from now on; "" if it has none."""
+    token = (os.environ if env is None else env).get(TOKEN_VARIABLE, "").strip()
+    conceal(token, TOKEN_VARIABLE)
+    return token
 
 
 async def sign_in(request: Request) -> Response:
@@ -206,7 +231,7 @@ async def sign_in(request: Request) -> Response:
 
 async def sign_out(request: Request) -> Response:
     site = site_of(request)
-    needs_token = site.token and not site.config.public  # so the overview would only ask for it
+    needs_token = site.token and not site.is_public  # so the overview would only ask for it
     reply = RedirectResponse("sign-in" if needs_token else "./", 303, NO_STORE)
     site.sessions.end(request, reply)
     return reply
@@ -234,7 +259,7 @@ def acting(handler: Handler) -> Handler:
             "confirm.html",
             403,
             name=request.path_params["name"],
-            action=request.url.path.rpartition("/")[2].replace("rollback", "roll back"),
+            action=path_of(request).rpartition("/")[2].replace("rollback", "roll back"),
             fields=fields,
             has_token=bool(site.token),
             was_wrong=bool(typed),

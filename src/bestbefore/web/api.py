@@ -122,12 +122,11 @@ class JobReport(Struct, rename="camel", forbid_unknown_fields=True):
     error: str | None = None
 
 
-@replies(Check, body=JobReport, errors=_OF_AN_ACTION)
+@replies(Check, body=JobReport, needs_body=False, errors=_OF_AN_ACTION)
 async def report(request: Request) -> Response:
-    """Store what an outside job says of its run, and return the seed's new check."""
+    """Store what an outside job says of its run, and return the new check. Nothing: it ran."""
     project, name = site_of(request).project, seed_of(request).name
-    if (job := await body_of(request, JobReport)) == JobReport() and seed_of(request).watched:
-        raise HTTPException(422, "send recordCount or newestItemAt, or error if the job failed")
+    job = await body_of(request, JobReport, may_be_empty=True)
 
     def take() -> Response:
         newest, oldest = job.newest_item_at, job.oldest_item_at

@@ -10,6 +10,7 @@ from starlette.staticfiles import StaticFiles
 
 from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, OnlyWatched, StoreError, Unusable
+from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.web import (
     access,
@@ -24,8 +25,8 @@ from bestbefore.web import (
     versions,
 )
 from bestbefore.web.access import CrossOriginReads, Guard
-from bestbefore.web.background import HowToBegin
-from bestbefore.web.site import NO_STORE, Site, json_reply, render, site_of, wants_page
+from bestbefore.web.beginning import HowToBegin
+from bestbefore.web.site import NO_STORE, Site, json_reply, path_of, render, site_of, wants_page
 
 
 def openapi(request: Request) -> Response:
@@ -100,9 +101,15 @@ def create_app(site: Site) -> Starlette:
     return app
 
 
+def app_to_mount(server: ServerState, *, public: bool) -> Starlette:
+    """Return the application for a program that does the listening, and the running, itself."""
+    token = access.token_in(server.env)
+    return create_app(Site(server, token, exposed=None, public=public, runs_seeds=False))
+
+
 def _is_page(request: Request) -> bool:
     """Return whether an error is told as a page: at a page's address, or to a browser."""
-    path = request.url.path
+    path = path_of(request)
     if path in ("/", "/scorecard") or path.startswith(("/seeds/", "/act/")):
         return True
     return wants_page(request) and not path.startswith("/api/")
@@ -119,7 +126,7 @@ def _refusal(request: Request, status: int, detail: str) -> Response:
     """Return a refusal as a page for a person, or as JSON for a program."""
     if not _is_page(request):
         return json_reply({"error": detail}, status)
-    if request.url.path.startswith("/act/") and status != 404:
+    if path_of(request).startswith("/act/") and status != 404:
         name, heading = request.path_params.get("name", ""), "That could not be done"
         return render(request, "result.html", status, name=name, heading=heading, lines=[detail])
     if status == 404 and not request.path_params:

@@ -259,6 +259,7 @@ class Boards:
         self._server = server
         self._latest: tuple[Config, Board] | None = None
         self._making = threading.Lock()  # so that many readers wait for one board
+        server.on_sweep += (self.note_sweep,)
 
     def current(self, config: Config) -> Board:
         """Return the board to show; a new one unless a recent one is kept. Raises StoreError."""
@@ -273,10 +274,13 @@ class Boards:
                     self._latest = config, board
             return board
 
-    def note_sweep(self, config: Config, report: Report) -> None:
-        """Make the board of a sweep's report, if the fleet is large, and show it from then on."""
-        if not is_shown_as_swept(config):
-            self.forget()
+    def note_sweep(self, config: Config, report: Report | None) -> None:
+        """Make the board of a sweep's report, if the fleet is large, and show it from then on.
+
+        After a sweep that failed, the next page asks the store.
+        """
+        if report is None or not is_shown_as_swept(config):
+            self._latest = None
             return
         board = Board(report)
         board.prepare()
@@ -286,10 +290,6 @@ class Boards:
                 kept.prepare()
             else:
                 self._latest = config, board
-
-    def forget(self) -> None:
-        """Have the next page ask the store, as after a sweep that failed."""
-        self._latest = None
 
     def _kept(self, config: Config) -> Board | None:
         made_for, board = self._latest or (None, None)

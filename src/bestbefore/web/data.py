@@ -16,7 +16,6 @@ from bestbefore.project import Wanted
 from bestbefore.runtime.logs import log
 from bestbefore.runtime.payload import MAX_KEPT_BYTES
 from bestbefore.verdict.clocks import CLOCK_KINDS
-from bestbefore.verdict.judge import Facts
 from bestbefore.web.payloads import Payload, json_stream
 from bestbefore.web.schema import described, replies
 from bestbefore.web.site import KEYS, NO_STORE, Site, asked_keys, seed_of, site_of
@@ -88,7 +87,7 @@ async def data(request: Request) -> Response:
     freshness = {header: getattr(check, field) for header, field in FRESHNESS_HEADERS.items()}
     headers = {name: str(v) for name, v in freshness.items() if isinstance(v, str | int)}
     headers["Cache-Control"] = "no-cache"
-    if (etag := _recorded_etag(report.facts[seed.name])) and etag in known:
+    if (recorded := report.facts[seed.name].etag) and (etag := f'"{recorded}"') in known:
         return Response(status_code=304, headers=headers | {"ETag": etag})
     if (payload := await _payload(site, seed)) is None:
         if seed.keeps_files and report.facts[seed.name].has_data:
@@ -111,14 +110,6 @@ def _version_reply(site: Site, seed: Seed, wanted: Wanted) -> Response:
 def _too_large(seed: Seed) -> HTTPException:
     problem = f"{seed.name} is too large to be served as JSON; /api/file/{seed.name} gives its file"
     return HTTPException(409, problem)
-
-
-def _recorded_etag(facts: Facts) -> str | None:
-    """Return the ETag that our last publish recorded, if its copy is still the one served."""
-    record, meta = facts.record, facts.meta
-    if not (facts.has_data and record and record.etag and meta):
-        return None
-    return f'"{record.etag}"' if record.last.fetched_at == meta.fetched_at else None
 
 
 async def _payload(site: Site, seed: Seed) -> Payload | None:

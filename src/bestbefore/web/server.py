@@ -1,6 +1,5 @@
 """Listening, until SIGTERM or Ctrl-C."""
 
-import os
 import secrets
 import signal
 import socket
@@ -10,11 +9,12 @@ from ipaddress import ip_address
 import uvicorn
 
 from bestbefore.errors import ConfigError
+from bestbefore.monitor.service import in_the_background
 from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import conceal, guard, log
-from bestbefore.web.access import TOKEN_VARIABLE, why_reads_are_closed
+from bestbefore.web.access import TOKEN_VARIABLE, token_in, why_reads_are_closed
 from bestbefore.web.app import create_app
-from bestbefore.web.background import in_the_background, once_configured
+from bestbefore.web.beginning import once_configured
 from bestbefore.web.site import Site
 
 
@@ -22,8 +22,7 @@ def run_server(
     state: ServerState, host: str, port: int, *, run: bool, ready: Callable[[str], object]
 ) -> None:
     """Serve until SIGTERM or Ctrl-C. `ready` gets the server's URL, once it is listening."""
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    conceal(token, TOKEN_VARIABLE)
+    token = token_in(state.env)
     guard("uvicorn.error")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
@@ -59,7 +58,7 @@ def run_server(
         url = f"http://{f'[{name}]' if ':' in name else name}:{port}"
         state.address = state.address or url
         background = once_configured if state.is_waiting else in_the_background
-        with background(site):
+        with background(state, run=run):
             ready(url)
             if site.link_key:  # a secret, so not for the log
                 print(f"To act from the page, open {url}/sign-in?key={site.link_key}", flush=True)

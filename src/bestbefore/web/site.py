@@ -1,5 +1,6 @@
 """What the routes share: the configuration, the clock, and replies. Pages escape all they print."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -52,7 +53,8 @@ _templates.globals.update(views=views, words=words, iso=iso, SEVERITY=SEVERITY)
 class Site:
     server: ServerState
     token: str = ""
-    exposed: bool = False  # it listens on more than loopback
+    exposed: bool | None = False  # it listens on more than loopback; None if mounted in an app
+    public: bool = False  # whatever the file says
     payloads: SharedPayloads = field(default_factory=SharedPayloads)
     link_key: str = ""  # signs a browser in, where there is no token
     runs_seeds: bool = True  # itself or through workers; not with --no-run
@@ -76,12 +78,25 @@ class Site:
     @property
     def project(self) -> Project:
         """The configuration of the moment, on the server's clock."""
-        return Project(self.server.config, clock=self.server.clock)
+        server = self.server
+        return Project(
+            server.config, clock=server.clock, transport=server.transport, env=server.env
+        )
+
+    @property
+    def is_public(self) -> bool:
+        return self.public or self.config.public
 
 
 def site_of(request: Request) -> Site:
     site: Site = request.app.state.site
     return site
+
+
+def path_of(request: Mapping[str, Any]) -> str:
+    """Return the path of a request, or of its scope, without the prefix that we are mounted at."""
+    path, prefix = request["path"], request.get("root_path", "").rstrip("/")
+    return str(path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path)
 
 
 def seed_of(request: Request) -> Seed:
@@ -149,11 +164,11 @@ def json_reply(document: object, status: int = 200) -> Response:
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     """Return a page, or an image for an `.svg` template, with the security headers."""
     server = site_of(request).server
-    root = "../" * (request.url.path.count("/") - 1) or "./"  # so that a proxy may add a prefix
+    root = "../" * (path_of(request).count("/") - 1) or "./"  # so that a proxy may add a prefix
     values["signed_in"] = site_of(request).sessions.is_signed_in(request)
     # A refusal, or the answer to a form, is not there to be fetched again.
     values.setdefault("refreshes", request.method == "GET" and not 400 <= status < 500)
-    values["overview_query"] = request.query_params if request.url.path == "/" else {}
+    values["overview_query"] = request.query_params if path_of(request) == "/" else {}
     text = _templates.get_template(template).render(
         root=root, now=server.now(), troubles=server.troubles, **values
     )

@@ -18,6 +18,7 @@ from bestbefore.web.site import NO_STORE, json_reply, seed_of, site_of
 WHICH_VERSION = {
     "at": described(str, "The version that was being served at this time."),
     "version": described(int, "The version of this number."),
+    "back": described(int, "The version so many before the served one."),
 }
 _ERRORS = (404, 409, 422, 503)
 _AS_A_DOWNLOAD = NO_STORE | {
@@ -31,7 +32,7 @@ def asks_for_a_version(request: Request) -> bool:
 
 
 def wanted_by(request: Request) -> Wanted:
-    return Wanted(_number(request, "version"), _time(request, "at"))
+    return Wanted(_number(request, "version"), _time(request, "at"), _number(request, "back"))
 
 
 def _number(request: Request, name: str) -> int | None:

@@ -20,10 +20,9 @@ from bestbefore.monitor.alerts import outbox, senders
 from bestbefore.monitor.alerts.messages import Message, SeedNews
 from bestbefore.monitor.alerts.outbox import Outage
 from bestbefore.monitor.history.logbook import read_logbook
+from bestbefore.monitor.service import in_the_background
 from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.store.keys import OUTBOX_KEY, SWEEP_LOCK, new_lease
-from bestbefore.web.background import in_the_background
-from bestbefore.web.site import Site as WebSite
 from tests.support import Publisher, Reply
 from tests.support.mail import MailServer
 from tests.support.servers import certificate, eventually, free_port
@@ -133,7 +132,7 @@ def test_serve_sweeps_and_delivers_while_a_receiver_and_the_heartbeat_hang(start
     top = f'sweep_every = "1s"\nheartbeat = "{publisher.url}/hang-ping"'
     site = start("/hang", "/well", top=top)
     site.post("first")
-    with in_the_background(WebSite(site.server, runs_seeds=False)):
+    with in_the_background(site.server, run=False):
         eventually(lambda: len(publisher.requests) == 3)
         site.post("second")
         eventually(lambda: site.heard("/well") == ["first", "second"], 8)  # under the default 10 s
@@ -330,7 +329,7 @@ def test_what_counts_as_not_observed_follows_sweep_every(start, clock, top, stre
     for _ in range(2):
         before = observed()
         clock.advance(minutes=5)
-        with in_the_background(WebSite(site.server, runs_seeds=False)):
+        with in_the_background(site.server, run=False):
             eventually(lambda before=before: observed() != before)
     assert len(observed()) == stretches
 

@@ -3,6 +3,8 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -34,9 +36,6 @@ _NO_CONNECTION = re.compile(
 _NO_ANSWER = re.compile(r"Read timed out|RemoteDisconnected|Connection (aborted|broken|reset)")
 _AROUND_A_TITLE_CHARS = 16  # where a service has no title, Apprise puts it above the text
 
-# Apprise logs the URLs that it refuses, tokens and all.
-logging.getLogger("apprise").propagate = False
-
 
 class Undelivered(NamedTuple):
     """Why a message was not taken. One that `is_in_doubt` may have arrived all the same."""
@@ -65,6 +64,26 @@ class _SendLog(logging.Logger):
             self.exceptions.append(record.getMessage())
 
 
+_our_log: ContextVar[_SendLog | None] = ContextVar("apprise", default=None)
+
+
+@contextmanager
+def _in_our_log() -> Iterator[_SendLog]:
+    """Take what Apprise logs for us, such as a URL that it refuses, out of the program's log."""
+    logging.getLogger("apprise").addFilter(_unless_ours)
+    token = _our_log.set(said := _SendLog())
+    try:
+        yield said
+    finally:
+        _our_log.reset(token)
+
+
+def _unless_ours(record: logging.LogRecord) -> bool:
+    if said := _our_log.get():
+        said.handle(record)
+    return said is None
+
+
 class Sender:
     """Sends to one target. Raises ConfigError if its URL is wrong or unset."""
 
@@ -91,7 +110,8 @@ class Sender:
         # With a timeout of its own, Apprise sends in a thread that would hold up our exit.
         asset = AppriseAsset(async_mode=False, service_timeout=0)
         try:
-            return Apprise.instantiate(self._url, asset=asset)
+            with _in_our_log():
+                return Apprise.instantiate(self._url, asset=asset)
         except ValueError:  # the caller says that the URL is wrong; the error would quote it
             return None
 
@@ -188,8 +208,8 @@ def _notified(service: Any, message: Message, kind: str) -> Undelivered | None:
     if service.overflow_mode == OverflowMode.TRUNCATE:
         body = _fitted(message, service, given_as, shown_as)
     options: dict[str, Any] = {"body_format": given_as, "interpret_escapes": False}
-    service.logger = said = _SendLog()
-    with certificate_bundle() as bundle:
+    with _in_our_log() as said, certificate_bundle() as bundle:
+        service.logger = said
         service.verify_certificate = service.verify_certificate and (bundle or True)
         with Apprise(service).notify(body, message.title, kind, **options) as sent:
             if sent:
