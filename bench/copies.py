@@ -30,7 +30,8 @@ def by_region(luck):
 def readings(luck):
     yield "time,reading"
     for n in range(ROWS):
-        yield f"{datetime(2024, 1, 1) + timedelta(minutes=n):%Y-%m-%dT%H:%M:%SZ},{luck.random():.4f}"
+        time = datetime(2024, 1, 1) + timedelta(minutes=n)
+        yield f"{time:%Y-%m-%dT%H:%M:%SZ},{luck.random():.4f}"
 
 
 def first_frame(path):

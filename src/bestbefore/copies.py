@@ -9,12 +9,14 @@ from typing import Any
 
 import msgspec
 
+from bestbefore import __version__
 from bestbefore.data.tabular import Tabular
 from bestbefore.dates.moments import from_ms
 from bestbefore.dates.words import counted, roughly
 from bestbefore.engine import recall
 from bestbefore.errors import DamagedValue, NoData, StoreError, Unusable
 from bestbefore.model.seed import Seed
+from bestbefore.runtime.cache import saved_files, saved_table
 from bestbefore.runtime.caching import cached_property
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.payload import MIB, digest
@@ -26,7 +28,7 @@ from bestbefore.verdict.check import Check, Status
 from bestbefore.verdict.judge import Facts
 
 _MOST_HELD_BYTES = 256 * MIB  # of all seeds but the last that was asked for
-_LARGE_TABLE_ROWS = 10_000  # its JSON is read only when it is asked for
+_LARGE_TABLE_ROWS = 10_000
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARS = 5, 12, 80
 
 
@@ -36,8 +38,13 @@ class Held:
     is_as_judged = True
 
     def __init__(self, seed: Seed, payload: bytes | None, kept: Unpacked | None) -> None:
-        self.seed, self.kept, self._payload = seed, kept, payload
+        self.seed, self._payload, self._kept = seed, payload, kept
         self.size = len(payload or b"") + (len(kept.encoded) if kept else 0)  # bytes
+
+    @cached_property
+    def kept(self) -> Unpacked | None:
+        """Its version, if that holds more than its JSON."""
+        return self._kept
 
     def json(self) -> bytes:
         if self._payload is None:
@@ -50,22 +57,37 @@ class Held:
 
     @cached_property
     def table(self) -> Any:
+        table = self._make_table()
+        self.size += table.nbytes
+        return table
+
+    def _make_table(self) -> Any:
         from bestbefore.engine.framing import table_of
 
         if self.kept is None and self.json() == b"null":
             raise recall.no_data(self.seed, is_only_judged=not self.seed.keep_data)
         with recall.reading(self.seed, self.kept.version.number if self.kept else 0):
-            table = table_of(self.seed, self.kept, self.json)
-        self.size += table.nbytes
-        return table
+            return table_of(self.seed, self.kept, self.json)
 
 
 class _LargeTable(Held):
-    """A frame needs only its file. Its JSON comes from its key, while that has the same."""
+    """Only its packed version is read at once. Its frame is saved for other processes, and its
+    JSON comes from its key, while that still has the same.
+    """
 
-    def __init__(self, seed: Seed, kept: Unpacked, store: Store, etag: str) -> None:
-        super().__init__(seed, None, kept)
-        self._store, self._etag = store, etag
+    def __init__(
+        self, seed: Seed, store: Store, versions: Versions, number: int, etag: str
+    ) -> None:
+        super().__init__(seed, None, None)
+        self._store, self._versions, self._etag = store, versions, etag
+        self._version = versions.numbered(number)
+        self.size = self._version.size
+
+    @cached_property
+    def kept(self) -> Unpacked | None:
+        kept = _unless_lost(self.seed, self._versions, self._version.number)
+        self.size += len(kept.encoded) if kept else 0
+        return kept
 
     def _read_json(self) -> bytes:
         try:
@@ -74,7 +96,13 @@ class _LargeTable(Held):
                 return found.payload
         except StoreError as error:
             SeedLog(self.seed.name).warning("%s; its data is read from its file", error)
+        if self.kept is None:
+            raise DamagedValue(f"version {self._version.number} of {self.seed.name} is damaged")
         return super()._read_json()
+
+    def _make_table(self) -> Any:
+        stamp = __version__, self._version.checksum, self._etag, self.seed.fingerprint()
+        return saved_table(f"{self._store} {self.seed.key}", repr(stamp), super()._make_table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +133,10 @@ class Copy(Tabular):
     @property
     def path(self) -> Path | None:
         """The publisher's file, saved in the cache folder; a folder for several; None for none."""
-        from bestbefore.runtime.cache import saved
-
         if not (kept := self._held.kept) or not kept.version.files:
             return None
         files = dict(recall.files_of(self._held.seed, kept, None, None))
-        return saved(files) / (next(iter(files)) if len(files) == 1 else "")
+        return saved_files(self.name, files) / (next(iter(files)) if len(files) == 1 else "")
 
     def _table(self) -> Any:
         return self._held.table
@@ -171,13 +197,11 @@ def _load(seed: Seed, store: Store, facts: Facts) -> Held:
     kept = None
     if etag and record and record.served and seed.keeps_files:
         versions = Versions(stored, store, [record.served], lists_all=False)
-        try:
-            kept = versions.read(versions.numbered(record.served))
-        except (NoData, DamagedValue) as error:  # its key may still have the data
-            SeedLog(seed.name).warning("%s", error)
         is_table = seed.source and seed.source.kind == "table" and stored is seed
-        if kept and is_table and (record.last.records or 0) > _LARGE_TABLE_ROWS:
-            return _LargeTable(seed, kept, store, etag)
+        is_large = (record.last.records or 0) > _LARGE_TABLE_ROWS
+        if is_table and is_large and record.served in versions.by_number:
+            return _LargeTable(seed, store, versions, record.served, etag)
+        kept = _unless_lost(seed, versions, record.served)
     found: Envelope | None = envelope_of(stored, store.value(stored.key), store)
     if found is None or not (found.is_kept or kept):
         raise recall.no_data(seed, is_only_judged=found is not None)
@@ -185,3 +209,12 @@ def _load(seed: Seed, store: Store, facts: Facts) -> Held:
     if etag and found.header and facts.meta:
         held.is_as_judged = found.header["fetchedAt"] == facts.meta.fetched_at
     return held
+
+
+def _unless_lost(seed: Seed, versions: Versions, number: int) -> Unpacked | None:
+    """Return a version; or None, with a warning, as the seed's key may still have its data."""
+    try:
+        return versions.read(versions.numbered(number))
+    except (NoData, DamagedValue) as error:
+        SeedLog(seed.name).warning("%s", error)
+        return None
