@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c const
 UV := build/uv/bin/uv
 PYTEST_OPTIONS ?= -q -n auto
 
-.PHONY: demo test coverage test-lowest test-newest lint bench
+.PHONY: demo test coverage test-lowest test-newest test-orchestrators lint bench
 
 demo: .venv/installed
 	@$(BIN)/bestbefore demo
@@ -29,6 +29,9 @@ test-newest: build/newest/installed
 	@bash tests/install-programs
 	@build/newest/bin/python --version
 	build/newest/bin/pytest $(PYTEST_OPTIONS)
+
+test-orchestrators: .venv/installed-dev build/dagster/installed build/airflow/installed
+	$(BIN)/pytest -q tests/orchestrators/recipes.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -58,6 +61,14 @@ $(UV):
 build/lowest/installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) build/lowest
 	$(UV) pip install --quiet --python build/lowest --resolution lowest-direct -e '.[dev]'
+	@touch $@
+
+# Each has an environment of its own, as their dependencies are many.
+build/dagster/installed: PACKAGE := dagster
+build/airflow/installed: PACKAGE := apache-airflow
+build/dagster/installed build/airflow/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) -e . pandas $(PACKAGE)
 	@touch $@
 
 # Give NEWEST_PYTHON=python3.14 to use an interpreter of your own; otherwise micromamba fetches one.

@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import sys
 import warnings
 from datetime import date, datetime, timedelta
@@ -39,6 +40,11 @@ def first_frame(path):
     return bestbefore.get(path).to_pandas()
 
 
+def unsaved_frame(path):
+    shutil.rmtree("cache/frames")
+    return first_frame(path)
+
+
 def frames():
     os.environ["BESTBEFORE_CACHE"] = os.path.abspath("cache")
     warnings.simplefilter("ignore", bestbefore.StaleWarning)
@@ -47,6 +53,8 @@ def frames():
         assert len(first_frame(path)) == ROWS
         both = medians(partial(first_frame, path), partial(pandas.read_csv, path), rounds=5)
         yield Figure(f"A cached copy as a frame: a million rows of {what}", *both, "ms", 1.5)
+        both = medians(partial(unsaved_frame, path), partial(pandas.read_csv, path), rounds=3)
+        yield Figure("The same, the first time that a version is asked for", *both, "ms", 1.5)
         ours = f"import bestbefore; bestbefore.get('{path}', on_stale='ignore').to_pandas()"
         peer = f"import pandas; pandas.read_csv('{path}')"
         processes = (partial(call, [sys.executable, "-c", code]) for code in (ours, peer))

@@ -11,19 +11,15 @@ import pytest
 from bestbefore import load_config
 from tests.support import ROOT
 from tests.support.dbt import node, write_manifest
+from tests.support.recipes import FENCE, blocks
 from tests.support.servers import Server, program
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-FENCE = re.compile(r"^( *)```(\w+)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+RECIPES = ("notebook", "jobs", "web-app")  # which have tests of their own
 
 
 def examples(language, *pages):
-    return [
-        pytest.param(re.sub(f"(?m)^{indent}", "", text), id=page.name)
-        for page in pages or PAGES
-        for indent, kind, text in FENCE.findall(page.read_text("utf-8"))
-        if kind == language
-    ]
+    return [pytest.param(text, id=p.name) for p in pages or PAGES for text in blocks(p, language)]
 
 
 def shell(script, **env):
@@ -45,7 +41,7 @@ def test_a_file_loads(configure, tmp_path, text):
     assert config.seeds or config.targets
 
 
-@pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.parametrize("code", examples("python", *(p for p in PAGES if p.stem not in RECIPES)))
 def test_python_runs(code):
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

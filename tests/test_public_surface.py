@@ -22,11 +22,13 @@ from tests.support import ROOT
 MEMBERS = {
     "Budget": ("parse", "deadline"),
     "Seed": ("replace",),
+    "Copy": ("to_pandas", "to_polars"),
     "Run": ("secret", "previous", "input"),
     "Project": (
         *("status", "select", "run", "run_all", "run_due", "request_run", "get", "accept"),
         *("rollback", "rejected", "forget", "mute", "unmute", "report", "history", "scorecard"),
-        *("suggest", "test_alerts", "versions", "changes"),
+        *("suggest", "test_alerts", "versions", "changes", "wait", "wait_for_all", "job"),
+        *("app", "running", "move_store"),
     ),
 }
 

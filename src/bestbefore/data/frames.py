@@ -240,6 +240,7 @@ class _Typist:
     def _has_decimal_comma(self, name: str, texts: Array) -> bool:
         """Decide where neither the ends of a column nor its neighbours show it."""
         marked = texts.filter(pc.match_substring_regex(texts, r"\d[,.]\d"))
+        marked = pc.replace_substring_regex(marked, r"^\D+|\D+$", "")  # any currency or flag
         shown = Spelling.of(pa.chunked_array([marked]), "figures").has_decimal_comma
         if shown is not None or not (self._has_semicolons and len(marked)):
             return bool(shown)

@@ -51,7 +51,7 @@ from bestbefore.runtime.threads import (
 from bestbefore.store.keys import lease_on
 from bestbefore.store.protocol import LARGE_BYTES, Drop, Lease, Put, PutVersion, Write
 from bestbefore.store.renaming import carry_over
-from bestbefore.store.store import Store, WouldWait, check_arguments
+from bestbefore.store.store import Store, WouldWait, check_arguments, outlasting_outages
 from bestbefore.verdict.findings import broken_releases, sentences_for
 from bestbefore.verdict.records import Failure, Outcome, RunRecord
 
@@ -124,10 +124,13 @@ class OneRun:
         self._is_requested = False
         self._inputs_digest = ""
 
-    async def result(self, *, only_if_due: bool = False, accept: bool = False) -> RunResult:
+    async def result(
+        self, *, only_if_due: bool = False, accept: bool = False, is_patient: bool = False
+    ) -> RunResult:
         """Return the result. Due or not is decided under the lease, so two schedulers run once.
 
-        With `accept`, the guards are off.
+        With `accept`, the guards are off. If it `is_patient`, and the store goes away once it has
+        begun, it waits for that as long as its lease could last.
         """
         self._accept = accept
         if self._seed.was and not await in_thread(carry_over, self._seed, self._store):
@@ -146,7 +149,8 @@ class OneRun:
             self._is_requested = bool(previous.record and previous.record.is_requested)
             if only_if_due and not self._is_requested:  # whoever asks for a run by hand gets one
                 self._routes.hold(holds_in(previous.holds, self._now))
-            with _renewed(self._lease, self._store):
+            patience_seconds = self._lease.ms / SECOND if is_patient else 0
+            with outlasting_outages(patience_seconds), _renewed(self._lease, self._store):
                 return await self._under_lease(previous)
         except asyncio.CancelledError:
             await in_thread(self._store.release, self._lease)

@@ -157,7 +157,7 @@ class Job:
         self._task = asyncio.current_task()
         try:
             if not self._is_cancelled:
-                result = await self._run.result(only_if_due=True)
+                result = await self._run.result(only_if_due=True, is_patient=True)
                 SeedLog(self.seed.name).debug("%s", result.outcome)
         except asyncio.CancelledError:
             SeedLog(self.seed.name).warning("the run was abandoned")

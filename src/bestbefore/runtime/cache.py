@@ -67,7 +67,7 @@ def saved_table(owner: str, stamp: str, make: Callable[[], Any]) -> Any:
     try:
         with _replacing(path) as draft, pa.ipc.new_file(str(draft), table.schema) as file:
             file.write_table(table)
-    except OSError as error:
+    except (OSError, pa.ArrowException) as error:
         log.info("a frame is not saved: %s", error)
     _delete_unused(path.parent, most_of_its_owner=1)
     return table

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
 import msgspec
@@ -41,6 +43,7 @@ T = TypeVar("T")
 
 _WAIT_SECONDS = 12  # a little over a brief lease, whose holder may have died
 _FIRST_TIMEOUT_SECONDS = 1.5  # doubled for each further try: a blip costs a run little
+_PATIENT_PAUSE_SECONDS = 1
 _MOST_MARKS = 1000  # every sweep reads them
 
 Marks = dict[str, int]
@@ -51,6 +54,31 @@ next publish thus outdates the mark.
 
 class WouldWait(Exception):
     """A hurried call did not succeed at once, and is to be repeated where it may take its time."""
+
+
+@dataclass
+class _Patience:
+    """How long calls go on being tried, counted from the first failure in a row."""
+
+    seconds: float
+    ends: float | None = None  # in seconds of `time.monotonic()`
+
+    def lasts(self) -> bool:
+        self.ends = self.ends or time.monotonic() + self.seconds
+        return time.monotonic() < self.ends
+
+
+_patience: ContextVar[_Patience | None] = ContextVar("patience", default=None)
+
+
+@contextmanager
+def outlasting_outages(seconds: float) -> Iterator[None]:
+    """Within this, a store that is away is waited for, so that a restart costs no fetched answer."""
+    token = _patience.set(_Patience(seconds))
+    try:
+        yield
+    finally:
+        _patience.reset(token)
 
 
 class Store:
@@ -200,10 +228,10 @@ class Store:
                 log.debug("store: could not %s at once: %s", action, describe(error))
                 self._is_struggling = True
                 raise WouldWait from error
-        tries = 0
+        tries, patience = 0, _patience.get()
         while True:
             try:
-                result = method(*arguments, _FIRST_TIMEOUT_SECONDS * 2**tries)
+                result = method(*arguments, _FIRST_TIMEOUT_SECONDS * 2 ** min(tries, 3))
             except OlderFormat:
                 from bestbefore.store.migration import migrate
 
@@ -214,6 +242,8 @@ class Store:
                 cause, wait = describe(error), None
                 if isinstance(error, Transient) and error.retry_after <= retry.LONGEST_RETRY_AFTER:
                     wait = retry.pause(tries, error.retry_after)
+                    if patience and patience.lasts() and wait is None:
+                        wait = max(_PATIENT_PAUSE_SECONDS, error.retry_after)
                 if wait is None:
                     log.warning("store: gave up on try %d to %s: %s", tries, action, cause)
                     kind = StoreError if type(error) is Transient else type(error)
@@ -222,6 +252,8 @@ class Store:
                 self._sleep(wait)
             else:
                 self._is_struggling = False
+                if patience:
+                    patience.ends = None
                 return result
 
     def close(self) -> None:
