@@ -15,7 +15,7 @@ from bestbefore.store import store as store_module
 from bestbefore.store.keys import own_key
 from bestbefore.store.protocol import Lease
 from bestbefore.verdict.records import Attempt
-from tests.support import Reply, Upstream, dated_seed
+from tests.support import Upstream, dated_seed
 from tests.support.postgres import PASSWORD, running_postgres
 from tests.support.servers import Process, Relay, Server, eventually
 
@@ -150,7 +150,6 @@ def test_two_servers_and_two_workers_outlast_a_restart(configure, publisher, red
     publisher.routes = {
         "/data": answer,
         "/hook": lambda request: seen.alerts.append(json.loads(request.body)["title"]) or "",
-        "/gone": Reply("", 404),
     }
     seeds = [f'[seeds.s{n}]\njson = "{publisher.url}/data{n}"\nevery = "1s"' for n in range(3)]
     with running_postgres() as postgres:
@@ -164,12 +163,15 @@ def test_two_servers_and_two_workers_outlast_a_restart(configure, publisher, red
             tolerate = "all"
             [[alerts]]
             url = "{publisher.url.replace("http", "json")}/hook"
-            [seeds.gone]
-            json = "{publisher.url}/gone"
+            [seeds.job]
             {chr(10).join(seeds)}
         """)
         with Server() as one, Server() as two, Process("worker") as a, Process("worker") as b:
             eventually(lambda: len(seen.answers) > 6)
+            with load_config(path) as project:
+                project.report("job")
+                time.sleep(2)  # for a sweep to see that it has worked once
+                project.report("job", error="no disk")
             postgres.crash()
             time.sleep(3)  # longer than the usual retries last
             postgres.start()

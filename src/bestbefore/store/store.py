@@ -73,7 +73,7 @@ _patience: ContextVar[_Patience | None] = ContextVar("patience", default=None)
 
 @contextmanager
 def outlasting_outages(seconds: float) -> Iterator[None]:
-    """Within this, a store that is away is waited for, so that a restart costs no fetched answer."""
+    """Within this, a store that is away is waited for, so that a restart costs no answer."""
     token = _patience.set(_Patience(seconds))
     try:
         yield
