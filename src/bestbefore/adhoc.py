@@ -17,6 +17,7 @@ from bestbefore.model.kinds import KINDS, refuse_unknown
 from bestbefore.model.seed import Seed
 from bestbefore.project import Project, Time
 from bestbefore.runtime.cache import cache_folder
+from bestbefore.runtime.credentials import VARIABLE, is_credential
 from bestbefore.runtime.logs import describe, redact_message
 from bestbefore.runtime.payload import digest
 from bestbefore.runtime.secrets import Secrets
@@ -77,7 +78,8 @@ def get(
         no_date,
         sorted((n, v) for n, v in given.items() if n not in _NOT_IDENTIFYING),
     )
-    name = f"{_stem(place)}-{digest(repr(identity))[:12]}"
+    meant = VARIABLE.sub(_value_unless_secret, repr(identity)) + os.getcwd() * (kind == "command")
+    name = f"{_stem(place)}-{digest(meant)[:12]}"
     with open_store(f"sqlite:///{cache_folder() / 'cache.db'}") as store:
         if place in catalog.NAMES:
             seed = catalog.built_in(place).replace(**given)
@@ -112,6 +114,11 @@ def _place(source: object, kind: str | None) -> Any:
     if "://" in place or place.startswith("${") or place in catalog.NAMES:
         return place
     return os.path.abspath(os.path.expanduser(place))
+
+
+def _value_unless_secret(variable: re.Match[str]) -> str:
+    """Another address is another source, and a new token is not."""
+    return variable[0] if is_credential(variable[1]) else os.environ.get(variable[1], "")
 
 
 def _stem(place: object) -> str:
@@ -186,4 +193,8 @@ def _is_a_changed_file(seed: Seed, store: Store) -> bool:
     """Return whether the source is a file here that was written or replaced since the last run."""
     paths = [place for place in seed.places if os.path.isfile(place)]
     record = store.record(own_key(seed, "run"), RunRecord) if paths else None
-    return record is not None and os.stat(paths[0]).st_ctime * SECOND >= record.last.at
+    if record is None:
+        return False
+    links = [one for one in (Path(paths[0]), *Path(paths[0]).parents) if one.is_symlink()]
+    changed = max([os.stat(paths[0]).st_ctime, *(link.lstat().st_ctime for link in links)])
+    return changed * SECOND >= record.last.at

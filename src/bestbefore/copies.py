@@ -1,7 +1,7 @@
 """`Copy`: a seed's data together with the verdict on it; and how a project comes by one."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from html import escape
 from pathlib import Path
@@ -45,6 +45,10 @@ class Held:
     def kept(self) -> Unpacked | None:
         """Its version, if that holds more than its JSON."""
         return self._kept
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kept = self.kept and self.kept._replace(encoded=bytes(self.kept.encoded))
+        return Held, (self.seed, self.json(), kept)
 
     def json(self) -> bytes:
         if self._payload is None:
@@ -173,23 +177,30 @@ class Shelf:
     """The served copies that were last asked for, so that an unchanged one is not read again."""
 
     def __init__(self) -> None:
-        self._held: dict[str, tuple[object, Held]] = {}  # by key; the one used last is last
+        self._last: dict[str, tuple[object, Copy]] = {}  # by key; the one used last is last
         self._lock = threading.Lock()
 
-    def served(self, seed: Seed, store: Store, facts: Facts) -> Held:
-        """Return the copy that these facts are about, or a later one. Raises NoData for none."""
+    def served(self, seed: Seed, store: Store, check: Check, facts: Facts) -> tuple[Copy, bool]:
+        """Return the served copy, and whether it is the one that was judged. Raises NoData."""
         etag, number = facts.etag, facts.record.served if facts.record else 0
         stamp = etag, number, seed.fingerprint()
+        known, last = self._last.get(seed.key, (None, None))
+        held = last._held if etag and last and known == stamp else _load(seed, store, facts)
+        copy = Copy.of(check, held, number or None, check.newest_item_at or None)
         with self._lock:
-            known, held = self._held.pop(seed.key, (None, None))
-        if not (etag and held and known == stamp):
-            held = _load(seed, store, facts)
-        if etag and held.is_as_judged:
-            with self._lock:
-                while sum(one.size for _, one in self._held.values()) > _MOST_HELD_BYTES:
-                    del self._held[next(iter(self._held))]
-                self._held[seed.key] = stamp, held
-        return held
+            self._last.pop(seed.key, None)
+            while sum(one._held.size for _, one in self._last.values()) > _MOST_HELD_BYTES:
+                del self._last[next(iter(self._last))]
+            self._last[seed.key] = stamp if held.is_as_judged else None, replace(copy)
+        return copy, held.is_as_judged
+
+    def last_without_store(self, seed: Seed, error: StoreError) -> Copy:
+        """Return the copy that was last given, as one that cannot be assessed; or raise."""
+        if (last := self._last.get(seed.key)) is None:
+            raise error
+        reason = f"This is the copy that was last read; it cannot be assessed, as {error}."
+        check = Check("REDIS_PARTIAL", "degraded", "store", reason)
+        return replace(last[1], status=check.status, reason=reason, check=check)
 
 
 def _load(seed: Seed, store: Store, facts: Facts) -> Held:

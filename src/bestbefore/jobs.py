@@ -1,8 +1,11 @@
 """What outside jobs do with a project: report how they ended, and wait for their inputs."""
 
 import inspect
+import os
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
@@ -13,12 +16,14 @@ from bestbefore.dates.words import sentence
 from bestbefore.errors import ConfigError, FetchError, StaleError, StoreError
 from bestbefore.model import declaration as valid
 from bestbefore.runtime.logs import SeedLog, describe, log
-from bestbefore.runtime.secrets import conceal_given, conceal_printed
+from bestbefore.runtime.secrets import conceal_given, without_printed_secrets
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Timeout = str | timedelta | float  # a number is in seconds
 
+REPORTS_VARIABLE = "BESTBEFORE_EXEC_REPORTS"  # names a file of `exec`'s
 DEFAULT_TIMEOUT = "2h"
+_NO_DATE = "it has no date, which takes a budget such as max_content_age"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 
 
@@ -30,27 +35,43 @@ class Job:
 
     def __init__(self, name: str, report: Callable[..., None], env: Mapping[str, str]) -> None:
         self._name, self._report, self._env = name, report, env
-        self.records: int | None = None
-        self.newest: object = None
+        self._latest: dict[str, Any] = {}
+        self._own: ContextVar[dict[str, Any]] = ContextVar(name)  # as calls may overlap
+
+    @property
+    def records(self) -> int | None:
+        return self._own.get(self._latest).get("records")
+
+    @records.setter
+    def records(self, number: int | None) -> None:
+        self._own.get(self._latest)["records"] = number
+
+    @property
+    def newest(self) -> object:
+        return self._own.get(self._latest).get("newest")
+
+    @newest.setter
+    def newest(self, date: object) -> None:
+        self._own.get(self._latest)["newest"] = date
 
     def __enter__(self) -> Self:
+        self._latest = {}  # for the threads that the job starts
+        self._own.set(self._latest)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        records, newest, self.records, self.newest = self.records, self.newest, None, None
         if error is None or (isinstance(error, SystemExit) and not error.code):
             try:
-                self._send(records=records, newest=newest)
+                self._send(records=self.records, newest=self.newest)
             except ConfigError as mistake:
                 self._send(error=f"its report is wrong: {mistake}")
                 raise
         else:
             conceal_given([], self._env)
-            conceal_printed(str(error))
-            self._send(error=describe(error) or type(error).__name__)
+            self._send(error=without_printed_secrets(describe(error)) or type(error).__name__)
 
     async def __aenter__(self) -> Self:
-        return self
+        return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         from bestbefore.runtime.threads import daemons, in_thread
@@ -86,6 +107,17 @@ class Job:
         return cast(Function, wraps(function)(wrapper))
 
 
+def tell_exec_of_report(name: str) -> None:
+    """Let an `exec` around this process know, so that it adds no bare "I ran" after the report."""
+    if path := os.environ.get(REPORTS_VARIABLE):
+        with (
+            suppress(FileNotFoundError),
+            open(path, "r+", encoding="utf-8") as file,
+        ):  # it has ended
+            file.seek(0, os.SEEK_END)
+            file.write(f"{name}\n")
+
+
 def start_of(newer_than: object, parser: DateParser) -> int | None:
     """Return the epoch ms that a newest item must reach: the start of a day, or of a period."""
     if newer_than is None:
@@ -101,7 +133,7 @@ def why_not_ready(name: str, status: str, reason: str, newest: object, since: in
         return f"{name} is {status}. {reason}"
     if since is None or (isinstance(newest, int) and newest >= since):
         return ""
-    has = f"its newest item is from {iso(newest)}" if isinstance(newest, int) else "it has no date"
+    has = f"its newest item is from {iso(newest)}" if isinstance(newest, int) else _NO_DATE
     return f"{name} has nothing from {iso(since)} or later: {has}."
 
 

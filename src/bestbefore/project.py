@@ -27,7 +27,15 @@ from bestbefore.errors import (
     nearest,
     warn_the_caller,
 )
-from bestbefore.jobs import DEFAULT_TIMEOUT, Job, Timeout, start_of, wait_until_ready, why_not_ready
+from bestbefore.jobs import (
+    DEFAULT_TIMEOUT,
+    Job,
+    Timeout,
+    start_of,
+    tell_exec_of_report,
+    wait_until_ready,
+    why_not_ready,
+)
 from bestbefore.model.graph import checked_together, inputs_first, with_dependents
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
@@ -258,16 +266,19 @@ class Project:
         seeds, server = self.config.named(names), ServerState(self.config, self.clock)
         max_gap_ms = max(_CRON_PATIENCE_MS, self.config.sweep_every.ms + MINUTE)
         try:
-            due = self._due(seeds)
-            # These runs may make their dependents due, which each finds out under its lease.
-            wanted = with_dependents([seed.name for seed in due], seeds)
-            due = [seed for seed in seeds if seed.name in wanted]
-            results = self._run_batch(due, show, only_if_due=True)
+            results = self._run_those_due(seeds, show)
         except StoreError:
             Sweeper(server, max_gap_ms).sweep()  # which pages for it
             raise
         Sweeper(server, max_gap_ms).sweep()
         return results
+
+    def _run_those_due(
+        self, seeds: Sequence[Seed], show: "ShowProgress | None"
+    ) -> dict[str, "RunResult"]:
+        # These runs may make their dependents due, which each finds out under its lease.
+        wanted = with_dependents([seed.name for seed in self._due(seeds)], seeds)
+        return self._run_batch([s for s in seeds if s.name in wanted], show, only_if_due=True)
 
     def _due(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Return those whose time has come, or whose input has advanced."""
@@ -309,23 +320,13 @@ class Project:
         """
         _check_choice("refresh", refresh, ("due", "never", "always"))
         _check_choice("on_stale", on_stale, ("warn", "raise", "ignore"))
-        seed, failure = self._seed(name), None
+        seed = self._seed(name)
         if at is not None or version is not None:
             return self._copy_of_version(seed, Wanted(version, at))
-        report = None if refresh == "always" else self.status(name)
-        if not seed.watched and (
-            report is None or (refresh == "due" and self._is_due(seed, report))
-        ):
-            may_skip = report is not None and report.checks[name].status == "OK"
-            is_gone = report is not None and _has_lost_its_data(report.facts[name])
-            result = self._run_or_wait(
-                seed, only_if_due=bool(report) and not is_gone, waits=not may_skip
-            )
-            report, failure = None, result.error
         try:
-            copy = self._served_copy(seed, report)
-        except NoData as error:
-            raise FetchError(f"{error}; {failure}" if failure else str(error)) from None
+            copy = self._refreshed_copy(seed, refresh)
+        except StoreError as error:
+            copy = self.shelf.last_without_store(seed, error)
         if SEVERITY[copy.status] != "ok" and on_stale != "ignore":
             problem = f"{name} is {copy.status}. {copy.reason}"
             if on_stale == "raise":
@@ -333,13 +334,25 @@ class Project:
             warn_the_caller(StaleWarning(problem))
         return copy
 
+    def _refreshed_copy(self, seed: Seed, refresh: str) -> "Copy":
+        report, failure = self.status(seed.name), None
+        is_forced = refresh == "always" or _has_lost_its_data(report.facts[seed.name])
+        if not seed.watched and refresh != "never" and (is_forced or self._is_due(seed, report)):
+            waits = is_forced or report.checks[seed.name].status != "OK"
+            failure = self._run_or_wait(seed, only_if_due=not is_forced, waits=waits).error
+            report = self.status(seed.name)
+        try:
+            return self._served_copy(seed, report)
+        except NoData as error:
+            raise FetchError(f"{error}; {failure}" if failure else str(error)) from None
+
     def _is_due(self, seed: Seed, report: Report) -> bool:
+        """As `_due`; but the report has all that it takes, unless the seed has inputs."""
         from bestbefore.engine.due import is_due
 
-        facts = report.facts[seed.name]
-        if is_due(seed, facts.record, report.at) or _has_lost_its_data(facts):
-            return True
-        return bool(seed.depends_on and self._due([seed]))
+        if seed.depends_on:
+            return bool(self._due([seed]))
+        return is_due(seed, report.facts[seed.name].record, report.at)
 
     def _run_or_wait(self, seed: Seed, *, only_if_due: bool, waits: bool) -> "RunResult":
         """Run a seed. If another process is at it, and it `waits`, see that run to its end."""
@@ -356,18 +369,15 @@ class Project:
 
         return Shelf()
 
-    def _served_copy(self, seed: Seed, report: Report | None) -> "Copy":
+    def _served_copy(self, seed: Seed, report: Report) -> "Copy":
         """Return the served copy. If another took its place once it was judged, judge that one."""
-        from bestbefore.copies import Copy
-
         for _ in range(_MOST_READS):
-            report = report or self.status(seed.name)
             check, facts = report.checks[seed.name], report.facts[seed.name]
-            held, report = self.shelf.served(seed, self.store, facts), None
-            if held.is_as_judged:
+            copy, is_as_judged = self.shelf.served(seed, self.store, check, facts)
+            if is_as_judged:
                 break
-        number = facts.record.served if facts.record else None
-        return Copy.of(check, held, number or None, check.newest_item_at or None)
+            report = self.status(seed.name)
+        return copy
 
     def _copy_of_version(self, seed: Seed, wanted: "Wanted") -> "Copy":
         """Return a version, with the verdict that it would get if it were served now."""
@@ -419,11 +429,13 @@ class Project:
         wait_until_ready(look, timeout)
 
     def _after_due_runs(self, seeds: Sequence[Seed]) -> Report:
-        if due := self._due(seeds):
-            self._run_batch(
-                list({seed.name: seed for seed in due}.values()), None, only_if_due=True
-            )
-        return self.status(*(seed.name for seed in seeds))
+        """Return the report, once those of these seeds and their inputs that need it have run."""
+        seeds = inputs_first(seeds, self.config.by_name)
+        self._run_those_due(seeds, None)
+        report = self.status(*(names := [seed.name for seed in seeds]))
+        lost = [s for s in seeds if not s.watched and _has_lost_its_data(report.facts[s.name])]
+        self._run_batch(lost, None, only_if_due=False)
+        return self.status(*names) if lost else report
 
     def _why_not_ready(self, seed: Seed, check: Check, newer_than: Time | None) -> str:
         since = start_of(newer_than, DateParser(seed.zone))
@@ -536,6 +548,7 @@ class Project:
 
         seed, now = self._of_a_job(name), self._now()
         take_report(seed, parse_report(seed, records, newest, oldest, error, now), self.store, now)
+        tell_exec_of_report(name)
 
     def _of_a_job(self, name: str) -> Seed:
         if not (seed := self._seed(name)).watched:
@@ -620,7 +633,8 @@ def load_config(
 
 def _has_lost_its_data(facts: Facts) -> bool:
     """Return whether its last run left a copy that has since expired, or been deleted."""
-    return bool(facts.record and facts.record.last.fetched_at and not facts.has_data)
+    record = facts.record
+    return bool(record and record.last.fetched_at and not (record.failures or facts.has_data))
 
 
 def is_pattern(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Copies and changes as frames."""
 
+import pickle
 import subprocess
 import sys
 from datetime import UTC, date, datetime
@@ -55,6 +56,15 @@ def column_of(cells, mark=";"):
         ("4.5%|-1 %", [4.5, -1]),
         ("1e3|2.5E-1", [1000, 0.25]),
         ("12|007|3", ["12", "007", "3"]),
+        ("10001|02134", ["10001", "02134"]),
+        ("1|-007", ["1", "-007"]),
+        ("+4915112345678|+4915112345679", ["+4915112345678", "+4915112345679"]),
+        ("1|-12345678901234567891", ["1", "-12345678901234567891"]),
+        ("1.5|123456789012345678", ["1.5", "123456789012345678"]),
+        ("1,5|2.5|1.234", ["1,5", "2.5", "1.234"]),
+        ("5%|6%|0.2", ["5%", "6%", "0.2"]),
+        ("13/02/2020|03/14/2020", ["13/02/2020", "03/14/2020"]),
+        ("13/01/55|14/02/68", ["13/01/55", "14/02/68"]),
         ("1|0x1F", ["1", "0x1F"]),
         ("1|12345678901234567890", ["1", "12345678901234567890"]),
         ("1|2|<5", ["1", "2", "<5"]),
@@ -94,6 +104,63 @@ def test_what_does_not_fit_a_named_column_stands_beside_it(frame):
     assert (found["it"], found["it note"]) == ([5.3, None, None, 2], ["p", "<5", None, None])
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("content", "kind", "value"),
+    [
+        ('it,rooms\n52.104,"1,2"\n', "table", 52.104),
+        ([{"it": "52.104", "rooms": "1,2"}], "json", 52.104),
+        ("it;price\n52.104;1,2\n", "table", 52104),
+        ('it,tags\n"1,234",a;b;c\n', "table", 1234),
+    ],
+)
+def test_another_column_tells_only_where_points_may_part_thousands(frame, content, kind, value):
+    assert frame(content, kind)["it"] == [value]
+
+
+def test_codes_stay_text_though_value_names_them(frame):
+    assert frame(column_of(["10001", "02134"]), date="day", value="it")["it"] == ["10001", "02134"]
+
+
+DAYS = ["2026-05-01", "2026-05-02"]
+
+
+@pytest.mark.parametrize(
+    ("document", "items", "date", "name"),
+    [
+        (dict(zip(DAYS, [1.5, 2.5], strict=True)), "keys(@)", "@", "value"),
+        ({"a": {DAYS[0]: {"usd": 1.5}, DAYS[1]: {"usd": 2.5}}}, "keys(a)", "@", "a.usd"),
+        ({"r": [{"t": DAYS, "q": [{"close": [1.5, 2.5]}]}]}, "r[0].t", "@", "r.q.close"),
+        ({"r": [{"code": "x", "t": DAYS, "v": [1.5, 2.5]}]}, "r", "t", "v"),
+    ],
+)
+def test_figures_that_stand_apart_from_their_dates(frame, document, items, date, name):
+    found = frame(document, "json", items=items, date=date)
+    assert (found[name], [str(day) for day in found.get("date") or found["t"]]) == (
+        [1.5, 2.5],
+        DAYS,
+    )
+
+
+def test_changes_are_read_as_the_copy_is(source):
+    it = source("table", date="day", tolerate="all")
+    it.send(
+        "day;it\n13/03/2026;1,5\n01/04/2026;1,789\n", "day;it\n01/04/2026;1,789\n02/04/2026;4,567\n"
+    )
+    with pytest.warns(UserWarning, match="thousands or decimals"):
+        assert it.changes().to_polars().rows()[0] == ("added", date(2026, 4, 2), 4.567)
+
+
+def test_an_order_of_day_and_month_is_never_guessed(frame):
+    with pytest.warns(UserWarning, match="give a date_format"):
+        assert frame("day,n\n01/02/2026,1\n", date="day")["day"] == ["01/02/2026"]
+
+
+def test_a_copy_can_go_to_another_process(source):
+    (it := source("table", date="day")).send("day,n\n2026-05-01,1\n")
+    assert pickle.loads(pickle.dumps(it.get())).to_polars().rows() == [(date(2026, 5, 1), 1)]
+
+
 def test_periods_parts_and_zones(frame):
     found = frame("when,n\n1965,1\n1965 Q2,2\n2026 Q1,3\n", date="when")
     assert found["when"] == [date(1965, 1, 1), date(1965, 4, 1), date(2026, 1, 1)]
@@ -122,12 +189,10 @@ def test_json_keeps_its_types_and_shows_what_is_ignored_as_it_is_now(source):
 
 
 def test_parquet_keeps_its_types(frame):
-    pq.write_table(pa.table({"day": [20260501], "zip": ["123"], "x": [1.0]}), file := BytesIO())
-    assert frame(file.getvalue(), date="day") == {
-        "day": [date(2026, 5, 1)],
-        "zip": ["123"],
-        "x": [1.0],
-    }
+    columns = {"day": [20260501] * 3, "zip": ["1", "1", "2"], "x": [1.0, -999, 3]}
+    pq.write_table(pa.table(columns), file := BytesIO())
+    found = frame(file.getvalue(), date="day", missing=["-999"], where={"zip": "1"})
+    assert found == {"day": [date(2026, 5, 1)] * 2, "zip": ["1", "1"], "x": [1.0, None]}
 
 
 def test_parts_are_stacked(tmp_path, store):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import bestbefore
-from bestbefore import ConfigError, FetchError, Project, Seed, StaleError, StaleWarning
+from bestbefore import ConfigError, FetchError, Project, Seed, StaleError, StaleWarning, StoreError
 from bestbefore.engine import framing
 from bestbefore.store.store import Store
 from tests.support import Reply, put, rss
@@ -197,3 +197,31 @@ def test_a_first_run_of_another_worker_is_waited_for(store):
         began.wait()
         assert Project(seeds, Store(Meddling(store.backend, watch))).get("it").data == [1]
     assert is_refused
+
+
+def test_a_variable_or_a_link_that_points_elsewhere(tmp_path, monkeypatch):
+    for days in (5, 6):
+        (tmp_path / f"{days}.csv").write_text(table(days))
+    for days in (5, 6):
+        monkeypatch.setenv("SOURCE", str(tmp_path / f"{days}.csv"))
+        (link := tmp_path / "latest.csv").unlink(missing_ok=True)
+        link.symlink_to(f"{days}.csv")
+        assert len(bestbefore.get("${SOURCE}").data) == len(bestbefore.get(link).data) == days
+
+
+def test_a_copy_that_was_given_outlasts_its_store_but_is_not_ok(source, store):
+    (it := source("table")).send(table())
+    is_down = []
+
+    def meddle(name, call):
+        if is_down:
+            raise StoreError("it is down")
+        return call()
+
+    project = Project([it.seed], Store(Meddling(store.backend, meddle)), clock=it.clock)
+    is_down.append(project.get("it"))
+    with pytest.warns(StaleWarning, match="it is down"):
+        copy = project.get("it")
+    assert (copy.status, copy.version, copy.data) == ("REDIS_PARTIAL", 1, is_down[0].data)
+    with pytest.raises(StoreError):
+        Project([it.seed], project.store).get("it")

@@ -142,3 +142,10 @@ def test_we_leave_no_thread_handler_or_logging_behind(configure, publisher, post
         [sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True
     )
     assert done.stderr.endswith("https://example.org/f3a9c1d07be2f3a9\n"), done.stderr
+
+
+def test_the_cookie_and_the_schema_know_the_prefix(project):
+    client = mounted(project(BESTBEFORE_TOKEN=TOKEN).app())
+    client.post("sign-in", data={"token": TOKEN}, headers={"Origin": "http://localhost"})
+    assert [cookie.path for cookie in client.cookies.jar] == ["/a/b"]
+    assert client.get("openapi.json").json()["servers"] == [{"url": "/a/b"}]

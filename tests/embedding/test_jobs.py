@@ -7,13 +7,15 @@ import pty
 import signal
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from subprocess import PIPE
 
 import pytest
 
 from bestbefore import ConfigError, Project, Seed, StaleError, load_config
 from bestbefore.errors import Unusable
-from tests.support import Upstream, at, dated_seed
+from tests.support import Upstream, at, dated_seed, put
 from tests.support.servers import TOKEN, Server, free_port
 
 EXEC = [sys.executable, "-m", "bestbefore", "exec", "job", "--"]
@@ -86,6 +88,12 @@ def test_a_process_that_the_job_leaves_behind_neither_holds_it_up_nor_dies(last_
         "in-an-address-2",
         "from-an-option-3",
         "password: Own-secret-4",
+        "password = own-secret",
+        "Password:ownsecret",
+        "+ curl -u me:own-secret-9 x",
+        "+ mysql -pown-secret-10",
+        "in-a-dsn-11",
+        "BEGIN from-a-key-of-many-lines from-its-second-line-too",
         "Authorization: Bearer own.secret.5",
         '{"api_key": "own-secret-6"}',
         "postgresql://me:own-secret-7@db/x",
@@ -95,6 +103,8 @@ def test_a_process_that_the_job_leaves_behind_neither_holds_it_up_nor_dies(last_
 def test_no_secret_is_stored(last_run, tmp_path, cli, monkeypatch, printed):
     monkeypatch.setenv("API_TOKEN", "from-the-env-1")
     monkeypatch.setenv("DATABASE", "postgresql://me:in-an-address-2@db/x")
+    monkeypatch.setenv("DSN", "host=db password=in-a-dsn-11")
+    monkeypatch.setenv("PRIVATE_KEY", "BEGIN\nfrom-a-key-of-many-lines\nfrom-its-second-line-too")
     (tmp_path / "said").write_text(f"it failed\n{printed}")
     assert (
         cli(
@@ -112,7 +122,9 @@ def test_no_secret_is_stored(last_run, tmp_path, cli, monkeypatch, printed):
     assert "it failed" in last_run().error
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("bestbefore.db*"))
     assert not [
-        piece for piece in (b"from-", b"in-an-", b"wn-secret", b"own.secret") if piece in stored
+        piece
+        for piece in (b"from-", b"in-a", b"ownsecret", b"wn-secret", b"own.secret")
+        if piece in stored
     ]
 
 
@@ -243,3 +255,39 @@ def test_a_command_that_may_have_loaded_data_is_not_retried(store, clock, code, 
     assert (len(results), "bestbefore exec it --" in results[0].error) == (runs, runs == 1)
     clock.advance(days=1)
     assert project.run_due()
+
+
+def test_what_the_command_reports_itself_stands(last_run, cli):
+    report = [*EXEC[:3], "report", "job", "--records", "0"]
+    assert cli("exec", "job", "--", *report).code == 0
+    assert load_config().status().checks["job"].status == "EMPTY_DATA"
+    assert cli("exec", "job", "--", "sh", "-c", '"$@"; exit 3', "sh", *report).code == 3
+    assert "exited with 3" in last_run().error
+
+
+def test_it_runs_what_cron_would(last_run, cli, tmp_path, monkeypatch):
+    (tmp_path / "script").write_text("/bin/sleep 1 &\nexit $1")
+    (tmp_path / "script").chmod(0o755)
+    monkeypatch.setenv("PATH", "/nonexistent")
+    assert [cli("exec", "job", "--", "./script", code).code for code in (4, 0)] == [4, 0]
+
+
+def test_wait_runs_inputs_and_fetches_what_is_gone(store, clock):
+    derived = Seed("copy", fetch=lambda run: run.input("it"), depends_on=["it"])
+    project = Project([Seed("it", fetch=Upstream([1])), derived], store, clock=clock)
+    assert project.wait("copy", timeout=0).data == [1]
+    put(store, {"seed:it": None})
+    assert project.wait("it", timeout=0).data == [1]
+
+
+def test_calls_at_the_same_time_keep_their_figures_apart(store, clock):
+    project, both = Project([Seed("job")], store, clock=clock), threading.Barrier(2)
+
+    @(job := project.job("job"))
+    def load(records):
+        job.records = records
+        both.wait()
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(load, [1, 2]))
+    assert sorted(run.records for run in project.history("job").runs) == [1, 2]

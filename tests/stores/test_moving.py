@@ -5,7 +5,7 @@ from itertools import permutations
 import msgspec
 import pytest
 
-from bestbefore import Project, StoreError, load_config, open_store
+from bestbefore import ConfigError, Project, StoreError, load_config, open_store
 from bestbefore.errors import Unusable
 from bestbefore.monitor.history.logbook import read_logbook
 from bestbefore.store.keys import MOVING_LOCK
@@ -103,7 +103,7 @@ def test_a_move_that_fails_leaves_the_target_empty(filled, url_of, store, troubl
 
     def meddle(name, call):
         writes.append(name)
-        if name != "write" or writes.count(name) != 1:
+        if name != "write" or writes.count(name) != 2:
             return call()
         if trouble == "a lost write":
             return store.commit(lease_of(store))
@@ -125,3 +125,17 @@ def test_it_says_where_the_new_store_would_drop_versions(filled, url_of):
     project, target = filled(url_of("sqlite")), open_store(url_of("redis"))
     target.backend.default_keep_size = 100
     assert copy_store(project.store, target, project.seeds).over_keep_size == ["it"]
+
+
+def test_a_second_move_at_the_same_time_is_refused(filled, url_of, store):
+    project, refused = filled(url_of("sqlite")), []
+
+    def second_move(name, call):
+        if name == "entries" and not refused:  # before the first has written any data
+            with pytest.raises(ConfigError, match="not empty") as caught:
+                copy_store(project.store, store, project.seeds)
+            refused.append(caught)
+        return call()
+
+    copy_store(Store(Meddling(project.store.backend, second_move)), store, project.seeds)
+    assert (len(refused), len(Project(project.seeds, store).versions("it"))) == (1, 3)

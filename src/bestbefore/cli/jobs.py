@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from tempfile import NamedTemporaryFile
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,9 +14,16 @@ from bestbefore.cli.wrapping import run_wrapped
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.words import listed
 from bestbefore.errors import BestBeforeError, ConfigError, StaleError
-from bestbefore.jobs import DEFAULT_TIMEOUT, start_of, wait_until_ready, why_not_ready
-from bestbefore.runtime.logs import both_ends, describe
-from bestbefore.runtime.secrets import conceal_given, conceal_printed
+from bestbefore.jobs import (
+    DEFAULT_TIMEOUT,
+    REPORTS_VARIABLE,
+    start_of,
+    tell_exec_of_report,
+    wait_until_ready,
+    why_not_ready,
+)
+from bestbefore.runtime.logs import both_ends, describe, redact
+from bestbefore.runtime.secrets import conceal_given, without_printed_secrets
 
 Url = Annotated[str | None, Parameter(help="Ask this running server, instead of the store.")]
 
@@ -31,7 +40,13 @@ def execute(name: str, /, *command: str, url: Url = None, common: Common = COMMO
     if not command:
         raise ConfigError(f"give the command too: bestbefore exec {name} -- PROGRAM ARGUMENT…")
     conceal_given(command, os.environ)
-    code, failure = run_wrapped(command)
+    with ExitStack() as stack:
+        reports = None
+        with suppress(OSError):  # a full disk must not keep the job from running
+            reports = stack.enter_context(NamedTemporaryFile("w+", encoding="utf-8"))
+        code, failure = run_wrapped(command, {REPORTS_VARIABLE: reports.name} if reports else {})
+        if not failure and reports and name in reports.read().split():
+            return code
     try:
         _report(name, None, None, failure, url, common)
     except BestBeforeError as error:
@@ -59,8 +74,9 @@ def report(
     """
     if error is not None:
         conceal_given([], os.environ)
-        conceal_printed(error)
-        error = error.strip() or "it failed, and said nothing"  # a variable may be empty
+        error = (
+            without_printed_secrets(redact(error)).strip() or "it failed, and said nothing"
+        )  # a variable may be empty
     _report(name, records, newest, error, url, common)
 
 
@@ -75,6 +91,7 @@ def _report(
     if url is not None:
         common.start_logging()
         Remote(url).send_report(name, records, newest, error and both_ends(error))
+        tell_exec_of_report(name)
         return
     with common.loaded_without_broken_files() as project:
         project.report(name, records, newest, error)

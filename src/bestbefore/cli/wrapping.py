@@ -1,12 +1,15 @@
 """Running a program as if nothing stood between it and its caller, but to hear its last words."""
 
+import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import IO
 
 from bestbefore.cli.common import complain
@@ -20,7 +23,7 @@ _QUIET_SECONDS = 0.5
 _PIPE_BYTES = 1 << 20  # the most that can wait in a pipe once its writer has ended
 
 
-def run_wrapped(command: Sequence[str]) -> tuple[int, str | None]:
+def run_wrapped(command: Sequence[str], variables: Mapping[str, str]) -> tuple[int, str | None]:
     """Return the exit code as a shell gives it, and what went wrong, if anything.
 
     A program that was told to stop has not done its work, even if it then exits with 0.
@@ -38,7 +41,7 @@ def run_wrapped(command: Sequence[str]) -> tuple[int, str | None]:
     heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, pass_on) for number in heeded}
     try:
-        process = subprocess.Popen(command, bufsize=0, stderr=subprocess.PIPE, close_fds=False)
+        process = _started(command, {**os.environ, **variables})
         too_early = list(received)
         started.append(process)
         for number in too_early:
@@ -58,6 +61,18 @@ def run_wrapped(command: Sequence[str]) -> tuple[int, str | None]:
         return 0, None
     how = how_it_ended(status) if status else f"was stopped by {stops[0]}"
     return (status if status >= 0 else 128 - status), failure_of(program, how, tail)
+
+
+def _started(command: Sequence[str], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    """A script without `#!` is the shell's, as it is under cron."""
+    start: Callable[..., subprocess.Popen[bytes]]
+    start = partial(subprocess.Popen, bufsize=0, stderr=subprocess.PIPE, close_fds=False, env=env)
+    try:
+        return start(command)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        return start(["/bin/sh", shutil.which(command[0]) or command[0], *command[1:]])
 
 
 def _is_in_the_foreground() -> bool:
@@ -95,8 +110,8 @@ class _Tee(threading.Thread):
             self.join(_QUIET_SECONDS)
         if not self.is_alive():
             self._pipe.close()
-        elif hasattr(os, "posix_spawnp"):
+        elif cat := shutil.which("cat", path=os.defpath):
             copies = [(self._pipe.fileno(), 0), (_STANDARD_ERROR, 1)]
             actions = [(os.POSIX_SPAWN_DUP2, *pair) for pair in copies]
-            os.posix_spawnp("cat", ["cat"], os.environ, file_actions=actions)
+            os.posix_spawn(cat, ["cat"], {}, file_actions=actions)
         return self._tail

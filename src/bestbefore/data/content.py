@@ -207,6 +207,8 @@ class ContentReader:
             places = [first.header.position(name) for name in date]
             date = [names[at] for at in places if at is not None and at < len(names)]
             date = date if first.dates is None else [PERIOD_COLUMN]
+            if rows:
+                rows.separator = first.header.separator
         else:
             items = counted_rows(rules.ignore, data, self._stored, part)
             is_document = isinstance(first, Items) and first.stands_alone and len(items) == 1

@@ -179,6 +179,7 @@ class Header:
     headings: Sequence[str] = ()
     above: Sequence[Row] = ()
     title_date: str = ""  # as it is written, if a setting names `TITLE_COLUMN`
+    separator: str | None = None  # "" in other text; None where numbers have a type, as in Excel
 
     @cached_property
     def names(self) -> list[str]:

@@ -18,7 +18,7 @@ from bestbefore.data.cells import ColumnName, is_gap
 from bestbefore.data.rows import ID_COLUMN, PERIOD_COLUMN, VALUE_COLUMN, Rows
 from bestbefore.data.series import RowSettings, SeriesTable
 from bestbefore.data.sieve import instants_in
-from bestbefore.data.spellings import Spelling, as_figure, is_missing
+from bestbefore.data.spellings import DAY_FIRST, MONTH_FIRST, Spelling, as_figure, is_missing
 from bestbefore.dates.moments import from_ms
 from bestbefore.errors import warn_the_caller
 
@@ -27,8 +27,8 @@ Columns = dict[str, Array]
 PLAIN_NAMES = {PERIOD_COLUMN: "date", VALUE_COLUMN: "value", ID_COLUMN: "id"}
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
 _WITH_DECIMAL_COMMA = r"^-?\d+(,\d+)?$"
-_CODE = r"^0[\dxX]"  # `007`, `0x1F`
-_MOST_DIGITS = 18  # of a whole number that 64 bits surely hold
+_CODE = r"^-?0[\dxX]|^\+\d{9,}$|^[-+]?\d{19,}$"  # `007`, `0x1F`, a phone's number, a long id
+_TOO_LONG_FOR_A_FLOAT = r"^[-+]?\d{16,}$"
 _WRITTEN_FIGURE = re.compile(
     r"""(?P<sign>[-+\u2212]?)(?P<before>[$€£¥]?)\s?(?P<digits>[-+\u2212]?[\d.,'’\s]*\d(?:[eE][-+]?\d+)?)
     \s?(?P<after>[%$€£¥]?) (?:\s+(?P<flag>[a-z]{1,3})|\s?(?P<mark>\([A-Za-z]{1,3}\)|\*+))?""",
@@ -41,7 +41,6 @@ def typed(
     settings: RowSettings,
     values: Collection[ColumnName] = (),
     *,
-    has_semicolons: bool = False,
     has_types: bool = False,
 ) -> pa.Table:
     """Return the rows as a table. `values` are the columns that a setting calls figures.
@@ -58,7 +57,7 @@ def typed(
             {n: pa.chunked_array([one]) for n, one in zip(dates, cells, strict=True)},
             dates,
         )
-    typist = _Typist(SeriesTable(texts, settings), settings, has_semicolons)
+    typist = _Typist(SeriesTable(texts, settings), settings)
     figures = {VALUE_COLUMN, *map(rows.named, values)}
     columns: Columns = {}
 
@@ -73,17 +72,26 @@ def typed(
         add("date", typist.declared_dates(dates))
     for name, written in rows.columns.items():
         if has_types and ([name] != dates or pa.types.is_temporal(written.type)):
-            found = {"": written}
+            is_number = pa.types.is_floating(written.type) or pa.types.is_integer(written.type)
+            found = {"": typist.without_stand_ins(written) if is_number else written}
         elif [name] == dates:
             found = typist.declared_dates(dates)
         else:
             found = typist.column(name, is_of_figures=name in figures)
-        is_unheaded_date = [name] == dates and re.fullmatch(r"#\d+", name)
+        if name == "@" and pa.types.is_null(found[""].type):  # the items that are no lists: none
+            continue
+        is_unheaded_date = [name] == dates and re.fullmatch(r"#\d+|@", name)
         plain = "date" if is_unheaded_date else PLAIN_NAMES.get(name, name)
         plain = name if plain in rows.columns or plain in columns else plain
         columns[plain] = found.pop("")
         add(plain, found)
     return pa.table(columns)
+
+
+def shown_order(rows: Rows) -> bool | None:
+    """Return whether the rows' own date shows the day first; None if it shows neither order."""
+    name = rows.named(rows.date[0]) if rows.date else None
+    return Spelling.of(rows.texts(name), "dates").day_first if name else None
 
 
 def stacked(tables: Mapping[str, pa.Table], heading: str) -> pa.Table:
@@ -114,9 +122,9 @@ def _with_texts(table: pa.Table, name: str) -> pa.Table:
 class _Typist:
     """Each conversion returns columns by the suffix of their names; "" is the column itself."""
 
-    def __init__(self, table: SeriesTable, settings: RowSettings, has_semicolons: bool) -> None:
+    def __init__(self, table: SeriesTable, settings: RowSettings) -> None:
         self._table, self._rows, self._settings = table, table.rows, settings
-        self._has_semicolons = has_semicolons
+        self._has_semicolons = table.rows.separator == ";"
 
     def column(self, name: str, *, is_of_figures: bool) -> Columns:
         written = self._rows.columns[name]
@@ -132,31 +140,42 @@ class _Typist:
     def _with_own_type(self, values: list[Any]) -> Array | None:
         """Return a column in which JSON has no text; None if it has, or mixes its types."""
         kinds = set(map(type, values)) - {type(None)}
+        if kinds == {int, float} and any(abs(one) > 2**53 for one in values if type(one) is int):
+            return None
         if kinds <= {int, float} or kinds in ({bool}, {list}):
             with suppress(pa.ArrowException, OverflowError):
                 found = pa.array(values)
-                return self._without_stand_ins(found) if kinds & {int, float} else found
+                return self.without_stand_ins(found) if kinds & {int, float} else found
         return None
 
     def declared_dates(self, names: list[str]) -> Columns:
         if len(names) == 1 and (times := self._plain_times(self._rows.texts(names[0]))):
             return times
-        coded, day_first = self._table.written_dates
-        return self._dates(coded, day_first)
+        coded, _ = self._table.written_dates
+        if found := self._dates_in_a_known_order(coded):
+            return found
+        problem = f"the dates in {names[0]!r} could be day- or month-first, and stay text"
+        warn_the_caller(UserWarning(f"{problem}; give a date_format"))
+        return {"": _without_blanks(coded.dictionary.take(coded.indices))}
+
+    def _dates_in_a_known_order(self, coded: Array) -> Columns | None:
+        """Return None if day and month could be swapped, and neither they nor the date show how."""
+        shown = Spelling.of(pa.chunked_array([coded.dictionary]), "dates").day_first
+        known = (shown, shown_order(self._rows), self._settings.day_first)
+        day_first = next((one for one in known if one is not None), None)
+        found = self._dates(coded, bool(day_first))
+        may_be_swapped = day_first is None and _has(coded.dictionary, r"^\d\d?[-/.]")
+        return None if may_be_swapped and found[""] != self._dates(coded, True)[""] else found
 
     def _other_dates(self, name: str, texts: Array) -> Columns | None:
         if times := self._plain_times(texts):
             return times
         coded = pc.dictionary_encode(texts.combine_chunks())
-        day_first = Spelling.of(pa.chunked_array([coded.dictionary]), "dates").day_first
-        if day_first is None and self._rows.date and self._table.date_columns:
-            day_first = Spelling.of(
-                self._rows.texts(self._table.date_columns[0]), "dates"
-            ).day_first
-        day_first = self._settings.day_first if day_first is None else day_first
-        found = self._dates(coded, bool(day_first))
-        is_unsure = day_first is None and found[""] != self._dates(coded, True)[""]
-        return None if is_unsure or len(found) > 1 else found
+        lacks_a_century = not _has(coded.dictionary, r"\d{4}")
+        if lacks_a_century or all(_has(coded.dictionary, one) for one in (DAY_FIRST, MONTH_FIRST)):
+            return None
+        found = self._dates_in_a_known_order(coded)
+        return found if found and len(found) == 1 else None
 
     def _plain_times(self, texts: Array) -> Columns | None:
         """Return the times of a long column in which Arrow can read every one."""
@@ -204,13 +223,12 @@ class _Typist:
         return {suffix: column.take(coded.indices) for suffix, column in found.items()}
 
     def _figures(self, name: str, texts: Array, is_declared: bool) -> Columns | None:
-        zeros = texts.filter(pc.starts_with(texts, "0"))
-        if not is_declared and pc.any(pc.match_substring_regex(zeros, _CODE)).as_py():
+        if _has(texts, _CODE):
             return None
         has_comma = self._table.has_decimal_comma(name)
         if not has_comma and not (has_comma is None and self._has_semicolons):
             with suppress(pa.ArrowInvalid):
-                return self._as_numbers(_without_blanks(texts), is_declared)
+                return self._as_numbers(_without_blanks(texts))
         texts = texts.combine_chunks()
         if has_comma is None:
             has_comma = self._has_decimal_comma(name, texts)
@@ -220,7 +238,8 @@ class _Typist:
         odd = pc.dictionary_encode(texts.filter(is_odd := pc.invert(is_plain)))
         cells = [self._figure(text, has_comma) for text in odd.dictionary.to_pylist()]
         figures, signs, notes = zip(*cells, strict=True) if cells else ((), (), ())
-        if len(set(signs) - {""}) > 1:
+        shown = {sign for sign, figure in zip(signs, figures, strict=True) if figure}
+        if len(shown | {""} if _has(texts.filter(is_plain), "[1-9]") else shown) > 1:
             notes = tuple(f"{sign} {note}".strip() for sign, note in zip(signs, notes, strict=True))
 
         def by_row(plain: Array, others: tuple[str, ...]) -> Array:
@@ -234,7 +253,7 @@ class _Typist:
         is_all_gaps = not filled and _without_blanks(texts).is_valid().true_count
         if not is_declared and (has_words or is_all_gaps or 2 * noted > filled):
             return None
-        found = self._as_numbers(written, is_declared)
+        found = self._as_numbers(written)
         return found | {" note": beside} if found and noted else found
 
     def _has_decimal_comma(self, name: str, texts: Array) -> bool:
@@ -259,7 +278,8 @@ class _Typist:
             return "", "", ""
         if found := _WRITTEN_FIGURE.fullmatch(text):
             figure = as_figure(found["sign"] + found["digits"], has_comma)
-            if re.fullmatch(_PLAIN_NUMBER, figure, re.ASCII):
+            has_other_mark = has_comma and "." in figure and "," not in found["digits"]
+            if re.fullmatch(_PLAIN_NUMBER, figure, re.ASCII) and not has_other_mark:
                 return (
                     figure,
                     found["before"] + found["after"],
@@ -267,21 +287,19 @@ class _Typist:
                 )
         return "", "", text
 
-    def _as_numbers(self, texts: Array, is_declared: bool) -> Columns | None:
-        """Return None for whole numbers that are too long to be figures. Raises ArrowInvalid."""
-        if (pc.max(pc.binary_length(texts)).as_py() or 0) > _MOST_DIGITS and not is_declared:
-            long = texts.filter(pc.greater(pc.binary_length(texts), _MOST_DIGITS))
-            if pc.any(pc.ascii_is_decimal(long)).as_py():
-                return None
+    def _as_numbers(self, texts: Array) -> Columns | None:
+        """Return None where a long whole number would be rounded. Raises ArrowInvalid."""
         with suppress(pa.ArrowInvalid):
             texts[: arrays.LONG_ROWS].cast(pa.int64())  # which mostly spares trying them all
-            return {"": self._without_stand_ins(texts.cast(pa.int64()))}
+            return {"": self.without_stand_ins(texts.cast(pa.int64()))}
         numbers = texts.cast(pa.float64())
+        if _has(texts, _TOO_LONG_FOR_A_FLOAT):
+            return None
         if pc.any(pc.is_nan(numbers)).as_py():
             numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
-        return {"": self._without_stand_ins(numbers)}
+        return {"": self.without_stand_ins(numbers)}
 
-    def _without_stand_ins(self, numbers: Array) -> Array:
+    def without_stand_ins(self, numbers: Array) -> Array:
         stand_ins = [
             float(text) for text in self._settings.missing if re.fullmatch(_PLAIN_NUMBER, text)
         ]
@@ -294,3 +312,7 @@ class _Typist:
 def _without_blanks(texts: Array) -> Array:
     is_blank = pc.equal(pc.binary_length(texts), 0)
     return pc.if_else(is_blank, None, texts) if pc.any(is_blank).as_py() else texts
+
+
+def _has(texts: Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())

@@ -33,6 +33,7 @@ class Rows:
     columns: dict[str, Values]
     date: Sequence[ColumnName] = ()
     group: Sequence[ColumnName] = ()
+    separator: str | None = None  # as `Header` has it
     _texts: dict[str, Array] = field(default_factory=dict)
 
     @classmethod

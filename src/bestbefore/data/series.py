@@ -81,13 +81,17 @@ class SeriesTable:
         return self._numbers[name]
 
     def has_decimal_comma(self, name: str) -> bool | None:
-        """Return what a column of figures shows; or, if its `1.234` could be either, the others."""
+        """Return what a column of figures shows; or, if its `1.234` could be either, the others.
+
+        Those say nothing of a point where commas part the cells, or numbers have a type.
+        """
         shown = self._shows_decimal_comma(name)
-        if shown is None and re.search("[,.]", "".join(self._first_cells(name))):
-            others = {
-                self._shows_decimal_comma(n) for n in self._others if self.kind(n) == "figures"
-            }
-            return max(others - {None}, key=bool, default=None)
+        marks = "," if self.rows.separator in (None, ",") else "[,.]"
+        if shown is None and re.search(marks, "".join(self._first_cells(name))):
+            figures = (other for other in self._others if self.kind(other) == "figures")
+            return max(
+                set(map(self._shows_decimal_comma, figures)) - {None}, key=bool, default=None
+            )
         return shown
 
     def _shows_decimal_comma(self, name: str) -> bool | None:

@@ -39,8 +39,8 @@ _WITH_UNIT = re.compile(
 )
 _CODE = re.compile(r"0\d+")
 _MAY_BE_DATE = re.compile(r"(?<!\d)(1[6-9]|2[01])\d\d|\d[-/.]\d\d?[-/.]\d")
-_DAY_FIRST = r"^(?:1[3-9]|2\d|3[01])[-/.]\d\d?[-/.]"
-_MONTH_FIRST = r"^\d\d?[-/.](?:1[3-9]|2\d|3[01])[-/.]"
+DAY_FIRST = r"^(?:1[3-9]|2\d|3[01])[-/.]\d\d?[-/.]"
+MONTH_FIRST = r"^\d\d?[-/.](?:1[3-9]|2\d|3[01])[-/.]"
 
 
 def kind_of(texts: Array, parser: DateParser, missing: Collection[str]) -> Kind:
@@ -68,7 +68,7 @@ class Spelling(NamedTuple):
     @classmethod
     def of(cls, texts: Array, kind: Kind) -> "Spelling":
         if kind == "dates":
-            return cls(kind, day_first=_which(texts, r"^\d\d?[-/.]", _DAY_FIRST, _MONTH_FIRST))
+            return cls(kind, day_first=_which(texts, r"^\d\d?[-/.]", DAY_FIRST, MONTH_FIRST))
         comma = _which(texts, "[,.]", *_DECIMAL_MARKS) if kind == "figures" else None
         return cls(kind, has_decimal_comma=comma)
 

@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType, field
-from msgspec.json import encode
+from msgspec.json import decode, encode
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.tabular import Tabular
@@ -14,7 +14,7 @@ from bestbefore.engine import recall
 from bestbefore.errors import ConfigError, FetchError, NoData, Unusable, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog
-from bestbefore.store.versions import Versions
+from bestbefore.store.versions import Snapshot, Versions
 from bestbefore.verdict.records import RowCounts, Version, VersionState
 
 if TYPE_CHECKING:
@@ -89,8 +89,14 @@ class Changes(Tabular):
     """
 
     def __init__(
-        self, seed: Seed, start: int, end: int, by_part: Mapping[str, "Difference"]
+        self,
+        seed: Seed,
+        start: int,
+        end: int,
+        by_part: Mapping[str, "Difference"],
+        day_first: bool | None,
     ) -> None:
+        self._day_first = day_first
         self._seed, self.start, self.end, self._by_part = seed, start, end, by_part
         counts, found = recall.counts_of(by_part), by_part.values()
         self.added, self.removed, self.revised = counts.added, counts.removed, counts.revised
@@ -132,7 +138,7 @@ class Changes(Tabular):
     def _table(self) -> Any:
         from bestbefore.engine.framing import table_of_changes
 
-        return table_of_changes(self._seed, self._by_part)
+        return table_of_changes(self._seed, self._by_part, self._day_first)
 
     def json_pieces(self) -> Iterator[bytes]:
         """Yield a `ChangesReply` as JSON, a piece at a time."""
@@ -168,9 +174,10 @@ def changes_between(
         raise ConfigError(f"it has no stored part {part!r}; {hint}", seed=seed.name)
     only = [part] if part else [*start.parts, *end.parts]
     try:
-        return Changes(
-            seed, start.number, end.number, recall.differences(seed, old, new, only=only)
-        )
+        found = recall.differences(seed, old, new, only=only)
+        snapshot = new.snapshot and decode(new.snapshot, type=Snapshot)
+        day_first = snapshot.memory.day_first if snapshot else None
+        return Changes(seed, start.number, end.number, found, day_first)
     except FetchError as error:
         problem = f"versions {start.number} and {end.number} of {seed.name} cannot be compared"
         raise Unusable(f"{problem}: {error}") from None

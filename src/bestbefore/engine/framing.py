@@ -1,21 +1,24 @@
 """A stored copy, or the changes between two, as a typed table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BytesIO
+from itertools import chain
+from typing import Any
 
 import msgspec
 import pyarrow as pa
 from msgspec import Raw
 
-from bestbefore.data.cells import ColumnName
+from bestbefore.data import arrays
+from bestbefore.data.cells import ColumnName, position_of
+from bestbefore.data.dataset import Items, Values
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.difference import Difference
-from bestbefore.data.frames import PLAIN_NAMES, stacked, typed
+from bestbefore.data.frames import PLAIN_NAMES, shown_order, stacked, typed
 from bestbefore.data.rows import PERIOD_COLUMN, Rows
 from bestbefore.data.series import RowSettings
 from bestbefore.data.spellings import as_figure
 from bestbefore.engine.recall import rows_of
-from bestbefore.fetch.answer import SAMPLE_BYTES
 from bestbefore.fetch.formats import PARQUET, container_of
 from bestbefore.model.seed import Seed
 from bestbefore.store.versions import KeptAnswer, Unpacked
@@ -41,11 +44,15 @@ def table_of(seed: Seed, kept: Unpacked | None, public_json: Callable[[], bytes]
     return _of_parts(tables)
 
 
-def table_of_changes(seed: Seed, by_part: Mapping[str, Difference]) -> pa.Table:
+def table_of_changes(
+    seed: Seed, by_part: Mapping[str, Difference], day_first: bool | None
+) -> pa.Table:
     """Return each changed row's last values, and after them the old ones of a revised row."""
     tables = {}
     for part, difference in by_part.items():
-        old, new = (typed(rows, _settings(seed), _values(seed)) for rows in difference.sides)
+        shown = (order for order in map(shown_order, difference.sides) if order is not None)
+        settings = _settings(seed, next(shown, day_first))
+        old, new = (typed(rows, settings, _values(seed)) for rows in difference.sides)
         (removed, added), (before, after) = difference.unpaired, difference.revised_pairs
         revised = new.take(after)
         for name in difference.revised_columns:
@@ -68,23 +75,63 @@ def _values(seed: Seed) -> Sequence[ColumnName]:
     return seed.source.given.get("value", ()) if seed.source and not seed.transform else ()
 
 
-def _settings(seed: Seed, day_first: bool | None = None) -> RowSettings:
+def _settings(seed: Seed, day_first: bool | None) -> RowSettings:
     return RowSettings(seed.date_parser, (), set(map(as_figure, seed.missing)), day_first)
 
 
 def _table(seed: Seed, answer: KeptAnswer, part: str, settings: RowSettings) -> pa.Table:
-    given = seed.source.given if seed.source else {}
-    content = answer.files[0].content if answer.files else b""
-    is_whole = len(answer.files) == 1 and not (seed.is_wide or "where" in given)
-    if is_whole and container_of(BytesIO(content)) == PARQUET:
-        import pyarrow.parquet as pq
-
-        own = pq.ParquetFile(pa.BufferReader(content)).read()
-        columns = dict(zip(own.column_names, own.columns, strict=True))
-        return typed(Rows(len(own), columns, given.get("date", ())), settings, has_types=True)
-    start = content[:SAMPLE_BYTES]
-    has_semicolons = b"\0" not in start and 2 * start.count(b";") > start.count(b"\n")
+    is_one_file = len(answer.files) == 1 and not seed.is_wide
+    if is_one_file and container_of(BytesIO(answer.files[0].content)) == PARQUET:
+        return typed(_rows_of_parquet(seed, answer.files[0].content), settings, has_types=True)
     rows = rows_of(seed, answer, part)
-    table = typed(rows, settings, _values(seed), has_semicolons=has_semicolons)
+    if answer.json and [rows.named(name) for name in rows.date] == list(rows.columns) == ["@"]:
+        beside = _columns_beside(msgspec.json.decode(answer.json), list(rows.columns["@"]))
+        rows.columns |= dict(beside)
+    table = typed(_one_for_each_date(rows), settings, _values(seed))
     dates = [one.name for one in table.schema if pa.types.is_temporal(one.type)]
     return table.sort_by(dates[-1]) if PERIOD_COLUMN in rows.columns and dates else table
+
+
+def _rows_of_parquet(seed: Seed, content: bytes) -> Rows:
+    import pyarrow.parquet as pq
+
+    table, given = (
+        pq.ParquetFile(pa.BufferReader(content)).read(),
+        seed.source.given if seed.source else {},
+    )
+    for name, wanted in given.get("where", {}).items():
+        cells = table[position_of(name, table.column_names) or 0].combine_chunks()
+        table = table.filter(arrays.matching(cells, wanted))
+    return Rows(
+        len(table), dict(zip(table.column_names, table.columns, strict=True)), given.get("date", ())
+    )
+
+
+def _columns_beside(value: Any, dates: list[Any], path: str = "") -> Iterator[tuple[str, Values]]:
+    """Yield what a document holds for each of some bare dates: by those keys, or in that order."""
+    if isinstance(value, dict) and list(value) == dates:
+        for name, values in Items(list(value.values())).columns():
+            yield ".".join(filter(None, [path, name.strip("@")])) or "value", values
+    elif isinstance(value, dict):
+        for name, member in value.items():
+            yield from _columns_beside(member, dates, f"{path}.{name}" if path else name)
+    elif isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        yield from _columns_beside(value[0], dates, path)
+    elif isinstance(value, list) and len(value) == len(dates) and value != dates:
+        yield path, value
+
+
+def _one_for_each_date(rows: Rows) -> Rows:
+    """Return a row for each date, where an item has a list of them and lists of figures beside."""
+    dates = rows.columns.get(rows.named(rows.date[0]) or "") if len(rows.date) == 1 else None
+    if not (isinstance(dates, list) and set(map(type, dates)) == {list}):
+        return rows
+
+    def spread(cell: Any, count: int) -> list[Any]:
+        return cell if isinstance(cell, list) and len(cell) == count else [cell] * count
+
+    counts = list(map(len, dates))
+    columns = {
+        n: list(chain.from_iterable(map(spread, own, counts))) for n, own in rows.columns.items()
+    }
+    return Rows(sum(counts), columns, rows.date)

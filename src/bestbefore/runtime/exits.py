@@ -4,7 +4,7 @@ import re
 import signal
 
 from bestbefore.runtime.logs import redact
-from bestbefore.runtime.secrets import conceal_printed
+from bestbefore.runtime.secrets import without_printed_secrets
 
 TAIL_BYTES = 20_000  # of its error output; enough to hold the last two lines
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -24,7 +24,6 @@ def failure_of(program: str, how: str, tail: bytes) -> str:
     text = tail.decode(errors="replace").replace("\r", "\n")
     if len(tail) >= TAIL_BYTES:  # it may start within a word, and half a secret is not redacted
         text = "".join(text.split(maxsplit=1)[1:])
-    text = _COLOUR.sub("", text)
-    conceal_printed(text)
-    said = [line.strip() for line in redact(text).splitlines() if line.strip()][-2:]
+    text = without_printed_secrets(redact(_COLOUR.sub("", text)))
+    said = [line.strip() for line in text.splitlines() if line.strip()][-2:]
     return f"{program} {how}: {' '.join(said)}".removesuffix(": ")

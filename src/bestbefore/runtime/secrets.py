@@ -9,7 +9,6 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from itertools import chain
 from typing import Any
 from urllib.parse import unquote
 
@@ -37,10 +36,15 @@ _DESCRIPTIVE_HEADER = re.compile(
     re.IGNORECASE,
 )
 _SHORTEST_IN_DATA = 8  # characters; a shorter secret could be an ordinary value
+_SHORTEST_LINE = 16  # characters, of a key of many lines, which a shell may print as one
 _SHORTEST_TYPED = 6  # characters, of a value that no `${VAR}` names; `false` is no secret
 _FEW_WORDS = re.compile(r"[A-Za-z]{1,15}([/_][A-Za-z]{1,15}){0,2}")  # as in `America/New_York`
 
-_PRINTED_VALUE = re.compile(r"(?<![\w-])([\w-]{1,99}+)(?:: (?:Bearer |Basic |Token )?| )(\S++)")
+_PRINTED_VALUE = re.compile(
+    r"""(?<![\w-])([\w-]{1,99}+)(["']?[ ]{0,9}[:=][ ]{0,9}|[ ])"""
+    r"""(?=(?:Bearer |Basic |Token )?("[^"]{1,999}+"|'[^']{1,999}+'|[^\s&]{1,9999}+))"""
+)
+_AFTER_AN_OPTION = re.compile(r"(?:(?<!\S)(?:-u|--user) ?[^\s:]{1,99}+:|(?<= )-p)(\S++)")
 
 _of_this_run: ContextVar[Redactor | None] = ContextVar("credentials", default=None)
 
@@ -53,12 +57,16 @@ def without_credentials(text: str) -> str:
     return credentials.replace(text) if credentials else text
 
 
-def conceal_printed(text: str) -> None:
-    """From now on, hide what a program's own words give away, as in `password: hunter2`."""
-    for name, value in chain(named_values(text), _PRINTED_VALUE.findall(text)):
-        is_word = value.isalpha() and value.islower() and f"{name}={value}" not in text
-        if len(value) >= _SHORTEST_TYPED and is_credential(name) and not is_word:
-            conceal(value, HIDDEN)
+def without_printed_secrets(text: str) -> str:
+    """Return a program's own words less what they give away, as in `password: hunter2`."""
+    values = set(_AFTER_AN_OPTION.findall(text))
+    for name, mark, value in _PRINTED_VALUE.findall(text):
+        is_prose = not mark.strip() and value.strip(".,:;").isalpha()  # `the token expired`
+        if is_credential(name) and not (is_prose or name.endswith("Error") or "${" in value):
+            values.add(value)
+    for value in sorted(values, key=len, reverse=True):
+        text = text.replace(value, HIDDEN) if len(value) >= _SHORTEST_TYPED else text
+    return text
 
 
 def conceal_given(arguments: Sequence[str], env: Mapping[str, str]) -> None:
@@ -131,7 +139,11 @@ class Secrets:
         for name, value in env.items():
             is_path = os.path.isabs(value) and os.path.exists(value)  # such as PWD
             if not is_path:
-                self._note([(name, value.strip()), *_url_values(value)])
+                lines = [
+                    line for line in value.split() if len(line) >= _SHORTEST_LINE and "\n" in value
+                ]
+                self._note((name, piece) for piece in (value.strip(), *lines))
+                self._note([*_url_values(value), *named_values(value)])
 
     def note_request(self, url: str, headers: Iterable[tuple[str, str]], body: str) -> None:
         """Keep out the credentials in a request that code has made.

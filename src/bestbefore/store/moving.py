@@ -39,9 +39,10 @@ from bestbefore.store.store import Store
 from bestbefore.verdict.records import PublishState, Version
 
 _OUR_PREFIXES = (OWN_PREFIX, "seed:", "seed-meta:")
-_NOT_MOVED = (LOCK_PREFIX, WORKERS_KEY, "bestbefore:earlier:")  # format 1's are read as versions
+_CLAIM_KEY = "bestbefore:moving"
+_LIFETIME_KEY = f"{_CLAIM_KEY}:lifetime"  # lends its time to live to some versions
+_NOT_MOVED = (LOCK_PREFIX, WORKERS_KEY, _CLAIM_KEY, "bestbefore:earlier:")  # the last, as versions
 _MEMORY_PREFIX, _RUNS_PREFIX = "bestbefore:memory:", "bestbefore:runs:"
-_LIFETIME_KEY = "bestbefore:moving"  # lends its time to live to some versions
 _ALL_ENTRIES = 10**9
 _AT_ONCE, _BYTES_AT_ONCE = 200, 2 * MIB  # keys to read, or writes to make
 
@@ -68,8 +69,7 @@ def copy_store(source: Store, target: Store, seeds: Sequence[Seed]) -> Moved:
     keys, moved, sizes = _keys_to_move(source, seeds), Moved(), Counter[str]()
     if not keys:
         raise Unusable(f"{source} holds nothing to move")
-    if held := [one.key for one in target.listing() if not one.key.startswith(LOCK_PREFIX)]:
-        raise ConfigError(f"{target} is not empty: it holds {listed(held, 3)}")
+    _claim(target)
     try:
         writes = _counted(_writes(source, keys, moved.unreadable), target, moved, sizes)
         _write_all(target, chain(writes, _lifetimes(keys)))
@@ -80,9 +80,10 @@ def copy_store(source: Store, target: Store, seeds: Sequence[Seed]) -> Moved:
                 f"the copy differs in {listed(differing, 3)}, and was removed; stop all that"
                 f" writes to {source}, and try again"
             )
+        _write_all(target, iter([Drop(_CLAIM_KEY)]))
     except BaseException:
         try:
-            _write_all(target, (Drop(one.key) for one in keys))
+            _write_all(target, map(Drop, [*(one.key for one in keys), _CLAIM_KEY]))
         except StoreError as error:
             log.error("%s holds a part of the copy, and must be emptied: %s", target, error)
         raise
@@ -91,6 +92,15 @@ def copy_store(source: Store, target: Store, seeds: Sequence[Seed]) -> Moved:
         if most_bytes is not None and sizes[own_key(seed, "versions")] > most_bytes:
             moved.over_keep_size.append(seed.name)
     return moved
+
+
+def _claim(target: Store) -> None:
+    """Raise unless a store is empty; and make it not so for any other move."""
+    target.wait_for(lease := new_lease(MOVING_LOCK, round(time.time() * SECOND)), [])
+    with target.released_on_error(lease):
+        if held := [one.key for one in target.listing() if not one.key.startswith(LOCK_PREFIX)]:
+            raise ConfigError(f"{target} is not empty: it holds {listed(held, 3)}")
+        target.commit(lease, [Put(_CLAIM_KEY, b"1")])
 
 
 def _keys_to_move(store: Store, seeds: Sequence[Seed]) -> list[Listed]:

@@ -30,7 +30,8 @@ from bestbefore.web.site import NO_STORE, Site, json_reply, path_of, render, sit
 
 
 def openapi(request: Request) -> Response:
-    return json_reply(schema.document(ROUTES))
+    prefix = request.scope.get("root_path")
+    return json_reply(schema.document(ROUTES) | ({"servers": [{"url": prefix}]} if prefix else {}))
 
 
 @schema.replies(str, media_type="text/plain", errors=())

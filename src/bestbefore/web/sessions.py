@@ -5,6 +5,7 @@ from base64 import b64decode
 from hashlib import sha256
 from hmac import compare_digest
 from typing import NamedTuple
+from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -58,6 +59,7 @@ class Sessions:
             value,
             max_age=_LIFETIME_MS // SECOND,
             secure=request.url.scheme == "https" or origin.startswith("https://"),
+            path=_cookie_path(request),
             httponly=True,
             samesite="lax",  # so that the link in an alert opens signed in
         )
@@ -65,7 +67,7 @@ class Sessions:
     def end(self, request: Request, reply: Response) -> None:
         """Sign the request's browser out. A copy of its cookie is of no use either."""
         self._open.pop(_digest_of_cookie(request), None)
-        reply.delete_cookie(_cookie_name(request))
+        reply.delete_cookie(_cookie_name(request), _cookie_path(request))
 
 
 def is_same_secret(offered: bytes, secret: str) -> bool:
@@ -89,6 +91,11 @@ def _cookie_name(request: Request) -> str:
     """Return a name with the server's port in it, as the ports of a host share their cookies."""
     _, port = request.scope.get("server") or ("", "")
     return f"bestbefore-session-{port}"
+
+
+def _cookie_path(request: Request) -> str:
+    """Return the prefix that we are mounted at, so that the app around us gets no cookie."""
+    return quote(request.scope.get("root_path") or "/")
 
 
 def _digest_of_cookie(request: Request) -> bytes:

@@ -79,10 +79,11 @@ def text_tables(found: Download) -> Iterator[Table]:
             text.seek(0)
         if alignment := find_alignment(start):
             titles = [[line] for line in _LINE_END.split(start)[: alignment.start]]
-            yield RowTable([], Header(above=titles))
+            yield RowTable([], Header(above=titles, separator=""))
             yield from in_tables(alignment.rows(_lines(text)))
         else:
-            yield from _DelimitedText(text, _separator(start)).tables()
+            yield RowTable([], Header(separator=(separator := _separator(start))))
+            yield from _DelimitedText(text, separator).tables()
     finally:
         if not file.closed:
             text.detach()  # the file is its owner's to close
@@ -145,7 +146,7 @@ class _DelimitedText:
             raise FetchError(f"the table is malformed at line {line}: {error}") from None
         if rows[-1] and (last_cell := rows[-1][-1]).endswith(_END):
             problem = "the table has a quote that is never closed"
-            raise FetchError(problem).quoting(glimpse(last_cell))
+            raise FetchError(problem).quoting(glimpse(last_cell.removesuffix(_END)))
         self._lines_read += reader.line_num
         return list(filter(any, (list(map(str.strip, row)) for row in rows)))
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from lzma import LZMAError
 from tempfile import SpooledTemporaryFile
@@ -39,6 +39,7 @@ class Sheet:
     def __init__(self, name: str, tables: Iterator[Table], header: Header | None = None) -> None:
         self.name, self.header = name, header
         self.comments: list[Row] = []  # lines before the `head` that are in no column
+        self.separator: str | None = None  # as `Header` has it
         self._tables = tables
         self._seen: list[Table] = []  # those that the head reaches into
 
@@ -47,6 +48,7 @@ class Sheet:
         rows: list[Row] = []
         for table in self._tables:
             self.comments += table.header.above
+            self.separator = table.header.separator if self.separator is None else self.separator
             self._seen += [table] if table else []
             rows += table.texts(range(min(len(table), HEAD_ROWS - len(rows))))
             if len(rows) >= HEAD_ROWS:
@@ -55,6 +57,7 @@ class Sheet:
 
     def tables_from(self, start: int, header: Header) -> Iterator[Table]:
         """Yield the rows from an index of `head` on, under a header."""
+        header.separator = self.separator
         for table in chain(self._seen, self._tables):
             if start:
                 table, start = (
@@ -89,7 +92,12 @@ def _workbook(file: IO[bytes], wanted: ColumnName | None) -> Iterator[Sheet]:
     book = _calamine(CalamineWorkbook.from_filelike, file)
     names = book.sheet_names
     for at in _positions(wanted, names):
-        rows = _calamine(_calamine(book.get_sheet_by_name, names[at]).to_python, False)
+        rows = _calamine(
+            _calamine(
+                partial(book.get_sheet_by_name, load_merged_cells=False), names[at]
+            ).to_python,
+            False,
+        )
         yield Sheet(names[at], in_tables(_as_texts(rows)))
 
 
@@ -112,7 +120,9 @@ def _page(found: Download, wanted: ColumnName | None) -> Iterator[Sheet]:
     ids = [name for name, _ in tables]
     uses = Counter(ids)
     names = [n if n and uses[n] == 1 else str(at) for at, n in enumerate(ids, 1)]
-    return (Sheet(names[at], in_tables(tables[at][1])) for at in _positions(wanted, names))
+    as_text = [RowTable([], Header(separator=""))]
+    chosen = _positions(wanted, names)
+    return (Sheet(names[at], chain(as_text, in_tables(tables[at][1]))) for at in chosen)
 
 
 def _positions(wanted: ColumnName | None, names: list[str]) -> Sequence[int]:
