@@ -7,9 +7,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import IO
 
 from bestbefore.cli.common import complain
@@ -65,8 +64,10 @@ def run_wrapped(command: Sequence[str], variables: Mapping[str, str]) -> tuple[i
 
 def _started(command: Sequence[str], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     """A script without `#!` is the shell's, as it is under cron."""
-    start: Callable[..., subprocess.Popen[bytes]]
-    start = partial(subprocess.Popen, bufsize=0, stderr=subprocess.PIPE, close_fds=False, env=env)
+
+    def start(arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(arguments, 0, stderr=subprocess.PIPE, close_fds=False, env=env)
+
     try:
         return start(command)
     except OSError as error:
