@@ -37,6 +37,7 @@ ATTRIBUTES = {
     "run": ("http", "http.get", "http.post", "http.request", "log", "now", "shared"),
     "result": ("data", "error", "outcome", "records"),
     "report": ("to_dict",),
+    "copy": ("name", "version", "status", "reason", "newest", "data", "path"),
     "FetchError": ("body", "status"),
 }
 
@@ -68,6 +69,7 @@ def attributes():
             "result": bestbefore.run_seed(seed, store=store),
             "run": runs[0],
             "report": bestbefore.health([seed], store=store),
+            "copy": bestbefore.Project([seed], store).get("it"),
             "FetchError": bestbefore.FetchError("it failed"),
         }
     for owner, names in ATTRIBUTES.items():
@@ -97,7 +99,7 @@ def offered():
     yield from fields_of_routes()
     for name in bestbefore.__all__:
         thing = getattr(bestbefore, name)
-        if inspect.isfunction(thing) or name in ("Seed", "Part", "Project", "Copy"):
+        if inspect.isfunction(thing) or name in ("Seed", "Part", "Project"):
             yield from signature(name, thing)
         else:
             yield f"python: {name}"

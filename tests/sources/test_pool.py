@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from bestbefore.errors import FetchError
+from bestbefore.runtime.threads import daemons
 from bestbefore.sources.sql_pool import MAX_CONNECTIONS, close_idle_connections, connected
 from tests.support.postgres import running_postgres
 
@@ -40,7 +41,9 @@ def test_many_threads_share_few_connections(url):
 
 def test_runs_share_a_connection(url, declare, run):
     seed = declare(f'sql = "{url}"', f'query = "{SESSION}"', "keep_data = true")
-    assert len({run(seed).data[0]["pg_backend_pid"] for _ in range(12)}) == 1
+    with daemons.in_use():  # as in a server, or a batch
+        assert len(sessions := {run(seed).data[0]["pg_backend_pid"] for _ in range(12)}) == 1
+    assert run(seed).data[0]["pg_backend_pid"] not in sessions  # none is left open after that
 
 
 def test_waiting_counts_against_the_timeout(url):

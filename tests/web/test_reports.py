@@ -31,11 +31,10 @@ def test_a_job_reports_fails_and_recovers(client, clock):
 @pytest.mark.parametrize(
     ("body", "status", "says"),
     [
-        ("", 400, "not JSON"),
+        ("{", 400, "not JSON"),
         ("[]", 400, "object"),
         ("[" * 10_000, 400, "200 levels"),
         (" " * 2**20 + "{}", 413, "1 MiB"),
-        ("{}", 422, "recordCount"),
         ('{"records": 1}', 422, "'recordCount'"),
         ('{"recordCount": true}', 422, "recordCount"),
         ('{"recordCount": NaN}', 422, "recordCount"),
@@ -45,13 +44,19 @@ def test_a_job_reports_fails_and_recovers(client, clock):
         ('{"newestItemAt": "03/04/2026"}', 422, "date_format"),
         ('{"newestItemAt": "2020", "oldestItemAt": "2021"}', 422, "later"),
     ],
-    ids=range(13),
+    ids=range(12),
 )
 def test_a_malformed_report_says_why_and_changes_nothing(client, body, status, says):
     before = client.get("/api/health").json()
     reply = client.post("/api/report/job", content=body)
     assert (reply.status_code, says in reply.json()["error"]) == (status, True)
     assert client.get("/api/health").json() == before
+
+
+@pytest.mark.parametrize("body", ["", "{}"])
+def test_a_report_of_nothing_says_that_the_job_ran(client, body):
+    reply = client.post("/api/report/job", content=body)
+    assert (reply.status_code, reply.json()["seedAgeMin"]) == (200, 0)
 
 
 def test_only_a_watched_seed_takes_reports(client):
