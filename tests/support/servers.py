@@ -69,13 +69,13 @@ class RedisServer:
         self._command += map(str, ["--port", self.port, "--dir", folder, *options])
 
     def start(self):
-        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
         eventually(lambda: listening(self.port))
         return self
 
     def kill(self, *exception):
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.wait()
 
     __enter__, __exit__ = start, kill
 

@@ -1,7 +1,8 @@
 """Run, accept, roll back and unmute for programs; and who may post a form."""
 
 import re
-from concurrent.futures import wait
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import pytest
 
@@ -101,7 +102,9 @@ def test_only_the_copy_that_was_shown_is_restored(client, publisher):
         client.post("/act/it/rollback", data=f | client.key, headers=OURS).status_code
         for f in forms
     ]
-    assert (codes, client.get("/api/data/it").json()) == ([422, 200, 409], [{"a": 2}])
+    assert (codes, client.get("/api/data/it").json()) == ([422, 200, 200], [{"a": 2}])
+    assert actions(client).count("rollback") == 1
+    assert "serves that version" in client.get(f"/act/it/rollback?version={version}").text
 
 
 def test_an_unmute_that_changes_nothing_says_so(client):
@@ -206,3 +209,41 @@ def test_a_rollback_to_an_old_copy_is_not_blamed_on_the_scheduler(client, publis
     clock.advance(days=5)
     assert client.get("/api/health").json()["checks"]["it"]["cause"] == "job"
     assert "A run is overdue" in client.get("/seeds/it").text
+
+
+def test_a_double_click_on_accept_succeeds_twice(served, publisher):
+    publisher.routes["/"] = [{"id": 1}]
+    client = served(f'[seeds.it]\njson = "{publisher.url}"\nrequire = ["id"]')
+    project = client.app.state.site.project
+    project.run("it")
+    publisher.routes["/"] = [{"other": 2}]
+    project.run("it")
+    form = {"version": "2"} | signed_in(client).key
+    with client, ThreadPoolExecutor() as clicks:
+        post = partial(client.post, data=form, headers=OURS)
+        replies = list(clicks.map(post, ["/act/it/accept"] * 2))
+    assert [reply.status_code for reply in replies] == [200, 200]
+    assert actions(client).count("accept") == 1
+
+
+def test_a_button_is_offered_only_where_it_works(client, publisher):
+    client.post("/api/mute/i*", json={"duration": "1h"})
+    page = signed_in(client).get("/seeds/it").text
+    assert ('id="rollback"' in page, 'id="unmute"' in page, "Muted" in page) == (False, False, True)
+    project = client.app.state.site.project
+    publisher.routes["/"] = [{"a": 2}]
+    project.run("it")
+    project.mute("it", "1h")
+    page = client.get("/seeds/it").text
+    assert ('id="rollback"' in page, 'id="unmute"' in page) == (True, True)
+
+
+def test_unmuting_a_seed_tells_of_its_muted_parts(served, publisher):
+    publisher.routes["/"] = [{"a": 1}]
+    client = served(f'[seeds.it]\njson = {{ "a/b" = "{publisher.url}", c = "{publisher.url}" }}')
+    client.app.state.site.project.run("it")
+    form = {"duration": "1h"} | signed_in(client).key
+    for path in ("mute", "mute?part=a%2Fb"):
+        assert client.post(f"/act/it/{path}", data=form, headers=OURS).status_code == 200
+    said = client.post("/act/it/unmute", data=client.key, headers=OURS).text
+    assert ("still muted, and send no alert: a/b" in said, "as usual" in said) == (True, False)

@@ -110,8 +110,8 @@ def test_an_incident_is_a_timeline_and_ends_under_its_worst_status(it, clock):
     assert incident["status"] == "STALE_SEED"
     assert [step["status"] for step in incident["steps"]] == ["STALE_CONTENT", "STALE_SEED"]
     assert re.search(
-        r"lasted 45 minutes .*14:16:\d\d UTC Stale content.*14:56:\d\d UTC Stale job"
-        r".*15:01:\d\d UTC Recovered",
+        r"lasted 45 minutes .*14:16 UTC Stale content.*14:56 UTC Stale job"
+        r".*15:01 UTC Recovered",
         text_of(it.section("incidents")),
     )
 

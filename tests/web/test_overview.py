@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from bestbefore import run_seed
 from bestbefore.dates.moments import HOUR
 from bestbefore.monitor.sweeper import Sweeper
+from bestbefore.store.keys import lease_on
+from bestbefore.web.views import prose, relative
 from tests.support import Reply, rss
 from tests.support.servers import Server, program
 from tests.web.test_real_server import QUIET
@@ -97,8 +99,100 @@ def test_counts_follow_the_search_and_the_headline_does_not(fleet):
 def test_dependents_are_folded_and_the_rest_are_offered(fleet):
     text = fleet.get("/").text
     assert ("d0" in listed(fleet), "12 dependents stale" in text) == (False, True)
-    assert follow(fleet, text, "and 2 more").count('<li class="row">') == 12
+    assert follow(fleet, text, "and 2 more").count('<li class="row"') == 12
     assert len(listed(fleet, cause="upstream")) == 12
+
+
+def test_a_dependent_counts_under_each_root_and_is_not_hidden_if_it_is_worse(served, clock):
+    both = 'depends_on = ["a", "b"]'
+    roots = "".join(f'[seeds.{name}]\nmax_content_age = "1d"\n' for name in "ab")
+    grave = f'[seeds.grave]\n{both}\nescalate = true\nmax_content_age = "1d"'
+    client = served(f"{roots}[seeds.mild]\n{both}\n{grave}")
+    for name in ("a", "b", "mild", "grave"):
+        report(client, name, clock.ago(days=3))
+    assert sorted(listed(client)) == ["a", "b", "grave"]
+    for query in ("", "cause=publisher"):
+        assert client.get(f"/?{query}").text.count("2 dependents stale") == 2
+
+
+def test_a_seed_that_never_had_data_has_no_best_before_date(served, clock):
+    client = served('[seeds.old]\nmax_content_age = "1d"\n[seeds.it]\ndue = "0 6 * * *"')
+    Sweeper(client.state, 1).sweep()
+    report(client, "old", clock.ago(days=3))
+    assert client.get("/api/health").json()["checks"]["it"]["bestBefore"] is None
+    assert listed(client) == ["it", "old"]
+
+
+def test_search_ignores_accents(served):
+    client = served('[seeds.a]\ndescription = "Trams in Zürich"\n[seeds.b]\ntags = ["geneve"]')
+    assert [listed(client, q=q) for q in ("zurich", "Genève", "\u0301")] == [
+        ["a"],
+        ["b"],
+        ["a", "b"],
+    ]
+
+
+def test_a_first_run_has_no_red_cross(served):
+    client = served('[seeds.it]\njson = "http://127.0.0.1:1"')
+    config = client.state.config
+    config.store.acquire(lease_on(config.seeds[0], client.state.now()))
+    assert "is on its first run" in client.get("/").text
+    assert (
+        "mark critical" not in client.get("/seeds/it").text + client.get("/").text.split("<li")[-1]
+    )
+
+
+def test_a_reason_has_code_and_times_as_the_page_does(served, publisher):
+    client = served(f'[seeds.it]\njson = "{publisher.url}"\nrequire = ["id"]')
+    for answer in ([{"id": 1}], [{"<b>": 1}]):
+        publisher.routes["/"] = answer
+        client.app.state.site.project.run("it")
+    text = client.get("/").text
+    assert re.search(r"was rejected by [^(]+\(if it is right, run <code>bestbefore accept", text)
+    said = prose(
+        "<i> until 2026-05-05T14:16:47Z, not 2026-99-05T14:16:47Z: `<b>` `", client.state.now()
+    )
+    assert (
+        said
+        == "&lt;i&gt; until 5 May, 14:16 UTC, not 2026-99-05T14:16:47Z: <code>&lt;b&gt;</code> `"
+    )
+    assert relative(1000, 0) == "in <1m"
+
+
+def test_a_portals_data_sets_go_by_their_titles(served, publisher, clock):
+    about = {"modified": clock.ago(days=90), "accrualPeriodicity": "R/P1D"}
+    sets = [about | {"identifier": id, "title": f"Title {id}"} for id in ("is", "2")]
+    publisher.routes["/data.json"] = {"dataset": sets}
+    client = served(f'[seeds.it]\nportal = "{publisher.url}/data.json"')
+    client.app.state.site.project.run("it")
+    for path in ("/", "/seeds/it"):
+        assert "2 of 2 parts are stale (“Title is” and “Title 2”)" in client.get(path).text
+
+
+def test_the_scorecard_of_a_month_adds_up_and_leads_to_the_seeds(served, clock):
+    owners = ["data", "Data", "DATA", "data"]
+    seeds = [f'[seeds.s{n}]\nmax_stale = "90d"\nowner = "{o}"\n' for n, o in enumerate(owners)]
+    client = served("".join(seeds))
+    clock.advance(days=27)  # to 31 May, 14:16
+    for n in range(4):
+        report(client, f"s{n}", clock.ago())
+    sweeper = Sweeper(client.state, 100 * HOUR)
+    for _ in range(2):
+        sweeper.sweep()
+        clock.advance(days=3)
+    card = client.get("/api/scorecard?by=owner&since=2026-05").json()
+    assert (card["from"], card["until"]) == ("2026-05-01T00:00:00Z", "2026-06-01T00:00:00Z")
+    assert [(row["name"], row["observedMin"] // 60) for row in card["rows"]] == [("data", 38)]
+    text = client.get("/scorecard?by=owner&since=2026-05").text
+    assert ("1 day 14 hours" in text, "added up" in text, "1 Jun 2026" in text) == (
+        True,
+        True,
+        False,
+    )
+    assert len(re.findall('<h2><a id="seed-', follow(client, text, "4 seeds"))) == 4
+    for since in ("soon", "2 business days", "2026-13", "2027-01"):
+        error = client.get("/api/scorecard", params={"since": since}).json()["error"]
+        assert '"2 business days"' not in error
 
 
 def test_search_finds_each_label_that_a_row_shows(fleet):
@@ -113,7 +207,7 @@ def test_search_finds_each_label_that_a_row_shows(fleet):
     ]
     seen = set()
     for query in ("", "cause=upstream"):
-        for row in fleet.get(f"/?{query}").text.split('<li class="row">')[1:]:
+        for row in fleet.get(f"/?{query}").text.split('<li class="row"')[1:]:
             name, own = re.search('id="seed-([^"]+)', row)[1], row.split("<details")[0]
             for label in {unescape(it) for p in patterns for it in re.findall(p, own)}:
                 assert name in listed(fleet, q=label), label
@@ -127,7 +221,7 @@ def test_what_is_due_next_and_long_lists(served):
     client = served(seeds + '[seeds.watched]\nmax_stale = "1h"')
     text = follow(client, client.get("/").text, "and 200 more")
     assert text.count("rows 1 to 200 of 205") == 2
-    assert text.index('id="next-top"') < text.index('<li class="row">')
+    assert text.index('id="next-top"') < text.index('<li class="row"')
     assert follow(client, text, "Next →").count("Next run:") == 5
 
 

@@ -240,3 +240,13 @@ def test_trouble_without_a_budget_is_wrong_since_a_sweep_saw_it(served, clock):
     Sweeper(client.state, 1).sweep()
     clock.advance(hours=3)
     assert "UTC (3h ago)" in section(client, "next-step")
+
+
+def test_the_good_copy_beside_a_rejected_part_is_that_parts(served, publisher):
+    publisher.routes = {"/a": [{"id": f"of a {n}"} for n in range(99)], "/b": [{"id": "of b"}]}
+    parts = ", ".join(f'{name} = "{publisher.url}/{name}"' for name in "ab")
+    client = served(f'[seeds.it]\njson = {{ {parts} }}\nrequire = ["id"]')
+    run_all(client)
+    publisher.routes["/b"] = [{"other": 1}]
+    run_all(client)
+    assert ("of b" in section(client, "copy"), "of a" in section(client, "copy")) == (True, False)

@@ -19,7 +19,7 @@ from bestbefore.cli.common import (
     say,
 )
 from bestbefore.dates.moments import MINUTE, iso
-from bestbefore.dates.words import counted, roughly
+from bestbefore.dates.words import counted, in_two_units, roughly
 from bestbefore.errors import ConfigError
 from bestbefore.model.budget import Budget
 from bestbefore.model.rhythm import FEWEST_RELEASES, Proposal
@@ -120,7 +120,7 @@ def scorecard(
 
     Args:
         names: Seeds or patterns. Default: all.
-        since: How far to look back, such as 30d (the default) or 1y.
+        since: How far to look back, such as 30d (the default); or a month, such as 2026-11.
         by: A row for each seed (the default), publisher, owner or tag.
         csv: Print the rows as CSV.
         json: Print it as /api/scorecard gives it.
@@ -141,6 +141,8 @@ def scorecard(
         print_csv(headings, [_csv_row(row) for row in card.entries()])
     else:
         print_table((by.upper(), *_HEADINGS), [_table_row(row) for row in card.entries()])
+        if card.adds_up:
+            say("Times are added up over a row's sources: two for a day are two days.")
     for warning in card.warnings:
         log.warning("%s", warning)
 
@@ -156,9 +158,9 @@ def _table_row(row: Mapping[str, Any]) -> list[str]:
     return [
         row["name"],
         "-" if share is None else f"{int(share * 1000) / 10}%",  # down, so that 100% is never late
-        *(roughly(minutes) if minutes else "-" for minutes in times),
+        *(in_two_units(minutes) if minutes else "-" for minutes in times),
         f"{row['deadlinesMet']} of {deadlines}" if deadlines else "-",
-        f"{row['brokenReleases']}, for {roughly(row['brokenMin'])}"
+        f"{row['brokenReleases']}, for {in_two_units(row['brokenMin'])}"
         if row["brokenReleases"]
         else "-",
         ", ".join(f"{count} {cause}" for cause, count in row["incidents"].items()) or "none",

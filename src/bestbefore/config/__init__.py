@@ -13,7 +13,7 @@ from bestbefore.config.includes import InForce, read_fleet, scope_of
 from bestbefore.config.seeds import SEED_HINTS, TOP_SETTINGS, SeedReader
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.model import declaration as valid
-from bestbefore.model.budget import Budget
+from bestbefore.model.budget import Budget, plain_length
 from bestbefore.model.kinds import refuse_unknown
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import log, one_line
@@ -65,8 +65,8 @@ class Config:
         self.targets = [replace(target, number=n) for n, target in enumerate(targets, 1)]
         self.windows = [window for section in sections for window in section.windows]
         self.warnings = [one_line(warning, _LONGEST_WARNING_CHARS) for warning in fleet.warnings]
-        self.damping = self.setting("damping", valid.length) or _DEFAULT_DAMPING
-        self.sweep_every = self.setting("sweep_every", valid.length) or _DEFAULT_SWEEP_EVERY
+        self.damping = self.setting("damping", plain_length) or _DEFAULT_DAMPING
+        self.sweep_every = self.setting("sweep_every", plain_length) or _DEFAULT_SWEEP_EVERY
         self.public = bool(self.setting("public", valid.flag))
         self.hosts = self.setting("hosts", read_hosts)  # None if any is served
         self.cors = self.setting("cors", read_origins) or frozenset()

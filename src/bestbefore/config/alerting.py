@@ -8,6 +8,7 @@ from bestbefore.dates.moments import zone
 from bestbefore.errors import ConfigError
 from bestbefore.model import declaration as valid
 from bestbefore.model.alerting import Maintenance, Selection, Target
+from bestbefore.model.budget import plain_length
 from bestbefore.model.kinds import refuse_unknown
 from bestbefore.model.schedule import Cron
 from bestbefore.runtime.payload import digest
@@ -64,7 +65,7 @@ def read_targets(value: object, scope: str = "") -> list[Target]:
     for table in (_Table("alerts", *one) for one in numbered_tables("alerts", value)):
         url = table.need("url", _url, "${PAGER_URL}")
         name = f"{digest(scope + url)[:8]}-{sum(other.url == url for other in targets)}"
-        only_critical, remind = table.get("on", _is_critical), table.get("remind", valid.length)
+        only_critical, remind = table.get("on", _is_critical), table.get("remind", plain_length)
         selection, setting = table.selection(), f"alerts[{table.number}].url"
         targets.append(
             Target(name, table.number, url, bool(only_critical), selection, remind, setting, scope)
@@ -80,7 +81,7 @@ def _window(table: _Table) -> Maintenance:
     local = table.get("timezone", lambda name: zone(valid.text(name))) or UTC
     return Maintenance(
         table.need("cron", lambda line: Cron(valid.text(line), local), "0 2 * * SUN"),
-        table.need("duration", valid.length, "2h"),
+        table.need("duration", plain_length, "2h"),
         table.selection(),
         table.get("note", valid.text) or "maintenance",
     )

@@ -69,6 +69,12 @@ def roughly(age_min: int) -> str:
     return counted(ms // YEAR, "year")
 
 
+def in_two_units(length_min: int) -> str:
+    """Return minutes as `3 days 18 hours` or `2 hours 5 minutes`, rounded down."""
+    ms = length_min * MINUTE
+    return exactly(ms - ms % HOUR if ms > DAY else ms)
+
+
 @lru_cache(maxsize=16384)
 def ago(age_min: int) -> str:
     """Return an age in minutes as `11 days ago`, or `just now`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from typing import Any
 
 from bestbefore.dates.calendars import Calendar, calendar_name
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, from_ms, to_ms, zone
@@ -31,6 +32,7 @@ _BUDGET = re.compile(rf"{_TERM}(?:,? ?(?:and )?{_TERM})*")
 _LONGEST_MS = 200 * YEAR  # keeps every deadline within what a datetime holds
 _MOST_BUSINESS_DAYS = 5000  # they are counted one by one
 _EXAMPLES = 'write a number and a unit, such as "90m", "9d", "13mo" or "2 business days"'
+_PLAIN_EXAMPLES = 'write a number and a unit, such as "90m", "24h" or "9d"'
 _WEEKDAYS = Calendar()
 
 
@@ -99,6 +101,17 @@ class Budget:
     def __str__(self) -> str:
         days = counted(self.business_days, "business day") if self.business_days else ""
         return f"{days} {exactly(self.ms) if self.ms else ''}".strip().replace(",", "")
+
+
+def plain_length(value: Any) -> Budget:
+    """Return a time that no calendar can stretch, or raise ConfigError."""
+    try:
+        budget = Budget.parse(value)
+    except ConfigError as error:
+        raise ConfigError(error.problem.replace(_EXAMPLES, _PLAIN_EXAMPLES)) from None
+    if budget.business_days:
+        raise ConfigError(f"{value!r} cannot be business days; {_PLAIN_EXAMPLES}")
+    return budget
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ from bestbefore.dates.moments import DAY, MINUTE, YEAR, from_ms, to_ms, zone
 from bestbefore.dates.parser import DateParser, read_alone
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.model import declaration as valid
-from bestbefore.model.budget import Budget
+from bestbefore.model.budget import Budget, plain_length
 from bestbefore.model.schedule import checked_cron
 
 _ONE_DAY = timedelta(days=1)
@@ -277,7 +277,7 @@ def checked_met_by(value: object) -> str:
 
 def checked_grace(value: object) -> Budget | None:
     """Return the grace; None for one of zero, such as "0m"."""
-    return None if re.fullmatch(r"0+ ?[a-z]*|0:00:00", str(value)) else valid.length(value)
+    return None if re.fullmatch(r"0+ ?[a-z]*|0:00:00", str(value)) else plain_length(value)
 
 
 def deadline_from(due: Due, days: Calendar, grace: Budget | None, early: Budget | None) -> Deadline:

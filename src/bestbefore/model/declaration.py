@@ -22,7 +22,7 @@ from bestbefore.dates.moments import MINUTE, zone
 from bestbefore.dates.parser import checked_format
 from bestbefore.dates.periods import Unit, period_name
 from bestbefore.errors import ConfigError, nearest
-from bestbefore.model.budget import Budget
+from bestbefore.model.budget import Budget, plain_length
 
 T = TypeVar("T")
 
@@ -106,7 +106,7 @@ def how_many_versions(value: object) -> int | Budget | Literal["all"]:
     if isinstance(value, str) and value.strip().lower() == "all":
         return "all"
     try:
-        return length(value) if isinstance(value, Length) else whole_number(value)
+        return plain_length(value) if isinstance(value, Length) else whole_number(value)
     except ConfigError:
         problem = 'write a number without quotes, a time such as "2y", or "all"'
         raise ConfigError(f"{value!r} is no number of versions; {problem}") from None
@@ -139,20 +139,12 @@ def store_key(value: object) -> str:
     return key
 
 
-def length(value: Any) -> Budget:
-    """Return a time that no calendar can stretch."""
-    budget = Budget.parse(value)
-    if budget.business_days:
-        raise ConfigError(f'{value!r} cannot be business days; write a plain time, such as "24h"')
-    return budget
-
-
 def escalation(value: Any) -> Budget | bool:
     """Return how long stale content stays degraded: True for no time, and False for good."""
     if isinstance(value, bool):
         return value
     try:
-        return length(value)
+        return plain_length(value)
     except ConfigError as error:
         raise ConfigError(f"{error.problem}; or write true, without quotes, for at once") from None
 
@@ -199,7 +191,7 @@ def checked_unchanged(value: Any) -> Budget | str:
 
 def length_or_zero(value: Any) -> Budget:
     is_zero = value == timedelta(0) or re.fullmatch(r"\s*0+ ?[a-z]*\s*", str(value))
-    return Budget(0) if is_zero else length(value)
+    return Budget(0) if is_zero else plain_length(value)
 
 
 def checked_hold(value: Any) -> Budget | None:

@@ -14,7 +14,7 @@ from bestbefore.dates.moments import DAY, zone
 from bestbefore.dates.parser import DateParser
 from bestbefore.errors import ConfigError, nearest
 from bestbefore.model import declaration as valid
-from bestbefore.model.budget import Budget
+from bestbefore.model.budget import Budget, plain_length
 from bestbefore.model.deadline import (
     Deadline,
     Due,
@@ -151,7 +151,7 @@ class Seed(SourceSettings):
     min_ahead: BudgetSetting = Setting(valid.length_or_zero, rerun=True)
     due: Setting[Any, Due | None] = Setting(checked_due, rerun=True)
     grace: BudgetSetting = Setting(checked_grace)
-    early: BudgetSetting = Setting(valid.length)
+    early: BudgetSetting = Setting(plain_length)
     met_by: Setting[str, str] = Setting(checked_met_by, "advance", rerun=True)
     min_records: Setting[int, int | None] = Setting(valid.whole_number)
     allow_empty: Setting[bool, bool] = Setting(valid.flag, False, rerun=True)
@@ -170,10 +170,10 @@ class Seed(SourceSettings):
     row_key: Setting[Any, tuple[str | int, ...]] = Setting(valid.column_names, ())
     missing: Setting[Any, tuple[str, ...]] = Setting(valid.cell_values, ())
 
-    every: BudgetSetting = Setting(valid.length)
+    every: BudgetSetting = Setting(plain_length)
     cron: TextSetting = Setting(checked_cron)
-    timeout: Setting[Length, Budget] = Setting(valid.length, Budget.parse("150s"))
-    request_interval: BudgetSetting = Setting(valid.length)
+    timeout: Setting[Length, Budget] = Setting(plain_length, Budget.parse("150s"))
+    request_interval: BudgetSetting = Setting(plain_length)
     proxy: TextSetting = Setting(valid.proxy)
 
     not_secret: TextsSetting = Setting(valid.texts, (), rerun=True)
@@ -185,7 +185,7 @@ class Seed(SourceSettings):
 
     key: Setting[str, str] = Setting(valid.store_key)
     meta_key: Setting[str, str] = Setting(valid.store_key, rerun=True)
-    ttl: BudgetSetting = Setting(valid.length, rerun=True)
+    ttl: BudgetSetting = Setting(plain_length, rerun=True)
     source_version: Setting[str, str] = Setting(lambda v: v if v == "" else valid.text(v), "")
     schema_version: Setting[int, int] = Setting(valid.whole_number, 1, rerun=True)
 

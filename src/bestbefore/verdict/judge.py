@@ -91,7 +91,7 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
     if broken:
         sentences = [check.reason, findings.sentences_for(seed, broken, now)]
         check.reason = " ".join(sentences if spent or problems else reversed(sentences))
-    check.best_before = iso(best_before) if best_before else None
+    check.best_before = iso(best_before) if best_before and (facts.has_data or facts.meta) else None
     if record:
         check.last_run = LastRun(iso(record.last.at), record.last.outcome, record.last.error)
     if facts.warning:
@@ -298,13 +298,21 @@ def _reason(
     if facts.record and facts.record.failures and not facts.reported:
         last = facts.record.last
         when = ago(age(last.at, evidence.now) or 0)
-        sentence += f"; a run {when} failed: {(last.error or '').rstrip('.')}"
+        sentence += f"; a run {when} {_how_it_failed(last.error or '')}"
     sentence = f"{sentence[0].upper()}{sentence[1:]}{'' if sentence[-1] in '?!…' else '.'}"
     for kind in dict.fromkeys(reading.kind for reading in spent):
         if kind.has_own_sentence:
             (clause,) = kind.clauses(by_kind[kind], evidence)
             sentence = f"{clause[0].upper()}{clause[1:]}. {sentence}"
     return sentence
+
+
+def _how_it_failed(error: str) -> str:
+    """Return `failed: HTTP 500`, or `was rejected by shrunk …`."""
+    error = error.rstrip(".").replace("rejected: by ", "rejected by ", 1)
+    return (
+        f"was {error}" if error.startswith(("rejected: ", "rejected by ")) else f"failed: {error}"
+    )
 
 
 def _spent_clauses(evidence: Evidence, by_kind: _ByKind, spent: Readings) -> list[str]:

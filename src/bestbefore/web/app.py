@@ -12,6 +12,7 @@ from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, OnlyWatched, StoreError, Unusable
 from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import describe, log, one_line
+from bestbefore.store.keys import MUTES_KEY
 from bestbefore.web import (
     access,
     api,
@@ -40,6 +41,12 @@ async def livez(request: Request) -> Response:
     return PlainTextResponse("ok\n", headers=NO_STORE)
 
 
+def pulse(request: Request) -> Response:
+    """Say that the store answers, to a page that is not drawn again."""
+    site_of(request).config.store.value(MUTES_KEY)
+    return Response(status_code=204, headers=NO_STORE)
+
+
 ROUTES = [
     Route("/api/health", api.health),
     Route("/api/bootstrap", data.bootstrap),
@@ -66,6 +73,7 @@ ROUTES = [
 ]
 # What the dashboard's buttons lead to. Programs use the routes above.
 _FORMS = [
+    Route("/pulse", pulse),
     Route("/sign-in", access.sign_in, methods=["GET", "POST"]),
     Route("/sign-out", access.sign_out, methods=["POST"]),
     Route("/act/{name}/run", access.acting(forms.run), methods=["POST"]),
@@ -111,7 +119,7 @@ def app_to_mount(server: ServerState, *, public: bool) -> Starlette:
 def _is_page(request: Request) -> bool:
     """Return whether an error is told as a page: at a page's address, or to a browser."""
     path = path_of(request)
-    if path in ("/", "/scorecard") or path.startswith(("/seeds/", "/act/")):
+    if path in ("/", "/scorecard", "/pulse") or path.startswith(("/seeds/", "/act/")):
         return True
     return wants_page(request) and not path.startswith("/api/")
 

@@ -17,6 +17,7 @@ from bestbefore.engine.due import next_run_at
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
 from bestbefore.monitor.sweeper import ServerState
+from bestbefore.store.keys import MUTES_KEY
 from bestbefore.verdict.check import RANK, Cause, Check, Severity
 from bestbefore.verdict.clocks.reading import Readings
 from bestbefore.web import views
@@ -37,6 +38,7 @@ class Filters:
     show: str = ""
     owner: str = ""
     tag: str = ""
+    publisher: str = ""
     cause: str = ""
     input: str = ""
     due: str = ""
@@ -61,21 +63,21 @@ class Filters:
 
 
 class SearchIndex:
-    """The text of these seeds, in their order and in lower case."""
+    """The text of these seeds, in their order, as it is searched."""
 
     def __init__(self, seeds: Iterable[Seed], report: Report) -> None:
         self._labels: list[str] = []
         self._prose: list[str] = []
         for seed in seeds:
             check, readings = report.checks[seed.name], report.readings(seed.name)
-            self._labels.append(_labels(seed, check, readings).casefold())
-            self._prose.append(_prose(seed, check, readings).casefold())
+            self._labels.append(views.searchable(_labels(seed, check, readings)))
+            self._prose.append(views.searchable(_prose(seed, check, readings)))
 
     def find(self, search: str, rows: Sequence[T]) -> list[T]:
         """Return the rows, given one for each seed, with each word in their labels or the whole
         phrase in their prose. Word by word, `stale job` would find any stale seed's reason.
         """
-        words = search.casefold().split()
+        words = views.searchable(search).split() or [""]
         phrase, (longest, *others) = " ".join(words), sorted(set(words), key=len, reverse=True)
         return [
             row
@@ -134,7 +136,6 @@ class Excerpt(NamedTuple):
     rows: Sequence[SeedRow]
     counts: Counter[Severity]  # of the seeds that pass every filter but `show`
     due: dict[str, DueNext]  # under "deadline" and "run"
-    dependents: dict[str, list[str]]  # those that have no row, under the name of their root cause
 
 
 class Board:
@@ -148,8 +149,12 @@ class Board:
         self.owners = _choices(row.owner for row in self.rows)
         self.tags = _choices(tag for row in self.rows for tag in row.tags)
         self.causes = _choices(row.cause for row in self.rows)
-        self.overall, self.is_blind = report.overall, report.blind
-        self.troubled = sum(row.severity != "ok" for row in self.rows)
+        self.is_blind = report.blind
+        not_ok = [row for row in self.rows if row.severity != "ok"]
+        troubled = [row.severity for row in not_ok if not row.check.is_first_run]
+        self.troubled, self.first_runs = len(troubled), len(not_ok) - len(troubled)
+        self.overall = max(troubled, key=RANK.__getitem__, default="ok")
+        self.dependents = _dependents_by_root(not_ok)
 
     @cached_property
     def _index(self) -> SearchIndex:
@@ -180,13 +185,16 @@ class Board:
             rows.sort(key=lambda row: getattr(row, selection.due))
         elif selection.order == "severity":
             rows = sorted(rows, key=lambda row: -RANK[row.severity])
-        dependents: dict[str, list[str]] = {}
-        # What was asked for is not hidden.
-        if "upstream" in self.causes and not (selection.q or selection.input or selection.due):
-            dependents = _dependents_by_root(rows)
-            folded = {name for group in dependents.values() for name in group}
+        # What was asked for is not hidden, and nor is a seed that is worse off than its root.
+        if self.dependents and not (selection.q or selection.input or selection.due):
+            folded = {
+                name
+                for root in rows
+                for name in self.dependents.get(root.seed.name, ())
+                if RANK[self.report.checks[name].severity] <= RANK[root.severity]
+            }
             rows = [row for row in rows if row.seed.name not in folded]
-        return Excerpt(rows, Counter([row.severity for row in found]), due, dependents)
+        return Excerpt(rows, Counter([row.severity for row in found]), due)
 
     def _found(self, selection: Filters) -> list[SeedRow]:
         """Return the rows that pass the search and each filter, but for `show` and `due`."""
@@ -199,6 +207,8 @@ class Board:
         if selection.tag:
             tags = _spellings(selection.tag, self.tags)
             rows = [row for row in rows if not tags.isdisjoint(row.tags)]
+        if publisher := selection.publisher.casefold():
+            rows = [r for r in rows if (r.seed.publisher_name or "").casefold() == publisher]
         if selection.input:
             rows = [row for row in rows if selection.input in (row.check.stale_inputs or ())]
         return rows
@@ -223,7 +233,7 @@ def _overdue_first(entry: tuple[str, Check]) -> tuple[bool, bool, str, str]:
 
 def _choices(values: Iterable[str | None]) -> list[str]:
     """Return each value once, in alphabetical order."""
-    return sorted({value for value in values if value}, key=str.casefold)
+    return sorted({value for value in values if value}, key=lambda one: (one.casefold(), one))
 
 
 def _spellings(asked: str, choices: Iterable[str]) -> set[str]:
@@ -235,15 +245,12 @@ def _due_next(moments: list[Due]) -> DueNext:
     return DueNext(heapq.nsmallest(_SOONEST_SHOWN, moments), len(moments))
 
 
-def _dependents_by_root(rows: Sequence[SeedRow]) -> dict[str, list[str]]:
-    """Return the seeds whose only fault is an input, each under the first of its listed roots."""
-    troubled = [row for row in rows if row.severity != "ok"]
-    places = {row.seed.name: place for place, row in enumerate(troubled)}
+def _dependents_by_root(troubled: Sequence[SeedRow]) -> dict[str, list[str]]:
+    """Return the seeds whose only fault is an input, under each of their roots, worst first."""
     dependents = defaultdict(list)
-    for row in troubled:
-        roots = [root for root in row.check.stale_inputs or () if root in places]
-        if roots and row.cause == "upstream":
-            dependents[min(roots, key=places.__getitem__)].append(row.seed.name)
+    for row in sorted(troubled, key=lambda row: -RANK[row.severity]):
+        for root in row.check.stale_inputs or () if row.cause == "upstream" else ():
+            dependents[root].append(row.seed.name)
     return dict(dependents)
 
 
@@ -266,6 +273,7 @@ class Boards:
         if not is_shown_as_swept(config):
             return Board(report_on(config, at=self._server.clock()))
         if board := self._kept(config):
+            config.store.value(MUTES_KEY)  # so that a store that has died since is noticed
             return board
         with self._making:
             if (board := self._kept(config)) is None:

@@ -3,20 +3,22 @@
 import asyncio
 import re
 import time
-from typing import Any
+from collections.abc import Callable, Mapping
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bestbefore.dates.moments import from_ms, to_ms
-from bestbefore.dates.words import counted, published, sentence
+from bestbefore.dates.moments import iso, to_ms
+from bestbefore.dates.words import counted, listed, published, sentence
 from bestbefore.engine.recall import versions_of
 from bestbefore.engine.scheduler import last_runs
 from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import describe
+from bestbefore.verdict.findings import broken_releases
+from bestbefore.verdict.mutes import join_part
 from bestbefore.verdict.records import RunRecord
 from bestbefore.web import api
 from bestbefore.web.site import Site, form_of, render, seed_of, site_of
@@ -60,79 +62,101 @@ def _result_of_run(request: Request, record: RunRecord, remark: str) -> Response
 
 
 async def accept(request: Request) -> Response:
-    """Publish the very version that the page showed."""
-    seed, form = seed_of(request), await form_of(request)
+    """Publish the very version that the page showed. To ask for that twice is no mistake."""
+    site, seed, form = site_of(request), seed_of(request), await form_of(request)
     asked = api.AcceptRequest(_version_in(form), form.get("part"))
-    result = await run_in_threadpool(api.accepted, site_of(request), seed.name, asked)
-    done = published(result.records, result.failed_parts)
-    return _result(request, f"Accepted {seed.name}", f"{done}.", result.advice or "")
+
+    def act() -> Response:
+        if asked.version and _is_accepted(site, seed, asked.version):
+            detail = f"Version {asked.version} has been accepted already."
+            return _result(request, f"Accepted {seed.name}", detail)
+        result = api.accepted(site, seed.name, asked)
+        done = published(result.records, result.failed_parts)
+        return _result(request, f"Accepted {seed.name}", f"{done}.", result.advice or "")
+
+    return await one_at_a_time(site, act)
 
 
-def _version_in(form: dict[str, str]) -> int | None:
+def _is_accepted(site: Site, seed: Seed, number: int) -> bool:
+    """Return whether a version is served, or its parts are, and no finding is open."""
+    version = versions_of(seed, site.config.store).numbered(number)
+    is_in_use = version.state == "served" or (version.state == "earlier" and version.parts)
+    broken = broken_releases(seed, _record(site, seed), site.server.now())
+    return bool(is_in_use) and not any(one.findings.version == number for one in broken)
+
+
+def _version_in(form: Mapping[str, str]) -> int | None:
     if "version" in form and not re.fullmatch(r"[0-9]{1,9}", form["version"]):
         raise HTTPException(422, "a version is a whole number")
     return int(form["version"]) if "version" in form else None
 
 
 async def mute(request: Request) -> Response:
-    """Ask for how long and why, and mute the seed. A wrong duration brings the form back."""
-    site, seed = site_of(request), seed_of(request)
-    values: dict[str, Any] = {"seed": seed, "duration": "2h", "note": "", "problem": ""}
-    if request.method != "POST":
-        return render(request, "mute.html", **values)
-    form = await form_of(request)
+    """Ask for how long and why, and mute the seed or `?part=`. A mistake brings the form back."""
+    site, form = site_of(request), await form_of(request)
+    name = join_part(seed_of(request).name, request.query_params.get("part"))
     duration, note = form.get("duration", "").strip(), form.get("note", "")
+    shown = {"seed": seed_of(request), "name": name, "note": note}
+    if request.method != "POST":
+        return render(request, "mute.html", 200, **shown, duration="2h", problem="")
     try:
-        new = await run_in_threadpool(site.project.mute, seed.name, duration, note)
+        new = await run_in_threadpool(site.project.mute, name, duration, note)
     except ConfigError as error:
-        values |= {"duration": duration, "note": note, "problem": sentence(describe(error))}
-        return render(request, "mute.html", 422, **values)
-    until = _in_full(to_ms(new.until))
-    detail = f"Its alerts are held back until {until}. Its status stays what it is."
-    return _result(request, f"Muted {seed.name}", detail, new.note)
+        problem = sentence(describe(error))
+        return render(request, "mute.html", 422, **shown, duration=duration, problem=problem)
+    detail = f"Its alerts are held back until {iso(to_ms(new.until))}. Its status stays what it is."
+    return _result(request, f"Muted {name}", detail, new.note)
 
 
 async def unmute(request: Request) -> Response:
-    """End the seed's own mute."""
-    seed = seed_of(request)
-    ended, remark = await run_in_threadpool(api.ended_mutes, site_of(request), seed.name)
+    """End the seed's own mute, or that of `?part=`."""
+    site, seed = site_of(request), seed_of(request)
+    name = join_part(seed.name, request.query_params.get("part"))
+    ended, remark = await run_in_threadpool(api.ended_mutes, site, name)
     if remark:
-        return _result(request, f"{seed.name} is still muted", f"Its own mute ended, but {remark}.")
-    heading = f"Unmuted {seed.name}" if ended else f"{seed.name} was not muted"
-    return _result(request, heading, "Its alerts are sent as usual.")
+        return _result(request, f"{name} is still muted", f"Its own mute ended, but {remark}.")
+    detail, report = (
+        "Its alerts are sent as usual.",
+        await run_in_threadpool(site.project.status, seed.name),
+    )
+    if name == seed.name and (parts := report.checks[name].muted_parts):
+        detail = f"These parts are still muted, and send no alert: {listed(parts)}."
+    return _result(request, f"Unmuted {name}" if ended else f"{name} was not muted", detail)
 
 
 async def rollback(request: Request) -> Response:
-    """Show which version would be served again, and serve that very one once it is confirmed."""
-    site, seed = site_of(request), seed_of(request)
-    if request.method != "POST":
-        version = (await run_in_threadpool(versions_of, seed, site.config.store)).back(1)
-        words = _version_words(version.number, version.records, "first seen", version.seen_at)
-        return render(
-            request, "rollback.html", seed=seed, version=version.number, words_for_it=words
-        )
-    if (number := _version_in(await form_of(request))) is None:
+    """Show `?version=`, or the one before the served one; and serve it once that is confirmed."""
+    site, seed, is_confirmed = site_of(request), seed_of(request), request.method == "POST"
+    number = _version_in(await form_of(request) if is_confirmed else request.query_params)
+    if is_confirmed and number is None:
         raise HTTPException(422, "a rollback must be confirmed on its page")
-    restored = await run_in_threadpool(site.project.rollback, seed.name, version=number)
-    served = _version_words(number, restored.records, "fetched", restored.fetched_at)
-    return _result(
-        request,
-        f"Rolled {seed.name} back",
-        f"It now serves {served}.",
-        "The withdrawn content is rejected if it comes again, until you accept it.",
-        restored.warning or "",
-    )
+
+    def act() -> Response:
+        versions, heading = versions_of(seed, site.config.store), f"Rolled {seed.name} back"
+        version = versions.back(1) if number is None else versions.numbered(number)
+        words = _version_words(version.number, version.records, "first seen", version.seen_at)
+        if version.state == "served":
+            return _result(request, f"{seed.name} serves that version", f"It serves {words}.")
+        if not is_confirmed:
+            return render(request, "rollback.html", seed=seed, version=version, words_for_it=words)
+        restored = site.project.rollback(seed.name, version=number)
+        served = _version_words(version.number, restored.records, "fetched", restored.fetched_at)
+        stays_out = "The withdrawn content is rejected if it comes again, until you accept it."
+        remarks = stays_out if restored.has_withdrawn else "", restored.warning or ""
+        return _result(request, heading, f"It now serves {served}.", *remarks)
+
+    return await one_at_a_time(site, act)
+
+
+async def one_at_a_time(site: Site, act: Callable[[], Response]) -> Response:
+    """Act in a thread. The second of a double click waits, and so finds the first one done."""
+    async with site.changing:
+        return await run_in_threadpool(act)
 
 
 def _version_words(number: int, records: int | None, verb: str, moment: int | None) -> str:
-    when = f", {verb} on {_in_full(moment)}" if moment else ""
+    when = f", {verb} on {iso(moment)}" if moment else ""
     return f"version {number}, of {counted(records or 0, 'record')}{when}"
-
-
-def _in_full(moment: int) -> str:
-    """Return `2 May 2026, 14:16 UTC` for Unix milliseconds."""
-    at = from_ms(moment)
-    return f"{at.day} {at:%b %Y, %H:%M} UTC"
 
 
 def _result(request: Request, heading: str, *lines: str) -> Response:

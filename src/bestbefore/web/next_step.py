@@ -1,8 +1,10 @@
 """What the person on call should do about a seed. It goes by the cause and the stored failure."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 from bestbefore.dates.moments import iso
+from bestbefore.dates.words import clipped, listed
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import Check, parts_worst_first
 from bestbefore.verdict.findings import BrokenRelease, broken_releases
@@ -15,37 +17,51 @@ class NextStep(NamedTuple):
 
     advice: str
     command: str = ""
+    parts: str = ""  # those that it is about, as a list in words
 
 
-def next_step(seed: Seed, check: Check, facts: Facts, now: int) -> NextStep | None:
-    """Return the step that fits a seed's trouble, or else its failing runs; None if all is well."""
+def next_steps(seed: Seed, check: Check, facts: Facts, now: int) -> list[NextStep]:
+    """Return a step for each of a seed's problems, that of its cause first; none if all is well."""
     if check.is_first_run:
-        return None
+        return []
+    record, broken = facts.record, broken_releases(seed, facts.record, now)
+    steps = [_for_findings(seed, broken[0])] if broken else []
+    failures = [] if seed.watched else _for_failures(seed, check, facts, now)
+    if check.cause == "publisher":
+        works = not (record and (record.failures or record.failing))
+        opening = "The job works, and the" if works else "The"
+        steps += _for_the_publisher(seed, check, opening, has_findings=bool(broken))
+    elif step := _for_our_fault(seed, check, facts, bool(failures)):
+        steps = [step, *steps]
+    else:
+        steps = [*failures, *steps]
+    return list(dict.fromkeys([*steps, *failures]))
+
+
+def _for_our_fault(seed: Seed, check: Check, facts: Facts, is_failing: bool) -> NextStep | None:
+    """Return the step for a cause on our side; None if there is none, or a failure explains it."""
     if check.cause == "upstream":
         return NextStep("Start with the root cause. This seed stays stale until its inputs are ok.")
     if check.cause == "store":
         return _for_the_store(seed, facts)
-    if check.cause == "publisher":
-        broken = broken_releases(seed, facts.record, now)
-        return _for_findings(seed, broken[0]) if broken else _for_the_publisher(seed, check)
     if check.due_at is None and check.status == "STALE_CONTENT":
         return NextStep(
             "No deadline is known, so nothing says whether the content is late. Add later moments"
             " to `due`, or correct the address or the `match` of its calendar."
         )
+    if check.cause is None:
+        return None
     if seed.watched:
-        return _for_another_program(check) if check.cause else None
+        return _for_another_program(check)
     if check.cause == "job":
         return _for_our_job(seed, facts.record)
-    if check.cause and facts.record and facts.record.last.is_withdrawn:
+    if facts.record and facts.record.last.is_withdrawn:
         return NextStep(
             "It was rolled back to a copy that is past its budget. That clears when a run"
             " publishes other content; run it once the source is mended.",
             f"bestbefore run {seed.name}",
         )
-    if failure := _worst_failure(check, facts.record):
-        return _for_a_failure(seed, failure, facts, now)
-    if check.cause is None:
+    if is_failing:
         return None
     if facts.record and facts.record.doubts:
         return NextStep(
@@ -55,14 +71,18 @@ def next_step(seed: Seed, check: Check, facts: Facts, now: int) -> NextStep | No
     return NextStep("Run it now, and read what the run says.", f"bestbefore run {seed.name} -v")
 
 
-def _worst_failure(check: Check, record: RunRecord | None) -> Failure | None:
-    """Return why the last run failed; or, if it published, why its worst failing part did."""
-    if record is None:
-        return None
+def _for_failures(seed: Seed, check: Check, facts: Facts, now: int) -> list[NextStep]:
+    """Return the step for a last run that failed; or else one for each way in which parts do."""
+    if (record := facts.record) is None:
+        return []
     if record.failures:
-        return record.last.failure
-    failing = [name for name in record.failing if name in (check.parts or {})]
-    return record.failing[parts_worst_first(check, failing)[0]].failure if failing else None
+        failure = record.last.failure
+        return [_for_a_failure(seed, failure, facts, now)] if failure else []
+    parts: defaultdict[NextStep, list[str]] = defaultdict(list)
+    for name in parts_worst_first(check, [n for n in record.failing if n in (check.parts or {})]):
+        if failure := record.failing[name].failure:
+            parts[_for_a_failure(seed, failure, facts, now)].append(clipped(name))
+    return [step._replace(parts=listed(names)) for step, names in parts.items()]
 
 
 def _for_the_store(seed: Seed, facts: Facts) -> NextStep:
@@ -97,39 +117,48 @@ def _for_findings(seed: Seed, broken: BrokenRelease) -> NextStep:
     )
 
 
-def _for_the_publisher(seed: Seed, check: Check) -> NextStep:
-    publisher = seed.publisher_name or "the publisher"
-    if check.status == "COVERAGE_PARTIAL":
-        return NextStep(
+def _for_the_publisher(seed: Seed, check: Check, the: str, *, has_findings: bool) -> list[NextStep]:
+    """Return a step for each thing that is wrong with the content. `the` opens a sentence."""
+    publisher, advice = seed.publisher_name or "the publisher", []
+    if check.records and check.records < (seed.min_records or 0):
+        advice.append(
             f"The source gives too few records. Ask {publisher} what is missing; if this is its"
             " new size, lower `min_records`."
         )
-    if check.late_min:
-        return NextStep(
-            f"The job works, and the release has not come. Ask {publisher} when it will, and mute"
-            " until then. If the timetable has changed, change `due`."
+    if isinstance(check.late_min, int):
+        advice.append(
+            f"{the} release has not come. Ask {publisher} when it will, and mute until then. If"
+            " the timetable has changed, change `due`."
         )
     if (check.unchanged_min or 0) > (check.max_unchanged_min or 0):
-        return NextStep(
-            f"The job works, and the figures only repeat. Ask {publisher} whether they are still"
-            " measured. If they may rest this long, raise `max_unchanged`."
+        advice.append(
+            f"{the} figures only repeat. Ask {publisher} whether they are still measured. If they"
+            " may rest this long, raise `max_unchanged`."
         )
     if isinstance(check.ahead_min, int) and check.ahead_min < (check.min_ahead_min or 0):
-        return NextStep(
-            f"The job works, and the data is running out. Ask {publisher} for what comes next, or"
-            " see whether it has moved. If it always comes this late, lower `min_ahead`."
+        advice.append(
+            f"{the} data is running out. Ask {publisher} for what comes next, or see whether it"
+            " has moved. If it always comes this late, lower `min_ahead`."
         )
     if check.max_content_age_min and check.content_age_min is None and check.records:
-        return NextStep(
+        advice.append(
             "No item has a usable date. See whether the source has renamed or respelled its"
             " dates, and correct `date` or `date_format`."
         )
-    what = "the stale parts have" if check.stale_parts else "the source has"
-    return NextStep(
-        f"The job works, and {what} nothing newer. See whether the data has moved, or ask"
-        f" {publisher}, and mute while you wait. If this pace is normal, raise the budget.",
-        f"bestbefore suggest {seed.name}",
-    )
+    steps = list(map(NextStep, advice))
+    if check.stale_parts or not (advice or (has_findings and check.status != "STALE_CONTENT")):
+        what = "stale parts have" if check.stale_parts else "source has"
+        has_budget = seed.max_content_age or seed.max_silence or seed.max_part_age
+        is_ours_to_set = has_budget and not (seed.declares_budgets and check.stale_parts)
+        more = " If this pace is normal, raise the budget." if is_ours_to_set else ""
+        steps.append(
+            NextStep(
+                f"{the} {what} nothing newer. See whether the data has moved, or ask {publisher},"
+                f" and mute while you wait.{more}",
+                f"bestbefore suggest {seed.name}" if is_ours_to_set else "",
+            )
+        )
+    return steps
 
 
 def _for_another_program(check: Check) -> NextStep:

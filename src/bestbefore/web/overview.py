@@ -23,6 +23,7 @@ def overview(request: Request) -> Response:
         swept_at=board.report.at if is_shown_as_swept(config) else None,
         undelivered=undelivered(config.store, config.targets) if config.targets else [],
         selection=selection,
+        reason_of=site.reason_of,
         listing=listing,
         page=Page.asked(request.query_params.get("page", ""), len(listing.rows)),
     )

@@ -83,12 +83,6 @@ class Past:
         end = end or self._now
         return sum(max(min(gap.end or end, end) - max(gap.start, start), 0) for gap in self._gaps)
 
-    def time(self, moment: int) -> str:
-        """Return `2 May, 14:16:05 UTC`, with the year if it is not this one."""
-        at = from_ms(moment)
-        year = "" if at.year == from_ms(self._now).year else f" {at.year}"
-        return f"{at.day} {at:%b}{year}, {at:%H:%M:%S} UTC"
-
     @staticmethod
     def length(ms: int) -> str:
         """Return `40 seconds` or `3 hours`."""

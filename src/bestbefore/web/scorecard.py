@@ -10,7 +10,13 @@ from starlette.responses import Response
 
 from bestbefore.dates.moments import from_ms
 from bestbefore.errors import ConfigError
-from bestbefore.monitor.history.scorecard import GROUPINGS, Scorecard, ScorecardReply, ScoreRow
+from bestbefore.monitor.history.scorecard import (
+    GROUPINGS,
+    NO_GROUP,
+    Scorecard,
+    ScorecardReply,
+    ScoreRow,
+)
 from bestbefore.project import DEFAULT_BY, DEFAULT_SINCE
 from bestbefore.runtime.logs import describe
 from bestbefore.web.schema import described, replies
@@ -31,7 +37,7 @@ def asked_scorecard(request: Request) -> Scorecard:
 @replies(
     ScorecardReply,
     queries={
-        "since": described(str, "How far to look back. Default: 30d."),
+        "since": described(str, "How far to look back, or a month. Default: 30d."),
         "by": described(Literal[tuple(GROUPINGS)], "What a row stands for. Default: seed."),
     },
     errors=(400, 503),
@@ -67,7 +73,9 @@ def scorecard_page(request: Request) -> Response:
         groupings=GROUPINGS,
         chosen=chosen,
         asked_row=query.get("row", ""),
-        days=_daily_shares(chosen or card.total, card.end),
+        days=_daily_shares(chosen or card.total, card.end - 1),
+        rows={row.name: row for row in card.rows},
+        NO_GROUP=NO_GROUP,
         entries=page.of(entries),
         page=page,
         link=link,

@@ -10,16 +10,17 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import parse_iso
 from bestbefore.engine.due import next_run_at
+from bestbefore.engine.recall import versions_of
 from bestbefore.engine.rejected import RejectedAnswer, rejected_answers
 from bestbefore.errors import StoreError
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.history.timeline import History, read_history
-from bestbefore.monitor.report import Report, read_data_sets
+from bestbefore.monitor.report import Report
 from bestbefore.runtime.credentials import shown_address
 from bestbefore.runtime.logs import describe, log, redact
-from bestbefore.store.envelope import Envelope
 from bestbefore.store.protocol import Large
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, envelope_of
@@ -30,7 +31,7 @@ from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
 from bestbefore.web.access import may_see_versions
-from bestbefore.web.next_step import next_step
+from bestbefore.web.next_step import next_steps
 from bestbefore.web.past import Chart, Past
 from bestbefore.web.schema import replies
 from bestbefore.web.site import render, seed_of, site_of
@@ -65,7 +66,8 @@ def seed_page(request: Request) -> Response:
         past=Past(history, query, report.at),
         chart=Chart(history, readings, facts.meta, report.at),
         due=next_run_at(seed, facts.record, report.at),
-        step=next_step(seed, check, facts, report.at),
+        reason=site.reason_of(report, seed.name),
+        steps=next_steps(seed, check, facts, report.at),
         wrong_since=_wrong_since(check, history, report.at),
         newest=_newest_item_at(check, facts),
         records=_counted_records(check, facts),
@@ -74,11 +76,13 @@ def seed_page(request: Request) -> Response:
         inputs=_worst_of(report, set(seed.depends_on), most_listed),
         dependents=_worst_of(report, dependents, most_listed),
         dependent_count=len(dependents),
-        parts=part_table(seed, check, readings, _data_sets(seed, store), query, report.at),
+        parts=part_table(seed, check, readings, site.data_sets(seed), query, report.at),
         failing_parts=len(facts.record.failing) if facts.record else 0,
         acceptable=_acceptable(seed, facts, [answer for answer, _ in refused if answer]),
         broken=broken_releases(seed, facts.record, report.at) if check.findings else [],
-        copy=good_copy(seed, store),
+        copies=good_copies(seed, store, [answer.part for answer, _ in refused if answer]),
+        has_own_mute=seed.name in report.mutes and report.mutes[seed.name].until > report.at,
+        earlier=next(iter(versions_of(seed, store).earlier()), None),
         refused=refused,
     )
 
@@ -122,15 +126,6 @@ def _worst_of(
     return [(name, check, report.readings(name)) for name, check in worst]
 
 
-def _data_sets(seed: Seed, store: Store) -> dict[str, dict[str, Any]]:
-    """Return a portal's list. If it is unreadable, the page shows the parts without titles."""
-    try:
-        return read_data_sets(seed, store)
-    except StoreError as error:
-        log.error("%s", error)
-        return {}
-
-
 @replies(str, media_type="image/svg+xml", errors=(404,))
 def badge(request: Request) -> Response:
     """`/badge/NAME.svg`: the status in words, and the age that explains it."""
@@ -145,7 +140,7 @@ def badge(request: Request) -> Response:
     words = [views.status_words(check, readings).lower(), _badge_detail(check, readings)]
     text, cause = " · ".join(filter(None, words)), views.cause_words(check.status, check.cause)
     return render(
-        request, "badge.svg", name=seed.name, text=text, severity=check.severity, cause=cause
+        request, "badge.svg", name=seed.name, text=text, severity=views.look(check), cause=cause
     )
 
 
@@ -195,23 +190,25 @@ class Glimpse(NamedTuple):
     is_cut: bool = False
 
 
-def good_copy(seed: Seed, store: Store) -> Glimpse | None:
-    """Return the first lines of a seed's data; None if none is kept."""
+def good_copies(seed: Seed, store: Store, parts: Sequence[str]) -> dict[str, Glimpse]:
+    """Return the first lines of these parts' data, or of the whole; nothing if none is kept."""
     try:
         (seed,) = as_stored([seed], store)
         (value,) = store.peek([seed.key])
-        if isinstance(value, Large):
+        is_by_part = any(parts) and not seed.reshapes_parts
+        if isinstance(value, Large) and not is_by_part:
             start = value.head.partition(b',"data":')[2] or value.head
-            envelope: Envelope | None = Envelope(None, start)
-        else:
-            envelope = envelope_of(seed, value, store)
+            return {WHOLE: _first_lines(start)._replace(is_cut=True)}
+        whole = store.value(seed.key) if isinstance(value, Large) else value
+        envelope = envelope_of(seed, whole, store)
     except StoreError as error:
-        return Glimpse(describe(error))
+        return {WHOLE: Glimpse(describe(error))}
     if not (envelope and envelope.is_kept):
-        return None
-    if isinstance(value, Large):
-        return _first_lines(envelope.payload)._replace(is_cut=True)
-    return _first_lines(msgspec.json.format(envelope.payload))
+        return {}
+    if not (is_by_part and envelope.payload.startswith(b"{")):
+        return {WHOLE: _first_lines(msgspec.json.format(envelope.payload))}
+    stored = msgspec.json.decode(envelope.payload, type=dict[str, msgspec.Raw])
+    return {p: _first_lines(msgspec.json.format(bytes(stored[p]))) for p in parts if p in stored}
 
 
 def refused_answers(
@@ -260,7 +257,8 @@ def _first_lines(body: bytes) -> Glimpse:
 
 class PartRow(NamedTuple):
     name: str
-    about: str  # a portal's title and publisher for it
+    title: str  # a portal's for it
+    publisher: str
     state: str
     part: PartCheck
     reading: ClockReading
@@ -294,12 +292,12 @@ def part_table(
     rows, stale = [], {reading.part for reading in readings if reading.spent}
     for name in parts_worst_first(check):
         part, reading, listed = parts[name], by_part[name], data_sets.get(name, {})
-        about = " · ".join(str(listed[key]) for key in ("title", "publisher") if listed.get(key))
+        title, publisher = (str(listed.get(key) or "") for key in ("title", "publisher"))
         critical = critical_from(seed, check, reading, now)
         state = _STATE_LABELS[part_state(part, name in stale)]
-        rows.append(PartRow(name, about, state, part, reading, critical))
+        rows.append(PartRow(name, title, publisher, state, part, reading, critical))
     counts = Counter(row.state for row in rows)
-    if terms := search.casefold().split():
+    if terms := views.searchable(search).split():
         rows = [row for row in rows if _matches(row, terms, now)]
     page = Page.asked(query.get("part_page", ""), len(rows), _ROWS_PER_PAGE)
     in_order = {state: counts[state] for state in _STATE_LABELS.values() if counts[state]}
@@ -307,12 +305,12 @@ def part_table(
 
 
 def _matches(row: PartRow, terms: list[str], now: int) -> bool:
-    words = [row.name, row.about, row.state]
+    words = [row.name, row.title, row.publisher, row.state]
     if row.part.error:
         words += ["failing", row.part.error]
     if row.part.muted:
         words += ["muted", row.part.muted.note]
     if row.critical_from and row.critical_from <= now:
         words.append("critical")
-    text = " ".join(words).casefold()
+    text = views.searchable(" ".join(words))
     return all(term in text for term in terms)

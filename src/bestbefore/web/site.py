@@ -1,8 +1,10 @@
 """What the routes share: the configuration, the clock, and replies. Pages escape all they print."""
 
-from collections.abc import Mapping
+import asyncio
+import threading
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -14,12 +16,13 @@ from starlette.responses import Response
 from bestbefore.config import Config
 from bestbefore.dates import words
 from bestbefore.dates.moments import iso
-from bestbefore.errors import FetchError, nearest
+from bestbefore.errors import FetchError, StoreError, nearest
 from bestbefore.fetch.formats import parse_json
 from bestbefore.model.seed import Seed
+from bestbefore.monitor.report import Report, read_data_sets
 from bestbefore.monitor.sweeper import ServerState
 from bestbefore.project import Project
-from bestbefore.runtime.logs import describe
+from bestbefore.runtime.logs import describe, log
 from bestbefore.runtime.payload import MIB
 from bestbefore.verdict.check import SEVERITY
 from bestbefore.web import views
@@ -28,11 +31,13 @@ from bestbefore.web.payloads import SharedPayloads
 from bestbefore.web.schema import described
 from bestbefore.web.sessions import Sessions
 
+T = TypeVar("T")
 Body = TypeVar("Body", bound=msgspec.Struct)
 
 KEYS = described(str, "Only these seeds, separated by commas.")
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
+_MOST_KEPT = 256
 _HEADERS = NO_STORE | {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
@@ -47,6 +52,25 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals.update(views=views, words=words, iso=iso, SEVERITY=SEVERITY)
+_templates.filters["prose"] = views.prose
+
+
+class Kept:
+    """The last few results that were costly to make. They are made one at a time."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Any] = {}
+        self._making = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what is kept under a key; or else what `make` returns, which is never None."""
+        if (result := self._results.get(key)) is None:
+            with self._making:
+                if (result := self._results.get(key)) is None:
+                    result = self._results[key] = make()
+                if len(self._results) > _MOST_KEPT:
+                    del self._results[next(iter(self._results))]
+        return cast(T, result)
 
 
 @dataclass
@@ -58,6 +82,9 @@ class Site:
     payloads: SharedPayloads = field(default_factory=SharedPayloads)
     link_key: str = ""  # signs a browser in, where there is no token
     runs_seeds: bool = True  # itself or through workers; not with --no-run
+    titles: Kept = field(default_factory=Kept)
+    previews: Kept = field(default_factory=Kept)
+    changing: asyncio.Lock = field(default_factory=asyncio.Lock)
     sessions: Sessions = field(init=False)
     boards: Boards = field(init=False)
 
@@ -82,6 +109,28 @@ class Site:
         return Project(
             server.config, clock=server.clock, transport=server.transport, env=server.env
         )
+
+    def reason_of(self, report: Report, name: str) -> str:
+        """Return a seed's reason, in which a portal's data sets go by their titles."""
+        seed, check = report.seeds[name], report.checks[name]
+        if not (seed.declares_budgets and check.stale_parts):
+            return check.reason
+        named = tuple(part for part in check.stale_parts if words.clipped(part) in check.reason)
+
+        def titles() -> dict[str, str]:
+            found = self.data_sets(seed)
+            return {p: str(title) for p in named if (title := found.get(p, {}).get("title"))}
+
+        key = seed.key, report.facts[name].etag, named
+        return views.with_titles(check.reason, self.titles.get(key, titles))
+
+    def data_sets(self, seed: Seed) -> dict[str, dict[str, Any]]:
+        """Return a portal's list. If it is unreadable, the pages show the parts without titles."""
+        try:
+            return read_data_sets(seed, self.config.store)
+        except StoreError as error:
+            log.error("%s", error)
+            return {}
 
     @property
     def is_public(self) -> bool:

@@ -1,11 +1,16 @@
 """Checks, times and long lists as the pages show them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
+from unicodedata import normalize
+
+from markupsafe import Markup
 
 from bestbefore.dates.moments import SECOND, from_ms, minutes, parse_iso
-from bestbefore.dates.words import briefly
+from bestbefore.dates.words import briefly, clipped
 from bestbefore.verdict.check import Check
 from bestbefore.verdict.clocks.reading import ClockReading, Readings
 
@@ -32,6 +37,8 @@ CAUSE_WORDS = {
 }
 T = TypeVar("T")
 
+_TIME = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+_ACCENTS = re.compile(r"[\u0300-\u036f]")
 ROWS_PER_PAGE = 200  # few enough for a browser to redraw at each refresh
 _MOST_DIGITS = 9  # of a page's number; no list is longer
 
@@ -44,6 +51,39 @@ def status_words(check: Check, readings: Readings) -> str:
         return "Release held" if check.held_version else "Broken release"
     unjudged = check.status == "OK" and not content_gauges(check, readings)
     return "Job OK" if unjudged else STATUS_WORDS[check.status]
+
+
+def look(check: Check) -> str:
+    """Return the class of its mark and its colour: its severity, but for a first run."""
+    return "waiting" if check.is_first_run else check.severity
+
+
+def prose(text: str, now: int) -> Markup:
+    """Return a message as HTML: what stands in backticks is code, and times are as on all pages."""
+    pieces = re.split(r"`([^`]+)`", text)
+    pieces[::2] = (_TIME.sub(lambda found: _respelled(found[0], now), p) for p in pieces[::2])
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(p) if at % 2 else p for at, p in enumerate(pieces))
+
+
+def _respelled(time: str, now: int) -> str:
+    try:
+        return f"{when(time, now)} UTC"
+    except (ValueError, OverflowError):  # a source's words may only look like a time
+        return time
+
+
+def with_titles(reason: str, titles: Mapping[str, str]) -> str:
+    """Return a reason in which these parts go by their titles."""
+    named = {clipped(part): clipped(title) for part, title in titles.items()}
+    ids = "|".join(map(re.escape, named))
+    where = rf"(the part |of which |\(|, | and )({ids})(?= is | has |\)|, | and )"
+    return re.sub(where, lambda at: f"{at[1]}“{named[at[2]]}”", reason) if named else reason
+
+
+def searchable(text: str) -> str:
+    """Return text without its letter case and its accents."""
+    return text.lower() if text.isascii() else _ACCENTS.sub("", normalize("NFKD", text).casefold())
 
 
 def cause_words(status: str, cause: str | None) -> str:
@@ -89,8 +129,13 @@ def when(moment: int | str, now: int) -> str:
 
 def relative(moment: int | str, now: int) -> str:
     """Return `in 3h` or `3h ago`. `moment` is ISO text or, like `now`, epoch milliseconds."""
-    ahead = minutes((parse_iso(moment) if isinstance(moment, str) else moment) - now)
-    return f"in {briefly(ahead)}" if ahead > 0 else since(-ahead)
+    ahead_ms = (parse_iso(moment) if isinstance(moment, str) else moment) - now
+    return f"in {briefly(minutes(ahead_ms))}" if ahead_ms > 0 else since(-minutes(ahead_ms))
+
+
+def month_before(now: int) -> str:
+    """Return the last whole month, as `2026-11`."""
+    return f"{from_ms(now).replace(day=1) - timedelta(days=1):%Y-%m}"
 
 
 @dataclass(frozen=True)

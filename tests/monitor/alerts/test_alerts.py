@@ -69,7 +69,7 @@ def test_stale_content_reaches_the_chat_and_a_dead_job_the_pager_too(site, clock
     assert site.after(hours=5, run=False) == (3, 1)
     assert site.after() == site.after(hours=1) == (4, 2)
     subjects = [mail["subject"] for mail in site.pager]
-    assert subjects == ["news is STALE_SEED", "news has recovered, after 2 minutes"]
+    assert subjects == ["news has a stale job", "news has recovered, after 2 minutes"]
 
 
 def test_getting_worse_and_better_again(site, clock):
@@ -85,7 +85,7 @@ def test_selection_reminders_and_paging_on_content(site, clock):
     site.start(*seeds, dated_seed(old, "c1"), chat='tags = "t"\nseeds = ["c*"]\nremind = "1d"')
     assert [site.after(), site.after(hours=23), site.after(hours=1)] == [(1, 1), (1, 1), (2, 1)]
     assert site.chat[1]["title"] == "2 seeds still in trouble: b and c1"
-    assert site.pager[0]["subject"] == "a is STALE_CONTENT"
+    assert site.pager[0]["subject"] == "a has stale content"
 
 
 def test_an_owner_hears_of_its_own_seeds_with_their_runbooks(site, clock):

@@ -69,6 +69,17 @@ class Storms:
         self.sent.setdefault(f"{target_id}:{kind}", []).append((self.now, seeds))
 
 
+_WHAT_IT_HAS = {
+    "REDIS_PARTIAL": "keys that cannot be read",
+    "SEED_ERROR": "an error",
+    "EMPTY": "no data",
+    "EMPTY_DATA": "no records",
+    "STALE_SEED": "a stale job",
+    "COVERAGE_PARTIAL": "incomplete or suspect data",
+    "STALE_CONTENT": "stale content",
+}
+
+
 class SeedNews(Struct):
     """One seed that a message is about, for programs. A removed seed has only its name."""
 
@@ -98,6 +109,18 @@ class Message(Struct, rename="camel", omit_defaults=True):
     seeds: list[SeedNews] = []  # empty if it is about the store, or a trial
     link: str = ""  # to its seed or the dashboard; it stays when the text must be cut
     leaves_others_open: bool = False  # it is a recovery, and other trouble goes on on its target
+
+
+def title_for_people(title: str) -> str:
+    """Return `news still has stale content` for `news is still STALE_CONTENT`."""
+
+    def in_words(found: re.Match[str]) -> str:
+        when, status, critical = found.groups()
+        return f" {when or ''}has {_WHAT_IT_HAS[status]}{' and is critical' if critical else ''}"
+
+    return re.sub(
+        rf" is (now |still )?({'|'.join(_WHAT_IT_HAS)})\b( and critical)?", in_words, title
+    )
 
 
 def harmless(text: str) -> str:

@@ -8,8 +8,8 @@ import msgspec
 from bestbefore.config import Config
 from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ConfigError, StoreError, nearest
-from bestbefore.model import declaration as valid
 from bestbefore.model.alerting import Mute, Selection
+from bestbefore.model.budget import plain_length
 from bestbefore.monitor.report import report_on
 from bestbefore.runtime.logs import one_line
 from bestbefore.store.keys import MUTE_CHANGES_KEY, MUTES_KEY, MUTES_LOCK, new_lease
@@ -29,7 +29,7 @@ def mute(config: Config, pattern: str, duration: object, note: str, now: int) ->
         covered = 1
     elif not (covered := sum(map(Selection((pattern,)).covers, config.seeds))):
         raise ConfigError(f"no seed matches {pattern!r}; {nearest(pattern, config.by_name)}")
-    new = Mute(now + valid.length(duration).ms, one_line(note, 200))
+    new = Mute(now + plain_length(duration).ms, one_line(note, 200))
     _change(config.store, now, lambda mutes: mutes | {pattern: new})
     return new, covered
 

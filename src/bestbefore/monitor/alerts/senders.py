@@ -12,12 +12,13 @@ from urllib.parse import quote
 import httpx2
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bestbefore.config import Config
 from bestbefore.config.file import in_file
 from bestbefore.errors import ConfigError, start_of
 from bestbefore.model.alerting import Target
-from bestbefore.monitor.alerts.messages import Message
+from bestbefore.monitor.alerts.messages import Message, title_for_people
 from bestbefore.runtime.logs import conceal, describe, log, one_line
 from bestbefore.runtime.network import certificate_bundle, explaining_setup, tls_context
 from bestbefore.runtime.payload import digest
@@ -184,6 +185,8 @@ class Sender:
             service.payload_extras = _fields_for_programs(message) | service.payload_extras
         elif message.leaves_others_open and not self.is_pager:
             kind = "info"  # for all we know, a recovery closes all that is open on this service
+        if not self._is_webhook:
+            message = replace(message, title=title_for_people(message.title))
         return _notified(service, message, kind)
 
     def _without_url(self, text: str) -> str:

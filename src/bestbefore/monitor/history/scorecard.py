@@ -1,19 +1,22 @@
 """The scorecard: who was late, how often and for how long, in the time that sweeps observed."""
 
+import re
 from bisect import bisect_right
+from calendar import monthrange
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypedDict
 
 from msgspec import Struct
 
-from bestbefore.dates.moments import DAY, MINUTE, iso
+from bestbefore.dates.moments import DAY, MINUTE, iso, to_ms
 from bestbefore.dates.words import listed
 from bestbefore.errors import ConfigError
-from bestbefore.model.budget import Budget
+from bestbefore.model.budget import plain_length
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.history.logbook import LEDGER_LIMIT, read_logbook
 from bestbefore.monitor.history.observer import Settled
@@ -28,7 +31,7 @@ from bestbefore.verdict.records import HISTORY_LIMIT, NOT_OBSERVED
 FRESH, PUBLISHER = "fresh", "publisher"
 _UNKNOWN = "unknown"  # trouble that was recorded without a cause
 GROUPINGS = ("seed", "publisher", "owner", "tag")
-_NO_GROUP = "(none)"
+NO_GROUP = "(none)"
 _READS_AT_ONCE = 8  # each seed costs a round trip to a remote store
 
 
@@ -131,11 +134,12 @@ class Score:
 
 
 class Period(NamedTuple):
-    """The time asked for, and what sweeps observed of it."""
+    """The time asked for, what sweeps observed of it, and the present."""
 
     start: int
     end: int
     observed: Spans
+    now: int
 
 
 class _Change(Struct, rename="camel", gc=False):
@@ -151,15 +155,15 @@ class _Change(Struct, rename="camel", gc=False):
 def score_seed(seed: Seed, store: Store, period: Period) -> Score:
     """Return a seed's score. An incident counts once for each cause that it had."""
     changes = store.entries(own_key(seed, "changes"), _Change, HISTORY_LIMIT)
-    first = undo_wrong_clocks(changes, period.end)
+    first = undo_wrong_clocks(changes, period.now)
     score = Score(max(first, period.start), len(changes) >= HISTORY_LIMIT and first > period.start)
     is_running = bool(changes) and changes[-1].cause is None
-    changes = changes[first_wait(seed, changes, period.end, is_running) :]
+    changes = changes[first_wait(seed, changes, period.now, is_running) :]
     causes: dict[str, int] = {}  # of the incident under way, with their milliseconds
     incident_ms, was_broken = 0, False
-    ends = [*(change.at for change in changes[1:]), period.end]
+    ends = [*(change.at for change in changes[1:]), period.now]
     for change, end in zip(changes, ends, strict=False):
-        if end < period.start:
+        if end < period.start or change.at > period.end:
             continue
         score.broken += change.is_broken and not was_broken
         if was_broken := change.is_broken:
@@ -211,12 +215,12 @@ def score_portal(seed: Seed, whole: Score, store: Store, period: Period) -> dict
             for state, spans in times.items():
                 scores[publisher].add(state, spans, first, last, size)
 
-    sizes = {publisher: (size, period.end) for publisher, size in portal.sizes.items()}
-    overdue_spans = [(span, period.end) for span in portal.overdue.values()]
+    sizes = {publisher: (size, period.now) for publisher, size in portal.sizes.items()}
+    overdue_spans = [(span, period.now) for span in portal.overdue.values()]
     for change in reversed(changes):
         overdue_spans += [(span, change.at) for span in change.ended]
         for publisher, former in change.sizes.items():
-            size, until = sizes.get(publisher, (0, period.end))
+            size, until = sizes.get(publisher, (0, period.now))
             add_data_sets(publisher, size, change.at, until)
             sizes[publisher] = former, min(change.at, until)
     for publisher, (size, until) in sizes.items():
@@ -260,6 +264,7 @@ class ScoreRow:
     name: str
     scores: list[Score]
     is_publisher: bool
+    seeds: dict[str, bool] = field(default_factory=dict)  # whether only some data sets count
 
     def to_dict(self) -> RowReply:
         ms: Counter[str] = Counter()
@@ -316,6 +321,11 @@ class Scorecard:
     total: ScoreRow
     warnings: list[str]
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether some row has the times of several seeds or data sets."""
+        return any(sum(score.sources for score in row.scores) > 1 for row in self.rows)
+
     def entries(self) -> list[RowReply]:
         """Return the rows as plain values, worst first; those with no time that counts, last."""
 
@@ -337,17 +347,17 @@ class Scorecard:
 
 
 def read_scorecard(seeds: Sequence[Seed], store: Store, now: int, since: str, by: str) -> Scorecard:
-    """Return the scorecard for a length of time up to `now`, or raise ConfigError."""
+    """Return the scorecard for a length of time up to `now`, or a month. Raises ConfigError."""
     if by not in GROUPINGS:
         raise ConfigError(f"by must be one of {', '.join(GROUPINGS)}, and is {by[:80]!r}")
-    start = max(now - _length_ms(since), 0)
+    start, end = _ends_of(since, now)
     observed = read_logbook(store).observed
-    period = Period(start, now, Spans(Spans(observed).cut(start, now)))
+    period = Period(start, end, Spans(Spans(observed).cut(start, end)), now)
     with ThreadPoolExecutor(1 if store.backend.is_local else _READS_AT_ONCE) as pool:
         stored = as_stored(seeds, store)
         wholes = list(pool.map(lambda seed: score_seed(seed, store, period), stored))
     first_observed = observed[0][0] if observed else now
-    groups: defaultdict[str, list[Score]] = defaultdict(list)
+    rows: dict[str, ScoreRow] = {}
     by_seed: dict[str, list[Score]] = {}
     for seed, stored_seed, whole in zip(seeds, stored, wholes, strict=True):
         whole.start = max(whole.start, first_observed)
@@ -355,33 +365,39 @@ def read_scorecard(seeds: Sequence[Seed], store: Store, now: int, since: str, by
         scores = {}
         if by == "publisher" and seed.declares_budgets:
             scores = score_portal(stored_seed, whole, store, period)
-        for publisher, score in scores.items():
-            groups[publisher or _groups_of(seed, by)[0]].append(score)
-        if not scores:
-            for name in _groups_of(seed, by):
-                groups[name].append(whole)
+        groups = _groups_of(seed, by)
+        named = [(publisher or groups[0], score) for publisher, score in scores.items()]
+        for name, score in named or [(name, whole) for name in groups]:
+            key = name if by == "seed" else name.casefold()
+            row = rows.setdefault(key, ScoreRow(name, [], by == "publisher"))
+            row.scores.append(score)
+            row.seeds[seed.name] = bool(scores)
         by_seed[seed.name] = list(scores.values()) or [whole]
-    rows = [ScoreRow(name, scores, by == "publisher") for name, scores in groups.items()]
     total = ScoreRow("all", [s for scores in by_seed.values() for s in scores], by == "publisher")
-    return Scorecard(start, now, by, rows, total, _warnings(by_seed, observed, period))
+    warnings = _warnings(by_seed, observed, period)
+    return Scorecard(start, end, by, list(rows.values()), total, warnings)
 
 
-def _length_ms(since: str) -> int:
+def _ends_of(since: str, now: int) -> tuple[int, int]:
+    """Return the start and the end of `30d`, or of the UTC month `2026-11`, up to `now`."""
+    if found := re.fullmatch(r"\s*(2\d{3})-(0?[1-9]|1[0-2])\s*", since):
+        year, month = map(int, found.groups())
+        start = to_ms(datetime(year, month, 1, tzinfo=UTC))
+        if start > now:
+            raise ConfigError(f"since: {since.strip()} has not begun")
+        return start, min(start + monthrange(year, month)[1] * DAY, now)
     try:
-        length = Budget.parse(since)
+        return max(now - plain_length(since).ms, 0), now
     except ConfigError as error:
-        raise ConfigError(f"since: {error}") from None
-    if length.business_days:
-        raise ConfigError('since takes no business days; write it like "30d" or "1y"')
-    return length.ms
+        raise ConfigError(f'since: {error}; or a month, such as "{iso(now)[:7]}"') from None
 
 
 def _groups_of(seed: Seed, by: str) -> list[str]:
     """Return the rows that a seed counts in. One without a known publisher stands for itself."""
     if by == "tag":
-        return sorted(set(seed.tags)) or [_NO_GROUP]
+        return sorted({tag.casefold(): tag for tag in seed.tags}.values()) or [NO_GROUP]
     if by == "owner":
-        return [seed.owner or _NO_GROUP]
+        return [seed.owner or NO_GROUP]
     if by == "publisher":
         return [seed.publisher_name or seed.name]
     return [seed.name]
