@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from bestbefore.config import DEFAULT_PATH, Config, read_config
+from bestbefore.config import DEFAULT_PATH, Config, open_config
 from bestbefore.dates.moments import MINUTE, SECOND, Clock, from_ms, iso, to_ms
 from bestbefore.dates.parser import DateParser, read_alone
 from bestbefore.errors import (
@@ -36,10 +36,12 @@ from bestbefore.jobs import (
     wait_until_ready,
     why_not_ready,
 )
-from bestbefore.model.graph import checked_together, inputs_first, with_dependents
+from bestbefore.model.graph import inputs_first, with_dependents
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
+from bestbefore.runtime.logs import log
 from bestbefore.store import DEFAULT_URL, open_store
+from bestbefore.store.added import read_added
 from bestbefore.store.envelope import Envelope
 from bestbefore.store.keys import LONGEST_LEASE_MS
 from bestbefore.store.store import Store, check_arguments
@@ -149,9 +151,16 @@ class Project:
             self._config = Config(DEFAULT_PATH, {}, env or {})
             self.config.use_store(store)
             check_arguments(self.store, *(seeds := list(seeds)))
-            self.config.seeds = checked_together(seeds)
+            self.config.declare(seeds)
+        self._has_added_seeds = isinstance(seeds, Config)
         self._transport, self._env = transport, env
         self.clock = clock or (lambda: datetime.now(UTC))
+
+    @classmethod
+    def of_server(cls, server: "ServerState") -> "Project":
+        project = cls(server.config, clock=server.clock, transport=server.transport, env=server.env)
+        project._server = server
+        return project
 
     @property
     def config(self) -> Config:
@@ -160,7 +169,12 @@ class Project:
 
     @property
     def seeds(self) -> list[Seed]:
-        return self.config.seeds
+        """With those that were added on the page; as last known, if the store cannot say."""
+        try:
+            return self._named(())
+        except StoreError as error:
+            log.warning("any seeds that were added on the page are left out: %s", error)
+            return self.config.seeds
 
     @property
     def store(self) -> Store:
@@ -173,7 +187,22 @@ class Project:
         self.store.close()
 
     def _seed(self, name: str) -> Seed:
-        return self.config.named([name])[0]
+        return self._named([name])[0]
+
+    def _named(self, names: Sequence[str]) -> list[Seed]:
+        """Return these seeds, or all. The store is asked unless a file declares each of them."""
+        if not (names and self.config.declares(names)):
+            self._read_added()
+        return self.config.named(names)
+
+    def _read_added(self) -> None:
+        config = self.config
+        if self._server:
+            self._server.read_added()
+        elif self._has_added_seeds and (added := read_added(self.store)) != config.added_as_stored:
+            self._config = config.with_added(added)
+            for subject, trouble in self._config.troubles_of_added().items():
+                log.error("%s: %s", subject, trouble)
 
     def _now(self) -> int:
         return to_ms(self.clock())
@@ -211,8 +240,8 @@ class Project:
         """
         if not isinstance(at, datetime | None):
             raise ConfigError(f"it must be a datetime, and is {at!r}", setting="at")
-        seeds = self.config.named(names) if names else ()
-        report = report_on(self.config, seeds, at or self.clock())
+        seeds = self._named(names)
+        report = report_on(self.config, seeds if names else (), at or self.clock())
         if at and report.at < min(report.last_written() or self._now(), self._now()) - MINUTE:
             raise ConfigError(
                 f"{iso(report.at)} is past, and a report looks ahead; `history` tells of the past"
@@ -254,7 +283,7 @@ class Project:
 
         The results have no `data`. `show` is told how many are done, and which are running.
         """
-        seeds = self.config.named(names)
+        seeds = self._named(names)
         if with_inputs:
             seeds = inputs_first(seeds, self.config.by_name)
         return self._run_batch(seeds, show, only_if_due=False)
@@ -263,10 +292,10 @@ class Project:
         """As `run_all`, for those that are due. Then keep history and send alerts."""
         from bestbefore.monitor.sweeper import ServerState, Sweeper
 
-        seeds, server = self.config.named(names), ServerState(self.config, self.clock)
+        server = ServerState(self.config, self.clock)
         max_gap_ms = max(_CRON_PATIENCE_MS, self.config.sweep_every.ms + MINUTE)
         try:
-            results = self._run_those_due(seeds, show)
+            results = self._run_those_due(self._named(names), show)
         except StoreError:
             Sweeper(server, max_gap_ms).sweep()  # which pages for it
             raise
@@ -420,7 +449,7 @@ class Project:
         self, *names: str, newer_than: Time | None = None, timeout: Timeout = DEFAULT_TIMEOUT
     ) -> None:
         """As `wait`, until all of these seeds are ready at the same moment."""
-        seeds = self.config.named(names)
+        seeds = self._named(names)
 
         def look() -> list[str]:
             checks = self._after_due_runs(seeds).checks
@@ -521,6 +550,7 @@ class Project:
         """Hold back the alerts of a seed, a pattern or `SEED/PART`. No status changes."""
         from bestbefore.monitor.alerts.mutes import mute
 
+        self._read_added()
         new, covered = mute(self.config, name, duration, note, self._now())
         return Muting(from_ms(new.until), new.note, covered)
 
@@ -528,6 +558,7 @@ class Project:
         """End the mute of a seed, a pattern or `SEED/PART` early."""
         from bestbefore.monitor.alerts.mutes import unmute
 
+        self._read_added()
         ended, (seed, part) = unmute(self.config, name, self._now()), split_part(name)
         if seed not in self.config.by_name or not (still := self._check(seed).muted):
             return Unmuting(ended, None)
@@ -588,7 +619,7 @@ class Project:
         from bestbefore.store.moving import copy_store
 
         with open_store(url) as target:
-            return copy_store(self.store, target, self.seeds)
+            return copy_store(self.store, target, self._named(()))
 
     def history(self, name: str) -> "History":
         """Return a seed's runs, advances, statuses, incidents and mutes."""
@@ -602,7 +633,7 @@ class Project:
         """Return who was late, how often and for how long: by seed, publisher, owner or tag."""
         from bestbefore.monitor.history.scorecard import read_scorecard
 
-        return read_scorecard(self.config.named(names), self.store, self._now(), since, by)
+        return read_scorecard(self._named(names), self.store, self._now(), since, by)
 
     def suggest(self, name: str) -> "Suggestions":
         """Return the budgets and the deadline that a seed's past suggests."""
@@ -628,7 +659,8 @@ def load_config(
     env: Mapping[str, str] | None = None,
 ) -> Project:
     """Return the project that a file declares. Relative paths start from its folder."""
-    return Project(read_config(Path(path), env=env), clock=clock, transport=transport, env=env)
+    config = open_config(path if isinstance(path, Path) else Path(path), None, None, env)
+    return Project(config, clock=clock, transport=transport, env=env)
 
 
 def _has_lost_its_data(facts: Facts) -> bool:

@@ -5,14 +5,10 @@ import re
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-
-import tomlkit
 
 from bestbefore import catalog
 from bestbefore.cli.common import COMMON, Common, say
 from bestbefore.cli.probe import (
-    DEADLINE_CAVEAT,
     GUESSED,
     Settings,
     ask_which,
@@ -23,13 +19,13 @@ from bestbefore.cli.probe import (
 from bestbefore.config import Config
 from bestbefore.config.credentials import Credentials
 from bestbefore.config.file import append, parse_toml, read_file
+from bestbefore.config.writing import as_toml, name_after, seed_as_toml
 from bestbefore.dates.words import counted
 from bestbefore.errors import ConfigError, Unusable, nearest
-from bestbefore.probe.budgets import budgets_for, deadline_for
+from bestbefore.probe.budgets import proposed
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import redact
 
-_PLAIN_WORDS = re.compile(r"(www|api|feeds?|rss|atom|index|data|v?\d+|xml|json|csv|com|org|net)")
 WAREHOUSE_VARIABLE = "WAREHOUSE_URL"
 
 _START_BYTES = 64 * 1024  # each kind of file says what it is well before this
@@ -74,7 +70,7 @@ def add(
         print_tables(source, json=False)
         raise ConfigError("nothing was added, as a database needs --query")
     else:
-        name = _unused_name(name or _name_for(source), taken)
+        name = _unused_name(name or name_after(source), taken)
         asks = sys.stdin.isatty() and sys.stdout.isatty()
         survey = look(source, settings, common, ask_which if asks else None)
         if not survey.records:
@@ -85,21 +81,14 @@ def add(
         if survey.doubts:
             doubts = " ".join(survey.doubts)
             raise ConfigError(f"nothing was added, as it would be a guess. {doubts}")
-        budgets, note = budgets_for(survey)
-        first_budget = next(
-            (setting for setting in budgets if setting.startswith(("max_", "min_"))), "every"
-        )
-        notes[first_budget] = [note]
-        if proposal := deadline_for(survey):
-            budgets |= proposal.settings()
-            notes["due"] = [proposal.evidence(), DEADLINE_CAVEAT]
+        budgets, notes = proposed(survey)
         credentials = Credentials(name, os.environ)
         table = budgets | credentials.out_of(survey.kind, survey.settings)
         table = {setting: table[setting] for setting in (*survey.settings, *budgets)}
         table[survey.kind] = _from_folder(table[survey.kind], path.absolute().parent)
         wanted = credentials.wanted
 
-    _write(path, before, _as_toml(f"[seeds.{tomlkit.key(name).as_string()}]", table, notes))
+    _write(path, before, seed_as_toml(name, table, notes))
     for variable, what in wanted.items():
         say(f"Its {what} is not in the file: export {variable}.", "yellow")
     say(f"Next: bestbefore run {name} && bestbefore status")
@@ -110,7 +99,7 @@ def _add_import(path: Path, before: str, table: dict[str, Any], seeds_before: in
     table[kind] = _from_folder(table[kind], path.absolute().parent)
     if any(one.get(kind) == table[kind] for one in parse_toml(before, path).get("import", [])):
         raise ConfigError(f"{path} imports {table[kind]} already, and follows its changes")
-    config = _write(path, before, _as_toml("[[import]]", table, {}))
+    config = _write(path, before, "[[import]]\n" + as_toml(table))
     say(f"It brings {counted(len(config.seeds) - seeds_before, 'seed')}.")
     for warning in config.warnings:
         say(warning, "yellow")
@@ -138,19 +127,6 @@ def _unused_name(name: str, taken: dict[str, Any]) -> str:
     return name
 
 
-def _name_for(source: str) -> str:
-    """Return a seed's name from a file's name, or from a URL's site and last telling words."""
-    try:
-        url = urlsplit(re.sub(r"\$\{\w+\}|\{today[^{}]*\}|\d{4}-?\d\d-?\d\d", "", source))
-    except ValueError:
-        raise ConfigError("the URL is not valid; correct it") from None
-    site = re.findall(r"[a-z][a-z0-9]+", (url.hostname or "").rpartition(".")[0])
-    last = re.findall(r"[a-z0-9]{1,15}\b", Path(url.path).stem.lower().replace("_", "-"))
-    last = [] if len(Path(url.path).stem) > 30 else last
-    words = [w for w in (*site[-1:], *last) if not _PLAIN_WORDS.fullmatch(w)] or last
-    return "-".join(dict.fromkeys(words)) or "source"
-
-
 def _from_folder(place: Any, folder: Path) -> Any:
     """Return a place with its relative path restated to start from the file's folder."""
     if not isinstance(place, str) or folder == Path.cwd():
@@ -158,18 +134,6 @@ def _from_folder(place: Any, folder: Path) -> Any:
     scheme, path = re.findall(r"^((?:sqlite|duckdb):///)?(.*)", place, re.DOTALL)[0]
     is_relative = not re.search(r"://|^[~$]", path) and not Path(path).is_absolute()
     return scheme + os.path.relpath(path, folder) if is_relative else place
-
-
-def _as_toml(heading: str, table: dict[str, Any], notes: dict[str, list[str]]) -> str:
-    """Return a table, with the `notes` on a setting as comments above it."""
-    lines = [heading]
-    for setting, value in table.items():
-        lines += [f"# {note}" for note in notes.get(setting, ())]
-        item = tomlkit.inline_table() if isinstance(value, dict) else tomlkit.item(value)
-        if isinstance(value, dict):
-            item.update(value)
-        lines.append(f"{setting} = {item.as_string()}")
-    return "\n".join(lines) + "\n"
 
 
 def import_for(source: str) -> dict[str, Any] | None:

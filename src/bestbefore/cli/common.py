@@ -1,8 +1,6 @@
 """What all commands share: their options, and output that is styled only on a terminal."""
 
-import csv
 import logging
-import re
 import shutil
 import sys
 import textwrap
@@ -18,13 +16,14 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from bestbefore.config import DEFAULT_PATH, read_config
+from bestbefore.config import DEFAULT_PATH, open_config
 from bestbefore.config.includes import InForce
 from bestbefore.dates.moments import from_ms, iso
 from bestbefore.dates.parser import read_date
 from bestbefore.errors import ConfigError
 from bestbefore.project import Project, is_pattern
 from bestbefore.runtime.logs import log, one_line, redact_message
+from bestbefore.runtime.spreadsheets import csv_pieces
 
 Cell = str | tuple[str, str]  # text, or text and a style
 
@@ -38,9 +37,6 @@ OUTCOME_STYLE = {
 }
 
 _GAP_CHARS = 2  # between columns
-_NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
-# Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
-_STARTS_A_FORMULA = re.compile(r"(^|[;\r\n])(?=[\s\"]*[=+@\uff1d\uff0b\uff0d\uff20-])")
 _LONGEST_CELL_CHARS = 2000  # a source's text must not flood the screen
 _NARROWEST_PROSE_CHARS = 48  # any narrower, and it reads better under the other columns
 
@@ -67,9 +63,7 @@ class Common:
         With `in_force`, a team's file that has a mistake is left out, and stops no other team.
         """
         self.start_logging(timestamps=timestamps)
-        config = read_config(self.config, in_force=in_force)
-        if self.store:
-            config.use_store(self.store)
+        config = open_config(self.config, self.store, in_force, None)
         with config.store:
             yield Project(config)
 
@@ -217,20 +211,10 @@ def _print_styled(lines: Iterable[Sequence[tuple[str, str]]]) -> None:
     console.print(Segments(segments), crop=False)
 
 
-def print_csv(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], *, shortens: bool = True
-) -> None:
-    """Print CSV. Text that a spreadsheet would take for a formula gets an apostrophe in front.
-
-    If it `shortens`, each text is made one line of limited length.
-    """
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerows([_as_csv_cell(v, shortens) for v in row] for row in chain([headings], rows))
-
-
-def _as_csv_cell(value: object, shortens: bool) -> object:
-    if not isinstance(value, str) or _NEGATIVE_NUMBER.fullmatch(value):
-        return value
-    return _STARTS_A_FORMULA.sub(
-        r"\1'", one_line(value, _LONGEST_CELL_CHARS) if shortens else value
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print CSV, in which each text is one line of limited length."""
+    shortened = (
+        [one_line(v, _LONGEST_CELL_CHARS) if isinstance(v, str) else v for v in row]
+        for row in chain([headings], rows)
     )
+    sys.stdout.writelines(csv_pieces(shortened))

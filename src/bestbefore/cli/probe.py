@@ -14,19 +14,16 @@ from cyclopts import Parameter
 from bestbefore.cli.common import COMMON, Common, print_json, print_table, say
 from bestbefore.config import read_config
 from bestbefore.config.credentials import Credentials
-from bestbefore.data.cells import TITLE_COLUMN, columns
 from bestbefore.dates.moments import SECOND, age, from_ms, iso
 from bestbefore.dates.words import counted, roughly
 from bestbefore.errors import ConfigError, FetchError, Unusable
 from bestbefore.probe import Probe
-from bestbefore.probe.budgets import budgets_for, deadline_for, suggestion
+from bestbefore.probe.budgets import DEADLINE_CAVEAT, budgets_for, deadline_for, suggestion
 from bestbefore.probe.candidates import Choice
 from bestbefore.probe.databases import is_database, tables_of
 from bestbefore.probe.survey import Survey
 from bestbefore.runtime.logs import one_line, redact
 from bestbefore.runtime.secrets import Secrets
-
-DEADLINE_CAVEAT = "If items appear later than their dates say, leave out `due` and `grace`."
 
 _BARS, _CHART_COLUMNS = "▁▂▃▄▅▆▇█", 60
 _SHOWN = (
@@ -242,19 +239,12 @@ def print_survey(survey: Survey) -> None:
 
 def _newest_rows(survey: Survey) -> list[str]:
     """Return a heading and the newest rows, in line. The date comes first, and is marked."""
-    if not (table := survey.table):
+    if not (found := survey.newest_rows(_SHOWN_ROWS, _SHOWN_COLUMNS)):
         return []
-    has_date = bool(survey.newest or survey.ahead_ms)
-    dates = table.date_columns if has_date and TITLE_COLUMN not in table.rows.date else []
-    values = map(table.rows.named, columns(survey.settings.get("value", [])))
-    others = dict.fromkeys([*dates, *table.labels[:2], *values, *table.figures, *table.columns])
-    names = list(filter(None, others))[: max(_SHOWN_COLUMNS, len(dates) + 1)]
-    rows = table.latest_rows(survey.newest, _SHOWN_ROWS)
+    headings = ["▶ " * (at < found.date_columns) + name for at, name in enumerate(found.headings)]
     cells = [
-        [f"▶ {name}" if name in dates else name, *table.rows.texts(name).take(rows).to_pylist()]
-        for name in names
+        [_cut(one_line(text)) for text in own] for own in zip(headings, *found.rows, strict=True)
     ]
-    cells = [[_cut(one_line(text)) for text in own] for own in cells]
     padded = ([text.ljust(max(map(len, own))) for text in own] for own in cells)
     return ["  ".join(row) for row in zip(*padded, strict=True)]
 

@@ -1,6 +1,7 @@
 """`serve` and `worker`: the commands that keep running."""
 
 import os
+from contextlib import suppress
 from functools import partial
 
 from bestbefore.cli.common import COMMON, Common
@@ -9,7 +10,7 @@ from bestbefore.config.includes import InForce
 from bestbefore.config.live import LiveConfig
 from bestbefore.dates.words import counted
 from bestbefore.engine.workers import open_broker, work
-from bestbefore.errors import ConfigError
+from bestbefore.errors import ConfigError, StoreError
 from bestbefore.monitor.alerts.senders import Sender
 from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import log
@@ -23,7 +24,7 @@ def serve(
 ) -> None:
     """Run the seeds on their schedules, and serve the dashboard, the health report and the data.
 
-    Without a bestbefore.toml it shows how to begin, and takes up the file when it appears.
+    Without a bestbefore.toml it shows how to begin, and takes up a seed from the page or the file.
 
     Args:
         host: The address to listen on. Default: 127.0.0.1.
@@ -44,8 +45,16 @@ def _wait_for_the_file(common: Common, host: str, port: int, *, run: bool) -> No
     common.start_logging(timestamps=True)
     server = WaitingState(common.config, open_store(common.store) if common.store else None, run)
 
+    with suppress(StoreError):  # it goes on looking, and then tells of the error
+        server.read_added()
+
     def ready(url: str) -> None:
-        log.warning("there is no %s yet, so nothing runs; how to begin: %s", common.config, url)
+        if server.is_waiting:
+            log.warning("there is no %s yet, so nothing runs; how to begin: %s", common.config, url)
+        else:
+            log.info(
+                "%s in %s: %s", counted(len(server.config.seeds), "seed"), server.config.store, url
+            )
 
     try:
         run_server(server, host, port, run=run, ready=ready)

@@ -2,20 +2,25 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import islice, takewhile
-from operator import eq
+from itertools import islice
 from typing import Annotated, Any, get_args
 
 import msgspec
 from cyclopts import Parameter
 
-from bestbefore.cli.common import COMMON, Cell, Common, print_csv, print_json, print_table, say
+from bestbefore.cli.common import COMMON, Cell, Common, print_json, print_table, say
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import listed
-from bestbefore.engine.changes import Change, ChangedRow, Changes, ListedVersion
+from bestbefore.engine.changes import (
+    Change,
+    ChangedRow,
+    Changes,
+    ListedVersion,
+    as_cell,
+    where_they_differ,
+)
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import one_line
-from bestbefore.verdict.records import RowCounts
 
 _ROWS_SHOWN = 20  # of each kind of change
 _CHARS_SHOWN = 80  # of a value
@@ -48,14 +53,7 @@ def versions(name: str, /, *, json: bool = False, common: Common = COMMON) -> No
 
 
 def _version_cells(one: ListedVersion) -> list[Cell]:
-    remarks = []
-    if one.added is not None:
-        remarks.append(RowCounts(one.added, one.removed or 0, one.revised or 0).text)
-    if isinstance(one.parts, list):
-        remarks.append(f"only {listed(one.parts)}")
-    remarks += [finding["message"] for finding in one.findings]
-    if one.redacted:
-        remarks.append("a credential was replaced in its file")
+    remarks = [*one.remarks, *(finding["message"] for finding in one.findings)]
     return [
         (str(one.version), "bold"),
         f"{one.seen_at[:19]}Z",
@@ -93,28 +91,9 @@ def changes(
         sys.stdout.buffer.writelines(found.json_pieces())
         sys.stdout.buffer.write(b"\n")
     elif csv:
-        _print_as_csv(found)
+        sys.stdout.writelines(found.csv_pieces())
     else:
         _print_for_people(name, found)
-
-
-def _print_as_csv(found: Changes) -> None:
-    """Print each row's last values, and after them the old ones of a revised row."""
-    names, revised = found.columns, found.revised_columns
-    part = ["part"] if found.is_in_parts else []
-
-    def cells(row: ChangedRow) -> list[Any]:
-        values, old = row.new or row.old or {}, row.old or {}
-        was = [old.get(name) if row.change == "revised" else None for name in revised]
-        return [row.change, *[row.part][: len(part)], *map(_plain, [*map(values.get, names), *was])]
-
-    own = [f"@{name}" if name in names else name for name in ("change", *part)]
-    headings = [*own, *names, *(f"{name} (old)" for name in revised)]
-    print_csv(headings, map(cells, found), shortens=False)
-
-
-def _plain(value: Any) -> Any:
-    return msgspec.json.encode(value).decode() if isinstance(value, list | dict | bool) else value
 
 
 def _print_for_people(name: str, found: Changes) -> None:
@@ -158,12 +137,8 @@ def _row_cells(row: ChangedRow, found: Changes) -> list[Cell]:
 
 
 def _revision(old: Any, new: Any) -> str:
-    """Return `1 → 2`; of long values, from a little before where they differ."""
-    texts = [str(_plain(value)) for value in (old, new)]
-    alike = sum(takewhile(bool, map(eq, *texts))) - _CHARS_SHOWN // 2
-    values = [f"…{text[alike:]}" for text in texts] if alike > 0 else [old, new]
-    return " → ".join(map(_shown, values))
+    return " → ".join(map(_shown, where_they_differ(old, new, _CHARS_SHOWN)))
 
 
 def _shown(value: Any) -> str:
-    return "(blank)" if value in (None, "") else one_line(str(_plain(value)), _CHARS_SHOWN)
+    return "(blank)" if value in (None, "") else one_line(as_cell(value), _CHARS_SHOWN)

@@ -1,24 +1,31 @@
 """bestbefore.toml, read into seeds. Every mistake is found here, before anything runs."""
 
+import errno
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from bestbefore.config.added import added_seed, in_use_by
 from bestbefore.config.file import FilesRead, in_file, parse_toml, read_file
-from bestbefore.config.hosts import host_name, read_hosts, read_origins
+from bestbefore.config.hosts import host_name, read_hosts, read_origins, read_public
 from bestbefore.config.includes import InForce, read_fleet, scope_of
 from bestbefore.config.seeds import SEED_HINTS, TOP_SETTINGS, SeedReader
-from bestbefore.errors import ConfigError, nearest
+from bestbefore.dates.words import sentence
+from bestbefore.errors import ConfigError, DamagedValue, nearest
 from bestbefore.model import declaration as valid
 from bestbefore.model.budget import Budget, plain_length
+from bestbefore.model.graph import checked_together
 from bestbefore.model.kinds import refuse_unknown
-from bestbefore.model.seed import Seed
-from bestbefore.runtime.logs import log, one_line
+from bestbefore.model.seed import Origin, Seed
+from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.runtime.secrets import Secrets
 from bestbefore.store import DEFAULT_URL, open_beside, open_store
+from bestbefore.store.added import AddedSeed, added_in, read_added
+from bestbefore.store.protocol import Value
 from bestbefore.store.store import Store
 
 T = TypeVar("T")
@@ -38,6 +45,10 @@ class Config:
     """
 
     store_is_given = False  # on the command line or in Python, so the file's own does not count
+    is_exposed = False  # its server may be reached from other machines
+    added_as_stored: Value = None
+    added: Mapping[str, AddedSeed] = {}  # on the page, and not removed
+    not_watched: Mapping[str, str] = {}  # those of them that are refused, each with the reason
 
     def __init__(
         self,
@@ -59,6 +70,7 @@ class Config:
         reader = SeedReader(self.folder, self.secrets, self.url("mirror"))
         fleet = read_fleet(path, document, reader, self.watch, in_force)
         self.seeds, self.sections, self.held_back = fleet.seeds, fleet.sections, fleet.held_back
+        self.declared = self.seeds  # in files
         self.unread = [path for path in self.held_back if path not in self.sections]
         sections = self.sections.values()
         targets = [target for section in sections for target in section.targets]
@@ -67,7 +79,9 @@ class Config:
         self.warnings = [one_line(warning, _LONGEST_WARNING_CHARS) for warning in fleet.warnings]
         self.damping = self.setting("damping", plain_length) or _DEFAULT_DAMPING
         self.sweep_every = self.setting("sweep_every", plain_length) or _DEFAULT_SWEEP_EVERY
-        self.public = bool(self.setting("public", valid.flag))
+        public = self.setting("public", read_public)
+        self.public, self.public_tags = public is True, public if isinstance(public, tuple) else ()
+        self.private_sources = bool(self.setting("private_sources", valid.flag))
         self.hosts = self.setting("hosts", read_hosts)  # None if any is served
         self.cors = self.setting("cors", read_origins) or frozenset()
         self.concurrency = self.setting("concurrency", valid.positive_number) or _CONCURRENCY
@@ -80,6 +94,72 @@ class Config:
         """Put a store, or its URL, in place of the one that the file names."""
         self.store = open_store(store) if isinstance(store, str) else store
         self.store_is_given = True
+
+    def declare(self, seeds: list[Seed]) -> None:
+        """Put seeds from Python in place of the file's."""
+        self.seeds = self.declared = checked_together(seeds)
+
+    def with_added(self, stored: Value) -> "Config":
+        """Return a copy that also has the seeds which were added on the page, given their record.
+
+        A seed in a file wins over an added one of its name.
+        """
+        new, seeds, refused = copy(self), [], {}
+        try:
+            added = {name: one for name, one in added_in(stored).items() if one.settings}
+        except DamagedValue as error:
+            added, refused = dict(self.added), {"": describe(error)}
+        names, taken = {s.name for s in self.declared}, in_use_by(self.declared) if added else ()
+        for name, one in added.items():
+            try:
+                if name not in names:
+                    seeds.append(added_seed(name, one.settings, self.origin_of(one), taken))
+            except ConfigError as error:
+                refused[name] = describe(error)
+        new.store, new.added_as_stored, new.added, new.not_watched = (
+            self.store,
+            stored,
+            added,
+            refused,
+        )
+        new.seeds = [*self.declared, *seeds]
+        vars(new).pop("by_name", None)
+        return new
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return not self.is_exposed and self.public_host is None
+
+    def origin_of(self, added: AddedSeed) -> Origin:
+        """A worker does not know where the server listens, so the saving server has noted that."""
+        may_be_private = self.private_sources or (added.on_loopback and self.is_on_loopback)
+        return Origin(
+            self.folder, self.url("mirror"), public_only=not may_be_private, is_added=True
+        )
+
+    def file_of(self, name: str) -> str | None:
+        """Return the file that declares a seed, from the main file's folder; None if none does."""
+        for path, section in self.sections.items():
+            if any(seed.name == name for seed in section.seeds):
+                return self.name_of(path.absolute())
+        return None
+
+    def troubles_of_added(self) -> dict[str, str]:
+        """Return by subject why seeds that were added on the page are not watched."""
+        return {
+            f"The added seed {one_line(name, 100)}" if name else "The added seeds": (
+                f"{sentence(why)} It is not watched." if name else sentence(why)
+            )
+            for name, why in self.not_watched.items()
+        }
+
+    def is_on_the_status_page(self, seed: Seed) -> bool:
+        return any(tag in self.public_tags for tag in seed.tags)
+
+    def declares(self, names: Iterable[str]) -> bool:
+        """Return whether files, or Python, declare all of these seeds."""
+        found = (self.by_name.get(name) for name in names if isinstance(name, str))
+        return all(seed and not seed.origin.is_added for seed in found)
 
     def named(self, names: Sequence[str]) -> list[Seed]:
         """Return the seeds of these names, or all of them if no name is given."""
@@ -147,3 +227,28 @@ def read_config(
     watch = watch or FilesRead()
     document = parse_toml(read_file(watch.file(path)), path)
     return Config(path, document, os.environ if env is None else env, watch, in_force)
+
+
+def empty_config(path: Path, store: Store | str | None, env: Mapping[str, str]) -> Config:
+    """Return the configuration of a folder whose file is yet to come."""
+    watch = FilesRead()
+    watch.stamps[path] = errno.ENOENT  # so that a file made this very moment is a change
+    config = Config(path, {}, env, watch)
+    if store is not None:
+        config.use_store(store)
+    return config
+
+
+def open_config(
+    path: Path, store: str | None, in_force: InForce | None, env: Mapping[str, str] | None
+) -> Config:
+    """As `read_config`. A folder whose seeds were all added on the page needs no file."""
+    if path is DEFAULT_PATH and not os.path.lexists(path):  # a file that is named must exist
+        bare = empty_config(path, store, os.environ if env is None else env)
+        if (found := bare.with_added(read_added(bare.store))).added:
+            return found
+        bare.store.close()
+    config = read_config(path, in_force=in_force, env=env)
+    if store:
+        config.use_store(store)
+    return config

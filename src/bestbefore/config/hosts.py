@@ -1,14 +1,24 @@
-"""`hosts` and `cors`: the names that the server answers to, and the sites that may read it."""
+"""`hosts`, `cors` and `public`: the names that the server answers to, and who may read it."""
 
 import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from bestbefore.errors import ConfigError
+from bestbefore.model import declaration as valid
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d*)?", re.IGNORECASE)
 _DEFAULT_PORTS = {"http": 80, "https": 443}  # a browser leaves them out of `Origin`
 _EXAMPLE = '["https://app.example"]'
+
+
+def read_public(value: object) -> bool | tuple[str, ...]:
+    """Return whether anyone may read everything; or the tags of the seeds on the status page."""
+    if isinstance(value, bool):
+        return value
+    if not (isinstance(value, dict) and list(value) == ["tags"] and value["tags"]):
+        raise ConfigError('write true or false, without quotes; or { tags = ["public"] }')
+    return tuple(valid.texts(value["tags"]))
 
 
 def read_hosts(value: object) -> frozenset[str]:

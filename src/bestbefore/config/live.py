@@ -13,6 +13,8 @@ from bestbefore.dates.moments import Clock, to_ms
 from bestbefore.dates.words import counted, sentence
 from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import describe, log
+from bestbefore.store.added import change_added, read_added
+from bestbefore.store.protocol import Value
 
 if TYPE_CHECKING:
     from httpx2 import AsyncBaseTransport
@@ -36,6 +38,7 @@ class LiveConfig:
         self._adopt(config)
         self.troubles: dict[str, str] = {}  # by subject; replaced whole, so readers need no lock
         self._noting = threading.Lock()
+        self._changing = threading.Lock()  # the configuration
         self._watch, self._seen_stamps = config.watch, config.watch.stamps
         self._file_subjects: set[str] = set()
         self._note_files()
@@ -77,12 +80,16 @@ class LiveConfig:
         self._watch = FilesRead()
         try:
             new = read_config(old.path, self._watch, self._in_force(), self.env)
-            if (old.seeds or self.is_waiting) and not new.seeds:
+            if (old.declared or self.is_waiting) and not new.seeds:
                 raise ConfigError(f"{new.path} has no seeds")
-            if new.text("store") == old.text("store") or old.store_is_given:
-                new.store, new.store_is_given = old.store, old.store_is_given
-            log.info("reloading %s: %s in %s", new.path, counted(len(new.seeds), "seed"), new.store)
-            self._adopt(new)
+            with self._changing:
+                new.is_exposed = self.config.is_exposed
+                if new.text("store") == old.text("store") or old.store_is_given:
+                    new.store, new.store_is_given = old.store, old.store_is_given
+                    new = new.with_added(self.config.added_as_stored)
+                seeds = counted(len(new.seeds), "seed")
+                log.info("reloading %s: %s in %s", new.path, seeds, new.store)
+                self._adopt(new)
         except ConfigError as error:
             meanwhile = "Nothing runs yet." if self.is_waiting else "The one before stays in force."
             self.note("The configuration", f"{sentence(describe(error))} {meanwhile}")
@@ -90,10 +97,37 @@ class LiveConfig:
             self.note("The configuration", None)
             self._note_files()
 
-    def _note_files(self) -> None:
-        """Show the files that are held back, and the warnings."""
+    def read_added(self) -> None:
+        """Take up the seeds that were added, changed or removed on the page. Raises StoreError."""
         config = self.config
-        errors = {}
+        self.take_added(config, read_added(config.store))
+
+    def take_added(self, config: Config, stored: Value) -> None:
+        """As `read_added`, given the record that was read while `config` was in force."""
+        if stored == config.added_as_stored:
+            return
+        if stored is None:  # we never delete it, so the store was wiped
+            change_added(config.store, self.now(), lambda since: dict(config.added) | since)
+            stored = read_added(config.store)
+        with self._changing:
+            is_outdated = self.config is not config  # then ours may be the older reading
+            if not is_outdated:
+                self._adopt(config.with_added(stored))
+        if is_outdated:
+            self.read_added()
+        self._note_files()
+
+    def note_exposed(self) -> None:
+        """From now on, count the server as one that other machines may reach."""
+        with self._changing:
+            self.config.is_exposed = True
+            if self.config.added:
+                self._adopt(self.config.with_added(self.config.added_as_stored))
+
+    def _note_files(self) -> None:
+        """Show the files and the added seeds that are held back, and the warnings."""
+        config = self.config
+        errors = config.troubles_of_added()
         for path, error in config.held_back.items():
             problem = describe(error).removeprefix(f"{path}: ")
             effect = config.effect_of_mistake(path)

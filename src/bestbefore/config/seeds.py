@@ -30,7 +30,7 @@ _CONDITIONAL = (
 SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")  # of any file
 TOP_SETTINGS = (
     *(*SECTION_SETTINGS, "include", "store", "mirror", "broker", "concurrency", "heartbeat"),
-    *("public", "public_url", "hosts", "cors", "damping", "sweep_every"),
+    *("public", "private_sources", "public_url", "hosts", "cors", "damping", "sweep_every"),
 )
 _IN_A_SEED = "it belongs in a seed's table, under [seeds.NAME]"
 SEED_HINTS = dict.fromkeys(("use", *KINDS, *FILE_SETTINGS), _IN_A_SEED)

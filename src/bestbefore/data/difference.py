@@ -20,7 +20,7 @@ from bestbefore.data.spellings import Spelling, as_figure, kind_of
 from bestbefore.dates.parser import DateParser
 from bestbefore.runtime.caching import cached_property
 
-_ROWS_AT_ONCE = 50_000  # that are made into dicts
+_ROWS_AT_ONCE = 5000  # that are made into dicts
 _OLD, _NEW = 0, 1
 Record = dict[str, Any]
 Sides = tuple[Array, Array]  # of the old rows, and of the new
@@ -198,16 +198,18 @@ class Difference:
             left_new.filter(found.is_null()),
         )
 
-    def rows(self, change: str) -> Iterator[tuple[Record | None, Record | None, list[str]]]:
+    def rows(
+        self, change: str, skip: int = 0
+    ) -> Iterator[tuple[Record | None, Record | None, list[str]]]:
         """Yield each "added", "removed" or "revised" row: old, new, and the columns that differ."""
         if change == "added":
-            yield from ((None, row, []) for row in self._records(_NEW, self.unpaired[_NEW]))
+            yield from ((None, row, []) for row in self._records(_NEW, self.unpaired[_NEW][skip:]))
         elif change == "removed":
-            yield from ((row, None, []) for row in self._records(_OLD, self.unpaired[_OLD]))
+            yield from ((row, None, []) for row in self._records(_OLD, self.unpaired[_OLD][skip:]))
         else:
-            cells = {name: self._revised_cells[name].to_pylist() for name in self.revised_columns}
-            pairs = zip(*map(self._records, (_OLD, _NEW), self.revised_pairs), strict=True)
-            for at, (old, new) in enumerate(pairs):
+            cells = {n: self._revised_cells[n][skip:].to_pylist() for n in self.revised_columns}
+            sides = (self._records(side, own[skip:]) for side, own in enumerate(self.revised_pairs))
+            for at, (old, new) in enumerate(zip(*sides, strict=True)):
                 yield old, new, [name for name in cells if cells[name][at]]
 
     def _records(self, side: int, indexes: Array) -> Iterator[Record]:

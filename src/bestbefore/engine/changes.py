@@ -1,7 +1,8 @@
 """A seed's versions, and the changes between two, as users get them."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
+from operator import eq
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType, field
@@ -10,10 +11,12 @@ from msgspec.json import decode, encode
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.tabular import Tabular
 from bestbefore.dates.moments import SECOND, iso
+from bestbefore.dates.words import listed
 from bestbefore.engine import recall
 from bestbefore.errors import ConfigError, FetchError, NoData, Unusable, nearest
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import SeedLog
+from bestbefore.runtime.spreadsheets import csv_pieces
 from bestbefore.store.versions import Snapshot, Versions
 from bestbefore.verdict.records import RowCounts, Version, VersionState
 
@@ -40,6 +43,16 @@ class ListedVersion(Struct, rename="camel", frozen=True):
     files: int
     redacted: bool
     parts: list[str] | UnsetType = UNSET
+
+    @property
+    def remarks(self) -> list[str]:
+        """What changed, and what is odd about it but for its findings."""
+        remarks = []
+        if self.added is not None:
+            remarks.append(RowCounts(self.added, self.removed or 0, self.revised or 0).text)
+        if isinstance(self.parts, list):
+            remarks.append(f"only {listed(self.parts)}")
+        return remarks + ["a credential was replaced in its file"] * self.redacted
 
 
 def listed_versions(seed: Seed, versions: Versions) -> list[ListedVersion]:
@@ -108,11 +121,12 @@ class Changes(Tabular):
     def __iter__(self) -> Iterator[ChangedRow]:
         return chain.from_iterable(map(self.rows, get_args(Change)))
 
-    def rows(self, change: Change) -> Iterator[ChangedRow]:
-        """Yield the rows that were added, or removed, or revised."""
+    def rows(self, change: Change, skip: int = 0) -> Iterator[ChangedRow]:
+        """Yield the rows that were added, or removed, or revised; but for the first `skip`."""
         for part, difference in self._by_part.items():
-            for old, new, columns in difference.rows(change):
+            for old, new, columns in difference.rows(change, skip):
                 yield ChangedRow(change, old, new, columns, part)
+            skip = max(skip - getattr(difference, change), 0)
 
     def __repr__(self) -> str:
         return f"<Changes from version {self.start} to {self.end}: {self.text}>"
@@ -140,6 +154,21 @@ class Changes(Tabular):
 
         return table_of_changes(self._seed, self._by_part, self._day_first)
 
+    def csv_pieces(self) -> Iterator[str]:
+        """Yield CSV: each row's last values, and after them the old ones of a revised row."""
+        names, revised = self.columns, self.revised_columns
+        part = ["part"] if self.is_in_parts else []
+
+        def cells(row: ChangedRow) -> list[object]:
+            values, old = row.new or row.old or {}, row.old or {}
+            was = [old.get(name) if row.change == "revised" else None for name in revised]
+            own = map(as_cell, [*map(values.get, names), *was])
+            return [row.change, *[row.part][: len(part)], *own]
+
+        own = [f"@{name}" if name in names else name for name in ("change", *part)]
+        headings: list[object] = [*own, *names, *(f"{name} (old)" for name in revised)]
+        return csv_pieces(chain([headings], map(cells, self)))
+
     def json_pieces(self) -> Iterator[bytes]:
         """Yield a `ChangesReply` as JSON, a piece at a time."""
         counts, columns = (
@@ -153,6 +182,20 @@ class Changes(Tabular):
             yield before + b",\n".join(map(encode, some))
             before = b",\n"
         yield b"]}"
+
+
+def as_cell(value: Any) -> str:
+    """Return a stored value as text. A list is its JSON, and None is blank."""
+    if isinstance(value, list | dict | bool):
+        return encode(value).decode()
+    return "" if value is None else str(value)
+
+
+def where_they_differ(old: Any, new: Any, room_chars: int) -> list[str]:
+    """Return two values as text; long ones from a little before their first difference."""
+    texts = [as_cell(old), as_cell(new)]
+    alike = sum(takewhile(bool, map(eq, *texts))) - room_chars // 2
+    return [f"…{text[alike:]}" for text in texts] if alike > 0 else texts
 
 
 def changes_between(

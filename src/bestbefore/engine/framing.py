@@ -16,32 +16,51 @@ from bestbefore.data.date_column import WHOLE
 from bestbefore.data.difference import Difference
 from bestbefore.data.frames import PLAIN_NAMES, shown_order, stacked, typed
 from bestbefore.data.rows import PERIOD_COLUMN, Rows
-from bestbefore.data.series import RowSettings
+from bestbefore.data.series import RowSettings, SeriesTable
 from bestbefore.data.spellings import as_figure
-from bestbefore.engine.recall import rows_of
+from bestbefore.engine.recall import row_key_of, rows_of
 from bestbefore.fetch.formats import PARQUET, container_of
 from bestbefore.model.seed import Seed
 from bestbefore.store.versions import KeptAnswer, Unpacked
 
 
 def table_of(seed: Seed, kept: Unpacked | None, public_json: Callable[[], bytes]) -> pa.Table:
-    """Return a copy's rows: of a table, from the files of its version; else from its JSON.
+    """Return a copy's rows, typed. Those of parts stand one below another."""
+    seed, answers, settings = _to_read(seed, kept, public_json)
+    tables = {part: _table(seed, answer, part, settings) for part, answer in answers.items()}
+    return _of_parts(tables)
 
-    `ignore` paths are among them, and may have changed since the version came.
+
+def series_of(
+    seed: Seed, kept: Unpacked | None, public_json: Callable[[], bytes], part: str
+) -> tuple[list[str], str, SeriesTable]:
+    """Return a copy's parts; and that one of them, or else the first, with its rows as written."""
+    seed, answers, settings = _to_read(seed, kept, public_json)
+    part = part if part in answers else next(iter(answers), WHOLE)
+    rows = _rows(seed, answers.get(part, KeptAnswer(b"[]")), part)
+    return list(answers), part, SeriesTable(rows, settings._replace(row_key=row_key_of(seed)))
+
+
+def _to_read(
+    seed: Seed, kept: Unpacked | None, public_json: Callable[[], bytes]
+) -> tuple[Seed, dict[str, KeptAnswer], RowSettings]:
+    """Return a copy's answers, and how to read them: a table's files, or else its JSON.
+
+    `ignore` paths are among the rows, and may have changed since the version came.
     """
     is_of_files = kept and seed.source and seed.source.kind == "table"
     is_of_files = is_of_files and (seed.is_wide or not seed.ignore or public_json() == b"null")
     seed = seed.replace(ignore=None) if seed.ignore else seed
     if kept and is_of_files:
         answers = kept.contents().answers
-    elif seed.parts and not seed.reshapes_parts:
+    elif seed.parts and not seed.reshapes_parts and public_json().startswith(b"{"):
         parts = msgspec.json.decode(public_json(), type=dict[str, Raw])
         answers = {part: KeptAnswer(bytes(encoded)) for part, encoded in parts.items()}
     else:
         answers = {WHOLE: KeptAnswer(public_json())}
-    settings = _settings(seed, kept.snapshot().memory.day_first if kept else None)
-    tables = {part: _table(seed, answer, part, settings) for part, answer in answers.items()}
-    return _of_parts(tables)
+    has_snapshot = kept and (kept.last_snapshot or kept.contents().snapshot)
+    day_first = kept.snapshot().memory.day_first if kept and has_snapshot else None
+    return seed, answers, _settings(seed, day_first)
 
 
 def table_of_changes(
@@ -83,13 +102,17 @@ def _table(seed: Seed, answer: KeptAnswer, part: str, settings: RowSettings) -> 
     is_one_file = len(answer.files) == 1 and not seed.is_wide
     if is_one_file and container_of(BytesIO(answer.files[0].content)) == PARQUET:
         return typed(_rows_of_parquet(seed, answer.files[0].content), settings, has_types=True)
+    table = typed(rows := _rows(seed, answer, part), settings, _values(seed))
+    dates = [one.name for one in table.schema if pa.types.is_temporal(one.type)]
+    return table.sort_by(dates[-1]) if PERIOD_COLUMN in rows.columns and dates else table
+
+
+def _rows(seed: Seed, answer: KeptAnswer, part: str) -> Rows:
     rows = rows_of(seed, answer, part)
     if answer.json and [rows.named(name) for name in rows.date] == list(rows.columns) == ["@"]:
         beside = _columns_beside(msgspec.json.decode(answer.json), list(rows.columns["@"]))
         rows.columns |= dict(beside)
-    table = typed(_one_for_each_date(rows), settings, _values(seed))
-    dates = [one.name for one in table.schema if pa.types.is_temporal(one.type)]
-    return table.sort_by(dates[-1]) if PERIOD_COLUMN in rows.columns and dates else table
+    return _one_for_each_date(rows)
 
 
 def _rows_of_parquet(seed: Seed, content: bytes) -> Rows:

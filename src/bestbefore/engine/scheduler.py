@@ -126,8 +126,21 @@ class Job:
         self._task: asyncio.Task[None] | None = None
         self._is_cancelled = False
         self._loop = loop if only_downloads(seed) else None
-        store, connections = server.config.store, loop.connections if self._loop else None
-        self._run = OneRun(seed, store, server.clock, server.transport, server.env, connections)
+        self._server, self._run = server, self._new_run(seed, server)
+
+    def _new_run(self, seed: Seed, server: LiveConfig) -> OneRun:
+        store, connections = server.config.store, self._loop.connections if self._loop else None
+        return OneRun(seed, store, server.clock, server.transport, server.env, connections)
+
+    async def _is_still_wanted(self) -> bool:
+        """Return False for an added seed that another server has removed; take up an edit."""
+        if not self.seed.origin.is_added:
+            return True
+        await asyncio.wrap_future(daemons.submit(self._server.read_added))
+        if (seed := self._server.config.by_name.get(self.seed.name)) and seed.origin.is_added:
+            self._run = self._new_run(seed, self._server)
+            return True
+        return False
 
     def start(self) -> None:
         """Begin the run, and return at once."""
@@ -156,7 +169,7 @@ class Job:
     async def _run_if_due(self) -> None:
         self._task = asyncio.current_task()
         try:
-            if not self._is_cancelled:
+            if not self._is_cancelled and await self._is_still_wanted():
                 result = await self._run.result(only_if_due=True, is_patient=True)
                 SeedLog(self.seed.name).debug("%s", result.outcome)
         except asyncio.CancelledError:

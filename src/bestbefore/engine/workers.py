@@ -209,6 +209,8 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
         return not _seconds_left(job) or sum(_seconds_left(one) > 0 for one in slow) <= concurrency
 
     def run(name: str) -> None:
+        if name not in server.config.by_name:
+            server.read_added()
         config = server.config
         if (seed := config.by_name.get(name)) is None or seed.watched:
             SeedLog(name).error("%s has no source for it; give workers the same file", config.path)

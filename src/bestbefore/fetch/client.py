@@ -101,7 +101,7 @@ class Routes:
         self.secrets.begin_run()  # a fetch function may ask from a thread of its own
         note = partial(self.secrets.note_address, unless_in=self._names)
         async with self._slots:
-            return await exchange(client, request, body, origin.mirror, origin.plain_hosts, note)
+            return await exchange(client, request, body, origin, note)
 
     def hold(self, holds: dict[str, int]) -> None:
         """Send nothing to these hosts for so many milliseconds."""

@@ -14,6 +14,7 @@ from urllib.request import getproxies
 import httpcore2
 import httpx2
 
+from bestbefore.fetch.public import PUBLIC_ONLY, is_public, not_allowed
 from bestbefore.fetch.transfer import HEADERS_FOR_ANY_HOST, USER_AGENT, start_of_body
 from bestbefore.runtime.logs import secrets_in
 from bestbefore.runtime.network import explaining_setup, tls_context
@@ -147,13 +148,19 @@ def _purpose_of(request: httpx2.Request) -> tuple[object, ...]:
     url = request.url
     headers = [pair for pair in request.headers.items() if pair[0] not in HEADERS_FOR_ANY_HOST]
     secrets = secrets_in(f"{url.raw_path.decode()} {start_of_body(request)}")
-    return url.scheme, url.netloc, headers, secrets
+    return url.scheme, url.netloc, headers, secrets, request.extensions.get(PUBLIC_ONLY)
 
 
 async def _connect(purpose: tuple[object, ...], request: httpcore2.Request) -> _Connection:
     origin, seconds = request.url.origin, request.extensions.get("timeout", {}).get("connect")
     host, tls = origin.host.decode(), _tls() if origin.scheme == b"https" else None
     stream = await httpcore2.AnyIOBackend().connect_tcp(host, origin.port, seconds)
+    # A name may give another address now than when it was checked.
+    if request.extensions.get(PUBLIC_ONLY) and not is_public(
+        stream.get_extra_info("server_addr")[0]
+    ):
+        await stream.aclose()
+        raise not_allowed(host)
     if tls:
         stream = await stream.start_tls(tls, host, seconds)
     line = _Line(stream)

@@ -13,6 +13,8 @@ from bestbefore import __version__
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import SAMPLE_BYTES
 from bestbefore.fetch.formats import glimpse, parse_json
+from bestbefore.fetch.public import PUBLIC_ONLY, refuse_private
+from bestbefore.model.seed import Origin
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import redact, redact_message
 from bestbefore.runtime.payload import MIB
@@ -40,8 +42,7 @@ async def exchange(
     client: httpx2.AsyncClient,
     request: httpx2.Request,
     body: IO[bytes],
-    mirror: str | None,
-    plain_hosts: tuple[str, ...] = (),
+    reach: Origin,
     note_address: Callable[[str], object] = str,
 ) -> httpx2.Response:
     """Send a request and write its answer's body, or the start of an error's, to `body`.
@@ -57,7 +58,10 @@ async def exchange(
                 elsewhere = f"{shown(origin)} redirects to {shown(request.url)}"
                 raise FetchError(f"{elsewhere}, which is not sent a body that holds a secret")
         note_address(str(request.url))
-        outgoing = _through(mirror, request, plain_hosts)
+        outgoing = _through(reach.mirror, request, reach.plain_hosts)
+        if reach.public_only:  # the mirror is the operator's own, and may be anywhere
+            await refuse_private(request.url.raw_host.decode(), looks_up=outgoing is request)
+            outgoing.extensions = {**outgoing.extensions, PUBLIC_ONLY: outgoing is request}
         if redirects:  # it gets the cookies that were set for its own address, and no others
             outgoing.headers.pop("cookie", None)
             client.cookies.set_cookie_header(outgoing)

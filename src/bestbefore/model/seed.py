@@ -91,6 +91,8 @@ class Origin(NamedTuple):
     used: str = ""  # what its `use` says
     inputs: tuple["Seed", ...] = ()  # the seeds that its `depends_on` names
     plain_hosts: tuple[str, ...] = ()  # those without https that `mirror` covers all the same
+    is_added: bool = False  # on the page, so it lives in the store
+    public_only: bool = False  # it may reach no private, loopback or link-local address
 
 
 def _hook(default: Any = None) -> Any:

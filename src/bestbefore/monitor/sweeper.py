@@ -28,7 +28,8 @@ from bestbefore.runtime.retry import retry_after
 from bestbefore.runtime.side_files import SideFile
 from bestbefore.runtime.threads import Overdue, daemons, run_blocking, within
 from bestbefore.store import open_store
-from bestbefore.store.keys import LOGBOOK_KEY, OUTBOX_KEY, SWEEP_LOCK, new_lease
+from bestbefore.store.added import read_added
+from bestbefore.store.keys import ADDED_KEY, LOGBOOK_KEY, OUTBOX_KEY, SWEEP_LOCK, new_lease
 from bestbefore.store.protocol import Put
 from bestbefore.store.store import Store, decoded
 
@@ -115,6 +116,7 @@ class Sweeper:
                     wait([self._sending[_CALENDARS]])
             with self._deliverer.outbox_lock:
                 turn = self._take_turn(config, state)
+            config = server.config
         except StoreError as error:
             if isinstance(error, ReadOnlyStore) and self._is_lasting:
                 self._memory_store = open_store("sqlite:///:memory:")
@@ -180,9 +182,15 @@ class Sweeper:
     def _take_turn(self, config: Config, state: Store) -> tuple[Report, list[Message]] | None:
         """Return the sweep's report and the messages that wait; None if another has the lease."""
         lease, senders = new_lease(SWEEP_LOCK, self._server.now(), _LEASE_MS), self._server.senders
-        if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY])) is None:
+        if (found := state.acquire(lease, [LOGBOOK_KEY, OUTBOX_KEY, ADDED_KEY])) is None:
             return None
         with state.released_on_error(lease):
+            added = found[2] if state is config.store else read_added(config.store)
+            if added != config.added_as_stored:
+                self._server.take_added(config, added)
+                config = (
+                    self._server.config if self._server.config.store is config.store else config
+                )
             book, waiting = decoded(found[0], Logbook, LOGBOOK_KEY), outbox.messages_in(found[1])
             if book is None:  # the store is new, or was wiped
                 backup = self._backup.read(config)

@@ -56,6 +56,7 @@ class Probe:
     now: int
     undated: bool = False
     ask: Callable[[Survey], Choice | None] | None = None
+    public_only: bool = False  # as in `Origin`
 
     def look(self, place: Any, kind: str | None, given: dict[str, Any]) -> Survey:
         """Return what a source holds, guessing the settings that are not `given`.
@@ -299,7 +300,8 @@ class Probe:
         """Return the source for these settings, checked as in the file. It keeps no rows."""
         budget = {"max_part_age": "1d"} if "group_by" in settings and "date" in settings else {}
         own = {name: v for name, v in settings.items() if budget or name != "group_by"}
-        origin = Origin(self.folder if kind == "command" else Path(), self.mirror)
+        folder = self.folder if kind == "command" else Path()
+        origin = Origin(folder, self.mirror, public_only=self.public_only)
         return seed_with(origin, "probe", {"keep_data": False} | own | budget).source
 
 

@@ -31,6 +31,7 @@ _DAYS_IN = {
     "half": range(181, 185),
     "year": range(365, 367),
 }
+DEADLINE_CAVEAT = "If items appear later than their dates say, leave out `due` and `grace`."
 
 
 def _gaps_ms(survey: Survey) -> list[int]:
@@ -79,6 +80,16 @@ def deadline_for(survey: Survey) -> Proposal | None:
     has_zones = survey.seed.date_parser.finds_zones_in(survey.written)
     other_zones = has_zones and "timezone" not in survey.settings
     return propose_deadline(survey.releases, days, budget, other_zones=other_zones)
+
+
+def proposed(survey: Survey) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """Return the budgets and the deadline for a new seed, and by setting where they come from."""
+    budgets, note = budgets_for(survey)
+    notes = {next((s for s in budgets if s.startswith(("max_", "min_"))), "every"): [note]}
+    if proposal := deadline_for(survey):
+        budgets |= proposal.settings()
+        notes["due"] = [proposal.evidence(), DEADLINE_CAVEAT]
+    return budgets, notes
 
 
 def budgets_for(survey: Survey) -> tuple[dict[str, Any], str]:

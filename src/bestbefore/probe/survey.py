@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from bestbefore.data import cells
+from bestbefore.data.excerpt import NewestRows, newest_rows
 from bestbefore.data.series import SeriesTable
 from bestbefore.dates.moments import iso
 from bestbefore.model.seed import Seed
@@ -34,6 +36,11 @@ class Survey:
     reasons: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     table: SeriesTable | None = None  # its rows, where they were asked for
+
+    def newest_rows(self, rows: int, columns: int) -> NewestRows | None:
+        until = self.newest or (0 if self.ahead_ms else None)
+        values = cells.columns(self.settings.get("value", []))
+        return newest_rows(self.table, until, values, (rows, columns)) if self.table else None
 
     @property
     def doubts(self) -> list[str]:

@@ -13,6 +13,7 @@ from bestbefore.store.protocol import Lease
 
 OWN_PREFIX = "bestbefore:"
 FORMAT_KEY = "bestbefore:format"
+ADDED_KEY = "bestbefore:seeds"  # those that were added on the page
 DAMAGED_KEY = "bestbefore:damaged"  # the copies that a read has found damaged
 HOLDS_KEY = "bestbefore:holds"  # the hosts that have asked for a pause
 LOGBOOK_KEY = "bestbefore:logbook"
@@ -25,6 +26,7 @@ VERSIONS_PREFIX = "bestbefore:versions:"
 WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
 
 LOCK_PREFIX = "seed-lock:"
+ADDED_LOCK = f"{LOCK_PREFIX}{ADDED_KEY}"
 DAMAGED_LOCK = f"{LOCK_PREFIX}{DAMAGED_KEY}"
 MIGRATION_LOCK = f"{LOCK_PREFIX}{FORMAT_KEY}"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"

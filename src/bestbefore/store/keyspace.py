@@ -171,7 +171,7 @@ class RedisTransport(Protocol):
 class Keyspace:
     default_keep_size = 2_000_000  # as it is all in memory
     is_shared = True
-    is_local = False
+    is_local = is_unmade = False
 
     def __init__(self, transport: RedisTransport) -> None:
         self._transport = transport

@@ -94,7 +94,7 @@ class PostgresBackend:
     largest_content = 512 * MIB  # more than any download
     default_keep_size = 100_000_000
     is_shared = False
-    is_local = False
+    is_local = is_unmade = False
     format = FORMAT
 
     def __init__(self, url: str) -> None:

@@ -158,6 +158,10 @@ class Backend(Protocol):
     is_shared: bool  # other programs may keep keys in it
     is_local: bool  # a call takes less time than handing it to a thread would
 
+    @property
+    def is_unmade(self) -> bool:
+        """Whether it is a file that the first call would create."""
+
     def read(
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
     ) -> tuple[list[Value], list[Size]]:

@@ -118,6 +118,10 @@ class SqliteBackend:
         self._inode: int | None = None
         self._has_written = False
 
+    @property
+    def is_unmade(self) -> bool:
+        return self._connection is None and not os.path.exists(self._path)
+
     def read(
         self, keys: Sequence[str], sized: Sequence[str], seconds: float
     ) -> tuple[list[Value], list[Size]]:

@@ -14,6 +14,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bestbefore.config.hosts import host_name, is_loopback
+from bestbefore.errors import ConfigError
 from bestbefore.runtime.logs import conceal, one_line
 from bestbefore.web.data import FRESHNESS_HEADERS
 from bestbefore.web.sessions import is_same_secret, offered_token
@@ -29,7 +30,7 @@ from bestbefore.web.site import (
 )
 from bestbefore.web.versions import asks_for_a_version
 
-TOKEN_VARIABLE = "BESTBEFORE_TOKEN"
+TOKEN_VARIABLE, READ_TOKEN_VARIABLE = "BESTBEFORE_TOKEN", "BESTBEFORE_READ_TOKEN"
 _LONGEST_HOST = 260  # characters, with its port
 _FORWARDING_HEADER = re.compile(
     r"forwarded|via|x-forwarded-.*|x-original-(forwarded-for|host)|.*-(real|client|connecting)-ip"
@@ -78,8 +79,10 @@ def why_reads_are_closed(site: Site, request: Request | None = None) -> str | No
     config = site.config
     if site.is_public:
         return None
-    if site.token:
-        return f"the server has {TOKEN_VARIABLE} set"
+    if site.token or site.read_token:
+        return f"the server has {TOKEN_VARIABLE if site.token else READ_TOKEN_VARIABLE} set"
+    if config.public_tags:
+        return "only /status is public"
     if site.exposed:
         return "the server listens on more than loopback"
     if config.public_host is not None and not is_loopback(config.public_host):
@@ -106,24 +109,50 @@ def _refusal(site: Site, request: Request) -> Response | None:
     if path in ("/livez", "/sign-in", "/sign-out") or path.startswith("/static/"):
         return None
     if is_form:
-        if site.sessions.is_signed_in(request):
+        if site.sessions.may_act(request):
             return None
         problem = "" if reads else "Nothing was done, as you are not signed in."
+        if site.sessions.is_signed_in(request):
+            problem = "Nothing was done, as you signed in with the read token, which cannot act."
         return sign_in_page(request, 403, path.split("/")[2], problem)
+    if reads and _is_on_the_status_page(site, path):
+        return None
     why = why_reads_are_closed(site, request) if reads else "this request acts"
     why = why or _why_versions_are_closed(site, request)
-    if why is None or (reads and site.sessions.is_signed_in(request)):
+    if why is None or (reads and is_known(site, request)):
         return None
     # A password or a cookie is no good for writes: a browser would send it for any site.
-    if is_same_secret(offered_token(request, allow_basic=reads), site.token):
+    if is_same_secret(bearer := offered_token(request, allow_basic=False), site.token):
         return None
+    if is_same_secret(bearer, site.read_token):
+        return json_reply({"error": f"the read token cannot act; send {TOKEN_VARIABLE}"}, 403)
     return _token_is_needed(site, request, why, reads=reads)
+
+
+def is_known(site: Site, request: Request) -> bool:
+    """Return whether a request may read everything: it is signed in, or brings either token."""
+    offered = offered_token(request, allow_basic=True)
+    has_token = any(is_same_secret(offered, token) for token in (site.token, site.read_token))
+    return has_token or site.sessions.is_signed_in(request)
+
+
+def _is_on_the_status_page(site: Site, path: str) -> bool:
+    """Return whether a path is that page, or the badge of one of its seeds."""
+    if found := re.fullmatch(r"/badge/(.+)\.svg", path):
+        seed = site.config.by_name.get(found[1])
+        return seed is not None and site.config.is_on_the_status_page(seed)
+    return path == "/status" and bool(site.config.public_tags)
 
 
 def _is_for_versions(request: Request) -> bool:
     path = path_of(request)
     is_for_one = path.startswith("/api/data/") and asks_for_a_version(request)
-    return is_for_one or path.startswith(("/api/versions/", "/api/changes/", "/api/file/"))
+    is_a_page = re.match(r"/seeds/[^/]*/(versions|changes)", path) is not None
+    return (
+        is_for_one
+        or is_a_page
+        or path.startswith(("/api/versions/", "/api/changes/", "/api/file/"))
+    )
 
 
 def _why_versions_are_closed(site: Site, request: Request) -> str | None:
@@ -137,8 +166,7 @@ def _why_versions_are_closed(site: Site, request: Request) -> str | None:
 
 def may_see_versions(site: Site, request: Request) -> bool:
     """Return whether a page, which the request may read, may show content that is not served."""
-    is_known = site.sessions.is_signed_in(request) or _has_given_password(request)
-    return is_known or not site.is_public
+    return is_known(site, request) or not site.is_public
 
 
 def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> Response:
@@ -148,9 +176,10 @@ def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> 
     """
     is_browser = reads and wants_page(request)
     remedy = f"start the server with {TOKEN_VARIABLE} set, and send that"
-    if site.token:
-        remedy = "give it here" if is_browser else f"send Authorization: Bearer ${TOKEN_VARIABLE}"
-    if reads and not _is_for_versions(request):
+    if has_token := site.token or (reads and site.read_token):
+        variable = TOKEN_VARIABLE if site.token else READ_TOKEN_VARIABLE
+        remedy = "give it here" if is_browser else f"send Authorization: Bearer ${variable}"
+    if reads and not (_is_for_versions(request) or site.config.public_tags):
         how = (
             "use app(public=True)"
             if site.exposed is None
@@ -159,11 +188,11 @@ def _token_is_needed(site: Site, request: Request, why: str, *, reads: bool) -> 
         remedy += f", or {how} to let anyone read"
     problem = f"a token is needed, as {why}; {remedy}"
     if is_browser:
-        seed = path_of(request).partition("/seeds/")[2]
+        seed = path_of(request).partition("/seeds/")[2].partition("/")[0]
         reply = sign_in_page(request, 401, seed, f"A{problem[1:]}.")
     else:
         reply = json_reply({"error": problem}, 401)
-    scheme = "Basic" if is_browser and site.token else "Bearer"
+    scheme = "Basic" if is_browser and has_token else "Bearer"
     reply.headers["WWW-Authenticate"] = f'{scheme} realm="bestbefore"'
     return reply
 
@@ -204,19 +233,25 @@ class CrossOriginReads:
         await app(scope, receive, send)
 
 
-def token_in(env: Mapping[str, str] | None) -> str:
-    """Return the server's token, which is redacted from now on; "" if it has none."""
-    token = (os.environ if env is None else env).get(TOKEN_VARIABLE, "").strip()
-    conceal(token, TOKEN_VARIABLE)
-    return token
+def tokens_in(env: Mapping[str, str] | None) -> tuple[str, str]:
+    """Return the server's token and its read token, or "". They are redacted from now on."""
+    tokens = []
+    for variable in (TOKEN_VARIABLE, READ_TOKEN_VARIABLE):
+        tokens.append((os.environ if env is None else env).get(variable, "").strip())
+        conceal(tokens[-1], variable)
+    if tokens[0] and tokens[0] == tokens[1]:
+        raise ConfigError(f"{READ_TOKEN_VARIABLE} is the same as {TOKEN_VARIABLE}, so it could act")
+    return tokens[0], tokens[1]
 
 
 async def sign_in(request: Request) -> Response:
     """`/sign-in`: the form, its post, and the link. `?seed=NAME` is the page to go on to."""
     site, seed = site_of(request), request.query_params.get("seed", "")
+    may_act = True
     if request.method == "POST":
-        typed = (await form_of(request)).get("token", "").strip()
-        if not (is_same_secret(typed.encode(), site.token) or _has_given_password(request)):
+        typed = (await form_of(request)).get("token", "").strip().encode()
+        may_act = is_same_secret(typed, site.token) or (not typed and _has_given_password(request))
+        if not (may_act or is_same_secret(typed, site.read_token)):
             return sign_in_page(request, 403, seed, "That is not this server's token.")
     elif "key" not in request.query_params:
         return sign_in_page(request, 200, seed)
@@ -225,13 +260,13 @@ async def sign_in(request: Request) -> Response:
         return sign_in_page(request, 403, seed, problem)
     onward = f"seeds/{quote(seed, safe='')}" if seed in site.config.by_name else "./"
     reply = RedirectResponse(onward, 303, NO_STORE)
-    site.sessions.begin(request, reply)
+    site.sessions.begin(request, reply, may_act=may_act)
     return reply
 
 
 async def sign_out(request: Request) -> Response:
     site = site_of(request)
-    needs_token = site.token and not site.is_public  # so the overview would only ask for it
+    needs_token = why_reads_are_closed(site)  # so the overview would only ask for it
     reply = RedirectResponse("sign-in" if needs_token else "./", 303, NO_STORE)
     site.sessions.end(request, reply)
     return reply
@@ -258,7 +293,7 @@ def acting(handler: Handler) -> Handler:
             request,
             "confirm.html",
             403,
-            name=request.path_params["name"],
+            name=request.path_params.get("name", ""),
             action=path_of(request).rpartition("/")[2].replace("rollback", "roll back"),
             fields=fields,
             has_token=bool(site.token),
@@ -278,7 +313,9 @@ def sign_in_page(request: Request, status: int, seed: str = "", problem: str = "
         seed_name=seed,
         problem=problem,
         has_token=bool(site.token),
+        has_read_token=bool(site.read_token),
         has_link=bool(site.link_key),
+        has_status_page=bool(site.config.public_tags),
         has_given_password=_has_given_password(request),
     )
 

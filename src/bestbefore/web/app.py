@@ -1,20 +1,27 @@
 """The application: its routes, and what becomes of their errors."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bestbefore.dates.moments import iso
 from bestbefore.errors import ConfigError, OnlyWatched, StoreError, Unusable
 from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import describe, log, one_line
-from bestbefore.store.keys import MUTES_KEY
+from bestbefore.verdict.mutes import split_part
 from bestbefore.web import (
     access,
+    adding,
     api,
     data,
     forms,
@@ -23,11 +30,22 @@ from bestbefore.web import (
     schema,
     scorecard,
     seed_page,
+    status_page,
+    version_pages,
     versions,
 )
 from bestbefore.web.access import CrossOriginReads, Guard
 from bestbefore.web.beginning import HowToBegin
-from bestbefore.web.site import NO_STORE, Site, json_reply, path_of, render, site_of, wants_page
+from bestbefore.web.site import (
+    NO_STORE,
+    Site,
+    asked_keys,
+    json_reply,
+    path_of,
+    render,
+    site_of,
+    wants_page,
+)
 
 
 def openapi(request: Request) -> Response:
@@ -41,46 +59,72 @@ async def livez(request: Request) -> Response:
     return PlainTextResponse("ok\n", headers=NO_STORE)
 
 
+@dataclass
+class FindsAddedSeeds:
+    """Middleware for a route: if the request names a seed that no file declares, ask the store."""
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        site, names = site_of(request), asked_keys(request)
+        names += [name] if (name := request.path_params.get("name")) else []
+        if not site.config.declares(split_part(name)[0] for name in names):
+            await run_in_threadpool(site.server.read_added)
+        await self.app(scope, receive, send)
+
+
+def _route(path: str, endpoint: Callable[[Request], Any], *methods: str) -> Route:
+    return Route(path, endpoint, methods=methods or None, middleware=[Middleware(FindsAddedSeeds)])
+
+
 def pulse(request: Request) -> Response:
     """Say that the store answers, to a page that is not drawn again."""
-    site_of(request).config.store.value(MUTES_KEY)
+    site_of(request).server.read_added()
     return Response(status_code=204, headers=NO_STORE)
 
 
 ROUTES = [
-    Route("/api/health", api.health),
-    Route("/api/bootstrap", data.bootstrap),
-    Route("/api/data/{name}", data.data),
-    Route("/api/health/v1/list-disease-outbreaks", data.outbreaks),
-    Route("/api/versions/{name}", versions.versions),
-    Route("/api/changes/{name}", versions.changes),
-    Route("/api/file/{name}", versions.file),
-    Route("/api/history/{name}", api.history),
-    Route("/api/scorecard", scorecard.scorecard),
-    Route("/api/report/{name}", api.report, methods=["POST"]),
-    Route("/api/mute/{name:seed_or_part}", api.mute, methods=["POST"]),
-    Route("/api/mute/{name:seed_or_part}", api.unmute, methods=["DELETE"]),
-    Route("/api/run/{name}", api.run, methods=["POST"]),
-    Route("/api/accept/{name}", api.accept, methods=["POST"]),
-    Route("/api/rollback/{name}", api.rollback, methods=["POST"]),
-    Route("/", overview.overview),
-    Route("/scorecard", scorecard.scorecard_page),
-    Route("/seeds/{name}", seed_page.seed_page),
+    _route("/api/health", api.health),
+    _route("/api/bootstrap", data.bootstrap),
+    _route("/api/data/{name}", data.data),
+    _route("/api/health/v1/list-disease-outbreaks", data.outbreaks),
+    _route("/api/versions/{name}", versions.versions),
+    _route("/api/changes/{name}", versions.changes),
+    _route("/api/file/{name}", versions.file),
+    _route("/api/history/{name}", api.history),
+    _route("/api/scorecard", scorecard.scorecard),
+    _route("/api/report/{name}", api.report, "POST"),
+    _route("/api/mute/{name:seed_or_part}", api.mute, "POST"),
+    _route("/api/mute/{name:seed_or_part}", api.unmute, "DELETE"),
+    _route("/api/run/{name}", api.run, "POST"),
+    _route("/api/accept/{name}", api.accept, "POST"),
+    _route("/api/rollback/{name}", api.rollback, "POST"),
+    _route("/", overview.overview),
+    _route("/scorecard", scorecard.scorecard_page),
+    _route("/seeds/{name}", seed_page.seed_page),
     Route("/badge/{name}.svg", seed_page.badge),
-    Route("/metrics", metrics.metrics),
+    _route("/metrics", metrics.metrics),
     Route("/livez", livez),
-    Route("/openapi.json", openapi),
+    _route("/openapi.json", openapi),
 ]
-# What the dashboard's buttons lead to. Programs use the routes above.
-_FORMS = [
+# What the dashboard's links and buttons lead to. Programs use the routes above.
+_FOR_PEOPLE = [
     Route("/pulse", pulse),
+    Route("/status", status_page.status_page),
+    _route("/seeds/{name}/versions", version_pages.versions_page),
+    _route("/seeds/{name}/versions/{number:int}", version_pages.files_page),
+    _route("/seeds/{name}/changes", version_pages.changes_page),
+    _route("/act/add", access.acting(adding.add), "GET", "POST"),
+    _route("/act/{name}/edit", access.acting(adding.edit), "GET", "POST"),
+    _route("/act/{name}/remove", access.acting(adding.remove), "GET", "POST"),
     Route("/sign-in", access.sign_in, methods=["GET", "POST"]),
     Route("/sign-out", access.sign_out, methods=["POST"]),
-    Route("/act/{name}/run", access.acting(forms.run), methods=["POST"]),
-    Route("/act/{name}/accept", access.acting(forms.accept), methods=["POST"]),
-    Route("/act/{name}/unmute", access.acting(forms.unmute), methods=["POST"]),
-    Route("/act/{name}/mute", access.acting(forms.mute), methods=["GET", "POST"]),
-    Route("/act/{name}/rollback", access.acting(forms.rollback), methods=["GET", "POST"]),
+    _route("/act/{name}/run", access.acting(forms.run), "POST"),
+    _route("/act/{name}/accept", access.acting(forms.accept), "POST"),
+    _route("/act/{name}/unmute", access.acting(forms.unmute), "POST"),
+    _route("/act/{name}/mute", access.acting(forms.mute), "GET", "POST"),
+    _route("/act/{name}/rollback", access.acting(forms.rollback), "GET", "POST"),
 ]
 
 
@@ -89,7 +133,7 @@ def create_app(site: Site) -> Starlette:
     app = Starlette(
         routes=[
             *ROUTES,
-            *_FORMS,
+            *_FOR_PEOPLE,
             Mount("/static", StaticFiles(packages=[("bestbefore.web", "static")])),
         ],
         middleware=[
@@ -112,8 +156,8 @@ def create_app(site: Site) -> Starlette:
 
 def app_to_mount(server: ServerState, *, public: bool) -> Starlette:
     """Return the application for a program that does the listening, and the running, itself."""
-    token = access.token_in(server.env)
-    return create_app(Site(server, token, exposed=None, public=public, runs_seeds=False))
+    token, read_token = access.tokens_in(server.env)
+    return create_app(Site(server, token, None, public, read_token=read_token, runs_seeds=False))
 
 
 def _is_page(request: Request) -> bool:

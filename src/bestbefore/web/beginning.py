@@ -1,19 +1,18 @@
 """A server that waits for its file, and says how to begin."""
 
-import errno
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from bestbefore.config import Config
-from bestbefore.config.file import FilesRead
+from bestbefore.config import Config, empty_config
 from bestbefore.dates.moments import iso
 from bestbefore.engine.workers import open_broker
 from bestbefore.monitor.service import in_the_background
@@ -23,39 +22,41 @@ from bestbefore.store.store import Store
 from bestbefore.web.site import Site, json_reply, path_of, render
 
 _LOOK_EVERY_SECONDS = 0.5  # as often as a running server looks for changes
-_NEED_NO_FILE = ("/livez", "/static/", "/openapi.json", "/sign-")  # how their paths start
+_LOOKS_FOR_EACH_AT_THE_STORE = 20  # as often as it sweeps
+_NEED_NO_FILE = ("/livez", "/static/", "/openapi.json", "/sign-", "/act/add")  # how paths start
 
 
 class WaitingState(ServerState):
-    """Has no seeds until `reload` finds a usable file at `path`. `store` overrides the file's."""
+    """Has no seeds until there is a usable file at `path`, or one is added on the page.
+
+    `store` overrides the file's.
+    """
 
     def __init__(self, path: Path, store: Store | None, run: bool) -> None:
-        watch = FilesRead()
-        watch.stamps[path] = errno.ENOENT  # so that a file made this very moment is a change
-        nothing = Config(path, {}, os.environ, watch)
-        if store is not None:
-            nothing.use_store(store)
         self._run = run
-        super().__init__(nothing)
+        super().__init__(empty_config(path, store, os.environ))
         self.is_waiting = True
 
     def _adopt(self, config: Config) -> None:
         if self.is_waiting and self._run:
             open_broker(config)  # a wrong one is a mistake in the file, as it is at a usual start
         super()._adopt(config)
-        self.is_waiting = False
+        self.is_waiting = self.is_waiting and not (config.seeds or config.added)
 
 
 @contextmanager
 def once_configured(server: ServerState, *, run: bool) -> Iterator[None]:
     """As `in_the_background`, from the moment that a waiting server has taken up its file."""
-    stopping = threading.Event()
+    stopping, looks = threading.Event(), count()
 
     def wait_then_work() -> None:
         while not stopping.wait(_LOOK_EVERY_SECONDS):
             try:
                 if server.is_waiting:
                     server.reload()
+                    if next(looks) % _LOOKS_FOR_EACH_AT_THE_STORE == 0:
+                        server.read_added()
+                        server.note("Starting", None)
                     continue
                 server.note("Starting", None)
                 with in_the_background(server, run=run):

@@ -17,7 +17,6 @@ from bestbefore.engine.due import next_run_at
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
 from bestbefore.monitor.sweeper import ServerState
-from bestbefore.store.keys import MUTES_KEY
 from bestbefore.verdict.check import RANK, Cause, Check, Severity
 from bestbefore.verdict.clocks.reading import Readings
 from bestbefore.web import views
@@ -273,7 +272,6 @@ class Boards:
         if not is_shown_as_swept(config):
             return Board(report_on(config, at=self._server.clock()))
         if board := self._kept(config):
-            config.store.value(MUTES_KEY)  # so that a store that has died since is noticed
             return board
         with self._making:
             if (board := self._kept(config)) is None:

@@ -43,6 +43,8 @@ class BootstrapReply(Struct):
 async def bootstrap(request: Request) -> Response:
     """Return the payloads of `keys`, or of all seeds, and the names without one."""
     site = site_of(request)
+    if not asked_keys(request):
+        await run_in_threadpool(site.server.read_added)
     config, store = site.config, site.config.store
     names = asked_keys(request) or list(config.by_name)
     seeds = [config.by_name[name] for name in names if name in config.by_name]

@@ -10,8 +10,10 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from bestbefore.config.writing import seed_as_toml
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import parse_iso
+from bestbefore.engine.changes import listed_versions
 from bestbefore.engine.due import next_run_at
 from bestbefore.engine.recall import versions_of
 from bestbefore.engine.rejected import RejectedAnswer, rejected_answers
@@ -30,14 +32,16 @@ from bestbefore.verdict.escalation import critical_from
 from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
-from bestbefore.web.access import may_see_versions
+from bestbefore.web.access import is_known, may_see_versions
 from bestbefore.web.next_step import next_steps
 from bestbefore.web.past import Chart, Past
+from bestbefore.web.preview import preview_of
 from bestbefore.web.schema import replies
 from bestbefore.web.site import render, seed_of, site_of
 from bestbefore.web.views import Page
 
 _MOST_LISTED = 8  # sources, inputs or dependents, until `lists=whole` asks for all
+_LATEST_VERSIONS = 3
 _MOST_LINES = 60  # about a screenful
 _LONGEST_LINE_CHARS = 300
 _MOST_BYTES = 20_000  # enough for that many lines of that length
@@ -55,7 +59,11 @@ def seed_page(request: Request) -> Response:
     most_listed = None if query.get("lists") == "whole" else _MOST_LISTED
     check, facts = report.checks[seed.name], report.facts[seed.name]
     history = read_history(seed, store, report.at, check)
-    refused = refused_answers(seed, facts, store, may_see_versions(site, request))
+    shows_versions, versions = may_see_versions(site, request), versions_of(seed, store)
+    refused = refused_answers(seed, facts, store, shows_versions)
+    broken = broken_releases(seed, facts.record, report.at) if check.findings else []
+    held = [one for one in broken if one.held_until and one.findings.version and shows_versions]
+    has_rows = facts.has_data and seed.keep_data and not (facts.garbled or facts.unreadable)
     return render(
         request,
         "seed.html",
@@ -79,10 +87,21 @@ def seed_page(request: Request) -> Response:
         parts=part_table(seed, check, readings, site.data_sets(seed), query, report.at),
         failing_parts=len(facts.record.failing) if facts.record else 0,
         acceptable=_acceptable(seed, facts, [answer for answer, _ in refused if answer]),
-        broken=broken_releases(seed, facts.record, report.at) if check.findings else [],
+        broken=broken,
+        preview=preview_of(site, seed, facts, held, query) if has_rows else None,
+        query=query,
+        shows_versions=shows_versions,
+        versions=listed_versions(seed, versions)[: -_LATEST_VERSIONS - 1 : -1]
+        if shows_versions
+        else [],
+        version_count=len(versions.by_number),
+        kept=versions.by_number,
+        may_download=is_known(site, request),
+        declared_in=site.config.file_of(seed.name),
+        added=(one := site.config.added.get(seed.name)) and seed_as_toml(seed.name, one.settings),
         copies=good_copies(seed, store, [answer.part for answer, _ in refused if answer]),
         has_own_mute=seed.name in report.mutes and report.mutes[seed.name].until > report.at,
-        earlier=next(iter(versions_of(seed, store).earlier()), None),
+        earlier=next(iter(versions.earlier()), None),
         refused=refused,
     )
 
@@ -129,13 +148,15 @@ def _worst_of(
 @replies(str, media_type="image/svg+xml", errors=(404,))
 def badge(request: Request) -> Response:
     """`/badge/NAME.svg`: the status in words, and the age that explains it."""
-    seed = seed_of(request)
+    site, name = site_of(request), request.path_params["name"]
     try:
-        report = site_of(request).project.status(seed.name)
+        if name not in site.config.by_name:
+            site.server.read_added()
+        report = site.project.status((seed := seed_of(request)).name)
     except StoreError as error:
         log.error("%s", error)
         unknown = {"text": "unknown", "severity": "", "cause": views.CAUSE_WORDS["store"]}
-        return render(request, "badge.svg", 503, name=seed.name, **unknown)
+        return render(request, "badge.svg", 503, name=name[:200], **unknown)
     check, readings = report.checks[seed.name], report.readings(seed.name)
     words = [views.status_words(check, readings).lower(), _badge_detail(check, readings)]
     text, cause = " · ".join(filter(None, words)), views.cause_words(check.status, check.cause)

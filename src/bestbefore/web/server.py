@@ -12,7 +12,7 @@ from bestbefore.errors import ConfigError
 from bestbefore.monitor.service import in_the_background
 from bestbefore.monitor.sweeper import ServerState
 from bestbefore.runtime.logs import conceal, guard, log
-from bestbefore.web.access import TOKEN_VARIABLE, token_in, why_reads_are_closed
+from bestbefore.web.access import TOKEN_VARIABLE, tokens_in, why_reads_are_closed
 from bestbefore.web.app import create_app
 from bestbefore.web.beginning import once_configured
 from bestbefore.web.site import Site
@@ -22,20 +22,25 @@ def run_server(
     state: ServerState, host: str, port: int, *, run: bool, ready: Callable[[str], object]
 ) -> None:
     """Serve until SIGTERM or Ctrl-C. `ready` gets the server's URL, once it is listening."""
-    token = token_in(state.env)
+    token, read_token = tokens_in(state.env)
     guard("uvicorn.error")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        site = Site(state, token, exposed=not ip_address(address).is_loopback, runs_seeds=run)
+        exposed = not ip_address(address).is_loopback
+        site = Site(state, token, exposed, read_token=read_token, runs_seeds=run)
         if not (token or site.exposed):
             site.link_key = secrets.token_urlsafe(24)
             conceal(site.link_key, "the sign-in key")
-        if site.exposed and not (token or state.config.public):
+        if site.exposed and not (
+            token or read_token or state.config.public or state.config.public_tags
+        ):
             raise ConfigError(
                 f"others can reach {host}; export {TOKEN_VARIABLE}, or set public = true in the"
                 " file to let anyone read"
             )
-        if not token and (why := why_reads_are_closed(site)):
+        if not (token or read_token or state.config.public_tags) and (
+            why := why_reads_are_closed(site)
+        ):
             log.warning(
                 "only a browser that opens the sign-in link can read, as %s; export %s, or set"
                 " public = true in the file to let anyone read",

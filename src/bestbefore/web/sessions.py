@@ -13,12 +13,13 @@ from starlette.responses import RedirectResponse, Response
 from bestbefore.dates.moments import HOUR, SECOND, Clock, to_ms
 
 _LIFETIME_MS = 7 * 24 * HOUR  # a turn on call
-_MOST_SESSIONS = 1000  # past this, the oldest ends
+_MOST_SESSIONS = 1000  # past this the oldest ends, a reader's before any other
 
 
 class _Session(NamedTuple):
     ends: int  # epoch milliseconds
     key: str
+    may_act: bool  # False for one that began with the read token
 
 
 class Sessions:
@@ -36,6 +37,9 @@ class Sessions:
     def is_signed_in(self, request: Request) -> bool:
         return self._of(request) is not None
 
+    def may_act(self, request: Request) -> bool:
+        return (session := self._of(request)) is not None and session.may_act
+
     def has_key(self, request: Request, key: str) -> bool:
         """Return whether this is the key of the request's session."""
         session = self._of(request)
@@ -45,13 +49,14 @@ class Sessions:
         session = self._open.get(_digest_of_cookie(request))
         return session if session and session.ends > to_ms(self._clock()) else None
 
-    def begin(self, request: Request, reply: RedirectResponse) -> None:
+    def begin(self, request: Request, reply: RedirectResponse, *, may_act: bool) -> None:
         """Sign the request's browser in: by a cookie, and a key after the `#` of the redirect."""
         value, key = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
         ends = to_ms(self._clock()) + _LIFETIME_MS
-        self._open[sha256(value.encode()).digest()] = _Session(ends, key)
+        self._open[sha256(value.encode()).digest()] = _Session(ends, key, may_act)
         if len(self._open) > _MOST_SESSIONS:
-            del self._open[next(iter(self._open))]
+            readers = (cookie for cookie, one in self._open.items() if not one.may_act)
+            del self._open[next(readers, next(iter(self._open)))]
         reply.headers["location"] += f"#session-key={key}"
         origin = request.headers.get("origin", "")  # tells of TLS that ends at a proxy
         reply.set_cookie(

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 from urllib.parse import parse_qsl
@@ -24,6 +25,7 @@ from bestbefore.monitor.sweeper import ServerState
 from bestbefore.project import Project
 from bestbefore.runtime.logs import describe, log
 from bestbefore.runtime.payload import MIB
+from bestbefore.runtime.threads import daemons
 from bestbefore.verdict.check import SEVERITY
 from bestbefore.web import views
 from bestbefore.web.board import Boards
@@ -37,7 +39,7 @@ Body = TypeVar("Body", bound=msgspec.Struct)
 KEYS = described(str, "Only these seeds, separated by commas.")
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
-_MOST_KEPT = 256
+_MOST_KEPT = 256  # none is larger than a page
 _HEADERS = NO_STORE | {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
@@ -59,18 +61,28 @@ class Kept:
     """The last few results that were costly to make. They are made one at a time."""
 
     def __init__(self) -> None:
-        self._results: dict[Hashable, Any] = {}
-        self._making = threading.Lock()
+        self._results: dict[Hashable, Future[Any]] = {}
+        self._changing, self._making = threading.Lock(), threading.Lock()
 
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Return what is kept under a key; or else what `make` returns, which is never None."""
-        if (result := self._results.get(key)) is None:
+    def get(self, key: Hashable, make: Callable[[], T], seconds: float | None = None) -> T:
+        """Return what is kept under a key, or else what `make` returns. An error is not kept.
+
+        After `seconds` it raises TimeoutError, and the making goes on for the next call.
+        """
+
+        def in_turn() -> T:
             with self._making:
-                if (result := self._results.get(key)) is None:
-                    result = self._results[key] = make()
-                if len(self._results) > _MOST_KEPT:
-                    del self._results[next(iter(self._results))]
-        return cast(T, result)
+                return make()
+
+        with self._changing:
+            future = self._results.pop(key, None) or daemons.submit(in_turn)
+            self._results[key] = future
+            if len(self._results) > _MOST_KEPT:
+                self._results.pop(next(iter(self._results)))
+        if future.exception(seconds):
+            with self._changing:
+                self._results.pop(key, None)
+        return cast(T, future.result())
 
 
 @dataclass
@@ -80,10 +92,13 @@ class Site:
     exposed: bool | None = False  # it listens on more than loopback; None if mounted in an app
     public: bool = False  # whatever the file says
     payloads: SharedPayloads = field(default_factory=SharedPayloads)
+    read_token: str = ""
     link_key: str = ""  # signs a browser in, where there is no token
     runs_seeds: bool = True  # itself or through workers; not with --no-run
     titles: Kept = field(default_factory=Kept)
+    statuses: Kept = field(default_factory=Kept)
     previews: Kept = field(default_factory=Kept)
+    comparing: threading.Lock = field(default_factory=threading.Lock)  # it takes much memory
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
     sessions: Sessions = field(init=False)
     boards: Boards = field(init=False)
@@ -91,6 +106,8 @@ class Site:
     def __post_init__(self) -> None:
         self.sessions = Sessions(self.server.clock)
         self.boards = Boards(self.server)
+        if self.exposed is not False:
+            self.server.note_exposed()
 
     @property
     def config(self) -> Config:
@@ -104,11 +121,7 @@ class Site:
 
     @property
     def project(self) -> Project:
-        """The configuration of the moment, on the server's clock."""
-        server = self.server
-        return Project(
-            server.config, clock=server.clock, transport=server.transport, env=server.env
-        )
+        return Project.of_server(self.server)
 
     def reason_of(self, report: Report, name: str) -> str:
         """Return a seed's reason, in which a portal's data sets go by their titles."""
@@ -214,7 +227,8 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
     """Return a page, or an image for an `.svg` template, with the security headers."""
     server = site_of(request).server
     root = "../" * (path_of(request).count("/") - 1) or "./"  # so that a proxy may add a prefix
-    values["signed_in"] = site_of(request).sessions.is_signed_in(request)
+    sessions = site_of(request).sessions
+    values |= {"signed_in": sessions.is_signed_in(request), "may_act": sessions.may_act(request)}
     # A refusal, or the answer to a form, is not there to be fetched again.
     values.setdefault("refreshes", request.method == "GET" and not 400 <= status < 500)
     values["overview_query"] = request.query_params if path_of(request) == "/" else {}

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from bestbefore.engine.changes import ChangesReply, ListedVersion
+from bestbefore.engine.changes import Changes, ChangesReply, ListedVersion
 from bestbefore.errors import NoData
 from bestbefore.project import Wanted
 from bestbefore.verdict.mutes import join_part
@@ -21,10 +21,6 @@ WHICH_VERSION = {
     "back": described(int, "The version so many before the served one."),
 }
 _ERRORS = (404, 409, 422, 503)
-_AS_A_DOWNLOAD = NO_STORE | {
-    "Content-Security-Policy": "sandbox; default-src 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 def asks_for_a_version(request: Request) -> bool:
@@ -68,15 +64,31 @@ def versions(request: Request) -> Response:
     queries={
         "from": described(str, "A version or a time. Default: the one served when `to` came."),
         "to": described(str, "A version or a time. Default: the last version."),
+        "csv": described(str, "1 gives CSV."),
     },
     errors=_ERRORS,
 )
 def changes(request: Request) -> Response:
     """Return the rows that were added, removed and revised from one version to another."""
-    ends = _time(request, "from"), _time(request, "to")
-    with absent_as_404():
-        found = site_of(request).project.changes(seed_of(request).name, *ends)
+    found = asked_changes(request)
+    if request.query_params.get("csv", "").lower() in ("1", "true"):
+        name = f"{seed_of(request).name}-v{found.start}-v{found.end}.csv"
+        return StreamingResponse(found.csv_pieces(), 200, _as_download(name), "text/csv")
     return StreamingResponse(found.json_pieces(), 200, NO_STORE, "application/json")
+
+
+def asked_changes(request: Request) -> Changes:
+    ends = (_time(request, name) or None for name in ("from", "to"))
+    with absent_as_404():
+        return site_of(request).project.changes(seed_of(request).name, *ends)
+
+
+def _as_download(name: str) -> dict[str, str]:
+    return NO_STORE | {
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "X-Content-Type-Options": "nosniff",
+        "Content-Disposition": f'attachment; filename="{name}"',
+    }
 
 
 @replies(
@@ -99,5 +111,4 @@ def file(request: Request) -> Response:
         raise HTTPException(
             422, f"that version has {len(files):,} files; pick one with part or page"
         )
-    headers = _AS_A_DOWNLOAD | {"Content-Disposition": f'attachment; filename="{files[0].name}"'}
-    return Response(files[0].content, 200, headers, "application/octet-stream")
+    return Response(files[0].content, 200, _as_download(files[0].name), "application/octet-stream")

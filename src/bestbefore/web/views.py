@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from bestbefore.dates.moments import SECOND, from_ms, minutes, parse_iso
 from bestbefore.dates.words import briefly, clipped
+from bestbefore.runtime.logs import redact
 from bestbefore.verdict.check import Check
 from bestbefore.verdict.clocks.reading import ClockReading, Readings
 
@@ -39,6 +40,8 @@ T = TypeVar("T")
 
 _TIME = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _ACCENTS = re.compile(r"[\u0300-\u036f]")
+_SEARCHED_FOR_SECRETS_CHARS = 5000
+CELL_CHARS = 60
 ROWS_PER_PAGE = 200  # few enough for a browser to redraw at each refresh
 _MOST_DIGITS = 9  # of a page's number; no list is longer
 
@@ -79,6 +82,12 @@ def with_titles(reason: str, titles: Mapping[str, str]) -> str:
     ids = "|".join(map(re.escape, named))
     where = rf"(the part |of which |\(|, | and )({ids})(?= is | has |\)|, | and )"
     return re.sub(where, lambda at: f"{at[1]}“{named[at[2]]}”", reason) if named else reason
+
+
+def cell(text: str) -> str:
+    """Return a source's heading or cell, without secrets and short enough for a table."""
+    shown = redact(text[:_SEARCHED_FOR_SECRETS_CHARS])
+    return shown if len(shown) <= CELL_CHARS else f"{shown[: CELL_CHARS - 1]}…"
 
 
 def searchable(text: str) -> str:

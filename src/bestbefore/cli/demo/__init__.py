@@ -20,7 +20,7 @@ _YOUR_TURN = """\
 
 
 def demo(*, serve: bool = False, port: int = 8000, common: Common = COMMON) -> None:
-    """See what bestbefore does, in four scenes. Needs no network and writes no file.
+    """See what bestbefore does, in six scenes. Needs no network and writes no file.
 
     Args:
         serve: Open the dashboard on a made-up fleet instead.

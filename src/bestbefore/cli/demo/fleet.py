@@ -11,6 +11,7 @@ from typing import Any
 from zlib import crc32
 
 from bestbefore.cli.demo.story import serving
+from bestbefore.cli.demo.tables import table_at, table_seeds
 from bestbefore.config import Config
 from bestbefore.dates.moments import HOUR, Clock, from_ms, to_ms
 from bestbefore.engine.run import run_seed
@@ -56,11 +57,16 @@ class _Rewindable:
 def fleet(real_clock: Clock = lambda: datetime.now(UTC)) -> Iterator[ServerState]:
     """Yield a server's state, after running ten days of the fleet on a pretend clock."""
     start, clock = real_clock().astimezone(UTC), _Rewindable(real_clock)
-    with serving(lambda path: (200, portal_listing(start, clock()))) as url:
-        document = {"store": "sqlite:///:memory:", "seeds": {"cityPortal": portal_table(url)}}
-        config = Config(Path(__file__), document, {})
+
+    def reply(path: str) -> tuple[int, str]:
+        return 200, table_at(path, start, clock()) or portal_listing(start, clock())
+
+    with serving(reply) as url:
+        tables = {"cityPortal": portal_table(url), **table_seeds(url)}
+        document = {"store": "sqlite:///:memory:", "seeds": tables}
+        config = Config(Path("demo.toml"), document, {})
         export = Seed("nightlyExport", max_stale="26h", owner="markets")
-        config.seeds = [*made_up_seeds(start), *config.seeds, export]
+        config.declare([*made_up_seeds(start), *config.seeds, export])
         with config.store:
             _live_through_the_past(config, export, start, clock)
             yield ServerState(config, real_clock)

@@ -1,4 +1,4 @@
-"""The story, in four scenes. Only the clock and the publisher are stand-ins."""
+"""The story, in six scenes. Only the clock and the publisher are stand-ins."""
 
 import json
 import threading
@@ -10,9 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
+from bestbefore.cli.demo.tables import table_at, table_seeds
 from bestbefore.config import Config
 from bestbefore.engine.run import run_seed
 from bestbefore.monitor.report import Report, health, read
+from bestbefore.project import Project
 from bestbefore.runtime.logs import log
 
 _INCIDENT = datetime(2026, 5, 4, 14, 16, 47, tzinfo=UTC)
@@ -27,6 +29,35 @@ class Scene(NamedTuple):
 
 
 def scenes() -> Iterator[Scene]:
+    yield from _of_two_clocks()
+    yield from _of_the_data()
+
+
+def _of_the_data() -> Iterator[Scene]:
+    now = _INCIDENT
+    with serving(lambda path: (200, table_at(path, _INCIDENT, now) or "")) as url:
+        document = {"store": "sqlite:///:memory:", "seeds": table_seeds(url)}
+        with Project(Config(Path("demo.toml"), document, {}), clock=lambda: now) as project:
+            for days in (2, 1, 0):
+                now = _INCIDENT - timedelta(days=days)
+                project.run_all()
+            yield Scene(
+                "A broken release, and a revision",
+                "Two daily tables come on time. One is suddenly in other units.",
+                project.status("reservoirLevels", "hospitalAdmissions"),
+                "The broken one is held, and readers get the last good version. The other only"
+                f" revised some rows ({project.changes('hospitalAdmissions').text}), as it does"
+                " each day, and is served.",
+            )
+            yield Scene(
+                "Figures that stand still",
+                "A third table has a new row each day, with the same figures as the day before.",
+                project.status("snowDepth"),
+                "Its dates are fresh, and its measurements are not.",
+            )
+
+
+def _of_two_clocks() -> Iterator[Scene]:
     publisher = Publisher(newest=_INCIDENT - timedelta(days=11))
     with serving(publisher.reply) as mirror:
         document = {

@@ -6,7 +6,7 @@ const TYPING_PAUSE_MS = 120;
 const FIELDS = "input:not([type=hidden]), textarea, select";
 const SLOW = "The server is running, but gave no page in time. Its store may be hanging.";
 const search = document.getElementById("search");
-const root = search.form.action;
+const root = new URL("..", document.currentScript.src).href;
 const refreshes = "refreshes" in document.body.dataset;
 const edited = new WeakSet(); // the fields that the reader has changed
 const here = () => location.origin + location.pathname + location.search;
@@ -95,7 +95,7 @@ function show(page) {
     const previous = before.get(key);
     if (!previous) continue;
     if (element.matches("details")) element.open = previous.open;
-    if (element.matches("pre")) element.scrollTo(...scrolled.get(previous));
+    if (element.matches("pre, .scrolls")) element.scrollTo(...scrolled.get(previous));
     if (edited.has(previous)) {
       element.value = previous.value;
       element.checked = previous.checked;
@@ -131,7 +131,7 @@ function keepInPlace(places) {
 function byKey(container) {
   const found = new Map();
   const seen = new Map();
-  for (const element of container.querySelectorAll(`${FIELDS}, a, button, details, summary, pre`)) {
+  for (const element of container.querySelectorAll(`${FIELDS}, a, button, details, summary, pre, .scrolls`)) {
     const traits = [
       element.tagName,
       element.closest("[id]").id,
@@ -147,7 +147,7 @@ function byKey(container) {
 
 document.addEventListener("input", (event) => edited.add(event.target));
 
-search.addEventListener("input", () => {
+search?.addEventListener("input", () => {
   if (!refreshes || root !== location.origin + location.pathname) return;
   const query = new URLSearchParams(location.search);
   query.set("q", search.value);
@@ -158,7 +158,7 @@ search.addEventListener("input", () => {
 });
 
 document.addEventListener("keydown", (event) => {
-  if (event.key === "/" && !document.activeElement.matches(FIELDS)) {
+  if (search && event.key === "/" && !document.activeElement.matches(FIELDS)) {
     event.preventDefault();
     search.focus();
   }

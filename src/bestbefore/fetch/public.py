@@ -1,0 +1,45 @@
+"""Keeping a seed that was added on the page away from the server's own network."""
+
+import asyncio
+import socket
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from bestbefore.errors import FetchError
+
+PUBLIC_ONLY = "bestbefore_public_only"  # a request's extension
+_ENDS_IN_IPV4 = ip_network("64:ff9b::/96"), ip_network("::/96")  # NAT64; and "compatible"
+
+
+def is_public(text: str) -> bool:
+    """Return whether an IP address is one of the internet, with any IPv4 address within it."""
+    address = ip_address(text.partition("%")[0])
+    if isinstance(address, IPv6Address):
+        if any(address in network for network in _ENDS_IN_IPV4):
+            return is_public(str(IPv4Address(address.packed[-4:])))
+        if within := address.ipv4_mapped or address.sixtofour:
+            return is_public(str(within))
+        if address.is_site_local or address.is_reserved:
+            return False
+    return address.is_global and not address.is_multicast
+
+
+async def refuse_private(host: str, *, looks_up: bool = True) -> None:
+    """Raise FetchError if a host is, or has, an address that is not public.
+
+    One that we cannot look up passes: a proxy may know it, and else no connection is made.
+    """
+    if host.lower().removesuffix(".").rpartition(".")[2] == "localhost":
+        raise not_allowed(host)
+    with suppress(socket.gaierror, UnicodeError):
+        flags = 0 if looks_up else socket.AI_NUMERICHOST
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, flags=flags)
+        if not all(is_public(str(address[0])) for *_, address in found):
+            raise not_allowed(host)
+
+
+def not_allowed(host: str) -> FetchError:
+    return FetchError(
+        f"{host} is a private address, which a seed that is added on the page may not reach;"
+        " declare it in a file, or set private_sources = true"
+    )

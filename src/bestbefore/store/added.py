@@ -1,0 +1,47 @@
+"""The seeds that were added on the page, as the store holds them: in one record, by name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from bestbefore.errors import DamagedValue, StoreError
+from bestbefore.store.keys import ADDED_KEY, ADDED_LOCK, BRIEF_LEASE_MS, new_lease
+from bestbefore.store.protocol import Put, Unreadable, Value
+from bestbefore.store.store import Store
+from bestbefore.verdict.records import StoredRecord
+
+
+class AddedSeed(StoredRecord, gc=True):
+    """`settings` are its table. One that was removed has none, and may take its data back."""
+
+    settings: dict[str, Any] = msgspec.field(default_factory=dict)
+    on_loopback: bool = False  # it was saved on a server that only its own machine could reach
+
+
+Added = dict[str, AddedSeed]
+
+
+def read_added(store: Store) -> Value:
+    """Return the record as it is stored. Looking creates no file."""
+    return None if store.backend.is_unmade else store.value(ADDED_KEY)
+
+
+def added_in(value: Value) -> Added:
+    """Return the seeds in the record. Raises DamagedValue, so that nothing is written over it."""
+    try:
+        if isinstance(value, Unreadable):
+            raise ValueError(value.reason)
+        return msgspec.json.decode(value or b"{}", type=Added)
+    except ValueError as error:
+        raise DamagedValue(f"{ADDED_KEY} is unreadable ({error}); mend or delete it") from None
+
+
+def change_added(store: Store, now: int, change: Callable[[Added], Added]) -> None:
+    """Store what `change` makes of the seeds, under a lease."""
+    lease = new_lease(ADDED_LOCK, now, BRIEF_LEASE_MS)
+    (value,) = store.wait_for(lease, [ADDED_KEY])
+    with store.released_on_error(lease):
+        after = msgspec.json.encode(change(added_in(value)))
+    if not store.commit(lease, [Put(ADDED_KEY, after)]) and store.value(ADDED_KEY) != after:
+        raise StoreError("the store was too slow to take the change; try again")
