@@ -20,6 +20,8 @@ TROUBLES = {
     "outbreakNotices": ("STALE_CONTENT", "publisher"),
     "topicWatch": ("STALE_CONTENT", "fetch"),
     "cityPortal": ("STALE_CONTENT", "publisher"),
+    "reservoirLevels": ("COVERAGE_PARTIAL", "publisher"),
+    "snowDepth": ("STALE_CONTENT", "publisher"),
     "nightlyExport": ("STALE_SEED", "job"),
 }
 

@@ -82,7 +82,7 @@ def test_each_action(page, server, publisher):
     assert server.get("/api/data/it").json() == RESHAPED
     expect(page.get_by_role("button", name="Accept")).to_have_count(0)
 
-    page.get_by_role("link", name="Roll back").click()
+    page.locator("#rollback").click()
     expect(page.locator("main")).to_contain_text("version 1, of 1 record")
     assert server.get("/api/data/it").json() == RESHAPED
     press(page, "Roll back")

@@ -23,5 +23,9 @@ def test_each_button_works_and_no_file_is_written(configure, tmp_path, capfd):
             asked = browser.get(f"{server.url}/act/grainPrices/rollback").text
             version = re.search(r'name="version" value="(\d+)"', asked)[1]
             assert "of 12 records" in press("grainPrices/rollback", version=version)
+            page = browser.get(f"{server.url}/seeds/reservoirLevels").text
+            held = re.search(r'name="version" value="(\d+)"', page)[1]
+            assert "273 records published" in press("reservoirLevels/accept", version=held)
+            assert "</del>" in browser.get(f"{server.url}/seeds/hospitalAdmissions/changes").text
         assert server.stop() == 0
     assert not list(tmp_path.iterdir())

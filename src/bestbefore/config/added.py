@@ -5,6 +5,7 @@ is loaded, as whoever can write to the store must not get to run code or read fi
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -35,6 +36,10 @@ def check_url(url: object) -> None:
     """Raise ConfigError unless this is one web address, without a variable or a credential."""
     if not (isinstance(url, str) and re.fullmatch(r"(?i)https?://[^/?#\s]*\w.*", url)):
         raise ConfigError("give an address that starts with http:// or https://")
+    try:
+        urlsplit(url)
+    except ValueError as error:
+        raise ConfigError(f"the address is not valid ({error})") from None
     if "${" in url:
         raise ConfigError(f"an address with a variable cannot be added here; {_IN_A_FILE}")
     if holds_credential(url):

@@ -24,16 +24,23 @@ def is_public(text: str) -> bool:
     return address.is_global and not address.is_multicast
 
 
-async def refuse_private(host: str, *, looks_up: bool = True) -> None:
-    """Raise FetchError if a host is, or has, an address that is not public.
+def refuse_private_address(host: str) -> None:
+    """Raise FetchError if a host, as it is written, is an address that is not public."""
+    addresses = ["127.0.0.1"] if f".{host.lower()}".rstrip(".").endswith(".localhost") else []
+    with suppress(OSError, ValueError):  # it is a name
+        is_ipv6 = ":" in host
+        addresses.append(str(ip_address(host if is_ipv6 else socket.inet_aton(host))))
+    if not all(map(is_public, addresses)):
+        raise not_allowed(host)
+
+
+async def refuse_private_name(host: str) -> None:
+    """Raise FetchError if a host has an address that is not public.
 
     One that we cannot look up passes: a proxy may know it, and else no connection is made.
     """
-    if host.lower().removesuffix(".").rpartition(".")[2] == "localhost":
-        raise not_allowed(host)
     with suppress(socket.gaierror, UnicodeError):
-        flags = 0 if looks_up else socket.AI_NUMERICHOST
-        found = await asyncio.get_running_loop().getaddrinfo(host, None, flags=flags)
+        found = await asyncio.get_running_loop().getaddrinfo(host, None)
         if not all(is_public(str(address[0])) for *_, address in found):
             raise not_allowed(host)
 

@@ -13,7 +13,7 @@ from bestbefore import __version__
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import SAMPLE_BYTES
 from bestbefore.fetch.formats import glimpse, parse_json
-from bestbefore.fetch.public import PUBLIC_ONLY, refuse_private
+from bestbefore.fetch.public import PUBLIC_ONLY, refuse_private_address, refuse_private_name
 from bestbefore.model.seed import Origin
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import redact, redact_message
@@ -59,8 +59,10 @@ async def exchange(
                 raise FetchError(f"{elsewhere}, which is not sent a body that holds a secret")
         note_address(str(request.url))
         outgoing = _through(reach.mirror, request, reach.plain_hosts)
-        if reach.public_only:  # the mirror is the operator's own, and may be anywhere
-            await refuse_private(request.url.raw_host.decode(), looks_up=outgoing is request)
+        if reach.public_only:
+            refuse_private_address(host := request.url.raw_host.decode())
+            if outgoing is request:  # the mirror is the operator's own, and may be anywhere
+                await refuse_private_name(host)
             outgoing.extensions = {**outgoing.extensions, PUBLIC_ONLY: outgoing is request}
         if redirects:  # it gets the cookies that were set for its own address, and no others
             outgoing.headers.pop("cookie", None)

@@ -19,10 +19,9 @@ from bestbefore.config.writing import as_toml, name_after
 from bestbefore.dates.words import sentence
 from bestbefore.engine.upkeep import forget
 from bestbefore.errors import ConfigError, FetchError, IsRunning, Unusable
-from bestbefore.fetch.public import refuse_private
+from bestbefore.fetch.public import refuse_private_address
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import describe
-from bestbefore.runtime.threads import run_blocking
 from bestbefore.store.added import Added, AddedSeed, change_added
 from bestbefore.store.keys import own_key
 from bestbefore.web.forms import one_at_a_time
@@ -137,6 +136,8 @@ async def _posted(request: Request, draft: Draft) -> Response:
         draft.read_toml()
         if not (looks or draft.has_changed):
             return await one_at_a_time(site, lambda: _saved(request, draft))
+        if draft.is_new and draft.name == name_after(draft.settings.get(draft.kind, "")):
+            draft.name = ""  # nobody chose it, so it follows the address
         look = await run_in_threadpool(look_at, site, url, draft.date, draft.settings)
     except (ConfigError, FetchError, Unusable) as error:
         return _form(request, draft, problem=sentence(describe(error)))
@@ -170,7 +171,7 @@ def _saved(request: Request, draft: Draft) -> Response:
     origin, taken = config.origin_of(new), allowed.in_use_by(config.declared)
     seed = allowed.added_seed(name, new.settings, origin, taken)
     if origin.public_only:
-        run_blocking(refuse_private(urlsplit(draft.url).hostname or "", looks_up=False))
+        refuse_private_address(urlsplit(draft.url).hostname or "")
 
     def with_it(added: Added) -> Added:
         before = added.get(name)
