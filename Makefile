@@ -9,8 +9,10 @@ PYTEST_OPTIONS ?= -q -n auto
 demo: .venv/installed
 	@$(BIN)/bestbefore demo
 
+# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source anew.
 test: .venv/installed-dev
 	@bash tests/install-programs
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest $(PYTEST_OPTIONS)
 
 # Stopping a thread from outside can hang it under a tracer, so those tests are left out.

@@ -41,7 +41,7 @@ from bestbefore.model.seed import Seed
 from bestbefore.monitor.report import Report, report_on
 from bestbefore.runtime.logs import log
 from bestbefore.store import DEFAULT_URL, open_store
-from bestbefore.store.added import read_added
+from bestbefore.store.added import change_added, read_added
 from bestbefore.store.envelope import Envelope
 from bestbefore.store.keys import LONGEST_LEASE_MS
 from bestbefore.store.store import Store, check_arguments
@@ -99,7 +99,8 @@ class Wanted(NamedTuple):
             raise ConfigError("give only one of a version, a time, and a number of versions back")
         if self.at is not None:
             if (stamp := read_alone(self.at, DateParser(seed.zone))) is None:
-                raise ConfigError(f"{self.at!r} is not a time; write it like 2026-05-04T14:16:47Z")
+                problem = f"{self.at!r} is not a time; write it like 2026-05-04T14:16:47Z"
+                raise ConfigError(f"{problem}, or give a version's number")
             is_a_second = isinstance(self.at, str) and re.search(r":\d\d:\d\d(?![.,\d])", self.at)
             return versions.at(stamp.end + (SECOND - 1 if is_a_second else 0))  # as it is printed
         if self.back is not None:
@@ -544,7 +545,21 @@ class Project:
         """Drop what is stored for a seed, its last good copy too; or for one part of it."""
         from bestbefore.engine.upkeep import forget
 
-        forget(self._seed(name), part, self.store, self._now())
+        if not self.is_removed(name):
+            forget(self._seed(name), part, self.store, self._now())
+            return
+        forget(Seed(name, fetch=list), None, self.store, self._now())  # only its keys matter
+        change_added(
+            self.store,
+            self._now(),
+            lambda added: {n: one for n, one in added.items() if n != name or not one.is_removed},
+        )
+
+    def is_removed(self, name: str) -> bool:
+        """Return whether a seed was removed on the page, and its data kept."""
+        if not self.config.declares([name]):
+            self._read_added()
+        return self.config.has_removed(name)
 
     def mute(self, name: str, duration: str | timedelta, note: str = "") -> Muting:
         """Hold back the alerts of a seed, a pattern or `SEED/PART`. No status changes."""

@@ -18,6 +18,7 @@ from bestbefore.fetch import client as http
 from bestbefore.fetch import transfer
 from bestbefore.fetch.client import Http, Routes
 from bestbefore.fetch.transfer import exchange
+from bestbefore.model.seed import Origin
 from bestbefore.runtime import retry
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.secrets import Secrets
@@ -174,7 +175,7 @@ def test_other_runs_get_turns_while_an_answer_is_unpacked(member_bytes):
     async def download_beside_another_run():
         async with httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: answer)) as client:
             request = httpx2.Request("GET", "http://127.0.0.1/")
-            download = asyncio.create_task(exchange(client, request, body, None))
+            download = asyncio.create_task(exchange(client, request, body, Origin()))
             while not download.done():
                 sizes_seen.add(body.tell())
                 await asyncio.sleep(0)

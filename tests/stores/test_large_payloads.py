@@ -85,6 +85,7 @@ def test_the_routes_stream_it_and_a_304_loads_nothing(served, tmp_path):
     reply = client.get("/api/data/it")
     assert reply.json() == LARGE
     assert client.get("/api/bootstrap").json() == {"data": {"it": LARGE}, "missing": ["none"]}
+    eventually(lambda: "are being read" not in client.get("/seeds/it").text)  # once for a copy
     config.store = watching(config.store, sizes)
     assert (
         client.get("/api/data/it", headers={"If-None-Match": reply.headers["etag"]}).status_code

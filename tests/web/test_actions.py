@@ -135,7 +135,7 @@ def test_no_action_without_the_token(page, server, publisher):
     for button in ("Run now", "Accept", "Unmute", "Mute", "Roll back"):
         sign_in(page, server)
         if button in ("Mute", "Roll back"):
-            page.get_by_role("link", name=button).click()
+            page.get_by_role("link", name=f"{button}…", exact=True).click()
         page.context.clear_cookies()
         press(page, button)
         expect(page.get_by_role("alert")).to_contain_text("not signed in")

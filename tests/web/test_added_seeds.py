@@ -13,6 +13,7 @@ from bestbefore.fetch.public import is_public, refuse_private_name
 from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.store.keys import ADDED_KEY
 from tests.support import Reply, put, rss, stored
+from tests.support.servers import Process, Server, eventually
 from tests.web.test_action_routes import OURS, signed_in
 
 
@@ -230,7 +231,10 @@ def test_no_redirect_leads_to_a_private_address(host, served, publisher, clock):
     assert "/inner" not in [request.path for request in publisher.requests]
 
 
-def test_a_name_that_turns_private_after_its_check_is_sent_nothing(served, publisher, monkeypatch):
+@pytest.mark.parametrize("proxy", ["", "http://127.0.0.1:1"])
+def test_a_name_that_turns_private_is_sent_nothing(served, publisher, monkeypatch, proxy):
+    monkeypatch.setenv("https_proxy", proxy)
+
     async def passed(host):
         """As it would have, with the name's earlier address."""
 
@@ -264,17 +268,21 @@ def test_which_addresses_are_public(monkeypatch):
         asyncio.run(refuse_private_name("data.example"))
 
 
-def test_a_run_that_was_planned_follows_a_change_on_another_server(client, url, served, publisher):
+@pytest.mark.parametrize("is_removed", [True, False])
+def test_a_planned_run_follows_a_change_elsewhere(client, url, served, publisher, is_removed):
     add(client, url)
     other = served("[seeds.job]")
     other.state.read_added()
     planned, loop = other.state.config.by_name["levels"], SharedLoop()
-    client.post("/act/levels/remove", data=client.key, headers=OURS)
+    if is_removed:
+        client.post("/act/levels/remove", data=client.key, headers=OURS)
+    else:
+        plant(client, {"table": f"{url}?moved"}, "levels", onLoopback=True)
     publisher.requests.clear()
     (job := Job(planned, other.state, loop)).start()
     job.done.result(30)
     loop.stop(loop.connections.aclose, 5)
-    assert not publisher.requests
+    assert [one.path[-5:] for one in publisher.requests] == ([] if is_removed else ["moved"])
 
 
 def test_they_outlast_a_reload_a_wiped_store_and_a_move(client, url, configure, tmp_path):
@@ -313,3 +321,82 @@ def test_commands_need_no_file_where_seeds_were_added(client, url, cli, tmp_path
     (tmp_path / "bestbefore.toml").unlink()
     assert (cli("run").code, "levels" in cli("status").out) == (0, True)
     assert "there is no" in cli("status", "-c", "bestbefore.toml").err
+
+
+def test_the_command_does_not_take_the_name_of_an_added_seed(client, url, cli):
+    add(client, url)
+    assert "already, from the dashboard" in cli("add", url).err
+
+
+def test_a_removed_seeds_data_goes_to_no_other_source_and_can_be_forgotten(client, url, cli):
+    add(client, url)
+    client.app.state.site.project.run("levels")
+    client.post("/act/levels/remove", data=client.key, headers=OURS)
+    fields = {"kind": "json", "looked-at": f"{url}?x", "url": f"{url}?x", "name": "levels"}
+    assert "bestbefore forget levels" in Form(client).send("save", **fields).text
+    assert cli("forget", "levels").code == 0
+    assert Form(client).send("save", **fields).reply.url.path == "/seeds/levels"
+    assert client.get("/api/data/levels").status_code == 404
+
+
+@pytest.mark.parametrize("mishap", ["wiped", "damaged", "another store"])
+def test_none_is_lost(client, url, configure, mishap):
+    add(client, url)
+    form, store = Form(client).send("look", url=url), client.state.config.store
+    if mishap != "wiped":
+        configure('store = "sqlite:///b.db"\n[seeds.b]' if mishap != "damaged" else "[seeds.b]")
+        if mishap == "damaged":
+            put(store, {ADDED_KEY: [1]})
+            client.state.read_added()
+        for _ in range(2):
+            client.state.reload()
+    put(store, {ADDED_KEY: None})
+    form.send("save")
+    assert load_config().select("l*") == ["levels", "levels-2"]
+
+
+def test_a_server_that_others_can_reach_ends_the_trust_of_commands_too(client, url, served):
+    add(client, url)
+    assert load_config().run("levels").outcome == "published"
+    Sweeper(served("[seeds.job]", exposed=True).state, 1).sweep()
+    assert "private address" in load_config().run("levels").error
+
+
+def test_an_edit_undoes_no_other(client, url):
+    add(client, url)
+    first, second = (Form(client, "/act/levels/edit") for _ in range(2))
+    first.send("save", max_content_age="40d")
+    assert "changed since you opened it" in second.send("save", owner="ops").text
+    assert (
+        Form(client, "/act/levels/edit").send("look", date="{}").fields["max_content_age"] == "40d"
+    )
+
+
+@pytest.mark.parametrize("more", ["keep = nan", "where = { a = inf }", "timezone = 5", "a ="])
+@pytest.mark.parametrize("do", ["look", "save"])
+def test_odd_settings_are_refused_in_the_form(client, url, more, do):
+    assert Form(client).send("look", url=url).send(do, more=more).reply.status_code == 422
+
+
+@pytest.mark.parametrize("odd", [{"owner": None}, {"tags": 5}])
+def test_a_seed_that_is_refused_can_be_mended(client, url, odd):
+    plant(client, {"table": url, **odd})
+    assert Form(client, "/act/it/edit").send("save", tags="a").reply.url.path == "/seeds/it"
+
+
+@pytest.mark.parametrize("is_json", [False, True])
+def test_a_column_without_dates_is_refused_and_the_form_goes_on(client, url, publisher, is_json):
+    rows = [{"day": f"2026-04-{n:02}", "place": "Ems", "level": n} for n in range(1, 20)]
+    publisher.routes |= {"/levels.csv": rows} if is_json else {}
+    form = Form(client).send("look", url=url)
+    assert form.send("look", date=form.way("place")).reply.status_code == 422
+    assert form.send("save").reply.url.path == "/seeds/levels"
+    assert client.state.config.added["levels"].settings["date"] == "day"
+
+
+def test_a_worker_runs_it(configure, redis, url):
+    configure(f'store = "{redis.url}"\nbroker = "{redis.url}"\n[seeds.job]')
+    with Server() as server, Process("worker"), load_config() as project:
+        eventually(lambda: redis.client.exists("bestbefore:workers"))
+        put(project.store, {ADDED_KEY: {"it": {"settings": {"table": url}, "onLoopback": True}}})
+        eventually(lambda: server.get("/api/data/it").status_code == 200)

@@ -3,12 +3,14 @@
 import csv
 import json
 import re
+import threading
 from datetime import date, timedelta
 from io import StringIO
 
 import lxml.html
 import pytest
 
+from bestbefore.web.site import Kept
 from tests.support.servers import eventually
 
 MOST_BYTES = 200_000
@@ -80,6 +82,7 @@ def test_the_newest_rows_and_the_plot_of_a_chosen_series(site):
         ({"figure": "tests"}, [day % 5 for day in range(60)]),
     ]:
         assert heights(page_of(client, **query)) == pytest.approx(list(figures), abs=0.2)
+    assert {row[1] for row in rows_of(page_of(client, series="south"))[1:]} == {"South"}
     assert "has no such figures" in words_of(page_of(client, series="West"))
 
 
@@ -116,7 +119,7 @@ def test_headings_and_cells_stay_text(site):
         csv.writer(text := StringIO()).writerows(lines)
         return text.getvalue()
 
-    client = site(hostile("@old"), hostile("=new()"))
+    client = site(hostile("@o\rld"), hostile("=new()"))
     for path in ("", "/changes", "/versions"):
         page = page_of(client, f"/seeds/it{path}", series="<i>")
         assert not page.cssselect("main script, main i:not([class]), th b")
@@ -125,7 +128,7 @@ def test_headings_and_cells_stay_text(site):
     assert reply.headers["content-disposition"] == 'attachment; filename="it-v1-v2.csv"'
     assert list(csv.reader(StringIO(reply.text))) == [
         ["change", "day", "<b>=1+1</b>", "'=SUM(A1)", "'=SUM(A1) (old)"],
-        ["revised", "2026-05-01", "<script>x</script>", "'=new()", "'@old"],
+        ["revised", "2026-05-01", "<script>x</script>", "'=new()", "'@o\rld"],
     ]
 
 
@@ -185,7 +188,40 @@ def test_each_part_has_its_rows_and_its_file(served, publisher):
     ]
 
 
-@pytest.mark.parametrize("data", [7, "text", {"a": {"b": 1}}, [[1, 2], [3]], [1, None, {"at": []}]])
+@pytest.mark.parametrize(
+    "data", [[7], ["text"], {"a": {"b": 1}}, [[1, 2], [3]], [1, None, {"at": []}]]
+)
 def test_data_that_is_no_table_has_a_page(site, data):
     client = site(json.dumps(data), settings='json = "URL"')
-    assert client.get("/seeds/it").status_code == 200
+    assert rows_of(page_of(client))
+
+
+def test_years_among_months_and_a_date_for_never_are_not_plotted(site):
+    rows = [f"{year}-{month:02},{month}" for year in (2024, 2025) for month in range(1, 13)]
+    client = site("\n".join(["day,n", *rows, "2024,78", "2025,78", "9999-12,5"]))
+    assert heights(page_of(client)) == pytest.approx([*range(1, 13)] * 2, abs=0.1)
+
+
+def test_rows_that_lie_ahead(site):
+    page = page_of(site(table(70), settings='table = "URL"\ndate = "day"\nmin_ahead = "1d"'))
+    assert rows_of(page)[1][0] == "2026-05-09"
+    page = page_of(site(table(70), settings='table = "URL"\ndate = "day"\nmax_content_age = "9d"'))
+    assert rows_of(page)[1][0] == "2026-05-04"
+    assert "10 rows with a later date lie ahead" in words_of(page)
+
+
+def test_rows_that_are_lists_have_their_date_and_a_plot(site):
+    rows = [[1777000000 + 86400 * n, n + 0.5] for n in range(9)]
+    page = page_of(site(rows, settings='json = "URL"\ndate = "[0]"'))
+    assert (rows_of(page)[0][0], len(heights(page))) == ("0 the date", 9)
+
+
+def test_only_a_few_results_wait_to_be_made():
+    kept, go_on, made = Kept(), threading.Event(), []
+    for key in range(20):
+        with pytest.raises(TimeoutError):
+            kept.get(key, lambda: made.append(go_on.wait()), 0.001)
+    go_on.set()
+    for key in range(3):
+        kept.get(key, list)
+    assert len(made) == 3

@@ -6,7 +6,12 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support import rss
 from tests.support.servers import RedisServer, Server, eventually, program
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+# Chromium calls its maker whatever is turned off, so it can find no host but loopback.
+QUIET = [
+    "--disable-background-networking",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
 expect.set_options(timeout=60_000)
 
 
@@ -25,7 +30,7 @@ def test_the_dashboard(page):
         expect(rows.filter(has_text="outbreakNotices")).to_contain_text("most recent: 11d ago")
 
         page.get_by_role("link", name="Degraded").click()
-        expect(rows).to_have_count(6)
+        expect(rows).to_have_count(8)
         page.keyboard.press("/")
         page.keyboard.type("topic")
         expect(rows).to_have_count(1)

@@ -9,17 +9,21 @@ from tests.support.servers import RedisServer, Server, eventually
 from tests.web.test_actions import browser, page  # noqa: F401
 
 PROMISED_MS = 15_000
+PATHS = "/", "/seeds/s1", "/seeds/s1/versions", "/scorecard", "/status"
 
 
 @pytest.mark.parametrize("sign", [signal.SIGSTOP, signal.SIGKILL])
 def test_no_page_stays_green(sign, configure, browser, tmp_path):  # noqa: F811
     with RedisServer(tmp_path) as redis, browser.new_context() as context:
-        seeds = "".join(f"[seeds.s{n}]\non_demand = true\n" for n in range(1001))
-        configure(f'store = "{redis.url}"\nsweep_every = "1h"\n{seeds}')
-        with Server() as server:
+        seeds = "".join(f"[seeds.s{n}]\non_demand = true\ntags = ['t{n}']\n" for n in range(1001))
+        configure(
+            f'store = "{redis.url}"\nsweep_every = "1h"\npublic = {{ tags = ["t1"] }}\n{seeds}'
+        )
+        with Server(BESTBEFORE_TOKEN="a-token") as server:
+            context.set_extra_http_headers(server.headers)
             eventually(lambda: "All well" in server.get("/").text)
-            pages = [context.new_page() for _ in range(3)]
-            for one, path in zip(pages, ("/", "/seeds/s1", "/scorecard"), strict=True):
+            pages = [context.new_page() for _ in PATHS]
+            for one, path in zip(pages, PATHS, strict=True):
                 one.goto(server.url + path)
                 one.locator("h1").click(click_count=3)
             redis.process.send_signal(sign)
@@ -30,7 +34,7 @@ def test_no_page_stays_green(sign, configure, browser, tmp_path):  # noqa: F811
                 ]
             finally:
                 redis.process.send_signal(signal.SIGCONT)
-            assert are_true == [True] * 3
+            assert are_true == [True] * len(PATHS)
             for one in pages if sign == signal.SIGSTOP else ():
                 expect(one.locator("#offline")).to_be_hidden(timeout=30_000)
 

@@ -21,10 +21,12 @@ from bestbefore.config.credentials import Credentials
 from bestbefore.config.file import append, parse_toml, read_file
 from bestbefore.config.writing import as_toml, name_after, seed_as_toml
 from bestbefore.dates.words import counted
-from bestbefore.errors import ConfigError, Unusable, nearest
+from bestbefore.errors import ConfigError, StoreError, Unusable, nearest
 from bestbefore.probe.budgets import proposed
 from bestbefore.runtime.encoding import as_text
-from bestbefore.runtime.logs import redact
+from bestbefore.runtime.logs import describe, redact
+from bestbefore.store import open_store
+from bestbefore.store.added import added_in, read_added
 
 WAREHOUSE_VARIABLE = "WAREHOUSE_URL"
 
@@ -53,15 +55,15 @@ def add(
     """
     path = common.config
     before = read_file(path) if path.exists() else ""
-    taken = Config(path, parse_toml(before, path), os.environ).by_name
+    config = Config(path, parse_toml(before, path), os.environ)
     if source not in catalog.NAMES and not settings.kind and (imported := import_for(source)):
         if name or settings.given():
             raise ConfigError("an import takes no options; add it, and put settings in its table")
-        _add_import(path, before, imported, len(taken))
+        _add_import(path, before, imported, len(config.seeds))
         return
     notes: dict[str, list[str]] = {}
     if source in catalog.NAMES:
-        name = _unused_name(name or catalog.built_in(source).name, taken)
+        name = _unused_name(name or catalog.built_in(source).name, config, common)
         table, wanted = {"use": source} | settings.given(), {}
     elif re.fullmatch(r"\w+", source) and not (settings.kind or Path(source).exists()):
         raise ConfigError(f"{source!r} is no file or built-in; {nearest(source, catalog.NAMES)}")
@@ -70,7 +72,7 @@ def add(
         print_tables(source, json=False)
         raise ConfigError("nothing was added, as a database needs --query")
     else:
-        name = _unused_name(name or name_after(source), taken)
+        name = _unused_name(name or name_after(source), config, common)
         asks = sys.stdin.isatty() and sys.stdout.isatty()
         survey = look(source, settings, common, ask_which if asks else None)
         if not survey.records:
@@ -121,9 +123,17 @@ def _write(path: Path, before: str, text: str) -> Config:
     return config
 
 
-def _unused_name(name: str, taken: dict[str, Any]) -> str:
-    if name in taken:
-        raise ConfigError(f"there is a seed {name!r} already; choose another --name")
+def _unused_name(name: str, config: Config, common: Common) -> str:
+    """A seed in the file would take the place, and the data, of one that was added on the page."""
+    try:
+        with open_store(common.store) if common.store else config.store as store:
+            added = added_in(read_added(store))
+    except (ConfigError, StoreError) as error:
+        say(f"The store cannot say which seeds were added on the page: {describe(error)}", "yellow")
+        added = {}
+    if name in config.by_name or name in added:
+        where = "" if name in config.by_name else ", from the dashboard"
+        raise ConfigError(f"there is a seed {name!r} already{where}; choose another --name")
     return name
 
 

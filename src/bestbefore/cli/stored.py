@@ -169,7 +169,8 @@ def forget(
     if name and part is None:
         name, part = split_part(name)
     with common.loaded() as project:
-        return max([_forget(project, one, part) for one in selected.required(project, name)])
+        names = [name] if name and project.is_removed(name) else selected.required(project, name)
+        return max(_forget(project, one, part) for one in names)
 
 
 def _forget(project: Project, name: str, part: str | None) -> int:

@@ -47,7 +47,8 @@ class Config:
     store_is_given = False  # on the command line or in Python, so the file's own does not count
     is_exposed = False  # its server may be reached from other machines
     added_as_stored: Value = None
-    added: Mapping[str, AddedSeed] = {}  # on the page, and not removed
+    ever_added: Mapping[str, AddedSeed] = {}  # on the page
+    added: Mapping[str, AddedSeed] = {}  # those of them that were not removed
     not_watched: Mapping[str, str] = {}  # those of them that are refused, each with the reason
 
     def __init__(
@@ -106,9 +107,10 @@ class Config:
         """
         new, seeds, refused = copy(self), [], {}
         try:
-            added = {name: one for name, one in added_in(stored).items() if one.settings}
-        except DamagedValue as error:
-            added, refused = dict(self.added), {"": describe(error)}
+            new.ever_added = added_in(stored)
+        except DamagedValue as error:  # the last that could be read stays in force
+            refused[""] = describe(error)
+        added = {name: one for name, one in new.ever_added.items() if not one.is_removed}
         names, taken = {s.name for s in self.declared}, in_use_by(self.declared) if added else ()
         for name, one in added.items():
             try:
@@ -155,6 +157,10 @@ class Config:
 
     def is_on_the_status_page(self, seed: Seed) -> bool:
         return any(tag in self.public_tags for tag in seed.tags)
+
+    def has_removed(self, name: str) -> bool:
+        """Return whether all that is left of a seed from the page is its data."""
+        return name in self.ever_added and name not in self.added and name not in self.by_name
 
     def declares(self, names: Iterable[str]) -> bool:
         """Return whether files, or Python, declare all of these seeds."""
@@ -245,7 +251,7 @@ def open_config(
     """As `read_config`. A folder whose seeds were all added on the page needs no file."""
     if path is DEFAULT_PATH and not os.path.lexists(path):  # a file that is named must exist
         bare = empty_config(path, store, os.environ if env is None else env)
-        if (found := bare.with_added(read_added(bare.store))).added:
+        if (found := bare.with_added(read_added(bare.store))).ever_added:
             return found
         bare.store.close()
     config = read_config(path, in_force=in_force, env=env)

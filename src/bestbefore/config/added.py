@@ -63,6 +63,8 @@ def check_settings(table: Mapping[str, Any]) -> None:
             if setting in (*FILE_SETTINGS, *KINDS, *of_sources, "use", "validate"):
                 raise ConfigError(f"it cannot be set on the page; {_IN_A_FILE}", setting=setting)
             raise ConfigError(f"there is no setting {setting!r}; {nearest(setting, _ALLOWED)}")
+        if holds_nothing(value):
+            raise ConfigError("it has an empty value, or one that is no number", setting=setting)
         if setting in KINDS_ON_THE_PAGE:
             check_url(value)
         elif b"${" in msgspec.json.encode(value) or (setting == "due" and isinstance(value, dict)):
@@ -70,6 +72,12 @@ def check_settings(table: Mapping[str, Any]) -> None:
             raise ConfigError(problem, setting=setting)
     if len(msgspec.json.encode(table)) > _LARGEST_TABLE_BYTES:
         raise ConfigError(f"its settings are over {_LARGEST_TABLE_BYTES:,} bytes, the limit")
+
+
+def holds_nothing(value: Any) -> bool:
+    """Return whether a value is or holds JSON's null, which TOML cannot write."""
+    within = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return value is None or any(map(holds_nothing, within))
 
 
 def kind_in(table: Mapping[str, Any]) -> str:

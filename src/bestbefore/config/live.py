@@ -3,15 +3,18 @@
 import logging
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from bestbefore.config import Config, read_config
 from bestbefore.config.file import FilesRead
 from bestbefore.config.includes import InForce
 from bestbefore.dates.moments import Clock, to_ms
 from bestbefore.dates.words import counted, sentence
-from bestbefore.errors import ConfigError
+from bestbefore.errors import ConfigError, DamagedValue, ReadOnlyStore
 from bestbefore.runtime.logs import describe, log
 from bestbefore.store.added import change_added, read_added
 from bestbefore.store.protocol import Value
@@ -86,6 +89,9 @@ class LiveConfig:
                 new.is_exposed = self.config.is_exposed
                 if new.text("store") == old.text("store") or old.store_is_given:
                     new.store, new.store_is_given = old.store, old.store_is_given
+                # Another store that has no added seeds gets ours, as a wiped one does.
+                new.ever_added = self.config.ever_added
+                if self.config.added_as_stored is not None:
                     new = new.with_added(self.config.added_as_stored)
                 seeds = counted(len(new.seeds), "seed")
                 log.info("reloading %s: %s in %s", new.path, seeds, new.store)
@@ -104,18 +110,29 @@ class LiveConfig:
 
     def take_added(self, config: Config, stored: Value) -> None:
         """As `read_added`, given the record that was read while `config` was in force."""
-        if stored == config.added_as_stored:
-            return
-        if stored is None:  # we never delete it, so the store was wiped
-            change_added(config.store, self.now(), lambda since: dict(config.added) | since)
+        if stored is None and config.ever_added:  # we never delete it, so the store was wiped
+            change_added(config.store, self.now(), lambda since: dict(config.ever_added) | since)
             stored = read_added(config.store)
-        with self._changing:
-            is_outdated = self.config is not config  # then ours may be the older reading
-            if not is_outdated:
-                self._adopt(config.with_added(stored))
-        if is_outdated:
-            self.read_added()
-        self._note_files()
+        if stored != config.added_as_stored:
+            with self._changing:
+                is_outdated = self.config is not config  # then ours may be the older reading
+                if not is_outdated:
+                    self._adopt(config.with_added(stored))
+            if is_outdated:
+                self.read_added()
+            self._note_files()
+        self._end_private_reach()
+
+    def _end_private_reach(self) -> None:
+        """Once others can reach this server, no worker or command may trust an added seed."""
+        config = self.config
+        if not config.is_on_loopback and any(one.on_loopback for one in config.added.values()):
+            with suppress(ReadOnlyStore, DamagedValue):  # this server's own runs are limited anyway
+                change_added(
+                    config.store,
+                    self.now(),
+                    lambda added: {n: replace(one, on_loopback=False) for n, one in added.items()},
+                )
 
     def note_exposed(self) -> None:
         """From now on, count the server as one that other machines may reach."""

@@ -1,5 +1,6 @@
 """An answer's rows, whole and by column, as two versions are compared; and a table's as JSON."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -69,7 +70,7 @@ class Rows:
         names = list(self.columns)
         if (position := position_of(name, names)) is not None:
             return names[position] if position < len(names) else None
-        path = stored_name(str(name))
+        path = re.sub(r"^\[(\d+)\]$", r"\1", stored_name(str(name)))  # of rows that are lists
         return next((one for one in names if f".{path}".endswith(f".{one}")), None)
 
     def texts(self, name: str | None) -> Array:

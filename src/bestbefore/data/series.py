@@ -1,6 +1,7 @@
 """An answer's rows as series: which columns name a series, which hold figures, and their order."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -25,6 +26,7 @@ _NAMES_ROW_NUMBERS = re.compile(
 _UNHEADED = re.compile(r"#\d+|Unnamed: \d+")
 _LEAST_EPOCH_NUMBER = 10**9
 _MOST_OTHER_DATES = 5
+_MOST_PERIODS = 20_000  # more distinct dates are days or instants
 _SAMPLED_GAPS = 1000
 _MOST_COLUMNS = 500  # that are read as figures; an object may have any number of fields
 
@@ -167,12 +169,26 @@ class SeriesTable:
         last: int | None = pc.max(come).as_py()
         return last
 
-    def latest_rows(self, until: int | None, number: int) -> Array:
-        """Return the indexes of the last few rows by date, up to an epoch ms; or of the first."""
-        if self.dates is None or not until or until < self.oldest:
-            return arrays.integers(range(min(number, self.count)))
-        rows = pc.indices_nonzero(self.between(self.oldest, until))
+    def latest_rows(self, among: Mask, number: int) -> Array:
+        """Return the indexes of the last few of some dated rows, by date."""
+        assert self.dates is not None
+        rows = pc.indices_nonzero(among)
         return rows.take(pc.sort_indices(self.dates.take(rows))[-number:])
+
+    @cached_property
+    def of_usual_period(self) -> Mask:
+        """The dated rows; or, where years stand among months, say, those of the commonest kind."""
+        assert self.dates is not None
+        texts, is_dated = self.written_dates[0], self.dates.is_valid()
+        if len(texts.dictionary) > _MOST_PERIODS:
+            return is_dated
+        units = [self._settings.parser.unit_of(text) for text in texts.dictionary.to_pylist()]
+        periods = Counter(unit for unit in units if unit)
+        if periods.keys() <= {"day", "instant"}:
+            return is_dated
+        ((usual, _),) = periods.most_common(1)
+        is_usual = arrays.mask_of([unit == usual for unit in units])
+        return pc.and_(is_dated, arrays.is_true(is_usual.take(texts.indices)))
 
     def on(self, date: int) -> Mask:
         """Return the rows of one date."""

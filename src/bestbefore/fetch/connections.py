@@ -14,7 +14,7 @@ from urllib.request import getproxies
 import httpcore2
 import httpx2
 
-from bestbefore.fetch.public import PUBLIC_ONLY, is_public, not_allowed
+from bestbefore.fetch.public import PUBLIC_ONLY, refuse_private_peer
 from bestbefore.fetch.transfer import HEADERS_FOR_ANY_HOST, USER_AGENT, start_of_body
 from bestbefore.runtime.logs import secrets_in
 from bestbefore.runtime.network import explaining_setup, tls_context
@@ -155,12 +155,8 @@ async def _connect(purpose: tuple[object, ...], request: httpcore2.Request) -> _
     origin, seconds = request.url.origin, request.extensions.get("timeout", {}).get("connect")
     host, tls = origin.host.decode(), _tls() if origin.scheme == b"https" else None
     stream = await httpcore2.AnyIOBackend().connect_tcp(host, origin.port, seconds)
-    # A name may give another address now than when it was checked.
-    if request.extensions.get(PUBLIC_ONLY) and not is_public(
-        stream.get_extra_info("server_addr")[0]
-    ):
-        await stream.aclose()
-        raise not_allowed(host)
+    if PUBLIC_ONLY in request.extensions:
+        await refuse_private_peer(stream, host)
     if tls:
         stream = await stream.start_tls(tls, host, seconds)
     line = _Line(stream)

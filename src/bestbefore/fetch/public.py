@@ -4,6 +4,7 @@ import asyncio
 import socket
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
 
 from bestbefore.errors import FetchError
 
@@ -31,7 +32,7 @@ def refuse_private_address(host: str) -> None:
         is_ipv6 = ":" in host
         addresses.append(str(ip_address(host if is_ipv6 else socket.inet_aton(host))))
     if not all(map(is_public, addresses)):
-        raise not_allowed(host)
+        raise _not_allowed(host)
 
 
 async def refuse_private_name(host: str) -> None:
@@ -42,10 +43,31 @@ async def refuse_private_name(host: str) -> None:
     with suppress(socket.gaierror, UnicodeError):
         found = await asyncio.get_running_loop().getaddrinfo(host, None)
         if not all(is_public(str(address[0])) for *_, address in found):
-            raise not_allowed(host)
+            raise _not_allowed(host)
 
 
-def not_allowed(host: str) -> FetchError:
+async def refuse_private_peer(stream: Any, host: str) -> None:
+    """Close a new connection to a private address: a name may have changed since its check."""
+    if not is_public(stream.get_extra_info("server_addr")[0]):
+        await stream.aclose()
+        raise _not_allowed(host)
+
+
+def public_only(host: str) -> dict[str, Any]:
+    """Return the extensions of a request whose connection is checked, unless it is to a proxy."""
+    is_direct = False
+
+    async def trace(event: str, details: dict[str, Any]) -> None:
+        nonlocal is_direct
+        if event == "connection.connect_tcp.started":
+            is_direct = details["host"] == host
+        elif event == "connection.connect_tcp.complete" and is_direct:
+            await refuse_private_peer(details["return_value"], host)
+
+    return {PUBLIC_ONLY: True, "trace": trace}  # for our own connections, and for httpx2's
+
+
+def _not_allowed(host: str) -> FetchError:
     return FetchError(
         f"{host} is a private address, which a seed that is added on the page may not reach;"
         " declare it in a file, or set private_sources = true"

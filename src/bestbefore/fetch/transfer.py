@@ -13,7 +13,12 @@ from bestbefore import __version__
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import SAMPLE_BYTES
 from bestbefore.fetch.formats import glimpse, parse_json
-from bestbefore.fetch.public import PUBLIC_ONLY, refuse_private_address, refuse_private_name
+from bestbefore.fetch.public import (
+    PUBLIC_ONLY,
+    public_only,
+    refuse_private_address,
+    refuse_private_name,
+)
 from bestbefore.model.seed import Origin
 from bestbefore.runtime.encoding import as_text
 from bestbefore.runtime.logs import redact, redact_message
@@ -61,9 +66,11 @@ async def exchange(
         outgoing = _through(reach.mirror, request, reach.plain_hosts)
         if reach.public_only:
             refuse_private_address(host := request.url.raw_host.decode())
+            own = {n: v for n, v in outgoing.extensions.items() if n not in (PUBLIC_ONLY, "trace")}
             if outgoing is request:  # the mirror is the operator's own, and may be anywhere
                 await refuse_private_name(host)
-            outgoing.extensions = {**outgoing.extensions, PUBLIC_ONLY: outgoing is request}
+                own |= public_only(host)
+            outgoing.extensions = own
         if redirects:  # it gets the cookies that were set for its own address, and no others
             outgoing.headers.pop("cookie", None)
             client.cookies.set_cookie_header(outgoing)

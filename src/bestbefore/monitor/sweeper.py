@@ -186,8 +186,8 @@ class Sweeper:
             return None
         with state.released_on_error(lease):
             added = found[2] if state is config.store else read_added(config.store)
+            self._server.take_added(config, added)
             if added != config.added_as_stored:
-                self._server.take_added(config, added)
                 config = (
                     self._server.config if self._server.config.store is config.store else config
                 )

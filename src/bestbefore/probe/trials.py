@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from bestbefore.data.cells import columns
 from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.periods import WIDEST_ZONE_MS
 from bestbefore.errors import ConfigError, FetchError
@@ -136,7 +137,9 @@ class Trials:
         if (table := survey.table) is None:
             return survey
         assert survey.seed.source
-        if survey.kind != "sql" and (key := readings.row_key(table, survey.seed.source.has_dates)):
+        key = readings.row_key(table, survey.seed.source.has_dates)
+        values = map(table.rows.named, columns(survey.settings.get("value", [])))
+        if survey.kind != "sql" and key and set(key).isdisjoint(values):  # a reading is no name
             survey.settings["row_key"] = key
         if "group_by" in survey.settings or survey.ahead_ms or not survey.newest:
             return survey

@@ -3,8 +3,8 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from io import StringIO
 from itertools import islice
+from types import SimpleNamespace
 
 _NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
@@ -16,8 +16,10 @@ def csv_pieces(rows: Iterable[Sequence[object]]) -> Iterator[str]:
     """Yield rows as CSV. Text that would start a formula gets an apostrophe in front."""
     left = iter(rows)
     while some := list(islice(left, _ROWS_IN_A_PIECE)):
-        csv.writer(text := StringIO(), lineterminator="\n").writerows(map(_cells, some))
-        yield text.getvalue()
+        # Only the signs of the writer's own line end are quoted, so it must have both.
+        lines: list[str] = []
+        csv.writer(SimpleNamespace(write=lines.append)).writerows(map(_cells, some))
+        yield "".join(f"{line[:-2]}\n" for line in lines)
 
 
 def _cells(row: Sequence[object]) -> list[object]:

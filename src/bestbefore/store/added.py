@@ -13,10 +13,11 @@ from bestbefore.verdict.records import StoredRecord
 
 
 class AddedSeed(StoredRecord, gc=True):
-    """`settings` are its table. One that was removed has none, and may take its data back."""
+    """`settings` are its table. One that `is_removed` stays listed for as long as its data does."""
 
     settings: dict[str, Any] = msgspec.field(default_factory=dict)
     on_loopback: bool = False  # it was saved on a server that only its own machine could reach
+    is_removed: bool = False
 
 
 Added = dict[str, AddedSeed]

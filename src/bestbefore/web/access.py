@@ -245,7 +245,7 @@ def tokens_in(env: Mapping[str, str] | None) -> tuple[str, str]:
 
 
 async def sign_in(request: Request) -> Response:
-    """`/sign-in`: the form, its post, and the link. `?seed=NAME` is the page to go on to."""
+    """`/sign-in`: the form, its post, and the link. `?seed=` names the next page, or is `add`."""
     site, seed = site_of(request), request.query_params.get("seed", "")
     may_act = True
     if request.method == "POST":
@@ -259,6 +259,7 @@ async def sign_in(request: Request) -> Response:
         problem = "That link does not work: each one ends with the server that printed it."
         return sign_in_page(request, 403, seed, problem)
     onward = f"seeds/{quote(seed, safe='')}" if seed in site.config.by_name else "./"
+    onward = "act/add" if (seed, onward, may_act) == ("add", "./", True) else onward
     reply = RedirectResponse(onward, 303, NO_STORE)
     site.sessions.begin(request, reply, may_act=may_act)
     return reply

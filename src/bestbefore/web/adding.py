@@ -3,11 +3,14 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -17,11 +20,11 @@ from bestbefore.config import added as allowed
 from bestbefore.config.file import parse_toml
 from bestbefore.config.writing import as_toml, name_after
 from bestbefore.dates.words import sentence
-from bestbefore.engine.upkeep import forget
 from bestbefore.errors import ConfigError, FetchError, IsRunning, Unusable
 from bestbefore.fetch.public import refuse_private_address
-from bestbefore.model.seed import Seed
+from bestbefore.model.seed import Origin, Seed
 from bestbefore.runtime.logs import describe
+from bestbefore.runtime.payload import digest
 from bestbefore.store.added import Added, AddedSeed, change_added
 from bestbefore.store.keys import own_key
 from bestbefore.web.forms import one_at_a_time
@@ -39,6 +42,7 @@ _BUDGETS = {
 }
 _ALWAYS = {"every": "Fetch it every", "owner": "Owner", "tags": "Tags, with commas between"}
 _ALWAYS |= {"description": "Description"}
+_FIND_ANEW = "{}"  # as a way to date a source
 _WAIT_FOR_A_RUN_SECONDS = 10
 
 
@@ -51,6 +55,7 @@ class Draft:
     date: str = ""  # the settings of a way to date it, as JSON; "" leaves that as it is
     settings: dict[str, Any] = field(default_factory=dict)
     more: str | None = None  # the TOML as it was typed, if it cannot be read
+    replaces: str = ""  # the digest of the settings that were stored when the editing began
     is_new: bool = True
 
     @classmethod
@@ -62,8 +67,11 @@ class Draft:
             settings["tags"] = list(filter(None, map(str.strip, tags.split(","))))
         if text.get("kind") in allowed.KINDS_ON_THE_PAGE:
             settings = {text["kind"]: text.get("looked-at", "")} | settings
-        date = text.get("date") or ("{}" if "unsure" in text else "")  # a doubt does not lapse
-        return cls(text.get("name", ""), text.get("url", ""), date, settings, form.get("more", ""))
+        date = text.get("date") or (
+            _FIND_ANEW if "unsure" in text else ""
+        )  # a doubt does not lapse
+        name, url, replaces = (text.get(one, "") for one in ("name", "url", "replaces"))
+        return cls(name, url, date, settings, form.get("more", ""), replaces)
 
     def read_toml(self) -> None:
         """Take the typed TOML into the settings, as the store will give it back."""
@@ -86,9 +94,7 @@ class Draft:
         """Return each field's setting, label and text."""
         budgets = {name: label for name, label in _BUDGETS.items() if name in self.settings}
         texts = {name: self.settings.get(name, "") for name in (*budgets, *_ALWAYS)}
-        texts["tags"] = (
-            texts["tags"] if isinstance(texts["tags"], str) else ", ".join(texts["tags"])
-        )
+        texts = {n: ", ".join(map(str, v)) if isinstance(v, list) else v for n, v in texts.items()}
         return [(name, (_BUDGETS | _ALWAYS)[name], text) for name, text in texts.items()]
 
     def toml(self) -> str:
@@ -107,12 +113,17 @@ async def add(request: Request) -> Response:
 async def edit(request: Request) -> Response:
     """`/act/NAME/edit`: the same form, for a seed that was added."""
     name, stored = _added(request)
-    draft = Draft(settings=stored.settings)
+    usable = {n: v for n, v in stored.settings.items() if not allowed.holds_nothing(v)}
+    draft = Draft(settings=usable, replaces=_digest(stored))
     draft.url = str(draft.settings.get(draft.kind, ""))
     if request.method == "POST":
         draft = Draft.posted(await form_of(request))
     draft.name, draft.is_new = name, False
     return await _posted(request, draft) if request.method == "POST" else _form(request, draft)
+
+
+def _digest(added: AddedSeed) -> str:
+    return digest(msgspec.json.encode(added.settings, order="sorted"))
 
 
 def _added(request: Request) -> tuple[str, AddedSeed]:
@@ -126,8 +137,6 @@ def _added(request: Request) -> tuple[str, AddedSeed]:
 
 async def _posted(request: Request, draft: Draft) -> Response:
     """Save the draft. But look first if that is asked for, or the person has not seen it yet."""
-    from bestbefore.web.looking import look_at
-
     site, looks = site_of(request), (await form_of(request)).get("do") != "save"
     try:
         if allowed.holds_credential(url := draft.url):
@@ -136,14 +145,30 @@ async def _posted(request: Request, draft: Draft) -> Response:
         draft.read_toml()
         if not (looks or draft.has_changed):
             return await one_at_a_time(site, lambda: _saved(request, draft))
-        if draft.is_new and draft.name == name_after(draft.settings.get(draft.kind, "")):
-            draft.name = ""  # nobody chose it, so it follows the address
-        look = await run_in_threadpool(look_at, site, url, draft.date, draft.settings)
+        return _form(request, draft, *await run_in_threadpool(_looked_at, site, draft))
     except (ConfigError, FetchError, Unusable) as error:
         return _form(request, draft, problem=sentence(describe(error)))
-    draft.settings, draft.date = look.settings, ""
-    draft.url, draft.name = look.settings[draft.kind], draft.name or _unused_name(site, url)
-    return _form(request, draft, look)
+
+
+def _looked_at(site: Site, draft: Draft) -> tuple["Look", str]:
+    """Probe, and bring the draft up to date. If its chosen date is none, say so too."""
+    from bestbefore.web.looking import look_at
+
+    before, problem = draft.settings.get(draft.kind, ""), ""
+    if not draft.has_changed:
+        allowed.added_seed("it", draft.settings, Origin(), ())  # a typed setting may be wrong
+    look = partial(look_at, site, draft.url, settings=draft.settings, is_new=draft.is_new)
+    try:
+        found = look(draft.date)
+    except (FetchError, Unusable) as error:
+        if draft.date in ("", _FIND_ANEW) or before != draft.url:
+            raise
+        found, problem = look(_FIND_ANEW), sentence(describe(error))
+    if draft.is_new and draft.name in ("", name_after(before)):  # nobody has chosen it
+        draft.name = _free_name(site, name_after(draft.url))
+    draft.settings, draft.date = found.settings, ""
+    draft.url = found.settings[draft.kind]
+    return found, problem
 
 
 def _form(
@@ -153,13 +178,10 @@ def _form(
     return render(request, "source.html", status, draft=draft, look=look, problem=problem)
 
 
-def _unused_name(site: Site, url: str) -> str:
-    name, taken = name_after(url), site.config.by_name
-    return next(
-        one
-        for n in range(1, len(taken) + 2)
-        if (one := name if n == 1 else f"{name}-{n}") not in taken
-    )
+def _free_name(site: Site, name: str) -> str:
+    """Return the name, or the first of `name-2`, `name-3` and so on that no seed has."""
+    taken = site.config.by_name.keys() | site.config.added.keys()
+    return next(one for one in chain([name], (f"{name}-{n}" for n in count(2))) if one not in taken)
 
 
 def _saved(request: Request, draft: Draft) -> Response:
@@ -174,11 +196,8 @@ def _saved(request: Request, draft: Draft) -> Response:
         refuse_private_address(urlsplit(draft.url).hostname or "")
 
     def with_it(added: Added) -> Added:
-        before = added.get(name)
-        if draft.is_new and before and before.settings and before != new:  # or it is a double click
-            raise ConfigError(f"there is a seed {name} already; choose another name")
-        if before is None and _has_a_past(site, seed):
-            raise ConfigError(f"the store holds another seed's data as {name}; choose another name")
+        if problem := _clash(site, draft, seed, added.get(name)):
+            raise ConfigError(problem)
         return added | {name: new}
 
     _change(request, with_it)
@@ -188,13 +207,26 @@ def _saved(request: Request, draft: Draft) -> Response:
     return RedirectResponse(f"{up}seeds/{quote(name)}", 303, NO_STORE)
 
 
-def _has_a_past(site: Site, seed: Seed) -> bool:
+def _clash(site: Site, draft: Draft, seed: Seed, before: AddedSeed | None) -> str:
+    """Return why saving would overwrite another's work, or take over another's data; else ""."""
+    name, another = seed.name, "choose another name"
+    if before and not before.is_removed:
+        if before.settings == draft.settings or _digest(before) == draft.replaces:
+            return ""  # the first, for a double click
+        changed = f"{name} was changed since you opened it; open it again"
+        return f"there is a seed {name} already; {another}" if draft.is_new else changed
+    if not draft.is_new:
+        return f"{name} was removed since you opened it"
     _, sizes = site.config.store.read([], [seed.key, seed.meta_key, own_key(seed, "run")])
-    return any(sizes)
+    if not any(sizes) or (before and draft.url in before.settings.values()):
+        return ""
+    remedy = f", or run `bestbefore forget {name}`" if before else ""
+    return f"the store holds another source's data as {name}; {another}{remedy}"
 
 
 def _change(request: Request, change: Callable[[Added], Added]) -> None:
     server = site_of(request).server
+    server.read_added()  # which mends a wiped store first
     change_added(server.config.store, server.now(), change)
     server.read_added()
     request.app.state.recent.forget()
@@ -212,26 +244,37 @@ async def remove(request: Request) -> Response:
         return render(request, "remove.html", name=name, seed=seed, declared_in=declared_in)
     deletes = bool((await form_of(request)).get("delete"))
 
+    def without_it(added: Added) -> Added:
+        """One that is refused, or whose name a file has taken, leaves no trace."""
+        others = {other: one for other, one in added.items() if other != name}
+        return (
+            others | {name: replace(added[name], is_removed=True)}
+            if seed and name in added
+            else others
+        )
+
     def act() -> Response:
-        _change(request, lambda added: added | {name: AddedSeed()})
-        if seed and deletes:
-            return _removed(request, name, _forgotten(site, seed))
-        return _removed(request, name, "Its data is kept. A seed of that name takes it up again.")
+        _change(request, without_it)
+        if seed and deletes and _is_forgotten(site, name):
+            return _removed(request, name, "Its data and its versions are deleted.")
+        kept = "Its data is kept" + (", as a run was under way" if seed and deletes else "")
+        more = "Add its address under that name to take it up. `bestbefore forget` deletes it."
+        return _removed(request, name, f"{kept}. {more}" if seed else "")
 
     return await one_at_a_time(site, act)
 
 
-def _forgotten(site: Site, seed: Seed) -> str:
-    """Delete what is stored for a seed, once any run has ended. Return a sentence on that."""
+def _is_forgotten(site: Site, name: str) -> bool:
+    """Delete what is stored for a removed seed, if any run of it ends soon."""
     deadline = time.monotonic() + _WAIT_FOR_A_RUN_SECONDS
-    while time.monotonic() < deadline:
+    while site.project.is_removed(name):
         try:
-            forget(seed, None, site.config.store, site.server.now())
+            site.project.forget(name)
         except IsRunning:
+            if time.monotonic() > deadline:
+                return False
             time.sleep(0.2)
-        else:
-            return "Its data and its versions are deleted."
-    return "Its data is kept, as a run was under way. To delete that, add and remove it again."
+    return True
 
 
 def _removed(request: Request, name: str, detail: str) -> Response:

@@ -150,9 +150,8 @@ class Board:
         self.causes = _choices(row.cause for row in self.rows)
         self.is_blind = report.blind
         not_ok = [row for row in self.rows if row.severity != "ok"]
-        troubled = [row.severity for row in not_ok if not row.check.is_first_run]
-        self.troubled, self.first_runs = len(troubled), len(not_ok) - len(troubled)
-        self.overall = max(troubled, key=RANK.__getitem__, default="ok")
+        self.troubled, self.overall = views.trouble_among(row.check for row in not_ok)
+        self.first_runs = len(not_ok) - self.troubled
         self.dependents = _dependents_by_root(not_ok)
 
     @cached_property

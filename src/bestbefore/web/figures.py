@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bestbefore.data import arrays
-from bestbefore.data.arrays import Array
+from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.series import SeriesTable
 from bestbefore.dates.moments import DAY, from_ms
 
@@ -18,6 +18,7 @@ _MOST_OFFERED = 100  # figures, and series
 _LONGEST_OFFERED_CHARS = 80
 _STRIPS = 300  # across the plot; of each, the least and the greatest point are drawn
 _FEW_POINTS = 70  # each is marked
+_LAST_PLOTTED_MS = 7_258_118_400_000  # the year 2200; a later date stands for "never"
 _BETWEEN_LABELS = " · "
 
 Point = tuple[int, float]  # epoch ms, and the figure
@@ -70,7 +71,11 @@ def figure_plot(
     if labels:
         names = _series_names(first, labels).unique()
         offered = names[: 10 * _MOST_OFFERED].to_pylist()
-        chosen = asked.get("series") or _chosen("", offered, hint, ALL_SERIES if hint else "")
+        words = [name for name in offered if not name.isdecimal()]  # a finding has counts in it
+        chosen = asked.get("series") or _chosen("", words, hint, ALL_SERIES if hint else offered[0])
+        if chosen != ALL_SERIES and chosen not in offered:  # it was typed
+            alike = names.filter(pc.is_in(pc.utf8_lower(names), arrays.strings([chosen.lower()])))
+            chosen = chosen if chosen in (found := alike.to_pylist()) or not found else found[0]
         series = Offer.of(chosen, offered, len(names))
     points = [_points(one, figure, labels, series.chosen if series else "") for one in tables]
     if is_recent := asked.get("dates") == "recent":
@@ -96,16 +101,25 @@ def _chosen(asked: str, choices: Sequence[str], hint: str, default: str = "") ->
 def _series_names(table: SeriesTable, labels: Sequence[str]) -> Array:
     columns = (table.rows.texts(name if name in table.rows.columns else None) for name in labels)
     between = arrays.strings([_BETWEEN_LABELS])[0]
-    return pc.binary_join_element_wise(*columns, between).combine_chunks()
+    names = pc.binary_join_element_wise(*columns, between).combine_chunks()
+    return pc.replace_substring_regex(names, "^$", "(blank)")
+
+
+def rows_of_series(table: SeriesTable, labels: Sequence[str], series: str) -> Mask:
+    """Return the dated rows of one series, or of all."""
+    if not labels or series == ALL_SERIES:
+        return table.of_usual_period
+    is_own = pc.is_in(_series_names(table, labels), arrays.strings([series]))
+    return pc.and_(table.of_usual_period, is_own)
 
 
 def _points(table: SeriesTable, figure: str, labels: list[str], series: str) -> tuple[Array, Array]:
     """Return the dates and the figures of a series, by date."""
     if table.dates is None or figure not in table.rows.columns:
         return arrays.integers([]), arrays.floats([])
-    kept = pc.and_(table.dates.is_valid(), arrays.is_true(pc.is_finite(table.numbers(figure))))
-    if labels and series != ALL_SERIES:
-        kept = pc.and_(kept, pc.is_in(_series_names(table, labels), arrays.strings([series])))
+    has_figure = arrays.is_true(pc.is_finite(table.numbers(figure)))
+    kept = pc.and_(rows_of_series(table, labels, series), has_figure)
+    kept = pc.and_(kept, table.between(table.oldest, _LAST_PLOTTED_MS))
     found = pa.table({"at": table.dates, "figure": table.numbers(figure)}).filter(kept)
     if labels and series == ALL_SERIES:
         found = found.group_by("at").aggregate([("figure", "sum")])
@@ -138,7 +152,7 @@ def _drawn(plot: FigurePlot, points: list[tuple[Array, Array]], *, is_series: bo
     moments = [start + span_ms * step // 2 for step in range(3)] if span_ms else [start]
     return plot._replace(
         lines=lines,
-        heights=[(down(figure), f"{figure:,.12g}") for figure in reversed(heights)],
+        heights=[(down(figure), f"{figure:,.15g}") for figure in reversed(heights)],
         dates=[_date_label(moment, span_ms) for moment in moments],
         is_thinned=any(
             len(own) < len(dates) for own, (dates, _) in zip(shown, points, strict=True)
@@ -170,9 +184,14 @@ def _round_figures(least: float, most: float) -> list[float]:
         return []
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * times for times in (1, 2, 5, 10, 20) if power * times >= rough)
-    return [step * n for n in range(math.floor(least / step), math.ceil(most / step) + 1)]
+    return [
+        float(f"{step * n:.12g}")
+        for n in range(math.floor(least / step), math.ceil(most / step) + 1)
+    ]
 
 
 def _date_label(moment: int, span_ms: int) -> str:
     at = from_ms(moment)
+    if span_ms > 1000 * DAY:
+        return f"{at:%b} {at.year}" if span_ms < 4000 * DAY else str(at.year)
     return f"{at.day} {at:%b %Y}" + (f", {at:%H:%M}" if 0 < span_ms < 5 * DAY else "")

@@ -72,6 +72,7 @@ async def accept(request: Request) -> Response:
             return _result(request, f"Accepted {seed.name}", detail)
         result = api.accepted(site, seed.name, asked)
         done = published(result.records, result.failed_parts)
+        done += f", as version {result.version}" if result.version else ""
         return _result(request, f"Accepted {seed.name}", f"{done}.", result.advice or "")
 
     return await one_at_a_time(site, act)

@@ -9,7 +9,9 @@ import msgspec
 
 from bestbefore.config import added as allowed
 from bestbefore.data.excerpt import NewestRows
+from bestbefore.data.series import SeriesTable
 from bestbefore.errors import ConfigError, Unusable
+from bestbefore.model.seed import Origin
 from bestbefore.probe import Probe
 from bestbefore.probe.budgets import proposed
 from bestbefore.probe.candidates import Choice
@@ -38,11 +40,13 @@ class Look:
     rows: NewestRows | None
     ways: list[tuple[str, str]]
     marks: list[float]
+    is_late: bool  # its newest item is over its budget already
 
 
-def look_at(site: Site, url: str, way: str, settings: Mapping[str, Any]) -> Look:
+def look_at(site: Site, url: str, way: str, settings: Mapping[str, Any], *, is_new: bool) -> Look:
     """Return what is at an address. With a new one, or another `way` to date it, the settings that
-    read and judge it are found anew; else they are tried as they are.
+    read it are found anew; else they are tried as they are. A seed that is not new keeps its
+    budgets while it has dates.
     """
     config, now = site.config, site.server.now()
     kind = next((kind for kind in allowed.KINDS_ON_THE_PAGE if settings.get(kind) == url), None)
@@ -67,16 +71,25 @@ def look_at(site: Site, url: str, way: str, settings: Mapping[str, Any]) -> Look
     survey = probe.look(url, kind, given)
     if not survey.records:
         raise Unusable("it has no records, so there is nothing to go by")
-    budgets, notes = ({}, {}) if is_as_before else proposed(survey)
-    outdated = (
-        () if is_as_before else (*allowed.KINDS_ON_THE_PAGE, *allowed.HOW_IT_IS_READ, *_BUDGETS)
-    )
+    if "date" in given and not (survey.dated or survey.ahead_ms or survey.reasons):
+        raise Unusable(f"{given['date']} holds no date that can be read; choose another")
+    has_budget = not is_new and survey.newest and settings.keys() & {"max_content_age", "due"}
+    keeps_budgets = is_as_before or has_budget
+    budgets, notes = ({}, {}) if keeps_budgets else proposed(survey)
+    outdated = [] if is_as_before else [*allowed.KINDS_ON_THE_PAGE, *allowed.HOW_IT_IS_READ]
+    outdated += ["max_part_age"] * (not is_as_before) if keeps_budgets else _BUDGETS
     kept = {name: value for name, value in settings.items() if name not in outdated}
     found = {} if is_as_before else {n: v for n, v in survey.settings.items() if n != "keep_data"}
     allowed.check_settings(table := found | budgets | kept)
+    is_late = _is_late(survey, table, now)
     rows, dates = survey.newest_rows(SHOWN_ROWS, SHOWN_COLUMNS), survey.releases
     marks = [round(100 * (at - dates[0]) / (max(now, dates[-1]) - dates[0] + 1), 1) for at in dates]
-    return Look(survey, table, notes, rows and as_shown(rows), _ways(survey, now), marks)
+    return Look(survey, table, notes, rows and as_shown(rows), _ways(survey, now), marks, is_late)
+
+
+def _is_late(survey: Survey, table: Mapping[str, Any], now: int) -> bool:
+    budget = allowed.added_seed("it", table, Origin(), ()).max_content_age
+    return bool(budget and survey.newest and now - survey.newest > budget.span(survey.newest))
 
 
 def _settings_in(way: str) -> dict[str, Any]:
@@ -106,13 +119,24 @@ def _ways(survey: Survey, now: int) -> list[tuple[str, str]]:
     tried = [choice.settings.get("date") for choice in survey.choices]
     place = {name: survey.settings[name] for name in ("sheet", "items") if name in survey.settings}
     has_columns = survey.table and survey.kind in ("table", "json")
-    columns = list(survey.table.rows.columns) if survey.table and has_columns else []
+    columns = _may_hold_dates(survey.table) if survey.table and has_columns else []
     for name in columns[:_MOST_COLUMNS_OFFERED]:
         date = name if survey.kind == "table" else ".".join(map(_as_a_step, name.split(".")))
         if date not in tried and not name.startswith("@") and len(name) <= views.CELL_CHARS:
             ways[_encoded(place | {"kind": survey.kind, "date": date})] = name
     ways[_NO_DATE] = "It has no date: judge it by how often it changes"
     return list(ways.items())
+
+
+def _may_hold_dates(table: SeriesTable) -> list[str]:
+    """Return the columns, but for those of figures with decimals."""
+
+    def has_decimals(name: str) -> bool:
+        return any(one and one % 1 for one in table.numbers(name)[:1000].to_pylist())
+
+    return [
+        name for name in table.rows.columns if not (name in table.figures and has_decimals(name))
+    ]
 
 
 def _encoded(value: object) -> str:

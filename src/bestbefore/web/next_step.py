@@ -146,7 +146,9 @@ def _for_the_publisher(seed: Seed, check: Check, the: str, *, has_findings: bool
             " dates, and correct `date` or `date_format`."
         )
     steps = list(map(NextStep, advice))
-    if check.stale_parts or not (advice or (has_findings and check.status != "STALE_CONTENT")):
+    if check.stale_parts or not (
+        advice or check.held_version or (has_findings and check.status != "STALE_CONTENT")
+    ):
         what = "stale parts have" if check.stale_parts else "source has"
         has_budget = seed.max_content_age or seed.max_silence or seed.max_part_age
         is_ours_to_set = has_budget and not (seed.declares_budgets and check.stale_parts)

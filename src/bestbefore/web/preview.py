@@ -58,7 +58,7 @@ def _preview(
     seed: Seed, store: Store, held: list[BrokenRelease], asked: dict[str, str], until: int
 ) -> Preview:
     from bestbefore.data.excerpt import newest_rows
-    from bestbefore.web.figures import Offer, figure_plot
+    from bestbefore.web.figures import Offer, figure_plot, rows_of_series
 
     versions = recall.versions_of(seed, store)
     try:
@@ -78,11 +78,12 @@ def _preview(
         except (FetchError, Unusable, DamagedValue) as error:
             problem = f"The held version cannot be plotted: {describe(error)}."
     values = seed.source.given.get("value", ()) if seed.source else ()
-    rows = newest_rows(
-        table, until if table.dates is not None else None, values, (SHOWN_ROWS, SHOWN_COLUMNS)
-    )
-    figures = [name for name in rows.headings if name in table.figures]
-    plot = figure_plot(tables, asked, hint, figures[:1])
+    main = [name for name in map(table.rows.named, values) if name and name in table.figures]
+    plot, among = figure_plot(tables, asked, hint, main), None
+    if plot and plot.series and "series" in asked and table.dates is not None:
+        among = rows_of_series(table, table.labels, plot.series.chosen)
+    last = None if table.dates is None else table.newest if seed.min_ahead else until
+    rows = newest_rows(table, last, values, (SHOWN_ROWS, SHOWN_COLUMNS), among)
     offer = Offer.of(part, parts, len(parts)) if parts[1:] else None
     return Preview(problem, offer, as_shown(rows), plot, number)
 
@@ -114,5 +115,5 @@ def _of_version(seed: Seed, kept: Unpacked, part: str) -> tuple[list[str], str, 
 def as_shown(rows: "NewestRows") -> "NewestRows":
     """Return the rows with their cells cut short; the newest first, if they have dates."""
     cut = [tuple(map(views.cell, row)) for row in rows.rows]
-    headings = list(map(views.cell, rows.headings))
-    return rows._replace(headings=headings, rows=cut[::-1] if rows.date_columns else cut)
+    headings = list(map(views.heading, rows.headings))
+    return rows._replace(headings=headings, rows=cut[::-1] if rows.are_newest else cut)

@@ -39,6 +39,7 @@ Body = TypeVar("Body", bound=msgspec.Struct)
 KEYS = described(str, "Only these seeds, separated by commas.")
 NO_STORE = {"Cache-Control": "no-store"}
 _LARGEST_BODY_BYTES = MIB  # a report or a mute is a few fields
+_MOST_WAITING = 3
 _MOST_KEPT = 256  # none is larger than a page
 _HEADERS = NO_STORE | {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'",
@@ -67,22 +68,31 @@ class Kept:
     def get(self, key: Hashable, make: Callable[[], T], seconds: float | None = None) -> T:
         """Return what is kept under a key, or else what `make` returns. An error is not kept.
 
-        After `seconds` it raises TimeoutError, and the making goes on for the next call.
+        After `seconds` it raises TimeoutError, and the making goes on for the next call. If a few
+        others are still to be made, it raises that at once.
         """
 
-        def in_turn() -> T:
-            with self._making:
-                return make()
-
         with self._changing:
-            future = self._results.pop(key, None) or daemons.submit(in_turn)
+            if (future := self._results.pop(key, None)) is None:
+                waiting = sum(not one.done() for one in self._results.values())
+                if seconds and waiting >= _MOST_WAITING:
+                    raise TimeoutError
+                future = daemons.submit(self._in_turn, make)
             self._results[key] = future
             if len(self._results) > _MOST_KEPT:
                 self._results.pop(next(iter(self._results)))
         if future.exception(seconds):
-            with self._changing:
-                self._results.pop(key, None)
+            self.forget(key)
         return cast(T, future.result())
+
+    def _in_turn(self, make: Callable[[], T]) -> T:
+        with self._making:
+            return make()
+
+    def forget(self, key: Hashable) -> None:
+        with self._changing:
+            if key in self._results and self._results[key].done():
+                del self._results[key]
 
 
 @dataclass

@@ -3,6 +3,7 @@
 The template gets only what strangers may know, so it cannot show more by mistake.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
@@ -14,13 +15,14 @@ from bestbefore.errors import StoreError
 from bestbefore.model.seed import Seed
 from bestbefore.monitor.history.timeline import read_history
 from bestbefore.monitor.report import Report, report_on
-from bestbefore.runtime.logs import log
+from bestbefore.runtime.logs import describe, log
 from bestbefore.verdict.check import RANK
 from bestbefore.web import views
 from bestbefore.web.site import Site, render, site_of
 from bestbefore.web.views import Page
 
 _SEEDS_PER_PAGE, _INCIDENTS_SHOWN = 25, 5
+_WAIT_SECONDS = 8  # less than an open page waits
 _SHARED_FOR_MS = 2 * SECOND  # so that many readers cost the store no more than one
 
 
@@ -40,6 +42,7 @@ class PublicStatus(NamedTuple):
     page: Page
     troubled: int
     look: str
+    made_at: int  # epoch ms
 
 
 def status_page(request: Request) -> Response:
@@ -48,23 +51,26 @@ def status_page(request: Request) -> Response:
         raise HTTPException(404, 'there is no status page; set public = { tags = ["public"] }')
     seeds = list(filter(site.config.is_on_the_status_page, site.config.seeds))
     page = Page.asked(number, len(seeds), _SEEDS_PER_PAGE)
-    key = id(site.config), page, site.server.now() // _SHARED_FOR_MS
+    key, make = (id(site.config), page), partial(_status, site, seeds, page)
     try:
-        status = site.statuses.get(key, lambda: _status(site, seeds, page))
-    except StoreError as error:
-        log.error("%s", error)
+        status = site.statuses.get(key, make, _WAIT_SECONDS)
+        if not 0 <= site.server.now() - status.made_at < _SHARED_FOR_MS:
+            site.statuses.forget(key)
+            status = site.statuses.get(key, make, _WAIT_SECONDS)
+    except (StoreError, TimeoutError) as error:
+        log.error("the status page has no report: %s", describe(error))
         return render(request, "status.html", 503, public=None)
     return render(request, "status.html", public=status)
 
 
 def _status(site: Site, seeds: list[Seed], page: Page) -> PublicStatus:
     if not seeds:
-        return PublicStatus([], page, 0, "waiting")
+        return PublicStatus([], page, 0, "waiting", site.server.now())
     report = report_on(site.config, seeds, site.server.clock())
     names = sorted(report.checks, key=lambda n: (-RANK[report.checks[n].severity], n.lower()))
-    troubled = sum(check.severity != "ok" for check in report.checks.values())
+    troubled, look = views.trouble_among(report.checks.values())
     rows = [_row(site, report, name) for name in page.of(names)]
-    return PublicStatus(rows, page, troubled, report.overall)
+    return PublicStatus(rows, page, troubled, look, site.server.now())
 
 
 def _row(site: Site, report: Report, name: str) -> PublicRow:

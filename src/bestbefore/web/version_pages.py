@@ -108,13 +108,12 @@ def _table(found: Changes, change: Change, page: Page) -> ChangeTable:
     rows = list(islice(found.rows(change, page.start), page.size))
     revised = [name for row in rows for name in row.columns]
     wanted = dict.fromkeys([*(found.key or ())[:_MOST_KEY_COLUMNS], *revised, *found.columns])
-    shown = set(islice(wanted, _MOST_COLUMNS))
-    names = [name for name in found.columns if name in shown]
+    shown = set(names := list(islice(wanted, _MOST_COLUMNS)))
     cells = [
         [*[Cell(views.cell(row.part))] * found.is_in_parts, *(_cell(row, name) for name in names)]
         for row in rows
     ]
-    headings = [*["Part"] * found.is_in_parts, *map(views.cell, names)]
+    headings = [*["Part"] * found.is_in_parts, *map(views.heading, names)]
     return ChangeTable(change, page, headings, cells, not shown.issuperset(revised))
 
 

@@ -1,7 +1,8 @@
 """Checks, times and long lists as the pages show them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
@@ -36,6 +37,7 @@ CAUSE_WORDS = {
     "store": "our store",
     "upstream": "an input",
 }
+_OUR_COLUMNS = {"@": "value", "@value": "value", "@period": "period", "@id": "id", "@title": "date"}
 T = TypeVar("T")
 
 _TIME = re.compile(r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
@@ -61,9 +63,16 @@ def look(check: Check) -> str:
     return "waiting" if check.is_first_run else check.severity
 
 
+def trouble_among(checks: Iterable[Check]) -> tuple[int, str]:
+    """Return how many seeds are in trouble, which a first run is not, and the worst `look`."""
+    looks = Counter(look(check) for check in checks if check.severity != "ok")
+    worst = next((one for one in ("critical", "degraded", "waiting") if looks[one]), "ok")
+    return looks["critical"] + looks["degraded"], worst
+
+
 def prose(text: str, now: int) -> Markup:
     """Return a message as HTML: what stands in backticks is code, and times are as on all pages."""
-    pieces = re.split(r"`([^`]+)`", text)
+    pieces = re.split(r"`([^`]+)`", text.replace("rejected: by ", "rejected by "))
     pieces[::2] = (_TIME.sub(lambda found: _respelled(found[0], now), p) for p in pieces[::2])
     code = Markup("<code>{}</code>")
     return Markup().join(code.format(p) if at % 2 else p for at, p in enumerate(pieces))
@@ -88,6 +97,11 @@ def cell(text: str) -> str:
     """Return a source's heading or cell, without secrets and short enough for a table."""
     shown = redact(text[:_SEARCHED_FOR_SECRETS_CHARS])
     return shown if len(shown) <= CELL_CHARS else f"{shown[: CELL_CHARS - 1]}…"
+
+
+def heading(name: str) -> str:
+    """Return a column's name as `cell` does; in a plain word if the name is one of ours."""
+    return _OUR_COLUMNS.get(name) or cell(name)
 
 
 def searchable(text: str) -> str:
