@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c const
 UV := build/uv/bin/uv
 PYTEST_OPTIONS ?= -q -n auto
 
-.PHONY: demo test coverage test-lowest test-newest test-orchestrators lint bench
+.PHONY: demo test coverage test-lowest test-newest test-orchestrators lint docs bench
 
 demo: .venv/installed
 	@$(BIN)/bestbefore demo
@@ -40,6 +40,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python docs/generate.py
 
 bench: .venv/installed-dev
 	@bash tests/install-programs

@@ -9,13 +9,18 @@ from pathlib import Path
 import pytest
 
 from bestbefore import load_config
+from bestbefore.config.seeds import TOP_SETTINGS
+from bestbefore.model.kinds import KINDS, source_class
+from bestbefore.model.seed import FILE_SETTINGS
+from docs.generate import PAGES as GENERATED
+from docs.generate import REFERENCE
 from tests.support import ROOT
 from tests.support.dbt import node, write_manifest
 from tests.support.recipes import FENCE, blocks
 from tests.support.servers import Server, program
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RECIPES = ("notebook", "jobs", "web-app")  # which have tests of their own
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TESTED_APART = (ROOT / "README.md", *ROOT.glob("docs/recipes/*.md"))  # they need a publisher
 
 
 def examples(language, *pages):
@@ -41,7 +46,7 @@ def test_a_file_loads(configure, tmp_path, text):
     assert config.seeds or config.targets
 
 
-@pytest.mark.parametrize("code", examples("python", *(p for p in PAGES if p.stem not in RECIPES)))
+@pytest.mark.parametrize("code", examples("python", *(p for p in PAGES if p not in TESTED_APART)))
 def test_python_runs(code):
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
@@ -56,9 +61,20 @@ def test_the_tutorial(configure, tmp_path):
     assert (tmp_path / "bestbefore.toml").read_text() == file
 
 
+@pytest.mark.parametrize("file", GENERATED)
+def test_the_generated_pages_are_current(file):
+    assert (REFERENCE / file).read_text("utf-8") == GENERATED[file](), "run `make docs`"
+
+
+def test_every_setting_has_its_row():
+    rows = set(re.findall(r"(?m)^\| `(\w+)` ", (REFERENCE / "settings.md").read_text("utf-8")))
+    of_sources = {name for kind in KINDS for name in (kind, *source_class(kind).settings)}
+    assert rows == {*FILE_SETTINGS, *TOP_SETTINGS, *of_sources, "keep_data"}
+
+
 def test_the_curl_line(configure):
     program("curl")
-    (line,) = examples("sh", ROOT / "docs/operations.md")
+    (line,) = examples("sh", ROOT / "docs/reference/operations.md")
     configure("[seeds.nightlyExport]")
     with Server(BESTBEFORE_TOKEN="a-token") as server:
         script = line.values[0].replace("http://127.0.0.1:8000", server.url)
@@ -76,23 +92,25 @@ def test_links(page):
 
 
 SOURCES = "sources xml-and-html files portals requests"
-SETTINGS = f"configuration {SOURCES} guards alerts delivery teams"
+SETTINGS = f"settings {SOURCES} guards alerts delivery teams"
 REPLIES = "routes scorecard front-end"
 WHERE_EACH_IS_TOLD = {
     "python": "python catalog",
     "attribute": "python",
-    "argument": f"python catalog configuration {SOURCES}",
+    "argument": f"python catalog settings {SOURCES}",
     "built-in": "catalog",
     "setting": SETTINGS,
-    "flag": "adding commands",
+    "flag": "commands",
     "metric": "operations",
-    "value": "concepts routes",
+    "value": "verdicts routes",
     **dict.fromkeys(["route", "query", "request", "reply", "field"], REPLIES),
 }
 
 
 def words_in_code(pages):
-    text = "\n".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in pages.split())
+    text = "\n".join(
+        (ROOT / f"docs/reference/{page}.md").read_text("utf-8") for page in pages.split()
+    )
     code = [block for _, _, block in FENCE.findall(text)] + re.findall(
         "`(.+?)`", FENCE.sub("", text)
     )

@@ -110,7 +110,8 @@ def test_the_verdicts_are_dbts(project, warehouse, imported, tmp_path, run, chec
 
 
 def test_the_recipe(configure, tmp_path):
-    (file,), (steps,) = (examples(kind, ROOT / "docs/dbt.md") for kind in ("toml", "sh"))
+    page = ROOT / "docs/recipes/warehouse.md"
+    (file, _), (steps,) = (examples(kind, page) for kind in ("toml", "sh"))
     configure(file.values[0])
     write_manifest(tmp_path, node("shop.orders"))
     loaded_at = datetime.now(UTC) - timedelta(hours=13)

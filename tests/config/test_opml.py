@@ -105,7 +105,7 @@ def test_the_recipe(configure, publisher):
     publisher.routes["/"] = rss(("One", "Mon, 04 May 2020 10:00:00 GMT"))
     folders = [folder(name, feed(f"{publisher.url}/{name}")) for name in ("Politics", "Sport")]
     Path("subscriptions.opml").write_text(opml(*folders))
-    (recipe,) = examples("sh", ROOT / "docs/teams.md")
+    (recipe,) = examples("sh", ROOT / "docs/reference/teams.md")
     printed = shell(recipe.values[0])
     assert "It brings 2 seeds" in printed
     politics, sport = load_config().config.by_name

@@ -20,7 +20,7 @@ from tests.support.servers import eventually
 @pytest.fixture
 def project(configure, publisher):
     publisher.routes["/"] = gdp(months_ago=24)
-    (file,) = blocks("jobs.md", "toml", publisher)
+    (file,) = blocks("recipes/job.md", "toml", publisher)
     return load_config(
         configure(
             file.replace(
@@ -31,7 +31,7 @@ def project(configure, publisher):
 
 
 def recipe(word):
-    (code,) = (block for block in blocks("jobs.md", "python") if word in block)
+    (code,) = (block for block in blocks("recipes/job.md", "python") if word in block)
     return code.replace("_seconds=60", "_seconds=1").replace("poke_interval=60", "poke_interval=1")
 
 

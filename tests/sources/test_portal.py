@@ -202,7 +202,9 @@ def test_add_recognises_a_site(cli, configure, publisher, clock, software, home)
 
 
 def test_the_recipe(configure):
-    (script,), (shown,) = (examples(kind, ROOT / "docs/portals.md") for kind in ("sh", "text"))
+    (script,), (shown,) = (
+        examples(kind, ROOT / "docs/recipes/portal.md") for kind in ("sh", "text")
+    )
     printed = shell(script.values[0])
     assert [line for line in shown.values[0].splitlines() if line not in printed] == []
 

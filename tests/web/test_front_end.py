@@ -92,7 +92,7 @@ def test_what_is_no_origin_is_refused(serve, typed):
 
 
 def test_the_example_in_the_manual_runs_on_a_second_origin(configure, publisher, page):  # noqa: F811
-    manual = (Path(__file__).parents[2] / "docs/front-end.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/front-end.md").read_text()
     example = re.search(r"```html\n(.*?)```", manual, re.DOTALL)[1]
     publisher.routes["/news"] = {"items": [{"title": "<b>Flood", "at": "2020-01-01"}]}
     configure(f'cors = ["{publisher.url}"]\n{SEEDS.format(url=publisher.url)}')

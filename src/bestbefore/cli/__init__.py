@@ -35,7 +35,7 @@ COMMANDS = {
     "get": ("stored:get", "Print a seed's stored data."),
     "versions": ("versions:versions", "List the versions that are kept of a seed."),
     "changes": ("versions:changes", "Show the rows that changed between two versions."),
-    "accept": ("stored:accept", "Publish the version that a guard has rejected."),
+    "accept": ("stored:accept", "Publish the version that is held or rejected."),
     "rollback": ("stored:rollback", "Serve an earlier version again."),
     "forget": ("stored:forget", "Drop what is stored for a seed or a part."),
     "move-store": ("stored:move_store", "Copy everything to another store."),

@@ -54,7 +54,7 @@ def check(
     Args:
         names: Only these seeds, or patterns such as "gdelt*".
         json: Print the compact report, as /api/health gives it.
-        run: Fetch every seed first.
+        run: Fetch the seeds first, and their inputs.
         strict: Exit 1 if a seed is degraded, too.
         url: Ask this running server, instead of the store.
         at: Judge as of this later time, as if no run came before it.

@@ -45,7 +45,7 @@ class Settings:
 
     kind: Annotated[
         Literal["feed", "json", "xml", "html", "table", "files", "portal", "sql", "command"] | None,
-        _flag(""),
+        _flag("What kind of source it is."),
     ] = None
     items: Annotated[str | None, _flag("JMESPath, XPath or CSS for the items.")] = None
     date: Annotated[list[str] | None, _flag("A field or column; repeat to join columns.")] = None
@@ -53,7 +53,7 @@ class Settings:
         bool, Parameter(help="It has no date: judge it by changes.", negative=(), group=_GROUP)
     ] = False
     value: Annotated[list[str] | None, _flag("A row counts only with one; may be repeated.")] = None
-    layout: Annotated[Literal["long", "wide", "grid"] | None, _flag("")] = None
+    layout: Annotated[Literal["long", "wide", "grid"] | None, _flag("Where the dates are.")] = None
     sheet: Annotated[str | None, _flag("A name or a position.")] = None
     where: Annotated[list[str] | None, _flag("COLUMN=VALUE; may be repeated.")] = None
     group_by: Annotated[str | None, _flag("What to judge apart.")] = None

@@ -27,11 +27,29 @@ _CONDITIONAL = (
     *("grace", "early", "met_by", "max_content_age", "max_part_age", "reject", "on_demand"),
     *("look_back", "max_pages", "check_total", "hold", "tolerate", "max_unchanged", "min_ahead"),
 )
-SECTION_SETTINGS = ("seeds", "defaults", "import", "alerts", "maintenance")  # of any file
-TOP_SETTINGS = (
-    *(*SECTION_SETTINGS, "include", "store", "mirror", "broker", "concurrency", "heartbeat"),
-    *("public", "private_sources", "public_url", "hosts", "cors", "damping", "sweep_every"),
-)
+# Each with its text for the manual.
+SECTION_SETTINGS = {  # of any file
+    "seeds": "A table for each seed: `[seeds.NAME]`.",
+    "defaults": "Settings that the seeds of this file share.",
+    "import": "Seeds from a dbt manifest or an OPML file: `[[import]]`.",
+    "alerts": "Where alerts go: `[[alerts]]`.",
+    "maintenance": "Times at which alerts are held back: `[[maintenance]]`.",
+}
+TOP_SETTINGS = SECTION_SETTINGS | {
+    "include": 'More files, such as one for each team: `["teams/*.toml"]`.',
+    "store": 'The URL of the store. Default: `"sqlite:///bestbefore.db"`.',
+    "mirror": "Sends every `https://HOST/PATH` to `MIRROR/HOST/PATH`, for trials and tests.",
+    "broker": "A Redis URL, through which `serve` hands its runs to workers.",
+    "concurrency": "How many seeds a process runs at once. Default: 32.",
+    "heartbeat": "A URL that is pinged for as long as sweeps succeed.",
+    "public": '`true` lets anyone read; `{ tags = ["public"] }` opens only the status page.',
+    "private_sources": "`true` lets seeds that are added on the page reach private addresses.",
+    "public_url": "The server's address, for the links in alerts.",
+    "hosts": "The names that the server answers to, besides loopback's. Default: any.",
+    "cors": "The origins whose pages may read the routes.",
+    "damping": 'How long trouble must last before it is alerted. Default: `"1m"`.',
+    "sweep_every": 'How often `serve` works out history and alerts. Default: `"10s"`.',
+}
 _IN_A_SEED = "it belongs in a seed's table, under [seeds.NAME]"
 SEED_HINTS = dict.fromkeys(("use", *KINDS, *FILE_SETTINGS), _IN_A_SEED)
 _TOP_HINTS = dict.fromkeys(TOP_SETTINGS, "it belongs at the top of the file, above the first table")

@@ -125,8 +125,9 @@ def _keys(name: str, key: str | None, meta_key: str | None) -> tuple[str, str]:
 class Seed(SourceSettings):
     """One data set. Without a source, `fetch` or `parts` it is *watched*: others write it.
 
-    The manual's reference describes each argument. A wrong one raises ConfigError here, not
-    when the seed first runs. A seed is frozen; `replace` returns a changed copy.
+    The manual's table of settings is made from the texts below. A wrong argument raises
+    ConfigError here, not when the seed first runs.
+    A seed is frozen; `replace` returns a changed copy.
     """
 
     name: str
@@ -144,60 +145,126 @@ class Seed(SourceSettings):
     extra_keys: Setting[Hook, Hook | None] = _hook()
 
     max_stale: Setting[Length, Budget] = Setting(Budget.parse)
+    """How long after the last good run the job counts as stale. Default: two missed runs."""
     max_content_age: BudgetSetting = Setting(valid.first_content_budget, rerun=True)
+    """How old the newest item may be: `"9d"`; or `"36h then auto"`, which is learned. A watched
+    seed takes its writer's, unless it has its own.
+    """
     max_part_age: Setting[Any, Mapping[str, Budget]] = Setting(part_budgets, _NONE, rerun=True)
+    """The same for each part or group: one budget, or `{ name = "2d", "*" = "7d" }`."""
     max_silence: BudgetSetting = Setting(valid.checked_silence, rerun=True)
+    """How long the content may go without advancing; or `"auto"`, which is learned."""
     max_unchanged: Setting[Length, Budget | str] = Setting(
         valid.checked_unchanged, "auto", rerun=True
     )
+    """How long the figures may stand still under new dates; or `"never"`."""
     min_ahead: BudgetSetting = Setting(valid.length_or_zero, rerun=True)
+    """How far the dates must reach into the future, as a forecast's do."""
     due: Setting[Any, Due | None] = Setting(checked_due, rerun=True)
+    """When new content must have come: a cron line, a list of times, or `{ ics = "URL", match = "…"
+    }`.
+    """
     grace: BudgetSetting = Setting(checked_grace)
+    """How long after a due moment it counts as missed."""
     early: BudgetSetting = Setting(plain_length)
+    """How long before a due moment an arrival counts for it. Default: halfway from the one
+    before.
+    """
     met_by: Setting[str, str] = Setting(checked_met_by, "advance", rerun=True)
+    """With `"change"`, a revision meets a deadline too."""
     min_records: Setting[int, int | None] = Setting(valid.whole_number)
+    """Fewer are published, but reported as `COVERAGE_PARTIAL`."""
     allow_empty: Setting[bool, bool] = Setting(valid.flag, False, rerun=True)
+    """Zero records are a valid result."""
     on_demand: Setting[bool, bool] = Setting(valid.flag, False)
+    """For a watched seed that is filled on request: to have no data is no fault."""
     cascade: TextSetting = Setting(valid.text)
+    """The name of a group of seeds that stand in for each other."""
     depends_on: Setting[Iterable["str | Seed"], tuple[str, ...]] = Setting(_input_names, ())
+    """The names of its inputs. It is stale while one of them is not ok."""
     escalate: Setting[Length | bool, Budget | bool] = Setting(valid.escalation, False)
+    """Stale content becomes critical after this long; `true` is at once."""
 
     hold: Setting[Length | bool, Budget | None] = Setting(valid.checked_hold, rerun=True)
+    """How long a release that looks broken is held back; `false` serves it at once. Default: 24
+    hours, or the content budget if that is shorter.
+    """
     tolerate: TextsSetting = Setting(valid.finding_kinds, (), rerun=True)
+    """The kinds of finding to turn off, such as `["older"]`; or `"all"`."""
     require: TextsSetting = Setting(valid.texts, (), rerun=True)
+    """Fields or columns that an answer must have, or it is rejected."""
     reject: Setting[Mapping[str, str | bool], Reject] = Setting(checked_reject, Reject())
+    """Hard stops, such as `{ shrink = "50%" }`. Default: only an answer of another shape."""
     keep_data: Setting[bool, bool] = Setting(valid.flag, True, in_file=False)
+    """`false` judges the source, and stores no data and no version. Default: `true`; for `sql`,
+    `false`.
+    """
     keep: Setting[int | Length, int | Budget | str] = Setting(valid.how_many_versions, 100)
+    """How many earlier versions to keep: a number, a length of time, or `"all"`."""
     keep_size: Setting[str, int | None] = Setting(valid.size_in_bytes)
+    """The most room that earlier versions may take. Default: `"100 MB"`; on Redis `"2 MB"`; no
+    limit if `keep` is set.
+    """
     row_key: Setting[Any, tuple[str | int, ...]] = Setting(valid.column_names, ())
+    """The columns that say which row is which. Default: the date and the columns of text."""
     missing: Setting[Any, tuple[str, ...]] = Setting(valid.cell_values, ())
+    """More values that mean "no figure", such as `["-99.99"]`."""
 
     every: BudgetSetting = Setting(plain_length)
+    """How often it runs. Default: `"1h"`."""
     cron: TextSetting = Setting(checked_cron)
+    """When it runs, as a cron line of five fields; in place of `every`."""
     timeout: Setting[Length, Budget] = Setting(plain_length, Budget.parse("150s"))
+    """The time for the whole fetch."""
     request_interval: BudgetSetting = Setting(plain_length)
+    """The least time between two requests to a host."""
     proxy: TextSetting = Setting(valid.proxy)
+    """A second route, for when the direct one fails."""
 
     not_secret: TextsSetting = Setting(valid.texts, (), rerun=True)
+    """Values, or names of variables, that look secret and may stay in the data."""
     timezone: Setting[str, str] = Setting(valid.timezone, "UTC")
+    """The zone of cron lines, of business days, and of dates that name none."""
     calendar: TextSetting = Setting(valid.calendar, rerun=True)
+    """Whose holidays are no business days: `"US"`, `"DE-BY"`, `"ECB"`, `"NYSE"`. Default: Monday to
+    Friday.
+    """
     period: Setting[str, Any] = Setting(valid.period)
+    """What each date stands for: `"day"`, `"week"` (from that day), `"month"`, `"quarter"`,
+    `"half"` or `"year"`. Default: as it is written.
+    """
     date_format: TextSetting = Setting(valid.date_format)
+    """How its dates are spelled, for `strptime`: `"%d/%m/%Y"`. Default: in any way."""
     ignore: TextsSetting = Setting(checked_paths, ())
+    """Paths whose changes make no new copy and no advance: `["generatedAt", "items[*].seen"]`."""
 
     key: Setting[str, str] = Setting(valid.store_key)
+    """Where its data is stored. Default: `seed:NAME`."""
     meta_key: Setting[str, str] = Setting(valid.store_key, rerun=True)
+    """Where its dates and counts are stored. Default: `seed-meta:NAME`; given `key = "a:b:v1"`,
+    `seed-meta:a:b`.
+    """
     ttl: BudgetSetting = Setting(plain_length, rerun=True)
+    """When data that no run has renewed expires. It must exceed `max_stale`."""
     source_version: Setting[str, str] = Setting(lambda v: v if v == "" else valid.text(v), "")
+    """Stored as it is. After a change, the next answer is not compared with the last."""
     schema_version: Setting[int, int] = Setting(valid.whole_number, 1, rerun=True)
+    """Stored as it is."""
 
     was: TextSetting = Setting(valid.text)
+    """Its name before a rename, whose data and history it takes over."""
     owner: TextSetting = Setting(valid.text)
+    """Who looks after it. Alerts and pages show this."""
     description: TextSetting = Setting(valid.text)
+    """What it is."""
     runbook: TextSetting = Setting(valid.web_address)
+    """The URL of what to do when it fails."""
     publisher: TextSetting = Setting(valid.text)
+    """Whose data it is, for the scorecard. Default: its source's host."""
     tags: TextsSetting = Setting(valid.texts, ())
+    """For search, alerts, maintenance windows and the status page."""
     page_on_stale_content: Setting[bool, bool] = Setting(valid.flag, False)
+    """Its stale content reaches the critical targets too."""
 
     origin = Origin()
     if TYPE_CHECKING:  # `_declare` sets these
