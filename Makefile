@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 UV := build/uv/bin/uv
-PYTEST_OPTIONS ?= -q -n auto
+# One more worker than cores, since many tests wait for a server or a browser.
+PYTEST_OPTIONS ?= -q -n $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: demo test coverage test-lowest test-newest test-orchestrators lint docs bench
 
@@ -44,7 +45,7 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
-bench: .venv/installed-dev
+bench: .venv/installed-dev build/csv-diff/installed
 	@bash tests/install-programs
 	@$(BIN)/python -m bench
 
@@ -66,6 +67,12 @@ $(UV):
 build/lowest/installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) build/lowest
 	$(UV) pip install --quiet --python build/lowest --resolution lowest-direct -e '.[dev]'
+	@touch $@
+
+# Apart, since it installs a package called `tests`.
+build/csv-diff/installed: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --quiet --python $(@D) csv-diff
 	@touch $@
 
 # Each has an environment of its own, as their dependencies are many.

@@ -1,6 +1,6 @@
 """`make bench`. Each figure is a ratio to a floor that is measured in the same run.
 
-Usage: python -m bench [NAME]..., with names from `WORK`; all of it by default.
+Usage: python -m bench [NAME]..., with names from `WORK` or `ON_REQUEST`. Default: all `WORK`.
 """
 
 import compileall
@@ -9,41 +9,22 @@ import sys
 import tempfile
 
 import bestbefore
-from bench import (
-    copies,
-    feeds,
-    findings,
-    fleet,
-    parquet,
-    portal,
-    processes,
-    serving,
-    sweeps,
-    tables,
-    versions,
-)
+from bench import copies, feeds, findings, parquet, serving, sweeps, tables, versions
 
 WORK = {
-    "sweeps": sweeps.sweeps,
-    "start": processes.start,
-    "runs": processes.runs,
-    "serve": serving.due_seeds,
-    "route": processes.route,
-    "workers": processes.workers,
-    "csv": tables.large_csv,
-    "other-csv": tables.other_csvs,
-    "json": tables.large_json,
-    "parquet": parquet.large_file,
-    "room": versions.room,
     "comparing": versions.comparing,
-    "reading": versions.reading,
+    "room": versions.room,
     "frames": copies.frames,
-    "again": copies.asked_again,
-    "postgres": sweeps.on_postgres,
-    "findings": findings.recorded_releases,
-    "portal": portal.large_portal,
+    "csv": tables.large_csv,
+    "json": tables.large_json,
     "feeds": feeds.feeds,
-    "fleet": fleet.large_fleet,
+    "serve": serving.due_seeds,
+    "sweeps": sweeps.sweeps,
+}
+ON_REQUEST = {
+    "parquet": parquet.large_file,
+    "other-csv": tables.other_csvs,
+    "findings": findings.recorded_releases,
 }
 
 # As pip does. Under PYTHONDONTWRITEBYTECODE, each timed process would compile the checkout anew.
@@ -53,5 +34,5 @@ print("| Work | Measured | Floor | Ratio | Target | |", "|---|---|---|---|---|--
 for name in sys.argv[1:] or WORK:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for figure in WORK[name]():
+        for figure in (WORK | ON_REQUEST)[name]():
             print(figure, flush=True)

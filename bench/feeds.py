@@ -105,5 +105,5 @@ def feeds():
             rounds=ROUNDS,
             clock=cpu_seconds,
         )
-        work = f"`read_feed` and `feed_dates` on 50 items of {name}, CPU, against fastfeedparser"
+        work = f"Judging a feed of 50 items in {name}, beside fastfeedparser"
         yield Figure(work, ours_ms / READS_A_ROUND, peer_ms / READS_A_ROUND, "ms", 5)

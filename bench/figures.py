@@ -11,16 +11,18 @@ class Figure(NamedTuple):
     measured: float
     floor: float
     unit: str  # a rate is to be at least its target, and anything else at most
-    target: float
+    target: float | None
 
     def __str__(self):
         ratio, is_rate = self.measured / self.floor, self.unit == "/s"
-        met = ratio >= self.target if is_rate else ratio <= self.target
         amounts = (
             f"{amount:,.{int(amount < 100)}f} {self.unit}" for amount in (self.measured, self.floor)
         )
-        target = f"{'≥' if is_rate else '≤'} {self.target:g}"
-        cells = self.work, *amounts, f"{ratio:.2f}", target, "met" if met else "**missed**"
+        verdict = "", ""
+        if self.target:
+            met = ratio >= self.target if is_rate else ratio <= self.target
+            verdict = f"{'≥' if is_rate else '≤'} {self.target:g}", "met" if met else "**missed**"
+        cells = self.work, *amounts, f"{ratio:.2f}", *verdict
         return f"| {' | '.join(cells)} |"
 
 

@@ -1,19 +1,22 @@
 """The other ends: a publisher that takes its time, and the bare HTTP client.
 
-Usage: python -m bench.peers publisher PORT SECONDS | client URL NUMBER AT_ONCE
+Usage: python -m bench.peers publisher PORT SECONDS [CHANGED_OF_TEN] | client URL NUMBER AT_ONCE
 """
 
 import asyncio
 import sys
 
-BODY = b'[{"at": "2026-05-04T12:00:00Z", "value": 1}]'
+FIRST = b'{"at": "2026-05-04T12:00:00Z", "value": 1}'
+BEFORE, CHANGED = b"[%b]" % FIRST, b'[%b, {"at": "2026-05-04T13:00:00Z", "value": 2}]' % FIRST
 
 
-async def publisher(port, seconds):
+async def publisher(port, seconds, changed_of_ten=0):
     async def serve(reader, writer):
-        while await reader.read(65536):
+        while request := await reader.read(65536):
+            last_digit = int(request.split()[1][-1:])
+            body = CHANGED if last_digit < int(changed_of_ten) else BEFORE
             await asyncio.sleep(float(seconds))
-            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(BODY), BODY))
+            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
         writer.close()
 
     await (await asyncio.start_server(serve, "127.0.0.1", int(port), backlog=999)).serve_forever()

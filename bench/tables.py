@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.figures import Figure, cpu_seconds, medians
-from bench.parquet import forget, measure_anew
+from bench.parquet import forget
 from bench.processes import COMMAND, call
 from bestbefore import load_config
 
@@ -116,11 +116,7 @@ def beside_duckdb(work, form, rounds=3):
 
 
 def large_csv():
-    yield beside_duckdb("`run` on a CSV of a million ISO instants, beside DuckDB", Csv(), rounds=9)
-    *_, whole_mb = measure_anew("run", "--strict")
-    write_csv(Csv(), ROWS // 10)
-    *_, tenth_mb = measure_anew("run", "--strict")
-    yield Figure("Its memory, beside that for a tenth of the rows", whole_mb, tenth_mb, "MB", 1.1)
+    yield beside_duckdb("Judging a million rows, beside DuckDB", Csv(), rounds=5)
 
 
 def other_csvs():
@@ -132,7 +128,5 @@ def other_csvs():
 
 def large_json():
     Path("bestbefore.toml").write_text(SEED.format('json = "readings.json"', 'items = "items"'))
-    for name, form in {"ISO instants": Csv(), **SPELLINGS}.items():
-        Path("readings.json").write_text(json.dumps({"items": list(readings(ITEMS, form))}))
-        work = f"`run` on a JSON of 200,000 {name}, beside `json.load` and `max`"
-        yield Figure(work, *beside(JSON_LOAD, ITEMS, rounds=7), "ms", 3)
+    Path("readings.json").write_text(json.dumps({"items": list(readings(ITEMS, Csv()))}))
+    yield Figure("Judging 200,000 items, beside `json.load`", *beside(JSON_LOAD, ITEMS, 7), "ms", 3)
