@@ -12,17 +12,19 @@ import sys
 import tempfile
 from contextlib import suppress
 from datetime import UTC
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import atheris
+import httpx2
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.fuzz_samples import SAMPLES, changed
 
 with atheris.instrument_imports(include=["bestbefore"]):
-    from bestbefore import BestBeforeError, Budget, Seed, feed_dates, read_date, read_feed
+    from bestbefore import BestBeforeError, Budget, Project, Seed, feed_dates, read_date, read_feed
     from bestbefore.catalog._outbreak import alerts_in
     from bestbefore.config.imports import opml_tables
     from bestbefore.data.date_column import DateColumn
@@ -39,6 +41,9 @@ with atheris.instrument_imports(include=["bestbefore"]):
     from bestbefore.sources.portal import listings
     from bestbefore.sources.portal.listings import frequency_of
     from bestbefore.store.envelope import read_meta
+    from bestbefore.store.keys import own_key
+    from bestbefore.store.protocol import Lease, PutVersion
+    from bestbefore.store.versions import Unpacked, Versions
 
 NOW = read_date("2026-06-01T00:00Z")  # fixed, so that a saved input fails again
 LONGEST_READ_SECONDS = 20
@@ -127,6 +132,45 @@ def opml(content):
         opml_tables(Path(file.name))
 
 
+@cache
+def two_versions():
+    """Return a project whose first version is stored as a difference, and their stored bytes."""
+    answers = ["day,n\n2026-05-01,1\n", "day,n\n2026-05-01,2\n2026-05-02,3\n"]
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, text=answers.pop(0)))
+    seed = Seed("it", table="http://127.0.0.1/", date="day")
+    project = Project([seed], "sqlite:///:memory:", transport=transport)
+    project.run("it"), project.run("it")
+    key = own_key(seed, "versions")
+    return project, key, project.store.versions(key, [1, 2], lists_all=True)
+
+
+def stored_version(content):
+    """The bytes are laid over a version as it is stored, or become the file within a sound one.
+
+    Damage must be refused, and never give other data.
+    """
+    project, key, (rows, packed) = two_versions()
+    writes = {number: PutVersion(key, rows[number], packed[number]) for number in rows}
+
+    def read_all():
+        project.store.acquire(lease := Lease("fuzz", "fuzz", 60_000))
+        project.store.commit(lease, list(writes.values()))
+        first = project.get("it", version=1)
+        return first.data, pa.table(first), list(project.changes("it", 1, 2))
+
+    number, at = 1 + len(content) % 2, sum(content[:1])
+    damaged = packed[number][:at] + content[1:9] + packed[number][at + len(content[1:9]) :]
+    sound, writes[number] = writes[number], PutVersion(key, rows[number], damaged)
+    with suppress(BestBeforeError):
+        assert read_all()[0] == [{"day": "2026-05-01", "n": "1"}]
+    writes[number] = sound
+    read_all()
+    kept = Versions(project.seeds[0], project.store).unpacked(rows[1])
+    (contents := kept.contents()).answers[""].files[0].content = content
+    writes[1] = PutVersion(key, *Unpacked.of(rows[1], contents).packed())
+    read_all()
+
+
 def text(content):
     for parse in (read_date, Budget.parse, json_path, alerts_in):
         with suppress(BestBeforeError):
@@ -145,6 +189,7 @@ READERS = {
     "ics": calendar,
     "opml": opml,
     "meta": read_meta,
+    "version": stored_version,
     "text": text,
 }
 

@@ -26,6 +26,7 @@ _DIMENSIONS = {
 _LAYOUT = {"id": ["geo", "time"], "size": [2, 2], "role": {"time": ["time"]}}
 
 SAMPLES = {
+    "version": ["day,n\n2026-05-01,1.5\n2026-05-02,\n", 'day;n\n01.05.2026;"1.234,5"\n'],
     "feed": [
         f"""<rss version="2.0" {_FEED_NAMESPACES}><channel><title>News</title><item>
 <title>A &amp; B</title><link>https://example.org/a</link><guid isPermaLink="false">a</guid>
