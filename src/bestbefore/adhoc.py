@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urljoin
@@ -11,18 +10,18 @@ import msgspec
 
 from bestbefore import catalog
 from bestbefore.copies import Copy, Shelf
-from bestbefore.dates.moments import SECOND
+from bestbefore.dates.moments import SECOND, wall_ms
 from bestbefore.errors import ConfigError, FetchError
 from bestbefore.model.kinds import KINDS, refuse_unknown
 from bestbefore.model.seed import Seed
 from bestbefore.project import Project, Time
-from bestbefore.runtime.cache import cache_folder
 from bestbefore.runtime.credentials import VARIABLE, is_credential
 from bestbefore.runtime.logs import describe, redact_message
 from bestbefore.runtime.payload import digest
 from bestbefore.runtime.secrets import Secrets
+from bestbefore.runtime.user_cache import cache_folder
 from bestbefore.store import open_store
-from bestbefore.store.keys import BRIEF_LEASE_MS, PROBED_LOCK, PROBED_PREFIX, new_lease, own_key
+from bestbefore.store.keys import PROBED_PREFIX, own_key
 from bestbefore.store.protocol import Put
 from bestbefore.store.store import Store
 from bestbefore.verdict.records import RunRecord
@@ -133,7 +132,7 @@ def _probe(
     from bestbefore.probe import Probe
     from bestbefore.probe.budgets import budgets_for
 
-    now = round(time.time() * SECOND)
+    now = wall_ms()
     own = {n: v for n, v in given.items() if n not in _NOT_IDENTIFYING or n in ("timeout", "proxy")}
     try:
         survey = Probe(Secrets(os.environ), None, Path.cwd(), now, no_date).look(place, kind, own)
@@ -156,8 +155,8 @@ def _probe(
     left_out = [name for name in own if name not in survey.settings]
     probed = _Probed(survey.kind, found, budgets_for(survey)[0], link, left_out)
     _seed(name, place, probed, given)  # what is remembered must work
-    store.wait_for(lease := new_lease(PROBED_LOCK, now, BRIEF_LEASE_MS), [])
-    store.commit(lease, [Put(PROBED_PREFIX + name, msgspec.json.encode(probed))])
+    key = PROBED_PREFIX + name
+    store.rewrite(key, now, lambda _: [Put(key, msgspec.json.encode(probed))])
     return probed
 
 

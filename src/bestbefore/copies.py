@@ -16,10 +16,10 @@ from bestbefore.dates.words import counted, roughly
 from bestbefore.engine import recall
 from bestbefore.errors import DamagedValue, NoData, StoreError, Unusable
 from bestbefore.model.seed import Seed
-from bestbefore.runtime.cache import saved_files, saved_table
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 from bestbefore.runtime.logs import SeedLog
 from bestbefore.runtime.payload import MIB, digest
+from bestbefore.runtime.user_cache import saved_files, saved_table
 from bestbefore.store.envelope import Envelope
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, envelope_of
@@ -32,7 +32,7 @@ _LARGE_TABLE_ROWS = 10_000
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARS = 5, 12, 80
 
 
-class Held:
+class StoredCopy:
     """What is stored of one copy. Each form of it is made once, when it is first wanted."""
 
     is_as_judged = True
@@ -48,7 +48,7 @@ class Held:
 
     def __reduce__(self) -> tuple[Any, ...]:
         kept = self.kept and self.kept._replace(encoded=bytes(self.kept.encoded))
-        return Held, (self.seed, self.json(), kept)
+        return StoredCopy, (self.seed, self.json(), kept)
 
     def json(self) -> bytes:
         if self._payload is None:
@@ -74,7 +74,7 @@ class Held:
             return table_of(self.seed, self.kept, self.json)
 
 
-class _LargeTable(Held):
+class _LargeTable(StoredCopy):
     """Only its packed version is read at once. Its frame is saved for other processes, and its
     JSON comes from its key, while that still has the same.
     """
@@ -122,10 +122,10 @@ class Copy(Tabular):
     newest: datetime | None
     version: int | None
     check: Check = field(repr=False)
-    _held: Held = field(repr=False)
+    _held: StoredCopy = field(repr=False)
 
     @classmethod
-    def of(cls, check: Check, held: Held, version: int | None, newest: int | None) -> "Copy":
+    def of(cls, check: Check, held: StoredCopy, version: int | None, newest: int | None) -> "Copy":
         moment = from_ms(newest) if newest else None
         return cls(held.seed.name, check.status, check.reason, moment, version, check, held)
 
@@ -203,7 +203,7 @@ class Shelf:
         return replace(last[1], status=check.status, reason=reason, check=check)
 
 
-def _load(seed: Seed, store: Store, facts: Facts) -> Held:
+def _load(seed: Seed, store: Store, facts: Facts) -> StoredCopy:
     (stored,), record, etag = as_stored([seed], store), facts.record, facts.etag
     kept = None
     if etag and record and record.served and seed.keeps_files:
@@ -216,7 +216,7 @@ def _load(seed: Seed, store: Store, facts: Facts) -> Held:
     found: Envelope | None = envelope_of(stored, store.value(stored.key), store)
     if found is None or not (found.is_kept or kept):
         raise recall.no_data(seed, is_only_judged=found is not None)
-    held = Held(seed, found.payload if found.is_kept else None, kept)
+    held = StoredCopy(seed, found.payload if found.is_kept else None, kept)
     if etag and found.header and facts.meta:
         held.is_as_judged = found.header["fetchedAt"] == facts.meta.fetched_at
     return held

@@ -118,7 +118,7 @@ def tell_exec_of_report(name: str) -> None:
             file.write(f"{name}\n")
 
 
-def start_of(newer_than: object, parser: DateParser) -> int | None:
+def least_newest_ms(newer_than: object, parser: DateParser) -> int | None:
     """Return the epoch ms that a newest item must reach: the start of a day, or of a period."""
     if newer_than is None:
         return None

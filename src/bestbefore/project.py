@@ -31,7 +31,7 @@ from bestbefore.jobs import (
     DEFAULT_TIMEOUT,
     Job,
     Timeout,
-    start_of,
+    least_newest_ms,
     tell_exec_of_report,
     wait_until_ready,
     why_not_ready,
@@ -411,13 +411,13 @@ class Project:
 
     def _copy_of_version(self, seed: Seed, wanted: "Wanted") -> "Copy":
         """Return a version, with the verdict that it would get if it were served now."""
-        from bestbefore.copies import Copy, Held
+        from bestbefore.copies import Copy, StoredCopy
 
         kept = self._unpacked(seed, wanted)
         version, facts = kept.version, Facts(True, kept.snapshot().meta)
         is_served = version.state == "served"
         check = self._check(seed.name) if is_served else judge(seed, facts, self._now())
-        return Copy.of(check, Held(seed, None, kept), version.number, version.newest_item_at)
+        return Copy.of(check, StoredCopy(seed, None, kept), version.number, version.newest_item_at)
 
     def wait(
         self, name: str, newer_than: Time | None = None, timeout: Timeout = DEFAULT_TIMEOUT
@@ -426,7 +426,7 @@ class Project:
 
         Meanwhile it runs the seed whenever that is due. Raises StaleError at the timeout.
         """
-        from bestbefore.copies import Copy, Held
+        from bestbefore.copies import Copy, StoredCopy
 
         seed, copies = self._seed(name), list[Copy]()
 
@@ -438,7 +438,9 @@ class Project:
                 except NoData:  # a job's, or one that is only judged
                     check = report.checks[name]
                     copies.append(
-                        Copy.of(check, Held(seed, None, None), None, check.newest_item_at or None)
+                        Copy.of(
+                            check, StoredCopy(seed, None, None), None, check.newest_item_at or None
+                        )
                     )
                 reasons = [self._why_not_ready(seed, copies[-1].check, newer_than)]
             return reasons
@@ -468,7 +470,7 @@ class Project:
         return self.status(*names) if lost else report
 
     def _why_not_ready(self, seed: Seed, check: Check, newer_than: Time | None) -> str:
-        since = start_of(newer_than, DateParser(seed.zone))
+        since = least_newest_ms(newer_than, DateParser(seed.zone))
         if since is not None and not (seed.reads_dates or seed.watched):
             problem = "it needs a budget that reads its dates, such as max_content_age"
             raise ConfigError(problem, seed=seed.name, setting="newer_than")
@@ -563,7 +565,7 @@ class Project:
 
     def mute(self, name: str, duration: str | timedelta, note: str = "") -> Muting:
         """Hold back the alerts of a seed, a pattern or `SEED/PART`. No status changes."""
-        from bestbefore.monitor.alerts.mutes import mute
+        from bestbefore.monitor.alerts.muting import mute
 
         self._read_added()
         new, covered = mute(self.config, name, duration, note, self._now())
@@ -571,7 +573,7 @@ class Project:
 
     def unmute(self, name: str) -> Unmuting:
         """End the mute of a seed, a pattern or `SEED/PART` early."""
-        from bestbefore.monitor.alerts.mutes import unmute
+        from bestbefore.monitor.alerts.muting import unmute
 
         self._read_added()
         ended, (seed, part) = unmute(self.config, name, self._now()), split_part(name)

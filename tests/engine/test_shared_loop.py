@@ -12,7 +12,7 @@ import pytest
 from bestbefore import read
 from bestbefore.engine.deciding import Decider
 from bestbefore.engine.run import OneRun
-from bestbefore.engine.scheduler import Job, Scheduler, SharedLoop, last_runs
+from bestbefore.engine.scheduler import ScheduledRun, Scheduler, SharedLoop, last_runs
 from bestbefore.engine.upkeep import request_run
 from tests.support import Reply
 from tests.support.servers import eventually
@@ -25,7 +25,7 @@ def seeds(url, names, kind="json"):
 
 
 def started(state, name):
-    job = Job(state.config.by_name[name], state, LOOP)
+    job = ScheduledRun(state.config.by_name[name], state, LOOP)
     job.start()
     return job
 

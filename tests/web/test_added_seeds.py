@@ -8,7 +8,7 @@ import pytest
 
 from bestbefore import ConfigError, FetchError, load_config
 from bestbefore.config.writing import as_toml
-from bestbefore.engine.scheduler import Job, SharedLoop
+from bestbefore.engine.scheduler import ScheduledRun, SharedLoop
 from bestbefore.fetch.public import is_public, refuse_private_name
 from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.store.keys import ADDED_KEY
@@ -279,7 +279,7 @@ def test_a_planned_run_follows_a_change_elsewhere(client, url, served, publisher
     else:
         plant(client, {"table": f"{url}?moved"}, "levels", onLoopback=True)
     publisher.requests.clear()
-    (job := Job(planned, other.state, loop)).start()
+    (job := ScheduledRun(planned, other.state, loop)).start()
     job.done.result(30)
     loop.stop(loop.connections.aclose, 5)
     assert [one.path[-5:] for one in publisher.requests] == ([] if is_removed else ["moved"])

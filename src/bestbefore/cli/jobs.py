@@ -17,7 +17,7 @@ from bestbefore.errors import BestBeforeError, ConfigError, StaleError
 from bestbefore.jobs import (
     DEFAULT_TIMEOUT,
     REPORTS_VARIABLE,
-    start_of,
+    least_newest_ms,
     tell_exec_of_report,
     wait_until_ready,
     why_not_ready,
@@ -118,7 +118,7 @@ def wait(
         if url is not None:
             common.start_logging()
             seeds = names_to_ask(names, selected, common)
-            _wait_for_server(Remote(url), seeds, start_of(newer_than, DateParser()), timeout)
+            _wait_for_server(Remote(url), seeds, least_newest_ms(newer_than, DateParser()), timeout)
         else:
             with common.loaded_without_broken_files() as project:
                 seeds = selected.of(project, names)

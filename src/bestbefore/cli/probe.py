@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
@@ -14,7 +13,7 @@ from cyclopts import Parameter
 from bestbefore.cli.common import COMMON, Common, print_json, print_table, say
 from bestbefore.config import read_config
 from bestbefore.config.credentials import Credentials
-from bestbefore.dates.moments import SECOND, age, from_ms, iso
+from bestbefore.dates.moments import age, from_ms, iso, wall_ms
 from bestbefore.dates.words import counted, roughly
 from bestbefore.errors import ConfigError, FetchError, Unusable
 from bestbefore.probe import Probe
@@ -282,7 +281,7 @@ def _bar_chart(releases: list[int]) -> str:
 
 
 def _now() -> int:
-    return int(time.time() * SECOND)
+    return wall_ms()
 
 
 def print_tables(source: str, *, json: bool) -> None:

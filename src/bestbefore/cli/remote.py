@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -10,7 +9,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from bestbefore.cli.common import Common, Selected
-from bestbefore.dates.moments import MINUTE, SECOND, iso
+from bestbefore.dates.moments import MINUTE, iso, wall_ms
 from bestbefore.dates.parser import read_date
 from bestbefore.errors import BestBeforeError, ConfigError, FetchError, NoData, Unusable
 from bestbefore.fetch.formats import parse_json
@@ -51,7 +50,7 @@ class Remote:
             if isinstance(summary := report.get("summary"), dict) and summary.get("total") == 0:
                 raise FetchError("it has no seeds")
             made = read_date(report.get("checkedAt"))
-            if made and made < time.time() * SECOND - _OLDEST_REPORT_MS:
+            if made and made < wall_ms() - _OLDEST_REPORT_MS:
                 raise FetchError(f"its answer is from {iso(made)}; is a cache in front of it?")
         except FetchError as error:
             raise _refusal(error, "gave no health report") from None

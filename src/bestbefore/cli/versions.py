@@ -12,11 +12,11 @@ from bestbefore.cli.common import COMMON, Cell, Common, print_json, print_table,
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import listed
 from bestbefore.engine.changes import (
-    Change,
     ChangedRow,
     Changes,
     ListedVersion,
-    as_cell,
+    RowChange,
+    cell_text,
     where_they_differ,
 )
 from bestbefore.errors import ConfigError
@@ -117,7 +117,7 @@ def _print_for_people(name: str, found: Changes) -> None:
 
 
 def _first_of_each_kind(found: Changes) -> Iterator[ChangedRow]:
-    for change in get_args(Change):
+    for change in get_args(RowChange):
         yield from islice(found.rows(change), _ROWS_SHOWN)
 
 
@@ -141,4 +141,4 @@ def _revision(old: Any, new: Any) -> str:
 
 
 def _shown(value: Any) -> str:
-    return "(blank)" if value in (None, "") else one_line(as_cell(value), _CHARS_SHOWN)
+    return "(blank)" if value in (None, "") else one_line(cell_text(value), _CHARS_SHOWN)

@@ -12,8 +12,6 @@ from bestbefore.dates.parser import DAY_OR_MONTH_FIRST, DateParser
 from bestbefore.dates.parts import joined, joined_as_written
 from bestbefore.dates.periods import Stamp
 from bestbefore.dates.spelling import month_in
-from bestbefore.errors import ConfigError
-from bestbefore.model import declaration as valid
 from bestbefore.runtime.secrets import without_credentials
 
 _NEEDLESS_ZEROS = re.compile(r"^(\d+)[.,]0+$")
@@ -108,17 +106,6 @@ def match_key(text: str) -> str:
 def value_key(text: str) -> str:
     """Return a cell as `where` compares it: as a label, in which `1.0` is `1`."""
     return match_key(re.sub(r"^(-?\d+)\.0$", r"\1", text))
-
-
-def column(value: object) -> ColumnName:
-    """Return a setting's checked column: a heading, or a position from 1."""
-    if type(value) is int and value < 1:
-        raise ConfigError("positions count from 1")
-    return value if type(value) is int else valid.text(value)
-
-
-def columns(value: object) -> list[ColumnName]:
-    return [column(one) for one in (value if isinstance(value, list | tuple) else [value])]
 
 
 def position_of(name: ColumnName, headings: Sequence[str]) -> int | None:

@@ -30,7 +30,7 @@ from bestbefore.data.spellings import as_figure, is_missing
 from bestbefore.dates.words import listed
 from bestbefore.errors import ConfigError, FetchError, Rejected
 from bestbefore.model.seed import MAX_GROUPS
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 from bestbefore.runtime.payload import MAX_KEPT_BYTES, too_much_to_keep
 
 _ROWS_AT_EACH_END = 1000  # whose dates show which way the rows run

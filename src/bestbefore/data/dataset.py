@@ -16,7 +16,7 @@ import msgspec
 from bestbefore.data.cells import TITLE_COLUMN, ColumnName, Row, as_cell, as_json, position_of
 from bestbefore.errors import FetchError, nearest
 from bestbefore.model.paths import json_path
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 
 Values = Any
 """One value for each row: a list, or an Arrow array."""

@@ -16,9 +16,9 @@ from bestbefore.data import arrays
 from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.cells import ColumnName, match_key
 from bestbefore.data.rows import ID_COLUMN, Rows
-from bestbefore.data.spellings import Spelling, as_figure, kind_of
+from bestbefore.data.spellings import Spelling, as_figure, column_kind
 from bestbefore.dates.parser import DateParser
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 
 _ROWS_AT_ONCE = 5000  # that are made into dicts
 _OLD, _NEW = 0, 1
@@ -233,7 +233,7 @@ def _shared(old: Rows, new: Rows, parser: DateParser, missing: set[str]) -> dict
     spellings = {}
     for name, sides in texts.items():
         both = pa.chunked_array([*sides[_OLD].chunks, *sides[_NEW].chunks], pa.string())
-        kind = "dates" if name == date else kind_of(both, parser, missing)
+        kind = "dates" if name == date else column_kind(both, parser, missing)
         spellings[name] = [Spelling.of(own, kind) for own in sides]
     commas = [
         _any_shown(own[side].has_decimal_comma for own in spellings.values())

@@ -1,7 +1,7 @@
-"""How an answer is known again: digests of its content, and the fields that make its shape."""
+"""How an answer is known again: digests of its content, less what is to be ignored."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import deepcopy
 from itertools import islice
 from typing import Any
@@ -28,13 +28,8 @@ NAMES_A_TIME = re.compile(
 _NAMES_THE_MAKING = re.compile("generated|fetched|requested|retrieved", re.IGNORECASE)
 _ANY_NAME = re.compile("")
 _TWO_NUMBERS = re.compile(r"\d\D+\d")
-_DEEPEST = 4  # levels; what lies below says little about the kind of answer
-_MOST_MEMBERS = 40  # of each list or object; enough to meet its usual fields
-_MOST_FIELDS = 200  # they are stored with every publish
-_DATA = "#"  # stands for all keys that are data, and for a list's plain values
-# Dates, ids and codes: a word with a digit, capitals such as `EUR`, or `Jan 2026`.
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_IS_DATA = re.compile(rf"\S*[\d/@]\S*(?: \S*\d\S*)*|[A-Z]{{1,4}}|[\d ]*{_MONTH} \d[\d ,]*")
+_DEEPEST = 8  # levels, within which the items are looked for
+_MOST_MEMBERS = 40  # of each list or object, likewise
 
 
 def without_ignored(
@@ -136,7 +131,7 @@ def version_digest(data: Any, items: Any = None, dates: Collection[str] = ()) ->
     return ordered_digest(compared(data))
 
 
-def way_to(items: Any, value: Any, depth: int = 2 * _DEEPEST) -> list[Any]:
+def way_to(items: Any, value: Any, depth: int = _DEEPEST) -> list[Any]:
     """Return the lists and objects from a document down to the one that holds some items.
 
     It is empty if they are not among its own values, as when an expression has made them.
@@ -177,38 +172,3 @@ def _is_other_date(name: str, value: Any, dates: Collection[str]) -> bool:
     is_number = text.replace(".", "", 1).isdecimal()
     is_likely = NAMES_A_TIME.search(name) if is_number else _TWO_NUMBERS.search(text)
     return bool(is_likely) and DateParser().unit_of(text) in ("day", "instant")
-
-
-def fields_of(document: Any, cleaned: Callable[[str], str] = str) -> list[str]:
-    """Return its fields as `DEPTH:name`, the outer ones first.
-
-    The depth counts, so a notice's `status` is not the `status` of a list's items. The parents'
-    names do not, since they may be ids. `cleaned` takes the credentials out of a name.
-    """
-    fields: dict[str, None] = {}
-    level = [document]
-    for depth in range(1, _DEEPEST + 1):
-        members = [member for value in level[:_MOST_FIELDS] for member in _members(value, cleaned)]
-        fields.update((f"{depth}:{name}", None) for name, _ in members if name)
-        level = [value for _, value in members if isinstance(value, dict | list)]
-    return list(fields)[:_MOST_FIELDS]
-
-
-def _members(value: Any, cleaned: Callable[[str], str]) -> Iterator[tuple[str, Any]]:
-    """Yield the names and values within a list or an object. A nested item has no name."""
-    if isinstance(value, dict):
-        for key, member in islice(value.items(), _MOST_FIELDS):
-            is_data = _IS_DATA.fullmatch(key := cleaned(key)[:60].strip())
-            yield _DATA if is_data else re.sub(r"[\W_]", "", key).casefold(), member
-    elif isinstance(value, list):
-        for member in value[:_MOST_MEMBERS]:
-            yield "" if isinstance(member, dict | list) else _DATA, member
-
-
-def is_another_shape(fields: list[str], good: Iterable[str]) -> bool:
-    """Return whether an answer has nothing in common with the good copy, and not for its keys
-    being data.
-    """
-    known = set(good)
-    is_all_data = fields and all(field.endswith(_DATA) for field in fields)
-    return bool(known and known.isdisjoint(fields) and not is_all_data)

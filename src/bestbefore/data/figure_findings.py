@@ -15,7 +15,7 @@ from bestbefore.data.profile import Habits, RunningTotal
 from bestbefore.data.series import SeriesTable
 from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.words import clipped, counted, day_or_time, listed
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 
 FEWEST_CELLS = 10
 

@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 
 from bestbefore.data import arrays
 from bestbefore.data.cells import match_key
-from bestbefore.data.digests import fields_of, is_another_shape
 from bestbefore.data.figure_findings import FEWEST_CELLS, FigureRules, Pairing, Shares
 from bestbefore.data.profile import Finding, Habits, Profile
 from bestbefore.data.series import SeriesTable
+from bestbefore.data.shape import fields_of, is_another_shape
 from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.words import clipped, counted, day_or_time, listed
 from bestbefore.model.declaration import FindingKind
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 
 _FEWEST_ROWS = 20  # of a list; fewer may halve by chance
 _FEW_ROWS = 5

@@ -15,7 +15,7 @@ from bestbefore.data.arrays import Array, Mask
 from bestbefore.data.cells import ColumnName, position_of
 from bestbefore.data.dataset import Items, Table, Values, items_of, stored_name
 from bestbefore.data.digests import holds_items_under_ids, is_row, rows_digest
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 from bestbefore.runtime.payload import MIB
 
 MAX_COMPARED_BYTES = 512 * MIB  # of cells as text, which only a packed file can exceed

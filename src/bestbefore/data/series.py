@@ -15,9 +15,9 @@ from bestbefore.data.cells import ColumnName, DateCells
 from bestbefore.data.digests import NAMES_A_TIME, NAMES_THE_ANSWERS_TIME
 from bestbefore.data.profile import usual_gap
 from bestbefore.data.rows import ID_COLUMN, Rows
-from bestbefore.data.spellings import Kind, Spelling, kind_of
+from bestbefore.data.spellings import ColumnKind, Spelling, column_kind
 from bestbefore.dates.parser import AmbiguousDate, DateParser
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 
 _NAMES_AN_ID = re.compile(r"(?i:(^|[\W_])(id|code|key))$|[a-z](Id|ID|Code)$")
 _NAMES_ROW_NUMBERS = re.compile(
@@ -64,15 +64,15 @@ class SeriesTable:
 
     def __init__(self, rows: Rows, settings: RowSettings) -> None:
         self.rows, self.count, self._settings = rows, rows.count, settings
-        self._kinds: dict[str, Kind] = {}
+        self._kinds: dict[str, ColumnKind] = {}
         self._commas: dict[str, bool | None] = {}
         self._numbers: dict[str, Array] = {}
         self._last_coded: tuple[list[str], tuple[Array, int]] | None = None  # mostly the labels
 
-    def kind(self, name: str) -> Kind:
+    def kind(self, name: str) -> ColumnKind:
         if name not in self._kinds:
             parser, _, missing, _ = self._settings
-            self._kinds[name] = kind_of(self.rows.texts(name), parser, missing)
+            self._kinds[name] = column_kind(self.rows.texts(name), parser, missing)
         return self._kinds[name]
 
     def numbers(self, name: str) -> Array:

@@ -18,7 +18,7 @@ from bestbefore.data.sieve import instants_in
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.periods import Stamp
 
-Kind = Literal["figures", "dates", "text"]
+ColumnKind = Literal["figures", "dates", "text"]
 
 _DATES_TRIED = 9  # of a column, to tell whether it holds dates
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
@@ -43,7 +43,7 @@ DAY_FIRST = r"^(?:1[3-9]|2\d|3[01])[-/.]\d\d?[-/.]"
 MONTH_FIRST = r"^\d\d?[-/.](?:1[3-9]|2\d|3[01])[-/.]"
 
 
-def kind_of(texts: Array, parser: DateParser, missing: Collection[str]) -> Kind:
+def column_kind(texts: Array, parser: DateParser, missing: Collection[str]) -> ColumnKind:
     """Return what most of the values at a column's two ends are. One without any has figures."""
     filled = texts.filter(pc.binary_length(texts).cast(pa.bool_()))
     ends = arrays.ends_of(filled)
@@ -61,12 +61,12 @@ def kind_of(texts: Array, parser: DateParser, missing: Collection[str]) -> Kind:
 class Spelling(NamedTuple):
     """How one version writes one column."""
 
-    kind: Kind
+    kind: ColumnKind
     day_first: bool | None = None  # None where no date shows it
     has_decimal_comma: bool | None = None  # likewise
 
     @classmethod
-    def of(cls, texts: Array, kind: Kind) -> "Spelling":
+    def of(cls, texts: Array, kind: ColumnKind) -> "Spelling":
         if kind == "dates":
             return cls(kind, day_first=_which(texts, r"^\d\d?[-/.]", DAY_FIRST, MONTH_FIRST))
         comma = _which(texts, "[,.]", *_DECIMAL_MARKS) if kind == "figures" else None

@@ -1,5 +1,6 @@
 """Instants. Inside bestbefore they are epoch milliseconds, as in the store."""
 
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
@@ -17,6 +18,9 @@ YEAR = 365 * DAY
 SKEW = HOUR
 """How far ahead of our clock an instant may lie and still be believed."""
 
+CLOCK_TOLERANCE_MS = MINUTE
+"""How far the clocks of machines that share a store may disagree."""
+
 Clock = Callable[[], datetime]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -29,6 +33,11 @@ def to_ms(moment: datetime) -> int:
     if moment.tzinfo is None:
         raise ConfigError(f"{moment} names no time zone; give it one, such as tzinfo=UTC")
     return (moment - EPOCH) // _MILLISECOND
+
+
+def wall_ms() -> int:
+    """Return the machine's own time, for what no injected clock governs, such as a lease's name."""
+    return round(time.time() * SECOND)
 
 
 def from_ms(ms: int) -> datetime:

@@ -35,7 +35,6 @@ _ENGLISH: _Vocabulary = {
     **{day[:length]: {_FILLER} for day in _WEEKDAYS for length in (3, 4, 5, 9)},
     **{name[:length]: {n} for n, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)},
 }
-_SHORT_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR_BEFORE_ERA = {"r": 2018, "令和": 2018, "h": 1988, "平成": 1988}  # Japan's Reiwa and Heisei
 _ERA_YEAR = re.compile(r"^(令和|平成|[rh](?=\d\d?[./]\d\d?[./]\d\d?\b|\d\d?年)) ?(\d\d?|元)")
 _SHORT_YEAR_FIRST = re.compile(r"^(?=\d\d ?[年년])")
@@ -172,6 +171,6 @@ def _western_year(found: re.Match[str]) -> str:
 
 def _name(month: str) -> str:
     """Return a month's English name. Raise ValueError if there is no such month."""
-    if not 1 <= int(month) <= len(_SHORT_MONTHS):
+    if not 1 <= int(month) <= len(_MONTHS):
         raise ValueError(f"there is no month {month}")
-    return _SHORT_MONTHS[int(month) - 1]
+    return _MONTHS[int(month) - 1][:3]

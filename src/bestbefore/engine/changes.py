@@ -23,7 +23,7 @@ from bestbefore.verdict.records import RowCounts, Version, VersionState
 if TYPE_CHECKING:
     from bestbefore.data.difference import Difference
 
-Change = Literal["added", "removed", "revised"]
+RowChange = Literal["added", "removed", "revised"]
 
 _ROWS_IN_A_PIECE = 1000
 
@@ -75,7 +75,7 @@ def _listed(one: Version) -> ListedVersion:
 class ChangedRow(Struct, omit_defaults=True):
     """`old` and `new` are whole rows. `columns` are those of a revised one that differ."""
 
-    change: Change
+    change: RowChange
     old: dict[str, Any] | None
     new: dict[str, Any] | None
     columns: list[str] = []
@@ -119,9 +119,9 @@ class Changes(Tabular):
         self.key = list(dict.fromkeys(name for key in keys for name in key)) if keys else None
 
     def __iter__(self) -> Iterator[ChangedRow]:
-        return chain.from_iterable(map(self.rows, get_args(Change)))
+        return chain.from_iterable(map(self.rows, get_args(RowChange)))
 
-    def rows(self, change: Change, skip: int = 0) -> Iterator[ChangedRow]:
+    def rows(self, change: RowChange, skip: int = 0) -> Iterator[ChangedRow]:
         """Yield the rows that were added, or removed, or revised; but for the first `skip`."""
         for part, difference in self._by_part.items():
             for old, new, columns in difference.rows(change, skip):
@@ -162,7 +162,7 @@ class Changes(Tabular):
         def cells(row: ChangedRow) -> list[object]:
             values, old = row.new or row.old or {}, row.old or {}
             was = [old.get(name) if row.change == "revised" else None for name in revised]
-            own = map(as_cell, [*map(values.get, names), *was])
+            own = map(cell_text, [*map(values.get, names), *was])
             return [row.change, *[row.part][: len(part)], *own]
 
         own = [f"@{name}" if name in names else name for name in ("change", *part)]
@@ -184,7 +184,7 @@ class Changes(Tabular):
         yield b"]}"
 
 
-def as_cell(value: Any) -> str:
+def cell_text(value: Any) -> str:
     """Return a stored value as text. A list is its JSON, and None is blank."""
     if isinstance(value, list | dict | bool):
         return encode(value).decode()
@@ -193,7 +193,7 @@ def as_cell(value: Any) -> str:
 
 def where_they_differ(old: Any, new: Any, room_chars: int) -> list[str]:
     """Return two values as text; long ones from a little before their first difference."""
-    texts = [as_cell(old), as_cell(new)]
+    texts = [cell_text(old), cell_text(new)]
     alike = sum(takewhile(bool, map(eq, *texts))) - room_chars // 2
     return [f"…{text[alike:]}" for text in texts] if alike > 0 else texts
 

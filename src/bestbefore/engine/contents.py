@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.engine.fetching import Merge, json_of
-from bestbefore.engine.hooks import Payloads
+from bestbefore.engine.new_copy import Payloads
 from bestbefore.engine.state import Fetched, NewCopy, NotAsked, Step
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.payload import storable
@@ -36,7 +36,7 @@ class Candidate(NamedTuple):
         return self.step.after.meta or Meta()
 
 
-class Draft:
+class VersionDraft:
     """The contents of a version in the making. `answers` are those of them that have just come."""
 
     def __init__(self, seed: Seed, secrets: Secrets, answers: Mapping[str, Fetched]) -> None:
@@ -47,7 +47,9 @@ class Draft:
         self.contents = Contents({})
 
     @classmethod
-    def of_parts(cls, seed: Seed, secrets: Secrets, answers: Mapping[str, Fetched]) -> "Draft":
+    def of_parts(
+        cls, seed: Seed, secrets: Secrets, answers: Mapping[str, Fetched]
+    ) -> "VersionDraft":
         draft = cls(seed, secrets, answers)
         draft.contents.answers = {part: draft._kept(one) for part, one in answers.items()}
         return draft
@@ -60,7 +62,7 @@ class Draft:
         candidate: Candidate,
         merge: Merge,
         served: Contents | None,
-    ) -> "Draft":
+    ) -> "VersionDraft":
         """Return the draft of a candidate. Its parts without a new answer are as in `served`."""
         whole, payloads = candidate.whole, candidate.payloads
         if whole and not whole.files:

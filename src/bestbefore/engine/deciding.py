@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
-from bestbefore.data.digests import is_another_shape
+from bestbefore.data.shape import is_another_shape
 from bestbefore.dates.moments import iso
 from bestbefore.engine.contents import Candidate
-from bestbefore.engine.digests import digests_as_a_copy
 from bestbefore.engine.fetching import Merge, is_allowed_empty, part_failed
-from bestbefore.engine.hooks import new_copy
+from bestbefore.engine.identity import digests_as_a_copy
+from bestbefore.engine.new_copy import new_copy
 from bestbefore.engine.reviewing import AnotherShape, Reviewer
 from bestbefore.engine.state import Fetched, NewCopy, NotModified, Step
 from bestbefore.engine.versioning import RefusedPart, Versioning

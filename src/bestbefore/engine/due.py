@@ -5,7 +5,7 @@ Moments are epoch milliseconds.
 
 from zlib import crc32
 
-from bestbefore.dates.moments import HOUR, MINUTE, SECOND
+from bestbefore.dates.moments import CLOCK_TOLERANCE_MS, HOUR, MINUTE, SECOND
 from bestbefore.model.schedule import Every
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.records import RunRecord
@@ -15,7 +15,6 @@ _LONGEST_RETRY_MS = 30 * MINUTE  # so that a daily seed recovers soon after its 
 _MOST_JITTER_MS = 30 * SECOND  # spreads a large fleet, and is small beside any budget
 _BEFORE_OPENING_MS = 5 * SECOND  # so that what came before a window is not seen within it
 _FIRST_LATE_PAUSE_MS, _LONGEST_LATE_PAUSE_MS = 5 * MINUTE, HOUR  # most late data is only just late
-_CLOCK_TOLERANCE_MS = MINUTE  # machines that share a store may disagree by this much
 
 
 def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
@@ -23,7 +22,7 @@ def due_at(seed: Seed, record: RunRecord | None, now: int) -> int:
 
     It is 0 for a seed that has never run, or whose last run a wrong clock dated in the future.
     """
-    if record is None or record.last.at > now + _CLOCK_TOLERANCE_MS:
+    if record is None or record.last.at > now + CLOCK_TOLERANCE_MS:
         return 0
     last = record.last
     if record.is_requested or record.is_of_other_settings(seed):

@@ -14,7 +14,8 @@ from msgspec import Raw
 
 from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
-from bestbefore.data.digests import fields_of, part_without_ignored, unordered_digest
+from bestbefore.data.digests import part_without_ignored, unordered_digest
+from bestbefore.data.shape import fields_of
 from bestbefore.dates.moments import from_ms, to_ms
 from bestbefore.dates.words import listed
 from bestbefore.engine.previous import Previous

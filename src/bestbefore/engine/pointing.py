@@ -14,8 +14,8 @@ from bestbefore.data.date_column import WHOLE
 from bestbefore.data.profile import Finding
 from bestbefore.dates.moments import iso
 from bestbefore.engine import recall, restoring
-from bestbefore.engine.digests import digests_to_ban
 from bestbefore.engine.fetching import Merge
+from bestbefore.engine.identity import digests_to_ban
 from bestbefore.engine.previous import Previous
 from bestbefore.engine.restoring import Restoration, TakenPart
 from bestbefore.engine.result import RunResult, Unloaded
@@ -37,7 +37,7 @@ from bestbefore.store.protocol import Append, Put, PutVersion, Write
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store
 from bestbefore.store.versions import Snapshot, Unpacked, Versions, ended
-from bestbefore.verdict.findings import broken_releases
+from bestbefore.verdict.broken_releases import broken_releases
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Advance,

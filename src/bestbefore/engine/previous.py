@@ -14,7 +14,7 @@ from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import SeedState
 from bestbefore.errors import ConfigError, StoreError
 from bestbefore.model.seed import Seed
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 from bestbefore.runtime.logs import SeedLog, log
 from bestbefore.runtime.payload import digest
 from bestbefore.store.envelope import Envelope, meta_from, read_meta

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bestbefore.engine import recall
 from bestbefore.engine.deciding import Decider
-from bestbefore.engine.hooks import fits_under_a_key
+from bestbefore.engine.new_copy import fits_under_a_key
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import NewCopy, NotAsked, Observation, SeedState, Step
 from bestbefore.engine.versioning import Versioning

@@ -12,7 +12,7 @@ from bestbefore.dates.moments import DAY
 from bestbefore.engine import recall
 from bestbefore.engine.contents import Candidate
 from bestbefore.engine.fetching import is_allowed_empty
-from bestbefore.engine.hooks import Payloads
+from bestbefore.engine.new_copy import Payloads
 from bestbefore.engine.previous import keeps_part_copies
 from bestbefore.engine.state import Fetched, NewCopy
 from bestbefore.engine.versioning import Versioning
@@ -20,7 +20,7 @@ from bestbefore.errors import FetchError, StoreError
 from bestbefore.runtime.logs import SeedLog, describe, one_line
 from bestbefore.runtime.payload import storable
 from bestbefore.store.versions import Contents, KeptAnswer
-from bestbefore.verdict.findings import in_words
+from bestbefore.verdict.broken_releases import in_words
 from bestbefore.verdict.records import Findings, Outline, Sound
 
 if TYPE_CHECKING:

@@ -52,7 +52,7 @@ from bestbefore.store.keys import lease_on
 from bestbefore.store.protocol import LARGE_BYTES, Drop, Lease, Put, PutVersion, Write
 from bestbefore.store.renaming import carry_over
 from bestbefore.store.store import Store, WouldWait, check_arguments, outlasting_outages
-from bestbefore.verdict.findings import broken_releases, sentences_for
+from bestbefore.verdict.broken_releases import broken_releases, sentences_for
 from bestbefore.verdict.records import Failure, Outcome, RunRecord
 
 T = TypeVar("T")

@@ -111,7 +111,7 @@ class SharedLoop(BackgroundLoop):
         self.connections = Connections()
 
 
-class Job:
+class ScheduledRun:
     """Runs that only download share one event loop and its connections. Any other has a thread
     and a loop of its own, so that code which blocks holds up nobody else.
 
@@ -188,7 +188,7 @@ class Scheduler:
         self._server = server
         self._planner = Timetable()
         self._loop = SharedLoop()
-        self.running: dict[str, Job] = {}
+        self.running: dict[str, ScheduledRun] = {}
         self.wake = threading.Event()
         self._planning = threading.Lock()  # held to use the planner, or to change `running`
         self._planned_config: Config | None = None
@@ -221,7 +221,7 @@ class Scheduler:
 
     def _start_ready(self, now: int) -> None:
         for seed in () if self._is_finishing else self._planner.ready(now):
-            job = self.running[seed.name] = Job(seed, self._server, self._loop)
+            job = self.running[seed.name] = ScheduledRun(seed, self._server, self._loop)
             job.done.add_done_callback(partial(self._on_end, job, self._server.runs_requested))
             job.start()
 
@@ -229,7 +229,9 @@ class Scheduler:
         del self.running[name]
         self._planner.finished(name, record, now)
 
-    def _on_end(self, job: Job, runs_requested: int, done: Future[RunRecord | None]) -> None:
+    def _on_end(
+        self, job: ScheduledRun, runs_requested: int, done: Future[RunRecord | None]
+    ) -> None:
         """Called in the run's thread, which may be the shared loop's, and so never waits.
 
         `runs_requested` is the server's count from when the run began.
@@ -246,7 +248,7 @@ class Scheduler:
         if not is_passed_on:
             self.wake.set()
 
-    def _pass_slot_on(self, job: Job, record: RunRecord) -> bool:
+    def _pass_slot_on(self, job: ScheduledRun, record: RunRecord) -> bool:
         """Give a run's slot to a seed that waits for one, which spares waking another thread.
 
         Returns False if that is left to `tick`.

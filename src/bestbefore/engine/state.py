@@ -15,8 +15,8 @@ from bestbefore.model.deadline import Arrival, CalendarCopy
 from bestbefore.model.rhythm import RECENT_RELEASES, from_dates, from_releases
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import one_line
+from bestbefore.verdict.broken_releases import in_words, of_a_version
 from bestbefore.verdict.clocks.ages import content_budget
-from bestbefore.verdict.findings import in_words, of_a_version
 from bestbefore.verdict.records import (
     HISTORY_LIMIT,
     Attempt,

@@ -11,15 +11,15 @@ from msgspec.structs import astuple, replace
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.profile import Finding
 from bestbefore.dates.words import counted
-from bestbefore.engine.contents import Candidate, Draft
-from bestbefore.engine.digests import digest_of_answer, digests_to_ban, is_as_stored
+from bestbefore.engine.contents import Candidate, VersionDraft
 from bestbefore.engine.fetching import Merge
+from bestbefore.engine.identity import digest_of_answer, digests_to_ban, is_as_stored
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.recall import counts_of, differences
 from bestbefore.engine.state import Fetched, SeedState, Versioned
 from bestbefore.errors import FetchError
 from bestbefore.model.seed import Seed
-from bestbefore.runtime.caching import cached_property
+from bestbefore.runtime.cached_property import cached_property
 from bestbefore.runtime.logs import SeedLog, describe
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.secrets import Secrets
@@ -35,9 +35,9 @@ from bestbefore.store.versions import (
     blocks_ended,
     ended,
     surplus,
-    with_dependents,
+    with_differences_from,
 )
-from bestbefore.verdict.findings import of_a_version
+from bestbefore.verdict.broken_releases import of_a_version
 from bestbefore.verdict.records import (
     Findings,
     Meta,
@@ -223,7 +223,7 @@ class Versioning:
             while others and freed_bytes < wanted_bytes:
                 oldest.append(others.popleft())
                 freed_bytes += rows[oldest[-1]].size
-            gone = with_dependents(rows, oldest)
+            gone = with_differences_from(rows, oldest)
             warning = f"The store was full, so {counted(len(gone), 'earlier version')} gave way."
             versioned = plan.versioned._replace(
                 pointers=_without(pointers, gone), warnings=(*plan.versioned.warnings, warning)
@@ -290,10 +290,10 @@ class _Planner:
             version, newest_item_at=meta.newest_item_at, compared_with=self._pointers.served
         )
 
-    def _draft_of(self, candidate: Candidate) -> Draft:
+    def _draft_of(self, candidate: Candidate) -> VersionDraft:
         run = self._run
         served = self._served_contents if run.previous.is_ours else None
-        draft = Draft.of(self._seed, run.secrets, candidate, run.merge, served)
+        draft = VersionDraft.of(self._seed, run.secrets, candidate, run.merge, served)
         draft.contents.snapshot = snapshot_of(self._seed, candidate.step.after)
         return draft
 
@@ -303,7 +303,7 @@ class _Planner:
         records = None if None in counts else sum(filter(None, counts))
         version = replace(self._new_version(Meta(record_count=records)), parts=list(parts))
         self._note_findings(version, parts)
-        draft = Draft.of_parts(self._seed, self._run.secrets, answers)
+        draft = VersionDraft.of_parts(self._seed, self._run.secrets, answers)
         candidate = next(iter(parts.values())).candidate  # which has had them all
         draft.contents.snapshot = snapshot_of(self._seed, candidate.step.after)
         draft.contents.public = candidate.payloads.data if self._seed.reshapes_parts else None
@@ -393,7 +393,7 @@ class _Planner:
             version, state="served", served=[(since, None)], turn=self._pointers.last_turn
         )
 
-    def _complete(self, version: Version, draft: Draft) -> None:
+    def _complete(self, version: Version, draft: VersionDraft) -> None:
         """Give the publisher's files to a version that was made from a stored copy."""
         is_a_base = any(row.base == version.number for row in self._stored.by_number.values())
         has_files = any(answer.files for answer in draft.contents.answers.values())
@@ -408,13 +408,15 @@ class _Planner:
         contents = Contents.of_copy(previous.envelope.payload, seed.parts, copies)
         memory = previous.memory if previous.is_ours else replace(previous.memory, digests={})
         contents.snapshot = snapshot_of(seed, previous.state._replace(memory=memory))
-        version, draft = self._new_version(previous.meta), Draft(seed, self._run.secrets, {})
+        version, draft = self._new_version(previous.meta), VersionDraft(seed, self._run.secrets, {})
         version.seen_at = min(previous.meta.fetched_at or self._now, self._now)
         draft.contents = contents
         self._put(ended(self._serving(version, version.seen_at), self._now), draft)
         return contents
 
-    def _compare(self, version: Version, old: Contents | None, new: Draft) -> RowCounts | None:
+    def _compare(
+        self, version: Version, old: Contents | None, new: VersionDraft
+    ) -> RowCounts | None:
         """Note in a version how its rows differ. A failure to tell does not keep it out."""
         if old is None:
             if not self._pointers.served:
@@ -439,7 +441,7 @@ class _Planner:
             release_memory()  # before packing takes as much again
         return changes
 
-    def _put(self, version: Version, draft: Draft) -> Unpacked | None:
+    def _put(self, version: Version, draft: VersionDraft) -> Unpacked | None:
         """Add a version, without its files if there is no room for them; or return None."""
         if draft.lacks_a_file:
             self._warn("The file repeats a credential that cannot be taken out, so it is not kept.")

@@ -20,7 +20,7 @@ from bestbefore.config import Config
 from bestbefore.config.live import LiveConfig
 from bestbefore.dates.moments import SECOND
 from bestbefore.engine.planner import SLOW_MS, lost_after_ms
-from bestbefore.engine.scheduler import Job, SharedLoop, Timetable, last_runs
+from bestbefore.engine.scheduler import ScheduledRun, SharedLoop, Timetable, last_runs
 from bestbefore.errors import ConfigError, StoreError, require
 from bestbefore.runtime.logs import SeedLog, describe, guard, log
 from bestbefore.runtime.threads import daemons
@@ -200,10 +200,10 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
     """
     from celery import signals
 
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, ScheduledRun] = {}
     worker_id, loop = uuid4().hex, SharedLoop()
 
-    def may_leave(job: Job) -> bool:
+    def may_leave(job: ScheduledRun) -> bool:
         slow_since = time.monotonic() - _SLOW_SECONDS
         slow = [one for one in list(jobs.values()) if one.started_seconds <= slow_since]
         return not _seconds_left(job) or sum(_seconds_left(one) > 0 for one in slow) <= concurrency
@@ -219,7 +219,7 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
             if not _seconds_left(job):
                 SeedLog(name).error("its run has outlasted its timeout twice, and still blocks")
             return
-        job = jobs[name] = Job(seed, server, loop)
+        job = jobs[name] = ScheduledRun(seed, server, loop)
         job.done.add_done_callback(lambda _: jobs.pop(name))
         job.start()
         while wait([job.done], _SLOW_SECONDS).not_done and not may_leave(job):
@@ -263,6 +263,6 @@ def work(server: LiveConfig, broker: Broker, concurrency: int) -> None:
         wait([job.done], _seconds_left(job))
 
 
-def _seconds_left(job: Job) -> float:
+def _seconds_left(job: ScheduledRun) -> float:
     """Return the time until a run is given up, or 0 if it has been."""
     return max(job.started_seconds + lost_after_ms(job.seed) / SECOND - time.monotonic(), 0)

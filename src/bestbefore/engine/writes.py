@@ -2,9 +2,9 @@
 
 from msgspec.json import encode
 
-from bestbefore.dates.moments import MINUTE, SECOND
+from bestbefore.dates.moments import CLOCK_TOLERANCE_MS, SECOND
 from bestbefore.engine.fetching import Merge
-from bestbefore.engine.hooks import Payloads
+from bestbefore.engine.new_copy import Payloads
 from bestbefore.engine.previous import Previous, keeps_part_copies
 from bestbefore.engine.state import SeedState, Step
 from bestbefore.errors import StoreError
@@ -28,7 +28,6 @@ from bestbefore.verdict.records import HISTORY_LIMIT, Advance, Attempt, RunRecor
 
 _RUNS_TO_SEARCH = 20  # for our own, after a lost reply; others may have run since
 _FREQUENT_MS = 10 * SECOND  # runs closer than this say little each, and would churn the store
-_CLOCK_TOLERANCE_MS = MINUTE  # a hold that begins further ahead was set by a wrong clock
 
 
 def copy_writes(
@@ -127,7 +126,7 @@ def holds_in(value: Value, now: int) -> dict[str, int]:
     return {
         host: until - now
         for host, (since, until) in spans.items()
-        if since - _CLOCK_TOLERANCE_MS <= now < until
+        if since - CLOCK_TOLERANCE_MS <= now < until
     }
 
 

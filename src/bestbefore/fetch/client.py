@@ -22,7 +22,7 @@ from bestbefore.fetch.transfer import (
     error_text,
     exchange,
     refusal,
-    shown,
+    shown_url,
     start_of_body,
 )
 from bestbefore.model.seed import Seed
@@ -264,14 +264,14 @@ class Http:
             async with asyncio.timeout(deadline - time.monotonic()):
                 response = await self._routes.send(request, body, proxied)
         except (TimeoutError, httpx2.TimeoutException) as error:
-            raise _RequestFailed(f"{shown(url)} timed out", url, "unreachable") from error
+            raise _RequestFailed(f"{shown_url(url)} timed out", url, "unreachable") from error
         except (httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
             raise ConfigError(f"the request is not valid: {describe(error)}") from None
         except (httpx2.ConnectError, httpx2.ProxyError) as error:
-            problem = f"{shown(url)} could not be reached: {describe(error)}"
+            problem = f"{shown_url(url)} could not be reached: {describe(error)}"
             raise _RequestFailed(problem, url, "unreachable") from error
         except httpx2.HTTPError as error:
-            problem = f"{shown(url)} failed: {describe(error)}"
+            problem = f"{shown_url(url)} failed: {describe(error)}"
             raise _RequestFailed(problem, url, "answer") from error
         if not proxied:
             refusals, host = self._routes.refusals, _host_id(url.netloc)
@@ -286,7 +286,9 @@ class Http:
             failed.retry_after = round(min(asked, _LONGEST_HOLD_SECONDS) * SECOND)
             raise failed
         if response.status_code == 206 and "range" not in request.headers:
-            problem = f"HTTP 206 from {shown(url)}: it sent only a part, though we asked for all"
+            problem = (
+                f"HTTP 206 from {shown_url(url)}: it sent only a part, though we asked for all"
+            )
             raise _RequestFailed(problem, url, "answer", 206)
         return response
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import time
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import aclosing
@@ -14,7 +13,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_128
 
 from bestbefore import __version__
-from bestbefore.dates.moments import SECOND, from_ms
+from bestbefore.dates.moments import SECOND, from_ms, wall_ms
 from bestbefore.dates.periods import Stamp
 from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import AnswerSample, Download, Remarks
@@ -243,7 +242,7 @@ def fetch_once(
             except Overdue:
                 raise timed_out(seed) from None
 
-    return run_blocking(once(now or int(time.time() * SECOND)))
+    return run_blocking(once(now or wall_ms()))
 
 
 def timed_out(seed: Seed) -> FetchError:

@@ -60,7 +60,7 @@ async def exchange(
             for name in set(request.headers) - HEADERS_FOR_ANY_HOST:
                 del request.headers[name]
             if request.method not in ("GET", "HEAD") and _holds_secret(await request.aread()):
-                elsewhere = f"{shown(origin)} redirects to {shown(request.url)}"
+                elsewhere = f"{shown_url(origin)} redirects to {shown_url(request.url)}"
                 raise FetchError(f"{elsewhere}, which is not sent a body that holds a secret")
         note_address(str(request.url))
         outgoing = _through(reach.mirror, request, reach.plain_hosts)
@@ -84,7 +84,7 @@ async def exchange(
         asked, request = request.url, response.next_request
         request.url = asked.join(response.headers["location"])  # as if there were no mirror
         request.headers["host"] = request.url.netloc.decode()
-    raise FetchError(f"{shown(origin)} redirects more than {_MOST_REDIRECTS} times")
+    raise FetchError(f"{shown_url(origin)} redirects more than {_MOST_REDIRECTS} times")
 
 
 def start_of_body(request: httpx2.Request) -> str:
@@ -185,10 +185,10 @@ def error_text(body: IO[bytes]) -> str:
 
 def refusal(url: httpx2.URL, response: httpx2.Response, body: str) -> str:
     status = f"HTTP {response.status_code} {response.reason_phrase}".strip()
-    return f"{status} from {shown(url)}{glimpse(body)}"
+    return f"{status} from {shown_url(url)}{glimpse(body)}"
 
 
-def shown(url: httpx2.URL) -> str:
+def shown_url(url: httpx2.URL) -> str:
     """Return a URL for a message, which has no room for its query."""
     path = url.raw_path.decode().partition("?")[0]
     return redact_message(f"{url.scheme}://{url.netloc.decode()}{path}")

@@ -228,12 +228,12 @@ def _moments_on(line: str, calendar: Calendar, day: date) -> list[int]:
     return sorted({to_ms(datetime.combine(day, one, calendar.zone)) for one in times})
 
 
-Due = str | tuple[object, ...] | IcsSource
+DueSetting = str | tuple[object, ...] | IcsSource
 
 _FORMS = 'write a cron line, a list such as ["2027-01-13 08:30"], or { ics = "URL", match = "…" }'
 
 
-def checked_due(value: object) -> Due:
+def checked_due(value: object) -> DueSetting:
     """Return the setting in one of its forms. A list's entries are read once the zone is known."""
     if isinstance(value, str):
         line, _ = _line_and_zone(value)
@@ -280,7 +280,9 @@ def checked_grace(value: object) -> Budget | None:
     return None if re.fullmatch(r"0+ ?[a-z]*|0:00:00", str(value)) else plain_length(value)
 
 
-def deadline_from(due: Due, days: Calendar, grace: Budget | None, early: Budget | None) -> Deadline:
+def deadline_from(
+    due: DueSetting, days: Calendar, grace: Budget | None, early: Budget | None
+) -> Deadline:
     """Return the deadline that these settings declare, or raise ConfigError."""
     lengths = grace.ms if grace else 0, early.ms if early else None
     if isinstance(due, str):

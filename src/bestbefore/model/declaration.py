@@ -43,7 +43,7 @@ FindingKind = Literal[
 ]
 FINDING_KINDS: tuple[FindingKind, ...] = get_args(FindingKind)
 Given = TypeVar("Given")
-Held = TypeVar("Held")
+Kept = TypeVar("Kept")
 THEN_AUTO = re.compile(r"\s*(?:(\S.{0,40}?),? +then +)?auto\s*", re.IGNORECASE)
 
 
@@ -120,10 +120,15 @@ def size_in_bytes(value: object) -> int:
     return round(float(found[1]) * float(1024 if found[3] else 1000) ** power)
 
 
-def column_names(value: object) -> tuple[str | int, ...]:
-    """Return one column or several, each by its name or by its position from 1."""
-    listed = value if isinstance(value, list | tuple) else [value]
-    return tuple(positive_number(one) if type(one) is int else text(one) for one in listed)
+def column(value: object) -> str | int:
+    """Return a column as a setting names it: by a heading, or by its position from 1."""
+    if type(value) is int and value < 1:
+        raise ConfigError("positions count from 1")
+    return value if type(value) is int else text(value)
+
+
+def columns(value: object) -> tuple[str | int, ...]:
+    return tuple(map(column, value if isinstance(value, list | tuple) else [value]))
 
 
 def cell_values(value: object) -> tuple[str, ...]:
@@ -161,7 +166,7 @@ def in_minutes(budget: Budget) -> Budget:
     return replace(budget, ms=budget.ms + -budget.ms % MINUTE) if budget.ms % MINUTE else budget
 
 
-def content_budget(value: Any) -> Budget:
+def whole_minutes(value: Any) -> Budget:
     budget = Budget.parse(value)
     if budget.ms % MINUTE:
         raise ConfigError(f'{value!r} is not whole minutes; write "{in_minutes(budget)}"')
@@ -171,12 +176,12 @@ def content_budget(value: Any) -> Budget:
 def first_content_budget(value: Any) -> Budget:
     """Return the budget in `"36h"`, or in `"36h then auto"`. For `"auto"` alone it is that too."""
     found = THEN_AUTO.fullmatch(str(value))
-    return content_budget((found[1] or "36h") if found else value)
+    return whole_minutes((found[1] or "36h") if found else value)
 
 
 def checked_silence(value: Any) -> Budget | None:
     """Return None for "auto"."""
-    return None if str(value).strip().lower() == "auto" else content_budget(value)
+    return None if str(value).strip().lower() == "auto" else whole_minutes(value)
 
 
 def checked_unchanged(value: Any) -> Budget | str:
@@ -184,7 +189,7 @@ def checked_unchanged(value: Any) -> Budget | str:
     if (word := str(value).strip().lower()) in ("auto", "never"):
         return word
     try:
-        return content_budget(value)
+        return whole_minutes(value)
     except ConfigError as error:
         raise ConfigError(f'{error.problem}; or write "auto" or "never"') from None
 
@@ -265,7 +270,7 @@ def _percentage(value: object) -> float | None:
 
 
 @dataclass(frozen=True)
-class Setting(Generic[Given, Held]):
+class Setting(Generic[Given, Kept]):
     """`convert` returns what the attribute holds for a given value, or raises ConfigError."""
 
     convert: Callable[[Any], Any]
@@ -275,7 +280,7 @@ class Setting(Generic[Given, Held]):
 
     if TYPE_CHECKING:
 
-        def __get__(self, instance: object, owner: type) -> Held: ...
+        def __get__(self, instance: object, owner: type) -> Kept: ...
 
         def __set__(self, instance: object, value: Given | None) -> None: ...
 

@@ -17,7 +17,7 @@ from bestbefore.model import declaration as valid
 from bestbefore.model.budget import Budget, plain_length
 from bestbefore.model.deadline import (
     Deadline,
-    Due,
+    DueSetting,
     checked_due,
     checked_grace,
     checked_met_by,
@@ -80,7 +80,7 @@ def part_budgets(value: object) -> dict[str, Budget]:
     by_name = value if isinstance(value, Mapping) else {REST: value}
     if not by_name:
         raise ConfigError('it is empty; write one budget, or { name = "2d", "*" = "7d" }')
-    return {valid.text(name): valid.content_budget(budget) for name, budget in by_name.items()}
+    return {valid.text(name): valid.whole_minutes(budget) for name, budget in by_name.items()}
 
 
 class Origin(NamedTuple):
@@ -160,7 +160,7 @@ class Seed(SourceSettings):
     """How long the figures may stand still under new dates; or `"never"`."""
     min_ahead: BudgetSetting = Setting(valid.length_or_zero, rerun=True)
     """How far the dates must reach into the future, as a forecast's do."""
-    due: Setting[Any, Due | None] = Setting(checked_due, rerun=True)
+    due: Setting[Any, DueSetting | None] = Setting(checked_due, rerun=True)
     """When new content must have come: a cron line, a list of times, or `{ ics = "URL", match = "…"
     }`.
     """
@@ -205,7 +205,7 @@ class Seed(SourceSettings):
     """The most room that earlier versions may take. Default: `"100 MB"`; on Redis `"2 MB"`; no
     limit if `keep` is set.
     """
-    row_key: Setting[Any, tuple[str | int, ...]] = Setting(valid.column_names, ())
+    row_key: Setting[Any, tuple[str | int, ...]] = Setting(valid.columns, ())
     """The columns that say which row is which. Default: the date and the columns of text."""
     missing: Setting[Any, tuple[str, ...]] = Setting(valid.cell_values, ())
     """More values that mean "no figure", such as `["-99.99"]`."""

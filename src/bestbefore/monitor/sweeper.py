@@ -13,7 +13,7 @@ from bestbefore.config.live import LiveConfig
 from bestbefore.dates.moments import HOUR, MINUTE, SECOND
 from bestbefore.errors import BestBeforeError, ReadOnlyStore, StoreError
 from bestbefore.fetch.transfer import USER_AGENT
-from bestbefore.monitor.alerts import mutes, outbox
+from bestbefore.monitor.alerts import muting, outbox
 from bestbefore.monitor.alerts.incidents import IncidentTracker
 from bestbefore.monitor.alerts.messages import Message, MessageComposer, Storms, file_messages
 from bestbefore.monitor.alerts.outbox import Deliverer, Outage
@@ -196,7 +196,7 @@ class Sweeper:
                 backup = self._backup.read(config)
                 book, waiting = backup.logbook(), waiting or backup.undelivered
                 if backup.mutes and found[0] is None and state is config.store:
-                    mutes.restore(state, backup.mutes, self._server.now())
+                    muting.restore(state, backup.mutes, self._server.now())
             book.follow_renames(config.seeds)
             if not config.unread:  # whose targets are not gone
                 outbox.readdress(waiting, book.follow_targets(traits_of(senders)))

@@ -168,7 +168,7 @@ class Probe:
         elif kind == "xml":
             listed = xml.candidates(found, given)
         elif kind == "table":
-            listed = tables.candidates(found, given, of_page=kinds.is_page(found))
+            listed = tables.candidates(found, given, of_page=kinds.holds_a_page(found))
         else:
             with_tables = kind == "page" and "items" not in given
             kind, listed = "html", html.candidates(found, given, with_tables=with_tables)

@@ -14,7 +14,7 @@ from bestbefore.probe import names
 _ROWS_AT_EACH_END, _MOST_FIELDS = 100, 300
 _FLAGS = ("kind", "sheet", "layout", "items", "date", "date_format", "period")
 
-Row = TypeVar("Row")
+_Item = TypeVar("_Item")
 Words = tuple[str, ...]
 Leaf = tuple[str, Words, str]  # a column's name and words, and one cell
 
@@ -126,7 +126,7 @@ class Choice:
         return " ".join(flags if self.is_dated else ["--no-date"])
 
 
-def columns_of(rows: Sequence[Row], leaves: Callable[[Row], Iterable[Leaf]]) -> list[Column]:
+def columns_of(rows: Sequence[_Item], leaves: Callable[[_Item], Iterable[Leaf]]) -> list[Column]:
     """Return the columns of some items, given what finds the values within one."""
     some = sample(rows)
     fields: dict[tuple[str, Words], list[str]] = defaultdict(lambda: [""] * len(some))
@@ -137,6 +137,6 @@ def columns_of(rows: Sequence[Row], leaves: Callable[[Row], Iterable[Leaf]]) -> 
     return [Column(name, words, cells) for (name, words), cells in fields.items()]
 
 
-def sample(rows: Sequence[Row]) -> list[Row]:
+def sample(rows: Sequence[_Item]) -> list[_Item]:
     """Return the first rows and the last, in order."""
     return [*rows[:_ROWS_AT_EACH_END], *rows[_ROWS_AT_EACH_END:][-_ROWS_AT_EACH_END:]]

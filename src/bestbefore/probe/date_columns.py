@@ -36,7 +36,7 @@ _DIGITS = (
 )
 
 
-def texts_of(columns: Sequence[Column], parser: DateParser) -> list[str]:
+def date_texts(columns: Sequence[Column], parser: DateParser) -> list[str]:
     """Return each row's date as a run would read it from these columns."""
     cells = DateCells.for_format([one.heading for one in columns], parser.format)
     return [cells.text(list(row)) for row in zip(*(one.cells for one in columns), strict=False)]
@@ -59,7 +59,7 @@ def spellings_of(column: Column) -> list[dict[str, Any]]:
 
 def next_part(used: list[Column], candidate: Candidate, parser: DateParser) -> Column | None:
     """Return the column that makes a date finer, or gives its zone: the nearest on its right."""
-    texts, at = texts_of(used, parser), candidate.columns.index(used[-1])
+    texts, at = date_texts(used, parser), candidate.columns.index(used[-1])
     unit = checks.unit_of(texts, parser, midnight_is_a_day=not used[1:])
     dated = sum(map(bool, map(parser.unit_of, texts)))
     for part in (*candidate.columns[at + 1 :], *reversed(candidate.columns[:at])):
@@ -70,11 +70,11 @@ def next_part(used: list[Column], candidate: Candidate, parser: DateParser) -> C
         if unit == "instant" and (
             names.ZONE.fullmatch(part.heading) or part.heading.lower() == "zone"
         ):
-            joined = texts_of([*used, part], parser)
+            joined = date_texts([*used, part], parser)
             if not parser.finds_zones_in(texts) and parser.finds_zones_in(joined):
                 return part
         elif _may_refine(unit, used, part, cells, is_next):
-            joined = texts_of([*used, part], parser)
+            joined = date_texts([*used, part], parser)
             if not any(map(parser.unit_of, joined[:TRIED_FIRST])):
                 continue
             units = list(map(parser.unit_of, joined))

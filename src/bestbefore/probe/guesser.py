@@ -10,7 +10,13 @@ from bestbefore.data.cells import TITLE_COLUMN, is_day_number, is_gap
 from bestbefore.dates.parser import AmbiguousDate, DateParser
 from bestbefore.probe import checks, names, rivals
 from bestbefore.probe.candidates import Candidate, Choice, Column
-from bestbefore.probe.date_columns import TRIED_FIRST, formats_of, next_part, spellings_of, texts_of
+from bestbefore.probe.date_columns import (
+    TRIED_FIRST,
+    date_texts,
+    formats_of,
+    next_part,
+    spellings_of,
+)
 from bestbefore.probe.names import OF_A_DATE, SILENT, UNLIKELY, name_score, telling_word
 from bestbefore.probe.readings import has_figures, value_of
 
@@ -78,7 +84,7 @@ class _Guesser:
                 while not settings and (part := next_part(used, candidate, parser)):
                     used.append(part)
                 is_a_year = (
-                    used[1:] and checks.unit_of(texts_of([column], parser), parser) == "year"
+                    used[1:] and checks.unit_of(date_texts([column], parser), parser) == "year"
                 )
                 if is_a_year and name_score(column.heading) >= SILENT:
                     score = max(score, OF_A_DATE + 0.8)
@@ -91,7 +97,7 @@ class _Guesser:
         self, candidate: Candidate, used: list[Column], parser: DateParser, settings: dict[str, Any]
     ) -> Choice:
         """Return the choice of these columns, with what else it takes to read them."""
-        settings, texts = candidate.settings | settings, texts_of(used, parser)
+        settings, texts = candidate.settings | settings, date_texts(used, parser)
         if used[0].name is not None:
             settings["date"] = [one.name for one in used] if used[1:] else used[0].name
             settings |= value_of(candidate, used)
@@ -111,7 +117,7 @@ class _Guesser:
 
 def _score(column: Column, candidate: Candidate, parser: DateParser) -> float:
     """Return how well a column would serve as the date, up to 5; or 0 if it holds none."""
-    texts = [text for text in texts_of([column], parser) if not is_gap(text)]
+    texts = [text for text in date_texts([column], parser) if not is_gap(text)]
     distinct = list(dict.fromkeys(texts))
     if not any(map(parser.unit_of, distinct[:TRIED_FIRST] + distinct[-2:])):
         return 0

@@ -42,7 +42,7 @@ _HOST_FIRST = re.compile(r"www\.|[\w-]+(\.[\w-]+)+(:\d+)?/")
 def kind_of(found: Download) -> str:
     """Return "feed", "json", "xml", "table", or "page" for HTML, which may link to a feed."""
     name = formats.format_of(start := _start(found), as_text(start), found.content_type)
-    name = formats.HTML if name == formats.XML and is_page(found) else name
+    name = formats.HTML if name == formats.XML and holds_a_page(found) else name
     if name not in _KINDS:
         usual = "give a feed, JSON, XML or a table, or a command that prints JSON (--kind command)"
         problem = f"it is {name}, not a table, feed, JSON or XML; {_WAYS_OUT.get(name, usual)}"
@@ -50,7 +50,7 @@ def kind_of(found: Download) -> str:
     return _KINDS[name]
 
 
-def is_page(found: Download) -> bool:
+def holds_a_page(found: Download) -> bool:
     return formats.is_page(as_text(_start(found)))
 
 

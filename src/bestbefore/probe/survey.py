@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bestbefore.data import cells
 from bestbefore.data.excerpt import NewestRows, newest_rows
 from bestbefore.data.series import SeriesTable
 from bestbefore.dates.moments import iso
+from bestbefore.model import declaration as valid
 from bestbefore.model.seed import Seed
 from bestbefore.probe.candidates import Choice
 
@@ -39,7 +39,7 @@ class Survey:
 
     def newest_rows(self, rows: int, columns: int) -> NewestRows | None:
         until = self.newest or (0 if self.ahead_ms else None)
-        values = cells.columns(self.settings.get("value", []))
+        values = valid.columns(self.settings.get("value", []))
         return newest_rows(self.table, until, values, (rows, columns)) if self.table else None
 
     @property

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from bestbefore.data.cells import columns
 from bestbefore.dates.moments import DAY, HOUR, from_ms
 from bestbefore.dates.periods import WIDEST_ZONE_MS
 from bestbefore.errors import ConfigError, FetchError
+from bestbefore.model.declaration import columns
 from bestbefore.model.rhythm import FEWEST_RELEASES
 from bestbefore.probe import checks, readings, rivals
 from bestbefore.probe.candidates import Candidate, Choice

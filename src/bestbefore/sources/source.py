@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
-from bestbefore.data.cells import as_cell, column, columns, value_key
+from bestbefore.data.cells import as_cell, value_key
 from bestbefore.data.dataset import Dataset, Items
 from bestbefore.data.date_column import DateColumn
 from bestbefore.dates.moments import to_ms
@@ -51,7 +51,7 @@ def row_settings(name: Callable[[Any], Any]) -> Checks:
     """Return `date`, `group_by`, `value` and `where`. `name` checks what names one column."""
 
     def names(value: object) -> list[Any]:
-        return list(map(name, columns(value)))
+        return list(map(name, valid.columns(value)))
 
     def conditions(value: object) -> dict[str, set[str]]:
         if not isinstance(value, dict):
@@ -73,7 +73,7 @@ DOWNLOAD_SETTINGS: Checks = {
 class Source(ABC):
     """One way to fetch data. `given` has the checked values of its `settings`."""
 
-    settings: ClassVar[Checks] = row_settings(column)
+    settings: ClassVar[Checks] = row_settings(valid.column)
     takes: ClassVar[str] = "an http(s) URL or a path"  # in words
     dates_are_optional: ClassVar[bool] = False  # without any, `max_silence` goes by its changes
     keeps_data_by_default: ClassVar[bool] = True

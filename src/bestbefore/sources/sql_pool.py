@@ -30,12 +30,12 @@ _READ_ONLY = {
     "mariadb": ("START TRANSACTION READ ONLY",),
     "oracle": ("SET TRANSACTION READ ONLY",),
 }
-_pools: dict["URL", "Pool"] = {}
-_pools_of_parent: list["Pool"] = []
+_pools: dict["URL", "QueryPool"] = {}
+_pools_of_parent: list["QueryPool"] = []
 _lock = threading.Lock()
 
 
-class Pool:
+class QueryPool:
     """Lends read-only connections. Every `deadline` is in seconds of `time.monotonic()`.
 
     Only PostgreSQL's are used again, as it can be told to forget a session's state. The others
@@ -221,11 +221,11 @@ def connected(address: str, folder: Path, deadline: float) -> Iterator["Connecti
         raise FetchError(f"the query {late}: {getattr(error, 'orig', error)}") from None
 
 
-def _pool_for(url: "URL") -> "Pool":
+def _pool_for(url: "URL") -> "QueryPool":
 
     with _lock:
         if url not in _pools:
-            _pools[url] = Pool(url)
+            _pools[url] = QueryPool(url)
         return _pools[url]
 
 

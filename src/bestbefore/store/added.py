@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from bestbefore.errors import DamagedValue, StoreError
-from bestbefore.store.keys import ADDED_KEY, ADDED_LOCK, BRIEF_LEASE_MS, new_lease
+from bestbefore.errors import DamagedValue
+from bestbefore.store.keys import ADDED_KEY
 from bestbefore.store.protocol import Put, Unreadable, Value
 from bestbefore.store.store import Store
 from bestbefore.verdict.records import StoredRecord
@@ -40,9 +40,6 @@ def added_in(value: Value) -> Added:
 
 def change_added(store: Store, now: int, change: Callable[[Added], Added]) -> None:
     """Store what `change` makes of the seeds, under a lease."""
-    lease = new_lease(ADDED_LOCK, now, BRIEF_LEASE_MS)
-    (value,) = store.wait_for(lease, [ADDED_KEY])
-    with store.released_on_error(lease):
-        after = msgspec.json.encode(change(added_in(value)))
-    if not store.commit(lease, [Put(ADDED_KEY, after)]) and store.value(ADDED_KEY) != after:
-        raise StoreError("the store was too slow to take the change; try again")
+    store.rewrite(
+        ADDED_KEY, now, lambda value: [Put(ADDED_KEY, msgspec.json.encode(change(added_in(value))))]
+    )

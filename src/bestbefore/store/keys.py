@@ -26,13 +26,10 @@ VERSIONS_PREFIX = "bestbefore:versions:"
 WORKERS_KEY = "bestbefore:workers"  # in the broker: each worker's concurrency
 
 LOCK_PREFIX = "seed-lock:"
-ADDED_LOCK = f"{LOCK_PREFIX}{ADDED_KEY}"
-DAMAGED_LOCK = f"{LOCK_PREFIX}{DAMAGED_KEY}"
 MIGRATION_LOCK = f"{LOCK_PREFIX}{FORMAT_KEY}"
 DISPATCH_LOCK = f"{LOCK_PREFIX}bestbefore:dispatch"
 MOVING_LOCK = f"{LOCK_PREFIX}bestbefore:moving"
-MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"
-PROBED_LOCK = f"{LOCK_PREFIX}bestbefore:probed"
+MUTES_LOCK = f"{LOCK_PREFIX}{MUTES_KEY}"  # as `Store.rewrite` names it
 SWEEP_LOCK = f"{LOCK_PREFIX}bestbefore:sweep"
 DELIVERY_LOCK_PREFIX = f"{LOCK_PREFIX}bestbefore:delivery:"  # and a target's id
 

@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 
 from bestbefore.data.date_column import WHOLE
-from bestbefore.data.digests import fields_of
-from bestbefore.dates.moments import SECOND
+from bestbefore.data.shape import fields_of
+from bestbefore.dates.moments import wall_ms
 from bestbefore.errors import DamagedValue
 from bestbefore.runtime.logs import log
 from bestbefore.store.envelope import Envelope, header_of, read_meta
@@ -55,7 +55,7 @@ def migrate(store: Store) -> None:
     """Bring a store to the present format, or wait until another process has."""
     lease_ms = BRIEF_LEASE_MS
     while True:
-        lease = new_lease(MIGRATION_LOCK, round(time.time() * SECOND), lease_ms)
+        lease = new_lease(MIGRATION_LOCK, wall_ms(), lease_ms)
         if store.acquire(lease) is None:
             time.sleep(_POLL_SECONDS)
             continue

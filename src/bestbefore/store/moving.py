@@ -1,6 +1,5 @@
 """Copying all that one store holds into another, and checking the copy."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from itertools import chain
 import msgspec
 from xxhash import xxh3_128
 
-from bestbefore.dates.moments import SECOND
+from bestbefore.dates.moments import wall_ms
 from bestbefore.dates.words import listed
 from bestbefore.errors import ConfigError, RequestTooLarge, StoreError, Unusable
 from bestbefore.model.seed import Seed
@@ -96,7 +95,7 @@ def copy_store(source: Store, target: Store, seeds: Sequence[Seed]) -> Moved:
 
 def _claim(target: Store) -> None:
     """Raise unless a store is empty; and make it not so for any other move."""
-    target.wait_for(lease := new_lease(MOVING_LOCK, round(time.time() * SECOND)), [])
+    target.wait_for(lease := new_lease(MOVING_LOCK, wall_ms()), [])
     with target.released_on_error(lease):
         if held := [one.key for one in target.listing() if not one.key.startswith(LOCK_PREFIX)]:
             raise ConfigError(f"{target} is not empty: it holds {listed(held, 3)}")
@@ -195,7 +194,7 @@ def _write_all(store: Store, writes: Iterator[Write]) -> None:
     """Each batch has a lease of its own, so that one whose reply is lost is not applied twice."""
 
     def commit(batch: list[Write]) -> None:
-        store.wait_for(lease := new_lease(MOVING_LOCK, round(time.time() * SECOND)), [])
+        store.wait_for(lease := new_lease(MOVING_LOCK, wall_ms()), [])
         with store.released_on_error(lease):
             store.commit(lease, batch)  # False after a lost reply too; the check will tell
 

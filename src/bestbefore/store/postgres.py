@@ -18,7 +18,7 @@ from bestbefore.errors import ConfigError, ReadOnlyStore, RequestTooLarge, Store
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.retry import Transient
 from bestbefore.store.keys import LOCK_PREFIX, VERSIONS_PREFIX, WRONG_CLOCK_MS
-from bestbefore.store.postgres_pool import Pool
+from bestbefore.store.postgres_pool import PostgresPool
 from bestbefore.store.protocol import (
     EDGE_BYTES,
     FORMAT,
@@ -102,7 +102,7 @@ class PostgresBackend:
         self._schema = unquote(named[1]) if named else _DEFAULT_SCHEMA
         if not re.fullmatch(r"[\w-]{1,63}", self._schema, re.ASCII):
             raise ConfigError("its schema must be a name of letters, digits, _ and -")
-        self._pool = Pool(_SCHEMA_OPTION.sub("", url).rstrip("?&"))
+        self._pool = PostgresPool(_SCHEMA_OPTION.sub("", url).rstrip("?&"))
         self.name = self._pool.name + (f"?schema={self._schema}" if named else "")
         self.close = self._pool.close
         self._has_written = False

@@ -45,7 +45,7 @@ class _Connection(psycopg.Connection[tuple[Any, ...]]):
             return result
 
 
-class Pool:
+class PostgresPool:
     def __init__(self, url: str) -> None:
         try:
             self._given = given = conninfo_to_dict(url)

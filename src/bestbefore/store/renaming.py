@@ -1,6 +1,5 @@
 """`was`: moving what is stored under a seed's former name, once, and in one write."""
 
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
@@ -8,7 +7,7 @@ from typing import get_args
 
 import msgspec
 
-from bestbefore.dates.moments import SECOND
+from bestbefore.dates.moments import wall_ms
 from bestbefore.errors import ReadOnlyStore, StoreFull
 from bestbefore.model.alerting import Mute
 from bestbefore.model.seed import Seed
@@ -71,7 +70,7 @@ def _move(seed: Seed, store: Store) -> bool:
     # With the same `key`, both names share their records, and a run is in nobody's way.
     shared = own_key(seed, "run") == own_key(former, "run")
     locks = [MUTES_LOCK] if shared else dict.fromkeys([lock_of(seed), lock_of(former), MUTES_LOCK])
-    leases = [new_lease(lock, int(time.time() * SECOND), BRIEF_LEASE_MS) for lock in locks]
+    leases = [new_lease(lock, wall_ms(), BRIEF_LEASE_MS) for lock in locks]
     with ExitStack() as held:
         for lease in leases:
             if store.acquire(lease) is None:

@@ -19,7 +19,7 @@ _SELDOM_WRITTEN = (HOLDS_KEY, MUTES_KEY)  # a mark would draw a warning from eve
 _PAST_ALL_ROWIDS = 2**62
 _MOST_MISSES = 2000  # numbers tried to get past damage: several times the rows of a page
 
-Position = tuple[Any, ...]
+_Place = tuple[Any, ...]
 
 
 def error_code(error: BaseException) -> int:
@@ -129,7 +129,7 @@ def _copy_versions(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> li
 
 def _copy_entries(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> bool:
     """Return whether all entries were copied."""
-    starts: list[Position] = [("", 0), (b"", 0)]  # any blob sorts after any text
+    starts: list[_Place] = [("", 0), (b"", 0)]  # any blob sorts after any text
     for (key,) in fresh.execute("SELECT key FROM keys WHERE key GLOB 'bestbefore:run:*'"):
         for kind in ("runs", "advances", "changes"):  # to reach lists between two damaged pages
             starts.append((key.replace(":run:", f":{kind}:", 1), 0))
@@ -145,13 +145,13 @@ def _copy_entries(damaged: sqlite3.Connection, fresh: sqlite3.Connection) -> boo
 
 
 def _positions(
-    db: sqlite3.Connection, table: str, columns: str, starts: Iterable[Position]
-) -> tuple[set[Position], bool]:
+    db: sqlite3.Connection, table: str, columns: str, starts: Iterable[_Place]
+) -> tuple[set[_Place], bool]:
     """Return the `columns` of the rows that can be reached, and whether no damage was met.
 
     It walks both ways from each start, a row at a time. The last column is a number.
     """
-    found: dict[int, set[Position]] = {1: set(), -1: set()}  # by direction
+    found: dict[int, set[_Place]] = {1: set(), -1: set()}  # by direction
     is_whole = True
     for start, step in product(starts, found):
         at, misses_left = start, 0
@@ -171,8 +171,8 @@ def _positions(
 
 
 def _nearest(
-    db: sqlite3.Connection, table: str, columns: str, at: Position, step: int, wanted: str
-) -> Position | None:
+    db: sqlite3.Connection, table: str, columns: str, at: _Place, step: int, wanted: str
+) -> _Place | None:
     """Return what is `wanted` of the first row from `at` on, in the direction of `step`."""
     reaches, order = (">=", "ASC") if step > 0 else ("<=", "DESC")
     query = (
@@ -182,7 +182,7 @@ def _nearest(
     return _row(db, query, at)
 
 
-def _row(db: sqlite3.Connection, query: str, arguments: Position) -> Position | None:
+def _row(db: sqlite3.Connection, query: str, arguments: _Place) -> _Place | None:
     """Return the query's one row; () if it has none, and None if damage is in the way."""
     try:
         return tuple(db.execute(query, arguments).fetchone() or ())

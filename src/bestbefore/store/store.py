@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
-from bestbefore.dates.moments import SECOND
+from bestbefore.dates.moments import wall_ms
 from bestbefore.errors import ConfigError, DamagedValue, FetchError, StoreError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime import retry
@@ -19,7 +19,7 @@ from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.runtime.payload import MIB
 from bestbefore.runtime.retry import Transient
 from bestbefore.store.envelope import Envelope, read_meta, unwrap
-from bestbefore.store.keys import BRIEF_LEASE_MS, DAMAGED_KEY, DAMAGED_LOCK, new_lease
+from bestbefore.store.keys import BRIEF_LEASE_MS, DAMAGED_KEY, LOCK_PREFIX, new_lease
 from bestbefore.store.protocol import (
     FORMAT,
     HURRIED_SECONDS,
@@ -191,6 +191,19 @@ class Store:
             time.sleep(random.uniform(0.005, 0.05))
         return found
 
+    def rewrite(self, key: str, now: int, writes_for: Callable[[Value], Sequence[Write]]) -> None:
+        """Change one record under a brief lease of its own, or raise StoreError.
+
+        `writes_for` is given its value, and returns first the `Put` of the new one.
+        """
+        lease = new_lease(LOCK_PREFIX + key, now, BRIEF_LEASE_MS)
+        (value,) = self.wait_for(lease, [key])
+        with self.released_on_error(lease):
+            writes = writes_for(value)
+        # An earlier try may have gone through, with only its reply lost.
+        if not self.commit(lease, writes) and self.value(key) != cast(Put, writes[0]).value:
+            raise StoreError("the store was too slow to take the change; try again")
+
     def release(self, lease: Lease) -> None:
         """Give up a lease. A failure is only logged, as the lease lapses anyway."""
         try:
@@ -337,13 +350,14 @@ def record_damage(seed: Seed, store: Store) -> None:
 
 def mark_damaged(key: str, mark: int, store: Store) -> None:
     """Add to the `Marks`, so that the next run replaces what is damaged. Never raises."""
-    with _logging_failure(key):
-        if marks_in(store.value(DAMAGED_KEY)).get(key) == mark:
-            return
-        lease = new_lease(DAMAGED_LOCK, round(time.time() * SECOND), BRIEF_LEASE_MS)
-        (marks,) = store.wait_for(lease, [DAMAGED_KEY])
+
+    def with_the_mark(marks: Value) -> list[Write]:
         latest = [*marks_in(marks).items(), (key, mark)][-_MOST_MARKS:]
-        store.commit(lease, [Put(DAMAGED_KEY, msgspec.json.encode(dict(latest)))])
+        return [Put(DAMAGED_KEY, msgspec.json.encode(dict(latest)))]
+
+    with _logging_failure(key):
+        if marks_in(store.value(DAMAGED_KEY)).get(key) != mark:
+            store.rewrite(DAMAGED_KEY, wall_ms(), with_the_mark)
 
 
 @contextmanager

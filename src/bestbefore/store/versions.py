@@ -371,7 +371,7 @@ def _bases(versions: dict[int, Version], number: int) -> list[int]:
     return bases
 
 
-def with_dependents(versions: dict[int, Version], numbers: Iterable[int]) -> set[int]:
+def with_differences_from(versions: dict[int, Version], numbers: Iterable[int]) -> set[int]:
     """Return these versions, and all that cannot be read without them."""
     found = set(numbers)
     for number in sorted(versions, reverse=True):
@@ -411,4 +411,4 @@ def surplus(
         size += 0 if is_surplus else version.size
         if is_surplus or (most_bytes is not None and size > most_bytes):
             gone.add(version.number)
-    return with_dependents(versions, gone - needed)
+    return with_differences_from(versions, gone - needed)

@@ -8,9 +8,9 @@ from bestbefore.dates.moments import MINUTE, iso, parse_iso
 from bestbefore.dates.words import listed
 from bestbefore.model.budget import Budget
 from bestbefore.model.seed import Seed
+from bestbefore.verdict.broken_releases import broken_releases
 from bestbefore.verdict.check import SEVERITY, Check
 from bestbefore.verdict.clocks.reading import ClockReading
-from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.judge import Facts, read_clocks, read_whole_clocks
 
 MOST_ROOTS = 100  # in one `staleInputs`; without a limit, a report grows as roots times dependents

@@ -6,7 +6,7 @@ from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import age, iso
 from bestbefore.dates.words import ago, counted, listed, roughly
 from bestbefore.model.seed import Seed
-from bestbefore.verdict import findings
+from bestbefore.verdict.broken_releases import broken_releases, sentences_for, shown_findings
 from bestbefore.verdict.check import SEVERITY, Cause, Check, LastRun, Status
 from bestbefore.verdict.clocks import kinds_of
 from bestbefore.verdict.clocks.reading import ClockKind, ClockReading, Evidence, Readings
@@ -80,16 +80,16 @@ def judge(seed: Seed, facts: Facts, now: int, stand_in: str | None = None) -> Ch
         problems.append(f"no part has answered for {roughly(silent_min)}")
         if check.status == "OK":
             check.status, check.cause = "COVERAGE_PARTIAL", _why_runs_fail(record) or "fetch"
-    broken = findings.broken_releases(seed, record, now) if facts.has_data else None
+    broken = broken_releases(seed, record, now) if facts.has_data else None
     if broken:
-        check.findings = findings.shown(broken)
+        check.findings = shown_findings(broken)
         check.held_version = (broken[0].held_until and broken[0].findings.version) or UNSET
         if check.status == "OK":
             check.status, check.cause = "COVERAGE_PARTIAL", "publisher"
     check.severity = SEVERITY[check.status]
     check.reason = _reason(facts, evidence, by_kind, spent, problems)
     if broken:
-        sentences = [check.reason, findings.sentences_for(seed, broken, now)]
+        sentences = [check.reason, sentences_for(seed, broken, now)]
         check.reason = " ".join(sentences if spent or problems else reversed(sentences))
     check.best_before = iso(best_before) if best_before and (facts.has_data or facts.meta) else None
     if record:

@@ -17,7 +17,7 @@ from bestbefore.engine.scheduler import last_runs
 from bestbefore.errors import ConfigError
 from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import describe
-from bestbefore.verdict.findings import broken_releases
+from bestbefore.verdict.broken_releases import broken_releases
 from bestbefore.verdict.mutes import join_part
 from bestbefore.verdict.records import RunRecord
 from bestbefore.web import api

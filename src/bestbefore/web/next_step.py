@@ -6,8 +6,8 @@ from typing import NamedTuple
 from bestbefore.dates.moments import iso
 from bestbefore.dates.words import clipped, listed
 from bestbefore.model.seed import Seed
+from bestbefore.verdict.broken_releases import BrokenRelease, broken_releases
 from bestbefore.verdict.check import Check, parts_worst_first
-from bestbefore.verdict.findings import BrokenRelease, broken_releases
 from bestbefore.verdict.judge import Facts
 from bestbefore.verdict.records import Failure, RunRecord
 

@@ -11,7 +11,7 @@ from bestbefore.model.seed import Seed
 from bestbefore.runtime.logs import describe
 from bestbefore.store.store import Store
 from bestbefore.store.versions import Unpacked, Versions
-from bestbefore.verdict.findings import BrokenRelease, in_words
+from bestbefore.verdict.broken_releases import BrokenRelease, in_words
 from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
 from bestbefore.web.site import Site

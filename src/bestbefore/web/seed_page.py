@@ -26,10 +26,10 @@ from bestbefore.runtime.logs import describe, log, redact
 from bestbefore.store.protocol import Large
 from bestbefore.store.renaming import as_stored
 from bestbefore.store.store import Store, envelope_of
+from bestbefore.verdict.broken_releases import broken_releases
 from bestbefore.verdict.check import Check, PartCheck, part_state, parts_worst_first
 from bestbefore.verdict.clocks.reading import ClockReading, Readings
 from bestbefore.verdict.escalation import critical_from
-from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.judge import Facts
 from bestbefore.web import views
 from bestbefore.web.access import is_known, may_see_versions

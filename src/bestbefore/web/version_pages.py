@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from bestbefore.engine.changes import (
-    Change,
     ChangedRow,
     Changes,
-    as_cell,
+    RowChange,
+    cell_text,
     listed_versions,
     where_they_differ,
 )
@@ -24,7 +24,7 @@ from bestbefore.web.views import Page
 
 _PER_PAGE = 25  # versions, or rows
 _MOST_COLUMNS, _MOST_KEY_COLUMNS = 10, 3
-_CHANGES: tuple[Change, ...] = "revised", "added", "removed"
+_CHANGES: tuple[RowChange, ...] = "revised", "added", "removed"
 
 
 def versions_page(request: Request) -> Response:
@@ -71,7 +71,7 @@ class Cell(NamedTuple):
 class ChangeTable(NamedTuple):
     """One page of one kind of change."""
 
-    change: Change
+    change: RowChange
     page: Page
     headings: list[str]
     rows: list[list[Cell]]
@@ -103,7 +103,7 @@ def changes_page(request: Request) -> Response:
     )
 
 
-def _table(found: Changes, change: Change, page: Page) -> ChangeTable:
+def _table(found: Changes, change: RowChange, page: Page) -> ChangeTable:
     """Of many columns, it has the first of the key, then the revised ones, then the rest."""
     rows = list(islice(found.rows(change, page.start), page.size))
     revised = [name for row in rows for name in row.columns]
@@ -120,6 +120,6 @@ def _table(found: Changes, change: Change, page: Page) -> ChangeTable:
 def _cell(row: ChangedRow, name: str) -> Cell:
     value = (row.new or row.old or {}).get(name)
     if name not in row.columns:
-        return Cell(views.cell(as_cell(value)))
+        return Cell(views.cell(cell_text(value)))
     was, text = where_they_differ((row.old or {}).get(name), value, views.CELL_CHARS)
     return Cell(views.cell(text), views.cell(was))

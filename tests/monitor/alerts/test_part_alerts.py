@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from bestbefore import Seed
-from bestbefore.monitor.alerts import mutes
+from bestbefore.monitor.alerts import muting
 from bestbefore.monitor.report import report_on
 from bestbefore.store.keys import LOGBOOK_KEY
 from bestbefore.verdict.clocks.ages import PartAge
@@ -39,10 +39,10 @@ def groups(site, clock):
             return site.after(minutes=10)
 
         def mute(self, name, length="1d"):
-            mutes.mute(site.state.config, name, length, "known", ms(clock()))
+            muting.mute(site.state.config, name, length, "known", ms(clock()))
 
         def unmute(self, name):
-            return mutes.unmute(site.state.config, name, ms(clock()))
+            return muting.unmute(site.state.config, name, ms(clock()))
 
         def check(self):
             return report_on(site.state.config, at=clock()).to_dict()["checks"]["it"]

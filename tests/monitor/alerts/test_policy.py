@@ -9,7 +9,7 @@ from bestbefore import FetchError, Seed, run_seed
 from bestbefore.dates.moments import HOUR
 from bestbefore.engine.due import is_due
 from bestbefore.engine.scheduler import last_runs
-from bestbefore.monitor.alerts import mutes
+from bestbefore.monitor.alerts import muting
 from bestbefore.monitor.alerts.senders import Undelivered
 from bestbefore.monitor.sweeper import Sweeper
 from tests.support import Reply, Upstream, dated_seed, ms
@@ -191,7 +191,7 @@ def test_a_raised_budget_is_a_recovery(site):
 
 def test_a_wiped_store_keeps_its_mutes(site, redis, clock):
     site.start(dated_seed(Upstream([clock.ago(days=11)])))
-    mutes.mute(site.state.config, "news", "1d", "known", site.state.now())
+    muting.mute(site.state.config, "news", "1d", "known", site.state.now())
     site.after()
     redis.client.flushall()
     site.sweeper = Sweeper(site.state, HOUR)

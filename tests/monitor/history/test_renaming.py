@@ -9,7 +9,7 @@ from bestbefore.dates.moments import HOUR
 from bestbefore.engine.pointing import roll_back
 from bestbefore.engine.scheduler import last_runs
 from bestbefore.engine.upkeep import forget
-from bestbefore.monitor.alerts.mutes import mute
+from bestbefore.monitor.alerts.muting import mute
 from bestbefore.monitor.history.timeline import read_history
 from bestbefore.monitor.sweeper import Sweeper
 from bestbefore.store.keys import lease_on

@@ -24,8 +24,8 @@ from bestbefore.monitor.alerts.incidents import (
 )
 from bestbefore.runtime.logs import describe, log, one_line
 from bestbefore.runtime.payload import digest
+from bestbefore.verdict.broken_releases import broken_releases
 from bestbefore.verdict.check import parts_worst_first
-from bestbefore.verdict.findings import broken_releases
 from bestbefore.verdict.mutes import unmuted_stale_parts
 
 _STORM_SEEDS = 5
@@ -33,7 +33,7 @@ _STORM_MS = 30 * MINUTE  # so hourly seeds that fail in turn are three messages 
 
 Sent = dict[str, list[tuple[int, int]]]
 """By target and kind: when each recent message was written, and how many seeds it named."""
-Kind = Literal["failure", "warning", "success", "info"]
+MessageKind = Literal["failure", "warning", "success", "info"]
 _Event = Literal["opened", "worse", "again", "over"]
 
 _SEEDS_IN_FULL, _SEEDS_BY_NAME = 5, 200  # in one message, so that chat services take it
@@ -95,7 +95,7 @@ class Message(Struct, rename="camel", omit_defaults=True):
     id: str
     target: str
     at: int
-    kind: Kind
+    kind: MessageKind
     title: str
     body: str
     threads: list[str] = []  # the incident keys that it repeats or closes; with none, it opens `id`
@@ -244,7 +244,7 @@ class MessageComposer:
             incident.notified[target.id] = told
         return message
 
-    def _kind(self, names: list[str]) -> Kind:
+    def _kind(self, names: list[str]) -> MessageKind:
         worst = max(self.incidents[name].level for name in names)
         return "warning" if worst == Level.DEGRADED else "failure"
 
@@ -293,7 +293,13 @@ class MessageComposer:
         return title
 
     def _message(
-        self, target: Target, names: list[str], event: _Event, kind: Kind, title: str, body: str
+        self,
+        target: Target,
+        names: list[str],
+        event: _Event,
+        kind: MessageKind,
+        title: str,
+        body: str,
     ) -> Message:
         """Return a message whose id is its own, even if a clock shows the same moment twice."""
         now = self.report.at
@@ -419,7 +425,7 @@ def file_messages(
         if now - file.since < config.damping.ms:
             continue
         is_unread = path in config.unread
-        kind: Kind = "failure" if is_unread else "warning"
+        kind: MessageKind = "failure" if is_unread else "warning"
         title = f"{harmless(name)} has a mistake, so its {config.effect_of_mistake(path)}"
         body = f"{harmless(describe(error))}\nCause: config\n{link}".rstrip()
         for hearer in _hearers(config.targets):

@@ -11,11 +11,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import msgspec
 from msgspec import Struct
 
-from bestbefore.dates.moments import DAY, MINUTE, SECOND
+from bestbefore.dates.moments import CLOCK_TOLERANCE_MS, DAY, MINUTE, SECOND
 from bestbefore.dates.words import counted
 from bestbefore.errors import StoreError
 from bestbefore.model.alerting import Target
-from bestbefore.monitor.alerts.messages import Kind, Message, duration_text, harmless
+from bestbefore.monitor.alerts.messages import Message, MessageKind, duration_text, harmless
 from bestbefore.monitor.alerts.senders import (
     Sender,
     Traits,
@@ -40,7 +40,6 @@ from bestbefore.store.store import Store, decoded
 _MOST_WAITING = 500  # for each target, since every sweep reads and writes the whole outbox
 _FIRST_RETRY_MS = 10 * SECOND  # the next sweep
 _LONGEST_RETRY_MS = 5 * MINUTE  # so that a target that is back soon hears
-_CLOCK_SKEW_MS = MINUTE  # between instances, at most
 _REFUSED_CONTENT = (400, 413, 414, 422)  # HTTP statuses that the same message would get again
 _MOST_TRIES = 1000  # which take three and a half days, and so outlast a long weekend
 _MOST_REFUSED_TRIES = 5
@@ -104,9 +103,9 @@ def undelivered(store: Store, targets: Sequence[Target]) -> list[str]:
 def undo_wrong_clock(message: Message, now: int) -> None:
     """Move back to `now` the moments of a message that only a wrong clock can have set."""
     message.at = min(message.at, now)
-    if message.not_before > now + _LONGEST_RETRY_MS + _CLOCK_SKEW_MS:
+    if message.not_before > now + _LONGEST_RETRY_MS + CLOCK_TOLERANCE_MS:
         message.not_before = now
-    if message.held_until > now + _LONGEST_RETRY_MS + _CLOCK_SKEW_MS:
+    if message.held_until > now + _LONGEST_RETRY_MS + CLOCK_TOLERANCE_MS:
         message.held_until = now
 
 
@@ -305,7 +304,7 @@ class Outage(Struct, rename="camel", omit_defaults=True):
     def _send(
         self,
         senders: list[Sender],
-        kind: Kind,
+        kind: MessageKind,
         title: str,
         body: str,
         now: int,

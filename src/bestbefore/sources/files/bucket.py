@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus
 from xml.etree import ElementTree
 
 from bestbefore.errors import ConfigError, FetchError, require
-from bestbefore.sources.files.listing import File, Glob, Listing, is_glob
+from bestbefore.sources.files.listing import Glob, ListedFile, Listing, is_glob
 
 _TRIES = 3  # more would outlast a run
 _START = re.compile(r"\s*+(?:<\?xml[^>]*+>\s*+)?(?:<[?!][^>]*+>\s*+){0,9}<ListBucketResult\b")
@@ -59,8 +59,8 @@ def _client() -> Any:
     return Session().create_client("s3", os.environ.get("AWS_REGION"), config=options)
 
 
-def _file(name: str, found: dict[str, Any]) -> File:
-    return File(name, found["Size"], f"{found['LastModified']:%Y-%m-%dT%H:%M:%SZ}")
+def _file(name: str, found: dict[str, Any]) -> ListedFile:
+    return ListedFile(name, found["Size"], f"{found['LastModified']:%Y-%m-%dT%H:%M:%SZ}")
 
 
 def is_bucket_xml(text: str) -> bool:
@@ -86,9 +86,9 @@ def read_bucket_xml(text: str) -> Listing:
         last, size = key(entry, "Key"), entry.findtext("{*}Size", "").strip()
         if last and not last.endswith("/"):  # making a folder delivers nothing
             size_bytes = int(size) if re.fullmatch("[0-9]{1,18}", size) else None
-            listing.add(File(last, size_bytes, entry.findtext("{*}LastModified")))
+            listing.add(ListedFile(last, size_bytes, entry.findtext("{*}LastModified")))
     for entry in root.iterfind("{*}CommonPrefixes"):
-        listing.add(File(key(entry, "Prefix")))
+        listing.add(ListedFile(key(entry, "Prefix")))
     if root.findtext("{*}IsTruncated", "").strip().lower() != "true":
         return listing
     if token := root.findtext("{*}NextContinuationToken"):

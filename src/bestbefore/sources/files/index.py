@@ -11,7 +11,7 @@ from bestbefore.fetch.formats import is_html, not_a
 from bestbefore.fetch.paging import with_query
 from bestbefore.runtime.payload import MIB
 from bestbefore.sources.files.bucket import is_bucket_xml, read_bucket_xml
-from bestbefore.sources.files.listing import File, Listing
+from bestbefore.sources.files.listing import ListedFile, Listing
 
 MAX_PAGES = 1000  # a page may hold fewer keys than asked for, or none
 _MAX_BYTES = 32 * MIB  # room for the most files that we take, in Apache's wordy table
@@ -147,7 +147,7 @@ class _Page(HTMLParser):
         if "<dir>" in text and not name.endswith("/"):
             name += "/"
         size = None if name.endswith("/") else _size_bytes(_DATE.sub(" ", text))
-        self.listing.add(File(name, size, date[0] if date else None))
+        self.listing.add(ListedFile(name, size, date[0] if date else None))
 
 
 def _name(href: str, label: str) -> str | None:

@@ -42,7 +42,7 @@ _DIRECTIVES = {
 }
 
 
-class File(NamedTuple):
+class ListedFile(NamedTuple):
     """`size` is in bytes, and `modified` as the listing writes it. A folder's name ends in `/`."""
 
     name: str
@@ -54,10 +54,10 @@ class File(NamedTuple):
 class Listing:
     """`more` is the URL parameter and the value that ask for the next page, if there is one."""
 
-    files: list[File] = field(default_factory=list)
+    files: list[ListedFile] = field(default_factory=list)
     more: tuple[str, str] | None = None
 
-    def add(self, file: File) -> None:
+    def add(self, file: ListedFile) -> None:
         """Add a file. Raise FetchError if it is one too many."""
         if len(self.files) >= MAX_FILES:
             raise FetchError(
@@ -151,10 +151,10 @@ def _walk(root: Path, glob: Glob) -> Listing:
     return listing
 
 
-def _file(name: str, status: os.stat_result) -> File:
+def _file(name: str, status: os.stat_result) -> ListedFile:
     modified = datetime.fromtimestamp(status.st_mtime, UTC)
     storable = os.fsencode(name).decode(errors="replace")
-    return File(storable, status.st_size, f"{modified:%Y-%m-%dT%H:%M:%SZ}")
+    return ListedFile(storable, status.st_size, f"{modified:%Y-%m-%dT%H:%M:%SZ}")
 
 
 class NameDate(NamedTuple):

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-from bestbefore.data.cells import column
 from bestbefore.data.dataset import Dataset
 from bestbefore.errors import ConfigError, FetchError, nearest
 from bestbefore.fetch.answer import SAMPLE_BYTES, Download
@@ -24,7 +23,7 @@ def _layout(value: object) -> str:
 
 
 class TableSource(FileSource):
-    settings: ClassVar[Checks] = FileSource.settings | {"sheet": column, "layout": _layout}
+    settings: ClassVar[Checks] = FileSource.settings | {"sheet": valid.column, "layout": _layout}
 
     def __init__(self, kind: str, seed: Seed, declared: Declaration) -> None:
         super().__init__(kind, seed, declared)

@@ -9,13 +9,13 @@ from msgspec import Raw
 
 from bestbefore.data.date_column import BEFORE_1970, WHOLE, DateColumn
 from bestbefore.dates.words import counted
-from bestbefore.engine.digests import (
+from bestbefore.engine.fetching import Merge, json_of
+from bestbefore.engine.identity import (
     digest_of_progress,
     digest_of_rows,
     version_digests,
     with_extra_keys,
 )
-from bestbefore.engine.fetching import Merge, json_of
 from bestbefore.engine.result import Unloaded
 from bestbefore.engine.state import Fetched, NewCopy
 from bestbefore.errors import BestBeforeError, ConfigError, Rejected

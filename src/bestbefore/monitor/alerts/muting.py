@@ -6,14 +6,13 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from bestbefore.config import Config
-from bestbefore.dates.moments import SECOND
 from bestbefore.errors import ConfigError, StoreError, nearest
 from bestbefore.model.alerting import Mute, Selection
 from bestbefore.model.budget import plain_length
 from bestbefore.monitor.report import report_on
 from bestbefore.runtime.logs import one_line
-from bestbefore.store.keys import MUTE_CHANGES_KEY, MUTES_KEY, MUTES_LOCK, new_lease
-from bestbefore.store.protocol import Append, Put, Write
+from bestbefore.store.keys import MUTE_CHANGES_KEY, MUTES_KEY
+from bestbefore.store.protocol import Append, Put, Value, Write
 from bestbefore.store.store import Store, decoded
 from bestbefore.verdict.mutes import split_part
 from bestbefore.verdict.records import HISTORY_LIMIT, MuteChange
@@ -79,15 +78,15 @@ def _check_part(config: Config, name: str, part: str) -> None:
 
 def _change(store: Store, now: int, change: Callable[[Mutes], Mutes]) -> Mutes:
     """Apply `change` to the stored mutes under a lease. Return those in force before it."""
-    lease = new_lease(MUTES_LOCK, now, 10 * SECOND)
-    (value,) = store.wait_for(lease, [MUTES_KEY])
-    stored = decoded(value, Mutes, MUTES_KEY) or {}
-    before = {pattern: one for pattern, one in stored.items() if one.until > now}
-    changed = change(before)
-    after = msgspec.json.encode(changed)
-    writes = [Put(MUTES_KEY, after), *_history_writes(before, changed, now)]
-    if not store.commit(lease, writes) and store.value(MUTES_KEY) != after:
-        raise StoreError("the store was too slow to take the change; try again")
+    before: Mutes = {}
+
+    def writes_for(value: Value) -> list[Write]:
+        stored = decoded(value, Mutes, MUTES_KEY) or {}
+        before.update((pattern, one) for pattern, one in stored.items() if one.until > now)
+        after = change(before)
+        return [Put(MUTES_KEY, msgspec.json.encode(after)), *_history_writes(before, after, now)]
+
+    store.rewrite(MUTES_KEY, now, writes_for)
     return before
 
 

@@ -63,7 +63,7 @@ def sentences_for(seed: Seed, releases: list[BrokenRelease], now: int) -> str:
     return " ".join(sentences)
 
 
-def shown(releases: Iterable[BrokenRelease]) -> list[ShownFinding]:
+def shown_findings(releases: Iterable[BrokenRelease]) -> list[ShownFinding]:
     """Return the findings, each kind once for a part."""
     found: dict[tuple[str, str], ShownFinding] = {}
     for part, findings, _ in releases:
