@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urljoin
@@ -11,9 +12,10 @@ import msgspec
 from bestbefore import catalog
 from bestbefore.copies import Copy, Shelf
 from bestbefore.dates.moments import SECOND, wall_ms
-from bestbefore.errors import ConfigError, FetchError
+from bestbefore.errors import ConfigError, FetchError, NoData
 from bestbefore.model.kinds import KINDS, refuse_unknown
 from bestbefore.model.seed import Seed
+from bestbefore.monitor.report import Report
 from bestbefore.project import Project, Time
 from bestbefore.runtime.credentials import VARIABLE, is_credential
 from bestbefore.runtime.logs import describe, redact_message
@@ -47,6 +49,16 @@ class _Probed(msgspec.Struct):
     budgets: dict[str, Any]
     link: str = ""  # from the source, a page, to its feed
     left_out: list[str] = []  # the given settings that are not for that feed, such as `headers`
+
+
+class _CachedProject(Project):
+    """No command can reach its seed, so its reasons name a keyword instead."""
+
+    def status(self, *names: str, at: datetime | None = None) -> Report:
+        report = super().status(*names, at=at)
+        for check in report.checks.values():
+            check.reason = re.sub("run `bestbefore accept [^`]*`", "give accept=True", check.reason)
+        return report
 
 
 def get(
@@ -88,7 +100,7 @@ def get(
                 raise FetchError(f"there is no copy of {redact_message(str(place))} yet")
             probed = probed or _probe(name, place, kind, no_date, given, store)
             seed = _seed(name, place, probed, given)
-        project = Project([seed], store)
+        project = _CachedProject([seed], store)
         project.shelf = _shelf
         if accept:
             if (
@@ -98,7 +110,10 @@ def get(
                 project.accept(seed.name)
         elif refresh == "due" and _is_a_changed_file(seed, store):
             refresh = "always"
-        return project.get(seed.name, refresh, on_stale, at, version)
+        try:
+            return project.get(seed.name, refresh, on_stale, at, version)
+        except NoData as error:
+            raise NoData(re.sub(r", as `bestbefore .*", "", str(error))) from None
 
 
 def _place(source: object, kind: str | None) -> Any:
@@ -129,7 +144,7 @@ def _stem(place: object) -> str:
 def _probe(
     name: str, place: Any, kind: str | None, no_date: bool, given: dict[str, Any], store: Store
 ) -> _Probed:
-    from bestbefore.probe import Probe
+    from bestbefore.probe import PASSED_OVER_A_TABLE, Probe
     from bestbefore.probe.budgets import budgets_for
 
     now = wall_ms()
@@ -143,6 +158,9 @@ def _probe(
         raise FetchError(problem, status=error.status) from None
     if survey.doubts:
         raise ConfigError(_question(survey))
+    if PASSED_OVER_A_TABLE in survey.warnings:
+        ways = """give kind="table" for the page's table, or else the address of the feed"""
+        raise ConfigError(f"it would be a guess. The page links to a feed; {ways}.")
     found = {n: v for n, v in survey.settings.items() if n not in given}
     if not (survey.records or given.get("allow_empty")):
         raise FetchError("it has no records, so there is nothing to go by")

@@ -365,15 +365,16 @@ class Project:
         return copy
 
     def _refreshed_copy(self, seed: Seed, refresh: str) -> "Copy":
-        report, failure = self.status(seed.name), None
+        report = self.status(seed.name)
         is_forced = refresh == "always" or _has_lost_its_data(report.facts[seed.name])
         if not seed.watched and refresh != "never" and (is_forced or self._is_due(seed, report)):
             waits = is_forced or report.checks[seed.name].status != "OK"
-            failure = self._run_or_wait(seed, only_if_due=not is_forced, waits=waits).error
+            self._run_or_wait(seed, only_if_due=not is_forced, waits=waits)
             report = self.status(seed.name)
         try:
             return self._served_copy(seed, report)
         except NoData as error:
+            failure = (record := report.facts[seed.name].record) and record.last.error
             raise FetchError(f"{error}; {failure}" if failure else str(error)) from None
 
     def _is_due(self, seed: Seed, report: Report) -> bool:
@@ -384,13 +385,13 @@ class Project:
             return bool(self._due([seed]))
         return is_due(seed, report.facts[seed.name].record, report.at)
 
-    def _run_or_wait(self, seed: Seed, *, only_if_due: bool, waits: bool) -> "RunResult":
+    def _run_or_wait(self, seed: Seed, *, only_if_due: bool, waits: bool) -> None:
         """Run a seed. If another process is at it, and it `waits`, see that run to its end."""
         deadline = time.monotonic() + (seed.timeout.ms + LONGEST_LEASE_MS) / SECOND
         while True:
             result = self._run(seed.name, only_if_due=only_if_due)
             if result.outcome != "busy" or result.error or not waits or time.monotonic() > deadline:
-                return result
+                return
             time.sleep(_LOOK_AGAIN_SECONDS)
 
     @cached_property

@@ -420,3 +420,35 @@ def test_the_time_of_the_request_is_not_taken_for_a_better_date(source, clock):
 def test_a_rival_that_cannot_be_read_is_a_doubt(look):
     found = look({"old": days("2026-03-01", 5, v=1), "new": days("2026-04-01", 3, v=None)})
     assert "--items new --date date cannot be read" in found.doubts[0]
+
+
+@pytest.mark.parametrize("day", ["2026-01-01", "2026-04-01", "2026-05-01"])
+def test_the_hours_of_a_first_day_are_no_periods(look, day):
+    found = look("time,v\n" + "".join(f"{day} 0{hour}:10,{hour}\n" for hour in range(10)))
+    assert (found.newest, found.settings.get("period")) == (ms(f"{day}T09:10"), None)
+
+
+@pytest.mark.parametrize("form", ["{h}{m:02}", "{h}{m:02}00"])
+def test_times_without_their_leading_zeros_are_read_as_a_column(look, form):
+    times = [int(form.format(h=hour, m=minute)) for hour in range(9) for minute in (0, 15, 45)]
+    found = look("date,time,v\n" + "".join(f"2026-05-02,{t},{t}\n" for t in times), date=[1, 2])
+    assert (found.oldest, found.newest) == (ms("2026-05-02"), ms("2026-05-02T08:45"))
+    assert (found.dated, found.warnings) == (27, [])
+
+
+def test_a_line_of_hxl_tags_is_not_the_header(look):
+    rows = "".join(f"ZWE,{year},{year * 3},x\n" for year in range(2001, 2026))
+    found = look(f"country,year,value,note\n#country+code,#date+year,#indicator+value,\n{rows}")
+    assert (found.settings["date"], found.records, found.reasons) == ("year", 25, [])
+    assert list(found.table.rows.columns) == ["country", "year", "value", "note"]
+
+
+def test_a_copyright_line_is_no_row(look):
+    rows = "".join(f"2026-04-{day:02},{day},{day}\n" for day in range(1, 20))
+    found = look(f"day,a,b\n{rows}\nSolar atlas (c) The Union, 2001-2021\n")
+    assert (found.records, found.warnings) == (19, [])
+
+
+def test_dates_from_before_1970_are_named_as_the_cause(look):
+    found = look([{"date": f"1855-{month:02}-01", "n": month} for month in range(1, 13)])
+    assert "before 1970" in found.doubts[0]

@@ -176,3 +176,9 @@ def test_rows_that_have_lost_their_values_have_shrunk(write, value, tmp_path, ru
     blank = [(ago(n), None, None, None) for n in range(2, 11)]
     write([(ago(1), "Bern", "a", 1.5), *blank], tmp_path / "it")
     assert "fell from 10 to 1" in run(seed).error
+
+
+def test_a_row_that_is_only_a_date_and_no_group_is_judged(source, clock):
+    it = source("json", date="at", group_by="region", max_part_age="2d")
+    it.send([{"region": "n", "at": clock.ago(hours=1)}, {"region": None, "at": clock.ago(days=9)}])
+    assert it.project.status().checks["it"].stale_parts == ["(none)"]

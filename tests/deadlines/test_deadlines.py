@@ -119,7 +119,7 @@ def test_only_a_good_run_after_the_grace_blames_the_publisher(timeline, moment, 
 )
 def test_the_first_run_goes_by_the_newest_item(timeline, newest, status, warns):
     found = timeline(("2026-05-05T07:00", [newest]), due="0 6 * * *")
-    assert (found["status"], "judged from 2026-05-05T18:00" in str(found.get("warnings"))) == (
+    assert (found["status"], "is judged is 2026-05-06T06:00" in str(found.get("warnings"))) == (
         status,
         warns,
     )
@@ -327,3 +327,8 @@ def test_a_late_release_that_we_saw_come_meets_the_window_that_it_came_in(timeli
 def test_a_list_that_has_not_begun_says_so(timeline):
     found = timeline(("2026-05-04T06:00", ["2025-03-01T12:00Z"]), due=["2026-11-13", "2026-12-13"])
     assert "no deadline judges it until then" in found["warnings"][0]
+
+
+def test_a_first_run_that_proves_nothing_says_so_until_the_first_deadline(timeline):
+    (warning,) = timeline(("2026-05-07T11:00", ["2026-04-23"]), **CLAIMS)["warnings"]
+    assert "No advance has been seen yet" in warning

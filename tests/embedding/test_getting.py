@@ -225,3 +225,33 @@ def test_a_copy_that_was_given_outlasts_its_store_but_is_not_ok(source, store):
     assert (copy.status, copy.version, copy.data) == ("REDIS_PARTIAL", 1, is_down[0].data)
     with pytest.raises(StoreError):
         Project([it.seed], project.store).get("it")
+
+
+def test_its_advice_is_for_python(tmp_path):
+    (path := tmp_path / "it.csv").write_text(table(40))
+    bestbefore.get(path)
+    path.write_text(table(10))
+    with pytest.warns(StaleWarning, match="give accept=True") as caught:
+        copy = bestbefore.get(path)
+    with pytest.raises(bestbefore.BestBeforeError) as refusal:
+        bestbefore.get(path, version=9)
+    assert "`bestbefore" not in f"{caught[0].message} {copy.reason} {refusal.value}"
+
+
+def test_a_page_with_a_table_is_not_swapped_for_its_feed(publisher):
+    link = '<link rel="alternate" type="application/rss+xml" href="/feed">'
+    rows = "".join(f"<tr><td>{line.replace(',', '<td>')}" for line in table().splitlines())
+    publisher.routes = {
+        "/feed": rss(("An edit", datetime.now(UTC).isoformat())),
+        "/page": f"<!doctype html><head>{link}</head><body><table>{rows}</table></body>",
+    }
+    with pytest.raises(ConfigError, match='kind="table"'):
+        bestbefore.get(f"{publisher.url}/page")
+    assert len(bestbefore.get(f"{publisher.url}/page", kind="table").data) == 9
+
+
+def test_each_call_says_why_there_is_no_data(publisher, store):
+    project = Project([Seed("it", json=f"{publisher.url}/gone")], store)
+    for _ in range(2):
+        with pytest.raises(FetchError, match="HTTP 404"):
+            project.get("it")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bestbefore import ConfigError, Seed, arun_seed, health, open_store, read, run_seed
+from bestbefore import ConfigError, FetchError, Seed, arun_seed, health, open_store, read, run_seed
 from tests.support import NOW, Clock, Upstream, dated_seed, ms, put, stored
 
 LEGACY = {"fetchedAt": ms(NOW), "recordCount": 2, "sourceVersion": ""}
@@ -224,3 +224,12 @@ def test_a_copy_that_a_run_found_damaged_is_not_ok(run, check, store):
     for upstream.answer, status in ((ValueError(), "SEED_ERROR"), ([1], "OK")):
         run(seed)
         assert check(seed)["status"] == status
+
+
+def test_only_an_error_that_we_did_not_word_has_a_traceback(run, caplog):
+    for error, has_one in [(FetchError("HTTP 500"), False), (KeyError("rows"), True)]:
+        caplog.clear()
+        with caplog.at_level("DEBUG", "bestbefore"):
+            run(Seed("whole", fetch=Upstream(error)))
+            run(Seed("parts", parts={"a": Upstream(error), "b": Upstream([1])}))
+        assert caplog.text.count("Traceback") == 2 * has_one

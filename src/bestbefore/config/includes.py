@@ -28,6 +28,7 @@ from bestbefore.model.seed import Seed
 from bestbefore.runtime.secrets import Secrets
 
 _LIKELY_A_TYPO = 0.9  # how alike two names are, from 0 to 1
+_LABELS = {"owner", "description", "runbook", "publisher", "tags"}  # which alone make no seed
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,10 @@ def _near_misses(own: dict[str, dict[str, Any]], imported: Imported) -> list[str
             continue
         if table.keys() & {"use", "key", *KINDS}:
             continue
-        for close in get_close_matches(name, imported.tables, n=1, cutoff=_LIKELY_A_TYPO):
-            warnings.append(f"no import has {name!r}, so it is only watched; is {close!r} meant?")
+        close = get_close_matches(name, imported.tables, n=1, cutoff=_LIKELY_A_TYPO)
+        if close or table.keys() <= _LABELS:
+            hint = f"; is {close[0]!r} meant?" if close else ""
+            warnings.append(f"no import has {name!r}, so it is only watched{hint}")
     return warnings
 
 

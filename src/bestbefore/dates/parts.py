@@ -28,8 +28,11 @@ def joined_as_written(pieces: Sequence[str], headings: Sequence[str]) -> str:
     return f"{pieces[0]}-{mark}{'-'.join(pieces[1:])}"
 
 
-def joined(pieces: Sequence[str], headings: Sequence[str]) -> str:
-    """Return one text for a date's pieces, which run from the year or the day down to the zone."""
+def joined(pieces: Sequence[str], headings: Sequence[str], digits: Sequence[int]) -> str:
+    """Return one text for a date's pieces, which run from the year or the day down to the zone.
+
+    `digits` has the length of the longest whole number in each piece's column.
+    """
     first, rest = _spelled_out(pieces[0]), list(pieces[1:])
     used = 1 if _A_DAY.fullmatch(first) else 2 if _A_MONTH.fullmatch(first) else 3
     if used == 3 and NAMES_A_DAY_OF_THE_YEAR.search(headings[1]):
@@ -45,7 +48,8 @@ def joined(pieces: Sequence[str], headings: Sequence[str]) -> str:
         is_range = has_range_of_times(clock := re.sub(" ?[-–] ?", "-", clock)) or "-00:00" in clock
         day, rest[0] = MIDNIGHT.sub("", day), clock.partition("-")[0] if is_range else clock
     elif numbers := [piece for piece in rest[:3] if _NUMBER.fullmatch(piece)]:
-        day, rest[: len(numbers)] = MIDNIGHT.sub("", day), [_clock(numbers, headings[used])]
+        clock = _clock(numbers, headings[used], digits[used])
+        day, rest[: len(numbers)] = MIDNIGHT.sub("", day), [clock]
     return " ".join([day, *(f"[{one}]" if _ZONE_NAME.fullmatch(one) else one for one in rest)])
 
 
@@ -64,14 +68,17 @@ def _day_of_the_year(year: str, number: str) -> str:
     return day.isoformat() if day.year == int(year) else text
 
 
-def _clock(numbers: list[str], heading: str) -> str:
-    """Return a time from an hour and what follows it; or from `9.5`, `9.30`, `930` or `093015`."""
+def _clock(numbers: list[str], heading: str, digits: int) -> str:
+    """Return a time from an hour and what follows it; or from `9.5`, `9.30`, `930` or `093015`.
+
+    In a column that has `930`, which has three `digits`, `15` is a quarter past midnight.
+    """
     first = numbers[0]
     if re.fullmatch(r"\d\d?\.[0-5]\d", first) and not re.search(r"h\._?\w|dec", heading, re.I):
         numbers = first.split(".")
     elif "." in first:
         numbers = list(map(str, divmod(round(60 * float(first)), 60)))
-    elif len(first) > 2 or NAMES_HOURS_AND_MINUTES.search(heading):
-        has_seconds = len(first) > 4 or "ss" in heading.lower()
+    elif digits > 2 or NAMES_HOURS_AND_MINUTES.search(heading):
+        has_seconds = digits > 4 or "ss" in heading.lower()
         numbers = re.findall("..", first.zfill(6 if has_seconds else 4))
     return ":".join(number.zfill(2) for number in [*numbers, "0"][: max(len(numbers), 2)])

@@ -1,9 +1,10 @@
 """Lengths of time and counts, as a person would say them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import lru_cache
 
-from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, iso
+from bestbefore.dates.moments import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, iso, to_ms
 
 _LONGEST_NAME_CHARS = 60  # seven of them fit in a line of an alert
 _UNITS = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"), (1, "millisecond"))
@@ -103,6 +104,11 @@ def briefly_both(age_min: int, budget_min: int) -> tuple[str, str]:
         if age != budget:
             return f"{age}{unit}", f"{budget}{unit}"
     return f"{'over' if age_min > budget_min else 'under'} {words[0]}", words[1]
+
+
+def day_in_words(day: datetime, now: int) -> str:
+    """Return `31 May`; with its year, if it is most of a year from the epoch ms `now`."""
+    return f"{day.day} {day:%B}" + (f" {day.year}" if abs(to_ms(day) - now) > 300 * DAY else "")
 
 
 def day_or_time(ms: int) -> str:

@@ -148,7 +148,7 @@ def part_failed(seed: Seed, name: str, error: Exception) -> Failed:
     """Log a part's error, and return it as the part's answer."""
     log = SeedLog(f"{seed.name}/{name}")
     log.warning("%s", describe(error))
-    log.debug("it was raised here:", exc_info=error)
+    log.debug_traceback(error)
     return Failed(Failure.of(error, one_line(describe(error), _LONGEST_PART_ERROR)))
 
 

@@ -285,5 +285,5 @@ class Reviewer:
         except Exception as error:
             log, warning = SeedLog(self._seed.name), one_line(f"{problem}: {describe(error)}")
             log.warning("%s", warning)
-            log.debug("it was raised here:", exc_info=error)
+            log.debug_traceback(error)
             outline.warnings = [*outline.warnings, warning]

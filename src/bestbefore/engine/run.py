@@ -388,7 +388,7 @@ class OneRun:
             failure = replace(failure, message=one_line(f"{failure.message}, {after}"))
         sequel = "the last good copy stands" if previous.has_copy else "there is no earlier copy"
         self._log.warning("%s; %s", failure.message, sequel)
-        self._log.debug("it was raised here:", exc_info=error)
+        self._log.debug_traceback(error)
         writes = upkeep_writes(self._seed, previous)
         if isinstance(error, StoreError):
             writes.insert(0, Drop(self._lease.key))  # after which a full Redis takes the record

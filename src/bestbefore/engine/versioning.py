@@ -428,7 +428,7 @@ class _Planner:
             found = differences(self._seed, old, new.contents, read, version.parts, known)
         except Exception as error:
             self._warn(f"Its rows could not be compared with those before: {describe(error)}")
-            self._log.debug("it was raised here:", exc_info=error)
+            self._log.debug_traceback(error)
             return None
         for name in dict.fromkeys(name for one in found.values() for name in one.unknown_key):
             self._warn(f"The rows have no column {name!r}, which `row_key` names.")

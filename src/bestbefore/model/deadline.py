@@ -148,7 +148,7 @@ class Deadline:
             return False
         following = self.window_after(arrival.at)
         current = self.moment_before(following.due if following else arrival.at + YEAR)
-        if current is None or self.pending(arrival) != following:
+        if current is None:
             return False
         opens = self._opening(self.moment_before(current), current)
         return not (arrival.unit == "day" and (arrival.newest or 0) >= opens)

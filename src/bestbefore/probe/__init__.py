@@ -38,6 +38,7 @@ from bestbefore.sources.source import FileSource, Source
 _DOWNLOAD_SETTINGS = ("timeout", "timezone", "encoding", *REQUEST_SETTINGS)
 _NO_DATE = "No date was found. If it has one, give --date, and --date-format if it is unusual."
 
+PASSED_OVER_A_TABLE = "This is the feed that the page links to. For its table, give --kind table."
 
 Read = Callable[[Any], tuple[Content, Remarks]]
 """Returns what a source makes of the answer that is being probed, and what it noticed."""
@@ -94,11 +95,14 @@ class Probe:
                 survey = self._probe_file(kind, place, first_page, found)
                 return self._with_pages(survey, given, found)
             link = kinds.feed_link(found).replace("{", "%7B")  # a page's braces are never filled in
+            has_figures = html.has_a_table_of_figures(found)
         if is_url(link := urljoin(place, link)):  # a page may name no file of ours
             if urljoin(link, "/") != urljoin(place, "/"):  # and gets no credential sent elsewhere
                 given = {n: v for n, v in given.items() if n not in ("headers", "oauth")}
             given = {n: v for n, v in given.items() if n not in ("body", "method", "look_back")}
-            return self.look(link.replace("${", "%24%7B"), "feed", given)
+            survey = self.look(link.replace("${", "%24%7B"), "feed", given)
+            survey.warnings += [PASSED_OVER_A_TABLE] * has_figures
+            return survey
         raise FetchError("the page's feed link is no http(s) URL")
 
     def _with_today(self, place: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -39,7 +39,8 @@ _DIGITS = (
 def date_texts(columns: Sequence[Column], parser: DateParser) -> list[str]:
     """Return each row's date as a run would read it from these columns."""
     cells = DateCells.for_format([one.heading for one in columns], parser.format)
-    return [cells.text(list(row)) for row in zip(*(one.cells for one in columns), strict=False)]
+    rows = list(zip(*(one.cells for one in columns), strict=False))
+    return cells.joined_texts(rows) if columns[1:] else [cells.single_text(c) for (c,) in rows]
 
 
 def spellings_of(column: Column) -> list[dict[str, Any]]:

@@ -3,16 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from bestbefore.dates.parser import DateParser
 from bestbefore.dates.sentences import SAYS_RENDERED, SAYS_UPDATED, date_in
+from bestbefore.errors import FetchError
 from bestbefore.fetch.answer import Download
 from bestbefore.probe import tables
 from bestbefore.probe.candidates import Candidate, Column
 from bestbefore.probe.guesser import choices_in
 from bestbefore.probe.kinds import feed_link
+from bestbefore.probe.readings import figures_in
 from bestbefore.sources.html import (
     JSON_LD,
     UNSEEN_TAGS,
@@ -64,6 +67,13 @@ def is_read_itself(found: Download, place: str, given: dict[str, Any]) -> bool:
     found.file.seek(0)
     things = json_ld_things(parse_html(found)) if is_dated else []
     return any("Article" in str(one.get("@type")) and one.get("dateModified") for one in things)
+
+
+def has_a_table_of_figures(found: Download) -> bool:
+    with suppress(FetchError):  # only its link to a feed is needed
+        listed = tables.candidates(found, {}, of_page=True)
+        return any(one.rows > _FEWEST_ITEMS and figures_in(one, ()) for one in listed)
+    return False
 
 
 def candidates(found: Download, given: dict[str, Any], *, with_tables: bool) -> list[Candidate]:

@@ -28,6 +28,7 @@ from bestbefore.sources.table.layouts import SheetMismatch, is_like_data, is_per
 from bestbefore.sources.table.sheets import Sheet, sheets
 
 _MAX_COLUMNS = 100  # to stay quick; dates and main values come early
+_HXL_TAG = re.compile(r"#[a-z]\w*( ?\+\w+)*")  # under the headings of humanitarian data
 
 
 def candidates(found: Download, given: dict[str, Any], *, of_page: bool = False) -> list[Candidate]:
@@ -125,6 +126,7 @@ def _long(head: list[Row], parser: DateParser) -> Candidate:
 
 def _header(above: list[Row], data: Row, parser: DateParser) -> Row:
     """Return the row above the data, or the one above that if it holds units; [] for a note."""
+    above = [row for row in above if not all(map(_HXL_TAG.fullmatch, filter(None, row)))] or above
     above = [row for row in above if sum(text[:1] in "([" for text in row if text) < 2] or above
     row = next(filter(_has_date_name, reversed(above)), above[-1] if above else [])
     is_note = filled_cells(row) < min(filled_cells(data), 2)

@@ -104,6 +104,8 @@ class Trials:
 
     def _weakness(self, best: Choice, survey: Survey) -> str:
         if survey.records and not (survey.newest or survey.ahead_ms):
+            if survey.dated:
+                return "has only dates from before 1970, which cannot say how recent it is"
             return "gives no usable date; it may need another --date, or its --timezone"
         is_now = abs(self._now - (survey.newest or 0)) < _JUST_NOW_MS and survey.unit == "instant"
         if is_now and best.candidate.form == "statement" and survey.kind == "html":
@@ -160,7 +162,8 @@ def _implied_period(survey: Survey) -> str | None:
     starts = survey.releases
     days = [from_ms(start + WIDEST_ZONE_MS) for start in starts]  # of midnight in nearly any zone
     midnights = len({start % HOUR for start in starts}) == 1 and all(d.day == 1 for d in days)
-    if len(days) < 3 or survey.unit not in ("day", "instant") or not midnights:
+    is_one_a_month = len({day.date() for day in days}) == len(days)
+    if len(days) < 3 or survey.unit not in ("day", "instant") or not (midnights and is_one_a_month):
         return None
     if len(months := {day.month for day in days}) == 1:
         return "year" if months == {1} else None

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from bestbefore.errors import BestBeforeError
+from bestbefore.errors import BestBeforeError, FetchError
 from bestbefore.runtime.credentials import HIDDEN, with_addresses_shown
 
 SHORTEST_SECRET = 4  # characters; a shorter one would match ordinary text
@@ -269,6 +269,11 @@ class SeedLog(logging.LoggerAdapter[logging.Logger]):
     def __init__(self, name: str) -> None:
         super().__init__(log, {"seed": name})
         self._name = name
+
+    def debug_traceback(self, error: Exception) -> None:
+        """Say where an error was raised, unless its message says all, as a source's does."""
+        if not isinstance(error, FetchError):
+            self.debug("it was raised here:", exc_info=error)
 
     def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
         name = self._name.replace("%", "%%") if args else self._name

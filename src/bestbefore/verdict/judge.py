@@ -152,7 +152,7 @@ def _classify(
     if facts.garbled:
         return "SEED_ERROR", "store", facts.garbled
     if facts.meta and facts.meta.error:
-        return "SEED_ERROR", "fetch", f"its writer reports an error ({facts.meta.error})"
+        return "SEED_ERROR", "fetch", f"it reports an error ({facts.meta.error})"
     if not facts.has_data and stand_in:
         return "OK_CASCADE", None, f"there is no data, but {stand_in} stands in for it"
     if not records and seed.on_demand:

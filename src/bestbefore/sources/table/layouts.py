@@ -42,7 +42,8 @@ _PHRASE = re.compile(r"\W|(last|data|run|report) |.*(:| on$| at$)", re.I)  # unl
 _TIME = re.compile(r"\d\d?:\d\d.{0,9}")
 _MARK = re.compile(r"[#*©(]|m(ax|in)(imum)?$", re.I)  # which may start a name, too
 _LABEL = re.compile(
-    r".*:$|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale|eof"
+    r".*:$|.*(©|\(c\) |copyright)"
+    r"|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale|eof"
     r"|frequency|end(?! of (?!file|data|table))|trailer|summe|gesamt|insgesamt|quelle|fuente"
     r"|fonte|totale|overall|ytd|.* total$)s?\b",
     re.IGNORECASE,

@@ -141,7 +141,8 @@ def _calamine(function: Any, argument: object) -> Any:
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt | SystemExit):  # a panic in Rust is no Exception
             raise
-        raise FetchError(f"the spreadsheet cannot be read: {error}") from None
+        problem = f"the spreadsheet cannot be read ({error}); look for a CSV of it"
+        raise FetchError(problem) from None
 
 
 def unpacked(file: IO[bytes], member: object = None) -> IO[bytes]:

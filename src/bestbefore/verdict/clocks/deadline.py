@@ -6,7 +6,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from bestbefore.dates.moments import DAY, MINUTE, SKEW, age, from_ms, iso, minutes
-from bestbefore.dates.words import briefly, roughly, sentence
+from bestbefore.dates.words import briefly, day_in_words, roughly, sentence
 from bestbefore.model.deadline import Arrival, CalendarCopy, Deadline
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import Check, PartCheck
@@ -179,10 +179,10 @@ def _warnings(evidence: Evidence) -> list[str]:
         warnings.append(f"Its first due moment is {iso(first)}, {until}.")
     elif evidence.records and deadline.is_undecided(arrival):
         window = deadline.pending(arrival)
-        if window and evidence.now < window.opens:
+        if window and evidence.now < window.due:
             warnings.append(
                 "No advance has been seen yet, and its dates do not say when it arrived, so"
-                f" deadlines are judged from {iso(window.opens)} on."
+                f" the first deadline that is judged is {iso(window.due)}."
             )
     return warnings
 
@@ -194,4 +194,5 @@ def _local_time(moment: int, seed: Seed, now: int) -> str:
     place = str(zone).rpartition("/")[2].replace("_", " ")
     text = f"{local:%H:%M} {place if place == 'UTC' else f'{place} time'}"
     is_today = local.date() == from_ms(now).astimezone(zone).date()
-    return text if is_today or 0 <= now - moment < DAY else f"{text} on {local.day} {local:%B}"
+    day = day_in_words(local, now)
+    return text if is_today or 0 <= now - moment < DAY else f"{text} on {day}"

@@ -9,7 +9,7 @@ from msgspec import UNSET
 
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import DAY, HOUR, MINUTE, from_ms, iso, minutes
-from bestbefore.dates.words import briefly, clipped, roughly
+from bestbefore.dates.words import briefly, clipped, day_in_words, roughly
 from bestbefore.model.budget import Budget
 from bestbefore.model.seed import Seed
 from bestbefore.verdict.check import Check, PartCheck
@@ -117,7 +117,7 @@ def _day(moment: int, seed: Seed, now: int) -> str:
     local = from_ms(moment).astimezone(seed.zone)
     if now - moment < 2 * DAY and (moment + 1) % MINUTE:
         return f"{local:%H:%M} on {local.day} {local:%B}"
-    return f"{local.day} {local:%B}{f' {local.year}' if now - moment > 300 * DAY else ''}"
+    return day_in_words(local, now)
 
 
 class Reach(_ClockOfEachAnswer):
