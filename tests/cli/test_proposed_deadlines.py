@@ -113,3 +113,13 @@ def test_add_finds_the_schedule_of_jobless_claims(cli):
     assert cli("add", "loads.json").code == 0
     seed = load_config("bestbefore.toml").seeds[0]
     assert (seed.due, seed.timezone) == ("30 8 * * THU", "America/New_York")
+
+
+@pytest.mark.parametrize("setting", ["max_content_age", "max_silence"])
+@pytest.mark.parametrize(("days_old", "is_said"), [(0, False), (30, True)])
+def test_a_budget_that_would_be_spent_already_says_so(cli, configure, setting, days_old, is_said):
+    configure(f'[seeds.loads]\njson = "loads.json"\ndate = "at"\n{setting} = "90d"')
+    newest = datetime.now(UTC) - timedelta(days=days_old, minutes=1)
+    write([newest - timedelta(days=n) for n in range(60)])
+    run_at(newest)
+    assert ("it would be stale now" in cli("suggest").out) == is_said

@@ -67,6 +67,11 @@ def test_a_table_adds_to_an_imported_seed(imported):
     assert f"is {name!r} meant?" in imported(text, f'[seeds."{name[:-1]}"]').warnings[0]
 
 
+def test_labels_for_a_seed_that_no_import_has_are_not_passed_over(imported):
+    config = imported(opml(feed("https://a.example/1")), '[seeds.other]\nowner = "us"')
+    assert config.warnings == ["no import has 'other', so it is only watched"]
+
+
 def test_a_list_reads_no_variable_and_no_file(imported, publisher, cli, monkeypatch):
     monkeypatch.setenv("PRIVATE", "do-not-send")
     publisher.routes["feed"] = rss(("One", "Mon, 04 May 2020 10:00:00 GMT"))

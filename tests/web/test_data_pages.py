@@ -225,3 +225,9 @@ def test_only_a_few_results_wait_to_be_made():
     for key in range(3):
         kept.get(key, list)
     assert len(made) == 3
+
+
+def test_a_job_that_only_reports_has_no_rows_to_miss(served):
+    client = served("[seeds.it]")
+    client.app.state.site.project.report("it", records=3)
+    assert "cannot be shown" not in page_of(client).text_content()

@@ -67,3 +67,13 @@ def test_a_seed_without_a_budget_is_not_told_to_raise_it(store, clock):
     clock.advance(hours=1)
     project.run("news")
     assert ("has not come" in advice(project), "budget" in advice(project)) == (True, False)
+
+
+def test_content_that_was_withdrawn_is_not_blamed_on_a_check(store, clock):
+    project = Project([dated_seed(upstream := Upstream())], store, clock=clock)
+    for upstream.answer in (["2026-05-03"], ["2026-05-04"]):
+        project.run("news")
+        clock.advance(minutes=1)
+    project.rollback("news")
+    project.run("news")
+    assert ("mute" in advice(project), "check" in advice(project)) == (True, False)

@@ -18,7 +18,7 @@ from bestbefore.cli.common import (
     print_table,
     say,
 )
-from bestbefore.dates.moments import MINUTE, iso
+from bestbefore.dates.moments import MINUTE, iso, wall_ms
 from bestbefore.dates.words import counted, in_two_units, roughly
 from bestbefore.errors import ConfigError
 from bestbefore.model.budget import Budget
@@ -212,5 +212,7 @@ def _row(name: str, advice: Advice) -> list[Cell]:
         evidence += f'; with calendar = "{calendar}"'
     elif not advice.observed and advice.setting == "max_content_age":
         evidence += "; add the time that an item takes to appear"
+    if advice.is_spent(wall_ms()):
+        evidence += "; it would be stale now"
     present, suggested = replayed(advice.present), replayed(advice.suggested)
     return [(name, "bold"), advice.setting, *present, *suggested, evidence]

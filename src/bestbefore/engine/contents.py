@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bestbefore.sources.source import FileSource
 
 
-class Candidate(NamedTuple):
+class CandidateCopy(NamedTuple):
     """What a run would publish: the step to it, and the answer itself unless it is in parts."""
 
     step: Step
@@ -59,7 +59,7 @@ class VersionDraft:
         cls,
         seed: Seed,
         secrets: Secrets,
-        candidate: Candidate,
+        candidate: CandidateCopy,
         merge: Merge,
         served: Contents | None,
     ) -> "VersionDraft":

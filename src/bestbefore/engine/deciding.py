@@ -12,7 +12,7 @@ from bestbefore.data.dataset import items_of
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.shape import is_another_shape
 from bestbefore.dates.moments import iso
-from bestbefore.engine.contents import Candidate
+from bestbefore.engine.contents import CandidateCopy
 from bestbefore.engine.fetching import Merge, is_allowed_empty, part_failed
 from bestbefore.engine.identity import digests_as_a_copy
 from bestbefore.engine.new_copy import new_copy
@@ -24,7 +24,7 @@ from bestbefore.fetch.formats import glimpse
 from bestbefore.model.seed import Seed
 from bestbefore.runtime import payload
 from bestbefore.verdict.mutes import join_part
-from bestbefore.verdict.records import OF_A_COPY
+from bestbefore.verdict.records import OF_A_COPY, STILL_WITHDRAWN
 
 _HIDDEN_GUESS = (
     "the answer repeats a piece of the request that may be a token, so that is not stored; if it is"
@@ -44,7 +44,7 @@ class Decider:
     def __post_init__(self) -> None:
         self._reviewer = Reviewer(self.run)
 
-    def decide(self, whole: Fetched | None) -> Candidate:
+    def decide(self, whole: Fetched | None) -> CandidateCopy:
         """Return what to publish, or raise the reason not to. None stands for the parts.
 
         A part that a guard refuses is left out.
@@ -64,7 +64,7 @@ class Decider:
                 for answer in list(self._answers(whole).values())[:1]:
                     warnings = dict.fromkeys([*answer.outline.warnings, _HIDDEN_GUESS])
                     answer.outline.warnings = list(warnings)
-            candidate = Candidate(self.step(new), new, payloads, whole)
+            candidate = CandidateCopy(self.step(new), new, payloads, whole)
             if self.accept:
                 return candidate
             if not self._refuse_parts(guards, candidate):
@@ -77,14 +77,14 @@ class Decider:
     def _answers(self, whole: Fetched | None) -> dict[str, Fetched]:
         return {WHOLE: whole} if whole else self.run.merge.fresh()
 
-    def needs_versions(self, candidate: Candidate) -> bool:
+    def needs_versions(self, candidate: CandidateCopy) -> bool:
         """Return whether `review` will compare rows with those of the served version."""
         parts = (
             self._answers(candidate.whole) if self.run.seed.keep_data and not self.accept else ()
         )
         return any(self._reviewer.is_compared(part, candidate.new) for part in parts)
 
-    def review(self, candidate: Candidate) -> Candidate | None:
+    def review(self, candidate: CandidateCopy) -> CandidateCopy | None:
         """Return what to publish once broken releases are held back; None if that is nothing."""
         run, answers = self.run, self._answers(candidate.whole)
         if self.accept or run.seed.source is None:
@@ -108,7 +108,7 @@ class Decider:
         is_complete = self._answers(candidate.whole).keys() == answers.keys()
         return candidate if is_complete else self.decide(None)
 
-    def _refuse_parts(self, guards: "Guards", candidate: Candidate) -> bool:
+    def _refuse_parts(self, guards: "Guards", candidate: CandidateCopy) -> bool:
         """Mark the parts that a guard refuses as failed, and return whether there are any."""
         fresh = self.run.merge.fresh()
         for name, answer in fresh.items():
@@ -118,7 +118,7 @@ class Decider:
                 self._refuse(name, refusal, candidate)
         return len(self.run.merge.fresh()) < len(fresh)
 
-    def _refuse(self, part: str, refusal: "_Refused", candidate: Candidate) -> None:
+    def _refuse(self, part: str, refusal: "_Refused", candidate: CandidateCopy) -> None:
         """Mark a part as failed; or, for the whole, raise Rejected."""
         run = self.run
         if part == WHOLE:
@@ -167,7 +167,7 @@ class Guards:
         self._seed, self._previous, self._before = run.seed, run.previous, run.previous.comparable
         self._merge, self._is_served, self._bans = run.merge, run.is_served, run.bans
 
-    def check_part(self, name: str, answer: Fetched, candidate: Candidate) -> None:
+    def check_part(self, name: str, answer: Fetched, candidate: CandidateCopy) -> None:
         """Check one part's new answer, which is among those of the candidate."""
         seed, after = self._seed, candidate.step.after.memory
         public = None
@@ -181,7 +181,7 @@ class Guards:
             label_before = self._before.label_of(name) if self._before else None
             self._check_dates(after.label_of(name), label_before, candidate)
 
-    def check_whole(self, candidate: Candidate) -> None:
+    def check_whole(self, candidate: CandidateCopy) -> None:
         """Check the seed's answer as it came, unless it is in parts; and the copy of it."""
         seed, before, after = self._seed, self._before, candidate.step.after.memory
         _, new, payloads, raw = candidate
@@ -232,7 +232,7 @@ class Guards:
                 own = own or digest
                 withdrawn[own] = withdrawn.pop(digest)  # as it is known from now on
         if withdrawn.keys() & {own, answer.outline.digest, answer.outline.public_digest}:
-            raise _Refused("the rollback", "this is the content that was withdrawn")
+            raise _Refused("the rollback", STILL_WITHDRAWN)
 
     def _check_count(self, records: int | None, before: int | None, what: str = "records") -> None:
         limit = self._seed.reject.shrink
@@ -240,7 +240,9 @@ class Guards:
             problem = f"the {what} fell from {before:,} to {records:,}"
             raise _Refused(f'reject.shrink = "{limit:g}%"', problem)
 
-    def _check_dates(self, newest: int | None, before: int | None, candidate: Candidate) -> None:
+    def _check_dates(
+        self, newest: int | None, before: int | None, candidate: CandidateCopy
+    ) -> None:
         if self._seed.reject.undated and newest is None:
             raise _Refused("reject.undated", "no item has a usable date")
         if (

@@ -10,7 +10,7 @@ from bestbefore.data.date_column import WHOLE
 from bestbefore.data.profile import Finding, Habits, Profile
 from bestbefore.dates.moments import DAY
 from bestbefore.engine import recall
-from bestbefore.engine.contents import Candidate
+from bestbefore.engine.contents import CandidateCopy
 from bestbefore.engine.fetching import is_allowed_empty
 from bestbefore.engine.new_copy import Payloads
 from bestbefore.engine.previous import keeps_part_copies
@@ -95,7 +95,7 @@ class Reviewer:
                         ),
                     )
 
-    def review(self, part: str, answer: Fetched, candidate: Candidate) -> Findings | None:
+    def review(self, part: str, answer: Fetched, candidate: CandidateCopy) -> Findings | None:
         """Return the findings for which an answer is held; or None, with any that stay open in its
         outline. Raises AnotherShape.
         """
@@ -120,7 +120,7 @@ class Reviewer:
 
             release_memory()
 
-    def _compared(self, part: str, answer: Fetched, candidate: Candidate) -> Findings | None:
+    def _compared(self, part: str, answer: Fetched, candidate: CandidateCopy) -> Findings | None:
         from bestbefore.data.findings import shares_no_column
 
         run, seed, outline = self._run, self._seed, answer.outline

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from bestbefore.data.date_column import WHOLE
 from bestbefore.dates.moments import SECOND, Clock, to_ms
 from bestbefore.dates.words import listed
-from bestbefore.engine.contents import Candidate
+from bestbefore.engine.contents import CandidateCopy
 from bestbefore.engine.deciding import Decider
 from bestbefore.engine.due import is_due
 from bestbefore.engine.fetching import Fetch, Merge
@@ -204,7 +204,7 @@ class OneRun:
             if isinstance(answers.get(part), NotModified):
                 self._versioning.held[part] = findings
 
-    def _is_quick(self, candidate: Candidate | None, writes: list[Write]) -> bool:
+    def _is_quick(self, candidate: CandidateCopy | None, writes: list[Write]) -> bool:
         """Return whether a publish is so little work that it may hold up the event loop."""
         previous, size = self._previous, sum(len(w.value) for w in writes if isinstance(w, Put))
         if previous.is_unloaded or previous.is_only_a_version or self._versioning.refused():
@@ -253,7 +253,7 @@ class OneRun:
         is_small = bool(routes.first_host) and routes.received_bytes < inline_bytes
         return is_small and not self._previous.is_unloaded
 
-    async def _reviewed(self, decider: Decider, candidate: Candidate) -> Candidate | None:
+    async def _reviewed(self, decider: Decider, candidate: CandidateCopy) -> CandidateCopy | None:
         if self._seed.source is None:
             return candidate
         previous, is_inline = self._previous, self._is_small
@@ -272,11 +272,11 @@ class OneRun:
         except Overdue:
             raise FetchError(f"checking the data timed out after {seconds:g} seconds") from None
 
-    def _publish_writes(self, step: Step, candidate: Candidate | None) -> list[Write]:
+    def _publish_writes(self, step: Step, candidate: CandidateCopy | None) -> list[Write]:
         payloads = candidate.payloads if candidate else None
         return publish_writes(self._seed, step.after, payloads, self._previous, self._merge)
 
-    def _publish(self, step: Step, candidate: Candidate | None) -> RunResult:
+    def _publish(self, step: Step, candidate: CandidateCopy | None) -> RunResult:
         try:
             is_written = self._commit_making_room(step, candidate)
         except FetchError as error:
@@ -314,7 +314,7 @@ class OneRun:
             remark=sentences_for(self._seed, broken, self._now),
         )
 
-    def _commit_making_room(self, step: Step, candidate: Candidate | None) -> bool:
+    def _commit_making_room(self, step: Step, candidate: CandidateCopy | None) -> bool:
         """Where the store is full, earlier versions give way, and then the new one.
 
         They go in the very write that publishes, so a publish that fails all the same costs none.
@@ -340,7 +340,7 @@ class OneRun:
                     raise
                 room = Room(room - 1)
 
-    def _added_bytes(self, candidate: Candidate | None, plan: Plan) -> int:
+    def _added_bytes(self, candidate: CandidateCopy | None, plan: Plan) -> int:
         """Return about how much more the store will hold."""
         served = [
             w.version
@@ -353,7 +353,12 @@ class OneRun:
         return max(growth, 0) + sum(version.size for version in served)
 
     def _commit_plan(
-        self, step: Step, candidate: Candidate | None, plan: Plan, *, has_made_room: bool = False
+        self,
+        step: Step,
+        candidate: CandidateCopy | None,
+        plan: Plan,
+        *,
+        has_made_room: bool = False,
     ) -> bool:
         if self._accept:
             plan.versioned.pointers.withdrawn = {}

@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 from bestbefore.data.date_column import WHOLE
 from bestbefore.data.profile import Finding
 from bestbefore.dates.words import counted
-from bestbefore.engine.contents import Candidate, VersionDraft
+from bestbefore.engine.contents import CandidateCopy, VersionDraft
 from bestbefore.engine.fetching import Merge
 from bestbefore.engine.identity import digest_of_answer, digests_to_ban, is_as_stored
 from bestbefore.engine.previous import Previous, keeps_part_copies
@@ -57,7 +57,7 @@ _MOST_NEW_VERSIONS = 3  # of one run: refused parts, another program's copy, and
 
 class RefusedPart(NamedTuple):
     answer: Fetched
-    candidate: Candidate  # of which it was a part
+    candidate: CandidateCopy  # of which it was a part
 
 
 class Room(IntEnum):
@@ -84,7 +84,7 @@ class Versioning:
         self.pointers = previous.memory.versions
         self.key = own_key(seed, "versions")
         self.refused_parts: dict[str, RefusedPart] = {}
-        self.refused_whole: Candidate | None = None
+        self.refused_whole: CandidateCopy | None = None
         self.held: dict[str, Findings] = {}  # by part, of those that are refused for their findings
         self.served_rows: dict[str, Rows] = {}  # by part, as far as they have been read
         self._has_renewed_bans = False
@@ -114,7 +114,7 @@ class Versioning:
     def most_bytes(self) -> int | None:
         return self.seed.most_kept_bytes(self.store.backend.default_keep_size)
 
-    def needed(self, pointers: Pointers, candidate: Candidate | None) -> set[int]:
+    def needed(self, pointers: Pointers, candidate: CandidateCopy | None) -> set[int]:
         """Return the versions beside the served one that must stay: waiting, held and sound."""
         memory = candidate.step.after.memory if candidate else self.previous.memory
         waiting = {one.version for one in pointers.waiting.values()}
@@ -132,7 +132,7 @@ class Versioning:
                     own |= dict.fromkeys(digests.get(part, ()), unpacked.version.number)
         return bans
 
-    def is_served(self, candidate: Candidate) -> bool:
+    def is_served(self, candidate: CandidateCopy) -> bool:
         """Return whether a candidate is the same version as the served copy."""
         previous, known = self.previous, self.previous.memory.digests.get(WHOLE)
         if not (self.seed.keep_data and previous.has_copy):
@@ -182,7 +182,7 @@ class Versioning:
             if not self.known_as(part, one.candidate.new.digests[part])
         }
 
-    def needs_a_version(self, candidate: Candidate | None) -> bool:
+    def needs_a_version(self, candidate: CandidateCopy | None) -> bool:
         """Return whether a publish is anything but the served version again."""
         if candidate is None or not self.seed.keep_data:
             return False
@@ -194,7 +194,7 @@ class Versioning:
 
     def plan(
         self,
-        candidate: Candidate | None,
+        candidate: CandidateCopy | None,
         *,
         is_published: bool,
         room: Room = Room.ALL,
@@ -208,7 +208,7 @@ class Versioning:
         return _Planner(self, room).plan(candidate, is_published, prunes)
 
     def giving_way(
-        self, plan: Plan, candidate: Candidate | None, needed_bytes: int
+        self, plan: Plan, candidate: CandidateCopy | None, needed_bytes: int
     ) -> Iterator[tuple[Plan, bool]]:
         """Yield the plan with ever more of the oldest versions deleted, for a store that is full.
 
@@ -249,7 +249,7 @@ class _Planner:
         self._puts: dict[int, PutVersion] = {}
         self._warnings: list[str] = []
 
-    def plan(self, candidate: Candidate | None, is_published: bool, prunes: bool) -> Plan:
+    def plan(self, candidate: CandidateCopy | None, is_published: bool, prunes: bool) -> Plan:
         run, pointers = self._run, self._pointers
         parts, whole = run.new_refused_parts(), run.refused_whole
         whole = None if whole is None or run.known_as(WHOLE, whole.new.digests[WHOLE]) else whole
@@ -290,7 +290,7 @@ class _Planner:
             version, newest_item_at=meta.newest_item_at, compared_with=self._pointers.served
         )
 
-    def _draft_of(self, candidate: Candidate) -> VersionDraft:
+    def _draft_of(self, candidate: CandidateCopy) -> VersionDraft:
         run = self._run
         served = self._served_contents if run.previous.is_ours else None
         draft = VersionDraft.of(self._seed, run.secrets, candidate, run.merge, served)
@@ -317,7 +317,7 @@ class _Planner:
         version.findings = of_a_version({part: held.get(part) for part in parts})
         version.state = "held" if held.keys() >= set(parts) else "rejected"
 
-    def _add_refused_whole(self, candidate: Candidate) -> int:
+    def _add_refused_whole(self, candidate: CandidateCopy) -> int:
         version, draft = self._new_version(candidate.meta), self._draft_of(candidate)
         self._note_findings(version, [WHOLE])
         self._compare(version, self._served_contents, draft)
@@ -328,7 +328,7 @@ class _Planner:
             self._repack([PutVersion(self._run.key, *before.packed(new if is_in_block else None))])
         return version.number
 
-    def _add_served(self, candidate: Candidate) -> Versioned:
+    def _add_served(self, candidate: CandidateCopy) -> Versioned:
         run, pointers, previous = self._run, self._pointers, self._run.previous
         is_same, known = run.is_served(candidate), previous.memory.digests.get(WHOLE)
         if is_same and self._served and (previous.is_ours or known == candidate.new.digests[WHOLE]):
@@ -364,7 +364,7 @@ class _Planner:
         self._point_at(new)
         return versioned._replace(served=pointers.served or None)
 
-    def _held_as(self, candidate: Candidate) -> Unpacked | None:
+    def _held_as(self, candidate: CandidateCopy) -> Unpacked | None:
         """Return the held version that a candidate is, if it is the one that waits."""
         waiting = self._pointers.waiting.get(WHOLE)
         if waiting is None or waiting.digest != candidate.new.digests[WHOLE]:
@@ -480,7 +480,7 @@ class _Planner:
             else:
                 waiting.pop(part, None)
 
-    def _surplus(self, candidate: Candidate | None) -> set[int]:
+    def _surplus(self, candidate: CandidateCopy | None) -> set[int]:
         rows = self._stored.by_number | {n: put.version for n, put in self._puts.items()}
         needed = self._run.needed(self._pointers, candidate)
         gone = surplus(rows, needed, self._seed.keep, self._most_bytes, self._now)

@@ -19,7 +19,7 @@ from bestbefore.web.site import Site
 if TYPE_CHECKING:
     from bestbefore.data.excerpt import NewestRows
     from bestbefore.data.series import SeriesTable
-    from bestbefore.web.figures import FigurePlot, Offer
+    from bestbefore.web.figure_plot import FigurePlot, Offer
 
 SHOWN_ROWS, SHOWN_COLUMNS = 10, 10
 _PARAMETERS = "of", "figure", "series", "dates"
@@ -58,7 +58,7 @@ def _preview(
     seed: Seed, store: Store, held: list[BrokenRelease], asked: dict[str, str], until: int
 ) -> Preview:
     from bestbefore.data.excerpt import newest_rows
-    from bestbefore.web.figures import Offer, figure_plot, rows_of_series
+    from bestbefore.web.figure_plot import Offer, figure_plot, rows_of_series
 
     versions = recall.versions_of(seed, store)
     try:

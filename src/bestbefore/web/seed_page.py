@@ -63,7 +63,8 @@ def seed_page(request: Request) -> Response:
     refused = refused_answers(seed, facts, store, shows_versions)
     broken = broken_releases(seed, facts.record, report.at) if check.findings else []
     held = [one for one in broken if one.held_until and one.findings.version and shows_versions]
-    has_rows = facts.has_data and seed.keep_data and not (facts.garbled or facts.unreadable)
+    has_rows = facts.has_data and seed.keep_data
+    has_rows &= not (facts.garbled or facts.unreadable or facts.reported)
     return render(
         request,
         "seed.html",

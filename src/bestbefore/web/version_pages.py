@@ -63,7 +63,7 @@ def _link_to(page: int) -> str:
     return f"?page={page}"
 
 
-class Cell(NamedTuple):
+class ShownCell(NamedTuple):
     text: str
     was: str | None = None  # if it was revised
 
@@ -74,7 +74,7 @@ class ChangeTable(NamedTuple):
     change: RowChange
     page: Page
     headings: list[str]
-    rows: list[list[Cell]]
+    rows: list[list[ShownCell]]
     hides_revisions: bool
 
 
@@ -110,16 +110,19 @@ def _table(found: Changes, change: RowChange, page: Page) -> ChangeTable:
     wanted = dict.fromkeys([*(found.key or ())[:_MOST_KEY_COLUMNS], *revised, *found.columns])
     shown = set(names := list(islice(wanted, _MOST_COLUMNS)))
     cells = [
-        [*[Cell(views.cell(row.part))] * found.is_in_parts, *(_cell(row, name) for name in names)]
+        [
+            *[ShownCell(views.cell(row.part))] * found.is_in_parts,
+            *(_cell(row, name) for name in names),
+        ]
         for row in rows
     ]
     headings = [*["Part"] * found.is_in_parts, *map(views.heading, names)]
     return ChangeTable(change, page, headings, cells, not shown.issuperset(revised))
 
 
-def _cell(row: ChangedRow, name: str) -> Cell:
+def _cell(row: ChangedRow, name: str) -> ShownCell:
     value = (row.new or row.old or {}).get(name)
     if name not in row.columns:
-        return Cell(views.cell(cell_text(value)))
+        return ShownCell(views.cell(cell_text(value)))
     was, text = where_they_differ((row.old or {}).get(name), value, views.CELL_CHARS)
-    return Cell(views.cell(text), views.cell(was))
+    return ShownCell(views.cell(text), views.cell(was))

@@ -27,6 +27,12 @@ class Advice(NamedTuple):
     suggested: Budget | None  # None if there is too little history
     gaps: Gaps
     observed: bool  # the gaps are between advances that we saw, not between the content's dates
+    since: int | None  # when its clock was last reset, in epoch ms
+
+    def is_spent(self, now: int) -> bool:
+        """Return whether the suggested budget would have run out already."""
+        budget, since = self.suggested, self.since
+        return bool(budget and since and now - since > budget.span(since))
 
     def alarms(self, budget: Budget) -> int:
         """Return how many of the gaps were longer than the budget."""
@@ -84,11 +90,14 @@ def advise(seed: Seed, past: Arrivals) -> Iterator[Advice]:
     """Yield advice on `max_silence`, on `max_content_age` or on both, as the seed uses them."""
     memory, advances, times = past.memory, past.advances, past.times
     present = silence_budget(seed, past.record)
+    last = past.record.last if past.record else None
     observed = past.has_enough_advances or len(times) > len(memory.releases)
     gaps = list(pairwise(times if observed else memory.releases))
     silence = silence_from(seed, times, memory)
     if present or not seed.max_content_age:
-        yield Advice("max_silence", present, silence, gaps, observed)
+        yield Advice(
+            "max_silence", present, silence, gaps, observed, last.advanced_at if last else None
+        )
     if not seed.max_content_age:
         return
     # An item is already old when it appears, and the newest one must last until the next does.
@@ -98,7 +107,10 @@ def advise(seed: Seed, past: Arrivals) -> Iterator[Advice]:
     lag = max(int(median(lags or [0])), 0)
     lag += -lag % (DAY if lag > 3 * DAY else HOUR)
     age = silence and replace(silence, ms=silence.ms + lag)
-    yield Advice("max_content_age", content_budget(seed, past.record), age, gaps, observed)
+    present = content_budget(seed, past.record)
+    yield Advice(
+        "max_content_age", present, age, gaps, observed, last.newest_item_at if last else None
+    )
 
 
 class Suggestions(NamedTuple):
