@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 UV := build/uv/bin/uv
+export UV_COMPILE_BYTECODE := 1
 # One more worker than cores, since many tests wait for a server or a browser.
-PYTEST_OPTIONS ?= -q -n $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+PYTEST_OPTIONS ?= -q --dist worksteal -n $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: demo test coverage test-lowest test-newest test-orchestrators lint docs bench
 
@@ -90,8 +91,9 @@ build/python/bin/python:
 	@command -v micromamba >/dev/null || { echo "install micromamba, or set NEWEST_PYTHON"; exit 1; }
 	micromamba create --quiet --yes --prefix $(CURDIR)/build/python --channel conda-forge python
 
-# Made afresh each time, since the interpreter may be another.
+# Made afresh each time, since the interpreter may be another. It takes the newest of each
+# dependency, as some versions in constraints.txt have no wheel for it.
 .PHONY: build/newest/installed
 build/newest/installed: | $(UV) $(filter build/python/%,$(NEWEST_PYTHON))
 	$(UV) venv --quiet --clear --python $(NEWEST_PYTHON) build/newest
-	$(UV) pip install --quiet --python build/newest -c constraints.txt -e '.[dev]'
+	$(UV) pip install --quiet --python build/newest -e '.[dev]'

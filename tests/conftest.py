@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import socket
@@ -23,6 +24,12 @@ from tests.support.source import Source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The collector would spend a tenth of the time on looking through modules and tests."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,7 +6,6 @@ import random
 import signal
 import sys
 import time
-from importlib import import_module
 
 from bestbefore import Seed, open_store, run_seed
 from bestbefore.engine.recall import as_envelope
@@ -38,8 +37,9 @@ def publish_for_ever(url, pipe):
 
 
 def main(url, kills):
-    for module in ("data.difference", "fetch.redaction", "sources.source"):  # not in each child
-        import_module(f"bestbefore.{module}")
+    with open_store("sqlite:///:memory:") as scratch:  # imports what each child would
+        for _ in range(3):
+            run_seed(SEED, store=scratch)
     luck, served = random.Random(1), 0
     for _ in range(kills):
         open_store(url)
