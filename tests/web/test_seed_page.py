@@ -88,7 +88,7 @@ def test_a_fresh_seed_asks_for_nothing(site):
         (Reply("no", 429, {"Retry-After": "3600"}), "asked us to wait until"),
         (Reply("no", 503), "server fails"),
         (Reply("{broken"), "cannot be used"),
-        ([], "A check refused the answer"),
+        ([], "The answer was refused"),
     ],
 )
 def test_the_next_step_fits_the_failure(site, publisher, clock, answer, advice):

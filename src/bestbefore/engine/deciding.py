@@ -24,7 +24,7 @@ from bestbefore.fetch.formats import glimpse
 from bestbefore.model.seed import Seed
 from bestbefore.runtime import payload
 from bestbefore.verdict.mutes import join_part
-from bestbefore.verdict.records import OF_A_COPY, STILL_WITHDRAWN
+from bestbefore.verdict.records import OF_A_COPY
 
 _HIDDEN_GUESS = (
     "the answer repeats a piece of the request that may be a token, so that is not stored; if it is"
@@ -232,7 +232,7 @@ class Guards:
                 own = own or digest
                 withdrawn[own] = withdrawn.pop(digest)  # as it is known from now on
         if withdrawn.keys() & {own, answer.outline.digest, answer.outline.public_digest}:
-            raise _Refused("the rollback", STILL_WITHDRAWN)
+            raise _Refused("the rollback", "this is the content that was withdrawn")
 
     def _check_count(self, records: int | None, before: int | None, what: str = "records") -> None:
         limit = self._seed.reject.shrink

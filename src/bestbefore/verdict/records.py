@@ -26,7 +26,6 @@ _BUGS = (
 )
 HISTORY_LIMIT = 1000
 NOT_OBSERVED = "NOT_OBSERVED"
-STILL_WITHDRAWN = "this is the content that was withdrawn"  # ends the failure of such a run
 OF_A_COPY = "copy:"  # starts the digest of withdrawn content that only a stored copy has shown us
 
 Outcome = Literal["published", "held", "kept", "failed", "busy"]

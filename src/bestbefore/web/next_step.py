@@ -9,7 +9,7 @@ from bestbefore.model.seed import Seed
 from bestbefore.verdict.broken_releases import BrokenRelease, broken_releases
 from bestbefore.verdict.check import Check, parts_worst_first
 from bestbefore.verdict.judge import Facts
-from bestbefore.verdict.records import STILL_WITHDRAWN, Failure, RunRecord
+from bestbefore.verdict.records import Failure, RunRecord
 
 
 class NextStep(NamedTuple):
@@ -192,16 +192,10 @@ def _for_a_failure(seed: Seed, failure: Failure, facts: Facts, now: int) -> Next
     run, look = f"bestbefore run {seed.name} -v", f"bestbefore get {seed.name} --rejected"
     if failure.kind == "store":
         return _for_the_store(seed, facts)
-    if failure.kind == "rejected" and STILL_WITHDRAWN in failure.message:
-        return NextStep(
-            "The source still gives what was rolled back. Tell the publisher, and mute until it"
-            " is mended; if it was right after all, accept it.",
-            look,
-        )
     if failure.kind == "rejected":
         return NextStep(
-            "A check refused the answer. Read it below: if it is right, accept it or change the"
-            " check; if not, tell the publisher.",
+            "The answer was refused. Read it below: if it is right, accept it, and loosen any"
+            " guard that the error names; if not, tell the publisher, and mute until it is mended.",
             look,
         )
     if failure.kind == "config":
