@@ -159,8 +159,9 @@ def _probe(
     if survey.doubts:
         raise ConfigError(_question(survey))
     if PASSED_OVER_A_TABLE in survey.warnings:
-        ways = """give kind="table" for the page's table, or else the address of the feed"""
-        raise ConfigError(f"it would be a guess. The page links to a feed; {ways}.")
+        feed = redact_message(survey.settings["feed"])
+        ways = f"""Give kind="table" for the page's table, or the address of its feed: {feed}"""
+        raise ConfigError(f"it would be a guess. {ways}")
     found = {n: v for n, v in survey.settings.items() if n not in given}
     if not (survey.records or given.get("allow_empty")):
         raise FetchError("it has no records, so there is nothing to go by")

@@ -452,3 +452,16 @@ def test_a_copyright_line_is_no_row(look):
 def test_dates_from_before_1970_are_named_as_the_cause(look):
     found = look([{"date": f"1855-{month:02}-01", "n": month} for month in range(1, 13)])
     assert "before 1970" in found.doubts[0]
+
+
+@pytest.mark.parametrize(
+    "odd", ["Total,276,80", "Records,130\nLines,131", "2026-05-02,999,1", "2026-05-02,100,1"]
+)
+def test_one_long_number_turns_no_hours_into_minutes(look, odd):
+    rows = "".join(f"2026-05-02,{hour},{hour}\n" for hour in range(13))
+    assert look(f"date,hour,v\n{rows}{odd}\n", date=[1, 2]).newest == ms("2026-05-02T12:00")
+
+
+def test_a_row_about_copyright_is_a_row(look):
+    rows = "Roads,2026-04-29,5\nDigital copyright reform,,7\n501(c) groups,,9\nWater,2026-04-30,6\n"
+    assert look(f"title,date,amount\n{rows}", date="date").records == 4

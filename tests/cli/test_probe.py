@@ -219,7 +219,7 @@ def dated(days, name="date"):
         ({"set": {"timestamp": 1777593600, "rows": [1, 2]}}, "whole document", "--no-date"),
         ([{"id": n, "at": "2026-05-04T08:00Z"} for n in range(5)], "every row", "--date at"),
         ([{"runtime": n} for n in (1990, 2010, 2004)], "numbers", "--no-date"),
-        (dated(["1947-01-01", "1948-01-01"]), "no usable date", "--no-date"),
+        (dated(["1947-01-01", "1948-01-01"]), "before 1970", "--no-date"),
         (
             [{"date": day, "replies": dated([day.replace("-03-", "-04-")])} for day in DAYS],
             "--items @ --date date gives 2026-03-30",

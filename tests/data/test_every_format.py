@@ -178,7 +178,7 @@ def test_rows_that_have_lost_their_values_have_shrunk(write, value, tmp_path, ru
     assert "fell from 10 to 1" in run(seed).error
 
 
-def test_a_row_that_is_only_a_date_and_no_group_is_judged(source, clock):
-    it = source("json", date="at", group_by="region", max_part_age="2d")
-    it.send([{"region": "n", "at": clock.ago(hours=1)}, {"region": None, "at": clock.ago(days=9)}])
-    assert it.project.status().checks["it"].stale_parts == ["(none)"]
+def test_a_row_that_is_only_a_date_and_no_group_is_no_news(source, clock):
+    it = source("json", date="at", group_by="region", max_content_age="2d")
+    it.send([{"region": "n", "at": clock.ago(days=9)}, {"at": clock.ago(hours=1)}])
+    assert it.project.status().checks["it"].content_age_min == 9 * 24 * 60

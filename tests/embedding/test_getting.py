@@ -245,7 +245,7 @@ def test_a_page_with_a_table_is_not_swapped_for_its_feed(publisher):
         "/feed": rss(("An edit", datetime.now(UTC).isoformat())),
         "/page": f"<!doctype html><head>{link}</head><body><table>{rows}</table></body>",
     }
-    with pytest.raises(ConfigError, match='kind="table"'):
+    with pytest.raises(ConfigError, match=f'kind="table".*{publisher.url}/feed'):
         bestbefore.get(f"{publisher.url}/page")
     assert len(bestbefore.get(f"{publisher.url}/page", kind="table").data) == 9
 

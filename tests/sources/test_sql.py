@@ -105,3 +105,9 @@ def test_no_rows_can_count_as_stale(query, run, check, more, severity):
     found = check(seed)
     assert (found["status"], found["severity"]) == ("STALE_CONTENT", severity)
     assert (found["newestItemAt"], "no rows" in found["reason"]) == (None, True)
+
+
+def test_a_group_that_is_null_is_judged(query, run, check):
+    text = "select nullif(region, 'south') as region, max(at) as at from orders group by region"
+    run(seed := query(text, 'group_by = "region"', 'max_part_age = "2d"'))
+    assert check(seed)["staleParts"] == ["(none)"]

@@ -3,14 +3,13 @@
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from bestbefore.dates.moments import DAY
 from bestbefore.dates.parser import DAY_OR_MONTH_FIRST, DateParser
-from bestbefore.dates.parts import joined, joined_as_written
+from bestbefore.dates.parts import digits_of_times, joined, joined_as_written
 from bestbefore.dates.periods import Stamp
 from bestbefore.dates.spelling import month_in
 from bestbefore.runtime.secrets import without_credentials
@@ -133,7 +132,7 @@ class DateCells:
     _above: str = ""  # a year is often written only beside its first month
     _previous: str = ""  # the date of the row above
     _has_month_numbers: bool = False  # as in `2024/ 1.`, above `2.`
-    _digits: Counter[int] = field(default_factory=Counter)  # of each piece's longest whole number
+    _digits: int = 0  # of a whole time, once the column has shown that it drops leading zeros
 
     @classmethod
     def for_format(cls, headings: Sequence[str], date_format: str | None) -> "DateCells":
@@ -148,8 +147,8 @@ class DateCells:
 
     def joined_texts(self, rows: list[tuple[str, ...]]) -> list[str]:
         """Return the dates of rows that hold just these columns, each distinct row read once."""
-        for row in (distinct := set(rows)):
-            self._note_digits(map(as_integer, row))
+        distinct = set(rows)
+        self._digits = max(self._digits, digits_of_times(distinct))
         if not rows or not all(map(all, distinct)):
             return list(map(self._joined_text, rows))
         texts = {pieces: self._joined_text(pieces) for pieces in distinct}
@@ -174,14 +173,8 @@ class DateCells:
         headings = [cell(list(self.headings), at) for at in self.positions]
         if self.date_format and not DAY_OR_MONTH_FIRST.fullmatch(self.date_format):
             return joined_as_written(pieces, headings)  # which is what the format describes
-        self._note_digits(pieces)
-        digits = [self._digits[at] for at in range(len(pieces))]
-        return joined([self._counted_day(pieces[0]) or pieces[0], *pieces[1:]], headings, digits)
-
-    def _note_digits(self, pieces: Iterable[str]) -> None:
-        for at, piece in enumerate(pieces):
-            if len(piece) > self._digits[at] and piece.isdecimal():
-                self._digits[at] = len(piece)
+        day = self._counted_day(pieces[0]) or pieces[0]
+        return joined([day, *pieces[1:]], headings, self._digits)
 
     def _counted_day(self, text: str) -> str | None:
         """Return the date for a spreadsheet's count of days, unless a format reads such digits."""

@@ -298,8 +298,9 @@ class ContentReader:
             masks = (self._has_value(batch, name, kept, owners) for name in names)
             return pc.and_(kept, reduce(pc.or_, masks))
         date, found = self._dataset.date or self._rules.date, None
-        if self._rules.group_by and not any(batch.columns([*date, self._rules.group_by])):
-            return kept  # as from `select region, max(at)`, in which one region may be null
+        group = self._rules.group_by
+        if group and self._dataset.has_null_groups and not any(batch.columns([*date, group])):
+            return kept
         if date and batch.dates is None and not (isinstance(batch, Items) and batch.stands_alone):
             for _, values in batch.columns(without=date):
                 if isinstance(values, list) and list in set(map(type, values)):  # be they empty

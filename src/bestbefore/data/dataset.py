@@ -81,6 +81,9 @@ class Dataset:
 
     groups: DeclaredGroups | None = None
 
+    has_null_groups: bool = False
+    """Whether a row with only a date is a group's, as from `select region, max(at)`."""
+
     is_blank: bool = False
     """Whether it is a page that shows nothing, and so has no shape."""
 

@@ -1,7 +1,8 @@
 """A date that is spread over several cells: a year and a week, or a day, an hour and a zone."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 
 from bestbefore.dates.daytime import has_range_of_times
@@ -16,6 +17,7 @@ _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?")
 _A_DAY = re.compile(r"\d+\D+\d+\D+\d+.*|\d\d?\W*[^\W\d]{3,}\W*\d{2,4}|.*[^\W\d]\W+\d\d?\W+\d{4}")
 _A_MONTH = re.compile(r"\d{4}\W+\w+|\w+\W+\d{4}")
 MIDNIGHT = re.compile(r"[T ]00:00(:00(\.0+)?)?$")
+_UNPADDED_TIME = re.compile(r"[1-9]([0-5]\d){1,2}")
 _NUMBER = re.compile(r"\d{1,6}|\d\d?\.\d+")
 _ZONE_NAME = re.compile(r"[A-Za-z]+(/[\w+-]+)+")
 
@@ -28,10 +30,10 @@ def joined_as_written(pieces: Sequence[str], headings: Sequence[str]) -> str:
     return f"{pieces[0]}-{mark}{'-'.join(pieces[1:])}"
 
 
-def joined(pieces: Sequence[str], headings: Sequence[str], digits: Sequence[int]) -> str:
+def joined(pieces: Sequence[str], headings: Sequence[str], digits: int) -> str:
     """Return one text for a date's pieces, which run from the year or the day down to the zone.
 
-    `digits` has the length of the longest whole number in each piece's column.
+    `digits` is what `digits_of_times` has found in its columns.
     """
     first, rest = _spelled_out(pieces[0]), list(pieces[1:])
     used = 1 if _A_DAY.fullmatch(first) else 2 if _A_MONTH.fullmatch(first) else 3
@@ -48,7 +50,7 @@ def joined(pieces: Sequence[str], headings: Sequence[str], digits: Sequence[int]
         is_range = has_range_of_times(clock := re.sub(" ?[-–] ?", "-", clock)) or "-00:00" in clock
         day, rest[0] = MIDNIGHT.sub("", day), clock.partition("-")[0] if is_range else clock
     elif numbers := [piece for piece in rest[:3] if _NUMBER.fullmatch(piece)]:
-        clock = _clock(numbers, headings[used], digits[used])
+        clock = _clock(numbers, headings[used], digits)
         day, rest[: len(numbers)] = MIDNIGHT.sub("", day), [clock]
     return " ".join([day, *(f"[{one}]" if _ZONE_NAME.fullmatch(one) else one for one in rest)])
 
@@ -61,6 +63,16 @@ def _spelled_out(text: str) -> str:
     return f"{year}-{month}-{day}" + (f" {hour}:{minute}:{second or '00'}" if hour else "")
 
 
+def digits_of_times(rows: Iterable[Sequence[str]]) -> int:
+    """Return 4 or 6 if dated rows end in times of so many digits without leading zeros; else 0.
+
+    It takes two such as `930` and `945`, since one may stand for a missing hour.
+    """
+    ends = {row[-1] for row in rows if len(row[-1]) in (3, 5) and re.search(r"\d", row[0])}
+    lengths = Counter(map(len, filter(_UNPADDED_TIME.fullmatch, ends)))
+    return max((length + 1 for length, count in lengths.items() if count > 1), default=0)
+
+
 def _day_of_the_year(year: str, number: str) -> str:
     if not (re.fullmatch(r"[12]\d{3} \d{1,3}", text := f"{year} {number}") and int(number)):
         return text
@@ -71,9 +83,10 @@ def _day_of_the_year(year: str, number: str) -> str:
 def _clock(numbers: list[str], heading: str, digits: int) -> str:
     """Return a time from an hour and what follows it; or from `9.5`, `9.30`, `930` or `093015`.
 
-    In a column that has `930`, which has three `digits`, `15` is a quarter past midnight.
+    In a column of times with four `digits`, `15` is a quarter past midnight.
     """
     first = numbers[0]
+    digits = max(len(first), 0 if numbers[1:] else digits)
     if re.fullmatch(r"\d\d?\.[0-5]\d", first) and not re.search(r"h\._?\w|dec", heading, re.I):
         numbers = first.split(".")
     elif "." in first:

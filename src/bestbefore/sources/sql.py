@@ -35,7 +35,8 @@ class SqlSource(LoadedSource):
         return value.strip()
 
     async def load(self, place: str, run: "Run") -> Dataset:
-        return Dataset(self._batches(run.secrets.expand(place), run.http.deadline))
+        batches = self._batches(run.secrets.expand(place), run.http.deadline)
+        return Dataset(batches, has_null_groups=True)
 
     def _batches(self, address: str, deadline: float) -> Iterator[Batch]:
         from bestbefore.sources.sql_pool import connected

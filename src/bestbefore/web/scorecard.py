@@ -11,8 +11,8 @@ from starlette.responses import Response
 from bestbefore.dates.moments import from_ms
 from bestbefore.errors import ConfigError
 from bestbefore.monitor.history.scorecard import (
-    _UNGROUPED,
     GROUPINGS,
+    UNGROUPED,
     Scorecard,
     ScorecardReply,
     ScoreRow,
@@ -75,7 +75,7 @@ def scorecard_page(request: Request) -> Response:
         asked_row=query.get("row", ""),
         days=_daily_shares(chosen or card.total, card.end - 1),
         rows={row.name: row for row in card.rows},
-        _UNGROUPED=_UNGROUPED,
+        UNGROUPED=UNGROUPED,
         entries=page.of(entries),
         page=page,
         link=link,

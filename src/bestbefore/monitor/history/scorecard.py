@@ -31,7 +31,7 @@ from bestbefore.verdict.records import HISTORY_LIMIT, NOT_OBSERVED
 FRESH, PUBLISHER = "fresh", "publisher"
 _UNKNOWN = "unknown"  # trouble that was recorded without a cause
 GROUPINGS = ("seed", "publisher", "owner", "tag")
-_UNGROUPED = "(none)"
+UNGROUPED = "(none)"
 _READS_AT_ONCE = 8  # each seed costs a round trip to a remote store
 
 
@@ -395,9 +395,9 @@ def _ends_of(since: str, now: int) -> tuple[int, int]:
 def _groups_of(seed: Seed, by: str) -> list[str]:
     """Return the rows that a seed counts in. One without a known publisher stands for itself."""
     if by == "tag":
-        return sorted({tag.casefold(): tag for tag in seed.tags}.values()) or [_UNGROUPED]
+        return sorted({tag.casefold(): tag for tag in seed.tags}.values()) or [UNGROUPED]
     if by == "owner":
-        return [seed.owner or _UNGROUPED]
+        return [seed.owner or UNGROUPED]
     if by == "publisher":
         return [seed.publisher_name or seed.name]
     return [seed.name]

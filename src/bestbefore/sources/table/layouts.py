@@ -41,9 +41,9 @@ _ABOUT_THE_FILE = re.compile(
 _PHRASE = re.compile(r"\W|(last|data|run|report) |.*(:| on$| at$)", re.I)  # unlike an event's name
 _TIME = re.compile(r"\d\d?:\d\d.{0,9}")
 _MARK = re.compile(r"[#*©(]|m(ax|in)(imum)?$", re.I)  # which may start a name, too
+_COPYRIGHT = re.compile(r"©|\(c\) |copyright", re.I)
 _LABEL = re.compile(
-    r".*:$|.*(©|\(c\) |copyright)"
-    r"|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale|eof"
+    r".*:$|((grand |sub)?total|sum|average|mean|median|count|source|note|unit|series|scale|eof"
     r"|frequency|end(?! of (?!file|data|table))|trailer|summe|gesamt|insgesamt|quelle|fuente"
     r"|fonte|totale|overall|ytd|.* total$)s?\b",
     re.IGNORECASE,
@@ -102,6 +102,8 @@ class Layout:
         values = [text for at in self.figures if not is_gap(text := cell(line, at))]
         is_marked = _MARK.match(line[first]) and (first == dated_at or not values)
         if (is_marked or _LABEL.match(line[first])) and not is_meant_as_row:
+            return True
+        if first == dated_at and _COPYRIGHT.search(line[first]):
             return True
         if _ABOUT_THE_FILE.match(line[first]) and re.search(r"\d{4}", " ".join(line)):
             return filled_cells(line) <= 2
