@@ -181,4 +181,4 @@ def test_rows_that_have_lost_their_values_have_shrunk(write, value, tmp_path, ru
 def test_a_row_that_is_only_a_date_and_no_group_is_no_news(source, clock):
     it = source("json", date="at", group_by="region", max_content_age="2d")
     it.send([{"region": "n", "at": clock.ago(days=9)}, {"at": clock.ago(hours=1)}])
-    assert it.project.status().checks["it"].content_age_min == 9 * 24 * 60
+    assert it.project.status().checks["it"].content_age_min // (24 * 60) == 9

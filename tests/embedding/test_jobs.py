@@ -56,7 +56,8 @@ def test_input_output_arguments_and_the_exit_code_pass_through(last_run):
 )
 def test_signals_pass_through_and_a_killed_job_has_failed(last_run, number, handler, code, said):
     script = f"import os, signal, time; signal.signal({number}, {handler})\n"
-    process = wrapped(script + "print(flush=True); time.sleep(600)")
+    # Python 3.15 may sleep through a signal that came just before the call.
+    process = wrapped(script + "print(flush=True)\nfor _ in range(6000): time.sleep(0.1)")
     process.stdout.readline()
     process.send_signal(number)
     assert (process.wait(60), last_run().error.endswith(said)) == (code, True)
