@@ -429,11 +429,12 @@ def test_the_hours_of_a_first_day_are_no_periods(look, day):
 
 
 @pytest.mark.parametrize("form", ["{h}{m:02}", "{h}{m:02}00"])
-def test_times_without_their_leading_zeros_are_read_as_a_column(look, form):
-    times = [int(form.format(h=hour, m=minute)) for hour in range(9) for minute in (0, 15, 45)]
-    found = look("date,time,v\n" + "".join(f"2026-05-02,{t},{t}\n" for t in times), date=[1, 2])
+@pytest.mark.parametrize("number", [int, float])
+def test_times_without_their_leading_zeros_are_read_as_a_column(look, form, number):
+    times = [number(form.format(h=hour, m=minute)) for hour in range(9) for minute in (0, 15, 45)]
+    found = look("date,time,v\n" + "".join(f"2026-05-02,{t},{t}\n" for t in times))
     assert (found.oldest, found.newest) == (ms("2026-05-02"), ms("2026-05-02T08:45"))
-    assert (found.dated, found.warnings) == (27, [])
+    assert (found.dated, found.warnings, found.doubts) == (27, [], [])
 
 
 def test_a_line_of_hxl_tags_is_not_the_header(look):

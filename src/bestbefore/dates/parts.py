@@ -68,7 +68,8 @@ def digits_of_times(rows: Iterable[Sequence[str]]) -> int:
 
     It takes two such as `930` and `945`, since one may stand for a missing hour.
     """
-    ends = {row[-1] for row in rows if len(row[-1]) in (3, 5) and re.search(r"\d", row[0])}
+    times = ((row[0], row[-1].removesuffix(".0")) for row in rows)
+    ends = {time for day, time in times if len(time) in (3, 5) and re.search(r"\d", day)}
     lengths = Counter(map(len, filter(_UNPADDED_TIME.fullmatch, ends)))
     return max((length + 1 for length, count in lengths.items() if count > 1), default=0)
 

@@ -9,7 +9,13 @@ from typing import Any
 from bestbefore.data.cells import DateCells, is_gap
 from bestbefore.dates.moments import DAY, from_ms
 from bestbefore.dates.parser import UNITS_BY_SIZE, AmbiguousDate, DateParser, formats_for
-from bestbefore.dates.parts import CLOCK, HOURS, NAMES_A_DAY_OF_THE_YEAR, NAMES_HOURS_AND_MINUTES
+from bestbefore.dates.parts import (
+    CLOCK,
+    HOURS,
+    NAMES_A_DAY_OF_THE_YEAR,
+    NAMES_HOURS_AND_MINUTES,
+    digits_of_times,
+)
 from bestbefore.probe import checks, names
 from bestbefore.probe.candidates import Candidate, Column
 
@@ -105,6 +111,8 @@ def _may_refine(
     if unit == "year" and NAMES_A_DAY_OF_THE_YEAR.search(part.heading):
         return True
     if is_a_time and (NAMES_HOURS_AND_MINUTES.search(part.heading) or min(map(len, cells)) > 2):
+        return True
+    if is_a_time and digits_of_times(zip(used[0].cells, part.cells, strict=False)):
         return True
     if not (part.heading or used[0].heading):  # then only its place and range tell
         repeats = len(set(zip(*(one.cells for one in used), strict=False))) < len(part.cells) / 2
