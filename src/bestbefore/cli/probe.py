@@ -216,7 +216,7 @@ def print_survey(survey: Survey) -> None:
     if (
         survey.newest
         and (budget := suggestion(survey))
-        and _now() - survey.newest > budget.span(survey.newest)
+        and budget.is_exceeded(survey.newest, _now())
     ):
         line(
             "",
@@ -242,14 +242,11 @@ def _newest_rows(survey: Survey) -> list[str]:
         return []
     headings = ["▶ " * (at < found.date_columns) + name for at, name in enumerate(found.headings)]
     cells = [
-        [_cut(one_line(text)) for text in own] for own in zip(headings, *found.rows, strict=True)
+        [one_line(text, _CELL_CHARS) for text in own]
+        for own in zip(headings, *found.rows, strict=True)
     ]
     padded = ([text.ljust(max(map(len, own))) for text in own] for own in cells)
     return ["  ".join(row) for row in zip(*padded, strict=True)]
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _CELL_CHARS else f"{text[: _CELL_CHARS - 1]}…"
 
 
 def ask_which(survey: Survey) -> Choice | None:

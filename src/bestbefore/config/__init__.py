@@ -118,12 +118,8 @@ class Config:
                     seeds.append(added_seed(name, one.settings, self.origin_of(one), taken))
             except ConfigError as error:
                 refused[name] = describe(error)
-        new.store, new.added_as_stored, new.added, new.not_watched = (
-            self.store,
-            stored,
-            added,
-            refused,
-        )
+        new.store, new.added_as_stored = self.store, stored
+        new.added, new.not_watched = added, refused
         new.seeds = [*self.declared, *seeds]
         vars(new).pop("by_name", None)
         return new

@@ -73,7 +73,7 @@ def roll_back(
     assert state
     assert state.meta
     since, warning = state.meta.fetched_at, None
-    if since is None or now - since > seed.max_stale.span(since):
+    if since is None or seed.max_stale.is_exceeded(since, now):
         warning = (
             f"That version is past max_stale ({seed.max_stale}), so {seed.name} is STALE_SEED until"
             " a run publishes other content."

@@ -89,6 +89,10 @@ class Budget:
             return self.ms
         return self.calendar.after(since, self.business_days, self.ms) - since
 
+    def is_exceeded(self, since: int, until: int) -> bool:
+        """Return whether the time between two epoch ms is longer than the budget."""
+        return until - since > self.span(since)
+
     def minutes(self, since: int) -> int:
         """Return the span in whole minutes, rounded up: the form that is stored and reported."""
         return -(-(self.span(since) if self.business_days else self.ms) // MINUTE)

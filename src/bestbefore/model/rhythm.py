@@ -219,7 +219,7 @@ def _replayed(
         assert window  # a cron line never runs out
         lateness.append(later - window.due)
         leads.append(earlier + budget.span(earlier) - window.due)
-    alarms = sum(later - earlier > budget.span(earlier) for earlier, later in gaps)
+    alarms = sum(budget.is_exceeded(earlier, later) for earlier, later in gaps)
     to_cover_ms = sorted(lateness, reverse=True)[min(alarms, len(gaps) - 1)]
     grace_ms = max(to_cover_ms, 0) + _SPARE_MS
     grace_ms += -grace_ms % HOUR

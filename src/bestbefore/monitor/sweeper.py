@@ -187,10 +187,9 @@ class Sweeper:
         with state.released_on_error(lease):
             added = found[2] if state is config.store else read_added(config.store)
             self._server.take_added(config, added)
-            if added != config.added_as_stored:
-                config = (
-                    self._server.config if self._server.config.store is config.store else config
-                )
+            latest = self._server.config
+            if added != config.added_as_stored and latest.store is config.store:
+                config = latest
             book, waiting = decoded(found[0], Logbook, LOGBOOK_KEY), outbox.messages_in(found[1])
             if book is None:  # the store is new, or was wiped
                 backup = self._backup.read(config)

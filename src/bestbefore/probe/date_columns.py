@@ -110,9 +110,11 @@ def _may_refine(
         return is_named and is_next and most <= largest and max(map(len, used[-1].cells)) < 3
     if unit == "year" and NAMES_A_DAY_OF_THE_YEAR.search(part.heading):
         return True
-    if is_a_time and (NAMES_HOURS_AND_MINUTES.search(part.heading) or min(map(len, cells)) > 2):
-        return True
-    if is_a_time and digits_of_times(zip(used[0].cells, part.cells, strict=False)):
+    if is_a_time and (
+        NAMES_HOURS_AND_MINUTES.search(part.heading)
+        or min(map(len, cells)) > 2
+        or digits_of_times(zip(used[0].cells, part.cells, strict=False))
+    ):
         return True
     if not (part.heading or used[0].heading):  # then only its place and range tell
         repeats = len(set(zip(*(one.cells for one in used), strict=False))) < len(part.cells) / 2

@@ -216,7 +216,11 @@ def redact_message(text: str) -> str:
 
 def one_line(text: str, longest: int = _LONGEST_MESSAGE) -> str:
     line = " ".join(redact(text.replace("\r", " ")).split())
-    return line if len(line) <= longest else f"{line[: longest - 1]}…"
+    return cut_short(line, longest)
+
+
+def cut_short(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def both_ends(text: str) -> str:

@@ -67,9 +67,8 @@ class Draft:
             settings["tags"] = list(filter(None, map(str.strip, tags.split(","))))
         if text.get("kind") in allowed.KINDS_ON_THE_PAGE:
             settings = {text["kind"]: text.get("looked-at", "")} | settings
-        date = text.get("date") or (
-            _FIND_ANEW if "unsure" in text else ""
-        )  # a doubt does not lapse
+        # A doubt does not lapse.
+        date = text.get("date") or (_FIND_ANEW if "unsure" in text else "")
         name, url, replaces = (text.get(one, "") for one in ("name", "url", "replaces"))
         return cls(name, url, date, settings, form.get("more", ""), replaces)
 
@@ -113,13 +112,14 @@ async def add(request: Request) -> Response:
 async def edit(request: Request) -> Response:
     """`/act/NAME/edit`: the same form, for a seed that was added."""
     name, stored = _added(request)
-    usable = {n: v for n, v in stored.settings.items() if not allowed.holds_nothing(v)}
-    draft = Draft(settings=usable, replaces=_digest(stored))
-    draft.url = str(draft.settings.get(draft.kind, ""))
     if request.method == "POST":
         draft = Draft.posted(await form_of(request))
-    draft.name, draft.is_new = name, False
-    return await _posted(request, draft) if request.method == "POST" else _form(request, draft)
+        draft.name, draft.is_new = name, False
+        return await _posted(request, draft)
+    usable = {n: v for n, v in stored.settings.items() if not allowed.holds_nothing(v)}
+    draft = Draft(name, settings=usable, replaces=_digest(stored), is_new=False)
+    draft.url = str(usable.get(draft.kind, ""))
+    return _form(request, draft)
 
 
 def _digest(added: AddedSeed) -> str:

@@ -116,12 +116,11 @@ async def unmute(request: Request) -> Response:
     ended, remark = await run_in_threadpool(api.ended_mutes, site, name)
     if remark:
         return _result(request, f"{name} is still muted", f"Its own mute ended, but {remark}.")
-    detail, report = (
-        "Its alerts are sent as usual.",
-        await run_in_threadpool(site.project.status, seed.name),
-    )
-    if name == seed.name and (parts := report.checks[name].muted_parts):
-        detail = f"These parts are still muted, and send no alert: {listed(parts)}."
+    detail = "Its alerts are sent as usual."
+    if name == seed.name:
+        report = await run_in_threadpool(site.project.status, name)
+        if parts := report.checks[name].muted_parts:
+            detail = f"These parts are still muted, and send no alert: {listed(parts)}."
     return _result(request, f"Unmuted {name}" if ended else f"{name} was not muted", detail)
 
 

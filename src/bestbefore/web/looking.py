@@ -89,7 +89,7 @@ def look_at(site: Site, url: str, way: str, settings: Mapping[str, Any], *, is_n
 
 def _is_late(survey: Survey, table: Mapping[str, Any], now: int) -> bool:
     budget = allowed.added_seed("it", table, Origin(), ()).max_content_age
-    return bool(budget and survey.newest and now - survey.newest > budget.span(survey.newest))
+    return bool(budget and survey.newest and budget.is_exceeded(survey.newest, now))
 
 
 def _settings_in(way: str) -> dict[str, Any]:

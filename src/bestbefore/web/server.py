@@ -31,16 +31,13 @@ def run_server(
         if not (token or site.exposed):
             site.link_key = secrets.token_urlsafe(24)
             conceal(site.link_key, "the sign-in key")
-        if site.exposed and not (
-            token or read_token or state.config.public or state.config.public_tags
-        ):
+        has_readers = token or read_token or state.config.public_tags
+        if site.exposed and not (has_readers or state.config.public):
             raise ConfigError(
                 f"others can reach {host}; export {TOKEN_VARIABLE}, or set public = true in the"
                 " file to let anyone read"
             )
-        if not (token or read_token or state.config.public_tags) and (
-            why := why_reads_are_closed(site)
-        ):
+        if not has_readers and (why := why_reads_are_closed(site)):
             log.warning(
                 "only a browser that opens the sign-in link can read, as %s; export %s, or set"
                 " public = true in the file to let anyone read",

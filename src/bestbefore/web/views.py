@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from bestbefore.dates.moments import SECOND, from_ms, minutes, parse_iso
 from bestbefore.dates.words import briefly, clipped
-from bestbefore.runtime.logs import redact
+from bestbefore.runtime.logs import cut_short, redact
 from bestbefore.verdict.check import Check
 from bestbefore.verdict.clocks.reading import ClockReading, Readings
 
@@ -95,8 +95,7 @@ def with_titles(reason: str, titles: Mapping[str, str]) -> str:
 
 def cell(text: str) -> str:
     """Return a source's heading or cell, without secrets and short enough for a table."""
-    shown = redact(text[:_SEARCHED_FOR_SECRETS_CHARS])
-    return shown if len(shown) <= CELL_CHARS else f"{shown[: CELL_CHARS - 1]}…"
+    return cut_short(redact(text[:_SEARCHED_FOR_SECRETS_CHARS]), CELL_CHARS)
 
 
 def heading(name: str) -> str:

@@ -32,11 +32,11 @@ class Advice(NamedTuple):
     def is_spent(self, now: int) -> bool:
         """Return whether the suggested budget would have run out already."""
         budget, since = self.suggested, self.since
-        return bool(budget and since and now - since > budget.span(since))
+        return bool(budget and since and budget.is_exceeded(since, now))
 
     def alarms(self, budget: Budget) -> int:
         """Return how many of the gaps were longer than the budget."""
-        return sum(end - start > budget.span(start) for start, end in self.gaps)
+        return sum(budget.is_exceeded(start, end) for start, end in self.gaps)
 
 
 class Arrivals(NamedTuple):

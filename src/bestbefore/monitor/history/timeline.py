@@ -145,7 +145,7 @@ def first_wait(seed: Seed, changes: Sequence[_Dated], now: int, is_running: bool
     if not count or not (is_over or is_running):
         return 0
     start, end = changes[0].at, changes[count].at if is_over else now
-    return count if end - start <= seed.max_stale.span(start) else 0
+    return 0 if seed.max_stale.is_exceeded(start, end) else count
 
 
 def _up_to_date(changes: list[Change], present: Check, now: int) -> list[Change]:

@@ -268,7 +268,7 @@ def _parts_behind_the_whole(readings: Readings, evidence: Evidence) -> list[str]
     if not (seed.parts and (budget := seed.max_content_age)):
         return []
     is_fresh = {
-        one.part: one.since is not None and evidence.now - one.since <= budget.span(one.since)
+        one.part: one.since is not None and not budget.is_exceeded(one.since, evidence.now)
         for one in readings
     }
     unjudged = [one.part for one in readings if one.part in stored and one.budget is None]
